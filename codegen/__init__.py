@@ -1,0 +1,1 @@
+"""The llvmlite back end. Internal: it may change between releases."""

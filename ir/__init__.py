@@ -1,0 +1,1 @@
+"""The SSA program representation. Internal: it may change between releases."""

@@ -1,0 +1,1 @@
+"""Transformations of SSA programs. Internal: they may change between releases."""
