@@ -1,0 +1,237 @@
+"""One LLVM module as text: functions, control flow, and kernels that run on one thread or several.
+
+    e = Emitter(current_target())
+    with e.function("double", [PTR, I64], exported=True) as (data, size):
+        with e.kernel("double", tasks=2) as task:
+            for i, mask in e.vectors(*task.share(size, 16), 16):
+                e.store(e.load(F32.vector(16), data, i, mask) * 2.0, data, i, mask)
+
+Only SROA runs on the result, so generators vectorise and hoist for themselves.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from jitgraph.codegen.instructions import Instructions, Scope
+from jitgraph.codegen.registers import I1, I64, PTR, Index, Operand, Reg, Type, ceil_div, is_static
+from jitgraph.codegen.target import Target
+
+# A task must repay waking a spinning thread and moving its operands between caches.
+_MIN_TASK_NANOSECONDS = 1500
+
+
+@dataclass(frozen=True)
+class Task:
+    """Which of a kernel's `count` parts this is. Part i prefers thread i, so equal splits find their data in cache."""
+
+    emitter: Emitter
+    index: Index
+    count: Index
+
+    def share(self, size: Index, multiple: int = 1) -> tuple[Index, Index]:
+        """This task's part of range(size), which may be empty. It starts at a multiple of `multiple`."""
+        if is_static(self.count, 1):
+            return 0, size
+        units = ceil_div(size, multiple)
+        begin, end = (units * index // self.count * multiple for index in (self.index, self.index + 1))
+        return begin, end if multiple == 1 else self.emitter.minimum(end, size)
+
+
+class Emitter(Instructions):
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
+        self._globals: dict[str, str] = {}
+        self._declarations: dict[str, str] = {}
+        self._definitions: dict[str, str] = {}
+        self._kernels: dict[str, str] = {}  # text to name
+        self.last_kernel = ""  # the name of the kernel that was finished last
+
+    def text(self) -> str:
+        declarations = [text for name, text in self._declarations.items() if name not in self._definitions]
+        bits = 8 * self.target.vector_bytes
+        attributes = f'attributes #0 = {{ nounwind "prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}" }}'
+        return "\n".join([*self._globals.values(), *declarations, "", *self._definitions.values(), attributes, ""])
+
+    # Control flow
+
+    def _jump(self, label: str) -> None:
+        self.scope.lines.append(f"  br label %{label}")
+
+    def _fork(self, condition: Reg | bool, if_true: str, if_false: str) -> None:
+        self.statement(f"br {{}}, label %{if_true}, label %{if_false}", self.coerce(condition, I1))
+
+    def _place(self, label: str) -> None:
+        self.scope.lines.append(f"{label}:")
+
+    @contextmanager
+    def _arm(self, label: str, after: str, following: str) -> Iterator[None]:
+        self._place(label)
+        yield
+        self._jump(after)
+        if following:
+            self._place(following)
+
+    def when(self, condition: Reg | bool) -> AbstractContextManager[None]:
+        body, after = self.scope.fresh("then"), self.scope.fresh("end")
+        self._fork(condition, body, after)
+        return self._arm(body, after, after)
+
+    def branch(self, condition: Reg | bool) -> tuple[AbstractContextManager[None], AbstractContextManager[None]]:
+        """`then, otherwise = e.branch(c)`. Enter both, in that order, with nothing emitted between them."""
+        then, otherwise, after = (self.scope.fresh(name) for name in ("then", "else", "end"))
+        self._fork(condition, then, otherwise)
+        return self._arm(then, after, ""), self._arm(otherwise, after, after)
+
+    @contextmanager
+    def forever(self) -> Iterator[Callable[[Reg | bool], None]]:
+        """`with e.forever() as leave_if:` repeats its body until a `leave_if(condition)` in it holds."""
+        head, after = self.scope.fresh("loop"), self.scope.fresh("end")
+
+        def leave_if(condition: Reg | bool) -> None:
+            rest = self.scope.fresh("stay")
+            self._fork(condition, after, rest)
+            self._place(rest)
+
+        self._jump(head)
+        with self._arm(head, head, after):
+            yield leave_if
+
+    @contextmanager
+    def loop(self, start: Index, stop: Index, step: Index = 1) -> Iterator[Index]:
+        """Like `for i in range(start, stop, step)` with a positive step. A single known trip yields an int."""
+        if isinstance(start, int) and isinstance(stop, int) and isinstance(step, int) and 0 < stop - start <= step:
+            yield start
+            return
+        body, after = self.scope.fresh("loop"), self.scope.fresh("end")
+        counter = self.variable(start)
+        self._fork(start < stop, body, after)
+        self._place(body)
+        index = counter.get()
+        yield index
+        following = self.binary("add nsw", index, step)
+        counter.set(following)
+        self._fork(following < stop, body, after)
+        self._place(after)
+
+    def vectors(self, start: Index, stop: Index, lanes: int) -> Iterator[tuple[Index, Reg | None]]:
+        """Cover a range with vectors. The `for` body is emitted for a loop of whole ones, then for a masked tail."""
+        rest = (stop - start) % lanes if lanes > 1 else 0
+        whole = stop - rest
+        if not (isinstance(start, int) and is_static(whole, start)):
+            with self.loop(start, whole, lanes) as index:
+                yield index, None
+        if not is_static(rest, 0):
+            with self.when(rest > 0):
+                yield whole, self.first_lanes(rest, lanes)
+
+    def leave(self, value: Reg | None = None) -> None:
+        """Return from the current function."""
+        self.scope.lines.append("  ret void" if value is None else f"  ret {self.typed(value)}")
+        self._place(self.scope.fresh("dead"))
+
+    # Functions and globals
+
+    @contextmanager
+    def _nested(self) -> Iterator[Scope]:
+        outer, self.scope = self.scope, Scope()
+        try:
+            yield self.scope
+        finally:
+            self.scope = outer
+
+    @staticmethod
+    def _body(scope: Scope, parameters: Sequence[str], ending: str = "ret void") -> str:
+        launch = [f"  %launch = alloca [{scope.launch_bytes} x i8], align 64"] if scope.launch_bytes else []
+        lines = [f"({', '.join(parameters)}) #0 {{", *launch, *scope.prologue, *scope.lines, f"  {ending}", "}\n"]
+        return "\n".join(lines)
+
+    def has_function(self, name: str) -> bool:
+        return name in self._definitions
+
+    @contextmanager
+    def function(
+        self, name: str, parameters: Sequence[Type], returns: Type | None = None, *, exported: bool = False
+    ) -> Iterator[list[Reg]]:
+        """Define a function, even while writing another. One that returns a value must end with `leave`."""
+        with self._nested() as scope:
+            arguments = [Reg(self, scope, type, f"%a{index}") for index, type in enumerate(parameters)]
+            yield arguments
+        assert not scope.captures, f"{name} uses values of another function"
+        body = self._body(scope, list(map(repr, arguments)), "unreachable" if returns else "ret void")
+        self._definitions[name] = f"define {'' if exported else 'internal '}{returns or 'void'} @{name}{body}"
+
+    def _call_text(self, returns: Type | None, callee: str | Reg, arguments: Sequence[Operand]) -> str:
+        values = [self.coerce(argument) for argument in arguments]
+        if isinstance(callee, str) and callee not in self._declarations:
+            types = ", ".join(value.type.text for value in values)
+            self._declarations[callee] = f"declare {returns or 'void'} @{callee}({types})"
+        name = f"@{callee}" if isinstance(callee, str) else self.use(callee)
+        return f"call {returns or 'void'} {name}({', '.join(map(self.typed, values))})"
+
+    def call(self, returns: Type, callee: str | Reg, *arguments: Operand) -> Reg:
+        """Call a function of this module, the runtime or the process, or a pointer. Python ints pass as i64."""
+        return self.define(returns, self._call_text(returns, callee, arguments))
+
+    def call_void(self, callee: str | Reg, *arguments: Operand) -> None:
+        self.scope.lines.append("  " + self._call_text(None, callee, arguments))
+
+    def address_of(self, name: str) -> Reg:
+        return Reg(self, None, PTR, f"@{name}")
+
+    def table(self, element: Type, values: Sequence[Any]) -> Reg:
+        """The address of a small read-only array."""
+        items = ", ".join(f"{element.text} {element.literal(value)}" for value in values)
+        content = f"[{len(values)} x {element.text}] [{items}]"
+        line = self._globals.setdefault(content, f"@table{len(self._globals)} = private constant {content}, align 64")
+        return Reg(self, None, PTR, line.partition(" ")[0])
+
+    def state(self, name: str, size: int) -> Reg:
+        """The address of `size` zeroed, writable bytes that last as long as the code."""
+        self._globals[name] = f"@{name} = global [{size} x i8] zeroinitializer, align 128"
+        return self.address_of(name)
+
+    # Kernels
+
+    def tasks_for(self, nanoseconds: Index) -> Index:
+        """How many tasks to split this much single-threaded work into."""
+        if self.target.threads == 1:
+            return 1
+        return self.maximum(1, self.minimum(self.target.threads, nanoseconds // _MIN_TASK_NANOSECONDS))
+
+    @contextmanager
+    def kernel(self, name: str, tasks: Index = 1) -> Iterator[Task]:
+        """Move the body into a function of its own, and run it here once for each task, in parallel.
+
+        Values from outside are passed in by themselves. Kernels with the same text are compiled once, so compute
+        addresses before entering. Kernels may nest, but only the outermost can have several tasks.
+        """
+        serial = is_static(tasks, 1)
+        with self._nested() as scope:
+            count = tasks if isinstance(tasks, int) else Reg(self, scope, I64, "%tasks")
+            yield Task(self, 0 if serial else Reg(self, scope, I64, "%task"), count)
+        if serial:
+            parameters = [f"{value.type.text} {local}" for value, local in scope.captures.items()]
+            self.call_void(self._deduplicate(name, self._body(scope, parameters)), *scope.captures)
+            return
+        block, size = Reg(self, self.scope, PTR, "%launch"), 0
+        for value, local in scope.captures.items():
+            self.store(value, self.offset(block, size))
+            scope.prologue.append(f"  {local}.at = getelementptr i8, ptr %captures, i64 {size}")
+            scope.prologue.append(f"  {local} = load {value.type.text}, ptr {local}.at, align 8")
+            size += -(-value.type.itemsize * value.type.lanes // 8) * 8
+        self.scope.launch_bytes = max(self.scope.launch_bytes, size, 8)
+        function = self._deduplicate(name, self._body(scope, ["ptr %captures", "i64 %task", "i64 %tasks"]))
+        self.call_void("jitgraph_parallel", self.address_of(function), block, size, tasks)
+
+    def _deduplicate(self, name: str, body: str) -> str:
+        if body not in self._kernels:
+            unique = f"{re.sub('[^A-Za-z0-9_]', '_', name)[:60]}.{len(self._kernels)}"
+            self._kernels[body] = unique = unique if unique[0].isalpha() else "kernel" + unique
+            self._definitions[unique] = f"define internal void @{unique}{body}"
+        self.last_kernel = self._kernels[body]
+        return self.last_kernel

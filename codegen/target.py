@@ -1,0 +1,118 @@
+"""The machine that code is generated for: its vector unit and how many threads share the work."""
+
+from __future__ import annotations
+
+import functools
+import os
+from dataclasses import dataclass
+
+MAX_THREADS = 256
+
+_AARCH64 = "aarch64-unknown-linux-gnu"
+_X86_64 = "x86_64-unknown-linux-gnu"
+
+# What each CPU that JITGRAPH_CPU can name adds to the baseline of its architecture.
+_AVX2 = ("avx", "avx2", "fma", "f16c", "bmi", "bmi2")
+_NAMED_CPUS = {
+    "x86-64": (_X86_64, ()),
+    "nehalem": (_X86_64, ("sse4.2",)),
+    "haswell": (_X86_64, _AVX2),
+    "znver2": (_X86_64, _AVX2),
+    "skylake-avx512": (_X86_64, (*_AVX2, "avx512f", "avx512bw", "avx512dq", "avx512vl")),
+    "aarch64": (_AARCH64, ("neon",)),
+    "neoverse-n1": (_AARCH64, ("neon",)),
+}
+
+
+@dataclass(frozen=True)
+class Target:
+    """Everything about a machine that changes the generated code."""
+
+    triple: str
+    cpu: str
+    features: str
+    threads: int
+
+    def has(self, feature: str) -> bool:
+        return feature in _enabled(self.features)
+
+    @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86_64")
+
+    @functools.cached_property
+    def vector_bytes(self) -> int:
+        return 64 if self.has("avx512vl") else 32 if self.has("avx2") else 16
+
+    @property
+    def vector_registers(self) -> int:
+        return 16 if self.is_x86 and self.vector_bytes < 64 else 32
+
+    @property
+    def has_fma(self) -> bool:
+        return self.has("fma") or not self.is_x86
+
+    @property
+    def l1_bytes(self) -> int:
+        return 32 << 10
+
+    @property
+    def l2_bytes(self) -> int:
+        """Typical of the CPU's class. Reading the real size would make results depend on more than the target."""
+        return 1 << 20 if self.vector_registers == 32 else 512 << 10
+
+    @property
+    def runs_here(self) -> bool:
+        triple, _, features = _host()
+        return self.triple == triple and _enabled(self.features) <= _enabled(features)
+
+    def lanes(self, itemsize: int) -> int:
+        """How many elements of this size fill a vector register."""
+        return self.vector_bytes // itemsize
+
+
+def current_target() -> Target:
+    """The target that JITGRAPH_CPU and JITGRAPH_NUM_THREADS select now."""
+    return target_for(os.environ.get("JITGRAPH_CPU") or "host", thread_count())
+
+
+@functools.cache
+def target_for(cpu: str, threads: int) -> Target:
+    """The host, or a named CPU. Code for another architecture can be compiled and read, but not run."""
+    host_triple, host_cpu, host_features = _host()
+    if cpu == "host":
+        return Target(host_triple, host_cpu, host_features, threads)
+    if cpu not in _NAMED_CPUS:
+        raise ValueError(f"JITGRAPH_CPU must be one of host, {', '.join(_NAMED_CPUS)}; got {cpu!r}")
+    triple, features = _NAMED_CPUS[cpu]
+    if triple.split("-")[0] == host_triple.split("-")[0].replace("arm64", "aarch64"):
+        triple = host_triple
+    return Target(triple, "generic" if cpu == "aarch64" else cpu, ",".join(f"+{name}" for name in features), threads)
+
+
+def thread_count() -> int:
+    """JITGRAPH_NUM_THREADS, or else the number of CPUs that this process may run on."""
+    setting = os.environ.get("JITGRAPH_NUM_THREADS", "").strip()
+    if not setting:
+        allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        return min(allowed, MAX_THREADS)
+    if not setting.isdecimal() or not 1 <= int(setting) <= MAX_THREADS:
+        raise ValueError(f"JITGRAPH_NUM_THREADS must be a whole number from 1 to {MAX_THREADS}; got {setting!r}")
+    return int(setting)
+
+
+@functools.cache
+def _enabled(features: str) -> frozenset[str]:
+    return frozenset(name[1:] for name in features.split(",") if name.startswith("+"))
+
+
+@functools.cache
+def _host() -> tuple[str, str, str]:
+    import llvmlite.binding as llvm
+
+    triple = llvm.get_process_triple()
+    try:
+        features = llvm.get_host_cpu_features().flatten()
+    except RuntimeError:  # LLVM cannot list them on every system; the CPU's name then implies them
+        features = ""
+    return triple, llvm.get_host_cpu_name(), features if triple.startswith("x86_64") else features + ",+neon"
