@@ -1,0 +1,81 @@
+"""The native code that all programs share. It is generated and linked once in each process."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from dataclasses import dataclass
+
+import numpy as np
+
+from jitgraph.codegen.emitter import Emitter
+from jitgraph.codegen.link import Library
+from jitgraph.codegen.runtime.blocks import HEAP, emit_blocks
+from jitgraph.codegen.runtime.calls import ARRAY, NUMPY_FUNCTIONS, emit_calls
+from jitgraph.codegen.runtime.threads import emit_thread_pool
+from jitgraph.codegen.target import Target, target_for
+
+_FOR_PROGRAMS = ("parallel", "release_gil", "poll", "callback", "reserve", "unshared", "result")
+_FOR_PYTHON = ("enter", "trim", "heap", "mend_heap", "stop_workers", "forget_workers")
+
+
+@dataclass(frozen=True)
+class HeapUsage:
+    live_bytes: int  # held by running calls and by results
+    idle_bytes: int  # kept for reuse
+
+
+class Runtime:
+    def __init__(self) -> None:
+        _check_array_layout()
+        target = target_for("host", 1)
+        exports = [f"jitgraph_{name}" for name in _FOR_PROGRAMS + _FOR_PYTHON]
+        self._library = Library(runtime_text(target), target, exports, _numpy_functions())
+        self._library.keep_forever()
+        self.symbols = {f"jitgraph_{name}": self.address(name) for name in _FOR_PROGRAMS}
+        procedure = ctypes.PYFUNCTYPE(None)
+        self.trim = procedure(self.address("trim"))  # gives idle memory back to the system
+        os.register_at_fork(before=procedure(self.address("stop_workers")))
+        for name in ("forget_workers", "mend_heap"):
+            os.register_at_fork(after_in_child=procedure(self.address(name)))
+
+    def address(self, name: str) -> int:
+        return self._library.address(f"jitgraph_{name}")
+
+    def heap_usage(self) -> HeapUsage:
+        live, idle = (_word(self.address("heap") + HEAP.fields[name][0]) for name in ("live", "idle"))
+        return HeapUsage(live, idle)
+
+
+def runtime() -> Runtime:
+    # Threads that race here may each link a copy, but all of them use the first. A lock could be inherited by a fork.
+    return _linked.get("runtime") or _linked.setdefault("runtime", Runtime())
+
+
+_linked: dict[str, Runtime] = {}
+
+
+def runtime_text(target: Target) -> str:
+    e = Emitter(target)
+    emit_thread_pool(e)
+    emit_blocks(e)
+    emit_calls(e)
+    return e.text()
+
+
+def _word(address: int) -> int:
+    return ctypes.c_int64.from_address(address).value
+
+
+def _numpy_functions() -> dict[str, int]:
+    get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    capsule = np._core._multiarray_umath._ARRAY_API  # type: ignore[attr-defined]
+    table = get_pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)
+    return {name: _word(table + 8 * index) for name, index in NUMPY_FUNCTIONS.items()}
+
+
+def _check_array_layout() -> None:
+    probe = np.empty(3)[1:]
+    expected = {"type": id(np.ndarray), "data": probe.ctypes.data, "base": id(probe.base), "dtype": id(probe.dtype)}
+    if any(_word(id(probe) + ARRAY.fields[name][0]) != value for name, value in expected.items()):
+        raise RuntimeError("jitgraph needs a standard 64-bit build of CPython: this one lays out objects differently")

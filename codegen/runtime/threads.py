@@ -1,0 +1,163 @@
+"""The thread pool. Task i of a kernel goes to worker i's mailbox, and the caller runs task 0.
+
+The caller takes back any task that has not started by the time it is free, so a worker that is asleep, descheduled
+or could not be created delays nothing. Results depend on how work is split into tasks, never on who runs them.
+"""
+
+from __future__ import annotations
+
+from jitgraph.codegen.emitter import Emitter
+from jitgraph.codegen.registers import I32, I64, PTR, Index, Reg
+from jitgraph.codegen.runtime.records import Layout, Record, atomic_get, atomic_set, increase, null, try_change
+from jitgraph.codegen.target import MAX_THREADS
+
+_IDLE, _POSTED, _RUNNING, _QUIT = range(4)
+
+_POOL = Layout(busy=I64, workers=I64)
+# What a worker needs to start comes in as few cache lines as possible: the captures follow these fields.
+_MAILBOX = Layout(state=I64, kernel=PTR, tasks=I64)
+_CAPTURE_BYTES = 512 - _MAILBOX.size
+_SLEEPER = Layout(asleep=I64, thread=PTR, index=I64)
+_SLEEPER_AT, _MUTEX_AT, _CONDITION_AT, _WORKER_BYTES = 512, 640, 768, 896
+_STATE_BYTES = MAX_THREADS * _WORKER_BYTES
+
+# A worker stays awake for a millisecond or two, which bridges the Python between the steps of a training loop.
+_PAUSES_PER_YIELD = 512
+_PAUSES_BEFORE_SLEEP = 100 * _PAUSES_PER_YIELD
+
+
+def emit_thread_pool(e: Emitter) -> None:
+    state = e.state("jitgraph_pool", _STATE_BYTES)  # the pool's own fields take the place of worker 0
+    _emit_worker(e)
+    _emit_wake(e)
+    _emit_start(e, state)
+    _emit_parallel(e, state)
+    _emit_stop(e, state)
+
+
+def _sleeper(e: Emitter, worker: Reg) -> Record:
+    return _SLEEPER(e.offset(worker, _SLEEPER_AT))
+
+
+def _worker(e: Emitter, state: Reg, index: Index) -> Reg:
+    return e.offset(state, index * _WORKER_BYTES)
+
+
+def _relax(e: Emitter, pauses: Reg) -> None:
+    """Wait a moment, and now and then let another thread have an oversubscribed core."""
+    e.statement("call void @llvm.x86.sse2.pause()" if e.target.is_x86 else "call void @llvm.aarch64.hint(i32 1)")
+    with e.when((pauses & (_PAUSES_PER_YIELD - 1)).equals(_PAUSES_PER_YIELD - 1)):
+        e.call(I32, "sched_yield")
+
+
+def _emit_worker(e: Emitter) -> None:
+    with e.function("work", [PTR], PTR) as (worker,):
+        mailbox, sleeper = _MAILBOX(worker), _sleeper(e, worker)
+        mutex, condition = e.offset(worker, _MUTEX_AT), e.offset(worker, _CONDITION_AT)
+        index, pauses = sleeper.index.get(), e.variable(0)
+        with e.forever() as leave_if:
+            state = atomic_get(e, mailbox.state)
+            leave_if(state.equals(_QUIT))
+            posted, idle = e.branch(state.equals(_POSTED))
+            with posted:
+                pauses.set(0)
+                with e.when(try_change(e, mailbox.state, _POSTED, _RUNNING)):
+                    e.call_void(mailbox.kernel.get(), e.offset(worker, _MAILBOX.size), index, mailbox.tasks.get())
+                    atomic_set(e, mailbox.state, _IDLE)
+            with idle:
+                increase(pauses, 1)
+                _relax(e, pauses.get())
+            with e.when(pauses.get() > _PAUSES_BEFORE_SLEEP):
+                pauses.set(0)
+                e.call(I32, "pthread_mutex_lock", mutex)
+                # Announce, then look; the caller posts, then looks. One of the two sees the other.
+                atomic_set(e, sleeper.asleep, 1, "seq_cst")
+                with e.when(atomic_get(e, mailbox.state, "seq_cst").equals(_IDLE)):
+                    e.call(I32, "pthread_cond_wait", condition, mutex)
+                atomic_set(e, sleeper.asleep, 0)
+                e.call(I32, "pthread_mutex_unlock", mutex)
+        e.leave(null(e))
+
+
+def _emit_wake(e: Emitter) -> None:
+    with e.function("post", [PTR, I64]) as (worker, message):
+        atomic_set(e, _MAILBOX(worker).state, message, "seq_cst")
+        asleep = _sleeper(e, worker).asleep
+        with e.when(atomic_get(e, asleep, "seq_cst").differs(0)):
+            mutex = e.offset(worker, _MUTEX_AT)
+            e.call(I32, "pthread_mutex_lock", mutex)
+            atomic_set(e, asleep, 0)  # one signal is enough, however many kernels pass before it arrives
+            e.call(I32, "pthread_mutex_unlock", mutex)
+            e.call(I32, "pthread_cond_signal", e.offset(worker, _CONDITION_AT))
+
+
+def _emit_start(e: Emitter, state: Reg) -> None:
+    with e.function("start_workers", [I64]) as (tasks,):
+        pool = _POOL(state)
+        with e.loop(pool.workers.get() + 1, tasks) as index:
+            worker = _worker(e, state, index)
+            sleeper = _sleeper(e, worker)
+            e.fill_bytes(worker, 0, _WORKER_BYTES)
+            sleeper.index.set(index)
+            e.call(I32, "pthread_mutex_init", e.offset(worker, _MUTEX_AT), null(e))
+            e.call(I32, "pthread_cond_init", e.offset(worker, _CONDITION_AT), null(e))
+            status = e.call(I32, "pthread_create", sleeper.thread.address, null(e), e.address_of("work"), worker)
+            with e.when(status.differs(0)):
+                sleeper.thread.set(0)
+            pool.workers.set(index)
+
+
+def _emit_parallel(e: Emitter, state: Reg) -> None:
+    with e.function("jitgraph_parallel", [PTR, PTR, I64, I64], exported=True) as (kernel, captures, size, tasks):
+        pool = _POOL(state)
+        with e.when((tasks > 1) & (tasks <= MAX_THREADS)), e.when(try_change(e, pool.busy, 0, 1)):
+            with e.when(pool.workers.get() + 1 < tasks):
+                e.call_void("start_workers", tasks)
+            with e.loop(1, tasks) as index:
+                worker = _worker(e, state, index)
+                mailbox, payload = _MAILBOX(worker), e.offset(worker, _MAILBOX.size)
+                fits, too_large = e.branch(size <= _CAPTURE_BYTES)
+                with fits:
+                    e.copy_bytes(payload, captures, size)
+                    mailbox.kernel.set(kernel)
+                with too_large:
+                    e.store(kernel, payload)
+                    e.store(captures, payload, 1)
+                    mailbox.kernel.set(e.address_of("forward"))
+                mailbox.tasks.set(tasks)
+                e.call_void("post", worker, _POSTED)
+            e.call_void(kernel, captures, 0, tasks)
+            with e.loop(1, tasks) as index:
+                progress, pauses = _MAILBOX(_worker(e, state, index)).state, e.variable(0)
+                with e.forever() as leave_if:
+                    now = atomic_get(e, progress)
+                    leave_if(now.equals(_IDLE))
+                    with e.when(now.equals(_POSTED)), e.when(try_change(e, progress, _POSTED, _IDLE)):
+                        e.call_void(kernel, captures, index, tasks)
+                    increase(pauses, 1)
+                    _relax(e, pauses.get())
+            atomic_set(e, pool.busy, 0)
+            e.leave()
+        with e.loop(0, tasks) as index:  # one task, or another caller has the pool
+            e.call_void(kernel, captures, index, tasks)
+
+    with e.function("forward", [PTR, I64, I64]) as (payload, index, tasks):
+        e.call_void(e.load(PTR, payload), e.load(PTR, payload, 1), index, tasks)
+
+
+def _emit_stop(e: Emitter, state: Reg) -> None:
+    """Workers end before a fork, unless they are in use, and start again when next needed."""
+    with e.function("jitgraph_stop_workers", [], exported=True):
+        pool = _POOL(state)
+        with e.when(try_change(e, pool.busy, 0, 1)):
+            with e.loop(1, pool.workers.get() + 1) as index:
+                worker = _worker(e, state, index)
+                thread = _sleeper(e, worker).thread.get()
+                with e.when(thread.differs(0)):
+                    e.call_void("post", worker, _QUIT)
+                    e.call(I32, "pthread_join", thread, null(e))
+            pool.workers.set(0)
+            atomic_set(e, pool.busy, 0)
+
+    with e.function("jitgraph_forget_workers", [], exported=True):
+        e.fill_bytes(state, 0, _POOL.size)
