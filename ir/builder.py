@@ -1,0 +1,148 @@
+"""The per-thread mode that ops run in: eager, or recording into a region."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from types import FrameType
+from typing import TYPE_CHECKING, Self
+
+from jitgraph.ir.graph import OPS, Location, Node, Region, Value
+from jitgraph.ir.types import CompileError, TensorType
+
+if TYPE_CHECKING:
+    from jitgraph.ir.op import Op
+
+
+class _Context(threading.local):
+    builder: Builder | None = None
+    grad_enabled = True
+    location: Location | None = None  # given to new nodes in place of the user's current line
+
+
+context = _Context()
+
+
+@contextmanager
+def _setting(**fields: object) -> Iterator[None]:
+    before = {name: getattr(context, name) for name in fields}
+    vars(context).update(fields)
+    try:
+        yield
+    finally:
+        vars(context).update(before)
+
+
+@contextmanager
+def grad_mode(enabled: bool) -> Iterator[None]:
+    with _setting(grad_enabled=enabled):
+        yield
+
+
+@contextmanager
+def located(location: Location | None) -> Iterator[None]:
+    """Attribute new nodes to `location`, or with None to the user's current line."""
+    with _setting(location=location):
+        yield
+
+
+@contextmanager
+def eagerly() -> Iterator[None]:
+    """Suspend any open builder: ops evaluate at once, and a new builder starts a program of its own."""
+    with _setting(builder=None, location=None):
+        yield
+
+
+def user_location() -> Location | None:
+    """The innermost line on the stack that is not jitgraph's."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        if str(frame.f_globals.get("__name__")).partition(".")[0] not in ("jitgraph", "contextlib", "functools"):
+            return Location(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_qualname)
+        frame = frame.f_back
+    return None
+
+
+class Builder:
+    """Records the ops called inside `with builder:`, which may be entered more than once.
+
+    A builder made inside another may use the outer one's values; `close` turns them into parameters.
+    """
+
+    def __init__(self) -> None:
+        self.parent = context.builder
+        self.depth: int = self.parent.depth + 1 if self.parent else 1
+        self.params: list[Value] = []
+        self.nodes: list[Node] = []
+        self._suspended: list[Builder | None] = []
+
+    def __enter__(self) -> Self:
+        self._suspended.append(context.builder)
+        context.builder = self
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        context.builder = self._suspended.pop()
+
+    def param(self, type: TensorType, name: str | None = None, requires_grad: bool = False) -> Value:
+        value = Value(type)
+        value.depth, value.name, value.requires_grad = self.depth, name, requires_grad
+        self.params.append(value)
+        return value
+
+    def lift(self, value: Value) -> Value:
+        """`value` if it is symbolic, else a constant equal to it."""
+        if value.data is None:
+            return value
+        if value.requires_grad:
+            raise CompileError(f"a {value.type} tensor that needs a gradient entered the program as a constant")
+        return self.emit(OPS["constant"](value=value.data), ())[0]
+
+    def emit(self, op: Op, inputs: Sequence[Value]) -> tuple[Value, ...]:
+        inputs = [self.lift(value) for value in inputs]
+        types = op.result_types([value.type for value in inputs])
+        node = Node(op, inputs)
+        node.location = context.location or user_location()
+        node.frozen = not context.grad_enabled
+        attach_outputs(node, types, self.depth)
+        self.nodes.append(node)
+        return node.outputs
+
+    def substitute(self, replacements: Mapping[Value, Value]) -> None:
+        """Redirect the uses recorded so far."""
+        for node in self.nodes:
+            node.inputs = [replacements.get(value, value) for value in node.inputs]
+
+    def captures(self, results: Sequence[Value]) -> list[Value]:
+        """The values of outer builders that the nodes or `results` use."""
+        own = {*self.params, *(value for node in self.nodes for value in node.outputs)}
+        used = [*(value for node in self.nodes for value in node.inputs), *results]
+        return [value for value in dict.fromkeys(used) if value not in own and value.data is None]
+
+    def close(self, results: Sequence[Value], captures: Sequence[Value] = ()) -> Region:
+        """The finished region. Its parameters are the declared ones, then one for each of `captures`."""
+        results = [self.lift(value) for value in results]
+        inner = {value: self.param(value.type, value.name) for value in captures}
+        if inner:
+            self.substitute(inner)
+            results = [inner.get(value, value) for value in results]
+        if strays := self.captures(results):
+            stray = strays[0]
+            where = f" at {stray.node.location}" if stray.node else ""
+            raise CompileError(f"a {stray.type} tensor{where} is used outside the branch, loop or call that made it")
+        return Region(self.params, self.nodes, results)
+
+
+def attach_outputs(node: Node, types: Sequence[TensorType], depth: int) -> None:
+    """Give `node` a symbolic output for each of `types` that it lacks."""
+    added = [Value(type) for type in types[len(node.outputs) :]]
+    for index, value in enumerate(added, len(node.outputs)):
+        value.node, value.index, value.depth = node, index, depth
+    flags = [value.requires_grad for value in node.inputs]
+    if any(flags) and not node.frozen:
+        flow = node.op.flow(flags, len(types))
+        for value in added:
+            value.requires_grad = flow[value.index]
+    node.outputs = (*node.outputs, *added)

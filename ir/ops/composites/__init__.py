@@ -1,0 +1,1 @@
+"""Composite ops, by family."""

@@ -1,0 +1,270 @@
+"""Elementwise primitives. Operands have one dtype, and broadcast as in NumPy."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import jitgraph.ir.ops as ops  # for the families that are written in terms of this one
+from jitgraph.ir import special
+from jitgraph.ir.graph import OPS, Operand, Value, scalar
+from jitgraph.ir.op import LinearOp, Op
+from jitgraph.ir.ops.checks import check
+from jitgraph.ir.ops.shape import broadcast_shapes, stretch, zeros_like
+from jitgraph.ir.types import (
+    ANY,
+    BITS,
+    BOOL,
+    FLOATS,
+    INT64,
+    INTEGERS,
+    NUMBERS,
+    Array,
+    DType,
+    ShapeError,
+    TensorType,
+    common_dtype,
+)
+
+Partial = Callable[..., Value]
+
+
+class Elementwise(Op):
+    """`partials[i](d, out, *operands)` is d times the derivative by operand i; it serves both modes.
+
+    `reads` says what the partials look at: "operands", "others" (than the one differentiated), "result" or "nothing".
+    """
+
+    def __init__(
+        self,
+        name: str,
+        evaluate: Callable[..., Any],
+        kinds: str,
+        *partials: Partial | None,
+        reads: str = "operands",
+        result: DType | None = None,
+    ) -> None:
+        self.name, self.kinds, self.partials, self.reads, self.result = name, kinds, partials, reads, result
+        self.evaluate = evaluate  # type: ignore[method-assign]
+        self.differentiable = any(partials)
+        OPS[name] = lambda: self
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def prepare(self, inputs: Sequence[Value]) -> Sequence[Value]:
+        if all(isinstance(size, int) for x in inputs for size in x.shape):
+            return inputs
+        shape = broadcast_shapes(self.name, [x.type for x in inputs])
+        return [stretch(x, shape) for x in inputs]
+
+    def result_dtype(self, types: Sequence[TensorType]) -> DType:
+        dtype = common_dtype(self.name, types, self.kinds)
+        return dtype if self.result is None else self.result
+
+    def infer(self, *types: TensorType) -> TensorType:
+        if len(types) != len(self.partials):
+            raise TypeError(f"{self.name} takes {len(self.partials)} operands, but got {len(types)}")
+        shape = types[0].shape
+        if any(type.shape != shape and type.shape for type in types):
+            shape = broadcast_shapes(self.name, types)
+            if any(size not in (1, full) for type in types for size, full in zip(type.shape[::-1], shape[::-1])):
+                raise ShapeError(f"{self.name}: the sizes of {list(types)} are not known to agree")
+        return TensorType(self.result_dtype(types), shape)
+
+    def vjp(self, grad: Value, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value | None]:
+        if out.dtype.kind != "f":
+            return ()
+        grads: list[Value | None] = []
+        for x, need, partial in zip(inputs, needs, self.partials):
+            result = partial(grad, out, *inputs) if need and partial else None
+            grads.append(result if result is None or result.shape == x.shape else ops.sum_to(result, x.shape))
+        return grads
+
+    def saved(self, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value]:
+        if self.reads == "others":
+            return [x for x, need in zip(inputs, needs[::-1]) if need]
+        return inputs if self.reads == "operands" else (out,) if self.reads == "result" else ()
+
+
+class _Where(Elementwise):
+    def result_dtype(self, types: Sequence[TensorType]) -> DType:
+        common_dtype("the condition of where", types[:1], "b")
+        return common_dtype(self.name, types[1:])
+
+
+@dataclass(frozen=True)
+class Cast(LinearOp):
+    """To an integer: truncates, saturates at the ends of int64, then wraps; NaN gives 0."""
+
+    dtype: DType
+    name = "cast"
+
+    def infer(self, x: TensorType) -> TensorType:
+        return x.with_dtype(self.dtype)
+
+    def evaluate(self, x: Array) -> Array:
+        if x.dtype.kind == "f" and self.dtype.kind in INTEGERS:
+            x = special.saturate(x)
+        return x.astype(self.dtype)
+
+    def adjoint(self, grad: Value, x: TensorType) -> Value:
+        return cast(grad, x.dtype)
+
+
+def cast(x: Value, dtype: DType) -> Value:
+    return x if x.dtype == dtype else Cast(dtype)(x)
+
+
+def like(x: Value, operand: Operand) -> Value:
+    """`operand`, as a scalar of x's dtype if it is a number."""
+    return operand if isinstance(operand, Value) else scalar(operand, x.dtype)
+
+
+def mask(keep: Value, x: Value) -> Value:
+    """`x` where `keep` holds, and zero elsewhere."""
+    return where(keep, x, scalar(0, x.dtype))
+
+
+def _same(d: Value, *_: Value) -> Value:
+    return d
+
+
+def _negated(d: Value, *_: Value) -> Value:
+    return -d
+
+
+def _flat(d: Value, *_: Value) -> Value:
+    return zeros_like(d)
+
+
+def _share(d: Value, wins: Value, ties: Value) -> Value:
+    return where(ties, d * 0.5, mask(wins, d))
+
+
+def _pow_by_base(d: Value, out: Value, x: Value, y: Value) -> Value:
+    # With y = 0 the slope is 0 everywhere; y - 1 there would make it 0 * inf at x = 0.
+    is_zero = equal(y, like(y, 0))
+    return d * (y * pow(x, where(is_zero & equal(x, like(x, 0)), y, y - 1)))
+
+
+def _pow_by_exponent(d: Value, out: Value, x: Value, y: Value) -> Value:
+    return d * (out * log(where(equal(x, like(x, 0)), like(x, 1), x)))
+
+
+identity = Elementwise("identity", lambda x: x, ANY, _same, reads="nothing")
+stop_gradient = Elementwise("stop_gradient", lambda x: x, ANY, None)
+
+add = Elementwise("add", np.add, NUMBERS, _same, _same, reads="nothing")
+sub = Elementwise("sub", np.subtract, NUMBERS, _same, _negated, reads="nothing")
+neg = Elementwise("neg", np.negative, NUMBERS, _negated, reads="nothing")
+mul = Elementwise("mul", np.multiply, NUMBERS, lambda d, out, x, y: d * y, lambda d, out, x, y: d * x, reads="others")
+div = Elementwise("div", np.divide, FLOATS, lambda d, out, x, y: d / y, lambda d, out, x, y: -d * (out / y))
+# These two follow Python's signs. An integer divisor of 0 gives 0: `floor_divide` and `remainder` check for it.
+floor_div = Elementwise("floor_div", np.floor_divide, NUMBERS, _flat, _flat, reads="nothing")
+mod = Elementwise("mod", np.mod, NUMBERS, _same, lambda d, out, x, y: -d * floor_div(x, y))
+pow = Elementwise("pow", special.power, NUMBERS, _pow_by_base, _pow_by_exponent)
+# These two propagate NaN, and give the second operand on a tie such as (0.0, -0.0).
+maximum = Elementwise(
+    "maximum",
+    np.maximum,
+    NUMBERS,
+    lambda d, out, x, y: _share(d, x > y, equal(x, y)),
+    lambda d, out, x, y: _share(d, y > x, equal(x, y)),
+)
+minimum = Elementwise(
+    "minimum",
+    np.minimum,
+    NUMBERS,
+    lambda d, out, x, y: _share(d, x < y, equal(x, y)),
+    lambda d, out, x, y: _share(d, y < x, equal(x, y)),
+)
+abs = Elementwise("abs", np.abs, NUMBERS, lambda d, out, x: d * sign(x))
+sign = Elementwise("sign", np.sign, NUMBERS, _flat, reads="nothing")
+floor = Elementwise("floor", np.floor, FLOATS, _flat, reads="nothing")
+ceil = Elementwise("ceil", np.ceil, FLOATS, _flat, reads="nothing")
+round = Elementwise("round", np.rint, FLOATS, _flat, reads="nothing")
+
+sqrt = Elementwise("sqrt", np.sqrt, FLOATS, lambda d, out, x: d * (0.5 / out), reads="result")
+exp = Elementwise("exp", np.exp, FLOATS, lambda d, out, x: d * out, reads="result")
+expm1 = Elementwise("expm1", np.expm1, FLOATS, lambda d, out, x: d * exp(x))
+log = Elementwise("log", np.log, FLOATS, lambda d, out, x: d / x)
+log1p = Elementwise("log1p", np.log1p, FLOATS, lambda d, out, x: d / (1 + x))
+tanh = Elementwise("tanh", np.tanh, FLOATS, lambda d, out, x: d * (1 - out * out), reads="result")
+sigmoid = Elementwise("sigmoid", special.sigmoid, FLOATS, lambda d, out, x: d * (out * (1 - out)), reads="result")
+erf = Elementwise("erf", special.erf, FLOATS, lambda d, out, x: d * (exp(-(x * x)) * (2 / math.sqrt(math.pi))))
+sin = Elementwise("sin", np.sin, FLOATS, lambda d, out, x: d * cos(x))
+cos = Elementwise("cos", np.cos, FLOATS, lambda d, out, x: d * -sin(x))
+tan = Elementwise("tan", np.tan, FLOATS, lambda d, out, x: d * (1 + out * out), reads="result")
+asin = Elementwise("asin", np.arcsin, FLOATS, lambda d, out, x: d / sqrt((1 - x) * (1 + x)))
+acos = Elementwise("acos", np.arccos, FLOATS, lambda d, out, x: -d / sqrt((1 - x) * (1 + x)))
+atan = Elementwise("atan", np.arctan, FLOATS, lambda d, out, x: d / (1 + x * x))
+atan2 = Elementwise(
+    "atan2",
+    np.arctan2,
+    FLOATS,
+    lambda d, out, y, x: d * (x / (x * x + y * y)),
+    lambda d, out, y, x: d * (-y / (x * x + y * y)),
+)
+sinh = Elementwise("sinh", np.sinh, FLOATS, lambda d, out, x: d * cosh(x))
+cosh = Elementwise("cosh", np.cosh, FLOATS, lambda d, out, x: d * sinh(x))
+asinh = Elementwise("asinh", np.arcsinh, FLOATS, lambda d, out, x: d / sqrt(x * x + 1))
+
+equal = Elementwise("equal", np.equal, ANY, None, None, result=BOOL)
+not_equal = Elementwise("not_equal", np.not_equal, ANY, None, None, result=BOOL)
+less = Elementwise("less", np.less, ANY, None, None, result=BOOL)
+less_equal = Elementwise("less_equal", np.less_equal, ANY, None, None, result=BOOL)
+
+# Bitwise on integers, logical on bool.
+and_ = Elementwise("and", np.bitwise_and, BITS, None, None)
+or_ = Elementwise("or", np.bitwise_or, BITS, None, None)
+xor = Elementwise("xor", np.bitwise_xor, BITS, None, None)
+not_ = Elementwise("not", np.invert, BITS, None)
+mix64 = Elementwise("mix64", special.mix64, "i", None, result=INT64)
+
+where = _Where(
+    "where",
+    np.where,
+    ANY,
+    None,
+    lambda d, out, keep, x, y: mask(keep, d),
+    lambda d, out, keep, x, y: where(keep, scalar(0, d.dtype), d),
+    reads="nothing",
+)
+
+
+def _require_divisor(y: Value) -> None:
+    if y.dtype.kind != "f":
+        nonzero = ops.reduce_all(not_equal(y, like(y, 0)))
+        check(nonzero, ZeroDivisionError, "integer division or modulo by zero")
+
+
+def floor_divide(x: Value, y: Value) -> Value:
+    _require_divisor(y)
+    return floor_div(x, y)
+
+
+def remainder(x: Value, y: Value) -> Value:
+    _require_divisor(y)
+    return mod(x, y)
+
+
+def power(x: Value, exponent: float) -> Value:
+    """`x ** exponent`, as products where that is as accurate."""
+    match exponent:
+        case 1:
+            return identity(x)
+        case 2:
+            return x * x
+        case 3:
+            return x * x * x
+        case 4:
+            square = x * x
+            return square * square
+        case -1 if x.dtype.kind == "f":
+            return 1 / x
+    return pow(x, like(x, exponent))

@@ -1,0 +1,142 @@
+"""Reads and writes at computed positions. The primitives clamp their indices; `checked_index` raises."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jitgraph.ir import dims
+from jitgraph.ir.dims import Dim
+from jitgraph.ir.graph import Value, scalar
+from jitgraph.ir.op import MultiOp, Op
+from jitgraph.ir.ops.checks import check
+from jitgraph.ir.ops.elementwise import cast, equal, mask, where
+from jitgraph.ir.ops.reduce import Reduce
+from jitgraph.ir.ops.shape import conform, full, reshape, zeros_like
+from jitgraph.ir.ops.source import Iota, dim_value
+from jitgraph.ir.types import (
+    ANY,
+    BOOL,
+    INT64,
+    INTEGERS,
+    NUMBERS,
+    Array,
+    ShapeError,
+    TensorType,
+    common_dtype,
+    replace_axis,
+    require_axis,
+)
+
+
+@dataclass(frozen=True)
+class Gather(Op):
+    """`np.take(x, index, axis)` with int64 indices clamped into range; zeros if the axis is empty."""
+
+    axis: int
+    name = "gather"
+
+    def infer(self, x: TensorType, index: TensorType) -> TensorType:
+        require_axis(self.name, self.axis, x)
+        if index.dtype != INT64:
+            raise TypeError(f"indices must be int64, but got {index}")
+        return x.with_shape(replace_axis(x.shape, self.axis, *index.shape))
+
+    def evaluate(self, x: Array, index: Array) -> Any:
+        if x.shape[self.axis] == 0:
+            return np.zeros((*x.shape[: self.axis], *index.shape, *x.shape[self.axis + 1 :]), x.dtype)
+        return x.take(index, self.axis, mode="clip")
+
+    def vjp(self, grad: Value, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value | None]:
+        x, index = inputs
+        return (Scatter(self.axis, grad.dtype != BOOL)(zeros_like(x), index, grad),) if needs[0] else ()
+
+    def saved(self, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value]:
+        return ()
+
+
+@dataclass(frozen=True)
+class Scatter(Op):
+    """`x` with `updates` added to, or written over, what `Gather` would read. The last write wins."""
+
+    axis: int
+    add: bool
+    name = "scatter"
+
+    def prepare(self, inputs: Sequence[Value]) -> Sequence[Value]:
+        x, index, updates = inputs
+        return x, index, conform(updates, Gather(self.axis).infer(x.type, index.type).shape, self.name)
+
+    def infer(self, x: TensorType, index: TensorType, updates: TensorType) -> TensorType:
+        common_dtype(self.name, (x, updates), NUMBERS if self.add else ANY)
+        if updates != (wanted := Gather(self.axis).infer(x, index)):
+            raise ShapeError(f"scatter: the updates must be {wanted}, but got {updates}")
+        return x
+
+    def evaluate(self, x: Array, index: Array, updates: Array) -> Array:
+        self.infer(*(TensorType(array.dtype, array.shape) for array in (x, index, updates)))
+        out = x.copy()
+        if out.size:
+            key: Any = (*[slice(None)] * self.axis, index.clip(0, x.shape[self.axis] - 1))
+            if self.add:
+                np.add.at(out, key, updates)
+            else:
+                out[key] = updates
+        return out
+
+    def vjp(self, grad: Value, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value | None]:
+        x, index, updates = inputs
+        picked = Gather(self.axis)(grad, index) if needs[2] else None
+        if self.add:
+            return grad, None, picked
+        if picked is not None and index.type.size != 1:  # a write that a later one covers has no effect
+            turn = reshape(Iota(index.type.size)(), index.shape)
+            last = Gather(0)(Scatter(0, False)(full([x.shape[self.axis]], 0, INT64), index, turn), index)
+            picked = mask(reshape(equal(last, turn), (*index.shape, *[1] * (x.rank - self.axis - 1))), picked)
+        return self(grad, index, zeros_like(updates)) if needs[0] else None, None, picked
+
+    def saved(self, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value]:
+        return ()
+
+
+@dataclass(frozen=True)
+class Nonzero(MultiOp):
+    """The positions of the true elements of a bool vector."""
+
+    name = "nonzero"
+    differentiable = False
+    is_host = True
+
+    def result_types(self, types: Sequence[TensorType]) -> Sequence[TensorType]:
+        if len(types) != 1 or types[0].dtype != BOOL or types[0].rank != 1:
+            raise TypeError(f"nonzero takes one bool vector, but got {list(types)}")
+        return (TensorType(INT64, (dims.fresh(),)),)
+
+    def evaluate_all(self, arrays: Sequence[Array]) -> Sequence[Array]:
+        return (np.flatnonzero(arrays[0]).astype(INT64, copy=False),)
+
+
+def flat_nonzero(keep: Value) -> Value:
+    """The row-major positions at which a bool tensor is true."""
+    return Nonzero().apply(reshape(keep, [keep.type.size]))[0]
+
+
+def checked_index(
+    index: Value, size: Dim, *, negative: bool = True, error: type[Exception] = IndexError, what: str = "index"
+) -> Value:
+    """`index` as int64 in [0, size). With `negative`, indices count from the end as in Python."""
+    common_dtype(what, [index.type], INTEGERS)
+    index, limit = cast(index, INT64), dim_value(size)
+    if index.data is not None and isinstance(size, int):
+        if not index.data.size or (index.data.min() >= 0 and index.data.max() < size):
+            return index
+    low = high = index
+    if index.rank:
+        low, high = (reshape(Reduce(kind, tuple(range(index.rank)))(index), ()) for kind in ("min", "max"))
+    low_fits = low >= (-limit if negative else scalar(0, INT64))
+    message = f"{what} {{0}} is out of range for an axis of size {{1}}"
+    check(low_fits & (high < limit), error, message, where(low_fits, high, low), limit)
+    return where(index < 0, index + limit, index) if negative else index

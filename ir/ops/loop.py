@@ -1,0 +1,236 @@
+"""The one loop op, which is closed under differentiation."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from jitgraph.ir import dims
+from jitgraph.ir.builder import Builder, context
+from jitgraph.ir.dims import Dim
+from jitgraph.ir.graph import Region, Value
+from jitgraph.ir.op import Grad, Step
+from jitgraph.ir.ops.cond import RegionOp, fed_results, inner_symbols
+from jitgraph.ir.ops.shape import pad, row, stack, zeros_like
+from jitgraph.ir.ops.source import dim_value
+from jitgraph.ir.replay import Replay
+from jitgraph.ir.types import BOOL, INT64, ShapeError, TensorType, extent_type
+
+T = TypeVar("T")
+# (index, carries, rows of the scanned values) -> next carries, then values to stack
+Body = Callable[[Value, Sequence[Value], Sequence[Value]], Sequence[Value]]
+
+
+@dataclass(frozen=True, eq=False)
+class Loop(RegionOp):
+    """Runs `body` `length` times, or with no length for as long as the first carry, a bool scalar, is true.
+
+        operands      *carries, *scanned [length, ...], *captures
+        body params   index, *carries, *rows, *captures
+        body results  *carries, *outputs
+        results       extent bool[trips, 0], *carries, *stacked [trips, ...]
+
+    With `reverse` the index counts down; rows are always read and stacked at the index.
+    A carry changes shape where its parameter binds a symbol. Outputs that change shape are padded with zeros
+    to the largest (0 with no trips). In both cases the loop's result binds a new symbol.
+    """
+
+    body: Region
+    carries: int
+    scanned: int = 0
+    length: Dim | None = None
+    reverse: bool = False
+    name = "loop"
+
+    @property
+    def regions(self) -> Sequence[Region]:
+        return (self.body,)
+
+    def split(self, operands: Sequence[T]) -> tuple[Sequence[T], Sequence[T], Sequence[T]]:
+        """(carries, scanned, captures) of the operands, or of the body's parameters after the index."""
+        end = self.carries + self.scanned
+        return operands[: self.carries], operands[self.carries : end], operands[end:]
+
+    def varying(self) -> set[dims.Symbol]:
+        """The symbols that the carries bind anew on each trip."""
+        return set(self.__dict__["_varying"])
+
+    def symbols(self) -> set[dims.Symbol]:
+        return super().symbols() - self.varying()
+
+    def result_types(self, types: Sequence[TensorType]) -> Sequence[TensorType]:
+        index, *params = (param.type for param in self.body.params)
+        initial, scanned, captures = self.split(types)
+        carried, rows, captured = self.split(params)
+        following = [result.type for result in self.body.results[: self.carries]]
+        counted = self.length is not None
+        if (
+            index != TensorType(INT64, ())
+            or list(captures) != list(captured)
+            or list(scanned) != [x.with_shape((self.length, *x.shape)) for x in rows if self.length is not None]
+            or not (counted or (carried[:1] == [TensorType(BOOL, ())] and not self.reverse))
+            or not len(initial) == len(carried) == len(following) == self.carries
+        ):
+            raise TypeError(f"loop: the operands {list(types)} do not match the body's parameters {params}")
+        varying = _varying_symbols(initial, carried, following)
+        self.__dict__["_varying"] = varying  # it takes the operands to tell them from outer symbols
+        final = {symbol: dims.fresh() for symbol in varying}
+        trips = dims.fresh() if self.length is None else self.length
+        return [
+            extent_type(trips),
+            *(type.with_shape(dims.substitute(size, final) for size in type.shape) for type in carried),
+            *self.stacked_types(trips),
+        ]
+
+    def stacked_types(self, trips: Dim) -> list[TensorType]:
+        inner = self.varying() | inner_symbols(self.body)
+        largest: dict[Dim, Dim] = {}
+
+        def outside(size: Dim) -> Dim:
+            return largest.setdefault(size, dims.fresh()) if dims.symbols([size]) & inner else size
+
+        return [x.type.with_shape((trips, *map(outside, x.shape))) for x in self.body.results[self.carries :]]
+
+    def replay(self, inputs: Sequence[Value], replay: Replay) -> Sequence[Value]:
+        carries, scanned, captures = self.split(inputs)
+        length = None if self.length is None else replay.size(self.length)
+
+        def body(index: Value, carries: Sequence[Value], rows: Sequence[Value]) -> Sequence[Value]:
+            return replay.run(self.body, [index, *carries, *rows, *captures])
+
+        if context.builder is not None:
+            final = {symbol: dims.fresh() for symbol in self.varying()}
+            declared = [param.type for param in self.body.params[1 : 1 + self.carries]]
+            types = [t.with_shape(replay.size(dims.substitute(size, final)) for size in t.shape) for t in declared]
+            return _trace_loop(body, carries, scanned, length, self.reverse, types)
+        results = list(loop(body, carries, scanned, length, self.reverse))
+        if results[0].shape[0] == 0:
+            for type in self.stacked_types(0):
+                sizes = map(replay.size, type.shape)
+                results.append(zeros_like(type.with_shape(size if isinstance(size, int) else 0 for size in sizes)))
+        return results
+
+    def active_params(self, active: Sequence[bool]) -> list[bool]:
+        """Which of the body's parameters depend, on some trip, on the `active` operands."""
+        flags = [False, *active]
+        while True:
+            reached = self.body.flow(flags)[: self.carries]
+            if all(flags[1 + index] for index, flag in enumerate(reached) if flag):
+                return flags
+            flags[1 : 1 + self.carries] = [a or b for a, b in zip(flags[1:], reached)]
+
+    def flow(self, active: Sequence[bool], results: int) -> Sequence[bool]:
+        flags = self.active_params(active)
+        return [False, *flags[1 : 1 + self.carries], *self.body.flow(flags)[self.carries :]]
+
+    def feeds(self, result: int) -> set[int]:
+        return {index + 1 for index in fed_results(self.body, result - 1)} if result else set()
+
+    def backward(self, step: Step) -> Sequence[Grad]:
+        from jitgraph.ir.ops.loop_gradient import loop_gradient  # it is written in terms of this module
+
+        return loop_gradient(self, step)
+
+
+def _varying_symbols(
+    initial: Sequence[TensorType], carried: Sequence[TensorType], following: Sequence[TensorType]
+) -> set[dims.Symbol]:
+    sources: dict[dims.Symbol, tuple[Dim, Dim]] = {}
+    for first, param, last in zip(initial, carried, following):
+        fits = first.dtype == param.dtype == last.dtype and first.rank == param.rank == last.rank
+        for start, size, end in zip(first.shape, param.shape, last.shape):
+            if not start == size == end:
+                symbol = dims.as_symbol(size) if start != size else None
+                fits = fits and symbol is not None and sources.setdefault(symbol, (start, end)) == (start, end)
+        if not fits:
+            raise ShapeError(f"loop: a carry declared as {param} starts as {first} and continues as {last}")
+    return set(sources)
+
+
+def generalize(
+    initial: Sequence[TensorType], carried: Sequence[TensorType], following: Sequence[TensorType]
+) -> list[TensorType] | None:
+    """Carry types that admit what a body traced with `carried` gave; None if those already do.
+
+    Sizes that start equal and stay equal share a symbol.
+    """
+    for param, last in zip(carried, following, strict=True):
+        if (param.dtype, param.rank) != (last.dtype, last.rank):
+            raise ShapeError(f"a value that enters a loop as {param} continues as {last}")
+    try:
+        _varying_symbols(initial, carried, following)
+    except ShapeError:
+        symbols: dict[tuple[Dim, ...], Dim] = {}
+        return [
+            param.with_shape(
+                sizes[0] if len(set(sizes)) == 1 else symbols.setdefault(sizes, dims.fresh())
+                for sizes in zip(first.shape, param.shape, last.shape)
+            )
+            for first, param, last in zip(initial, carried, following)
+        ]
+    return None
+
+
+def close_loop(
+    builder: Builder,
+    results: Sequence[Value],
+    carries: Sequence[Value],
+    scanned: Sequence[Value] = (),
+    length: Dim | None = None,
+    reverse: bool = False,
+) -> Sequence[Value]:
+    """Emit the loop whose body `builder` recorded; its declared parameters are the index, carries and rows."""
+    captures = builder.captures(results)
+    op = Loop(builder.close(results, captures), len(carries), len(scanned), length, reverse)
+    return op.apply(*carries, *scanned, *captures)
+
+
+def _trace_loop(
+    body: Body,
+    carries: Sequence[Value],
+    scanned: Sequence[Value],
+    length: Dim | None,
+    reverse: bool,
+    types: Sequence[TensorType],
+) -> Sequence[Value]:
+    while True:
+        with Builder() as builder:
+            index = builder.param(TensorType(INT64, ()))
+            params = [builder.param(type) for type in types]
+            rows = [builder.param(x.type.with_shape(x.shape[1:])) for x in scanned]
+            results = body(index, params, rows)
+        wider = generalize([x.type for x in carries], types, [x.type for x in results[: len(carries)]])
+        if wider is None:
+            return close_loop(builder, results, carries, scanned, length, reverse)
+        types = wider
+
+
+def loop(
+    body: Body,
+    carries: Sequence[Value],
+    scanned: Sequence[Value] = (),
+    length: Dim | None = None,
+    reverse: bool = False,
+) -> Sequence[Value]:
+    """The results of `Loop`, eagerly or in a trace. Eagerly, a loop of no trips gives no stacked results."""
+    if context.builder is not None:
+        return _trace_loop(body, carries, scanned, length, reverse, [x.type for x in carries])
+    assert not isinstance(length, dims.SymDim)
+    outputs: list[Sequence[Value]] = []
+    while carries[0].array if length is None else len(outputs) < length:
+        index = length - 1 - len(outputs) if reverse and length else len(outputs)
+        results = body(dim_value(index), carries, [row(x, index) for x in scanned])
+        carries = results[: len(carries)]
+        outputs.append(results[len(carries) :])
+    stacked = [_stack_padded(column) for column in zip(*outputs[:: -1 if reverse else 1])]
+    return [zeros_like(extent_type(len(outputs))), *carries, *stacked]
+
+
+def _stack_padded(rows: Sequence[Value]) -> Value:
+    shapes = {x.shape for x in rows}
+    if len(shapes) > 1:
+        largest = [functools.reduce(dims.maximum, sizes) for sizes in zip(*shapes)]
+        rows = [pad(x, [0] * x.rank, [top - size for top, size in zip(largest, x.shape)]) for x in rows]
+    return stack(rows)

@@ -1,0 +1,62 @@
+"""Matrix products."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from jitgraph.ir import dims
+from jitgraph.ir.graph import Value
+from jitgraph.ir.op import Op
+from jitgraph.ir.ops.checks import check_equal
+from jitgraph.ir.ops.shape import broadcast_shapes, broadcast_to, reshape, transpose
+from jitgraph.ir.types import NUMBERS, Array, ShapeError, TensorType, common_dtype
+
+
+@dataclass(frozen=True)
+class MatMul(Op):
+    """[..., M, K] times [..., K, N], with equal leading axes."""
+
+    name = "matmul"
+    is_expensive = True
+
+    def infer(self, a: TensorType, b: TensorType) -> TensorType:
+        common_dtype(self.name, (a, b), NUMBERS)
+        if min(a.rank, b.rank) < 2 or a.shape[:-2] != b.shape[:-2] or a.shape[-1] != b.shape[-2]:
+            raise ShapeError(f"matmul: cannot multiply {a} by {b}")
+        return a.with_shape((*a.shape[:-1], b.shape[-1]))
+
+    def evaluate(self, a: Array, b: Array) -> Any:
+        if a.shape[-1] == 1 == b.shape[-2]:  # NumPy's matmul has no fast path for an outer product
+            return a * b + a.dtype.type(0)
+        # BLAS refuses the zero strides of a broadcast operand, and NumPy's own loop is slow.
+        return (a.copy() if 0 in a.strides[-2:] else a) @ (b.copy() if 0 in b.strides[-2:] else b)
+
+    def vjp(self, grad: Value, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value | None]:
+        a, b = inputs
+        return self(grad, transpose(b)) if needs[0] else None, self(transpose(a), grad) if needs[1] else None
+
+    def saved(self, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value]:
+        return [x for x, need in zip(inputs, needs[::-1]) if need]
+
+
+_matmul = MatMul()
+
+
+def matmul(a: Value, b: Value) -> Value:
+    """As `np.matmul`: vectors are accepted, and leading axes broadcast."""
+    if len(a.shape) == 2 == len(b.shape) and a.shape[1] == b.shape[0]:
+        return _matmul(a, b)
+    if not a.rank or not b.rank or dims.differ(a.shape[-1], inner := b.shape[-min(b.rank, 2)]):
+        raise ShapeError(f"matmul: cannot multiply {a.type} by {b.type}: their inner sizes must be equal")
+    check_equal(a.shape[-1], inner, "matmul: the inner sizes {0} and {1} must be equal")
+    inner = inner if isinstance(inner, int) else a.shape[-1]
+    rows, columns = a.shape[-2:-1], b.shape[-1:] if b.rank > 1 else ()
+    if b.rank <= 2:  # one tall product beats many short ones
+        tall = reshape(a, (dims.product(a.shape[:-1]), inner))
+        return reshape(_matmul(tall, reshape(b, (inner, *(columns or [1])))), (*a.shape[:-1], *columns))
+    a, b = reshape(a, (*a.shape[:-2], *(rows or [1]), inner)), reshape(b, (*b.shape[:-2], inner, *columns))
+    batch = broadcast_shapes("matmul: the leading axes", [x.type.with_shape(x.shape[:-2]) for x in (a, b)])
+    out = _matmul(*[broadcast_to(x, (*batch, *x.shape[-2:])) for x in (a, b)])
+    return reshape(out, (*batch, *rows, *columns))

@@ -1,0 +1,319 @@
+"""Ops that move elements without computing."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+import jitgraph.ir.ops as ops  # for the families that are written in terms of this one
+from jitgraph.ir import dims
+from jitgraph.ir.dims import Dim, Shape
+from jitgraph.ir.graph import Value, scalar
+from jitgraph.ir.op import LinearOp, Op
+from jitgraph.ir.ops.checks import check, check_equal
+from jitgraph.ir.ops.source import Iota, dim_value
+from jitgraph.ir.types import Array, DType, ShapeError, TensorType, common_dtype, replace_axis, require_axis
+
+
+def _ints(shape: Shape) -> Any:
+    """Sizes are ints whenever an op is evaluated; this tells the type checker."""
+    return shape
+
+
+@dataclass(frozen=True)
+class Reshape(LinearOp):
+    """The same elements in row-major order. Counts that cannot be compared now are compared at run time."""
+
+    shape: Shape
+    name = "reshape"
+
+    def infer(self, x: TensorType) -> TensorType:
+        if dims.differ(x.size, dims.product(self.shape)) or any(dims.at_most(size, -1) for size in self.shape):
+            raise ShapeError(f"reshape: {x} does not fit the shape {list(self.shape)}")
+        return x.with_shape(self.shape)
+
+    def evaluate(self, x: Array) -> Any:
+        return x.reshape(_ints(self.shape))
+
+    def adjoint(self, grad: Value, x: TensorType) -> Value:
+        return reshape(grad, x.shape)
+
+
+@dataclass(frozen=True)
+class Permute(LinearOp):
+    """Axis i of the result is axis `perm[i]` of the operand."""
+
+    perm: tuple[int, ...]
+    name = "permute"
+
+    def infer(self, x: TensorType) -> TensorType:
+        if sorted(self.perm) != list(range(x.rank)):
+            raise ShapeError(f"transpose: perm {list(self.perm)} must name each axis of {x} once")
+        return x.with_shape(x.shape[axis] for axis in self.perm)
+
+    def evaluate(self, x: Array) -> Array:
+        return x.transpose(self.perm)
+
+    def adjoint(self, grad: Value, x: TensorType) -> Value:
+        return Permute(tuple(map(self.perm.index, range(x.rank))))(grad)
+
+
+@dataclass(frozen=True)
+class Broadcast(LinearOp):
+    """Adds leading axes, and repeats along axes whose size is the constant 1."""
+
+    shape: Shape
+    name = "broadcast"
+
+    def infer(self, x: TensorType) -> TensorType:
+        fits = all(size in (1, wanted) for size, wanted in zip(x.shape[::-1], self.shape[::-1]))
+        if x.rank > len(self.shape) or not fits or any(dims.at_most(size, -1) for size in self.shape):
+            raise ShapeError(f"{x} cannot be broadcast to the shape {list(self.shape)}")
+        return x.with_shape(self.shape)
+
+    def evaluate(self, x: Array) -> Any:
+        if x.ndim == 0:  # a third of the cost of np.broadcast_to
+            return np.ndarray(_ints(self.shape), x.dtype, x, 0, (0,) * len(self.shape))
+        return np.broadcast_to(x, _ints(self.shape))
+
+    def adjoint(self, grad: Value, x: TensorType) -> Value:
+        return ops.sum_to(grad, x.shape)
+
+
+@dataclass(frozen=True)
+class Window:
+    """Along each axis, the positions `start + i * step` for i below `size`. They must all be in range."""
+
+    starts: Shape
+    sizes: Shape
+    steps: tuple[int, ...]
+
+    @cached_property
+    def key(self) -> Any:
+        axes = zip(_ints(self.starts), _ints(self.sizes), self.steps)
+        spans = [(start, start + size * step, step) if size else (0, 0, 1) for start, size, step in axes]
+        return (*[slice(start, stop if stop >= 0 else None, step) for start, stop, step in spans], ...)
+
+    def validate(self, op: str, whole: Shape, part: Shape) -> None:
+        fits = len(whole) == len(self.starts) == len(self.steps) == len(part) and part == self.sizes
+        for start, size, step, limit in zip(self.starts, self.sizes, self.steps, whole):
+            fits = fits and step != 0 and not dims.at_most(size, -1)
+            for end in (start, start + (size - 1) * step) if dims.at_most(1, size) else ():
+                fits = fits and not dims.at_most(end, -1) and not dims.at_most(limit, end)
+        if not fits:
+            raise ShapeError(f"{op}: {self} does not place the shape {list(part)} inside {list(whole)}")
+
+
+@dataclass(frozen=True)
+class Slice(Window, LinearOp):
+    """The window's elements."""
+
+    name = "slice"
+
+    def infer(self, x: TensorType) -> TensorType:
+        self.validate(self.name, x.shape, self.sizes)
+        return x.with_shape(self.sizes)
+
+    def evaluate(self, x: Array) -> Any:
+        return x[self.key]
+
+    def adjoint(self, grad: Value, x: TensorType) -> Value:
+        return Embed(self.starts, self.sizes, self.steps, x.shape)(grad)
+
+
+@dataclass(frozen=True)
+class Embed(Window, LinearOp):
+    """Zeros of `shape`, with the operand in the window."""
+
+    shape: Shape
+    name = "embed"
+
+    def infer(self, x: TensorType) -> TensorType:
+        self.validate(self.name, self.shape, x.shape)
+        return x.with_shape(self.shape)
+
+    def evaluate(self, x: Array) -> Array:
+        out = np.zeros(_ints(self.shape), x.dtype)
+        out[self.key] = x
+        return out
+
+    def adjoint(self, grad: Value, x: TensorType) -> Value:
+        return Slice(self.starts, self.sizes, self.steps)(grad)
+
+
+@dataclass(frozen=True)
+class Update(Window, Op):
+    """The first operand, with the second in the window."""
+
+    name = "update"
+
+    def infer(self, x: TensorType, part: TensorType) -> TensorType:
+        common_dtype(self.name, (x, part))
+        self.validate(self.name, x.shape, part.shape)
+        return x
+
+    def evaluate(self, x: Array, part: Array) -> Array:
+        out = x.copy()
+        out[self.key] = part
+        return out
+
+    def vjp(self, grad: Value, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value | None]:
+        return (
+            self(grad, zeros_like(inputs[1])) if needs[0] else None,
+            Slice(self.starts, self.sizes, self.steps)(grad) if needs[1] else None,
+        )
+
+    saved = LinearOp.saved  # type: ignore[assignment]
+
+
+@dataclass(frozen=True)
+class Concat(Op):
+    axis: int
+    name = "concat"
+
+    def prepare(self, inputs: Sequence[Value]) -> Sequence[Value]:
+        first = inputs[0]
+        if all(x.type.is_static for x in inputs) or any(x.rank != first.rank for x in inputs):
+            return inputs
+        shared = [next((size for size in sizes if isinstance(size, int)), sizes[0]) for sizes in zip(*_shapes(inputs))]
+        return [conform(x, replace_axis(tuple(shared), self.axis, x.shape[self.axis]), self.name) for x in inputs]
+
+    def infer(self, first: TensorType, *rest: TensorType) -> TensorType:
+        require_axis(self.name, self.axis, first)
+        common_dtype(self.name, (first, *rest))
+        for x in rest:
+            if x.rank != first.rank or replace_axis(x.shape, self.axis) != replace_axis(first.shape, self.axis):
+                raise ShapeError(f"concat: {first} and {x} may differ only along axis {self.axis}")
+        return first.with_shape(replace_axis(first.shape, self.axis, sum(x.shape[self.axis] for x in (first, *rest))))
+
+    def evaluate(self, *parts: Array) -> Array:
+        return np.concatenate(parts, self.axis)
+
+    def vjp(self, grad: Value, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value | None]:
+        sizes = [x.shape[self.axis] for x in inputs]
+        spans = zip(itertools.accumulate([0, *sizes]), sizes, needs)
+        return [slice_axis(grad, self.axis, start, size) if need else None for start, size, need in spans]
+
+    saved = LinearOp.saved  # type: ignore[assignment]
+
+
+def _shapes(values: Iterable[Value]) -> list[Shape]:
+    return [value.shape for value in values]
+
+
+def reshape(x: Value, shape: Iterable[Dim]) -> Value:
+    shape = tuple(shape)
+    return x if x.shape == shape else Reshape(shape)(x)
+
+
+def conform(x: Value, shape: Sequence[Dim], op: str) -> Value:
+    """`x` typed as `shape`, after checking that its sizes are those."""
+    if x.shape == tuple(shape):
+        return x
+    if x.rank != len(shape) or any(map(dims.differ, x.shape, shape)):
+        raise ShapeError(f"{op}: expected the shape {list(shape)}, but got {x.type}")
+    for axis, (size, wanted) in enumerate(zip(x.shape, shape)):
+        check_equal(size, wanted, f"{op}: axis {axis} has size {{0}}, but {{1}} is needed")
+    return reshape(x, shape)
+
+
+def permute(x: Value, perm: Iterable[int]) -> Value:
+    perm = tuple(perm)
+    return x if perm == tuple(range(x.rank)) else Permute(perm)(x)
+
+
+def move_axis(x: Value, source: int, destination: int) -> Value:
+    perm = list(range(x.rank))
+    perm.insert(destination % x.rank, perm.pop(source))
+    return permute(x, perm)
+
+
+def transpose(x: Value) -> Value:
+    """Swap the last two axes."""
+    rank = len(x.shape)
+    return Permute((*range(rank - 2), rank - 1, rank - 2))(x)
+
+
+def unsqueeze(x: Value, axis: int) -> Value:
+    """A new axis of size 1 at the non-negative position `axis`."""
+    return reshape(x, (*x.shape[:axis], 1, *x.shape[axis:]))
+
+
+def broadcast_shapes(op: str, types: Sequence[TensorType]) -> Shape:
+    """The shape that `types` broadcast to; `stretch` checks what only the run can tell."""
+    shape = []
+    for sizes in itertools.zip_longest(*[type.shape[::-1] for type in types], fillvalue=1):
+        if len({size for size in sizes if isinstance(size, int) and size != 1}) > 1:
+            raise ShapeError(f"{op}: {' and '.join(map(str, types))} cannot be broadcast together")
+        shape.append(dims.broadcast(*sizes))
+    return tuple(shape[::-1])
+
+
+def stretch(x: Value, shape: Shape) -> Value:
+    """`x` with each symbolic size that may be 1 at run time broadcast to the size in `shape`."""
+    for axis, wanted in zip(reversed(range(x.rank)), shape[::-1]):
+        size = x.shape[axis]
+        if size not in (1, wanted) and not (isinstance(size, int) and isinstance(wanted, int)):
+            fits = ops.equal(dim_value(size), dim_value(wanted)) | ops.equal(dim_value(size), dim_value(1))
+            check(fits, ShapeError, "sizes {0} and {1} cannot be broadcast together", size, wanted)
+            x = ops.Gather(axis)(x, Iota(wanted)())  # indices are clamped, so a size of 1 repeats
+    return x
+
+
+def broadcast_to(x: Value, shape: Iterable[Dim]) -> Value:
+    shape = tuple(shape)
+    if x.data is None or not all(isinstance(size, int) for size in shape):
+        x = stretch(x, shape)
+    return x if x.shape == shape else Broadcast(shape)(x)
+
+
+def full(shape: Iterable[Dim], fill: float, dtype: DType) -> Value:
+    return Broadcast(tuple(shape))(scalar(fill, dtype))
+
+
+def zeros_like(x: Value | TensorType) -> Value:
+    return full(x.shape, 0, x.dtype)
+
+
+def ones_like(x: Value | TensorType) -> Value:
+    return full(x.shape, 1, x.dtype)
+
+
+def slice_axis(x: Value, axis: int, start: Dim, size: Dim, step: int = 1) -> Value:
+    if start == 0 and step == 1 and size == x.shape[axis]:
+        return x
+    steps = tuple(step if other == axis else 1 for other in range(x.rank))
+    return Slice(replace_axis((0,) * x.rank, axis, start), replace_axis(x.shape, axis, size), steps)(x)
+
+
+def flip(x: Value, axis: int) -> Value:
+    return slice_axis(x, axis, x.shape[axis] - 1, x.shape[axis], -1)
+
+
+def pad(x: Value, before: Sequence[Dim], after: Sequence[Dim]) -> Value:
+    """`x` with that many zeros around each axis; the counts are not negative."""
+    shape = tuple(low + size + high for low, size, high in zip(before, x.shape, after, strict=True))
+    return x if shape == x.shape else Embed(tuple(before), x.shape, (1,) * x.rank, shape)(x)
+
+
+def crop(x: Value, shape: Shape) -> Value:
+    """The leading corner of `x`."""
+    return x if shape == x.shape else Slice((0,) * x.rank, shape, (1,) * x.rank)(x)
+
+
+def concat(parts: Sequence[Value], axis: int) -> Value:
+    return parts[0] if len(parts) == 1 else Concat(axis)(*parts)
+
+
+def stack(parts: Sequence[Value], axis: int = 0) -> Value:
+    return concat([unsqueeze(part, axis) for part in parts], axis)
+
+
+def row(x: Value, index: Dim, axis: int = 0) -> Value:
+    """`x` at one position of `axis`, without that axis."""
+    return reshape(slice_axis(x, axis, index, 1), replace_axis(x.shape, axis))

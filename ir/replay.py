@@ -1,0 +1,84 @@
+"""Apply a region's ops again: on concrete values that interprets it, on symbolic ones it inlines it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from jitgraph.ir import dims
+from jitgraph.ir.builder import Builder, context, eagerly, grad_mode, located
+from jitgraph.ir.graph import Location, Node, Region, Value
+from jitgraph.ir.op import Op
+from jitgraph.ir.types import Array, TensorType
+
+
+class Replay:
+    """Passes subclass this and override `apply` or `visit`; nested regions are replayed by the same object."""
+
+    def __init__(self) -> None:
+        self.sizes: dict[dims.Symbol, dims.Dim] = {}
+
+    def size(self, dim: dims.Dim) -> dims.Dim:
+        return dims.substitute(dim, self.sizes)
+
+    def apply(self, op: Op, inputs: Sequence[Value]) -> Sequence[Value]:
+        """Called for each op without regions, once its sizes are substituted."""
+        return op.apply(*inputs)
+
+    def visit(self, node: Node, inputs: Sequence[Value]) -> Sequence[Value]:
+        return node.op.replay(inputs, self)
+
+    def run(self, region: Region, args: Sequence[Value]) -> list[Value]:
+        outer = self.sizes, context.grad_enabled, context.location
+        self.sizes = dict(self.sizes)
+        values: dict[Value, Value] = {}
+        try:
+            self._bind(values, region.params, args)
+            for node in region.nodes:
+                context.grad_enabled, context.location = outer[1] and not node.frozen, node.location or outer[2]
+                outputs = self.visit(node, [values[value] for value in node.inputs])
+                self._bind(values, node.outputs, outputs)
+        except Exception as error:
+            note_location(error, context.location)
+            raise
+        finally:
+            self.sizes, context.grad_enabled, context.location = outer
+        return [values[value] for value in region.results]
+
+    def _bind(self, values: dict[Value, Value], olds: Sequence[Value], news: Sequence[Value]) -> None:
+        for old, new in zip(olds, news, strict=True):
+            values[old] = new
+            if old.name and new.name is None and new.data is None:
+                new.name = old.name
+            if old.hooks and new.requires_grad:
+                new.hooks += old.hooks
+            for declared, actual in zip(old.shape, new.shape):
+                if not isinstance(declared, int) and (symbol := dims.as_symbol(declared)) is not None:
+                    self.sizes.setdefault(symbol, actual)
+
+    def rebuild(self, program: Region) -> Region:
+        """A new program with the same parameters."""
+        with eagerly(), grad_mode(True), located(Location("", 0)), Builder() as builder:
+            params = [builder.param(param.type, param.name) for param in program.params]
+            return builder.close(self.run(program, params))
+
+
+def note_location(error: BaseException, location: Location | None) -> None:
+    """Name the user's line on an error raised far from it, once."""
+    if location and location.file and not any(note.startswith("  at ") for note in getattr(error, "__notes__", ())):
+        error.add_note(f"  at {location}")
+
+
+def replay(region: Region, args: Sequence[Value]) -> list[Value]:
+    return Replay().run(region, args)
+
+
+def interpret(program: Region, *arrays: Array) -> list[Array]:
+    """Run `program` with NumPy."""
+    with eagerly():
+        return [value.array for value in replay(program, [Value(array) for array in arrays])]
+
+
+def trace(function: Callable[..., Sequence[Value]], types: Sequence[TensorType]) -> Region:
+    """The program that `function` applies to values of `types`."""
+    with eagerly(), grad_mode(True), Builder() as builder:
+        return builder.close(function(*[builder.param(type) for type in types]))
