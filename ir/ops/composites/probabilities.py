@@ -1,0 +1,114 @@
+"""Softmax and its relatives."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from jitgraph.ir import ops
+from jitgraph.ir.graph import Value
+from jitgraph.ir.ops.composite import composite
+from jitgraph.ir.types import Array
+
+__all__ = ["is_class", "log_softmax", "logsumexp", "pick", "softmax", "softmax_cross_entropy"]
+
+
+def _sum(axis: int) -> ops.Reduce:
+    return ops.Reduce("sum", (axis,))
+
+
+def _shifted(x: Value, axis: int) -> Value:
+    # The shift cancels exactly, so no derivative needs to flow through the maximum.
+    return x - ops.Reduce("max", (axis,))(ops.stop_gradient(x))
+
+
+@composite
+def softmax(x: Value, *, axis: int) -> Value:
+    weights = ops.exp(_shifted(x, axis))
+    return weights * (1 / _sum(axis)(weights))
+
+
+@softmax.evaluation
+def _evaluate_softmax(x: Array, *, axis: int) -> Any:
+    out = x - ops.Reduce("max", (axis,)).evaluate(x)
+    np.exp(out, out=out)
+    out *= 1 / _sum(axis).evaluate(out)
+    return out
+
+
+@softmax.vjp
+def _softmax_vjp(grad: Value, out: Value, needs: Sequence[bool], x: Value, *, axis: int) -> Sequence[Value]:
+    return (softmax_grad(grad, out, axis=axis),)
+
+
+@composite
+def softmax_grad(grad: Value, out: Value, *, axis: int) -> Value:
+    return (grad - _sum(axis)(grad * out)) * out
+
+
+@softmax_grad.evaluation
+def _evaluate_softmax_grad(grad: Array, out: Array, *, axis: int) -> Any:
+    result = grad * out
+    np.subtract(grad, _sum(axis).evaluate(result), out=result)
+    result *= out
+    return result
+
+
+@composite
+def log_softmax(x: Value, *, axis: int) -> Value:
+    shifted = _shifted(x, axis)
+    return shifted - ops.log(_sum(axis)(ops.exp(shifted)))
+
+
+@log_softmax.vjp
+def _log_softmax_vjp(grad: Value, out: Value, needs: Sequence[bool], x: Value, *, axis: int) -> Sequence[Value]:
+    return (grad - ops.exp(out) * _sum(axis)(grad),)
+
+
+@composite
+def logsumexp(x: Value, *, axes: tuple[int, ...]) -> Value:
+    """The reduced axes stay, with size 1."""
+    top = ops.Reduce("max", axes)(ops.stop_gradient(x))
+    shift = ops.mask(ops.abs(top) < math.inf, top)  # inf - inf would turn an infinite result into NaN
+    return ops.log(ops.Reduce("sum", axes)(ops.exp(x - shift))) + shift
+
+
+def is_class(x: Value, label: Value, axis: int) -> Value:
+    """Where the position along `axis` of `x` is the int64 `label`, which has size 1 there."""
+    return ops.equal(ops.positions(x.shape, axis), label)
+
+
+@composite
+def pick(x: Value, label: Value, *, axis: int) -> Value:
+    """The element at `label` along `axis`, or 0 if there is none. Unlike a gather, this fuses with its row."""
+    return _sum(axis)(ops.mask(is_class(x, label, axis), x))
+
+
+@pick.evaluation
+def _evaluate_pick(x: Array, label: Array, *, axis: int) -> Any:
+    if not x.size:
+        return np.zeros(label.shape, x.dtype)
+    inside = np.minimum(np.maximum(label, 0), x.shape[axis] - 1)
+    return np.where(inside == label, np.take_along_axis(x, inside, axis), x.dtype.type(0))
+
+
+@pick.vjp
+def _pick_vjp(grad: Value, out: Value, needs: Sequence[bool], x: Value, label: Value, *, axis: int) -> Sequence[Value]:
+    return (ops.mask(is_class(x, label, axis), grad),)
+
+
+@composite
+def softmax_cross_entropy(x: Value, label: Value, *, axis: int) -> Value:
+    """Minus the `log_softmax` at `label`, which has size 1 along `axis`, as the result has."""
+    shifted = _shifted(x, axis)
+    return ops.log(_sum(axis)(ops.exp(shifted))) - pick(shifted, label, axis=axis)
+
+
+@softmax_cross_entropy.vjp
+def _softmax_cross_entropy_vjp(
+    grad: Value, out: Value, needs: Sequence[bool], x: Value, label: Value, *, axis: int
+) -> Sequence[Value]:
+    return (grad * (softmax(x, axis=axis) - ops.cast(is_class(x, label, axis), x.dtype)),)
