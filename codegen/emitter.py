@@ -12,7 +12,7 @@ Only SROA runs on the result, so generators vectorise and hoist for themselves.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -49,6 +49,7 @@ class Emitter(Instructions):
         self._declarations: dict[str, str] = {}
         self._definitions: dict[str, str] = {}
         self._kernels: dict[str, str] = {}  # text to name
+        self._reusable: dict[Hashable, tuple[str, list[int]]] = {}
         self.last_kernel = ""  # the name of the kernel that was finished last
 
     def text(self) -> str:
@@ -208,7 +209,7 @@ class Emitter(Instructions):
         """Move the body into a function of its own, and run it here once for each task, in parallel.
 
         Values from outside are passed in by themselves. Kernels with the same text are compiled once, so compute
-        addresses before entering. Kernels may nest, but only the outermost can have several tasks.
+        addresses before entering. Kernels may nest; inside a parallel one, tasks run one after another.
         """
         serial = is_static(tasks, 1)
         with self._nested() as scope:
@@ -227,6 +228,24 @@ class Emitter(Instructions):
         self.scope.launch_bytes = max(self.scope.launch_bytes, size, 8)
         function = self._deduplicate(name, self._body(scope, ["ptr %captures", "i64 %task", "i64 %tasks"]))
         self.call_void("jitgraph_parallel", self.address_of(function), block, size, tasks)
+
+    def reuse(self, name: str, key: Hashable, values: Sequence[Reg], emit: Callable[[], None]) -> None:
+        """Run `emit` as a kernel, but generate it only once for each key. `values` are all the registers it uses."""
+        key = name, key, tuple(values.index(value) if value.scope else repr(value) for value in values)
+        if key in self._reusable:
+            self.last_kernel, positions = self._reusable[key]
+            self.call_void(self.last_kernel, *[values[position] for position in positions])
+            return
+        with self.kernel(name):
+            emit()
+            positions = [values.index(value) for value in self.scope.captures]
+        self._reusable[key] = self.last_kernel, positions
+
+    def rehearse(self, emit: Callable[[], object]) -> Scope:
+        """What `emit` would write, and which outside registers it would use, without keeping any of it."""
+        with self._nested() as scope:
+            emit()
+        return scope
 
     def _deduplicate(self, name: str, body: str) -> str:
         if body not in self._kernels:

@@ -43,7 +43,12 @@ class NativeFunction:
     """`function(*arrays)` returns a tuple of arrays. It keeps its own code and constants alive."""
 
     def __init__(
-        self, text: str, target: Target, parameters: Sequence[Parameter], table: Sequence[object], counts: dict[str, int]
+        self,
+        text: str,
+        target: Target,
+        parameters: Sequence[Parameter],
+        table: Sequence[object],
+        counts: dict[str, int],
     ) -> None:
         self.llvm_ir = text
         self._target = target

@@ -1,0 +1,109 @@
+"""The innermost loops of a product, whose sums stay in registers, and the packing that feeds them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from jitgraph.codegen.emitter import Emitter
+from jitgraph.codegen.gemm.problem import Matrix
+from jitgraph.codegen.registers import I64, PTR, Index, Reg, Type, is_static
+
+Masks = Sequence[Reg | None]  # one for each vector of a panel
+
+
+def load_row(e: Emitter, vector: Type, address: Reg, stride: Index, mask: Reg | None) -> Reg:
+    """A vector of elements that lie `stride` apart."""
+    if is_static(stride, 1) or vector.lanes == 1:
+        return e.load(vector, address, mask=mask)
+    if is_static(stride, 0):
+        return e.splat(e.load(vector.scalar, address), vector.lanes)
+    return e.gather(vector, address, e.constants(I64, range(vector.lanes)) * stride, mask)
+
+
+class Tile:
+    """A grid of vector accumulators."""
+
+    def __init__(self, e: Emitter, vector: Type, height: int, width: int) -> None:
+        self.e = e
+        self.vector = vector
+        self.sums = [[e.variable(0, vector) for _ in range(width)] for _ in range(height)]
+
+    def add_outer_products(self, a: Matrix, b: Matrix, depth: Index, masks: Masks) -> None:
+        """Each accumulator holds consecutive columns. `a` may have any strides, as it is read a scalar at a time."""
+        e, vector = self.e, self.vector
+        with e.loop(0, depth) as k:
+            a_column, b_row = a.at(vector, 0, k), b.at(vector, k, 0)
+            right = [e.load(vector, b_row, index * vector.lanes, mask) for index, mask in enumerate(masks)]
+            for row, sums in enumerate(self.sums):
+                left = e.splat(e.load(vector.scalar, a_column, row * a.row_stride), vector.lanes)
+                for total, value in zip(sums, right):
+                    total.set(e.multiply_add(left, value, total.get()))
+
+    def add_dot_products(self, a: Matrix, b: Matrix, depth: Index) -> None:
+        """Each accumulator holds the lanes of one element's sum. Both operands are contiguous along the depth."""
+        e, vector = self.e, self.vector
+        for k, mask in e.vectors(0, depth, vector.lanes):
+            a_start, b_start = e.offset(a.data, k, vector), e.offset(b.data, k, vector)
+            left = [e.load(vector, a_start, row * a.row_stride, mask) for row in range(len(self.sums))]
+            for column in range(len(self.sums[0])):
+                right = e.load(vector, b_start, column * b.column_stride, mask)
+                for value, sums in zip(left, self.sums):
+                    sums[column].set(e.multiply_add(value, right, sums[column].get()))
+
+    def rows(self) -> list[list[Reg]]:
+        return [[total.get() for total in sums] for sums in self.sums]
+
+    def rows_of_lane_sums(self) -> list[list[Reg]]:
+        """For each row, vectors whose lanes are the totals of its accumulators."""
+        lanes, rows = self.vector.lanes, self.rows()
+        return [[_sum_each(self.e, row[at : at + lanes]) for at in range(0, len(row), lanes)] for row in rows]
+
+
+def _sum_each(e: Emitter, vectors: list[Reg]) -> Reg:
+    """Lane i of the result is the sum of vector i. Each step halves the lanes per sum and merges two vectors."""
+    count, lanes = len(vectors), vectors[0].type.lanes
+    run = lanes  # how many consecutive lanes belong to one sum
+    while run > 1:
+        merging = len(vectors) > 1
+        size = vectors[0].type.lanes * (2 if merging else 1)
+        low = [lane for lane in range(size) if lane % run < run // 2]
+        high = [lane + run // 2 for lane in low]
+        pairs = zip(vectors[::2], [*vectors[1::2], vectors[-1]])
+        vectors = [e.shuffle(a, b, low) + e.shuffle(a, b, high) for a, b in pairs]
+        run //= 2
+    (totals,) = vectors
+    return totals if totals.type.lanes == count else e.shuffle(totals, totals, range(count))
+
+
+def pack_panel(e: Emitter, vector: Type, b: Matrix, depth: Index, width: Index, masks: Masks, buffer: Reg) -> Matrix:
+    """Copy `width` columns of `b` into dense rows of whole vectors. The buffer's rows are rounded up to `lanes`."""
+    lanes = vector.lanes
+    packed = Matrix(buffer, len(masks) * lanes, 1)
+    if is_static(b.row_stride, 1) and not is_static(b.column_stride, 1):
+        with e.loop(0, width, lanes) as column:
+            ends = packed.at(vector, 0, column), packed.row_stride, b.at(vector, 0, column), b.column_stride
+            e.call_void(_transposer(e, vector), *ends, width - column, depth)
+        return packed
+    with e.loop(0, depth) as k:
+        for index, mask in enumerate(masks):
+            value = load_row(e, vector, b.at(vector, k, index * lanes), b.column_stride, mask)
+            e.store(value, packed.at(vector, k, index * lanes))
+    return packed
+
+
+def _transposer(e: Emitter, vector: Type) -> str:
+    """One function for the whole module, since its shuffles are slow to compile."""
+    name, lanes = f"transpose.{vector.suffix}", vector.lanes
+    if not e.has_function(name):
+        with e.function(name, [PTR, I64, PTR, I64, I64, I64]) as (out, out_stride, source, stride, count, depth):
+            last = (count - 1) * stride
+            with e.loop(0, depth, lanes) as k:
+                mask = e.first_lanes(depth - k, lanes)
+                start = e.offset(source, k, vector)
+                # Lanes past the last column repeat it; their sums are never stored.
+                rows = [e.load(vector, start, e.select(count > i, i * stride, last), mask) for i in range(lanes)]
+                address = e.offset(out, k * out_stride, vector)
+                for column in e.transpose(rows):
+                    e.store(column, address)
+                    address = e.offset(address, out_stride, vector)
+    return name
