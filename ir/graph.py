@@ -52,6 +52,7 @@ class Value:
     depth = 0  # of the builder that made a symbolic value, from 1
     name: str | None = None  # the user's variable
     requires_grad = False
+    is_leaf = False  # needs a gradient, which goes no further
     hooks: tuple[Callable[[Value], Value], ...] = ()  # applied to the summed gradient of a non-leaf
     owner: Any = None  # where `backward` puts the gradient
     overwritten: tuple[int, int] | None = None  # (node order, tensor version) when its tensor was mutated

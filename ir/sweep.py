@@ -138,7 +138,7 @@ def _search(
         if is_target(value):
             targets.add(value)
         node = value.node
-        if node is None or node.order < since or not node.op.differentiable:
+        if node is None or value.is_leaf or node.order < since or not node.op.differentiable:
             continue
         if node in produced:
             produced[node].append(value)

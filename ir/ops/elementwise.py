@@ -158,6 +158,8 @@ def _pow_by_exponent(d: Value, out: Value, x: Value, y: Value) -> Value:
 
 identity = Elementwise("identity", lambda x: x, ANY, _same, reads="nothing")
 stop_gradient = Elementwise("stop_gradient", lambda x: x, ANY, None)
+# The second operand, with its gradient sent to the first: a write that autograd does not see.
+overlay = Elementwise("overlay", lambda x, data: data, ANY, _same, None, reads="nothing")
 
 add = Elementwise("add", np.add, NUMBERS, _same, _same, reads="nothing")
 sub = Elementwise("sub", np.subtract, NUMBERS, _same, _negated, reads="nothing")

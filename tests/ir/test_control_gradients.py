@@ -37,7 +37,7 @@ def nested(x):
 
     def body(index, carries, rows):
         h, c = carries
-        return [ops.tanh(ops.matmul(until_small(h), weight)) + c, c * ops.reduce_mean(branch(h))]
+        return [ops.tanh(ops.matmul(until_small(ops.tanh(h)), weight)) + c, c * ops.reduce_mean(branch(h))]
 
     return loop(body, [x, ops.ones_like(x)], length=2)[1]
 

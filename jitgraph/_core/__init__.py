@@ -1,0 +1,1 @@
+"""Tensor and what it is built from. Every other part of the library imports from here."""

@@ -1,0 +1,172 @@
+"""What users pass where a tensor or a size is expected, Paddle's type promotion, and the binary operators."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import jitgraph._core.tensor as core
+from jitgraph._core.dtypes import PUBLIC, default_float, to_numpy_dtype
+from jitgraph._core.scalar import Scalar
+from jitgraph.ir import dims, ops
+from jitgraph.ir.dims import Dim
+from jitgraph.ir.graph import Value, scalar
+from jitgraph.ir.types import BOOL, INT64, INTEGERS, DType
+
+_LEVELS = {"b": 0, "u": 1, "i": 1, "f": 2}
+_NUMBERS = (int, float, np.generic, Scalar)
+
+
+def is_operand(item: object) -> bool:
+    return isinstance(item, (core.Tensor, *_NUMBERS, np.ndarray))
+
+
+def _holds_values(data: Any) -> bool:
+    if isinstance(data, list | tuple):
+        return any(
+            isinstance(item, core.Tensor | Scalar) or _holds_values(item) for item in data if type(item) is not float
+        )
+    return False
+
+
+def to_value(data: Any, dtype: Any = None) -> Value:
+    """A tensor's own value, or a copy of an array, a number or nested lists of them, typed as by `to_tensor`."""
+    wanted = None if dtype is None else to_numpy_dtype(dtype)
+    if isinstance(data, core.Tensor):
+        value = core.value_of(data)
+    elif isinstance(data, Scalar):
+        value = data.value
+        if wanted is None and data.kind is float:
+            wanted = default_float()
+    elif _holds_values(data):
+        items = [to_value(item, wanted) for item in data]
+        widest = max((item.dtype for item in items), key=lambda dtype: (_LEVELS[dtype.kind], dtype.itemsize))
+        value = ops.stack([ops.cast(item, widest) for item in items])
+    else:
+        array = np.array(data, order="C")
+        if array.dtype.kind not in _LEVELS:
+            raise TypeError(f"cannot make a tensor from {type(data).__name__}, which NumPy reads as {array.dtype}")
+        if wanted is None and not isinstance(data, np.ndarray | np.generic) and not hasattr(data, "__array__"):
+            wanted = {"f": default_float(), "b": BOOL}.get(array.dtype.kind, INT64)
+        native = array.dtype.newbyteorder("=")
+        with np.errstate(all="ignore"):
+            return ops.constant(array.astype(to_numpy_dtype(native) if wanted is None else wanted, copy=False))
+    return value if wanted is None else ops.cast(value, wanted)
+
+
+def to_float(value: Value) -> Value:
+    """`value`, cast to the default float dtype unless it has a float one."""
+    return value if value.dtype.kind == "f" else ops.cast(value, default_float())
+
+
+def number_as(number: Any, dtype: DType) -> Value:
+    """A Python number, staged number, array or tensor as a value of `dtype`."""
+    if isinstance(number, int | float):
+        return scalar(number, dtype)
+    return ops.cast(number.value, dtype) if isinstance(number, Scalar) else to_value(number, dtype)
+
+
+def _with_number(x: Value, number: Any) -> tuple[Value, Value]:
+    """A number keeps the tensor's dtype, unless its kind is higher."""
+    if isinstance(number, np.generic):
+        number = number.item()
+    if x.dtype.kind != "f":
+        kind = number.kind if isinstance(number, Scalar) else type(number)
+        x = (
+            to_float(x)
+            if issubclass(kind, float)
+            else ops.cast(x, INT64)
+            if x.dtype == BOOL and kind is not bool
+            else x
+        )
+    return x, number_as(number, x.dtype)
+
+
+def promote_values(a: Value, b: Value, op: str) -> tuple[Value, Value]:
+    if a.dtype == b.dtype:
+        return a, b
+    if a.rank and b.rank and not a.dtype.kind == b.dtype.kind == "f":
+        raise TypeError(f"{op}: {a.type} and {b.type} have different dtypes; cast one with astype")
+    # A 0-d tensor beside a larger one of its kind acts as a number.
+    dtype = max(
+        (a, b), key=lambda x: (_LEVELS[x.dtype.kind], x.dtype.kind == "f" and x.rank > 0, x.dtype.itemsize)
+    ).dtype
+    return ops.cast(a, dtype), ops.cast(b, dtype)
+
+
+def promote(a: Any, b: Any, op: str) -> tuple[Value, Value]:
+    """Two tensors, arrays or numbers as values of one dtype."""
+    if isinstance(b, _NUMBERS):
+        return _with_number(to_value(a), b)
+    if isinstance(a, _NUMBERS):
+        return _with_number(to_value(b), a)[::-1]
+    if not (is_operand(a) and is_operand(b)):
+        raise TypeError(f"{op} takes tensors or numbers, but got {type(a).__name__} and {type(b).__name__}")
+    return promote_values(to_value(a), to_value(b), op)
+
+
+def _binary(
+    name: str, op: Callable[[Value, Value], Value], on_bool: Callable[[Value, Value], Value] | None = None
+) -> Callable[[Any, Any], core.Tensor]:
+    def apply(x: Any, y: Any) -> core.Tensor:
+        a, b = promote(x, y, name)
+        return core.wrap(on_bool(a, b) if on_bool is not None and a.dtype == BOOL else op(a, b))
+
+    return apply
+
+
+add = _binary("add", ops.add, ops.or_)
+subtract = _binary("subtract", ops.sub)
+multiply = _binary("multiply", ops.mul, ops.and_)
+divide = _binary("divide", lambda a, b: to_float(a) / to_float(b))
+floor_divide = _binary("floor_divide", ops.floor_divide)
+remainder = _binary("remainder", ops.remainder)
+matmul = _binary("matmul", ops.matmul)
+bitwise_and = _binary("bitwise_and", ops.and_)
+bitwise_or = _binary("bitwise_or", ops.or_)
+bitwise_xor = _binary("bitwise_xor", ops.xor)
+less = _binary("less_than", ops.less)
+less_equal = _binary("less_equal", ops.less_equal)
+equal = _binary("equal", ops.equal)
+not_equal = _binary("not_equal", ops.not_equal)
+
+
+def power(x: Any, y: Any) -> core.Tensor:
+    base, exponent = promote(x, y, "pow")
+    return core.wrap(ops.power(base, y) if isinstance(y, int | float) else ops.pow(base, exponent))
+
+
+def to_integer(item: Any) -> Dim | Value:
+    """An int, a staged int or an integer tensor of one element: as a size if it is one, else an int64 scalar."""
+    if isinstance(item, Scalar) and item.dim is not None:
+        return item.dim
+    if not isinstance(item, Scalar | core.Tensor):
+        return operator.index(item)
+    value = to_value(item)
+    if value.dtype.kind not in "b" + INTEGERS or value.type.size != 1:
+        raise TypeError(f"expected an integer, but got {PUBLIC[value.dtype]} of shape {list(value.shape)}")
+    value = ops.stop_gradient(ops.cast(ops.reshape(value, ()), INT64))
+    known = ops.known_dim(value)
+    return value if known is None else known
+
+
+def to_dim(item: Any) -> Dim:
+    """A size given by the user. A negative one is passed on if it is known now, and raises at run time if not."""
+    size = item if type(item) is int else to_integer(item)
+    if isinstance(size, int) or (isinstance(size, dims.SymDim) and dims.at_most(0, size)):
+        return size
+    value = size if isinstance(size, Value) else ops.dim_value(size)
+    ops.check(value >= 0, ValueError, "a size computed at run time must not be negative, but is {0}", value)
+    return ops.as_dim(value) if isinstance(size, Value) else size
+
+
+def to_shape(shape: Any) -> tuple[Dim, ...]:
+    """A shape given as one size, a sequence of sizes, or an integer tensor."""
+    if isinstance(shape, core.Tensor) and shape.ndim:
+        return tuple(map(to_dim, shape))
+    if isinstance(shape, int | np.integer | Scalar | core.Tensor):
+        return (to_dim(shape),)
+    return tuple(map(to_dim, shape))

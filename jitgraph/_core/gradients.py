@@ -1,0 +1,259 @@
+"""`backward` and `grad` on tensors: leaves, their accumulated gradients, and hooks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jitgraph._core.storage as storage
+import jitgraph._core.tensor as core
+from jitgraph._core.state import call, concrete, current, load, store
+from jitgraph.ir import dims, ops
+from jitgraph.ir.builder import context, grad_mode
+from jitgraph.ir.graph import Node, Value
+from jitgraph.ir.op import Grad, Maybe
+from jitgraph.ir.sweep import accumulate, dense, guarded, sweep, through_hooks
+from jitgraph.ir.types import CompileError
+
+
+class NoGradientError(ValueError, RuntimeError):
+    """`grad` was asked for a gradient that does not exist. Paddle's releases raise either base."""
+
+
+def is_zeros(value: Value) -> bool:
+    """Whether `value` is a cleared gradient, or is otherwise known to be zeros without looking at each element."""
+    match value.node:
+        case Node(ops.Broadcast(), [source]) if value.data is None:
+            fill = ops.known_array(source)
+            return fill is not None and not fill.any()
+    array = value.data
+    return array is not None and not any(array.strides) and not (array.size and array.flat[0])
+
+
+class GradSlot:
+    """Where a tensor's gradient accumulates. It is apart from the tensor so that the tape holds no tensor."""
+
+    # Reach these through `load` and `store`.
+    grad: core.Tensor | None = None
+    present: Value | None = None  # in a trace: whether `grad` exists, if only the run can tell
+    hooks: tuple[Hook, ...] = ()  # of a leaf
+
+    def read(self) -> Grad:
+        grad = load(self, "grad")
+        return None if grad is None else guarded(core.value_of(grad), load(self, "present"))
+
+    def write(self, grad: Value | Maybe) -> None:
+        tensor, value = load(self, "grad"), grad if isinstance(grad, Value) else grad.value
+        if tensor is None:
+            tensor = core.wrap(ops.stop_gradient(value))
+            tensor._is_gradient = True
+            store(self, "grad", tensor)
+        else:
+            storage.set_data(tensor, value)
+        store(self, "present", grad.present if isinstance(grad, Maybe) else None)
+
+    def receive(self, grad: Value | Maybe) -> None:
+        """Add what one backward pass brought."""
+        total = self.read()
+        self.write(dense(grad) if isinstance(total, Value) and is_zeros(total) else accumulate(total, grad))
+
+
+class Hook:
+    """The handle that `register_hook` returns."""
+
+    def __init__(self, function: Callable[[core.Tensor], Any]) -> None:
+        self._function: Callable[[core.Tensor], Any] | None = function
+        if current.capture is not None:
+            current.capture.born(self)
+
+    def remove(self) -> bool:
+        """Stop calling the hook. Returns whether it was still registered."""
+        registered = load(self, "_function") is not None
+        store(self, "_function", None)
+        return registered
+
+    def __call__(self, grad: Value) -> Value:
+        if (function := load(self, "_function")) is None:
+            return grad
+        given = core.wrap(ops.identity(grad))
+        result = call(function, given)
+        if not isinstance(result, core.Tensor | None):
+            raise TypeError(f"a gradient hook must return a tensor or None, but returned {type(result).__name__}")
+        value = core.value_of(given if result is None else result)
+        return ops.conform(ops.cast(value, grad.dtype), grad.shape, "a gradient hook")
+
+
+def slot_of(tensor: core.Tensor) -> GradSlot:
+    slot: GradSlot | None = load(tensor, "_slot")
+    if slot is None:
+        slot = GradSlot()
+        if current.capture is not None:
+            current.capture.born(slot)
+        store(tensor, "_slot", slot)
+    return slot
+
+
+def set_requires_grad(tensor: core.Tensor, required: bool) -> None:
+    value = core.value_of(tensor)
+    if tensor._is_gradient:
+        store(tensor, "_is_gradient", False)
+    if value.requires_grad != required:
+        value = ops.stop_gradient(value)
+        if required:
+            value.requires_grad, value.is_leaf, value.owner = True, True, slot_of(tensor)
+        store(tensor, "_value", value)
+        storage.untrack(tensor)
+
+
+def stored_gradient(tensor: core.Tensor) -> Grad:
+    """The accumulated gradient as optimizers need it: None, a value, or in a trace maybe a `Maybe`."""
+    slot: GradSlot | None = load(tensor, "_slot")
+    return None if slot is None else slot.read()
+
+
+def gradient_of(tensor: core.Tensor) -> core.Tensor | None:
+    grad = stored_gradient(tensor)
+    if grad is None or (isinstance(grad, Maybe) and not concrete(grad.present, "whether `.grad` is None")):
+        return None
+    result: core.Tensor = load(slot_of(tensor), "grad")
+    return result
+
+
+def set_gradient(tensor: core.Tensor, grad: core.Tensor | None) -> None:
+    if grad is None:
+        clear_gradient(tensor, set_to_zero=False)
+    elif not isinstance(grad, core.Tensor):
+        raise TypeError(f"grad must be a tensor or None, but got {type(grad).__name__}")
+    else:
+        value = core.value_of(tensor)
+        slot_of(tensor).write(ops.conform(ops.cast(core.value_of(grad), value.dtype), value.shape, "setting grad"))
+
+
+def clear_gradient(tensor: core.Tensor, set_to_zero: bool = True) -> None:
+    slot: GradSlot | None = load(tensor, "_slot")
+    if slot is None or (grad := slot.read()) is None:
+        return
+    if not set_to_zero:
+        store(slot, "grad", None)
+        store(slot, "present", None)
+    elif isinstance(grad, Maybe):
+        slot.write(Maybe(ops.zeros_like(grad.value), grad.present))
+    else:
+        slot.write(ops.zeros_like(grad))
+
+
+def _markable(value: Value, what: str) -> Value:
+    """A mark on a value holds on every path and every call, so in a trace the value must be made right here."""
+    if context.builder is not None and (value.node is None or value.depth != context.builder.depth):
+        raise CompileError(f"{what} on a tensor that was computed outside this function, branch or loop")
+    return value
+
+
+def retain_gradient(tensor: core.Tensor) -> None:
+    value = core.value_of(tensor)
+    if value.requires_grad and not value.is_leaf:
+        _markable(value, "`retain_grads`").owner = slot_of(tensor)
+
+
+def register_hook(tensor: core.Tensor, function: Callable[[core.Tensor], Any]) -> Hook:
+    value, hook = core.value_of(tensor), Hook(function)
+    if not value.requires_grad:
+        raise RuntimeError("cannot register a hook on a tensor with stop_gradient=True")
+    if value.is_leaf:
+        slot = slot_of(tensor)
+        store(slot, "hooks", (*load(slot, "hooks"), hook))
+    else:
+        _markable(value, "`register_hook`").hooks += (hook,)
+    return hook
+
+
+def _as_list(items: Any, what: str, optional: bool = False) -> list[Any]:
+    found = list(items) if isinstance(items, list | tuple) else [items]
+    for item in found:
+        if not isinstance(item, core.Tensor) and not (optional and item is None):
+            raise TypeError(f"{what} must be tensors, but one is {type(item).__name__}")
+    return found
+
+
+def _seeds(outputs: Sequence[Value], given: Any, what: str) -> list[tuple[Value, Grad]]:
+    seeds = [None] * len(outputs) if given is None else _as_list(given, what, optional=True) or [None] * len(outputs)
+    if len(seeds) != len(outputs):
+        raise ValueError(f"{what} must have one entry for each of the {len(outputs)} outputs, but has {len(seeds)}")
+    pairs: list[tuple[Value, Grad]] = []
+    for output, seed in zip(outputs, seeds):
+        value = ops.ones_like(output) if seed is None else core.value_of(seed)
+        if value.rank != output.rank or any(map(dims.differ, value.shape, output.shape)):
+            raise AssertionError(f"{what}: the output is {output.type}, but its gradient is {value.type}")
+        pairs.append((output, ops.conform(ops.cast(value, output.dtype), output.shape, what)))
+    return pairs
+
+
+def backward(tensors: Any, grad_tensors: Any = None, retain_graph: bool = False) -> None:
+    """Add the gradient of `tensors`, weighted by `grad_tensors` or ones, to the `grad` of each leaf."""
+    outputs = [core.value_of(tensor) for tensor in _as_list(tensors, "tensors")]
+    seeds = _seeds(outputs, grad_tensors, "grad_tensors")
+    if current.capture is not None:
+        current.capture.differentiate(outputs, None)
+    with grad_mode(False):
+        totals: dict[Any, Value | Maybe] = {}
+        for value, grad in sweep(seeds, lambda value: value.owner is not None, release=not retain_graph).items():
+            totals[value.owner] = accumulate(totals.get(value.owner), grad)
+        for slot, total in totals.items():
+            slot.receive(through_hooks(total, load(slot, "hooks")))
+
+
+def _identity(value: Value) -> object:
+    """A leaf stays the same leaf when its data is replaced."""
+    return value.owner if value.is_leaf else value
+
+
+def grad(
+    outputs: Any,
+    inputs: Any,
+    grad_outputs: Any = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    only_inputs: bool = True,
+    allow_unused: bool = False,
+    no_grad_vars: Any = None,
+) -> list[Any]:
+    """The gradient of `outputs`, weighted by `grad_outputs` or ones, for each of `inputs`; `.grad` is left alone.
+
+    With `create_graph` the results can be differentiated again. An input that the outputs do not depend on is an
+    error, or gives None with `allow_unused`. No gradient flows through `no_grad_vars`. The graph is always kept.
+    """
+    if not only_inputs:
+        raise AssertionError("grad supports only only_inputs=True")
+    ys, xs = ([core.value_of(t) for t in _as_list(*group)] for group in ((outputs, "outputs"), (inputs, "inputs")))
+    keys = dict.fromkeys(map(_identity, xs))
+    if len(set(ys)) < len(ys) or len(keys) < len(xs):
+        raise RuntimeError("grad was given the same tensor twice among its inputs or its outputs")
+    skipped = () if no_grad_vars is None else list(no_grad_vars) if isinstance(no_grad_vars, set) else no_grad_vars
+    blocked = {_identity(core.value_of(tensor)) for tensor in _as_list(skipped, "no_grad_vars")}
+    if current.capture is not None:
+        current.capture.differentiate(ys, xs)
+    with grad_mode(create_graph):
+        found = sweep(
+            _seeds(ys, grad_outputs, "grad_outputs"),
+            lambda value: _identity(value) in keys,
+            since=min((x.node.order if x.node and not x.is_leaf else 0 for x in xs), default=0),
+            blocked=(lambda value: _identity(value) in blocked) if blocked else None,
+        )
+        for value, part in found.items():
+            keys[_identity(value)] = accumulate(keys[_identity(value)], part)
+        return [_grad_result(total, index, create_graph, allow_unused) for index, total in enumerate(keys.values())]
+
+
+def _grad_result(total: Grad, index: int, create_graph: bool, allow_unused: bool) -> core.Tensor | None:
+    message = f"input {index} has no gradient: the outputs do not depend on it; set allow_unused=True to get None"
+    if isinstance(total, Maybe):
+        if not allow_unused:
+            ops.check(total.present, NoGradientError, message)
+        total = total.value if not allow_unused or concrete(total.present, "whether a gradient is None") else None
+    if total is None:
+        if not allow_unused:
+            raise NoGradientError(message)
+        return None
+    value = ops.identity(total)
+    value.requires_grad = value.requires_grad or create_graph  # as in Paddle, even if it is a constant
+    return core.wrap(value)

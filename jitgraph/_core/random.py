@@ -1,0 +1,52 @@
+"""Counter-based random numbers: a draw is a pure function of a key, so eager and compiled code draw the same ones."""
+
+from __future__ import annotations
+
+import math
+import operator
+import os
+
+import numpy as np
+
+from jitgraph._core.state import store
+from jitgraph._core.tensor import value_of, wrap
+from jitgraph.ir import dims, ops
+from jitgraph.ir.dims import Shape
+from jitgraph.ir.graph import Value
+from jitgraph.ir.types import FLOAT32, FLOAT64, INT64, DType
+
+_STRIDE = 0x9E3779B97F4A7C15 - 2**64  # odd, so that counters never collide
+
+
+def _word(number: int) -> Value:
+    return ops.constant(np.array(number % 2**64, np.uint64).view(INT64))
+
+
+# The count of draws so far, from a start that the seed sets. As a tensor, it is state like any other to a trace.
+counter = wrap(_word(int.from_bytes(os.urandom(8))))
+
+
+def seed(seed: int) -> None:
+    """Restart the random numbers: one seed gives the same draws, eagerly and compiled."""
+    store(counter, "_value", ops.mix64(_word(operator.index(seed))))
+
+
+def random_bits(shape: Shape) -> Value:
+    """Fresh int64 values, uniform over all 64 bits."""
+    count = value_of(counter)
+    store(counter, "_value", count + 1)
+    return ops.reshape(ops.mix64(ops.Iota(dims.product(shape))() * _STRIDE + ops.mix64(count)), shape)
+
+
+def uniform(shape: Shape, dtype: DType) -> Value:
+    """Fresh floats in [0, 1)."""
+    digits = np.finfo(dtype).nmant + 1
+    wide = FLOAT64 if dtype == FLOAT64 else FLOAT32
+    return ops.cast(ops.cast(random_bits(shape) & (2**digits - 1), wide) * 2.0**-digits, dtype)
+
+
+def normal(shape: Shape, dtype: DType) -> Value:
+    """Fresh standard normal floats, by the Box-Muller transform."""
+    wide = FLOAT64 if dtype == FLOAT64 else FLOAT32
+    radius = ops.sqrt(ops.log(1 - uniform(shape, wide)) * -2)
+    return ops.cast(radius * ops.cos(uniform(shape, wide) * (2 * math.pi)), dtype)
