@@ -1,7 +1,6 @@
 """Measure the error of the inline maths functions, in units in the last place (ULP).
 
-    python benchmarks/ulp.py                 # four million arguments for each function and type
-    python benchmarks/ulp.py --exhaustive    # every float32 argument too; takes about half an hour
+    python benchmarks/ulp.py [--samples N]
 
 float32 is compared with float64, and float64 with the x87 long double (erf, which NumPy lacks, with libm's erfl).
 """
@@ -95,25 +94,16 @@ def worst_error(name, function, inputs):
     return float(error.max())
 
 
-def every_float32():
-    for start in range(0, 1 << 32, 1 << 20):
-        yield [(np.arange(1 << 20, dtype=np.uint32) + start).view(np.float32)]
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--samples", type=int, default=4_000_000)
-    parser.add_argument("--exhaustive", action="store_true")
+    parser.add_argument("--samples", type=int, default=4_000_000, help="arguments for each function and type")
     options = parser.parse_args()
     print("| Function | float32 | float64 |\n| --- | --- | --- |")
     for name in REFERENCES:
         errors = []
         for dtype in map(np.dtype, ("float32", "float64")):
-            batches = [arguments(name, dtype, options.samples)]
-            function = compile_function(name, dtype, len(batches[0]))
-            if options.exhaustive and dtype == np.float32 and name != "pow":
-                batches = every_float32()
-            errors.append(max(worst_error(name, function, inputs) for inputs in batches))
+            inputs = arguments(name, dtype, options.samples)
+            errors.append(worst_error(name, compile_function(name, dtype, len(inputs)), inputs))
         print(f"| `{name}` | {errors[0]:.2f} | {errors[1]:.2f} |", flush=True)
 
 

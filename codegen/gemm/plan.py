@@ -22,7 +22,7 @@ _TYPICAL_SIZE = 192  # stands for a size that is known only at run time
 _FMA_LATENCY = 4
 _FORK_CYCLES = 1500
 _VARIANT_CYCLES = 0.004  # each further tile shape must gain this share of the time, to repay compiling it
-_PACK_BYTES = 128 << 10  # this and the next live on the stack
+_PACK_BYTES = 256 << 10  # this and the next live on the stack
 _SUMS_BYTES = 128 << 10
 _MAX_CHAIN = 1024  # terms that one accumulator adds in a row; rounding errors grow with it
 _MAX_NARROW_BLOCKS = 64  # more blocks than this are added up in float64
@@ -177,7 +177,7 @@ class _Model:
     def _outer_tile(self, height: int, width: int, depth: float) -> float:
         vectors = _ceil(width, self.lanes)
         loads = height + vectors * (2 if self.misaligned and not self.must_pack else 1)
-        step = max(height * vectors / 2, loads / 2, _FMA_LATENCY) + 0.04 * height + 0.12 * vectors + 0.2
+        step = max(height * vectors / 2, loads / 2, _FMA_LATENCY) + 0.08 * height + 0.12 * vectors + 0.2
         return depth * step + 12 + height * vectors
 
     def _dot_tile(self, height: int, width: int, depth: float) -> float:

@@ -8,6 +8,8 @@ from jitgraph.codegen.emitter import Emitter
 from jitgraph.codegen.gemm.problem import Matrix
 from jitgraph.codegen.registers import I64, PTR, Index, Reg, Type, is_static
 
+_PREFETCH_ROWS = 16  # the hardware does not follow strides that cross pages
+
 Masks = Sequence[Reg | None]  # one for each vector of a panel
 
 
@@ -86,7 +88,10 @@ def pack_panel(e: Emitter, vector: Type, b: Matrix, depth: Index, width: Index, 
         return packed
     with e.loop(0, depth) as k:
         for index, mask in enumerate(masks):
-            value = load_row(e, vector, b.at(vector, k, index * lanes), b.column_stride, mask)
+            address = b.at(vector, k, index * lanes)
+            if is_static(b.column_stride, 1) and index * lanes * vector.itemsize % 64 == 0:
+                e.prefetch(e.offset(address, _PREFETCH_ROWS * b.row_stride, vector))
+            value = load_row(e, vector, address, b.column_stride, mask)
             e.store(value, packed.at(vector, k, index * lanes))
     return packed
 
@@ -96,12 +101,11 @@ def _transposer(e: Emitter, vector: Type) -> str:
     name, lanes = f"transpose.{vector.suffix}", vector.lanes
     if not e.has_function(name):
         with e.function(name, [PTR, I64, PTR, I64, I64, I64]) as (out, out_stride, source, stride, count, depth):
-            last = (count - 1) * stride
+            # Lanes past the last column repeat it; their sums are never stored.
+            starts = [e.offset(source, e.minimum(i, count - 1) * stride, vector) for i in range(lanes)]
             with e.loop(0, depth, lanes) as k:
                 mask = e.first_lanes(depth - k, lanes)
-                start = e.offset(source, k, vector)
-                # Lanes past the last column repeat it; their sums are never stored.
-                rows = [e.load(vector, start, e.select(count > i, i * stride, last), mask) for i in range(lanes)]
+                rows = [e.load(vector, start, k, mask) for start in starts]
                 address = e.offset(out, k * out_stride, vector)
                 for column in e.transpose(rows):
                     e.store(column, address)

@@ -148,6 +148,8 @@ def _emit_unshared(e: Emitter) -> None:
         array = ARRAY(pointer)
         flags, base = array.flags.get(), array.base.get()
         _return_if(e, (array.references.get() > references) | (flags & _WRITEABLE).equals(0), False)
+        # Moving a misaligned array once makes every later call faster.
+        _return_if(e, (e.cast("ptrtoint", array.data.get(), I64) & 63).differs(0), False)
         with e.when(base.equals(0)):
             e.leave((flags & _OWNS_DATA).differs(0))
         _return_if(e, e.call(I32, "PyCapsule_IsValid", base, _capsule_name(e)).equals(0), False)
