@@ -94,7 +94,7 @@ class Call:
 
     def constant(self, array: NDArray[Any]) -> Reg:
         """The elements of an array that never changes. They stay out of the code, which can then be cached."""
-        return self.emitter.load(PTR, self._addresses, self._position(np.require(array, requirements="CAE")))
+        return self.emitter.load(PTR, self._addresses, self._position(np.require(array, requirements=["C", "A"])))
 
     def buffer(self) -> Buffer:
         self._buffers.append(Buffer(self, len(self._buffers)))
@@ -304,7 +304,9 @@ class _HostCall:
         returned = self._function(*arrays)
         if not self._outputs:
             return
-        results = [np.require(array, dtype, "CE") for array, (dtype, _) in zip(returned, self._outputs, strict=True)]
+        results = [
+            np.asarray(array, dtype, order="C") for array, (dtype, _) in zip(returned, self._outputs, strict=True)
+        ]
         for array, (_, rank) in zip(results, self._outputs):
             words[position : position + 1 + rank] = [array.ctypes.data, *array.shape]
             position += 1 + rank
@@ -318,7 +320,7 @@ class _HostCall:
 def _view(address: int, dtype: np.dtype[Any], shape: Sequence[int]) -> NDArray[Any]:
     if 0 in shape:
         return np.empty(shape, dtype)
-    return np.ndarray(shape, dtype, _ANY_MEMORY.from_address(address))
+    return np.ndarray(shape, dtype, memoryview(_ANY_MEMORY.from_address(address)))
 
 
 _ANY_MEMORY = ctypes.c_char * MAX_BYTES  # ctypes never frees an array type, so one serves every size

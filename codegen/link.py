@@ -28,17 +28,19 @@ def _reset_lock() -> None:
 
 
 class Library:
-    """Linked code. It is unmapped when this object is dropped."""
+    """Linked code. It is unmapped when this object is dropped. `level` is LLVM's effort, from 0 to 3."""
 
-    def __init__(self, text: str, target: Target, exports: Iterable[str], imports: Mapping[str, int]) -> None:
+    def __init__(
+        self, text: str, target: Target, exports: Iterable[str], imports: Mapping[str, int], level: int = 2
+    ) -> None:
         if not target.runs_here:
             raise RuntimeError(f"this machine cannot run code for JITGRAPH_CPU={target.cpu}; unset it to use the host")
         versions = llvmlite.__version__, str(llvm.llvm_version_info)
-        key = cache.key_for(*versions, target.triple, target.cpu, target.features, text)
+        key = cache.key_for(*versions, target.triple, target.cpu, target.features, str(level), text)
         code = cache.load(key)
         self.from_cache = code is not None
         if code is None:
-            code = object_code(text, target)
+            code = object_code(text, target, level)
             cache.store(key, code)
         builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
         for name in exports:
@@ -56,39 +58,38 @@ class Library:
         self._tracker.detach()
 
 
-def object_code(text: str, target: Target) -> bytes:
-    with _prepared(text, target) as (machine, module):
+def object_code(text: str, target: Target, level: int) -> bytes:
+    with _prepared(text, target, level) as (machine, module):
         return bytes(machine.emit_object(module))
 
 
 def assembly(text: str, target: Target) -> str:
-    with _prepared(text, target) as (machine, module):
+    with _prepared(text, target, 2) as (machine, module):
         return str(machine.emit_assembly(module))
 
 
 @contextmanager
-def _prepared(text: str, target: Target) -> Iterator[tuple[Any, Any]]:
+def _prepared(text: str, target: Target, level: int) -> Iterator[tuple[Any, Any]]:
     # A context of its own, because a context never frees the constants and types of its modules.
     with _lock, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-        machine, builder = _machine(target.triple, target.cpu, target.features)
+        machine = _machine(target.triple, target.cpu, target.features, level)
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
         module.verify()
         # The text is already vectorised. The stock pipelines double the compile time and gain nothing.
         with llvm.create_new_module_pass_manager() as passes:
             passes.add_sroa_pass()
             passes.add_simplify_cfg_pass()
-            passes.run(module, builder())
+            passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(1)))
         yield machine, module
 
 
 @functools.cache
-def _machine(triple: str, cpu: str, features: str) -> tuple[Any, Any]:
+def _machine(triple: str, cpu: str, features: str, level: int) -> Any:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    machine = llvm.Target.from_triple(triple).create_target_machine(
-        cpu=cpu, features=features, opt=2, reloc="pic", codemodel="small"
+    return llvm.Target.from_triple(triple).create_target_machine(
+        cpu=cpu, features=features, opt=level, reloc="pic", codemodel="small"
     )
-    return machine, lambda: llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(1))
 
 
 @functools.cache

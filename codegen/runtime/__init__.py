@@ -30,7 +30,8 @@ class Runtime:
         _check_array_layout()
         target = target_for("host", 1)
         exports = [f"jitgraph_{name}" for name in _FOR_PROGRAMS + _FOR_PYTHON]
-        self._library = Library(runtime_text(target), target, exports, _numpy_functions())
+        # Unoptimised, this compiles six times as fast, and a call is not measurably slower.
+        self._library = Library(runtime_text(target), target, exports, _numpy_functions(), level=0)
         self._library.keep_forever()
         self.symbols = {f"jitgraph_{name}": self.address(name) for name in _FOR_PROGRAMS}
         procedure = ctypes.PYFUNCTYPE(None)
