@@ -1,0 +1,228 @@
+"""Layer: calling, hooks, modes, and the state dict."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections import OrderedDict
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+from jitgraph._core import storage
+from jitgraph._core.arithmetic import to_value
+from jitgraph._core.dtypes import to_numpy_dtype
+from jitgraph._core.tensor import Tensor, value_of
+from jitgraph.ir import ops
+from jitgraph.nn._arguments import require_cpu
+from jitgraph.nn._parameters import make_parameter, unique_name
+from jitgraph.nn._tree import Tree, joined
+
+
+def describe(**settings: Any) -> str:
+    """Settings as `extra_repr` shows them; those that are None are left out."""
+    return ", ".join(f"{name}={value}" for name, value in settings.items() if value is not None)
+
+
+def _snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=.)(?=[A-Z][a-z])", "_", name).lower()
+
+
+def _cast_in_place(tensor: Tensor, dtype: Any) -> None:
+    value = value_of(tensor)
+    if value.dtype.kind == "f" and value.dtype != dtype:
+        storage.set_data(tensor, ops.cast(ops.stop_gradient(value), dtype))
+        if tensor.grad is not None:
+            _cast_in_place(tensor.grad, dtype)
+
+
+class Hook:
+    """A function that runs before or after a layer's `forward`, until `remove` is called."""
+
+    def __init__(
+        self, layer: Layer, function: Callable[..., Any], before: bool, with_kwargs: bool, always: bool = False
+    ) -> None:
+        if not callable(function):
+            raise TypeError(f"a hook must be callable, but got {type(function).__name__}")
+        self.layer, self.function = layer, function
+        self.before, self.with_kwargs, self.always = before, with_kwargs, always
+
+    def remove(self) -> None:
+        """Stop calling the hook."""
+        self.layer._hooks = tuple([hook for hook in self.layer._hooks if hook is not self])
+
+    def on_inputs(self, inputs: Any, kwargs: Any) -> Any:
+        if self.with_kwargs:
+            result = self.function(self.layer, inputs, kwargs)
+            return (inputs, kwargs) if result is None else result
+        result = self.function(self.layer, inputs)
+        return inputs if result is None else result if isinstance(result, tuple) else (result,), kwargs
+
+    def on_output(self, inputs: Any, kwargs: Any, output: Any) -> Any:
+        result = self.function(self.layer, *((inputs, kwargs) if self.with_kwargs else (inputs,)), output)
+        return output if result is None else result
+
+
+class Layer(Tree):
+    """The base of models. Parameters and layers assigned to its attributes are registered; calling it runs `forward`."""
+
+    def __init__(self, name_scope: str | None = None, dtype: Any = "float32") -> None:
+        super().__init__()
+        self.training = True
+        self._hooks: tuple[Hook, ...] = ()
+        self._full_name = unique_name(name_scope or _snake_case(type(self).__name__))
+        self._dtype = dtype
+
+    def __call__(self, /, *inputs: Any, **kwargs: Any) -> Any:
+        if self._hooks:
+            return self._call_with_hooks(inputs, kwargs)
+        return self.forward(*inputs, **kwargs)
+
+    def forward(self, *inputs: Any, **kwargs: Any) -> Any:
+        """The computation, which every subclass defines."""
+        raise NotImplementedError(f"{type(self).__name__} must define forward")
+
+    def _call_with_hooks(self, inputs: Any, kwargs: Any) -> Any:
+        hooks = self._hooks
+        try:
+            for hook in hooks:
+                if hook.before:
+                    inputs, kwargs = hook.on_inputs(inputs, kwargs)
+            output = self.forward(*inputs, **kwargs)
+        except Exception:
+            for hook in hooks:
+                if hook.always:
+                    hook.on_output(inputs, kwargs, None)
+            raise
+        for hook in hooks:
+            if not hook.before:
+                output = hook.on_output(inputs, kwargs, output)
+        return output
+
+    def _add_hook(self, hook: Hook, prepend: bool) -> Hook:
+        self._hooks = (hook, *self._hooks) if prepend else (*self._hooks, hook)
+        return hook
+
+    def register_forward_pre_hook(
+        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
+    ) -> Hook:
+        """Call `hook(layer, inputs)` before `forward`; what it returns, unless None, replaces the inputs."""
+        return self._add_hook(Hook(self, hook, True, with_kwargs), prepend)
+
+    def register_forward_post_hook(
+        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False, always_call: bool = False
+    ) -> Hook:
+        """Call `hook(layer, inputs, output)` after `forward`; what it returns, unless None, replaces the output."""
+        return self._add_hook(Hook(self, hook, False, with_kwargs, always_call), prepend)
+
+    register_forward_hook = register_forward_post_hook
+
+    def full_name(self) -> str:
+        """The name, unique in this process, that the automatic names of its parameters start with."""
+        return self._full_name
+
+    def create_parameter(
+        self,
+        shape: Any,
+        attr: Any = None,
+        dtype: Any = None,
+        is_bias: bool = False,
+        default_initializer: Any = None,
+        device: Any = None,
+    ) -> Any:
+        """A new parameter, or None if `attr` is False. By default a bias is zero, and a weight Xavier uniform."""
+        require_cpu(device)
+        return make_parameter(self._full_name, shape, dtype, attr, is_bias, default_initializer)
+
+    def train(self, mode: bool = True) -> Self:
+        """Put this layer and its sublayers in training mode, which dropout and batch norm look at."""
+        if not isinstance(mode, bool):
+            raise ValueError(f"mode must be a bool, but got {mode!r}")
+        for layer in self.sublayers(include_self=True):
+            layer.training = mode
+        return self
+
+    def eval(self) -> Self:
+        """Put this layer and its sublayers in evaluation mode."""
+        return Layer.train(self, False)  # subclasses often use the name `train` for a training loop
+
+    def apply(self, fn: Callable[[Any], Any]) -> Self:
+        """Call `fn` on each sublayer, children first, and then on this layer."""
+        for layer in self.children():
+            layer.apply(fn)
+        fn(self)
+        return self
+
+    def clear_gradients(self, set_to_zero: bool = True) -> None:
+        """Zero the gradient of each trainable parameter; with `set_to_zero=False`, make it None."""
+        for parameter in self.parameters():
+            if parameter.trainable:
+                parameter.clear_gradient(set_to_zero)
+
+    def to(self, device: Any = None, dtype: Any = None, blocking: Any = None, non_blocking: Any = None) -> Self:
+        """Cast the float parameters and buffers to `dtype`, in place. The only `device` is the CPU."""
+        require_cpu(device)
+        if dtype is not None:
+            dtype = to_numpy_dtype(dtype)
+            if dtype.kind != "f":
+                raise ValueError(f"a layer can only be cast to a float dtype, but got {dtype.name}")
+            for tensor in [*self.parameters(), *self.buffers()]:
+                _cast_in_place(tensor, dtype)
+            for layer in self.sublayers(include_self=True):
+                layer._dtype = dtype.name
+        return self
+
+    def astype(self, dtype: Any = None) -> Self:
+        """Cast the float parameters and buffers to `dtype`, in place."""
+        return self.to(dtype=dtype)
+
+    def state_dict(
+        self,
+        destination: Any = None,
+        include_sublayers: bool = True,
+        structured_name_prefix: str = "",
+        use_hook: bool = True,
+        keep_vars: bool = True,
+    ) -> dict[str, Tensor]:
+        """The live parameters and persistable buffers by dotted path; detached ones without `keep_vars`."""
+        state: dict[str, Tensor] = OrderedDict() if destination is None else destination
+        for path, layer in self._layers("", include_sublayers, False):
+            for name, tensor in [*layer._parameters.items(), *layer._buffers.items()]:
+                if tensor is not None and (name in layer._parameters or name not in layer._transient_buffers):
+                    state[structured_name_prefix + joined(path, name)] = tensor if keep_vars else tensor.detach()
+        return state
+
+    def set_state_dict(
+        self, state_dict: Mapping[str, Any], use_structured_name: bool = True
+    ) -> tuple[list[str], list[str]]:
+        """Copy tensors or arrays in, and return the missing and the unexpected keys.
+
+        An entry of the wrong shape counts as missing, with a warning. One of the wrong dtype raises, and then nothing
+        is changed. Without `use_structured_name`, the keys are the tensors' own names.
+        """
+        own = {path if use_structured_name else tensor.name: tensor for path, tensor in Layer.state_dict(self).items()}
+        given = {key: to_value(state_dict[key]) for key in own if key in state_dict}
+        fitting = {key: value for key, value in given.items() if value.shape == value_of(own[key]).shape}
+        for key, value in fitting.items():
+            if value.dtype != value_of(own[key]).dtype:
+                raise ValueError(f"{key!r} is {value_of(own[key]).type}, but the state dict has {value.type}")
+        filled = {id(own[key]) for key in fitting}  # a shared tensor has several keys, and needs only one
+        for key, tensor in own.items():
+            if key in fitting:
+                storage.set_data(tensor, fitting[key])
+            elif id(tensor) not in filled:
+                found = f"has {given[key].type}, not {value_of(tensor).type}" if key in given else "lacks it"
+                warnings.warn(f"{key!r} was not loaded: the state dict {found}", stacklevel=2)
+        return [key for key in own if key not in fitting], [key for key in state_dict if key not in fitting]
+
+    set_dict = load_dict = set_state_dict
+
+    def extra_repr(self) -> str:
+        """The settings that `repr` shows."""
+        return ""
+
+    def __repr__(self) -> str:
+        children = [f"({name}): {layer!r}" for name, layer in self._sub_layers.items()]
+        if not children:
+            return f"{type(self).__name__}({self.extra_repr()})"
+        body = "\n".join([line for line in [self.extra_repr(), *children] if line]).replace("\n", "\n  ")
+        return f"{type(self).__name__}(\n  {body}\n)"

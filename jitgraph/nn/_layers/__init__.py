@@ -1,0 +1,1 @@
+"""The built-in layers, by family. `jitgraph.nn` exports them."""

@@ -1,0 +1,92 @@
+"""How parameters are described, named and made."""
+
+from __future__ import annotations
+
+import collections
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from jitgraph._core.arithmetic import to_shape
+from jitgraph._core.dtypes import default_float, to_numpy_dtype
+from jitgraph._core.parameter import Parameter
+from jitgraph._core.state import call
+from jitgraph._core.tensor import wrap
+from jitgraph.ir import ops
+from jitgraph.nn import _initializers as initializers
+
+_counters: dict[str, Iterator[int]] = collections.defaultdict(itertools.count)
+
+
+def unique_name(prefix: str) -> str:
+    """`prefix_0`, then `prefix_1`...: optimizer checkpoints are keyed by these names."""
+    return f"{prefix}_{next(_counters[prefix])}"
+
+
+class ParamAttr:
+    """The options of one parameter. `learning_rate` multiplies the optimizer's."""
+
+    def __init__(
+        self,
+        name: str | None = None,
+        initializer: Callable[..., Any] | None = None,
+        learning_rate: float = 1.0,
+        regularizer: Any = None,
+        trainable: bool = True,
+        do_model_average: bool = True,
+        need_clip: bool = True,
+    ) -> None:
+        if not (name is None or (isinstance(name, str) and name)):
+            raise TypeError(f"the name of a ParamAttr must be None or a string that is not empty, but got {name!r}")
+        if not (initializer is None or callable(initializer)) or isinstance(initializer, type):
+            raise TypeError(f"initializer must be an instance such as Constant(1.0), but got {initializer!r}")
+        self.name = name
+        self.initializer = initializer
+        self.learning_rate = learning_rate
+        self.regularizer = regularizer
+        self.trainable = trainable
+        self.do_model_average = do_model_average
+        self.need_clip = need_clip
+
+
+def _as_attr(attr: Any) -> ParamAttr:
+    if isinstance(attr, ParamAttr):
+        return attr
+    if attr is None or attr is True:
+        return ParamAttr()
+    if isinstance(attr, str):
+        return ParamAttr(attr)
+    if isinstance(attr, initializers.Initializer):
+        return ParamAttr(initializer=attr)
+    if type(attr).__module__.startswith("jitgraph.regularizer"):
+        return ParamAttr(regularizer=attr)
+    raise TypeError(f"expected a ParamAttr, a name, an initializer, a regularizer or a bool, but got {attr!r}")
+
+
+def make_parameter(scope: str, shape: Any, dtype: Any, attr: Any, is_bias: bool, default_initializer: Any) -> Any:
+    """A parameter named after `scope`, or None if `attr` is False."""
+    if attr is False:
+        return None
+    attr, sizes = _as_attr(attr), to_shape(shape)
+    if any(isinstance(size, int) and size < 0 for size in sizes):
+        raise ValueError(f"a parameter cannot have the shape {list(sizes)}")
+    dtype = default_float() if dtype is None else to_numpy_dtype(dtype)
+    name = attr.name or unique_name(f"{scope}.{'b' if is_bias else 'w'}")
+    zeros = wrap(ops.full(sizes, 0, dtype))
+    parameter = Parameter(zeros, name, attr.trainable, attr.learning_rate, attr.regularizer, attr.need_clip)
+    fallback = initializers.Constant() if is_bias or dtype.kind != "f" else initializers.XavierUniform()
+    call(attr.initializer or initializers.global_initializers[is_bias] or default_initializer or fallback, parameter)
+    return parameter
+
+
+def create_parameter(
+    shape: Any,
+    dtype: Any,
+    name: str | None = None,
+    attr: Any = None,
+    is_bias: bool = False,
+    default_initializer: Any = None,
+) -> Any:
+    """A new parameter. By default a bias starts at zero, and a weight is Xavier uniform."""
+    attr = ParamAttr(name) if attr is None else attr
+    return make_parameter(name or unique_name("create_parameter"), shape, dtype, attr, is_bias, default_initializer)
