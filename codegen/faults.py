@@ -1,0 +1,61 @@
+"""The Python side of a running program: its errors, and its calls to host ops."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+from collections.abc import Sequence
+
+from jitgraph.codegen import entry
+from jitgraph.codegen.sizes import Sizes
+from jitgraph.ir import dims
+from jitgraph.ir.builder import eagerly, grad_mode
+from jitgraph.ir.graph import Location, Value
+from jitgraph.ir.op import Op
+from jitgraph.ir.ops import Check
+from jitgraph.ir.replay import Replay, note_location
+from jitgraph.ir.types import Array, ShapeError
+from jitgraph.passes.fuse.steps import Require
+
+
+def _located(error: Exception, location: Location | None) -> Exception:
+    note_location(error, location)
+    return error
+
+
+def failed_check(op: Check, location: Location | None, *numbers: int) -> Exception:
+    return _located(op.exception(numbers), location)
+
+
+def wrong_argument_size(index: int, axis: int, size: int, wanted: int) -> Exception:
+    return ShapeError(f"axis {axis} of argument {index} has size {size}, but the other arguments make it {wanted}")
+
+
+def wrong_host_size(op: Op, location: Location | None, size: int, wanted: int) -> Exception:
+    return _located(ShapeError(f"{op.name} gave a result with size {size} where {wanted} was expected"), location)
+
+
+def emit_requirement(call: entry.Call, step: Require, sizes: Sizes, location: Location | None) -> None:
+    ranks, message = [len(shape) for shape in step.shapes], step.message
+
+    def error(*numbers: int) -> Exception:
+        rest = iter(numbers)
+        shapes = ", ".join(str(list(itertools.islice(rest, rank))) for rank in ranks)
+        return _located(ShapeError(f"{message} {shapes}"), location)
+
+    broken = functools.reduce(operator.or_, [call.emitter.coerce(sizes[margin]) < 0 for margin in step.margins])
+    call.fail_if(broken, error, *sizes.of(itertools.chain(*step.shapes)))
+
+
+def run_on_host(op: Op, symbols: Sequence[dims.Symbol], location: Location | None, *arrays: Array) -> Sequence[Array]:
+    """The last arrays are the values of the `symbols` that the op's attributes name."""
+    count = len(arrays) - len(symbols)
+    replay = Replay()
+    replay.sizes = {symbol: int(size) for symbol, size in zip(symbols, arrays[count:])}
+    try:
+        with eagerly(), grad_mode(False):
+            return [value.array for value in op.replay([Value(array) for array in arrays[:count]], replay)]
+    except Exception as error:
+        note_location(error, location)
+        raise

@@ -1,0 +1,239 @@
+"""Emit a fused kernel's loops. Each value is computed in the outermost loop that it can be.
+
+A kernel with a row makes one pass over the row for each phase: a softmax takes the maximum in the first, sums the
+exponentials in the second and divides in the third. Cheap values are recomputed in each pass that needs them, and
+dear ones wait on the stack.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from jitgraph.codegen.emitter import Task
+from jitgraph.codegen.fused import arithmetic
+from jitgraph.codegen.fused.body import Kind, Term
+from jitgraph.codegen.fused.reductions import Reduction
+from jitgraph.codegen.fused.walk import Point, Walk
+from jitgraph.codegen.registers import I64, Index, Reg, storage_type
+from jitgraph.ir.dims import Dim
+from jitgraph.ir.types import INT64
+
+_STACK_BYTES = 96 << 10
+_WORTH_KEEPING = 5  # instructions to recompute a value, from which a store and a load are cheaper
+
+
+class Loops:
+    """One task's share of a kernel."""
+
+    def __init__(
+        self,
+        walk: Walk,
+        task: Task,
+        pointers: Sequence[Reg],
+        reductions: dict[int, Reduction],
+        partials: dict[int, Reg],
+    ) -> None:
+        self.e = walk.e
+        self.walk = walk
+        self.nest = nest = walk.nest
+        self.body = body = nest.body
+        self.task = task
+        self.pointers = pointers
+        self.reductions = reductions
+        self.partials = partials
+        self.outer_loops = len(body.sizes) - len(body.row) if body.row else 0
+        sinks = [index for index, term in enumerate(body.terms) if term.kind in (Kind.STORE, Kind.REDUCE)]
+        self.row_sinks = [index for index in sinks if body.terms[index].per_row]
+        self.passes: list[list[int]] = [[] for _ in range(max(body.phases) + 1)]
+        for index in sinks:
+            if not body.terms[index].per_row:
+                self.passes[body.phases[index]].append(index)
+        self.kept: dict[int, tuple[int, Reg]] = {}  # term to the phase that computes it and where it waits
+        self.kept_strides: tuple[Dim, ...] = ()
+        self.phase = 0
+
+    def emit(self) -> None:
+        if len(self.passes) > 1:
+            self._choose_kept()
+        for index, partials in self.partials.items():
+            self.reductions[index].clear_partials(self.walk, partials)
+        self._outer(0, Point())
+
+    # Loops
+
+    def _loop(self, axis: int, point: Point) -> Iterator[Point]:
+        bounds = None
+        if axis == self.nest.split:
+            multiple = self.nest.lanes if axis == self.nest.vector else 1
+            bounds = self.task.share(self.walk.sizes[self.body.sizes[axis]], multiple)
+        return self.walk.loop(axis, point, bounds)
+
+    @contextmanager
+    def _accumulating(self, sinks: Sequence[int], depth: int, point: Point) -> Iterator[None]:
+        opened = [index for index in sinks if index in self.reductions and self.reductions[index].level == depth]
+        for index in opened:
+            self.reductions[index].open(self.e)
+        yield
+        for index in opened:
+            pointer = self.body.terms[index].pointer
+            destination = None if pointer is None else self.pointers[pointer]
+            result = self.reductions[index].close(self.walk, point, self.partials.get(index), destination)
+            if result is not None:
+                point.values[index] = result
+
+    def _outer(self, depth: int, point: Point) -> None:
+        if depth < self.outer_loops:
+            with self._accumulating(list(self.reductions), depth, point):
+                self.phase = 0
+                self._hoist([i for i, phase in enumerate(self.body.phases) if phase == 0], depth, point)
+                for inner in self._loop(depth, point):
+                    self._outer(depth + 1, inner)
+            return
+        for phase, sinks in enumerate(self.passes):
+            if sinks:
+                self.phase = phase
+                self._inner(depth, sinks, point)
+        with self._accumulating(self.row_sinks, depth, point):
+            for index in self._needed(self.row_sinks, point):
+                self._emit(index, point)
+
+    def _inner(self, depth: int, sinks: list[int], point: Point) -> None:
+        with self._accumulating(sinks, depth, point):
+            needed = self._needed(sinks, point)
+            if depth < len(self.body.sizes):
+                self._hoist(needed, depth, point)
+                for inner in self._loop(depth, point):
+                    self._inner(depth + 1, sinks, inner)
+            else:
+                for index in needed:
+                    self._emit(index, point)
+
+    def _hoist(self, candidates: list[int], depth: int, point: Point) -> None:
+        for index in candidates:
+            is_value = self.body.terms[index].kind not in (Kind.STORE, Kind.REDUCE)
+            if is_value and index not in point.values and max(self.body.axes[index], default=-1) < depth:
+                self._emit(index, point)
+
+    def _needed(self, sinks: Sequence[int], point: Point) -> list[int]:
+        """The terms still to emit for these sinks, in program order: in-place kernels rely on that order."""
+        found, pending = set(sinks), list(sinks)
+        while pending:
+            index = pending.pop()
+            if not self._is_waiting(index):
+                for operand in self.body.terms[index].operands:
+                    if operand not in found and operand not in point.values:
+                        found.add(operand)
+                        pending.append(operand)
+        return sorted(found)
+
+    # Values that outlive a pass
+
+    def _is_waiting(self, index: int) -> bool:
+        return index in self.kept and self.kept[index][0] < self.phase
+
+    def _choose_kept(self) -> None:
+        body, nest = self.body, self.nest
+        strides: list[Dim] = [0] * len(body.sizes)
+        slots = 1 if nest.vector in body.row else nest.lanes
+        for axis in sorted(body.row, reverse=True):
+            size, strides[axis] = body.sizes[axis], slots
+            if not isinstance(size, int):
+                return
+            slots *= -(-size // nest.lanes) * nest.lanes if axis == nest.vector else size
+        self.kept_strides = tuple(strides)
+
+        computed_in: dict[int, int] = {}
+        room = _STACK_BYTES
+        for phase, sinks in enumerate(self.passes):
+            seen: set[int] = set()
+            pending = list(sinks)
+            while pending:
+                for index in body.terms[pending.pop()].operands:
+                    if index in seen or index in self.kept or not body.axes[index] & body.row:
+                        continue
+                    seen.add(index)
+                    dtype = body.terms[index].dtype
+                    size = slots * arithmetic.register_type(dtype).itemsize
+                    fits = dtype.kind != "b" and size <= room and body.row | {nest.vector} <= body.axes[index] | {None}
+                    if computed_in.setdefault(index, phase) < phase and fits and self._is_dear(index):
+                        self.kept[index] = computed_in[index], self.e.stack(size)
+                        room -= size
+                    else:
+                        pending.append(index)
+
+    def _is_dear(self, index: int) -> bool:
+        cost, pending = 0, [index]
+        while pending and cost < _WORTH_KEEPING:
+            term = self.body.terms[index := pending.pop()]
+            if index in self.kept:
+                cost += 1
+            elif term.kind is Kind.APPLY:
+                cost += arithmetic.instruction_count(term.op, term.dtype)
+                pending += [operand for operand in term.operands if self.body.axes[operand] & self.body.row]
+            else:
+                is_plain = term.kind is Kind.LOAD and self.walk.lane_stride(term.strides) in (0, 1)
+                cost += 1 if is_plain else _WORTH_KEEPING
+        return cost >= _WORTH_KEEPING
+
+    # Terms
+
+    def _emit(self, index: int, point: Point) -> None:
+        e, term = self.e, self.body.terms[index]
+        if self._is_waiting(index):
+            type = arithmetic.register_type(term.dtype).vector(self.nest.lanes)
+            point.values[index] = e.load(type, self.kept[index][1], self.walk.offset(self.kept_strides, point))
+            return
+        operands = [point.values[operand] for operand in term.operands]
+        if term.kind is Kind.REDUCE:
+            self.reductions[index].add(e, operands[0], point)
+        elif term.kind is Kind.STORE:
+            self.walk.store(arithmetic.to_memory(e, operands[0], term.dtype), self._pointer(term), term.strides, point)
+        else:
+            point.values[index] = value = self._value(term, operands, point)
+            if index in self.kept:
+                e.store(value, self.kept[index][1], self.walk.offset(self.kept_strides, point))
+
+    def _pointer(self, term: Term) -> Reg:
+        assert term.pointer is not None
+        return self.pointers[term.pointer]
+
+    def _value(self, term: Term, operands: list[Reg], point: Point) -> Reg:
+        e, walk = self.e, self.walk
+        if term.kind is Kind.APPLY:
+            return arithmetic.apply(e, term.op, operands, self.body.terms[term.operands[-1]].dtype)
+        if term.kind is Kind.LITERAL:
+            return e.constant(arithmetic.register_type(term.dtype), np.frombuffer(term.op, term.dtype).item())
+        if term.kind is Kind.INDEX:
+            position = self._positions(term.strides, point) + walk.sizes[term.op]
+            return arithmetic.convert(e, e.coerce(position), INT64, term.dtype)
+        if term.kind is Kind.GATHER:
+            return arithmetic.from_memory(e, self._gather(term, operands[0], point), term.dtype)
+        loaded = walk.load(storage_type(term.dtype), self._pointer(term), term.strides, point)
+        return arithmetic.from_memory(e, loaded, term.dtype)
+
+    def _gather(self, term: Term, index: Reg, point: Point) -> Reg:
+        e, element, pointer = self.e, storage_type(term.dtype), self._pointer(term)
+        size, stride = self.walk.sizes.of(term.op)
+
+        def load() -> Reg:
+            chosen = arithmetic.clamp_index(e, index, size) * stride
+            if chosen.type.lanes > 1:
+                return e.gather(element, pointer, chosen + self._positions(term.strides, point), point.mask)
+            return self.walk.load(element, e.offset(pointer, chosen, element), term.strides, point)
+
+        if isinstance(size, int):
+            return load()
+        self.walk.offset(term.strides, point)  # it is remembered, so it must not be computed under the test
+        is_vector = index.type.lanes > 1 or self.walk.lane_stride(term.strides) != 0
+        result = e.variable(0, element.vector(self.nest.lanes if is_vector else 1))
+        with e.when(size > 0):
+            result.set(load())
+        return result.get()
+
+    def _positions(self, strides: tuple[Dim, ...], point: Point) -> Index:
+        """The offset of each lane, in elements."""
+        first, stride = self.walk.offset(strides, point), self.walk.lane_stride(strides)
+        return first if stride == 0 else self.e.cast("sext", self.walk.lane_offsets(stride), I64) + first

@@ -1,0 +1,67 @@
+"""The registry of ops that generate their own kernels.
+
+@lowering(Conv)
+def _convolve(call: Call, op: Conv) -> None:
+    (x, weight), (out,) = call.inputs, call.outputs
+    with call.e.kernel("conv", call.e.tasks_for(...)) as task:
+        ...
+"""
+
+from __future__ import annotations
+
+import functools
+import importlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+from jitgraph.codegen.emitter import Emitter
+from jitgraph.codegen.registers import Index, Reg
+from jitgraph.ir.dims import Dim
+from jitgraph.ir.op import Op
+from jitgraph.ir.types import CompileError, DType
+
+_MODULES = ("conv", "scans", "scatter")  # of this package; importing one registers its lowerings
+
+
+class Operand(NamedTuple):
+    """A dense, row-major array. It may be empty, and is aligned only to one element."""
+
+    data: Reg
+    dtype: DType
+    shape: Sequence[Index]
+
+
+@dataclass
+class Call:
+    """Outputs hold garbage to begin with, and share no memory with the inputs."""
+
+    e: Emitter
+    inputs: Sequence[Operand]
+    outputs: Sequence[Operand]
+    dim: Callable[[Dim], Index]
+    scratch: Callable[[Index], Reg]  # this many bytes, aligned to 64, until the op ends; not from inside a kernel
+    flops: Index = 0  # a lowering sets this, for profiles and to tell whether releasing the GIL pays
+
+
+Lowering = Callable[[Call, Any], None]
+L = TypeVar("L", bound=Lowering)
+_lowerings: dict[type[Op], Lowering] = {}
+
+
+def lowering(op_class: type[Op]) -> Callable[[L], L]:
+    def register(function: L) -> L:
+        _lowerings[op_class] = function
+        return function
+
+    return register
+
+
+@functools.cache
+def lowering_for(op_class: type[Op]) -> Lowering:
+    for module in _MODULES:
+        importlib.import_module(f"{__package__}.{module}")
+    for base in op_class.__mro__:
+        if base in _lowerings:
+            return _lowerings[base]
+    raise CompileError(f"{op_class.__name__} has no native lowering: only primitives can be compiled")

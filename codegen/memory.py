@@ -1,0 +1,144 @@
+"""Give each storage an address while `main` is written, and take it back after its last use."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from jitgraph.codegen import entry
+from jitgraph.codegen.registers import I64, PTR, Index, Reg, round_up
+from jitgraph.codegen.runtime.blocks import MAX_BYTES
+from jitgraph.codegen.sharing import Sharing, Storage
+from jitgraph.codegen.sizes import Sizes
+from jitgraph.ir import dims
+from jitgraph.ir.types import UINT8, TensorType
+from jitgraph.passes.fuse.steps import Schedule
+from jitgraph.passes.fuse.views import Buffer, Origin
+
+_ALIGNMENT = 64
+
+
+class Arena:
+    """Offsets in one block of memory. What was freed last is reused first, since it is still in cache."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._free: dict[int, int] = {}  # size by offset, oldest first
+
+    def take(self, size: int) -> int:
+        size = _aligned(size)
+        holes = [offset for offset in reversed(self._free) if self._free[offset] >= size]
+        if not holes:
+            holes = self._join_holes(size)
+        offset = min(holes, key=self._free.__getitem__)
+        if rest := self._free.pop(offset) - size:
+            self._free[offset + size] = rest
+        return offset
+
+    def _join_holes(self, size: int) -> list[int]:
+        """Make room. Holes are joined only now: one of just the right size is split among threads as it was before."""
+        start = end = 0
+        run: list[int] = []
+        for offset in [*sorted(self._free), self.size]:
+            if offset != end or not run:
+                start, run = offset, []
+            run.append(offset)
+            end = offset + self._free.get(offset, 0)
+            if end - start >= size:
+                break
+        for offset in run:
+            self._free.pop(offset, None)
+        self._free[start] = max(size, end - start)
+        self.size = max(self.size, start + size)
+        return [start]
+
+    def give_back(self, offset: int, size: int) -> None:
+        self._free[offset] = _aligned(size)
+
+
+def _aligned(size: int) -> int:
+    return max(1, -(-size // _ALIGNMENT)) * _ALIGNMENT
+
+
+class Memory:
+    """Temporaries of known size lie in the arena. Everything else has a slot, which grows when it has to."""
+
+    def __init__(self, call: entry.Call, schedule: Schedule, sharing: Sharing, references: int) -> None:
+        self.call = call
+        self.e = e = call.emitter
+        self.sharing = sharing
+        self._arguments = {buffer: index for index, buffer in enumerate(schedule.arguments)}
+        self._arena = Arena()
+        self._offsets: dict[Storage, int] = {}
+        self._slots: dict[Storage, entry.Buffer] = {}
+        self._spare_slots: list[entry.Buffer] = []
+        self._fixed: dict[Storage, Reg] = {}
+
+        size, base = e.call(I64, "arena_size"), e.variable(0, PTR)
+        with e.when(size > 0):
+            base.set(call.buffer().reserve(size))
+        self._base = base.get()
+        # Allocating these first means that no allocation can fail between two writes to donated memory.
+        for storage in dict.fromkeys(sharing[view.buffer] for view in schedule.block.results):
+            if storage.buffers[0].origin is Origin.COMPUTED:
+                self._slots[storage] = slot = call.buffer()
+                if storage.donor is not None:
+                    self._fixed[storage] = call.donated(storage.donor, slot, references)
+                elif storage.static_bytes is not None:
+                    self._fixed[storage] = slot.reserve(min(storage.static_bytes, 2 * MAX_BYTES))
+
+    def finish(self) -> None:
+        with self.e.function("arena_size", [], I64):
+            self.e.leave(self.e.constant(I64, min(self._arena.size, 2 * MAX_BYTES)))
+
+    def acquire(self, storage: Storage) -> bool:
+        """Whether it had no memory yet."""
+        if storage in self._offsets or storage in self._slots:
+            return False
+        size = storage.static_bytes
+        if size is None or self.call.guarded:
+            self._slots[storage] = self._spare_slots.pop() if self._spare_slots else self.call.buffer()
+        else:
+            self._offsets[storage] = self._arena.take(size)
+        return True
+
+    def release(self, storages: Iterable[Storage]) -> None:
+        for storage in storages:
+            if storage in self._offsets:
+                self._arena.give_back(self._offsets.pop(storage), storage.static_bytes or 0)
+            elif not self.call.guarded:
+                self._spare_slots.append(self._slots.pop(storage))
+
+    def reserve(self, buffer: Buffer, sizes: Sizes) -> None:
+        """Make room for a buffer, before the first write to it."""
+        storage = self.sharing[buffer]
+        if storage in self._slots and storage not in self._fixed:
+            self._slots[storage].reserve(self.call.nbytes(buffer.dtype, sizes.of(buffer.shape)), buffer.grows)
+
+    def slot(self, buffer: Buffer) -> entry.Buffer:
+        return self._slots[self.sharing[buffer]]
+
+    def scratch(self, size: Index, taken: list[Storage]) -> Reg:
+        """Memory that lasts until `taken` is released."""
+        storage = Storage([Buffer(TensorType(UINT8, (size if isinstance(size, int) else dims.fresh(),)))])
+        taken.append(storage)
+        self.acquire(storage)
+        return self._slots[storage].reserve(round_up(size, _ALIGNMENT)) if storage in self._slots else self._at(storage)
+
+    def _at(self, storage: Storage) -> Reg:
+        if storage in self._fixed:
+            return self._fixed[storage]
+        if storage in self._slots:
+            return self._slots[storage].data()
+        if storage in self._offsets:
+            return self.e.offset(self._base, self._offsets[storage])
+        return self.e.constant(PTR, 0)  # it is empty, and nothing wrote it
+
+    def address(self, buffer: Buffer) -> Reg:
+        if buffer.origin is Origin.ARGUMENT:
+            return self.call.data(self._arguments[buffer])
+        return self._at(self.sharing[buffer]) if buffer.data is None else self.call.constant(buffer.data)
+
+    def owners(self, buffer: Buffer) -> tuple[entry.Buffer | None, int | None]:
+        """The slot and the argument in which a result may lie."""
+        storage = self.sharing[buffer]
+        return self._slots.get(storage), self._arguments.get(buffer, storage.donor)

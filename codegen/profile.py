@@ -1,0 +1,69 @@
+"""Timing each kernel of a program."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from jitgraph.codegen import entry
+from jitgraph.codegen.registers import I64, Index, Reg
+from jitgraph.codegen.sizes import Sizes
+from jitgraph.ir import dims
+from jitgraph.ir.graph import Location
+from jitgraph.passes.fuse.steps import Access, Kernel, Step
+from jitgraph.passes.fuse.views import View
+
+
+@dataclass(frozen=True)
+class KernelProfile:
+    """Totals for one step over one call of the program; a step inside a loop runs many times."""
+
+    name: str
+    kind: str  # as in `passes.fuse.Group`
+    locations: tuple[Location, ...]
+    runs: int
+    start: float  # of its first run, in seconds after the first step's
+    seconds: float
+    flops: int
+    bytes: int  # read and written, counting each element once
+
+
+class Probes:
+    """Counters that an instrumented program adds to."""
+
+    def __init__(self) -> None:
+        self._steps: list[tuple[str, str, tuple[Location, ...]]] = []
+        self._counters: list[np.ndarray[tuple[int], np.dtype[np.int64]]] = []
+
+    def record(self, call: entry.Call, step: Step, name: str, start: Reg, flops: Index, sizes: Sizes) -> None:
+        e, elapsed = call.emitter, call.clock() - start
+        locations = dict.fromkeys(node.location for node in step.nodes if node.location and node.location.file)
+        self._steps.append((name, step.kind, tuple(locations)))
+        self._counters.append(np.zeros(5, np.int64))
+        counters = call.constant(self._counters[-1])
+        with e.when(e.load(I64, counters, 1).equals(0)):
+            e.store(start, counters)
+        touched = {(v.buffer, v.offset): _bytes(step, v) for v in (*step.reads, *step.writes) if v.buffer.is_stored}
+        for position, amount in enumerate([1, elapsed, flops, sizes[sum(touched.values())]], 1):
+            e.store(e.load(I64, counters, position) + amount, counters, position)
+
+    def collect(self) -> list[KernelProfile]:
+        """What has run since the last time."""
+        rows = [(step, counters.tolist()) for step, counters in zip(self._steps, self._counters) if counters[1]]
+        origin = min((counts[0] for _, counts in rows), default=0)
+        for counters in self._counters:
+            counters.fill(0)
+        return [
+            KernelProfile(*step, runs, (start - origin) / 1e9, nanoseconds / 1e9, flops, moved)
+            for step, (start, runs, nanoseconds, flops, moved) in rows
+        ]
+
+
+def _bytes(step: Step, view: View | Access) -> dims.Dim:
+    if isinstance(view, View):
+        loops = [factor for axis in view.axes for factor in axis]
+        return view.buffer.dtype.itemsize * dims.product(size for size, stride in loops if stride != 0)
+    assert isinstance(step, Kernel)
+    pairs = zip(step.sizes, view.strides)
+    return view.buffer.dtype.itemsize * dims.product(size for size, stride in pairs if stride != 0 or view.indexed)

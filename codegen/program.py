@@ -1,0 +1,256 @@
+"""Write `main`: the steps of a schedule, one after another, with its branches and loops."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+
+from jitgraph.codegen import entry, faults, ragged
+from jitgraph.codegen.fused import FusedKernel
+from jitgraph.codegen.fused.arithmetic import clamp_index, from_memory, register_type
+from jitgraph.codegen.fused.body import Body, describe
+from jitgraph.codegen.instructions import Variable
+from jitgraph.codegen.library import Call as LibraryCall
+from jitgraph.codegen.library import Operand, lowering_for
+from jitgraph.codegen.memory import Memory
+from jitgraph.codegen.products import emit_product
+from jitgraph.codegen.profile import Probes
+from jitgraph.codegen.registers import I64, Index, Reg, storage_type
+from jitgraph.codegen.sharing import Sharing, Storage
+from jitgraph.codegen.sizes import Sizes
+from jitgraph.ir.dims import Dim
+from jitgraph.ir.graph import Location
+from jitgraph.ir.ops import Check
+from jitgraph.ir.ops.loop import Loop
+from jitgraph.ir.types import INT64
+from jitgraph.passes.fuse import steps
+from jitgraph.passes.fuse.views import Buffer, Origin, View, whole
+
+_LONG = 10**9  # nanoseconds that we assume for work of unknown length
+_FLOPS_PER_NANOSECOND = 100
+
+
+class ProgramWriter:
+    def __init__(
+        self,
+        call: entry.Call,
+        schedule: steps.Schedule,
+        donate: Mapping[int, int],
+        references: int,
+        probes: Probes | None,
+    ) -> None:
+        self.call = call
+        self.e = call.emitter
+        self.schedule = schedule
+        self.probes = probes
+        self.sizes = Sizes(self.e)
+        self.location: Location | None = None
+        self.nanoseconds = 0
+        self._kernels: dict[Body, FusedKernel] = {}
+        self._bind_arguments()
+        self.sharing = Sharing(schedule, donate)
+        self.memory = Memory(call, schedule, self.sharing, references)
+
+    def write(self) -> None:
+        e = self.e
+        self.call.release_gil(e.call(I64, "expected_nanoseconds"))
+        with self._block(self.schedule.block, set()):
+            for view in self.schedule.block.results:
+                self.call.result(*self.operand(view), *self.memory.owners(view.buffer))
+        self.memory.finish()
+        with e.function("expected_nanoseconds", [], I64):
+            e.leave(e.constant(I64, _LONG if self.sizes.symbols else min(self.nanoseconds, _LONG)))
+
+    def _bind_arguments(self) -> None:
+        repeated = []
+        for index, buffer in enumerate(self.schedule.arguments):
+            for axis, dim in enumerate(buffer.shape):
+                if not isinstance(dim, int) and not self.sizes.bind(dim, size := self.call.size(index, axis)):
+                    repeated.append((index, axis, self.e.coerce(size), dim))
+        for index, axis, size, dim in repeated:
+            wanted = self.sizes[dim]
+            self.call.fail_if(size.differs(wanted), partial(faults.wrong_argument_size, index, axis), size, wanted)
+
+    # Operands
+
+    def pointer(self, buffer: Buffer, offset: Dim = 0) -> Reg:
+        return self.e.offset(self.memory.address(buffer), self.sizes[offset], storage_type(buffer.dtype))
+
+    def operand(self, view: View) -> Operand:
+        return Operand(self.pointer(view.buffer, view.offset), view.buffer.dtype, self.sizes.of(view.shape))
+
+    def scalar(self, view: View) -> Reg:
+        buffer = view.buffer
+        if buffer.origin is Origin.INDEX:
+            position = self.e.coerce(self.sizes[view.offset])
+            return position.differs(0) if buffer.dtype.kind == "b" else position
+        if buffer.data is not None and buffer.literal is not None:
+            return self.e.constant(register_type(buffer.dtype), buffer.data.item())
+        return from_memory(
+            self.e, self.e.load(storage_type(buffer.dtype), self.pointer(buffer, view.offset)), buffer.dtype
+        )
+
+    def _copy(self, source: Buffer, target: Buffer) -> None:
+        if self.sharing[source] is not self.sharing[target]:
+            to, start = self.pointer(target), self.pointer(source)
+            with self.e.when(to.differs(start)):  # they are the same if the source was donated
+                self.e.copy_bytes(to, start, self.sizes[source.size] * source.dtype.itemsize)
+
+    # Blocks and steps
+
+    @contextmanager
+    def _block(self, block: steps.Block, reserved: set[Buffer]) -> Iterator[None]:
+        """Emit the steps. The block's results, and the symbols that it binds, last until the `with` ends."""
+        outer = self.sizes, self.location
+        self.sizes = Sizes(self.e, self.sizes.symbols)
+        last_use = {self.sharing[v.buffer]: i for i, s in enumerate(block.steps) for v in (*s.reads, *s.writes)}
+        last_use.update((self.sharing[view.buffer], len(block.steps)) for view in block.results)
+        expiring: dict[int, list[Storage]] = {}
+        for index, step in enumerate(block.steps):
+            self.location = next((node.location for node in step.nodes if node.location), outer[1])
+            for buffer in dict.fromkeys(view.buffer for view in step.writes):
+                if self.memory.acquire(storage := self.sharing[buffer]):
+                    expiring.setdefault(last_use[storage], []).append(storage)
+                # A step that binds the size of its output makes room for it by itself.
+                if buffer not in reserved and self.sizes.knows(buffer.shape):
+                    self.memory.reserve(buffer, self.sizes)
+                    reserved.add(buffer)
+            self._step(step, partial(self.memory.scratch, taken=expiring.setdefault(index, [])))
+            self.memory.release(expiring.pop(index))
+        yield
+        self.memory.release(expiring.pop(len(block.steps), ()))
+        self.sizes, self.location = outer
+
+    def _step(self, step: steps.Step, scratch: Callable[[Index], Reg]) -> None:
+        match step:
+            case steps.Branch():
+                self._branch(step)
+            case steps.Repeat():
+                self._repeat(step)
+            case steps.Select(inputs=[value], last=last):
+                index = self.scalar(value)
+                bounded = self.e.maximum(index, 0) if last is None else clamp_index(self.e, index, self.sizes[last + 1])
+                self.sizes.bind(step.symbol, bounded)
+            case steps.Require():
+                faults.emit_requirement(self.call, step, self.sizes, self.location)
+            case steps.Call() if isinstance(step.node.op, Check):
+                holds, *numbers = map(self.scalar, step.inputs)
+                self.call.fail_if(~holds, partial(faults.failed_check, step.node.op, self.location), *numbers)
+            case steps.Move() if self.sharing[step.inputs[0].buffer] is self.sharing[step.outputs[0].buffer]:
+                pass
+            case _:
+                start = self.call.clock() if self.probes else None
+                name, flops = self._work(step, scratch)
+                self.nanoseconds += flops // _FLOPS_PER_NANOSECOND if isinstance(flops, int) else _LONG
+                if self.probes and start is not None:
+                    self.probes.record(self.call, step, name, start, flops, self.sizes)
+
+    def _work(self, step: steps.Step, scratch: Callable[[Index], Reg]) -> tuple[str, Index]:
+        """Returns the name of the code, and its FLOPs."""
+        if isinstance(step, steps.Kernel):
+            body, pointers = describe(step)
+            if body not in self._kernels:
+                self._kernels[body] = FusedKernel(self.e, body)
+            kernel = self._kernels[body]
+            kernel.launch([self.pointer(*pointer) for pointer in pointers], self.sizes, scratch)
+            self.nanoseconds += kernel.nanoseconds
+            return self.e.last_kernel, self.sizes[body.operations] if self.probes else 0
+        if isinstance(step, steps.Product):
+            flops = emit_product(self.e, step, self.sizes, self.pointer, scratch)
+            return self.e.last_kernel, flops
+        if isinstance(step, steps.Move):
+            self._copy(step.inputs[0].buffer, step.outputs[0].buffer)
+            return "copy", 0
+        assert isinstance(step, steps.Call)
+        if step.node.op.is_host:
+            self._host(step)
+            return step.node.op.name, 0
+        inputs, outputs = ([self.operand(view) for view in views] for views in (step.inputs, step.outputs))
+        call = LibraryCall(self.e, inputs, outputs, self.sizes.__getitem__, scratch)
+        lowering_for(type(step.node.op))(call, step.node.op)
+        return step.node.op.name, call.flops
+
+    def _host(self, step: steps.Call) -> None:
+        op, symbols = step.node.op, sorted(step.node.op.symbols(), key=lambda symbol: symbol.number)
+        inputs = [self.operand(view) for view in step.inputs]
+        for symbol in symbols:
+            self.e.store(self.e.coerce(self.sizes.symbols[symbol]), word := self.e.stack(8, 8))
+            inputs.append(Operand(word, INT64, ()))
+        outputs = [(self.memory.slot(view.buffer), view.buffer.dtype, len(view.axes)) for view in step.outputs]
+        shapes = self.call.host(partial(faults.run_on_host, op, symbols, self.location), inputs, outputs)
+        for view, shape in zip(step.outputs, shapes):
+            for dim, size in zip(view.shape, shape):
+                if not self.sizes.bind(dim, size):
+                    wanted = self.sizes[dim]
+                    self.call.fail_if(
+                        size.differs(wanted), partial(faults.wrong_host_size, op, self.location), size, wanted
+                    )
+
+    # Control flow
+
+    def _variables_for(self, shapes: Sequence[Sequence[Dim]]) -> dict[Dim, Variable]:
+        """One for each symbol that these shapes are about to bind."""
+        return {dim: self.e.variable(0) for shape in shapes for dim in shape if self.sizes.unbound(dim)}
+
+    def _assign(self, variables: Mapping[Dim, Variable], declared: Sequence[Buffer], actual: Sequence[View]) -> None:
+        for buffer, view in zip(declared, actual):
+            for dim, size in zip(buffer.shape, view.shape):
+                if dim in variables:
+                    variables[dim].set(self.sizes[size])
+
+    def _branch(self, step: steps.Branch) -> None:
+        declared = [view.buffer for view in step.outputs]
+        variables = self._variables_for([buffer.shape for buffer in declared])
+        for arm, block in zip(self.e.branch(self.scalar(step.inputs[0])), step.blocks):
+            with arm, self._block(block, set(declared)):
+                self._assign(variables, declared, block.results)
+        for dim, variable in variables.items():
+            self.sizes.bind(dim, variable.get())
+
+    def _repeat(self, step: steps.Repeat) -> None:
+        e, op, (block,), outside = self.e, step.node.op, step.blocks, self.sizes
+        assert isinstance(op, Loop)
+        currents = [carry.current for carry in step.carries]
+        variables = self._variables_for([buffer.shape for buffer in currents])
+        self._assign(variables, currents, step.inputs)
+        logs = [ragged.Log(self.call, row.buffer.dtype, len(row.axes)) for row, _ in step.ragged]
+        length, trips = None if op.length is None else outside[op.length], e.variable(0)
+        before = self.nanoseconds
+
+        with e.forever() as leave_if:
+            trip = trips.get()
+            self.sizes = Sizes(e, outside.symbols)
+            leave_if(~self.scalar(whole(currents[0])) if length is None else trip >= length)
+            self.sizes.bind(step.index, length - 1 - trip if op.reverse and length is not None else trip)
+            for dim, variable in variables.items():
+                self.sizes.bind(dim, variable.get())
+            with self._block(block, {view.buffer for view in step.outputs}):
+                for log, (row, _) in zip(logs, step.ragged):
+                    log.append(self.operand(row))
+                for carry in step.carries:
+                    self._advance(carry)
+                self._assign(variables, currents, block.results)
+            trips.set(trip + 1)
+            self.call.poll()
+        self.sizes = outside
+        self.nanoseconds += (self.nanoseconds - before + 10) * length if isinstance(length, int) else _LONG
+
+        outside.bind(step.node.outputs[0].shape[0], trips.get())
+        for carry in step.carries:
+            for dim, final in zip(carry.current.shape, carry.final.shape):
+                if dim in variables:
+                    outside.bind(final, variables[dim].get())
+        for log, (_, stack) in zip(logs, step.ragged):
+            for dim, largest in zip(stack.shape[1:], log.largest):
+                outside.bind(dim, largest.get())
+            self.memory.reserve(stack, outside)
+            log.stack_into(self.operand(whole(stack)), op.reverse)
+
+    def _advance(self, carry: steps.Carry) -> None:
+        """Make the value that this trip computed the one that the next trip reads."""
+        current, following = self.sharing[carry.current], self.sharing[carry.following]
+        if current is not following and following.is_swapped:
+            self.memory.slot(carry.current).swap(self.memory.slot(carry.following))
+        else:
+            self._copy(carry.following, carry.current)

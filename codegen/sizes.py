@@ -1,0 +1,50 @@
+"""Symbolic sizes as registers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+from jitgraph.codegen.emitter import Emitter
+from jitgraph.codegen.registers import Index, Reg
+from jitgraph.ir import dims
+from jitgraph.ir.dims import Dim
+
+
+class Sizes:
+    """`sizes[dim]` emits the arithmetic for a size, from the symbols bound so far."""
+
+    def __init__(self, e: Emitter, symbols: Mapping[dims.Symbol, Index] | None = None) -> None:
+        self.e = e
+        self.symbols = dict(symbols or {})
+
+    def __getitem__(self, dim: Dim) -> Index:
+        return dim if isinstance(dim, int) else dims.fold(dim, int, self.symbols.__getitem__, self._binary)
+
+    def of(self, shape: Iterable[Dim]) -> list[Index]:
+        return [self[dim] for dim in shape]
+
+    def knows(self, shape: Iterable[Dim]) -> bool:
+        return all(symbol in self.symbols for symbol in dims.symbols(shape))
+
+    def unbound(self, dim: Dim) -> dims.Symbol | None:
+        """The symbol that `dim` is, if it has no value yet."""
+        symbol = dims.as_symbol(dim)
+        return None if symbol in self.symbols else symbol
+
+    def bind(self, dim: Dim, value: Index) -> bool:
+        """Give `dim` its value, if it is a symbol without one."""
+        if (symbol := self.unbound(dim)) is not None:
+            self.symbols[symbol] = value
+        return symbol is not None
+
+    def _binary(self, function: str, a: Index, b: Index) -> Index:
+        e = self.e
+        if function in ("add", "mul"):
+            return a + b if function == "add" else a * b
+        if function in ("min", "max"):
+            return e.minimum(a, b) if function == "min" else e.maximum(a, b)
+        divisor = e.select(b.equals(0), 1, b) if isinstance(b, Reg) else b or 1
+        dividend = e.coerce(a)
+        rest = dividend % divisor
+        quotient = dividend // divisor - e.cast("zext", rest.differs(0) & ((rest ^ divisor) < 0), dividend.type)
+        return e.select(e.coerce(b).equals(0), 0, quotient)
