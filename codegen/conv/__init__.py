@@ -1,0 +1,82 @@
+"""Native convolution and pooling. Importing this registers their lowerings."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from jitgraph.codegen.conv import kernels, pooling
+from jitgraph.codegen.conv.problem import Axis, Problem, merge_axes, product
+from jitgraph.codegen.conv.rows import only_if
+from jitgraph.codegen.library import Call, Operand, lowering
+from jitgraph.codegen.registers import F16, F32, Index, Reg, is_static, storage_type
+from jitgraph.ir.ops.conv import Conv, Convolution, ConvTranspose, ConvWeightGrad
+from jitgraph.ir.ops.pool import MaxPoolGather, MaxPoolScatter, Pooling
+from jitgraph.ir.ops.sliding import Sliding
+from jitgraph.ir.types import FLOAT16, FLOAT32
+
+_KERNELS = {Conv: kernels.forward, ConvTranspose: kernels.transposed, ConvWeightGrad: kernels.weight_gradient}
+
+
+@lowering(Convolution)
+def _convolve(call: Call, op: Convolution) -> None:
+    def emit(operands: Sequence[Operand]) -> None:
+        x, w, y = op.roles(*operands)
+        axes = merge_axes(_axes(call, op, x.shape, y.shape, w.shape[2:]))
+        channels = w.shape[1], w.shape[0] // op.groups
+        problem = Problem(storage_type(x.dtype), x.data, w.data, y.data, x.shape[0], op.groups, *channels, axes)
+        _KERNELS[type(op)](call.e, problem, call.scratch)
+
+    _, w, y = op.roles(*call.inputs, *call.outputs)
+    call.flops = 2 * product(y.shape) * product(w.shape[1:])
+    _unless_empty(call, [*call.inputs, *call.outputs], emit)
+
+
+@lowering(Pooling)
+def _pool(call: Call, op: Pooling) -> None:
+    def emit(operands: Sequence[Operand]) -> None:
+        x, peaks, *rest = operands
+        axes = _axes(call, op, x.shape, peaks.shape, op.kernel)
+        planes = pooling.Planes(storage_type(x.dtype), x.data, peaks.data, x.shape[0] * x.shape[1], axes)
+        if isinstance(op, MaxPoolScatter):
+            pooling.scatter(call.e, planes, rest[0].data, rest[1].data, overlaps=op.overlaps)
+        elif isinstance(op, MaxPoolGather):
+            pooling.gather(call.e, planes, rest[0].data, rest[1].data)
+        else:
+            pooling.maximum(call.e, planes)
+
+    peaks = [*call.inputs, *call.outputs][1]
+    call.flops = product(peaks.shape) * product(op.kernel)
+    _unless_empty(call, [peaks], emit)
+
+
+def _axes(
+    call: Call, op: Sliding, image: Sequence[Index], windows: Sequence[Index], kernel: Sequence[Index]
+) -> list[Axis]:
+    befores = [call.dim(before) for before, _ in op.padding]
+    return list(map(Axis, image[2:], windows[2:], kernel, op.strides, op.dilations, befores))
+
+
+def _unless_empty(call: Call, needed: Sequence[Operand], emit: Callable[[Sequence[Operand]], None]) -> None:
+    """Hand the operands and the result to `emit`, at least as wide as float32. If one `needed` is empty, give zeros."""
+    e, (out,) = call.e, call.outputs
+    sizes = [size for operand in needed for size in operand.shape]
+    is_empty = any(is_static(size, 0) for size in sizes)
+    smallest: Index = 0 if is_empty else 1
+    for size in dict.fromkeys(size for size in sizes if isinstance(size, Reg) and not is_empty):
+        smallest = e.minimum(smallest, size)
+    if not is_static(smallest, 1):
+        with only_if(e, smallest < 1):
+            e.fill_bytes(out.data, 0, product(out.shape) * out.dtype.itemsize)
+    if is_empty:
+        return
+    with only_if(e, smallest > 0):
+        if out.dtype != FLOAT16:
+            emit([*call.inputs, out])
+            return
+        wide = [Operand(call.scratch(4 * product(x.shape)), FLOAT32, x.shape) for x in (*call.inputs, out)]
+        for source, target in zip(call.inputs, wide):
+            with e.kernel("widen"), e.loop(0, product(source.shape)) as index:
+                e.store(e.cast("fpext", e.load(F16, source.data, index), F32), target.data, index)
+        emit(wide)
+        with e.kernel("narrow"), e.loop(0, product(out.shape)) as index:
+            e.store(e.cast("fptrunc", e.load(F32, wide[-1].data, index), F16), out.data, index)

@@ -1,0 +1,102 @@
+"""Max pooling and its two derivatives, with neighbouring windows along the vector lanes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from jitgraph.codegen.conv.problem import Axis, product
+from jitgraph.codegen.conv.rows import Taps, clear, flatten, locate_row, loops, only_if, row_vector, unrolled
+from jitgraph.codegen.emitter import Emitter
+from jitgraph.codegen.registers import I1, Index, Reg, Type, ceil_div
+
+_UNROLLED_TAPS = 9
+_UNROLLED_COLUMNS = 2
+
+
+class Planes(NamedTuple):
+    """`count` dense images of one channel, and the maxima of their windows."""
+
+    element: Type
+    image: Reg
+    peaks: Reg
+    count: Index
+    axes: Sequence[Axis]
+
+
+class _Windows:
+    """A vector of neighbouring windows."""
+
+    def __init__(self, e: Emitter, p: Planes, vector: Type, plane: Index, at: Sequence[Index], count: Index) -> None:
+        self.e, self.p, self.vector, self._at, self._count = e, p, vector, at, count
+        self._plane = plane * product(axis.size for axis in p.axes)
+        self._index = flatten([plane, *at], [p.count, *(axis.count for axis in p.axes)])
+        self._mask = e.first_lanes(count, vector.lanes)
+
+    def load(self, pooled: Reg) -> Reg:
+        return self.e.load(self.vector, pooled, self._index, self._mask)
+
+    def store(self, value: Reg, pooled: Reg) -> None:
+        self.e.store(value, pooled, self._index, self._mask)
+
+    def taps(self) -> Iterator[tuple[Taps, Index]]:
+        """Loop over the taps in row-major order, with the index of the row that each reads."""
+        e, axes = self.e, self.p.axes
+        for tap in unrolled(e, [axis.kernel for axis in axes], _UNROLLED_TAPS):
+            start, exists = locate_row(axes, self._at, tap)
+            with only_if(e, exists):
+                first = axes[-1].position(self._at[-1], tap[-1])
+                yield Taps(e, self.vector, axes[-1], first, self._count), self._plane + start
+
+    def winners(self) -> Iterator[tuple[Taps, Index, Reg]]:
+        """As `taps`, with the windows that each wins."""
+        e, peaks = self.e, self.load(self.p.peaks)
+        undecided = e.variable(True, I1.vector(self.vector.lanes))
+        for taps, row in self.taps():
+            values = taps.load(e.offset(self.p.image, row, self.vector))
+            wins = (values.equals(peaks) | values.differs(values)) & undecided.get()
+            wins = wins if self.p.axes[-1].stays_inside else wins & taps.inside()
+            undecided.set(undecided.get() & ~wins)
+            yield taps, row, wins
+
+
+def _windows(e: Emitter, p: Planes, name: str, cleared: Reg | None = None) -> Iterator[_Windows]:
+    """A kernel that visits every window, after zeroing its plane of `cleared`."""
+    last, size = p.axes[-1], product(axis.size for axis in p.axes)
+    vector = row_vector(e, p.element, last)
+    rows = [axis.count for axis in p.axes[:-1]]
+    columns = ceil_div(last.count, vector.lanes)
+    tasks = e.tasks_for(p.count * product(rows) * columns * product(axis.kernel for axis in p.axes))
+    with e.kernel(name, tasks) as task, e.loop(*task.share(p.count)) as plane:
+        if cleared is not None:
+            clear(e, p.element, e.offset(cleared, plane * size, vector), size)
+        for (column,) in unrolled(e, [columns], _UNROLLED_COLUMNS):
+            count = e.minimum(last.count - column * vector.lanes, vector.lanes)
+            with loops(e, rows) as row:
+                yield _Windows(e, p, vector, plane, [*row, column * vector.lanes], count)
+
+
+def maximum(e: Emitter, p: Planes) -> None:
+    for windows in _windows(e, p, "max_pool"):
+        best = e.variable(-math.inf, windows.vector)
+        for taps, row in windows.taps():
+            values = taps.load(e.offset(p.image, row, p.element), -math.inf)
+            best.set(e.select((values > best.get()) | values.differs(values), values, best.get()))
+        windows.store(best.get(), p.peaks)
+
+
+def gather(e: Emitter, p: Planes, source: Reg, out: Reg) -> None:
+    for windows in _windows(e, p, "max_pool_gather"):
+        picked = e.variable(0.0, windows.vector)
+        for taps, row, wins in windows.winners():
+            picked.set(e.select(wins, taps.load(e.offset(source, row, p.element)), picked.get()))
+        windows.store(picked.get(), out)
+
+
+def scatter(e: Emitter, p: Planes, source: Reg, out: Reg, *, overlaps: bool) -> None:
+    is_covered = not overlaps and all(axis.is_tiled for axis in p.axes)
+    for windows in _windows(e, p, "max_pool_scatter", None if is_covered else out):
+        values = windows.load(source)
+        for taps, row, wins in windows.winners():
+            taps.store(e.select(wins, values, 0.0), e.offset(out, row, p.element), add=overlaps)

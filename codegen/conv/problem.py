@@ -1,0 +1,105 @@
+"""The sizes of one convolution or pooling, each an int or a register."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, TypeAlias
+
+from jitgraph.codegen.registers import Index, Reg, Type, is_static
+
+Scratch: TypeAlias = Callable[[Index], Reg]  # bytes to an aligned address; called once, outside any kernel
+
+_TYPICAL_SIZE = 32
+
+
+def product(sizes: Iterable[Index]) -> Index:
+    total: Index = 1
+    for size in sizes:
+        total = total * size
+    return total
+
+
+def guess(size: Index, typical: int = _TYPICAL_SIZE) -> int:
+    """A size for making choices that cannot wait until run time."""
+    return size if isinstance(size, int) else typical
+
+
+class Axis(NamedTuple):
+    """Tap t of window i reads position `i * stride + t * dilation - before`, if that lies in range(size)."""
+
+    size: Index
+    count: Index
+    kernel: Index
+    stride: int
+    dilation: int
+    before: Index
+
+    @property
+    def stays_inside(self) -> bool:
+        """Whether it is known that no tap meets padding."""
+        match self:
+            case Axis(int(size), int(count), int(kernel), stride, dilation, 0):
+                return (count - 1) * stride + (kernel - 1) * dilation < size
+        return False
+
+    @property
+    def is_pointwise(self) -> bool:
+        return self.stride == 1 and is_static(self.kernel, 1) and is_static(self.before, 0) and self.size == self.count
+
+    @property
+    def is_tiled(self) -> bool:
+        """Whether every position is known to lie in exactly one window."""
+        touch = self.dilation == 1 and self.kernel == self.stride
+        return self.stays_inside and touch and self.count * self.stride == self.size
+
+    def position(self, window: Index, tap: Index) -> Index:
+        return window * self.stride + (tap * self.dilation - self.before)
+
+
+def merge_axes(axes: Sequence[Axis]) -> list[Axis]:
+    """The same geometry with as few axes as possible, so that rows are long."""
+    merged: list[Axis] = []
+    for axis in axes:
+        if axis.is_pointwise and merged and merged[-1].is_pointwise:
+            size = merged.pop().size * axis.size
+            merged.append(axis._replace(size=size, count=size))
+        elif not (axis.is_pointwise and is_static(axis.size, 1)):
+            merged.append(axis)
+    return merged or [axes[0]]
+
+
+class Problem(NamedTuple):
+    """Dense `image` [batch, groups, inputs, *sizes], `weight` [groups, outputs, inputs, *kernel] and
+    `result` [batch, groups, outputs, *counts]. Each kernel computes one of them from the other two."""
+
+    element: Type
+    image: Reg
+    weight: Reg
+    result: Reg
+    batch: Index
+    groups: int
+    inputs: Index
+    outputs: Index
+    axes: Sequence[Axis]
+
+    @property
+    def plane(self) -> Index:
+        return product(axis.size for axis in self.axes)
+
+    @property
+    def positions(self) -> Index:
+        return product(axis.count for axis in self.axes)
+
+    @property
+    def taps(self) -> Index:
+        return product(axis.kernel for axis in self.axes)
+
+    @property
+    def depth(self) -> Index:
+        """The length of one filter."""
+        return self.inputs * self.taps
+
+    @property
+    def nanoseconds(self) -> Index:
+        """Roughly, on one thread. Staging a value costs as much as several products."""
+        return self.batch * self.groups * (self.outputs + 8) * self.depth * self.positions // 64

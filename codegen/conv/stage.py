@@ -1,0 +1,135 @@
+"""A band of an image, rearranged so that each tap of neighbouring windows is contiguous.
+
+Only the taps of the later axes get a copy each; those of the first axis are shifts within a copy. For a 3x3 kernel
+that is 3 copies of a few rows, where im2col makes 9 of the whole image. Padding and strides end here: tap k of
+window p is element `offset(k) + p`, whatever the geometry.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from jitgraph.codegen.conv.problem import Problem, Scratch, product
+from jitgraph.codegen.conv.rows import Taps, flatten, locate_row, loops, only_if, row_vector
+from jitgraph.codegen.conv.tiles import Split
+from jitgraph.codegen.emitter import Emitter, Task
+from jitgraph.codegen.registers import I64, Index, Reg, ceil_div, is_static, round_up
+
+_SHORTEST_BAND = 256  # windows; fewer do not repay a pass over the weights
+_SLACK_VECTORS = 2  # the last vector of a band may read past its end
+
+
+class Band(NamedTuple):
+    """The windows in range(begin, end), which lie in `rows` rows from `row` on."""
+
+    begin: Index
+    end: Index
+    row: Index
+    rows: Index
+
+
+class Stage:
+    """Plans the buffer outside a kernel; `open` and the methods after it are for use inside."""
+
+    def __init__(
+        self, e: Emitter, problem: Problem, *, budget: Index, band_unit: int, channel_unit: int = 1, blocks: Index = 1
+    ) -> None:
+        """The buffer takes about `budget` bytes. The number of channel blocks is a multiple of `blocks` if it can."""
+        self.e, self.problem = e, problem
+        first, *later = problem.axes
+        itemsize = problem.element.itemsize
+        self.lanes = lanes = e.target.lanes(itemsize)
+        common = math.gcd(first.stride, first.dilation)
+        # Taps `period` apart on the first axis read the same rows, `hop` windows apart.
+        self._period, self._hop = first.stride // common, first.dilation // common
+        self._copies = [e.minimum(first.kernel, self._period), *(axis.kernel for axis in later)]
+        self._halo = (first.kernel - 1) // self._period * self._hop
+        self.pitch = product(axis.count for axis in later)
+
+        row_bytes = product(self._copies) * self.pitch * itemsize
+        in_l1 = e.target.l1_bytes * 3 // 4 // (row_bytes * problem.inputs) - self._halo
+        rows = e.maximum(e.maximum(ceil_div(_SHORTEST_BAND, self.pitch), 3 * self._halo), in_l1)
+        self.bands = Split.into(e, problem.positions, band_unit, (first.count + rows // 2) // rows)
+        longest = first.count if self.bands.is_whole else ceil_div(self.bands.longest - 1, self.pitch) + 1
+        # An odd number of vectors spreads the copies over the cache's sets.
+        self._copy_size = (ceil_div((longest + self._halo) * self.pitch, lanes) | 1) * lanes
+        self.channel_size = product(self._copies) * self._copy_size
+
+        needed = ceil_div(problem.inputs, e.maximum(1, budget // (self.channel_size * itemsize)))
+        self.blocks = Split.into(e, problem.inputs, channel_unit, ceil_div(needed, blocks) * blocks)
+        self.size = self.blocks.longest * self.channel_size
+
+    def reserve(self, scratch: Scratch, tasks: Index, slots: Index = 1, extra_bytes: Index = 0) -> Reg:
+        """Allocate `slots` buffers for each task. Returns the address of `extra_bytes` more."""
+        self._table_bytes = round_up(self.blocks.longest * self.problem.taps * I64.itemsize, 64)
+        buffers = (slots * self.size + _SLACK_VECTORS * self.lanes) * self.problem.element.itemsize
+        self._task_bytes = round_up(self._table_bytes + buffers, 128)
+        self._memory = scratch(tasks * self._task_bytes + extra_bytes)
+        return self.e.offset(self._memory, tasks * self._task_bytes)
+
+    def open(self, task: Task) -> Reg:
+        """This task's first buffer."""
+        e, (first, *later) = self.e, self.problem.axes
+        self._table = e.offset(self._memory, task.index * self._task_bytes)
+        sizes = [self.blocks.longest, first.kernel, product(axis.kernel for axis in later)]
+        with loops(e, sizes) as (channel, tap, rest):
+            copy = (channel * self._copies[0] + tap % self._period) * sizes[2] + rest
+            offset = copy * self._copy_size + tap // self._period * self._hop * self.pitch
+            e.store(e.coerce(offset), self._table, flatten([channel, tap, rest], sizes))
+        return e.offset(self._table, self._table_bytes)
+
+    def offset(self, k: Index) -> Reg:
+        """Where tap `k`, counted from the start of the channel block, of the band's first row lies."""
+        return self.e.load(I64, self._table, k)
+
+    def band(self, index: Index) -> Band:
+        begin, end = self.bands.piece(self.e, index)
+        if self.bands.is_whole:
+            return Band(begin, end, 0, self.problem.axes[0].count)
+        row = begin // self.pitch
+        return Band(begin, end, row, ceil_div(end, self.pitch) - row)
+
+    def origin(self, buffer: Reg, band: Band) -> Reg:
+        """The address from which window numbers count."""
+        return self.e.offset(buffer, 0 - band.row * self.pitch, self.problem.element)
+
+    def fill(self, buffer: Reg, planes: Reg, channels: Index, band: Band) -> None:
+        e = self.e
+        for taps, row, exists, staged, mask in self._segments(buffer, planes, channels, band):
+            value = e.variable(0.0, taps.vector)
+            with only_if(e, exists):
+                value.set(taps.load(row))
+            e.store(value.get(), staged, 0, mask)
+
+    def fold(self, buffer: Reg, planes: Reg, channels: Index, band: Band) -> None:
+        """The adjoint of `fill`: add each element of the buffer to the one that it is a copy of."""
+        e = self.e
+        for taps, row, exists, staged, mask in self._segments(buffer, planes, channels, band):
+            with only_if(e, exists):
+                taps.store(e.load(taps.vector, staged, 0, mask), row, add=True)
+
+    def _segments(
+        self, buffer: Reg, planes: Reg, channels: Index, band: Band
+    ) -> Iterator[tuple[Taps, Reg, Reg | bool, Reg, Reg | None]]:
+        """Loop over the vectors of the buffer: their taps, source row, whether that exists, address and mask."""
+        e, element, (first, *later) = self.e, self.problem.element, self.problem.axes
+        extents = [band.rows + self._halo, *(axis.count for axis in later)]
+        # The first axis as the buffer sees it: one tap for each copy, and more windows.
+        axes = [first._replace(count=first.count + self._halo, kernel=self._copies[0]), *later]
+        last = axes[-1]
+        vector = row_vector(e, element, last)
+        # Masks are worked out once for a column of vectors. With one axis, the channels make that column.
+        outer, inner = (channels, 1) if later else (1, channels)
+        with e.loop(0, outer) as high, loops(e, self._copies) as copy, e.loop(0, extents[-1], vector.lanes) as column:
+            count = e.minimum(extents[-1] - column, vector.lanes)
+            taps = Taps(e, vector, last, last.position(column if later else band.row + column, copy[-1]), count)
+            mask = None if is_static(extents[-1] % vector.lanes, 0) else e.first_lanes(count, vector.lanes)
+            with e.loop(0, inner) as low, loops(e, extents[:-1]) as windows:
+                channel = high + low
+                start, exists = locate_row(axes, [band.row + windows[0], *windows[1:]] if later else [], copy)
+                staged = channel * self.channel_size + flatten(copy, self._copies) * self._copy_size
+                staged += flatten([*windows, column], extents)
+                row = e.offset(planes, channel * self.problem.plane + start, element)
+                yield taps, row, exists, e.offset(buffer, staged, element), mask
