@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import sys
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from types import FrameType
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, TypeAlias
 
 from jitgraph.ir.graph import OPS, Location, Node, Region, Value
 from jitgraph.ir.types import CompileError, TensorType
 
 if TYPE_CHECKING:
     from jitgraph.ir.op import Op
+
+# Stands between ops and a builder, and those made inside it: it gives an op's results, with `append` or without.
+Rewrite: TypeAlias = Callable[["Builder", "Op", Sequence[Value]], Sequence[Value]]
 
 
 class _Context(threading.local):
@@ -71,8 +74,9 @@ class Builder:
     A builder made inside another may use the outer one's values; `close` turns them into parameters.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, rewrite: Rewrite | None = None) -> None:
         self.parent = context.builder
+        self.rewrite: Rewrite | None = rewrite or (self.parent.rewrite if self.parent else None)
         self.depth: int = self.parent.depth + 1 if self.parent else 1
         self.params: list[Value] = []
         self.nodes: list[Node] = []
@@ -100,8 +104,12 @@ class Builder:
             raise CompileError(f"a {value.type} tensor that needs a gradient entered the program as a constant")
         return self.emit(OPS["constant"](value=value.data), ())[0]
 
-    def emit(self, op: Op, inputs: Sequence[Value]) -> tuple[Value, ...]:
-        inputs = [self.lift(value) for value in inputs]
+    def emit(self, op: Op, inputs: Sequence[Value]) -> Sequence[Value]:
+        inputs = [value if value.data is None else self.lift(value) for value in inputs]
+        return self.append(op, inputs) if self.rewrite is None else self.rewrite(self, op, inputs)
+
+    def append(self, op: Op, inputs: Sequence[Value]) -> tuple[Value, ...]:
+        """Add exactly this node."""
         types = op.result_types([value.type for value in inputs])
         node = Node(op, inputs)
         node.location = context.location or user_location()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextvars
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
 
@@ -48,6 +49,7 @@ class Op:
     differentiable: bool = True
     has_effect: bool = False  # kept, and kept in order, even if unused
     is_host: ClassVar[bool] = False  # native code calls back to `evaluate_all`; results may bind new symbols
+    calls_user: ClassVar[bool] = False  # its derivative runs the user's Python
     is_expensive: ClassVar[bool] = False  # worth storing for the backward pass rather than recomputing
 
     def __init_subclass__(cls) -> None:
@@ -78,6 +80,10 @@ class Op:
         """When tracing, emit the checks that make symbolic sizes agree, and return the adapted operands."""
         return inputs
 
+    def expand(self, inputs: Sequence[Value], replay: Replay) -> Sequence[Value] | None:
+        """For the prim pass: the same results computed by simpler ops, or None if this op is a primitive."""
+        return None
+
     def result_types(self, types: Sequence[TensorType]) -> Sequence[TensorType]:
         return (self.infer(*types),)
 
@@ -91,8 +97,7 @@ class Op:
     @property
     def attributes(self) -> dict[str, Any]:
         """The keywords with which `OPS[self.name]` makes this op."""
-        fields = dataclasses.fields(self) if dataclasses.is_dataclass(self) else ()
-        return {field.name: getattr(self, field.name) for field in fields}
+        return {name: getattr(self, name) for name in _field_names(type(self))}
 
     def symbols(self) -> set[dims.Symbol]:
         """The symbols that the attributes name."""
@@ -179,6 +184,11 @@ class MultiOp(Op):
                 if flows:
                     value.node, value.index, value.requires_grad = node, index, True
         return outputs
+
+
+@functools.cache
+def _field_names(kind: type) -> list[str]:
+    return [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
 
 
 def _sizes_in(item: object) -> list[dims.Dim]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from jitgraph.ir import dims
-from jitgraph.ir.builder import Builder, context, eagerly, grad_mode, located
+from jitgraph.ir.builder import Builder, Rewrite, context, eagerly, grad_mode, located
 from jitgraph.ir.graph import Location, Node, Region, Value
 from jitgraph.ir.op import Op
 from jitgraph.ir.types import Array, TensorType
@@ -55,9 +55,9 @@ class Replay:
                 if not isinstance(declared, int) and (symbol := dims.as_symbol(declared)) is not None:
                     self.sizes.setdefault(symbol, actual)
 
-    def rebuild(self, program: Region) -> Region:
+    def rebuild(self, program: Region, rewrite: Rewrite | None = None) -> Region:
         """A new program with the same parameters."""
-        with eagerly(), grad_mode(True), located(Location("", 0)), Builder() as builder:
+        with eagerly(), grad_mode(True), located(Location("", 0)), Builder(rewrite) as builder:
             params = [builder.param(param.type, param.name) for param in program.params]
             return builder.close(self.run(program, params))
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from jitgraph.ir.builder import context
 from jitgraph.ir.graph import OPS, Value
 from jitgraph.ir.op import Op
-from jitgraph.ir.replay import trace
+from jitgraph.ir.replay import Replay, trace
 from jitgraph.ir.sweep import dense, pullback
 from jitgraph.ir.types import Array, TensorType
 
@@ -69,6 +69,9 @@ class Composite(Op):
 
     def decompose(self, *inputs: Value) -> Value:
         return self.definition.decompose(*inputs, **dict(self.items))
+
+    def expand(self, inputs: Sequence[Value], replay: Replay) -> Sequence[Value]:
+        return [self.decompose(*inputs)]
 
     def infer(self, *types: TensorType) -> TensorType:
         return _result_type(self, types)

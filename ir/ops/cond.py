@@ -62,8 +62,20 @@ def fed_results(region: Region, result: int) -> set[int]:
 class Recompute(Replay):
     """Replays for a backward pass, which must not print or check again."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.copies: dict[Value, Value] = {}  # what each value was last recomputed as
+
     def visit(self, node: Node, inputs: Sequence[Value]) -> Sequence[Value]:
-        return super().visit(node, inputs) if node.outputs else ()
+        outputs = super().visit(node, inputs) if node.outputs else ()
+        self.copies.update(zip(node.outputs, outputs))
+        return outputs
+
+
+def worth_storing(region: Region, varying: set[dims.Symbol]) -> list[Value]:
+    """The values that a backward pass should not recompute, except those whose sizes are `varying`."""
+    costly = [out for node in region.nodes if node.op.is_expensive for out in node.outputs]
+    return [value for value in costly if not dims.symbols(value.shape) & varying]
 
 
 @dataclass(frozen=True, eq=False)

@@ -101,16 +101,22 @@ class Loop(RegionOp):
             return replay.run(self.body, [index, *carries, *rows, *captures])
 
         if context.builder is not None:
-            final = {symbol: dims.fresh() for symbol in self.varying()}
-            declared = [param.type for param in self.body.params[1 : 1 + self.carries]]
-            types = [t.with_shape(replay.size(dims.substitute(size, final)) for size in t.shape) for t in declared]
-            return _trace_loop(body, carries, scanned, length, self.reverse, types)
+            return self.retrace(body, inputs, replay)
         results = list(loop(body, carries, scanned, length, self.reverse))
         if results[0].shape[0] == 0:
             for type in self.stacked_types(0):
                 sizes = map(replay.size, type.shape)
                 results.append(zeros_like(type.with_shape(size if isinstance(size, int) else 0 for size in sizes)))
         return results
+
+    def retrace(self, body: Body, inputs: Sequence[Value], replay: Replay) -> Sequence[Value]:
+        """Emit a loop like this one around another body."""
+        carries, scanned, _ = self.split(inputs)
+        renamed = {symbol: dims.fresh() for symbol in self.varying()}
+        declared = [param.type for param in self.body.params[1 : 1 + self.carries]]
+        types = [t.with_shape(replay.size(dims.substitute(size, renamed)) for size in t.shape) for t in declared]
+        length = None if self.length is None else replay.size(self.length)
+        return _trace_loop(body, carries, scanned, length, self.reverse, types)
 
     def active_params(self, active: Sequence[bool]) -> list[bool]:
         """Which of the body's parameters depend, on some trip, on the `active` operands."""

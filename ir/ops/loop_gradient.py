@@ -12,7 +12,7 @@ from jitgraph.ir import dims
 from jitgraph.ir.builder import Builder, attach_outputs, context
 from jitgraph.ir.graph import Node, Region, Value
 from jitgraph.ir.op import Grad, Maybe, Step
-from jitgraph.ir.ops.cond import Recompute, inner_symbols, pack, retyped
+from jitgraph.ir.ops.cond import Recompute, inner_symbols, pack, retyped, worth_storing
 from jitgraph.ir.ops.loop import Loop, loop
 from jitgraph.ir.ops.shape import crop
 from jitgraph.ir.ops.source import BindDim, dim_value
@@ -37,19 +37,6 @@ def _history(node: Node, values: Sequence[Value], added: Sequence[Node]) -> list
     return [node.outputs[1 + body.results.index(value, op.carries)] for value in values]
 
 
-class _Remember(Recompute):
-    """Notes what each of the stored values was recomputed as."""
-
-    def __init__(self, stored: Sequence[Value]) -> None:
-        super().__init__()
-        self.copies = {value: value for value in stored}
-
-    def visit(self, node: Node, inputs: Sequence[Value]) -> Sequence[Value]:
-        outputs = super().visit(node, inputs)
-        self.copies.update((old, new) for old, new in zip(node.outputs, outputs) if old in self.copies)
-        return outputs
-
-
 class _ReverseLoop:
     """Its carries are a (value, present) pair for each active carry, then one for each capture's running sum."""
 
@@ -67,9 +54,7 @@ class _ReverseLoop:
         self.per_trip: list[Grad] = []
 
         self.varying = sorted(op.varying(), key=lambda symbol: symbol.number)
-        inner = op.varying() | inner_symbols(op.body)
-        costly = [out for node in op.body.nodes if node.op.is_expensive for out in node.outputs]
-        self.stored = [value for value in costly if not dims.symbols(value.shape) & inner]
+        self.stored = worth_storing(op.body, op.varying() | inner_symbols(op.body))
 
     def emit(self) -> list[Grad]:
         op, node = self.op, self.step.node
@@ -106,7 +91,7 @@ class _ReverseLoop:
                 grads[output] = guarded(crop(row, results[output].shape), present)
             return grads
 
-        replay = _Remember(self.stored)
+        replay = Recompute()
         self.per_trip = grads = pullback(lambda args: replay.run(op.body, args), args, self.active, seeds)[1:]
         self.possible |= {carry for carry in self.carried if grads[carry] is not None}
         self.certain &= {carry for carry in self.carried if isinstance(grads[carry], Value)}

@@ -9,6 +9,8 @@ from jitgraph.ir.ops.cond import cond
 from jitgraph.ir.ops.loop import loop
 from jitgraph.ir.replay import interpret, trace
 from jitgraph.ir.sweep import dense, gradients, watch
+from jitgraph.ir.verifier import verify
+from jitgraph.passes.pipeline import optimize
 
 
 def branch(x):
@@ -58,8 +60,11 @@ def derivative(function, order):
 @pytest.mark.parametrize("function", [branch, until_small, growing, nested])
 def test_traced_derivatives(function, order):
     program = trace(derivative(function, order), [Value(np.zeros(3)).type])
+    optimized = optimize(program)
+    verify(optimized)
     for x in np.array([0.9, 0.5, -0.3]), np.array([-0.7, 0.2, -0.4]):
         (got,) = interpret(program, x)
+        np.testing.assert_allclose(interpret(optimized, x)[0], got, rtol=1e-10)
 
         def lower(x):
             return derivative(function, order - 1)(Value(x))[0].array.sum()

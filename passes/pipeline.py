@@ -1,0 +1,39 @@
+"""The passes between a traced program and the back end, in order."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+
+from jitgraph.ir.graph import Region
+from jitgraph.ir.verifier import verify
+from jitgraph.passes.dce import dce, prune
+from jitgraph.passes.decompose import decompose
+from jitgraph.passes.simplify import simplify
+
+Pass = Callable[[Region], Region]
+
+# A pass that finds nothing to do may return the program that it was given.
+PASSES: list[tuple[str, Pass]] = [
+    ("prim", lambda program: decompose(prune(program))),
+    ("simplify", simplify),
+    ("dce", dce),
+]
+_REQUIRED = ("prim", "simplify")
+
+
+def stages(program: Region, optimizations: bool = True) -> Iterator[tuple[str, Region]]:
+    """Each pass's name and result. The next pass may take that result apart; `program` is left as it is."""
+    checked = os.environ.get("JITGRAPH_DEBUG", "0") != "0"
+    for name, run in PASSES:
+        if optimizations or name in _REQUIRED:
+            before, program = program, run(program)
+            if checked and program is not before:
+                verify(program, after=name)
+            yield name, program
+
+
+def optimize(program: Region, optimizations: bool = True) -> Region:
+    """`program` in primitives, ready for the back end. It can no longer be differentiated."""
+    *_, (_, result) = stages(program, optimizations)
+    return result

@@ -1,0 +1,176 @@
+"""Rewrites of ops that move elements."""
+
+from __future__ import annotations
+
+import itertools
+
+from jitgraph.ir import dims, ops
+from jitgraph.ir.dims import Shape
+from jitgraph.ir.graph import Node, Value
+from jitgraph.ir.op import Op
+from jitgraph.ir.ops.shape import Window
+from jitgraph.ir.types import replace_axis
+from jitgraph.passes.rules.constants import fill_of, number_of
+from jitgraph.passes.rules.registry import rule
+
+_SPARSE = 4  # an addend that fills at most 1 / _SPARSE of the sum is added in place
+
+
+@rule(ops.Reshape, ops.Permute, ops.Slice)
+def move_fill(op: Op, x: Value) -> Value | None:
+    """Exact."""
+    fill = fill_of(x)
+    if fill is None or not x.type.is_static and isinstance(op, ops.Reshape):  # it may have a count to check
+        return None
+    return ops.broadcast_to(fill, op.infer(x.type).shape)
+
+
+@rule(ops.Broadcast)
+def merge_broadcasts(op: ops.Broadcast, x: Value) -> Value | None:
+    """Exact."""
+    match x.node:
+        case Node(ops.Broadcast(), [source]):
+            return ops.broadcast_to(source, op.shape)
+    return x if x.shape == op.shape else None
+
+
+@rule(ops.Reshape)
+def merge_reshapes(op: ops.Reshape, x: Value) -> Value | None:
+    """Exact."""
+    match x.node:
+        case Node(ops.Reshape(), [source]):
+            return ops.reshape(source, op.shape)
+    return x if x.shape == op.shape else None
+
+
+@rule(ops.Permute)
+def merge_permutes(op: ops.Permute, x: Value) -> Value | None:
+    """Two permutations in a row are one, and one that moves only axes of size 1 is a reshape. Exact."""
+    match x.node:
+        case Node(ops.Permute(inner), [source]):
+            return ops.permute(source, (inner[axis] for axis in op.perm))
+    moved = [axis for axis in op.perm if x.shape[axis] != 1]
+    return ops.reshape(x, op.infer(x.type).shape) if moved == sorted(moved) else None
+
+
+def _is_dense(window: Window) -> bool:
+    return all(step == 1 for step in window.steps)
+
+
+def _covers(window: Window, shape: Shape) -> bool:
+    return window.sizes == shape and _is_dense(window) and all(start == 0 for start in window.starts)
+
+
+def _within(inner: Window, outer: Window) -> ops.Slice | None:
+    """`inner` in the coordinates of `outer`, if it surely lies inside."""
+    starts = tuple(a - b for a, b in zip(inner.starts, outer.starts))
+    inside = all(
+        dims.at_most(0, a) and dims.at_most(a + n, size) for a, n, size in zip(starts, inner.sizes, outer.sizes)
+    )
+    return ops.Slice(starts, inner.sizes, inner.steps) if inside and _is_dense(inner) and _is_dense(outer) else None
+
+
+def _apart(a: Window, b: Window) -> bool:
+    spans = zip(a.starts, a.sizes, b.starts, b.sizes)
+    gap = any(dims.at_most(i + m, j) or dims.at_most(j + n, i) for i, m, j, n in spans)
+    return gap and _is_dense(a) and _is_dense(b)
+
+
+@rule(ops.Slice)
+def slice_source(op: ops.Slice, x: Value) -> Value | None:
+    """Read from the piece that the window lies in. Exact."""
+    if _covers(op, x.shape):
+        return x
+    match x.node:
+        case Node(ops.Slice() as inner, [source]):
+            starts = tuple(base + start * step for base, start, step in zip(inner.starts, op.starts, inner.steps))
+            return ops.Slice(starts, op.sizes, tuple(a * b for a, b in zip(inner.steps, op.steps)))(source)
+        case Node(ops.Embed() | ops.Update() as placed, [*_, part]):
+            if (inside := _within(op, placed)) is not None:
+                return inside(part)
+            if isinstance(placed, ops.Embed) and _apart(op, placed):
+                return ops.full(op.sizes, 0, x.dtype)
+        case Node(ops.Concat(axis), parts):
+            offsets = itertools.accumulate((part.shape[axis] for part in parts), initial=0)
+            for part, offset in zip(parts, offsets):
+                piece = Window(replace_axis((0,) * x.rank, axis, offset), part.shape, (1,) * x.rank)
+                if dims.at_most(op.starts[axis] + 1, offset + part.shape[axis]):
+                    inside = _within(op, piece)
+                    return None if inside is None else inside(part)
+    return None
+
+
+@rule(ops.Embed)
+def embed_nothing(op: ops.Embed, x: Value) -> Value | None:
+    """Exact."""
+    return x if _covers(op, op.shape) else None
+
+
+@rule(ops.Update)
+def update_everything(op: ops.Update, x: Value, part: Value) -> Value | None:
+    """Exact."""
+    return part if _covers(op, x.shape) else None
+
+
+@rule(ops.Concat)
+def flatten_concats(op: ops.Concat, *parts: Value) -> Value | None:
+    """Empty parts go, and so does a concat that only puts the slices of one tensor back together. Exact."""
+    filled = [part for part in parts if part.shape[op.axis] != 0] or [parts[0]]
+    if len(filled) < len(parts) or len(parts) == 1:
+        return ops.concat(filled, op.axis)
+    match parts[0].node:
+        case Node(ops.Slice() as first, [source]) if _is_dense(first):
+            start = first.starts[op.axis]
+            for part in parts:
+                expected = ops.Slice(replace_axis(first.starts, op.axis, start), part.shape, first.steps)
+                if part.node is None or part.node.op != expected or part.node.inputs[0] is not source:
+                    return None
+                start += part.shape[op.axis]
+            return ops.Slice(first.starts, op.infer(*(part.type for part in parts)).shape, first.steps)(source)
+    return None
+
+
+def _pieces(x: Value, axis: int) -> list[Value]:
+    match x.node:
+        case Node(ops.Concat(inner), parts) if inner == axis and len(parts) < 256:
+            return list(parts)
+    return [x]
+
+
+@rule(ops.add)
+def add_embedded(op: Op, a: Value, b: Value) -> Value | None:
+    """The gradients of neighbouring slices are concatenated, rather than each padded and then added."""
+    match a.node, b.node:
+        case Node(ops.Embed() as left, [x]), Node(ops.Embed() as right, [y]) if a.shape == b.shape:
+            if left == right:
+                return left(x + y)
+            for (first, p), (second, q) in itertools.permutations([(left, x), (right, y)]):
+                for axis in range(a.rank if _is_dense(first) and _is_dense(second) else 0):
+                    after = replace_axis(first.starts, axis, first.starts[axis] + first.sizes[axis])
+                    if second.starts == after and replace_axis(p.shape, axis) == replace_axis(q.shape, axis):
+                        joined = ops.concat([*_pieces(p, axis), *_pieces(q, axis)], axis)
+                        return ops.Embed(first.starts, joined.shape, first.steps, a.shape)(joined)
+    return None
+
+
+@rule(ops.add)
+def add_sparse(op: Op, a: Value, b: Value) -> Value | None:
+    """Adding the gradient of a small slice or a gather touches only those elements."""
+    for total, sparse in ((a, b), (b, a)) if a.shape == b.shape else ():
+        match sparse.node:
+            case Node(ops.Scatter(add=True) as scatter, [base, index, updates]) if number_of(base) == 0:
+                return scatter(total, index, updates)
+            case Node(ops.Embed(starts, sizes, steps), [part]) if dims.symbols(starts):
+                if dims.at_most(part.type.size * _SPARSE, total.type.size) or not total.type.is_static:
+                    return ops.Update(starts, sizes, steps)(total, ops.Slice(starts, sizes, steps)(total) + part)
+    return None
+
+
+@rule(ops.Gather, ops.Scatter)
+def index_in_order(op: ops.Gather | ops.Scatter, x: Value, index: Value, updates: Value | None = None) -> Value | None:
+    """What remains of a run-time broadcast once its sizes are known to be equal."""
+    if index.node is None or index.node.op != ops.Iota(x.shape[op.axis]):
+        return None
+    if updates is None:
+        return x
+    return x + updates if isinstance(op, ops.Scatter) and op.add and number_of(x) != 0 else updates
