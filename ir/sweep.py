@@ -66,6 +66,7 @@ def sweep(
     since: int = 0,
     blocked: Callable[[Value], bool] | None = None,
     release: bool = False,
+    stop_at_targets: bool = False,
 ) -> dict[Value, Value | Maybe]:
     """The gradient of each target that the seeded values depend on. Rules run in the current grad mode.
 
@@ -77,7 +78,7 @@ def sweep(
     for value, seed in seeds:
         if seed is not None and value.requires_grad:
             pending[value] = accumulate(pending.get(value), seed)
-    produced, targets = _search(pending, is_target, since, blocked)
+    produced, targets = _search(pending, is_target, since, blocked, stop_at_targets)
     nodes = sorted(produced, key=lambda node: node.order)
     wanted = set(targets)
     for node in nodes:
@@ -124,7 +125,11 @@ def sweep(
 
 
 def _search(
-    roots: Iterable[Value], is_target: Callable[[Value], bool], since: int, blocked: Callable[[Value], bool] | None
+    roots: Iterable[Value],
+    is_target: Callable[[Value], bool],
+    since: int,
+    blocked: Callable[[Value], bool] | None,
+    stop_at_targets: bool,
 ) -> tuple[dict[Node, list[Value]], set[Value]]:
     """The nodes on the tape behind `roots`, each with its outputs that are used, and the targets among all."""
     produced: dict[Node, list[Value]] = {}
@@ -137,6 +142,8 @@ def _search(
             continue
         if is_target(value):
             targets.add(value)
+            if stop_at_targets:
+                continue
         node = value.node
         if node is None or value.is_leaf or node.order < since or not node.op.differentiable:
             continue

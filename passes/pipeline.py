@@ -9,15 +9,24 @@ from jitgraph.ir.graph import Region
 from jitgraph.ir.verifier import verify
 from jitgraph.passes.dce import dce, prune
 from jitgraph.passes.decompose import decompose
+from jitgraph.passes.hoist import hoist
+from jitgraph.passes.layout import assign_layouts
 from jitgraph.passes.simplify import simplify
 
 Pass = Callable[[Region], Region]
+
+
+def _cleaned(run: Pass) -> Pass:
+    return lambda program: program if (result := run(program)) is program else dce(result)
+
 
 # A pass that finds nothing to do may return the program that it was given.
 PASSES: list[tuple[str, Pass]] = [
     ("prim", lambda program: decompose(prune(program))),
     ("simplify", simplify),
     ("dce", dce),
+    ("hoist", _cleaned(hoist)),
+    ("layout", _cleaned(assign_layouts)),
 ]
 _REQUIRED = ("prim", "simplify")
 

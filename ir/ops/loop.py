@@ -57,6 +57,12 @@ class Loop(RegionOp):
         """The symbols that the carries bind anew on each trip."""
         return set(self.__dict__["_varying"])
 
+    def with_body(self, body: Region, scanned: int) -> Loop:
+        """A loop with the same carries."""
+        other = Loop(body, self.carries, scanned, self.length, self.reverse)
+        other.__dict__["_varying"] = self.varying()
+        return other
+
     def symbols(self) -> set[dims.Symbol]:
         return super().symbols() - self.varying()
 

@@ -14,6 +14,7 @@ from jitgraph.ir.graph import Node, Value
 from jitgraph.ir.op import Grad, Maybe
 from jitgraph.ir.sweep import accumulate, dense, guarded, sweep, through_hooks
 from jitgraph.ir.types import CompileError
+from jitgraph.passes import tangents
 
 
 class NoGradientError(ValueError, RuntimeError):
@@ -232,16 +233,22 @@ def grad(
     blocked = {_identity(core.value_of(tensor)) for tensor in _as_list(skipped, "no_grad_vars")}
     if current.capture is not None:
         current.capture.differentiate(ys, xs)
-    with grad_mode(create_graph):
+
+    def reverse() -> list[Grad]:
         found = sweep(
-            _seeds(ys, grad_outputs, "grad_outputs"),
+            seeds,
             lambda value: _identity(value) in keys,
             since=min((x.node.order if x.node and not x.is_leaf else 0 for x in xs), default=0),
             blocked=(lambda value: _identity(value) in blocked) if blocked else None,
         )
         for value, part in found.items():
             keys[_identity(value)] = accumulate(keys[_identity(value)], part)
-        return [_grad_result(total, index, create_graph, allow_unused) for index, total in enumerate(keys.values())]
+        return list(keys.values())
+
+    with grad_mode(create_graph):
+        seeds = _seeds(ys, grad_outputs, "grad_outputs")
+        totals = reverse() if blocked else tangents.gradients(seeds, xs, reverse)
+        return [_grad_result(total, index, create_graph, allow_unused) for index, total in enumerate(totals)]
 
 
 def _grad_result(total: Grad, index: int, create_graph: bool, allow_unused: bool) -> core.Tensor | None:

@@ -77,6 +77,15 @@ def absorb_negation(op: Op, a: Value, b: Value) -> Value | None:
     return None
 
 
+@rule(ops.mul)
+def negate_last(op: Op, a: Value, b: Value) -> Value | None:
+    """Move a negation towards the sum that will absorb it. Exact."""
+    for x, other in (a, b), (b, a):
+        if x.node is not None and x.node.op is ops.neg and x.shape == other.shape:
+            return -(x.node.inputs[0] * other)
+    return None
+
+
 @rule(ops.div)
 def divide_by_power_of_two(op: Op, x: Value, y: Value) -> Value | None:
     """Exact."""

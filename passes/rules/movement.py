@@ -174,3 +174,28 @@ def index_in_order(op: ops.Gather | ops.Scatter, x: Value, index: Value, updates
     if updates is None:
         return x
     return x + updates if isinstance(op, ops.Scatter) and op.add and number_of(x) != 0 else updates
+
+
+def _compact(x: Value) -> Value:
+    """`x` without its repetitions, at the same rank."""
+    match x.node:
+        case Node(ops.Broadcast(), [source]):
+            return ops.reshape(source, (*[1] * (x.rank - source.rank), *source.shape))
+    return x
+
+
+@rule(ops.MatMul)
+def multiply_one_row(op: Op, a: Value, b: Value) -> Value | None:
+    """If the rows of `a` are all the same, so are the result's. Exact."""
+    if a.rank != 2 or a.shape[0] == 1 or _compact(a).shape[0] != 1:
+        return None
+    return ops.broadcast_to(op(ops.broadcast_to(_compact(a), (1, a.shape[1])), b), (a.shape[0], b.shape[1]))
+
+
+@rule(ops.Concat)
+def concat_one_row(op: ops.Concat, *parts: Value) -> Value | None:
+    """Exact."""
+    if op.axis == 0 or parts[0].shape[0] == 1 or any(_compact(part).shape[0] != 1 for part in parts):
+        return None
+    row = op(*[ops.broadcast_to(_compact(part), (1, *part.shape[1:])) for part in parts])
+    return ops.broadcast_to(row, (parts[0].shape[0], *row.shape[1:]))

@@ -1,0 +1,40 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint fuzz bench clean
+
+demo: $(VENV)/.examples
+	$(BIN)/python examples/burgers_pinn.py
+
+test: $(VENV)/.test
+	$(BIN)/pytest -q -n 2 --dist worksteal
+
+lint: $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+fuzz: $(VENV)/.test
+	$(BIN)/python tests/fuzz/run.py
+
+# The peers get a venv of their own: they are large, and they pin NumPy.
+bench: .venv-peers/.installed
+	.venv-peers/bin/python benchmarks/compare.py --rounds 2
+
+clean:
+	rm -rf $(VENV) .venv-peers build dist *.egg-info
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+# One stamp for each extra of pyproject.toml.
+$(VENV)/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e '.[$*]'
+	touch $@
+
+.venv-peers/.installed: pyproject.toml benchmarks/requirements.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python -m pip install -q -r benchmarks/requirements.txt -e .
+	touch $@

@@ -1,0 +1,92 @@
+"""Stores tall, narrow matrices transposed, so that the long axis lies along the vector lanes.
+
+A row of 20 floats fills 20 of 32 lanes, and a row of 1 fills 1 of 16; a row of 2540 fills them all.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+
+from jitgraph.ir import ops
+from jitgraph.ir.graph import Node, Region, Value
+from jitgraph.passes.simplify import Simplify
+
+_MAX_WIDTH, _MIN_ROWS, _MIN_ASPECT, _LANES = 96, 64, 4, 16
+
+
+def _is_transposable(node: Node) -> bool:
+    kinds = ops.Elementwise | ops.Cast | ops.MatMul | ops.Reduce | ops.Slice | ops.Embed | ops.Concat | ops.Broadcast
+    return isinstance(node.op, kinds) and node.outputs[0].rank == 2
+
+
+def _tall_operands(node: Node) -> list[Value]:
+    """The matrices at a node that share their long first axis."""
+    inputs = node.inputs[:1] if isinstance(node.op, ops.MatMul) else node.inputs
+    return [x for x in (*node.outputs, *inputs) if x.rank == 2 and x.shape[0] != 1]
+
+
+def _pays(nodes: Sequence[Node]) -> bool:
+    # A lone product would spend more on the transposes around it than it gains.
+    if sum(isinstance(node.op, ops.MatMul) for node in nodes) < 2:
+        return False
+    if not any(isinstance(node.op, ops.Elementwise) for node in nodes):
+        return False
+    shapes = {x.shape for node in nodes for x in _tall_operands(node)}
+    widths = [width for _, width in shapes if isinstance(width, int)]
+    if len(widths) < len(shapes) or max(widths) > _MAX_WIDTH:
+        return False
+    # With an unknown number of rows, which may be few, transpose only what wastes lanes anyway.
+    needed = max(_MIN_ROWS, _MIN_ASPECT * max(widths))
+    return all(rows >= needed if isinstance(rows, int) else max(widths) % _LANES for rows, _ in shapes)
+
+
+def _narrow_nodes(program: Region) -> set[Node]:
+    """Whole connected groups change together, so that transposes remain only at their edges."""
+    leaders: dict[Value, Value] = {}
+
+    def leader(value: Value) -> Value:
+        while (above := leaders.setdefault(value, value)) is not value:
+            leaders[value] = leaders[above]
+            value = above
+        return value
+
+    candidates = [(node, tall) for node in program.walk() if _is_transposable(node) and (tall := _tall_operands(node))]
+    for _, (first, *rest) in candidates:
+        for other in rest:
+            leaders[leader(other)] = leader(first)
+    groups: dict[Value, list[Node]] = {}
+    for node, tall in candidates:
+        groups.setdefault(leader(tall[0]), []).append(node)
+    return {node for nodes in groups.values() if _pays(nodes) for node in nodes}
+
+
+def _transposed(x: Value) -> Value:
+    """An operand of a matrix op, which may broadcast from a lower rank."""
+    return ops.transpose(x) if x.rank == 2 else ops.reshape(x, (*x.shape, 1)) if x.rank else x
+
+
+class _Transpose(Simplify):
+    def __init__(self, nodes: set[Node]) -> None:
+        super().__init__()
+        self._nodes = nodes
+
+    def visit(self, node: Node, inputs: Sequence[Value]) -> Sequence[Value]:
+        if node not in self._nodes:
+            return super().visit(node, inputs)
+        op, inputs = node.op, [_transposed(x) for x in inputs]
+        match op:
+            case ops.MatMul():
+                inputs.reverse()
+            case ops.Reduce(kind, axes):
+                op = ops.Reduce(kind, tuple(sorted(1 - axis for axis in axes)))
+            case ops.Concat(axis):
+                op = ops.Concat(1 - axis)
+            case ops.Slice() | ops.Embed() | ops.Broadcast():  # every attribute has an entry per axis
+                op = dataclasses.replace(op, **{name: entries[::-1] for name, entries in op.attributes.items()})
+        return [ops.transpose(op.replay(inputs, self)[0])]
+
+
+def assign_layouts(program: Region) -> Region:
+    nodes = _narrow_nodes(program)
+    return _Transpose(nodes).simplified(program) if nodes else program
