@@ -75,6 +75,7 @@ class Printer:
     def __init__(self, program: Region, *, elide: bool = False, arrays: list[Array] | None = None) -> None:
         self.lines: list[Line] = []
         self.names: dict[Value, str] = {}
+        self.bounds: dict[Region, tuple[Line, Line]] = {}  # each region's header and `return`
         self._elide, self._arrays = elide, arrays
         self._symbols: dict[dims.Symbol, dims.Dim] = {}
         self._numbers = itertools.count()
@@ -109,6 +110,7 @@ class Printer:
     def _region(self, label: str, region: Region, depth: int) -> None:
         taken: dict[str, int] = {}  # regions are closed, so each has names of its own
         self._add(depth, _listed(f"{label}(", [self._define(param, taken) for param in region.params], "):"))
+        header = self.lines[-1]
         used = {*region.results, *(value for node in region.nodes for value in node.inputs)}
         for node in region.nodes:
             if node.outputs and is_literal(node.outputs[0]) and node.outputs[0] in used:
@@ -124,6 +126,7 @@ class Printer:
                 if isinstance(item, Region):
                     self._region(key, item, depth + 2)
         self._add(depth + 1, _listed("return ", self.operands(region.results), ""))
+        self.bounds[region] = header, self.lines[-1]
 
     def _add(self, depth: int, pieces: Sequence[str], node: Node | None = None) -> None:
         rows = ["  " * depth + pieces[0]]

@@ -1,0 +1,34 @@
+"""Run a script, then list each compile, recompile and fallback with its reason.
+
+A recompile names the guard that failed. A fallback names the line that needs Python.
+"""
+
+from __future__ import annotations
+
+import argparse
+import collections
+import dataclasses
+import textwrap
+
+from jitgraph.cli import _run
+from jitgraph.cli._scripts import run_script
+
+EXAMPLES = "jitgraph explain train.py --epochs 1"
+
+add_arguments = _run.add_arguments
+
+
+def run(args: argparse.Namespace) -> int:
+    from jitgraph.jit._events import Event, listeners
+
+    events: list[Event] = []
+    listeners.append(lambda event: events.append(dataclasses.replace(event, region=None)))
+    status = run_script(args.script, args.args)
+    counts = collections.Counter(event.kind for event in events)
+    totals = [f"{counts[kind]} {kind}{'s' * (counts[kind] != 1)}" for kind in ("compile", "recompile", "fallback")]
+    print(f"\n{args.script}: {', '.join(totals)}")
+    for number, event in enumerate(events, 1):
+        print(f"{number:3}. {textwrap.indent(str(event), ' ' * 5).lstrip()}")
+    if not events:
+        print("It called no function under to_static.")
+    return status

@@ -1,0 +1,86 @@
+"""Runs the user's Python files, in which `import paddle` means jitgraph."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+from pathlib import Path
+from types import CodeType, ModuleType
+
+from jitgraph.cli._errors import UsageError
+
+
+def run_script(path: str, args: Sequence[str]) -> int:
+    """Do what `python path args` would, and give its exit status."""
+    code = _compile(path)
+    _prepare(path, args, Path(path).resolve().parent)
+    try:
+        _execute(code, "__main__", None)
+    except SystemExit as stop:
+        if stop.code is None or isinstance(stop.code, int):
+            return stop.code or 0
+        print(stop.code, file=sys.stderr)
+        return 1
+    except KeyboardInterrupt as error:
+        show_error(error)
+        return 130
+    except BrokenPipeError:
+        raise
+    except Exception as error:
+        show_error(error)
+        return 1
+    return 0
+
+
+def import_file(path: str) -> ModuleType:
+    """The file as a module that can import its siblings, and those of its package by relative name."""
+    code, file = _compile(path), Path(path).resolve()
+    root, packages = file.parent, list[str]()
+    while (root / "__init__.py").is_file() and root.name.isidentifier():
+        root, packages = root.parent, [root.name, *packages]
+    if packages:
+        sys.path.insert(0, str(root))
+    _prepare(path, [], file.parent)
+    name = ".".join([*packages, file.stem])
+    # A file called `random.py` must not replace the module of that name.
+    return _execute(code, f"{name}_" if name in sys.modules else name, ".".join(packages))
+
+
+def show_error(error: BaseException) -> None:
+    """Print a traceback of the user's frames; of all, if there are none or JITGRAPH_DEBUG is set."""
+    from jitgraph.jit._errors import tidy
+
+    traceback.print_exception(tidy(error))
+
+
+def _compile(path: str) -> CodeType:
+    try:
+        source = Path(path).read_bytes()  # as bytes, so that Python honours a BOM or a coding line
+    except (OSError, ValueError) as error:
+        raise UsageError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
+    if source.startswith((b"\xff\xfe", b"\xfe\xff")):
+        raise UsageError(f"{path} is in UTF-16, which Python does not read; save it as UTF-8")
+    try:
+        return compile(source, os.path.abspath(path), "exec", dont_inherit=True)
+    except SyntaxError as error:
+        raise UsageError(
+            f"{path}{f':{error.lineno}' if error.lineno else ''} is not valid Python: {error.msg}"
+        ) from None
+    except ValueError as error:
+        raise UsageError(f"{path} is not valid Python: {error}") from None
+
+
+def _prepare(path: str, args: Sequence[str], folder: Path) -> None:
+    importlib.import_module("jitgraph.compat").install_as_paddle()
+    sys.argv = [path, *args]
+    sys.path.insert(0, str(folder))
+
+
+def _execute(code: CodeType, name: str, package: str | None) -> ModuleType:
+    module = sys.modules[name] = ModuleType(name)
+    module.__file__, module.__package__ = code.co_filename, package
+    exec(code, vars(module))
+    return module

@@ -1,0 +1,36 @@
+"""Programs that outlive their process: `jit.save` and `jit.load`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from jitgraph.jit._saving.layer import TranslatedLayer
+
+
+def save(
+    layer: Callable[..., Any], path: str | os.PathLike[str], input_spec: Sequence[Any] | None = None, **configs: Any
+) -> None:
+    """Write a Layer or function, with its weights, to the one file `path + ".jitgraph"`.
+
+    `input_spec` has an `InputSpec`, an example tensor or a Python value for each argument; a size of None stays
+    dynamic. It may be left out if `to_static` was given one, or has been called. A Layer is saved as in `eval()` mode.
+    """
+    from jitgraph.jit._saving import file, snapshot
+
+    snapshot.reject_options("jit.save", configs)
+    target = snapshot.with_suffix(path, file.SUFFIX)
+    file.write(snapshot.storable(snapshot.take(layer, input_spec)), target)
+
+
+def load(path: str | os.PathLike[str], **configs: Any) -> TranslatedLayer:
+    """The program that `jit.save` wrote to `path`, as a Layer that can be run, fine-tuned and differentiated.
+
+    It needs no source, and runs no code from the file. A file that is not sound raises a ValueError that says why.
+    """
+    from jitgraph.jit._saving import file, layer, snapshot
+
+    snapshot.reject_options("jit.load", configs)
+    return layer.TranslatedLayer(file.read(os.fspath(path)))

@@ -1,0 +1,125 @@
+"""A saved program as a Layer."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from jitgraph._core.arithmetic import to_value
+from jitgraph._core.parameter import Parameter
+from jitgraph._core.tensor import Tensor, value_of, wrap_copy
+from jitgraph.ir import dims, ops
+from jitgraph.ir.graph import Value
+from jitgraph.ir.types import ShapeError
+from jitgraph.jit._program import CompiledProgram
+from jitgraph.jit._saving import structure
+from jitgraph.jit._saving.file import Saved, Weight
+from jitgraph.nn._layer import Layer
+
+
+class TranslatedLayer(Layer):
+    """What `jit.load` gives: a layer with the saved parameters under their own names, which runs the saved program."""
+
+    def __init__(self, saved: Saved) -> None:
+        super().__init__()
+        self._runner = _Runner(saved)
+        for weight in saved.weights:
+            _attach(self, weight)
+        self._paths = [saved.weights[index].names[0].split(".") for index in saved.reads]
+        self.eval()
+
+    def forward(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Run the program. Arguments that are not tensors were fixed when it was saved, and may be left out."""
+        weights = []
+        for path in self._paths:
+            owner: Layer = self
+            for name in path[:-1]:
+                owner = owner._sub_layers[name]
+            weights.append((owner._parameters if path[-1] in owner._parameters else owner._buffers)[path[-1]])
+        return self._runner.run(args, kwargs, weights)
+
+    def extra_repr(self) -> str:
+        return self._runner.signature
+
+
+def _attach(layer: Layer, weight: Weight) -> None:
+    is_parameter = weight.kind.endswith("parameter")
+    tensor = Parameter(weight.array, trainable=weight.kind == "parameter") if is_parameter else Tensor(weight.array)
+    for *folders, name in (path.split(".") for path in weight.names):
+        owner = layer
+        for folder in folders:
+            if folder not in owner._sub_layers:
+                owner._sub_layers[folder] = Layer()
+            owner = owner._sub_layers[folder]
+        # Not by assignment: a name from a file must not replace one of the layer's own attributes.
+        (owner._parameters if is_parameter else owner._buffers)[name] = tensor
+        if weight.kind == "constant":
+            owner._transient_buffers += (name,)
+
+
+class _Runner:
+    def __init__(self, saved: Saved) -> None:
+        self._name, self._arguments, self._outputs = saved.name, saved.arguments, saved.outputs
+        self._program = CompiledProgram(saved.program)
+        self._needed = [name for name, encoded in saved.arguments.items() if structure.slots(encoded)]
+        names = [path for name, encoded in saved.arguments.items() for path, _ in structure.paths(encoded, name)]
+        self._names = [*names, *(saved.weights[index].names[0] for index in saved.reads)]
+        shapes = [[str(size) if isinstance(size, int) else "None" for size in x.shape] for x in saved.program.params]
+        self._types = [f"{x.dtype.name}[{', '.join(shape)}]" for x, shape in zip(saved.program.params, shapes)]
+        self.signature = f"{saved.name}({', '.join(map('{}: {}'.format, names, self._types))})"
+
+    def __deepcopy__(self, memo: object) -> _Runner:
+        return self  # it holds no weights, and never changes
+
+    def run(self, args: Sequence[Any], kwargs: Mapping[str, Any], weights: Sequence[Tensor]) -> Any:
+        given = self._bind(args, kwargs)
+        tensors = [
+            x
+            for name in self._arguments
+            if name in given
+            for x in structure.match(self._arguments[name], given[name], name)
+        ]
+        inputs = self._conformed([*tensors, *weights])
+        results = self._program(inputs)
+        taken = list(inputs)
+
+        def output(slot: int) -> Tensor:
+            tensor = wrap_copy(results[slot], *taken)
+            taken.append(results[slot])
+            return tensor
+
+        return structure.decode(self._outputs, output)
+
+    def _bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        open_names = [name for name in self._needed if name not in kwargs]
+        given = dict(zip(open_names if len(args) == len(open_names) else self._arguments, args))
+        fits = len(given) == len(args) and kwargs.keys() <= self._arguments.keys() - given.keys()
+        if not fits or not all(name in given for name in open_names):
+            keywords = f" and {', '.join(kwargs)}" if kwargs else ""
+            raise TypeError(f"{self.signature} cannot be called with {len(args)} positional arguments{keywords}")
+        return given | dict(kwargs)
+
+    def _conformed(self, tensors: Sequence[Any]) -> list[Value]:
+        """The values, once they are known to have the types of the program's parameters."""
+        sizes: dict[dims.Symbol, dims.Dim] = {}
+        values = []
+        for tensor, param, name, type in zip(tensors, self._program.region.params, self._names, self._types):
+            if not isinstance(tensor, Tensor | np.ndarray):
+                raise TypeError(f"{self._name}: {name} must be a tensor, but got {tensor.__class__.__name__}")
+            value = value_of(tensor) if isinstance(tensor, Tensor) else to_value(tensor)
+            if value.shape != param.shape or value.dtype != param.dtype:
+                for declared, actual in zip(param.shape, value.shape):
+                    if symbol := dims.as_symbol(declared):
+                        sizes.setdefault(symbol, actual)
+                shape = tuple([dims.substitute(size, sizes) for size in param.shape])
+                fits = (
+                    value.shape == shape or value.rank == param.rank and not any(map(dims.differ, value.shape, shape))
+                )
+                if value.dtype != param.dtype or not fits:
+                    error = TypeError if value.dtype != param.dtype else ShapeError
+                    raise error(f"{self._name} was saved for {name}: {type}, but got {value.type}")
+                value = ops.conform(value, shape, name)
+            values.append(value)
+        return values

@@ -1,0 +1,120 @@
+"""Ways to look at a traced program: as text at each stage, as a graph, or as a page."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+from jitgraph.ir.graph import Region
+from jitgraph.ir.printer import Printer, to_text
+from jitgraph.jit._view import dot, graph, listing, page
+from jitgraph.passes import autodiff
+from jitgraph.passes.fuse import Group, fusion_groups
+from jitgraph.passes.pipeline import optimize
+
+GRAPH_STAGES = ("ssa", "backward", "prim", "fused")
+STAGES = ("python", *GRAPH_STAGES, "llvm", "asm", "all")
+_LARGEST_NOTEBOOK_DRAWING = 300  # statements; a larger program displays as text
+
+
+class Program:
+    """What `fn.program(*args)` gives. It prints as its IR, and displays as a graph in a notebook.
+
+    The stages are "python" (the rewritten source), "ssa" (as traced), "backward" (its gradient), "prim" (optimised
+    primitives), "fused" (those as kernels), "llvm", "asm" and "all". The four from "ssa" to "fused" have graphs.
+    """
+
+    def __init__(self, region: Region, name: str, source: Callable[[], str] | None = None) -> None:
+        self.name = name
+        self._region, self._source = region, source
+
+    def text(self, stage: str = "ssa") -> str:
+        """The program at `stage`. "all" shows each stage up to "fused", and what each pass changed."""
+        _require_stage(stage, STAGES)
+        if stage == "python":
+            return f"{self._source().rstrip()}\n" if self._source else f"# {self.name!r} has no Python source\n"
+        if stage == "fused":
+            return "".join(f"{line.located()}\n" for line in listing.fused_lines(self._primitives, self._groups))
+        if stage in GRAPH_STAGES:
+            return to_text(self._at(stage), locations=True, elide=True)
+        if stage == "all":
+            return "\n".join(f"== {heading} ==\n{body}" for heading, body in self._sections())
+        from jitgraph.codegen import link, llvm_text, target  # llvmlite is slow to import
+
+        llvm = llvm_text(self._primitives, target.current_target())
+        return f"{(llvm if stage == 'llvm' else link.assembly(llvm, target.current_target())).rstrip()}\n"
+
+    def to_networkx(self, stage: str = "ssa") -> graph.Graph:
+        """A `networkx.MultiDiGraph` with a node for each op, parameter and `return`, and an edge for each use.
+
+        Nodes have `op`, `operands`, `attributes`, `results`, `location` and `cluster`; edges have `value` and `type`.
+        `cluster` is None or an index into `graph.graph["clusters"]`, which lists the regions and kernels.
+        """
+        kernels = listing.kernel_titles(self._groups) if stage == "fused" else {}
+        return graph.to_graph(self._at(stage), self.name, kernels)
+
+    def to_dot(self, stage: str = "ssa") -> str:
+        """The graph in Graphviz's language, with regions and kernels as clusters."""
+        return dot.to_dot([self.to_networkx(stage)])
+
+    def to_svg(self, stage: str = "ssa") -> str:
+        """The graph as drawn by Graphviz, which must be installed."""
+        return dot.to_svg(self.to_dot(stage))
+
+    def to_html(self, stage: str = "ssa") -> str:
+        """A self-contained page with source, IR and kernels side by side. Its IR column starts at `stage`."""
+        return to_page([self], stage)
+
+    def __str__(self) -> str:
+        return self.text()
+
+    __repr__ = __str__
+
+    def _repr_svg_(self) -> str | None:
+        if len(Printer(self._region, elide=True).lines) > _LARGEST_NOTEBOOK_DRAWING:
+            return None
+        try:
+            return self.to_svg()
+        except dot.GraphvizError:
+            return None
+
+    @cached_property
+    def _primitives(self) -> Region:
+        return optimize(self._region)
+
+    @cached_property
+    def _groups(self) -> list[Group]:
+        return fusion_groups(self._primitives)
+
+    def _at(self, stage: str) -> Region:
+        _require_stage(stage, GRAPH_STAGES)
+        if stage == "backward":
+            return autodiff.backward(self._region).program
+        return self._region if stage == "ssa" else self._primitives
+
+    def _sections(self) -> list[tuple[str, str]]:
+        sections = [(stage, self.text(stage)) for stage in ("python", "ssa")]
+        try:
+            sections.append(("backward", self.text("backward")))
+        except Exception as error:  # the other stages do not depend on it
+            sections.append(("backward", f"# there is none: {' '.join(str(error).split())}\n"))
+        sections += listing.pass_changes(self._region)
+        sections += [(stage, self.text(stage)) for stage in ("prim", "fused")]
+        return sections + [
+            (f"{stage}: {self.text(stage).count(chr(10))} lines, not shown", "") for stage in ("llvm", "asm")
+        ]
+
+    def _sheet(self, stage: str) -> page.Sheet:
+        stages = [name for name in GRAPH_STAGES if name in ("ssa", "prim") or name == stage == "backward"]
+        lines = {name: Printer(self._at(name), elide=True).lines for name in stages}
+        return page.Sheet(self.name, lines, listing.fused_lines(self._primitives, self._groups))
+
+
+def to_page(programs: Sequence[Program], stage: str) -> str:
+    _require_stage(stage, GRAPH_STAGES)
+    return page.to_page([program._sheet(stage) for program in programs], "prim" if stage == "fused" else stage)
+
+
+def _require_stage(stage: str, choices: Sequence[str]) -> None:
+    if stage not in choices:
+        raise ValueError(f"the stage must be one of {', '.join(choices)}, but got {stage!r}")

@@ -1,0 +1,113 @@
+"""Rewrites the primitives that ONNX lacks, or defines less strictly, in terms of those that it has."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from jitgraph.ir import ops
+from jitgraph.ir.graph import Value, scalar
+from jitgraph.ir.op import Op
+from jitgraph.ir.ops.loop import loop
+from jitgraph.ir.replay import Replay
+from jitgraph.ir.types import BOOL, FLOAT64, INT64, INTEGERS, replace_axis
+
+Rule = TypeVar("Rule", bound=Callable[..., Value | None])
+_EXPANSIONS: dict[str, Callable[..., Value | None]] = {}
+
+
+def expansion(name: str) -> Callable[[Rule], Rule]:
+    """Registers `rule(op, *operands)`, which gives None to keep the op."""
+
+    def register(rule: Rule) -> Rule:
+        _EXPANSIONS[name] = rule
+        return rule
+
+    return register
+
+
+class Expand(Replay):
+    def apply(self, op: Op, inputs: Sequence[Value]) -> Sequence[Value]:
+        result = _EXPANSIONS[op.name](op, *inputs) if op.name in _EXPANSIONS else None
+        return op.apply(*inputs) if result is None else (result,)
+
+
+@expansion("overlay")
+def _overlay(op: Op, x: Value, data: Value) -> Value:
+    return data
+
+
+@expansion("sigmoid")
+def _sigmoid(op: Op, x: Value) -> Value:
+    return 1 / (1 + ops.exp(-x))  # onnxruntime's own is flat in the tails, where a logarithm would show it
+
+
+@expansion("expm1")
+def _expm1(op: Op, x: Value) -> Value:
+    # Near 0, the logarithm cancels the rounding error of the exponential.
+    grown = ops.exp(x)
+    near = ops.where(ops.equal(grown, ops.like(x, 1)), x, (grown - 1) * (x / ops.log(grown)))
+    return ops.where(ops.abs(x) < 1, near, grown - 1)
+
+
+@expansion("log1p")
+def _log1p(op: Op, x: Value) -> Value:
+    rounded = 1 + x
+    near = ops.where(ops.equal(rounded, ops.like(x, 1)), x, ops.log(rounded) * (x / (rounded - 1)))
+    return ops.where(ops.abs(x) < 1, near, ops.log(rounded))
+
+
+@expansion("atan2")
+def _atan2(op: Op, y: Value, x: Value) -> Value:
+    rise, run = ops.abs(y), ops.abs(x)
+    diagonal = ops.mask(rise > 0, ops.like(x, 1))  # for 0/0 and inf/inf
+    angle = ops.atan(ops.where(ops.equal(rise, run), diagonal, rise / run))
+    angle = ops.where(_has_sign_bit(x), math.pi - angle, angle)
+    return ops.where(_has_sign_bit(y), -angle, angle)
+
+
+def _has_sign_bit(x: Value) -> Value:
+    return (x < 0) | (1 / x < 0)
+
+
+@expansion("cast")
+def _saturating_cast(op: ops.Cast, x: Value) -> Value | None:
+    if x.dtype.kind != "f" or op.dtype.kind not in INTEGERS:
+        return None
+    wide = ops.cast(x, FLOAT64)
+    inside = ops.cast(ops.mask(ops.abs(wide) < 2.0**63, wide), INT64)
+    low = ops.where(wide <= -(2.0**63), scalar(-(2**63), INT64), inside)
+    return ops.cast(ops.where(wide >= 2.0**63, scalar(2**63 - 1, INT64), low), op.dtype)
+
+
+@expansion("reduce")
+def _extreme_with_nan(op: ops.Reduce, x: Value) -> Value | None:
+    if op.kind not in ("max", "min") or x.dtype.kind != "f":
+        return None
+    return op(x) + ops.Reduce("sum", op.axes)(ops.mask(ops.not_equal(x, x), x))
+
+
+@expansion("update")
+def _update(op: Any, x: Value, part: Value) -> Value:
+    total, count = x.type.size, part.type.size
+    positions = ops.Slice(op.starts, op.sizes, op.steps)(ops.reshape(ops.Iota(total)(), x.shape))
+    flat = ops.Scatter(0, False)(ops.reshape(x, [total]), ops.reshape(positions, [count]), ops.reshape(part, [count]))
+    return ops.reshape(flat, x.shape)
+
+
+@expansion("embed")
+def _strided_embed(op: ops.Embed, part: Value) -> Value | None:
+    return None if set(op.steps) == {1} else _update(op, ops.full(op.shape, 0, part.dtype), part)
+
+
+@expansion("recurrence")
+def _recurrence(op: ops.Recurrence, a: Value, b: Value) -> Value:
+    def step(index: Value, carries: Sequence[Value], rows: Sequence[Value]) -> list[Value]:
+        started, previous = carries
+        value = ops.where(started, rows[0] * previous + rows[1], rows[1])
+        return [ops.like(started, True), value, value]
+
+    start = [ops.full((), False, BOOL), ops.full(replace_axis(b.shape, op.axis), 0, b.dtype)]
+    scanned = [ops.move_axis(x, op.axis, 0) for x in (a, b)]
+    return ops.move_axis(loop(step, start, scanned, b.shape[op.axis], op.reverse)[-1], 0, op.axis)

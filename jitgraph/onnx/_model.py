@@ -1,0 +1,53 @@
+"""A whole program as an ONNX model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from onnx import helper
+
+import jitgraph.onnx._windows  # noqa: F401  (importing it registers every rule)
+from jitgraph.ir.graph import Region
+from jitgraph.ir.printer import Printer
+from jitgraph.ir.types import Array
+from jitgraph.onnx._convert import convert
+from jitgraph.onnx._expand import Expand
+from jitgraph.onnx._graph import Graph, declare
+
+LOWEST_OPSET = 18
+
+
+def to_model(
+    program: Region, inputs: Sequence[str], weights: Mapping[str, Array], outputs: Sequence[str], opset: int
+) -> Any:
+    """`program`, of primitives, as a ModelProto. `inputs` names each parameter; those in `weights` are built in."""
+    program = Expand().rebuild(program)
+    graph = Graph()
+    for name, array in weights.items():
+        graph.constant(array, name)
+    for name, result in zip(outputs, convert(graph, program, inputs), strict=True):
+        graph.emit("Identity", [result], [name])
+
+    printer = Printer(Region(program.params, [], []))  # for the names that `dump` gives to sizes
+
+    def declared(name: str, value: Any) -> Any:
+        shape = [size if isinstance(size, int) else printer.size(size) for size in value.shape]
+        return declare(name, value.dtype, shape)
+
+    used = _read_names(graph.nodes)
+    proto = helper.make_graph(
+        graph.nodes,
+        "jitgraph",
+        [declared(name, param) for name, param in zip(inputs, program.params) if name not in weights],
+        [declared(name, result) for name, result in zip(outputs, program.results)],
+        [item for item in graph.initializers if item.name in used],
+    )
+    opsets = [helper.make_opsetid("", opset)]
+    version = helper.find_min_ir_version_for(opsets)
+    return helper.make_model(proto, opset_imports=opsets, ir_version=version, producer_name="jitgraph")
+
+
+def _read_names(nodes: Sequence[Any]) -> set[str]:
+    names = {name for node in nodes for name in node.input}
+    return names.union(*(_read_names(item.g.node) for node in nodes for item in node.attribute if item.HasField("g")))
