@@ -10,7 +10,7 @@ from functools import cached_property
 from jitgraph.codegen import entry
 from jitgraph.codegen.emitter import Emitter
 from jitgraph.codegen.native import NativeFunction
-from jitgraph.codegen.profile import KernelProfile, Probes
+from jitgraph.codegen.profile import KernelProfile, Probes, listeners
 from jitgraph.codegen.program import ProgramWriter
 from jitgraph.codegen.target import Target, current_target
 from jitgraph.ir.graph import Region
@@ -30,9 +30,9 @@ def compile_program(
     return Executable(program, dict(donate or {}), _fuses() if fuse is None else fuse, references)
 
 
-def llvm_text(program: Region, target: Target) -> str:
+def llvm_text(program: Region, target: Target | None = None) -> str:
     """The LLVM IR for any target, even one that cannot run here."""
-    return _write(program, target, {}, _fuses()).emitter.text()
+    return _write(program, target or current_target(), {}, _fuses()).emitter.text()
 
 
 def _fuses() -> bool:
@@ -65,8 +65,10 @@ class Executable:
         self._fuse = fuse
         self._target = current_target()
         self._profiling = threading.Lock()
-        self._native = _write(program, self._target, donate, fuse, references).link()
-        self.function = self._native.function
+        self._native = (
+            self._instrumented[0] if listeners else _write(program, self._target, donate, fuse, references).link()
+        )
+        self.function = self._report if listeners else self._native.function
 
     def __call__(self, *arrays: Array) -> tuple[Array, ...]:
         return self.function(*arrays)
@@ -82,6 +84,12 @@ class Executable:
     def _instrumented(self) -> tuple[NativeFunction, Probes]:
         probes = Probes()
         return _write(self._program, self._target, {}, self._fuse, probes=probes).link(), probes
+
+    def _report(self, *arrays: Array) -> tuple[Array, ...]:
+        results, rows = self.profile(*arrays)
+        for listener in listeners:
+            listener(self._program, rows)
+        return results
 
     def profile(self, *arrays: Array) -> tuple[tuple[Array, ...], list[KernelProfile]]:
         """Run once with a clock round every step, donating nothing. The first use compiles the program again."""

@@ -32,6 +32,13 @@ class Operand(NamedTuple):
     shape: Sequence[Index]
 
 
+class Extra(NamedTuple):
+    """An operand of an epilogue, in the output's dtype: dense like the output, or varying along axis 1 at most."""
+
+    data: Reg
+    strides: Sequence[Index]  # in elements, for each axis of the output; 0 along an axis of size 1
+
+
 @dataclass
 class Call:
     """Outputs hold garbage to begin with, and share no memory with the inputs."""
@@ -41,6 +48,9 @@ class Call:
     outputs: Sequence[Operand]
     dim: Callable[[Dim], Index]
     scratch: Callable[[Index], Reg]  # this many bytes, aligned to 64, until the op ends; not from inside a kernel
+    # For the ops in `passes.fuse.epilogues.WITH_EPILOGUE`: store epilogue(e, value, *elements of the extras).
+    epilogue: Callable[..., Reg] | None = None
+    extras: Sequence[Extra] = ()
     flops: Index = 0  # a lowering sets this, for profiles and to tell whether releasing the GIL pays
 
 

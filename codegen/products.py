@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from math import prod
 
 from jitgraph.codegen.emitter import Emitter
+from jitgraph.codegen.fused import arithmetic
 from jitgraph.codegen.gemm import Matrix, Product, gemm
 from jitgraph.codegen.registers import Index, Reg
 from jitgraph.codegen.sizes import Sizes
@@ -27,17 +29,37 @@ def emit_product(
         *batch, row, column = sizes.of(view.strides)
         return Matrix(pointer(view.buffer, view.offset), row, column, batch)
 
-    (a, b), (out,) = step.inputs, step.outputs
+    (out,), pairs = step.outputs, zip(step.inputs[::2], step.inputs[1::2])
     *batch, rows, columns = shape = sizes.of(out.shape)
-    depth = sizes[a.shape[-1]]
+    products = [Product(matrix(a), matrix(b), sizes[a.shape[-1]]) for a, b in pairs]
+    extras = [matrix(extra) for extra in step.epilogue.extras] if step.epilogue else []
+    epilogue = step.epilogue and partial(emit_epilogue, step.epilogue)
     gemm(
         e,
         out.buffer.dtype,
         matrix(out),
         rows,
         columns,
-        [Product(matrix(a), matrix(b), depth)],
+        products,
         batch=batch,
+        extras=extras,
+        epilogue=epilogue,
         scratch=scratch,
     )
-    return 2 * prod(shape) * depth
+    return 2 * prod(shape) * sum(product.depth for product in products)
+
+
+def emit_epilogue(epilogue: steps.Epilogue, e: Emitter, *values: Reg) -> Reg:
+    results: list[Reg] = []
+    for op, operands, dtype in epilogue.instructions:
+        if isinstance(op, int):
+            results.append(arithmetic.from_memory(e, values[op], dtype))
+        elif isinstance(op, bytes):
+            results.append(arithmetic.literal(e, op, dtype))
+        elif op is None:
+            results.append(results[operands[0]])
+        else:
+            results.append(
+                arithmetic.apply(e, op, [results[i] for i in operands], epilogue.instructions[operands[-1]].dtype)
+            )
+    return e.splat(arithmetic.to_memory(e, results[-1], epilogue.instructions[-1].dtype), values[0].type.lanes)

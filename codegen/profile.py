@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,7 @@ from jitgraph.codegen import entry
 from jitgraph.codegen.registers import I64, Index, Reg
 from jitgraph.codegen.sizes import Sizes
 from jitgraph.ir import dims
-from jitgraph.ir.graph import Location
+from jitgraph.ir.graph import Location, Region
 from jitgraph.passes.fuse.steps import Access, Kernel, Step
 from jitgraph.passes.fuse.views import View
 
@@ -27,6 +28,10 @@ class KernelProfile:
     seconds: float
     flops: int
     bytes: int  # read and written, counting each element once
+
+
+# Programs compiled while there are listeners report every call to them.
+listeners: list[Callable[[Region, list[KernelProfile]], None]] = []
 
 
 class Probes:

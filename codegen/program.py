@@ -8,13 +8,13 @@ from functools import partial
 
 from jitgraph.codegen import entry, faults, ragged
 from jitgraph.codegen.fused import FusedKernel
-from jitgraph.codegen.fused.arithmetic import clamp_index, from_memory, register_type
+from jitgraph.codegen.fused.arithmetic import clamp_index, from_memory, literal
 from jitgraph.codegen.fused.body import Body, describe
 from jitgraph.codegen.instructions import Variable
 from jitgraph.codegen.library import Call as LibraryCall
-from jitgraph.codegen.library import Operand, lowering_for
+from jitgraph.codegen.library import Extra, Operand, lowering_for
 from jitgraph.codegen.memory import Memory
-from jitgraph.codegen.products import emit_product
+from jitgraph.codegen.products import emit_epilogue, emit_product
 from jitgraph.codegen.profile import Probes
 from jitgraph.codegen.registers import I64, Index, Reg, storage_type
 from jitgraph.codegen.sharing import Sharing, Storage
@@ -85,8 +85,8 @@ class ProgramWriter:
         if buffer.origin is Origin.INDEX:
             position = self.e.coerce(self.sizes[view.offset])
             return position.differs(0) if buffer.dtype.kind == "b" else position
-        if buffer.data is not None and buffer.literal is not None:
-            return self.e.constant(register_type(buffer.dtype), buffer.data.item())
+        if buffer.literal is not None:
+            return literal(self.e, buffer.literal, buffer.dtype)
         return from_memory(
             self.e, self.e.load(storage_type(buffer.dtype), self.pointer(buffer, view.offset)), buffer.dtype
         )
@@ -168,6 +168,11 @@ class ProgramWriter:
             return step.node.op.name, 0
         inputs, outputs = ([self.operand(view) for view in views] for views in (step.inputs, step.outputs))
         call = LibraryCall(self.e, inputs, outputs, self.sizes.__getitem__, scratch)
+        if step.epilogue:
+            call.extras = [
+                Extra(self.pointer(x.buffer, x.offset), self.sizes.of(x.strides)) for x in step.epilogue.extras
+            ]
+            call.epilogue = partial(emit_epilogue, step.epilogue)
         lowering_for(type(step.node.op))(call, step.node.op)
         return step.node.op.name, call.flops
 

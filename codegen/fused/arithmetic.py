@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from jitgraph.codegen import maths
 from jitgraph.codegen.emitter import Emitter
 from jitgraph.codegen.registers import F16, F32, F64, I1, I8, I32, I64, Index, Reg, Type, storage_type
@@ -20,6 +22,10 @@ Lowering = Callable[..., Reg]  # (emitter, the operands' dtype, *operands)
 
 def register_type(dtype: DType) -> Type:
     return I1 if dtype.kind == "b" else F32 if dtype == FLOAT16 else storage_type(dtype)
+
+
+def literal(e: Emitter, data: bytes, dtype: DType) -> Reg:
+    return e.constant(register_type(dtype), np.frombuffer(data, dtype).item())
 
 
 def from_memory(e: Emitter, value: Reg, dtype: DType) -> Reg:

@@ -10,8 +10,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-import numpy as np
-
 from jitgraph.codegen.emitter import Task
 from jitgraph.codegen.fused import arithmetic
 from jitgraph.codegen.fused.body import Kind, Term
@@ -205,7 +203,7 @@ class Loops:
         if term.kind is Kind.APPLY:
             return arithmetic.apply(e, term.op, operands, self.body.terms[term.operands[-1]].dtype)
         if term.kind is Kind.LITERAL:
-            return e.constant(arithmetic.register_type(term.dtype), np.frombuffer(term.op, term.dtype).item())
+            return arithmetic.literal(e, term.op, term.dtype)
         if term.kind is Kind.INDEX:
             position = self._positions(term.strides, point) + walk.sizes[term.op]
             return arithmetic.convert(e, e.coerce(position), INT64, term.dtype)

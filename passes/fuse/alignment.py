@@ -6,10 +6,10 @@ kernel sees it as several, which is how fusion looks through reshapes and transp
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from jitgraph.ir.dims import Dim
+from jitgraph.ir.dims import Dim, Shape
 from jitgraph.passes.fuse.views import quotient
 
 
@@ -87,3 +87,30 @@ def restride(strides: Sequence[Dim], side: Side) -> tuple[Dim, ...]:
 
 def is_unchanged(side: Side) -> bool:
     return all(piece is not None and piece.path == (axis,) for axis, piece in enumerate(side))
+
+
+Strides = tuple[Dim, ...]
+
+
+def translator(
+    source: tuple[Shape, Strides], target: tuple[Shape, Strides]
+) -> Callable[[Strides], Strides | None] | None:
+    """Carries strides from one set of loops to another, each given as its sizes and its strides through one buffer.
+
+    None unless both visit each element once. A translation is None where the target's loops are too coarse for it.
+    """
+    if source == target and 0 not in source[1]:
+        return lambda strides: strides
+    alignment = Alignment(target[0], source[0])
+    alignment.match(target[1], source[1])
+    sides = alignment.finish()
+    if sides is None or None in sides[0] or None in sides[1]:
+        return None
+    pieces = [piece for piece in sides[0] if piece]
+
+    def translate(strides: Strides) -> Strides | None:
+        fine = restride(strides, sides[1])
+        joined = tuple(stride for piece, stride in zip(pieces, fine) if piece.unit == 1)
+        return joined if restride(joined, sides[0]) == fine else None
+
+    return translate if translate(source[1]) == target[1] else None

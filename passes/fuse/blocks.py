@@ -10,10 +10,12 @@ from jitgraph.ir.graph import Node, Region, Value
 from jitgraph.ir.ops.cond import Cond
 from jitgraph.ir.ops.loop import Loop
 from jitgraph.ir.types import INT64
+from jitgraph.passes.fuse.epilogues import add_products, attach_epilogues
 from jitgraph.passes.fuse.grouping import group
 from jitgraph.passes.fuse.lower import Views, lower
 from jitgraph.passes.fuse.ordering import order, without_dead
 from jitgraph.passes.fuse.placement import plan_places
+from jitgraph.passes.fuse.recompute import recompute_cheap_values
 from jitgraph.passes.fuse.steps import Block, Branch, Carry, Repeat, Schedule
 from jitgraph.passes.fuse.views import Buffer, Origin, View, fresh, whole
 from jitgraph.passes.fuse.writer import BlockWriter, counting, mark_escaping
@@ -73,7 +75,9 @@ class _Scheduler:
             mark_escaping(view)
         steps = without_dead(w.steps, results)
         if self.fuse:
-            steps = group(steps)
+            steps = group(add_products(steps, results))
+            recompute_cheap_values(steps)
+            steps = attach_epilogues(without_dead(steps, results), results)
         return Block(order(steps, replaced, after_faults), results)
 
     def _branch(self, op: Cond, w: BlockWriter, node: Node, inputs: Views) -> Views:

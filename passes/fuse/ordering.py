@@ -5,13 +5,18 @@ from __future__ import annotations
 import heapq
 from collections.abc import Mapping, Sequence
 
-from jitgraph.passes.fuse.steps import Kernel, Move, Product, Statement, Step
+from jitgraph.passes.fuse.steps import Access, Kernel, Move, Product, Statement, Step, Writer
 from jitgraph.passes.fuse.views import Buffer, View
 
 
 def without_dead(steps: Sequence[Step], results: Sequence[View]) -> list[Step]:
     """Drop the statements, copies and products that nothing needs."""
-    needed = {writer for view in results for writer in view.writers}
+    needed: set[Writer] = set()
+
+    def need(reads: Sequence[View | Access]) -> None:
+        needed.update(item for read in reads for writer in read.writers for item in (writer, writer.step))
+
+    need(results)
     live = []
     for step in reversed(steps):
         if isinstance(step, Kernel):
@@ -19,13 +24,13 @@ def without_dead(steps: Sequence[Step], results: Sequence[View]) -> list[Step]:
             for statement in reversed(step.statements):
                 if statement in needed:
                     statement.readers = [pair for pair in statement.readers if pair[0] in needed]
-                    needed.update(writer for read in statement.reads for writer in read.writers)
+                    need(statement.reads)
                     kept.append(statement)
             step.statements = kept[::-1]
             if kept:
                 live.append(step)
         elif step in needed or not isinstance(step, Move | Product):
-            needed.update(writer for read in step.reads for writer in read.writers)
+            need(step.reads)
             live.append(step)
     return live[::-1]
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from jitgraph.ir.graph import Location, Node, Region
+from jitgraph.ir.ops import Cast, Elementwise
 from jitgraph.passes.fuse.blocks import schedule
 from jitgraph.passes.fuse.steps import Block
 
@@ -33,11 +34,13 @@ def fusion_groups(program: Region) -> list[Group]:
 
 def _groups(region: Region, block: Block) -> list[Group]:
     position = {node: index for index, node in enumerate(region.nodes)}
-    last_step = {node: step for step in block.steps for node in step.nodes}
-    free = {node for node in region.nodes if node not in last_step}
+    # A concatenation is complete after its last part; a value that is computed again belongs where it first is.
+    home = {node: step for step in block.steps for node in step.nodes}
+    home |= {n: step for step in block.steps[::-1] for n in step.nodes if isinstance(n.op, Elementwise | Cast)}
+    free = {node for node in region.nodes if node not in home}
     groups = []
     for step in block.steps:
-        nodes = [node for node in step.nodes if last_step[node] is step]
+        nodes = [node for node in dict.fromkeys(step.nodes) if home[node] is step]
         for node in nodes:  # grows: views and constants go with the first step that reads them
             for source in dict.fromkeys(value.node for value in node.inputs):
                 if source is not None and source in free:

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 from jitgraph.ir.dims import Dim, Shape, product
 from jitgraph.ir.graph import Node
+from jitgraph.ir.op import Op
 from jitgraph.ir.ops import Reduce
+from jitgraph.ir.types import DType
 from jitgraph.passes.fuse.views import Buffer, View
 
 
@@ -22,6 +24,8 @@ class Step:
         self.outputs = list(outputs)
         self.after: dict[Step, None] = {}  # steps that come first, though no data flows
         self.blocks: list[Block] = []
+        self.epilogue: Epilogue | None = None
+        self.absorbed: list[Node] = []  # nodes besides its own whose work it does
 
     @property
     def step(self) -> Step:
@@ -29,11 +33,11 @@ class Step:
 
     @property
     def nodes(self) -> list[Node]:
-        return [self.node] if self.node else []
+        return [self.node, *self.absorbed] if self.node else []
 
     @property
     def reads(self) -> Sequence[View | Access]:
-        return self.inputs
+        return [*self.inputs, *self.epilogue.extras] if self.epilogue else self.inputs
 
     @property
     def writes(self) -> Sequence[View | Access]:
@@ -46,7 +50,26 @@ class Step:
 
     def overwrites(self) -> Iterator[tuple[Buffer, Buffer]]:
         """Pairs (read, written) that may be one piece of memory during this step."""
-        return iter(())
+        for extra in self.epilogue.extras if self.epilogue else ():
+            (out,) = self.outputs
+            is_only_read = sum(read.buffer is extra.buffer for read in self.reads) == 1
+            if is_only_read and extra.is_whole and out.is_whole and isinstance(self, Product):
+                yield extra.buffer, out.buffer
+
+
+class Instruction(NamedTuple):
+    """`op` is an elementwise op, None for a copy, the bytes of a number, or which value of the epilogue to take."""
+
+    op: Op | bytes | int | None
+    operands: tuple[int, ...]  # earlier instructions
+    dtype: DType
+
+
+class Epilogue(NamedTuple):
+    """What is stored in place of value 0, an element of a product. The other values are elements of the extras."""
+
+    extras: tuple[View, ...]
+    instructions: tuple[Instruction, ...]
 
 
 @dataclass(eq=False, slots=True)
@@ -69,7 +92,7 @@ class Statement:
     op: Any
     reads: list[Access]
     write: Access
-    step: Kernel
+    step: Step
     readers: list[tuple[Statement, Access]] = field(default_factory=list)
     escapes: bool = False  # something other than a kernel reads it
     per_row: bool = False  # it runs outside the loops of its kernel's row
@@ -172,7 +195,7 @@ class Call(Step):
 
 
 class Product(Step):
-    """A matrix product on strided operands."""
+    """The sum of the matrix products of its inputs, taken in pairs. They may have any strides."""
 
     kind = "matmul"
 

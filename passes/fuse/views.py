@@ -43,6 +43,7 @@ class Buffer:
     def __init__(
         self, type: TensorType, origin: Origin = Origin.COMPUTED, data: Array | None = None, home: Buffer | None = None
     ) -> None:
+        self.type = type
         self.dtype, self.shape = type
         self.size = type.size
         self.origin = origin

@@ -127,6 +127,16 @@ class Generator:
         smaller = (x, other) if dims.at_most(x.shape[-2], x.shape[-1]) else (other, x)
         return ops.tanh(ops.MatMul()(*map(ops.tanh, smaller)) * 0.125) if x.rank > 2 else ops.MatMul()(*smaller) * 0.01
 
+    def make_dense_layer(self):
+        x = self.pick(2)
+        if dims.at_most(200, x.shape[-1]):
+            return None
+        square = ops.tanh(ops.MatMul()(ops.transpose(x), self.full_like(x)) * 0.125)
+        total = ops.MatMul()(x, square)
+        if self.random.random() < 0.4:
+            total = total + ops.MatMul()(self.full_like(x), ops.transpose(square))
+        return ops.where(self.like(x) > 0.123, total * 0.125, self.like(x)) + self.like(x)
+
     def make_scan(self):
         x = self.pick(1)
         axis, reverse = self.random.randrange(x.rank), self.random.random() < 0.5
@@ -178,7 +188,7 @@ def check_seed(seed, fuse=True, sizes=SIZES):
     types = [param.type for param in program.params]
     donate = {index: types.index(x.type) for index, x in enumerate(program.results) if x.type in types}
     native = compile_program(program, donate, fuse=fuse).function
-    for call in range(2):
+    for _ in range(2):
         arrays = [sample(s, "float64", seed + i) for i, s in enumerate((shape[-1:], shape, shape))]
         wanted = [result.copy() for result in interpret(program, *arrays)]
         a, b, c = map(aligned, arrays)
