@@ -6,7 +6,7 @@ import contextvars
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
@@ -97,7 +97,7 @@ class Op:
     @property
     def attributes(self) -> dict[str, Any]:
         """The keywords with which `OPS[self.name]` makes this op."""
-        return {name: getattr(self, name) for name in _field_names(type(self))}
+        return {name: getattr(self, name) for name in _field_names(cast(type, type(self)))}
 
     def symbols(self) -> set[dims.Symbol]:
         """The symbols that the attributes name."""

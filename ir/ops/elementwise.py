@@ -186,7 +186,7 @@ minimum = Elementwise(
     lambda d, out, x, y: _share(d, y < x, equal(x, y)),
 )
 abs = Elementwise("abs", np.abs, NUMBERS, lambda d, out, x: d * sign(x))
-sign = Elementwise("sign", np.sign, NUMBERS, _flat, reads="nothing")
+sign: Elementwise = Elementwise("sign", np.sign, NUMBERS, _flat, reads="nothing")
 floor = Elementwise("floor", np.floor, FLOATS, _flat, reads="nothing")
 ceil = Elementwise("ceil", np.ceil, FLOATS, _flat, reads="nothing")
 round = Elementwise("round", np.rint, FLOATS, _flat, reads="nothing")
@@ -200,7 +200,7 @@ tanh = Elementwise("tanh", np.tanh, FLOATS, lambda d, out, x: d * (1 - out * out
 sigmoid = Elementwise("sigmoid", special.sigmoid, FLOATS, lambda d, out, x: d * (out * (1 - out)), reads="result")
 erf = Elementwise("erf", special.erf, FLOATS, lambda d, out, x: d * (exp(-(x * x)) * (2 / math.sqrt(math.pi))))
 sin = Elementwise("sin", np.sin, FLOATS, lambda d, out, x: d * cos(x))
-cos = Elementwise("cos", np.cos, FLOATS, lambda d, out, x: d * -sin(x))
+cos: Elementwise = Elementwise("cos", np.cos, FLOATS, lambda d, out, x: d * -sin(x))
 tan = Elementwise("tan", np.tan, FLOATS, lambda d, out, x: d * (1 + out * out), reads="result")
 asin = Elementwise("asin", np.arcsin, FLOATS, lambda d, out, x: d / sqrt((1 - x) * (1 + x)))
 acos = Elementwise("acos", np.arccos, FLOATS, lambda d, out, x: -d / sqrt((1 - x) * (1 + x)))
@@ -213,10 +213,10 @@ atan2 = Elementwise(
     lambda d, out, y, x: d * (-y / (x * x + y * y)),
 )
 sinh = Elementwise("sinh", np.sinh, FLOATS, lambda d, out, x: d * cosh(x))
-cosh = Elementwise("cosh", np.cosh, FLOATS, lambda d, out, x: d * sinh(x))
+cosh: Elementwise = Elementwise("cosh", np.cosh, FLOATS, lambda d, out, x: d * sinh(x))
 asinh = Elementwise("asinh", np.arcsinh, FLOATS, lambda d, out, x: d / sqrt(x * x + 1))
 
-equal = Elementwise("equal", np.equal, ANY, None, None, result=BOOL)
+equal: Elementwise = Elementwise("equal", np.equal, ANY, None, None, result=BOOL)
 not_equal = Elementwise("not_equal", np.not_equal, ANY, None, None, result=BOOL)
 less = Elementwise("less", np.less, ANY, None, None, result=BOOL)
 less_equal = Elementwise("less_equal", np.less_equal, ANY, None, None, result=BOOL)
@@ -228,7 +228,7 @@ xor = Elementwise("xor", np.bitwise_xor, BITS, None, None)
 not_ = Elementwise("not", np.invert, BITS, None)
 mix64 = Elementwise("mix64", special.mix64, "i", None, result=INT64)
 
-where = _Where(
+where: Elementwise = _Where(
     "where",
     np.where,
     ANY,

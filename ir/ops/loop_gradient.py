@@ -87,8 +87,8 @@ class _ReverseLoop:
                 if carry in self.possible:
                     grads[carry] = retyped(guarded(value, None if carry in self.certain else present), results[carry])
             for (output, grad), row in zip(self.stacked_grads.items(), remaining):
-                present = grad.present if isinstance(grad, Maybe) else None
-                grads[output] = guarded(crop(row, results[output].shape), present)
+                flag = grad.present if isinstance(grad, Maybe) else None
+                grads[output] = guarded(crop(row, results[output].shape), flag)
             return grads
 
         replay = Recompute()

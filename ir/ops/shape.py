@@ -168,7 +168,7 @@ class Update(Window, Op):
             Slice(self.starts, self.sizes, self.steps)(grad) if needs[1] else None,
         )
 
-    saved = LinearOp.saved  # type: ignore[assignment]
+    saved = LinearOp.saved
 
 
 @dataclass(frozen=True)
@@ -199,7 +199,7 @@ class Concat(Op):
         spans = zip(itertools.accumulate([0, *sizes]), sizes, needs)
         return [slice_axis(grad, self.axis, start, size) if need else None for start, size, need in spans]
 
-    saved = LinearOp.saved  # type: ignore[assignment]
+    saved = LinearOp.saved
 
 
 def _shapes(values: Iterable[Value]) -> list[Shape]:

@@ -9,7 +9,7 @@ import numpy as np
 from jitgraph.ir import dims
 from jitgraph.ir.builder import context, eagerly
 from jitgraph.ir.dims import Dim
-from jitgraph.ir.graph import Value
+from jitgraph.ir.graph import Node, Value
 from jitgraph.ir.op import Op
 from jitgraph.ir.types import INT64, Array, DType, ShapeError, TensorType, extent_type
 
@@ -102,7 +102,7 @@ def known_array(value: Value) -> Array | None:
     """The data of `value` if it is concrete, or is cheaply computed from constants alone."""
     if value.data is not None:
         return value.data
-    nodes, stack = set(), [value]
+    nodes, stack = set[Node](), [value]
     while stack:
         node = stack.pop().node
         if node in nodes:

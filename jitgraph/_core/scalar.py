@@ -123,8 +123,8 @@ class Scalar:
     __xor__, __rxor__ = _binary(ops.xor, at_least=BOOL)
     __le__, __ge__ = _binary(ops.less_equal, _at_most)
     __lt__, __gt__ = _binary(ops.less, lambda a, b: _at_most(a + 1, b))
-    __eq__ = _binary(ops.equal, _equal)[0]  # type: ignore[assignment]
-    __ne__ = _binary(ops.not_equal, lambda a, b: None if (same := _equal(a, b)) is None else not same)[0]  # type: ignore[assignment]
+    __eq__ = _binary(ops.equal, _equal)[0]
+    __ne__ = _binary(ops.not_equal, lambda a, b: None if (same := _equal(a, b)) is None else not same)[0]
 
     def __divmod__(self, other: Any) -> tuple[Any, Any]:
         return self // other, self % other

@@ -305,4 +305,4 @@ def value_of(tensor: Tensor) -> Value:
     if capture is None:
         return tensor._value if tensor._view is None else storage.refreshed(tensor, tensor._view, tensor._value)
     view, value = capture.load(tensor, "_view"), capture.load(tensor, "_value")
-    return storage.refreshed(tensor, view, value) if view else value  # type: ignore[no-any-return]
+    return storage.refreshed(tensor, view, value) if view else value

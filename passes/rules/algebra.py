@@ -91,7 +91,7 @@ def divide_by_power_of_two(op: Op, x: Value, y: Value) -> Value | None:
     """Exact."""
     divisor = number_of(y)
     if divisor is not None and abs(math.frexp(divisor)[0]) == 0.5 and 2**-14 <= abs(divisor) <= 2**14:
-        return x * (1 / divisor)
+        return x * float(1 / divisor)
     return None
 
 

@@ -66,7 +66,8 @@ REWRITES = {
         "%a = mul(%x, %y); %c = add(%a, %a); return %c",
     ),
     "permutes": (
-        "%a = reshape(%x, shape=[4, 2, 3]); %b = permute(%a, perm=[1, 2, 0]); %c = permute(%b, perm=[0, 2, 1]); return %c",
+        "%a = reshape(%x, shape=[4, 2, 3]); %b = permute(%a, perm=[1, 2, 0]); "
+        "%c = permute(%b, perm=[0, 2, 1]); return %c",
         "%a = reshape(%x, shape=[4, 2, 3]); %c = permute(%a, perm=[1, 0, 2]); return %c",
     ),
     "reshapes": ("%a = reshape(%x, shape=[24]); %b = reshape(%a, shape=[4, 6]); return %b", "return %x"),
