@@ -13,7 +13,7 @@ from jitgraph.ir.graph import Value
 from jitgraph.ir.ops.composite import composite
 from jitgraph.ir.types import Array
 
-__all__ = ["is_class", "log_softmax", "logsumexp", "pick", "softmax", "softmax_cross_entropy"]
+__all__ = ["binary_cross_entropy", "is_class", "log_softmax", "logsumexp", "pick", "softmax", "softmax_cross_entropy"]
 
 
 def _sum(axis: int) -> ops.Reduce:
@@ -112,3 +112,23 @@ def _softmax_cross_entropy_vjp(
     grad: Value, out: Value, needs: Sequence[bool], x: Value, label: Value, *, axis: int
 ) -> Sequence[Value]:
     return (grad * (softmax(x, axis=axis) - ops.cast(is_class(x, label, axis), x.dtype)),)
+
+
+def _bounded_log(log: Value) -> Value:
+    return ops.where(log < -100, ops.like(log, -100), log)
+
+
+@composite
+def binary_cross_entropy(x: Value, label: Value) -> Value:
+    """Of probabilities `x` and labels of the same shape. The value and the slope stay finite at 0 and 1."""
+    return (label - 1) * _bounded_log(ops.log1p(-x)) - label * _bounded_log(ops.log(x))
+
+
+@binary_cross_entropy.vjp
+def _binary_cross_entropy_vjp(
+    grad: Value, out: Value, needs: Sequence[bool], x: Value, label: Value
+) -> Sequence[Value | None]:
+    return (
+        grad * ((x - label) / ops.maximum(x * (1 - x), ops.like(x, 1e-12))) if needs[0] else None,
+        grad * (_bounded_log(ops.log1p(-x)) - _bounded_log(ops.log(x))) if needs[1] else None,
+    )

@@ -78,7 +78,9 @@ class Sequential(_Ordered):
         for item in items:
             if isinstance(item, list | tuple):
                 if len(item) != 2 or not isinstance(item[0], str):
-                    raise TypeError("Sequential takes layers or (name, layer) pairs; unpack a list as Sequential(*layers)")
+                    raise TypeError(
+                        "Sequential takes layers or (name, layer) pairs; unpack a list as Sequential(*layers)"
+                    )
                 self.add_sublayer(*item)
             else:
                 self.append(item)

@@ -1,0 +1,68 @@
+"""Dropout layers, which act in training mode."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from jitgraph._core.tensor import Tensor
+from jitgraph.nn import functional as F
+from jitgraph.nn._layer import Layer, describe
+
+
+class Dropout(Layer):
+    """Zeroes each element with probability `p`; see `functional.dropout`."""
+
+    def __init__(
+        self,
+        p: float = 0.5,
+        inplace: bool = False,
+        axis: Any = None,
+        mode: str = "upscale_in_train",
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.p, self.inplace, self.axis, self.mode = p, inplace, axis, mode
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.dropout(input, self.p, self.axis, self.training, self.inplace, self.mode)
+
+    def extra_repr(self) -> str:
+        return describe(p=self.p, axis=self.axis, mode=self.mode)
+
+
+class Dropout2D(Layer):
+    """Zeroes whole channels of images."""
+
+    def __init__(self, p: float = 0.5, data_format: str = "NCHW", name: str | None = None) -> None:
+        super().__init__()
+        self.p, self.data_format = p, data_format
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.dropout2d(input, self.p, self.training, self.data_format)
+
+    def extra_repr(self) -> str:
+        return describe(p=self.p, data_format=self.data_format)
+
+
+class Dropout3D(Dropout2D):
+    """Zeroes whole channels of volumes."""
+
+    def __init__(self, p: float = 0.5, data_format: str = "NCDHW", name: str | None = None) -> None:
+        super().__init__(p, data_format)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.dropout3d(input, self.p, self.training, self.data_format)
+
+
+class AlphaDropout(Layer):
+    """Dropout that keeps a zero mean and a unit variance, for use with `SELU`."""
+
+    def __init__(self, p: float = 0.5, name: str | None = None) -> None:
+        super().__init__()
+        self.p = p
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.alpha_dropout(input, self.p, self.training)
+
+    def extra_repr(self) -> str:
+        return describe(p=self.p)

@@ -1,0 +1,138 @@
+"""Dense layers, embeddings and similarities."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from jitgraph._core.grad_mode import no_grad
+from jitgraph._core.tensor import Tensor
+from jitgraph.nn import functional as F
+from jitgraph.nn._arguments import positive
+from jitgraph.nn._initializers import Assign
+from jitgraph.nn._layer import Layer, describe
+from jitgraph.nn.functional._linear import padding_row
+
+
+class Identity(Layer):
+    """Returns its input. It accepts any settings, so that it can stand in for another layer."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__()
+
+    def forward(self, input: Any) -> Any:
+        return input
+
+
+class Linear(Layer):
+    """`input @ weight + bias`, with a weight of shape [in_features, out_features]. `bias_attr=False` drops the bias."""
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.weight = self.create_parameter([in_features, out_features], weight_attr)
+        self.bias = self.create_parameter([out_features], bias_attr, is_bias=True)
+        self.name = name
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.linear(input, self.weight, self.bias)
+
+    def extra_repr(self) -> str:
+        rows, columns = self.weight.shape
+        return describe(in_features=rows, out_features=columns, dtype=self.weight.dtype.name.lower(), name=self.name)
+
+
+class Bilinear(Layer):
+    """`out[b, k] = x1[b] @ weight[k] @ x2[b] + bias[0, k]`."""
+
+    def __init__(
+        self,
+        in1_features: int,
+        in2_features: int,
+        out_features: int,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.weight = self.create_parameter([out_features, in1_features, in2_features], weight_attr)
+        self.bias = self.create_parameter([1, out_features], bias_attr, is_bias=True)
+
+    def forward(self, x1: Tensor, x2: Tensor) -> Tensor:
+        return F.bilinear(x1, x2, self.weight, self.bias)
+
+    def extra_repr(self) -> str:
+        out, first, second = self.weight.shape
+        return describe(in1_features=first, in2_features=second, out_features=out)
+
+
+class Embedding(Layer):
+    """A learned row for each id; see `functional.embedding`. `_weight` gives the rows, and `_freeze` fixes them."""
+
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        padding_idx: int | None = None,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        *,
+        scale_grad_by_freq: bool = False,
+        sparse: bool = False,
+        _weight: Tensor | None = None,
+        _freeze: bool = False,
+        device: Any = None,
+        dtype: Any = None,
+        weight_attr: Any = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        positive(num_embeddings=num_embeddings, embedding_dim=embedding_dim)
+        self._num_embeddings, self._embedding_dim, self._padding_idx = num_embeddings, embedding_dim, padding_idx
+        self._max_norm, self._norm_type = max_norm, norm_type
+        self._sparse, self._scale_grad_by_freq = sparse, scale_grad_by_freq
+        shape, given = [num_embeddings, embedding_dim], None
+        if _weight is not None:
+            if _weight.shape != shape:
+                raise ValueError(f"_weight must have the shape {shape}, but has {_weight.shape}")
+            given, dtype = Assign(_weight), dtype or _weight.dtype
+        self.weight = self.create_parameter(shape, weight_attr, dtype, default_initializer=given, device=device)
+        if _freeze:
+            self.weight.stop_gradient = True
+        if padding_idx is not None:
+            row = padding_row(padding_idx, num_embeddings)
+            if _weight is None:
+                with no_grad():
+                    self.weight[row] = 0.0
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.embedding(
+            x, self.weight, self._padding_idx, self._max_norm, self._norm_type, self._sparse, self._scale_grad_by_freq
+        )
+
+    def extra_repr(self) -> str:
+        return describe(
+            num_embeddings=self._num_embeddings,
+            embedding_dim=self._embedding_dim,
+            padding_idx=self._padding_idx,
+            max_norm=self._max_norm,
+        )
+
+
+class CosineSimilarity(Layer):
+    """The cosine of the angle between vectors along `axis`."""
+
+    def __init__(self, axis: int = 1, eps: float = 1e-8) -> None:
+        super().__init__()
+        self._axis, self._eps = axis, eps
+
+    def forward(self, x1: Tensor, x2: Tensor) -> Tensor:
+        return F.cosine_similarity(x1, x2, self._axis, self._eps)
+
+    def extra_repr(self) -> str:
+        return describe(axis=self._axis, eps=self._eps)

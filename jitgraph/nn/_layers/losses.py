@@ -1,0 +1,153 @@
+"""Loss layers. Each holds the settings of a function in `functional`."""
+
+from __future__ import annotations
+
+from jitgraph._core.tensor import Tensor
+from jitgraph.nn import functional as F
+from jitgraph.nn._arguments import choice
+from jitgraph.nn._layer import Layer, describe
+from jitgraph.nn.functional._losses import REDUCTIONS
+
+
+class _Loss(Layer):
+    def __init__(self, reduction: str, *other_reductions: str) -> None:
+        super().__init__()
+        self.reduction: str = choice("reduction", reduction, (*REDUCTIONS, *other_reductions))
+
+    def extra_repr(self) -> str:
+        return describe(reduction=self.reduction)
+
+
+class MSELoss(_Loss):
+    """The squared difference."""
+
+    def __init__(self, reduction: str = "mean") -> None:
+        super().__init__(reduction)
+
+    def forward(self, input: Tensor, label: Tensor) -> Tensor:
+        return F.mse_loss(input, label, self.reduction)
+
+
+class L1Loss(_Loss):
+    """The absolute difference."""
+
+    def __init__(self, reduction: str = "mean", name: str | None = None) -> None:
+        super().__init__(reduction)
+
+    def forward(self, input: Tensor, label: Tensor) -> Tensor:
+        return F.l1_loss(input, label, self.reduction)
+
+
+class SmoothL1Loss(_Loss):
+    """Half the squared difference up to `delta`, and linear beyond."""
+
+    def __init__(
+        self, reduction: str = "mean", delta: float = 1.0, is_huber: bool = True, name: str | None = None
+    ) -> None:
+        super().__init__(reduction)
+        self.delta = delta
+        self.is_huber = is_huber
+
+    def forward(self, input: Tensor, label: Tensor) -> Tensor:
+        return F.smooth_l1_loss(input, label, self.reduction, self.delta, self.is_huber)
+
+
+class MarginRankingLoss(_Loss):
+    """`max(0, margin - label * (input - other))`."""
+
+    def __init__(self, margin: float = 0.0, reduction: str = "mean", name: str | None = None) -> None:
+        super().__init__(reduction)
+        self.margin = margin
+
+    def forward(self, input: Tensor, other: Tensor, label: Tensor) -> Tensor:
+        return F.margin_ranking_loss(input, other, label, self.margin, self.reduction)
+
+
+class KLDivLoss(_Loss):
+    """The Kullback-Leibler divergence, from log-probabilities."""
+
+    def __init__(self, reduction: str = "mean", log_target: bool = False) -> None:
+        super().__init__(reduction, "batchmean")
+        self.log_target = log_target
+
+    def forward(self, input: Tensor, label: Tensor) -> Tensor:
+        return F.kl_div(input, label, self.reduction, self.log_target)
+
+
+class BCELoss(_Loss):
+    """The binary cross entropy of probabilities."""
+
+    def __init__(self, weight: Tensor | None = None, reduction: str = "mean", name: str | None = None) -> None:
+        super().__init__(reduction)
+        self.weight = weight
+
+    def forward(self, input: Tensor, label: Tensor) -> Tensor:
+        return F.binary_cross_entropy(input, label, self.weight, self.reduction)
+
+
+class BCEWithLogitsLoss(_Loss):
+    """The binary cross entropy of logits."""
+
+    def __init__(
+        self,
+        weight: Tensor | None = None,
+        reduction: str = "mean",
+        pos_weight: Tensor | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(reduction)
+        self.weight = weight
+        self.pos_weight = pos_weight
+
+    def forward(self, logit: Tensor, label: Tensor) -> Tensor:
+        return F.binary_cross_entropy_with_logits(logit, label, self.weight, self.reduction, self.pos_weight)
+
+
+class NLLLoss(_Loss):
+    """Minus the log-probability of the labelled class."""
+
+    def __init__(
+        self, weight: Tensor | None = None, ignore_index: int = -100, reduction: str = "mean", name: str | None = None
+    ) -> None:
+        super().__init__(reduction)
+        self.weight = weight
+        self.ignore_index = ignore_index
+
+    def forward(self, input: Tensor, label: Tensor) -> Tensor:
+        return F.nll_loss(input, label, self.weight, self.ignore_index, self.reduction)
+
+
+class CrossEntropyLoss(_Loss):
+    """The cross entropy of logits; see `functional.cross_entropy`."""
+
+    def __init__(
+        self,
+        weight: Tensor | None = None,
+        ignore_index: int = -100,
+        reduction: str = "mean",
+        soft_label: bool = False,
+        axis: int = -1,
+        use_softmax: bool = True,
+        label_smoothing: float = 0.0,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(reduction)
+        self.weight = weight
+        self.ignore_index = ignore_index
+        self.soft_label = soft_label
+        self.axis = axis
+        self.use_softmax = use_softmax
+        self.label_smoothing = label_smoothing
+
+    def forward(self, input: Tensor, label: Tensor) -> Tensor:
+        return F.cross_entropy(
+            input,
+            label,
+            self.weight,
+            self.ignore_index,
+            self.reduction,
+            self.soft_label,
+            self.axis,
+            self.use_softmax,
+            self.label_smoothing,
+        )

@@ -1,0 +1,288 @@
+"""Normalisation layers."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from jitgraph._core.tensor import Tensor
+from jitgraph.nn import functional as F
+from jitgraph.nn._arguments import choice, floats, positive, require_rank
+from jitgraph.nn._initializers import Constant
+from jitgraph.nn._layer import Layer, describe
+from jitgraph.nn._parameters import ParamAttr
+from jitgraph.nn.functional._activations import activation_named
+
+_FORMATS = {1: ("NC", "NCL", "NLC", "NCHW", "NHWC"), 2: ("NCHW", "NHWC"), 3: ("NCDHW", "NDHWC", "NCHW", "NHWC")}
+
+
+class _Norm(Layer):
+    def _scale_and_shift(self, size: int, scale: Any, shift: Any, dtype: Any = None, device: Any = None) -> Any:
+        return (
+            self.create_parameter([size], scale, dtype, False, Constant(1.0), device),
+            self.create_parameter([size], shift, dtype, True, Constant(0.0), device),
+        )
+
+
+class LayerNorm(_Norm):
+    """Standardises the trailing axes of each sample, then scales and shifts each element. The parameters are flat."""
+
+    def __init__(
+        self,
+        normalized_shape: Any,
+        epsilon: float = 1e-5,
+        *,
+        elementwise_affine: bool = True,
+        bias: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self._normalized_shape = tuple(
+            normalized_shape if isinstance(normalized_shape, list | tuple) else [normalized_shape]
+        )
+        self._epsilon = epsilon
+        attrs = weight_attr if elementwise_affine else False, bias_attr if elementwise_affine and bias else False
+        self.weight, self.bias = self._scale_and_shift(math.prod(self._normalized_shape), *attrs, dtype, device)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.layer_norm(input, self._normalized_shape, self.weight, self.bias, self._epsilon)
+
+    def extra_repr(self) -> str:
+        return describe(normalized_shape=list(self._normalized_shape), epsilon=self._epsilon)
+
+
+class GroupNorm(_Norm):
+    """Standardises each group of channels of each sample, then scales and shifts each channel."""
+
+    def __init__(
+        self,
+        num_groups: int,
+        num_channels: int,
+        epsilon: float = 1e-5,
+        *,
+        affine: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        data_format: str = "NCHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        positive(num_groups=num_groups, num_channels=num_channels)
+        self._num_groups, self._num_channels = num_groups, num_channels
+        self._epsilon, self._data_format = epsilon, data_format
+        attrs = (weight_attr, bias_attr) if affine else (False, False)
+        self.weight, self.bias = self._scale_and_shift(num_channels, *attrs, dtype, device)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.group_norm(input, self._num_groups, self._epsilon, self.weight, self.bias, self._data_format)
+
+    def extra_repr(self) -> str:
+        return describe(num_groups=self._num_groups, num_channels=self._num_channels, epsilon=self._epsilon)
+
+
+class _BatchNormBase(_Norm):
+    """`_mean` and `_variance` are the running statistics; `momentum` weighs their old value."""
+
+    _ranks: tuple[int, ...] = (2, 3, 4, 5)
+
+    def __init__(
+        self,
+        num_features: int,
+        momentum: float,
+        epsilon: float,
+        attrs: tuple[Any, Any],
+        data_format: str,
+        use_global_stats: bool | None,
+        names: tuple[str | None, str | None],
+        dtype: Any = None,
+    ) -> None:
+        super().__init__()
+        self._num_features, self._momentum, self._epsilon = num_features, momentum, epsilon
+        self._data_format, self._use_global_stats = data_format, use_global_stats
+        self.weight, self.bias = self._scale_and_shift(num_features, *attrs, dtype)
+        self._mean = self.create_parameter([num_features], ParamAttr(names[0], Constant(0.0), trainable=False), dtype)
+        self._variance = self.create_parameter(
+            [num_features], ParamAttr(names[1], Constant(1.0), trainable=False), dtype
+        )
+
+    def forward(self, input: Tensor) -> Tensor:
+        require_rank("batch norm", floats("batch norm", input), *self._ranks)
+        settings = self.training, self._momentum, self._epsilon, self._data_format, self._use_global_stats
+        return F.batch_norm(input, self._mean, self._variance, self.weight, self.bias, *settings)
+
+    def extra_repr(self) -> str:
+        return describe(num_features=self._num_features, momentum=self._momentum, epsilon=self._epsilon)
+
+
+def _statistic_names(name: str | None) -> tuple[str | None, str | None]:
+    return (f"{name}_mean", f"{name}_variance") if name else (None, None)
+
+
+class BatchNorm1D(_BatchNormBase):
+    """Standardises each channel of a batch of vectors or signals; see `functional.batch_norm`."""
+
+    _ranks = (2, 3)
+
+    def __init__(
+        self,
+        num_features: int,
+        momentum: float = 0.9,
+        epsilon: float = 1e-5,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        data_format: str = "NCL",
+        use_global_stats: bool | None = None,
+        name: str | None = None,
+    ) -> None:
+        layout, attrs = choice("data_format", data_format, _FORMATS[1]), (weight_attr, bias_attr)
+        super().__init__(num_features, momentum, epsilon, attrs, layout, use_global_stats, _statistic_names(name))
+
+
+class BatchNorm2D(_BatchNormBase):
+    """Standardises each channel of a batch of images; see `functional.batch_norm`."""
+
+    _ranks = (4,)
+
+    def __init__(
+        self,
+        num_features: int,
+        momentum: float = 0.9,
+        epsilon: float = 1e-5,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        data_format: str = "NCHW",
+        use_global_stats: bool | None = None,
+        name: str | None = None,
+    ) -> None:
+        layout, attrs = choice("data_format", data_format, _FORMATS[2]), (weight_attr, bias_attr)
+        super().__init__(num_features, momentum, epsilon, attrs, layout, use_global_stats, _statistic_names(name))
+
+
+class BatchNorm3D(_BatchNormBase):
+    """Standardises each channel of a batch of volumes; see `functional.batch_norm`."""
+
+    _ranks = (5,)
+
+    def __init__(
+        self,
+        num_features: int,
+        momentum: float = 0.9,
+        epsilon: float = 1e-5,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        data_format: str = "NCDHW",
+        use_global_stats: bool | None = None,
+        name: str | None = None,
+    ) -> None:
+        layout, attrs = choice("data_format", data_format, _FORMATS[3]), (weight_attr, bias_attr)
+        super().__init__(num_features, momentum, epsilon, attrs, layout, use_global_stats, _statistic_names(name))
+
+
+class BatchNorm(_BatchNormBase):
+    """The older interface of batch norm, for any rank, followed by the activation named `act`.
+
+    `is_test` starts it in evaluation mode, and `trainable_statistics` makes it use the batch's statistics there too.
+    `in_place` and `do_model_average_for_mean_and_var` are hints that change no result.
+    """
+
+    def __init__(
+        self,
+        num_channels: int,
+        act: str | None = None,
+        is_test: bool = False,
+        momentum: float = 0.9,
+        epsilon: float = 1e-5,
+        param_attr: Any = None,
+        bias_attr: Any = None,
+        dtype: Any = "float32",
+        data_layout: str = "NCHW",
+        in_place: bool = False,
+        moving_mean_name: str | None = None,
+        moving_variance_name: str | None = None,
+        do_model_average_for_mean_and_var: bool = True,
+        use_global_stats: bool = False,
+        trainable_statistics: bool = False,
+    ) -> None:
+        running = True if use_global_stats else False if trainable_statistics else None
+        names = moving_mean_name, moving_variance_name
+        super().__init__(num_channels, momentum, epsilon, (param_attr, bias_attr), data_layout, running, names, dtype)
+        self._act = None if act is None else activation_named(act)
+        self.training = not is_test
+
+    def forward(self, input: Tensor) -> Tensor:
+        result = super().forward(input)
+        return result if self._act is None else self._act(result)
+
+
+class _InstanceNorm(_Norm):
+    """It keeps no running statistics, so `momentum` has nothing to weigh."""
+
+    def __init__(self, rank: int, num_features: int, epsilon: float, attrs: tuple[Any, Any], data_format: str) -> None:
+        super().__init__()
+        self._rank = rank + 2
+        self._num_features, self._epsilon = num_features, epsilon
+        self._data_format = choice("data_format", data_format, _FORMATS[rank])
+        self.scale, self.bias = self._scale_and_shift(num_features, *attrs)
+
+    def forward(self, input: Tensor) -> Tensor:
+        require_rank("instance norm", floats("instance norm", input), self._rank)
+        return F.instance_norm(
+            input, weight=self.scale, bias=self.bias, eps=self._epsilon, data_format=self._data_format
+        )
+
+    def extra_repr(self) -> str:
+        return describe(num_features=self._num_features, epsilon=self._epsilon)
+
+
+class InstanceNorm1D(_InstanceNorm):
+    """Standardises each channel of each signal, then scales and shifts it."""
+
+    def __init__(
+        self,
+        num_features: int,
+        epsilon: float = 1e-5,
+        momentum: float = 0.9,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        data_format: str = "NCL",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(1, num_features, epsilon, (weight_attr, bias_attr), data_format)
+
+
+class InstanceNorm2D(_InstanceNorm):
+    """Standardises each channel of each image, then scales and shifts it."""
+
+    def __init__(
+        self,
+        num_features: int,
+        epsilon: float = 1e-5,
+        momentum: float = 0.9,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        data_format: str = "NCHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(2, num_features, epsilon, (weight_attr, bias_attr), data_format)
+
+
+class InstanceNorm3D(_InstanceNorm):
+    """Standardises each channel of each volume, then scales and shifts it."""
+
+    def __init__(
+        self,
+        num_features: int,
+        epsilon: float = 1e-5,
+        momentum: float = 0.9,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        data_format: str = "NCDHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(3, num_features, epsilon, (weight_attr, bias_attr), data_format)

@@ -1,0 +1,216 @@
+"""Layers that run cells over sequences."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import jitgraph
+from jitgraph._core.tensor import Tensor
+from jitgraph.nn import functional as F
+from jitgraph.nn._arguments import choice, positive
+from jitgraph.nn._layer import Layer, describe
+from jitgraph.nn._layers.cells import BuiltinCell, GRUCell, LSTMCell, SimpleRNNCell
+from jitgraph.nn._layers.containers import LayerList
+from jitgraph.nn.functional import _recurrent
+
+
+class _Runner(Layer):
+    """What `RNN` and `BiRNN` share. These are methods so that a compiled function rewrites them."""
+
+    time_major: bool
+
+    def _run(self, cell: Any, reverse: bool, inputs: Any, states: Any, lengths: Tensor | None, kwargs: Any) -> Any:
+        is_builtin = type(cell) in (SimpleRNNCell, GRUCell, LSTMCell) and "forward" not in cell.__dict__
+        if is_builtin and not (cell._hooks or kwargs):
+            return _recurrent.scan(cell._kind, cell._weights(), inputs, states, lengths, self.time_major, reverse)
+        # The user's code must run once for each step.
+        axis = 0 if self.time_major else 1
+        if states is None:
+            states = cell.get_initial_states(inputs, batch_dim_idx=1 - axis)
+        elif isinstance(cell, BuiltinCell) and isinstance(states, list):
+            states = states[0] if len(states) == 1 else tuple(states)
+        steps = (inputs if isinstance(inputs, Tensor) else inputs[0]).shape[axis]
+        outputs = []
+        for count in range(steps):
+            time = steps - 1 - count if reverse else count
+            output, new = cell(self._each(lambda x, t=time: x[:, t] if axis else x[t], inputs), states, **kwargs)
+            if lengths is not None:
+                new = self._each(lambda *pair, t=time: _recurrent.select_rows(lengths > t, *pair), new, states)
+            states = new
+            outputs.append(output)
+        if isinstance(outputs[0], Tensor):
+            stacked = jitgraph.stack(outputs, axis)
+        else:
+            stacked = self._each(lambda *rows: jitgraph.stack(rows, axis), *outputs)
+        return self._each(lambda x: jitgraph.flip(x, axis), stacked) if reverse else stacked, states
+
+    def _each(self, function: Callable[..., Any], first: Any, *rest: Any) -> Any:
+        """`function` of the tensors at each place of equally nested lists and tuples."""
+        if not isinstance(first, list | tuple):
+            return function(first, *rest)
+        results = [self._each(function, *items) for items in zip(first, *rest)]
+        return results if isinstance(first, list) else tuple(results)
+
+
+class RNN(_Runner):
+    """Runs `cell` over inputs [batch, time, ...], or [time, batch, ...] if `time_major`.
+
+    Returns every step's output and the last states. A sample's states stand still past its `sequence_length`.
+    """
+
+    def __init__(self, cell: Any, is_reverse: bool = False, time_major: bool = False) -> None:
+        super().__init__()
+        self.cell, self.is_reverse, self.time_major = cell, is_reverse, time_major
+
+    def forward(
+        self, inputs: Any, initial_states: Any = None, sequence_length: Tensor | None = None, **kwargs: Any
+    ) -> Any:
+        return self._run(self.cell, self.is_reverse, inputs, initial_states, sequence_length, kwargs)
+
+
+class BiRNN(_Runner):
+    """Runs one cell forwards and one backwards, and joins their outputs. States are a pair, one for each."""
+
+    def __init__(self, cell_fw: Any, cell_bw: Any, time_major: bool = False) -> None:
+        super().__init__()
+        self.cell_fw, self.cell_bw, self.time_major = cell_fw, cell_bw, time_major
+
+    def forward(
+        self, inputs: Any, initial_states: Any = None, sequence_length: Tensor | None = None, **kwargs: Any
+    ) -> Any:
+        before, after = (None, None) if initial_states is None else initial_states
+        forwards, last = self._run(self.cell_fw, False, inputs, before, sequence_length, kwargs)
+        backwards, first = self._run(self.cell_bw, True, inputs, after, sequence_length, kwargs)
+        return self._each(lambda *pair: jitgraph.concat(pair, -1), forwards, backwards), (last, first)
+
+
+class _Stack(LayerList):
+    """Layers of built-in cells. States are [layers * directions, batch, size]; outputs past a length are zero."""
+
+    def __init__(
+        self,
+        make_cell: Callable[[int], Any],
+        input_size: int,
+        hidden_size: int,
+        num_layers: int,
+        direction: str,
+        time_major: bool,
+        dropout: float,
+    ) -> None:
+        super().__init__()
+        positive(num_layers=num_layers)
+        self.input_size, self.hidden_size, self.num_layers = input_size, hidden_size, num_layers
+        self.num_directions = (
+            1 if choice("direction", direction, ("forward", "bidirect", "bidirectional")) == "forward" else 2
+        )
+        self.time_major, self.dropout = time_major, dropout
+        for depth in range(num_layers):
+            cells = [make_cell(input_size) for _ in range(self.num_directions)]
+            self.append(RNN(cells[0], False, time_major) if len(cells) == 1 else BiRNN(cells[0], cells[1], time_major))
+            input_size = cells[0].weight_hh.shape[1] * self.num_directions
+            for cell, suffix in zip(cells, ("", "_reverse")):  # checkpoints hold each weight under both names
+                for name in ("weight_ih", "weight_hh", "bias_ih", "bias_hh"):
+                    if getattr(cell, name).trainable:
+                        self.add_parameter(f"{name}_l{depth}{suffix}", getattr(cell, name))
+
+    def _states_by_cell(self, given: Any) -> list[Any]:
+        count = self.num_layers * self.num_directions
+        if given is None:
+            return [None] * count
+        parts = [given] if isinstance(given, Tensor) else list(given)
+        for part in parts:
+            if part.ndim != 3 or part.shape[0] != count:
+                raise ValueError(f"initial states must have the shape [{count}, batch, size], but got {part.shape}")
+        return [[part[index] for part in parts] for index in range(count)]
+
+    def forward(self, inputs: Tensor, initial_states: Any = None, sequence_length: Tensor | None = None) -> Any:
+        states, finals = self._states_by_cell(initial_states), []
+        for depth, layer in enumerate(self):
+            if depth:
+                inputs = F.dropout(inputs, self.dropout, training=self.training)
+            if self.num_directions == 1:
+                inputs, final = layer(inputs, states[depth], sequence_length)
+                finals.append(final)
+            else:
+                inputs, pair = layer(inputs, states[2 * depth : 2 * depth + 2], sequence_length)
+                finals.extend(pair)
+        if sequence_length is not None:
+            inputs = _recurrent.zero_padding(inputs, sequence_length, self.time_major)
+        if isinstance(finals[0], Tensor):
+            return inputs, jitgraph.stack(finals)
+        return inputs, tuple([jitgraph.stack(parts) for parts in zip(*finals)])
+
+    def flatten_parameters(self) -> None:
+        """Does nothing: on the CPU the weights need not be adjacent."""
+
+    def extra_repr(self) -> str:
+        return describe(input_size=self.input_size, hidden_size=self.hidden_size, num_layers=self.num_layers)
+
+
+class SimpleRNN(_Stack):
+    """Stacked Elman layers. Returns the outputs and `h`, of shape [layers * directions, batch, size]."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        direction: str = "forward",
+        time_major: bool = False,
+        dropout: float = 0.0,
+        activation: str = "tanh",
+        weight_ih_attr: Any = None,
+        weight_hh_attr: Any = None,
+        bias_ih_attr: Any = None,
+        bias_hh_attr: Any = None,
+        name: str | None = None,
+    ) -> None:
+        attrs = weight_ih_attr, weight_hh_attr, bias_ih_attr, bias_hh_attr
+        layout = input_size, hidden_size, num_layers, direction, time_major, dropout
+        super().__init__(lambda size: SimpleRNNCell(size, hidden_size, activation, *attrs), *layout)
+
+
+class GRU(_Stack):
+    """Stacked gated recurrent units. Returns the outputs and `h`, of shape [layers * directions, batch, size]."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        direction: str = "forward",
+        time_major: bool = False,
+        dropout: float = 0.0,
+        weight_ih_attr: Any = None,
+        weight_hh_attr: Any = None,
+        bias_ih_attr: Any = None,
+        bias_hh_attr: Any = None,
+        name: str | None = None,
+    ) -> None:
+        attrs = weight_ih_attr, weight_hh_attr, bias_ih_attr, bias_hh_attr
+        layout = input_size, hidden_size, num_layers, direction, time_major, dropout
+        super().__init__(lambda size: GRUCell(size, hidden_size, *attrs), *layout)
+
+
+class LSTM(_Stack):
+    """Stacked long short-term memories. Returns the outputs and `(h, c)`, of shape [layers * directions, batch, size]."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        direction: str = "forward",
+        time_major: bool = False,
+        dropout: float = 0.0,
+        weight_ih_attr: Any = None,
+        weight_hh_attr: Any = None,
+        bias_ih_attr: Any = None,
+        bias_hh_attr: Any = None,
+        proj_size: int = 0,
+        name: str | None = None,
+    ) -> None:
+        attrs = weight_ih_attr, weight_hh_attr, bias_ih_attr, bias_hh_attr
+        layout = input_size, hidden_size, num_layers, direction, time_major, dropout
+        super().__init__(lambda size: LSTMCell(size, hidden_size, *attrs, proj_size), *layout)

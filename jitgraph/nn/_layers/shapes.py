@@ -1,0 +1,153 @@
+"""Layers that flatten, pad, resize and rearrange."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jitgraph
+from jitgraph._core.tensor import Tensor
+from jitgraph.nn import functional as F
+from jitgraph.nn._arguments import choice
+from jitgraph.nn._layer import Layer, describe
+from jitgraph.nn.functional._padding import PAD_MODES
+
+
+class Flatten(Layer):
+    """Merges the axes from `start_axis` to `stop_axis`."""
+
+    def __init__(self, start_axis: int = 1, stop_axis: int = -1) -> None:
+        super().__init__()
+        self.start_axis, self.stop_axis = start_axis, stop_axis
+
+    def forward(self, input: Tensor) -> Tensor:
+        return jitgraph.flatten(input, self.start_axis, self.stop_axis)
+
+    def extra_repr(self) -> str:
+        return describe(start_axis=self.start_axis, stop_axis=self.stop_axis)
+
+
+class _Pad(Layer):
+    def __init__(self, rank: int, padding: Any, mode: str, value: float, data_format: str) -> None:
+        super().__init__()
+        self._pad = [padding] * (2 * rank) if isinstance(padding, int) else padding
+        if len(self._pad) != 2 * rank:
+            raise ValueError(f"padding must be one count or {2 * rank}, but got {padding}")
+        self._mode, self._value, self._data_format = choice("mode", mode, PAD_MODES), value, data_format
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.pad(x, self._pad, self._mode, self._value, self._data_format, pad_from_left_axis=False)
+
+    def extra_repr(self) -> str:
+        return describe(padding=self._pad, mode=self._mode, value=self._value, data_format=self._data_format)
+
+
+class Pad1D(_Pad):
+    """Pads signals by [left, right]."""
+
+    def __init__(
+        self,
+        padding: Any,
+        mode: str = "constant",
+        value: float = 0.0,
+        data_format: str = "NCL",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(1, padding, mode, value, data_format)
+
+
+class Pad2D(_Pad):
+    """Pads images by [left, right, top, bottom]."""
+
+    def __init__(
+        self,
+        padding: Any,
+        mode: str = "constant",
+        value: float = 0.0,
+        data_format: str = "NCHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(2, padding, mode, value, data_format)
+
+
+class Pad3D(_Pad):
+    """Pads volumes by [left, right, top, bottom, front, back]."""
+
+    def __init__(
+        self,
+        padding: Any,
+        mode: str = "constant",
+        value: float = 0.0,
+        data_format: str = "NCDHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(3, padding, mode, value, data_format)
+
+
+class ZeroPad2D(_Pad):
+    """Pads images with zeros, by [left, right, top, bottom]."""
+
+    def __init__(self, padding: Any, data_format: str = "NCHW", name: str | None = None) -> None:
+        super().__init__(2, padding, "constant", 0.0, data_format)
+
+
+class Upsample(Layer):
+    """Resamples the spatial axes; see `functional.interpolate`."""
+
+    def __init__(
+        self,
+        size: Any = None,
+        scale_factor: Any = None,
+        mode: str = "nearest",
+        align_corners: bool = False,
+        align_mode: int = 0,
+        data_format: str | None = None,
+        recompute_scale_factor: bool | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.size, self.scale_factor, self.mode = size, scale_factor, mode
+        self.align_corners, self.align_mode = align_corners, align_mode
+        self.data_format, self.recompute_scale_factor = data_format, recompute_scale_factor
+
+    def forward(self, x: Tensor) -> Tensor:
+        alignment = self.align_corners, self.align_mode
+        return F.interpolate(
+            x, self.size, self.scale_factor, self.mode, *alignment, self.data_format, self.recompute_scale_factor
+        )
+
+    def extra_repr(self) -> str:
+        return describe(
+            size=self.size, scale_factor=self.scale_factor, mode=self.mode, align_corners=self.align_corners
+        )
+
+
+class UpsamplingNearest2D(Upsample):
+    """Resamples images by their nearest pixels."""
+
+    def __init__(
+        self, size: Any = None, scale_factor: Any = None, data_format: str = "NCHW", name: str | None = None
+    ) -> None:
+        super().__init__(size, scale_factor, "nearest", data_format=data_format)
+
+
+class UpsamplingBilinear2D(Upsample):
+    """Resamples images bilinearly, with their corners aligned."""
+
+    def __init__(
+        self, size: Any = None, scale_factor: Any = None, data_format: str = "NCHW", name: str | None = None
+    ) -> None:
+        super().__init__(size, scale_factor, "bilinear", align_corners=True, data_format=data_format)
+
+
+class PixelShuffle(Layer):
+    """Turns each `upscale_factor ** 2` channels into a square of pixels."""
+
+    def __init__(self, upscale_factor: int, data_format: str = "NCHW", name: str | None = None) -> None:
+        super().__init__()
+        self._upscale_factor, self._data_format = upscale_factor, data_format
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.pixel_shuffle(x, self._upscale_factor, self._data_format)
+
+    def extra_repr(self) -> str:
+        return describe(upscale_factor=self._upscale_factor, data_format=self._data_format)

@@ -1,0 +1,144 @@
+"""Weights that a layer computes from other parameters before each call."""
+
+from __future__ import annotations
+
+from typing import Any, TypeVar
+
+from jitgraph._core import random, storage
+from jitgraph._core.arithmetic import number_as
+from jitgraph._core.parameter import Parameter
+from jitgraph._core.tensor import Tensor, value_of, wrap
+from jitgraph.ir import dims, ops
+from jitgraph.ir.graph import Value
+from jitgraph.nn._arguments import one_axis, positive
+from jitgraph.nn._initializers import Assign
+from jitgraph.nn._layer import Layer
+from jitgraph.nn._layers.conv import Conv1DTranspose, Conv2DTranspose, Conv3DTranspose
+from jitgraph.nn._layers.linear import Linear
+from jitgraph.nn._parameters import ParamAttr
+from jitgraph.nn.functional._linear import vector_norm
+
+AnyLayer = TypeVar("AnyLayer", bound=Layer)
+
+
+class _Computed:
+    """A hook that sets the attribute `name`."""
+
+    def __init__(self, name: str, dim: int | None) -> None:
+        self.name, self.dim = name, dim
+
+    def __call__(self, layer: Layer, inputs: Any) -> None:
+        setattr(layer, self.name, self.compute(layer))
+
+    def compute(self, layer: Layer) -> Tensor:
+        raise NotImplementedError
+
+
+def _parameter(layer: Layer, name: str) -> Parameter:
+    parameter = layer._parameters.get(name)
+    if not isinstance(parameter, Parameter):
+        raise ValueError(f"{type(layer).__name__} has no parameter {name!r}, or it is already computed from others")
+    return parameter
+
+
+def _like(layer: Layer, original: Parameter, data: Tensor) -> Any:
+    """A new parameter holding `data`, with the options of `original`."""
+    rate = original.optimize_attr["learning_rate"]
+    attr = ParamAttr(None, Assign(data), rate, original.regularizer, original.trainable, need_clip=original.need_clip)
+    return layer.create_parameter(data.shape, attr, data.dtype)
+
+
+def _lengths(direction: Value, dim: int | None) -> Value:
+    return vector_norm(direction, 2, [axis for axis in range(direction.rank) if axis != dim])
+
+
+def _scaled_to(direction: Tensor, length: Tensor, dim: int | None) -> Tensor:
+    value = value_of(direction)
+    norm = _lengths(value, dim)
+    return wrap(value * (ops.reshape(value_of(length), norm.shape) / (norm + 1e-12)))
+
+
+class _WeightNorm(_Computed):
+    def compute(self, layer: Layer) -> Tensor:
+        return _scaled_to(getattr(layer, self.name + "_v"), getattr(layer, self.name + "_g"), self.dim)
+
+
+def weight_norm(layer: AnyLayer, name: str = "weight", dim: int | None = 0) -> AnyLayer:
+    """Replace a parameter by a direction `name_v` and a length `name_g` for each position along `dim`, or one."""
+    weight = _parameter(layer, name)
+    value = ops.stop_gradient(value_of(weight))
+    dim = None if dim is None else one_axis(dim, value)
+    length = wrap(ops.reshape(_lengths(value, dim), () if dim is None else (value.shape[dim],)))
+    layer.add_parameter(f"{name}_v", _like(layer, weight, weight))
+    layer.add_parameter(f"{name}_g", _like(layer, weight, length))
+    delattr(layer, name)
+    hook = _WeightNorm(name, dim)
+    hook(layer, ())
+    layer.register_forward_pre_hook(hook)
+    return layer
+
+
+def remove_weight_norm(layer: AnyLayer, name: str = "weight") -> AnyLayer:
+    """Undo `weight_norm`, keeping the weight's present value."""
+    for hook in layer._hooks:
+        if isinstance(hook.function, _WeightNorm) and hook.function.name == name:
+            setattr(layer, name, _like(layer, getattr(layer, f"{name}_v"), hook.function.compute(layer)))
+            delattr(layer, f"{name}_v")
+            delattr(layer, f"{name}_g")
+            hook.remove()
+            return layer
+    raise ValueError(f"{name!r} of this {type(layer).__name__} has no weight_norm")
+
+
+def _as_matrix(weight: Value, dim: int) -> Value:
+    rows_first = ops.move_axis(weight, dim, 0)
+    return ops.reshape(rows_first, (weight.shape[dim], dims.product(rows_first.shape[1:])))
+
+
+def _unit(x: Value, epsilon: Any) -> Value:
+    return x / ops.maximum(vector_norm(x, 2, 0), number_as(epsilon, x.dtype))
+
+
+def _by_singular_value(weight: Tensor, left: Tensor, right: Tensor, dim: Any, iterations: int, epsilon: Any) -> Tensor:
+    """`weight` over its largest singular value, whose vectors `left` and `right` are first improved in place."""
+    matrix = _as_matrix(value_of(weight), int(dim))
+    data, u, v = (ops.stop_gradient(x) for x in (matrix, value_of(left), value_of(right)))
+    for _ in range(iterations):
+        v = _unit(ops.matmul(u, data), epsilon)
+        u = _unit(ops.matmul(data, v), epsilon)
+    if iterations:
+        storage.set_data(left, u)
+        storage.set_data(right, v)
+    return wrap(value_of(weight) / ops.matmul(u, ops.matmul(matrix, v)))
+
+
+class _SpectralNorm(_Computed):
+    def __init__(self, name: str, dim: int, iterations: int, epsilon: float) -> None:
+        super().__init__(name, dim)
+        self.iterations, self.epsilon = iterations, epsilon
+
+    def compute(self, layer: Layer) -> Tensor:
+        weight, left, right = [getattr(layer, self.name + suffix) for suffix in ("_orig", "_u", "_v")]
+        return _by_singular_value(weight, left, right, self.dim, self.iterations if layer.training else 0, self.epsilon)
+
+
+def spectral_norm(
+    layer: AnyLayer, name: str = "weight", n_power_iterations: int = 1, eps: float = 1e-12, dim: int | None = None
+) -> AnyLayer:
+    """Divide a parameter, kept as `name_orig`, by its largest singular value, estimated anew in each training call.
+
+    `dim` is the axis of outputs: by default 1 for linear and transposed convolution layers, and otherwise 0.
+    """
+    positive(n_power_iterations=n_power_iterations)
+    weight = _parameter(layer, name)
+    value = ops.stop_gradient(value_of(weight))
+    if dim is None:
+        dim = int(isinstance(layer, Linear | Conv1DTranspose | Conv2DTranspose | Conv3DTranspose))
+    dim = one_axis(dim, value)
+    layer.add_parameter(f"{name}_orig", weight)
+    for suffix, size in zip("uv", _as_matrix(value, dim).shape):
+        layer.register_buffer(f"{name}_{suffix}", wrap(_unit(random.normal((size,), value.dtype), eps)))
+    delattr(layer, name)
+    setattr(layer, name, weight * 1)
+    layer.register_forward_pre_hook(_SpectralNorm(name, dim, n_power_iterations, eps))
+    return layer

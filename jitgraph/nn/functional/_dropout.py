@@ -1,0 +1,93 @@
+"""Dropout."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+from jitgraph._core import random, storage
+from jitgraph._core.arithmetic import number_as
+from jitgraph._core.tensor import Tensor, wrap
+from jitgraph.ir import ops
+from jitgraph.ir.dims import Shape
+from jitgraph.ir.graph import Value
+from jitgraph.ir.types import FLOAT32, FLOAT64
+from jitgraph.nn._arguments import channel_axis, choice, floats, require_rank
+from jitgraph.nn.functional._activations import SELU_ALPHA, SELU_SCALE
+
+__all__ = ["alpha_dropout", "dropout", "dropout2d", "dropout3d"]
+
+MODES = ("upscale_in_train", "downscale_in_infer")
+
+
+def _probability(p: Any) -> Value:
+    """`p` as a float64 scalar. It may be known only at run time."""
+    if isinstance(p, int | float):
+        if not 0 <= p <= 1:
+            raise ValueError(f"the probability of dropout must be between 0 and 1, but got {p}")
+        return number_as(p, FLOAT64)
+    value = ops.stop_gradient(ops.reshape(number_as(p, FLOAT64), ()))
+    ops.check((value >= 0) & (value <= 1), ValueError, "the probability of dropout must be between 0 and 1")
+    return value
+
+
+def _kept(shape: Shape, p: Value) -> Value:
+    return random.uniform(shape, FLOAT32) >= ops.cast(p, FLOAT32)
+
+
+def dropout(
+    x: Tensor,
+    p: Any = 0.5,
+    axis: Any = None,
+    training: bool = True,
+    inplace: bool = False,
+    mode: str = "upscale_in_train",
+    name: str | None = None,
+) -> Tensor:
+    """In training, zero each element with probability `p`. With `axis`, the mask varies along those axes only.
+
+    "upscale_in_train" divides by `1 - p` in training; "downscale_in_infer" multiplies by it otherwise.
+    """
+    upscales = choice("mode", mode, MODES) == MODES[0]
+    value, rate = floats("dropout", x), _probability(p)
+    if isinstance(p, int | float) and p == 0:
+        return x
+    if not training:
+        result = ops.identity(value) if upscales else value * ops.cast(1 - rate, value.dtype)
+    else:
+        axes = ops.normalize_axes(axis if isinstance(axis, list | tuple | None) else operator.index(axis), value.rank)
+        keep = _kept(tuple(size if index in axes else 1 for index, size in enumerate(value.shape)), rate)
+        scaled = value * ops.cast(ops.mask(rate < 1, 1 / (1 - rate)), value.dtype) if upscales else value
+        result = ops.mask(keep, scaled)
+    return storage.write_in_place(x, lambda _: result, "dropout") if inplace else wrap(result)
+
+
+def _drop_channels(op: str, rank: int, x: Tensor, p: Any, training: bool, data_format: str) -> Tensor:
+    value = floats(op, x)
+    require_rank(op, value, rank)
+    return dropout(x, p, [0, channel_axis(op, data_format, value)], training)
+
+
+def dropout2d(
+    x: Tensor, p: float = 0.5, training: bool = True, data_format: str = "NCHW", name: str | None = None
+) -> Tensor:
+    """Dropout of whole channels of images."""
+    return _drop_channels("dropout2d", 4, x, p, training, data_format)
+
+
+def dropout3d(
+    x: Tensor, p: float = 0.5, training: bool = True, data_format: str = "NCDHW", name: str | None = None
+) -> Tensor:
+    """Dropout of whole channels of volumes."""
+    return _drop_channels("dropout3d", 5, x, p, training, data_format)
+
+
+def alpha_dropout(x: Tensor, p: float = 0.5, training: bool = True, name: str | None = None) -> Tensor:
+    """Dropout that keeps a zero mean and a unit variance, for use with `selu`."""
+    value, rate = floats("alpha_dropout", x), _probability(p)
+    if not training:
+        return x
+    floor = -SELU_ALPHA * SELU_SCALE
+    scale = ops.mask(rate < 1, 1 / ops.sqrt((1 - rate) * (1 + rate * floor**2)))
+    dropped = ops.where(_kept(value.shape, rate), value, ops.like(value, floor))
+    return wrap((dropped - ops.cast(rate * floor, value.dtype)) * ops.cast(scale, value.dtype))

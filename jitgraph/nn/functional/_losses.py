@@ -1,0 +1,295 @@
+"""Loss functions."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from jitgraph._core.arithmetic import number_as, promote_values, to_float
+from jitgraph._core.tensor import Tensor, wrap
+from jitgraph.ir import ops
+from jitgraph.ir.graph import Value
+from jitgraph.ir.ops import composites
+from jitgraph.ir.types import INT64, INTEGERS, ShapeError, common_dtype, replace_axis
+from jitgraph.nn._arguments import choice, floats, matching, one_axis, operand, per_channel
+
+__all__ = [
+    "binary_cross_entropy",
+    "binary_cross_entropy_with_logits",
+    "cross_entropy",
+    "kl_div",
+    "l1_loss",
+    "label_smooth",
+    "margin_ranking_loss",
+    "mse_loss",
+    "nll_loss",
+    "sigmoid_focal_loss",
+    "smooth_l1_loss",
+    "softmax_with_cross_entropy",
+    "square_error_cost",
+]
+
+REDUCTIONS = ("mean", "sum", "none")
+
+
+def _reduced(loss: Value, reduction: str, weights: Value | None = None) -> Tensor:
+    """With `weights`, which `loss` already includes, the mean divides by their sum; by 1 if that is 0."""
+    if choice("reduction", reduction, REDUCTIONS) == "none":
+        return wrap(loss)
+    if reduction == "sum":
+        return wrap(ops.reduce_sum(loss))
+    if weights is None:
+        return wrap(ops.reduce_mean(loss))
+    total = ops.reduce_sum(weights)
+    return wrap(ops.reduce_sum(loss) / ops.where(ops.equal(total, ops.like(total, 0)), ops.like(total, 1), total))
+
+
+def _difference(op: str, input: Tensor, label: Tensor) -> Value:
+    return to_float(ops.sub(*promote_values(operand(op, input), operand(op, label), op)))
+
+
+def _pair(op: str, input: Tensor, label: Tensor) -> tuple[Value, Value]:
+    """An input, and a label of its dtype and shape."""
+    x = floats(op, input)
+    return x, ops.conform(matching(op, label, x), x.shape, f"the label of {op}")
+
+
+def square_error_cost(input: Tensor, label: Tensor) -> Tensor:
+    """`(input - label) ** 2`."""
+    return mse_loss(input, label, "none")
+
+
+def mse_loss(input: Tensor, label: Tensor, reduction: str = "mean", name: str | None = None) -> Tensor:
+    """The squared difference."""
+    difference = _difference("mse_loss", input, label)
+    return _reduced(difference * difference, reduction)
+
+
+def l1_loss(input: Tensor, label: Tensor, reduction: str = "mean", name: str | None = None) -> Tensor:
+    """The absolute difference."""
+    return _reduced(ops.abs(_difference("l1_loss", input, label)), reduction)
+
+
+def smooth_l1_loss(
+    input: Tensor,
+    label: Tensor,
+    reduction: str = "mean",
+    delta: float = 1.0,
+    is_huber: bool = True,
+    name: str | None = None,
+) -> Tensor:
+    """Half the squared difference up to `delta`, and linear beyond. Unless `is_huber`, it is divided by `delta`."""
+    difference = _difference("smooth_l1_loss", input, label)
+    size, limit = ops.abs(difference), number_as(delta, difference.dtype)
+    near, far = difference * difference * 0.5, size - limit * 0.5
+    if is_huber:
+        return _reduced(ops.where(size <= limit, near, far * limit), reduction)
+    return _reduced(ops.where(size < limit, near * ops.mask(limit > 0, 1 / limit), far), reduction)
+
+
+def margin_ranking_loss(
+    input: Tensor, other: Tensor, label: Tensor, margin: float = 0.0, reduction: str = "mean", name: str | None = None
+) -> Tensor:
+    """`max(0, margin - label * (input - other))`, for labels of 1 and -1."""
+    lead = _difference("margin_ranking_loss", input, other)
+    sign = matching("margin_ranking_loss", label, lead)
+    return _reduced(composites.relu(number_as(margin, lead.dtype) - sign * lead), reduction)
+
+
+def kl_div(
+    input: Tensor, label: Tensor, reduction: str = "mean", log_target: bool = False, name: str | None = None
+) -> Tensor:
+    """`label * (log(label) - input)`, for log-probabilities `input`. "batchmean" divides the sum by the first size."""
+    x, target = promote_values(floats("kl_div", input), floats("kl_div", label), "kl_div")
+    target = ops.conform(target, x.shape, "the label of kl_div")
+    if log_target:
+        loss = ops.exp(target) * (target - x)
+    else:
+        possible = ~(target <= 0)
+        loss = target * ops.mask(possible, ops.log(ops.where(possible, target, ops.like(x, 1))) - x)
+    if choice("reduction", reduction, (*REDUCTIONS, "batchmean")) == "batchmean":
+        return wrap(ops.reduce_sum(loss) / ops.reduced_count(x, 0))
+    return _reduced(loss, reduction)
+
+
+def binary_cross_entropy(
+    input: Tensor, label: Tensor, weight: Tensor | None = None, reduction: str = "mean", name: str | None = None
+) -> Tensor:
+    """The cross entropy of probabilities `input`. Each logarithm counts as at least -100."""
+    x, target = _pair("binary_cross_entropy", input, label)
+    message = (
+        "binary_cross_entropy takes probabilities between 0 and 1; for logits, see binary_cross_entropy_with_logits"
+    )
+    ops.check(ops.reduce_all((x >= 0) & (x <= 1)), ValueError, message)
+    loss = composites.binary_cross_entropy(x, target)
+    return _reduced(loss if weight is None else loss * matching("binary_cross_entropy", weight, x), reduction)
+
+
+def _logistic_loss(x: Value, positive: Value, negative: Value) -> Value:
+    return positive * composites.softplus(-x) + negative * composites.softplus(x)
+
+
+def binary_cross_entropy_with_logits(
+    logit: Tensor,
+    label: Tensor,
+    weight: Tensor | None = None,
+    reduction: str = "mean",
+    pos_weight: Tensor | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """The cross entropy of `sigmoid(logit)`. `pos_weight` scales the term of the positive label."""
+    op = "binary_cross_entropy_with_logits"
+    x, target = _pair(op, logit, label)
+    loss = _logistic_loss(x, target if pos_weight is None else target * matching(op, pos_weight, x), 1 - target)
+    return _reduced(loss if weight is None else loss * matching(op, weight, x), reduction)
+
+
+def sigmoid_focal_loss(
+    logit: Tensor,
+    label: Tensor,
+    normalizer: Tensor | None = None,
+    alpha: float = 0.25,
+    gamma: float = 2.0,
+    reduction: str = "sum",
+    name: str | None = None,
+) -> Tensor:
+    """Binary cross entropy times the probability of a miss to the power `gamma`, with `alpha` weighing positives."""
+    x, target = _pair("sigmoid_focal_loss", logit, label)
+    share, miss = number_as(alpha, x.dtype), target * ops.sigmoid(-x) + (1 - target) * ops.sigmoid(x)
+    loss = _logistic_loss(x, target, 1 - target) * (share * target + (1 - share) * (1 - target))
+    loss = loss * ops.pow(miss, number_as(gamma, x.dtype))
+    return _reduced(loss if normalizer is None else loss / matching("sigmoid_focal_loss", normalizer, x), reduction)
+
+
+def _smoothed(target: Value, amount: Any, axis: int, prior: Value | None = None) -> Value:
+    share = number_as(amount, target.dtype)
+    return target * (1 - share) + (share / ops.reduced_count(target, axis) if prior is None else share * prior)
+
+
+def label_smooth(
+    label: Tensor, prior_dist: Tensor | None = None, epsilon: float = 0.1, name: str | None = None
+) -> Tensor:
+    """Soft labels mixed with a share `epsilon` of `prior_dist`, by default the uniform one."""
+    if not 0 <= epsilon <= 1:
+        raise ValueError(f"epsilon must be between 0 and 1, but got {epsilon}")
+    target = floats("label_smooth", label)
+    prior = None if prior_dist is None else matching("label_smooth", prior_dist, target)
+    return wrap(_smoothed(target, epsilon, -1, prior))
+
+
+def _classes(
+    op: str, x: Value, label: Value, axis: int, ignore_index: Any, error: type[Exception]
+) -> tuple[Value, Value]:
+    """The checked classes, with size 1 along `axis` and 0 where ignored, and where they are not ignored."""
+    common_dtype(f"{op} without soft_label", [label.type], INTEGERS)
+    shape = replace_axis(x.shape, axis, 1) if label.rank == x.rank else replace_axis(x.shape, axis)
+    label = ops.conform(label, shape, f"the label of {op} for {x.type}")
+    label = ops.reshape(ops.cast(ops.stop_gradient(label), INT64), replace_axis(x.shape, axis, 1))
+    counted = ops.not_equal(label, number_as(ignore_index, INT64))
+    classes = ops.checked_index(ops.mask(counted, label), x.shape[axis], negative=False, error=error, what="the label")
+    return classes, counted
+
+
+def _class_weights(op: str, weight: Tensor, x: Value, axis: int, classes: Value) -> Value:
+    return ops.Gather(0)(ops.conform(matching(op, weight, x), [x.shape[axis]], f"the weight of {op}"), classes)
+
+
+def _require_classes(op: str, x: Value, rank: int) -> None:
+    if x.rank < rank:
+        raise ShapeError(f"{op} needs an axis of classes, but got {x.type}")
+
+
+def nll_loss(
+    input: Tensor,
+    label: Tensor,
+    weight: Tensor | None = None,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    name: str | None = None,
+) -> Tensor:
+    """Minus the log-probability `input` at the class `label`. Classes are along axis 1."""
+    x, given = floats("nll_loss", input), operand("nll_loss", label)
+    _require_classes("nll_loss", x, 2)
+    classes, counted = _classes("nll_loss", x, given, 1, ignore_index, ValueError)
+    loss, weights = ops.mask(counted, -composites.pick(x, classes, axis=1)), ops.cast(counted, x.dtype)
+    if weight is not None:
+        weights = weights * _class_weights("nll_loss", weight, x, 1, classes)
+        loss = loss * weights
+    return _reduced(ops.reshape(loss, replace_axis(x.shape, 1)), reduction, weights)
+
+
+def _soft_cross_entropy(x: Value, target: Value, axis: int, use_softmax: bool) -> Value:
+    # A class that is impossible and also unlabelled adds nothing, rather than 0 * inf.
+    possible = ops.not_equal(target, ops.like(x, 0)) | ops.not_equal(x, ops.like(x, -math.inf if use_softmax else 0))
+    logs = composites.log_softmax(x, axis=axis) if use_softmax else ops.log(ops.where(possible, x, ops.like(x, 1)))
+    return -ops.reduce_sum(target * ops.mask(possible, logs), axis, keepdim=True)
+
+
+def cross_entropy(
+    input: Tensor,
+    label: Tensor,
+    weight: Tensor | None = None,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    soft_label: bool = False,
+    axis: int = -1,
+    use_softmax: bool = True,
+    label_smoothing: float = 0.0,
+    name: str | None = None,
+) -> Tensor:
+    """The cross entropy of logits `input`, or of probabilities without `use_softmax`, with classes along `axis`.
+
+    `label` holds classes, or with `soft_label` their probabilities. With `weight`, the mean divides by the sum of the
+    labels' weights. Without, it leaves ignored labels out of the count only if `ignore_index` is not negative.
+    """
+    op = "cross_entropy"
+    x, given = floats(op, input), operand(op, label)
+    _require_classes(op, x, 1)
+    axis, counted, weights = one_axis(axis, x), None, None
+    smooths = bool(label_smoothing != 0)
+    if smooths and not 0 <= label_smoothing <= 1:
+        raise ValueError(f"label_smoothing must be between 0 and 1, but got {label_smoothing}")
+    if soft_label or (smooths and given.shape == x.shape and given.dtype.kind == "f"):
+        if ignore_index != -100:
+            raise ValueError("ignore_index needs labels that are classes, not probabilities")
+        target = _pair(op, input, label)[1]
+    else:
+        classes, counted = _classes(op, x, given, axis, ignore_index, IndexError)
+        target = ops.cast(composites.is_class(x, classes, axis), x.dtype) if smooths else classes
+    if soft_label or smooths:
+        target = _smoothed(target, label_smoothing, axis) if smooths else target
+        loss = _soft_cross_entropy(x, target, axis, use_softmax)
+        if weight is not None:
+            weights = ops.reduce_sum(target * per_channel(op, weight, x, axis), axis, keepdim=True)
+    elif use_softmax:
+        loss = composites.softmax_cross_entropy(x, target, axis=axis)
+    else:
+        loss = -ops.log(ops.where(counted, composites.pick(x, target, axis=axis), ops.like(x, 1)))  # type: ignore[arg-type]
+    if weight is not None and weights is None:
+        weights = _class_weights(op, weight, x, axis, target)
+    if weights is not None:
+        loss = loss * weights
+    if counted is not None:
+        loss = ops.mask(counted, loss)
+        if weights is not None or ignore_index >= 0:
+            weights = ops.mask(counted, ops.like(x, 1) if weights is None else weights)
+    if not (soft_label or smooths) and given.rank < x.rank:
+        loss = ops.reshape(loss, replace_axis(x.shape, axis))
+    return _reduced(loss, reduction, weights)
+
+
+def softmax_with_cross_entropy(
+    logits: Tensor,
+    label: Tensor,
+    soft_label: bool = False,
+    ignore_index: int = -100,
+    numeric_stable_mode: bool = True,
+    return_softmax: bool = False,
+    axis: int = -1,
+) -> Any:
+    """The unreduced `cross_entropy`, always in its stable form; with `return_softmax`, also the probabilities."""
+    x = floats("softmax_with_cross_entropy", logits)
+    loss = cross_entropy(logits, label, None, ignore_index, "none", soft_label, axis)
+    axis = one_axis(axis, x)
+    loss = wrap(ops.reshape(operand("cross_entropy", loss), replace_axis(x.shape, axis, 1)))
+    return (loss, wrap(composites.softmax(x, axis=axis))) if return_softmax else loss

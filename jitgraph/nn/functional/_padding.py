@@ -1,0 +1,118 @@
+"""Padding, and moving elements between the channel and the spatial axes."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+from jitgraph._core.arithmetic import number_as, to_shape
+from jitgraph._core.tensor import Tensor, wrap, wrap_copy
+from jitgraph.ir import dims, ops
+from jitgraph.ir.dims import Dim
+from jitgraph.ir.graph import Value
+from jitgraph.ir.types import replace_axis
+from jitgraph.nn._arguments import channel_axis, choice, operand, positive, require_rank
+
+__all__ = ["channel_shuffle", "pad", "pixel_shuffle", "pixel_unshuffle"]
+
+PAD_MODES = ("constant", "reflect", "replicate", "circular")
+
+
+def _margin(x: Value, axis: int, width: Dim, is_before: bool, mode: str, fill: Any) -> Value:
+    size, shape = x.shape[axis], replace_axis(x.shape, axis, width)
+    if mode == "constant":
+        return ops.broadcast_to(ops.reshape(number_as(fill, x.dtype), ()), shape)
+    if mode == "reflect":
+        ops.check_at_most(width, size - 1, "pad: a reflection of {0} elements needs an axis that is longer than that")
+        return ops.slice_axis(x, axis, width if is_before else size - 2, width, -1)
+    ops.check_at_most(1, size, "pad: an empty axis can only be padded with a constant")
+    if mode == "replicate":
+        return ops.broadcast_to(ops.slice_axis(x, axis, 0 if is_before else size - 1, 1), shape)
+    if dims.at_most(width, size):
+        return ops.slice_axis(x, axis, size - width if is_before else 0, width)
+    places = ops.Iota(width)() - ops.dim_value(width if is_before else 0)
+    return ops.Gather(axis)(x, ops.mod(places, ops.dim_value(size)))
+
+
+def _pad_axis(x: Value, axis: int, before: Dim, after: Dim, mode: str, fill: Any) -> Value:
+    start, end = (-width if isinstance(width, int) and width < 0 else 0 for width in (before, after))
+    ops.check_at_most(start + end, x.shape[axis], "pad: cannot remove {0} elements from an axis of {1}")
+    inside = ops.slice_axis(x, axis, start, x.shape[axis] - start - end)
+    before, after = before + start, after + end
+    if mode == "constant" and isinstance(fill, int | float) and fill == 0:
+        nothing = (0,) * x.rank
+        return ops.pad(inside, replace_axis(nothing, axis, before), replace_axis(nothing, axis, after))
+    low = [] if before == 0 else [_margin(x, axis, before, True, mode, fill)]
+    high = [] if after == 0 else [_margin(x, axis, after, False, mode, fill)]
+    return ops.concat([*low, inside, *high], axis)
+
+
+def pad(
+    x: Tensor,
+    pad: Any,
+    mode: str = "constant",
+    value: Any = 0.0,
+    data_format: str | None = None,
+    pad_from_left_axis: bool = True,
+    name: str | None = None,
+) -> Tensor:
+    """Add elements before and after axes; a negative count removes them. `pad` holds a pair of counts for each.
+
+    With a pair for every axis, they start at the first, or without `pad_from_left_axis` at the last. With fewer they
+    start at the last, or at the last spatial one if there is a pair for each of those.
+    """
+    given, widths = operand("pad", x), to_shape(pad)
+    choice("mode", mode, PAD_MODES)
+    pairs = len(widths) // 2
+    if len(widths) % 2 or pairs > given.rank:
+        raise ValueError(f"pad takes at most one pair of counts for each axis of {given.type}, but got {list(widths)}")
+    axes = list(reversed(range(given.rank)))
+    if pairs == given.rank and pad_from_left_axis:
+        axes.reverse()
+    elif pairs == given.rank - 2 and data_format is not None:
+        axes.remove(channel_axis("pad", data_format, given))
+    result = given
+    for axis, before, after in zip(axes, widths[::2], widths[1::2]):
+        result = _pad_axis(result, axis, before, after, mode, value)
+    return wrap_copy(result, given)
+
+
+def _rearranged(op: str, x: Tensor, factor: int, data_format: str) -> tuple[Value, int, int]:
+    """An image with its channels first, the axis where they were, and the factor."""
+    value = operand(op, x)
+    require_rank(op, value, 4)
+    positive(factor=factor)
+    axis = channel_axis(op, data_format, value)
+    return ops.move_axis(value, axis, 1), axis, operator.index(factor)
+
+
+def _divided(op: str, size: Dim, factor: int) -> Dim:
+    ops.check_equal(size, size // factor * factor, f"{op}: the size {{0}} is not a multiple of {factor}")
+    return size // factor
+
+
+def pixel_shuffle(x: Tensor, upscale_factor: int, data_format: str = "NCHW", name: str | None = None) -> Tensor:
+    """Turn each `upscale_factor ** 2` channels into a square of pixels."""
+    value, axis, factor = _rearranged("pixel_shuffle", x, upscale_factor, data_format)
+    batch, channels, height, width = value.shape
+    channels = _divided("pixel_shuffle", channels, factor * factor)
+    value = ops.permute(ops.reshape(value, (batch, channels, factor, factor, height, width)), (0, 1, 4, 2, 5, 3))
+    return wrap(ops.move_axis(ops.reshape(value, (batch, channels, height * factor, width * factor)), 1, axis))
+
+
+def pixel_unshuffle(x: Tensor, downscale_factor: int, data_format: str = "NCHW", name: str | None = None) -> Tensor:
+    """The inverse of `pixel_shuffle`."""
+    value, axis, factor = _rearranged("pixel_unshuffle", x, downscale_factor, data_format)
+    batch, channels = value.shape[:2]
+    height, width = (_divided("pixel_unshuffle", size, factor) for size in value.shape[2:])
+    value = ops.permute(ops.reshape(value, (batch, channels, height, factor, width, factor)), (0, 1, 3, 5, 2, 4))
+    return wrap(ops.move_axis(ops.reshape(value, (batch, channels * factor * factor, height, width)), 1, axis))
+
+
+def channel_shuffle(x: Tensor, groups: int, data_format: str = "NCHW", name: str | None = None) -> Tensor:
+    """Split the channels into `groups`, and interleave those."""
+    value, axis, groups = _rearranged("channel_shuffle", x, groups, data_format)
+    grouped = ops.reshape(
+        value, replace_axis(value.shape, 1, groups, _divided("channel_shuffle", value.shape[1], groups))
+    )
+    return wrap(ops.move_axis(ops.reshape(ops.move_axis(grouped, 1, 2), value.shape), 1, axis))
