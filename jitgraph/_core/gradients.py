@@ -39,6 +39,11 @@ class GradSlot:
     present: Value | None = None  # in a trace: whether `grad` exists, if only the run can tell
     hooks: tuple[Hook, ...] = ()  # of a leaf
 
+    @property
+    def is_blank(self) -> bool:
+        """Whether the gradient is None or zeros. A trace that asks only this serves both."""
+        return self.grad is None or is_zeros(core.value_of(self.grad))
+
     def read(self) -> Grad:
         grad = load(self, "grad")
         return None if grad is None else guarded(core.value_of(grad), load(self, "present"))
@@ -55,6 +60,8 @@ class GradSlot:
 
     def receive(self, grad: Value | Maybe) -> None:
         """Add what one backward pass brought."""
+        if isinstance(grad, Value) and load(self, "is_blank"):
+            return self.write(grad)
         total = self.read()
         self.write(dense(grad) if isinstance(total, Value) and is_zeros(total) else accumulate(total, grad))
 

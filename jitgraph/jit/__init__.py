@@ -1,0 +1,18 @@
+"""Compile functions and layers to native code."""
+
+from jitgraph.ir.types import CompileError
+from jitgraph.jit._errors import FallbackWarning, RecompileWarning
+from jitgraph.jit._function import StaticFunction, enable_to_static, not_to_static, to_static
+from jitgraph.jit._stats import Stats, stats
+
+__all__ = [
+    "CompileError",
+    "FallbackWarning",
+    "RecompileWarning",
+    "StaticFunction",
+    "Stats",
+    "enable_to_static",
+    "not_to_static",
+    "stats",
+    "to_static",
+]

@@ -1,0 +1,174 @@
+"""One specialisation of a function: its guards, the call of its program and the replay of its effects, as one
+generated Python function."""
+
+from __future__ import annotations
+
+import sys
+import types
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jitgraph._core import gradients
+from jitgraph._core.tensor import Tensor
+from jitgraph.ir import dims
+from jitgraph.ir.builder import context, eagerly, grad_mode
+from jitgraph.ir.graph import Region, Value
+from jitgraph.jit import _replay
+from jitgraph.jit._errors import Line, Refusal, Surprise
+from jitgraph.jit._guards import EAGER, Guards
+from jitgraph.jit._program import CompiledProgram
+from jitgraph.jit._results import Results
+from jitgraph.jit._stats import counters
+from jitgraph.jit._trace import Daring, Trace, active
+from jitgraph.jit._user_backward import runs_user_code
+
+
+@dataclass(eq=False)
+class Entry:
+    guards: Guards
+    enter: Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
+    region: Region | None = None  # None if calls that pass these guards run eagerly
+    dared: Daring = Daring.EXACT
+
+
+def eager_entry(guards: Guards) -> Entry:
+    return Entry(guards, guards.entry_point([f"return {guards.constant(EAGER)}"]))
+
+
+class Draft:
+    """A finished trace. It is made while the trace's writes are in force, and compiled once they are undone."""
+
+    def __init__(self, trace: Trace, result: Any, line: Line) -> None:
+        self.trace, self.results = trace, Results(trace, line)
+        self.returned = self.results.finish(result)
+        self.region = without_unused_inputs(trace.builder.close(self.results.values))
+        self._guard_aliases(line)
+        if any(value.requires_grad for value in self.region.results) and runs_user_code(self.region):
+            self._pin_callback_state()
+
+    def _guard_aliases(self, line: Line) -> None:
+        """The trace took different objects to be different, which matters once it writes or differentiates."""
+        trace, guards = self.trace, self.trace.guards
+        written = {id(value): value for value in self.results.written}
+        tensors = {id(tensor): tensor for _, tensor in trace.tensors.inputs.values() if isinstance(tensor, Tensor)}
+        changed = [tensor for key, tensor in tensors.items() if key in written]
+        others = [tensor for key, tensor in tensors.items() if key not in written]
+        source: Any = trace.outside.source
+        if changed and len(tensors) > 1:
+            apart = _replay.share_no_memory(changed, others)
+            groups = ", ".join(_tuple(map(source, group)) for group in (changed, others))
+            test = f"{guards.constant(_replay.share_no_memory)}({groups}) is {apart}"
+            guards.require(test, source(changed[0]), "sharing memory with other tensors in another way", "")
+            if not apart:
+                raise Refusal("a tensor is changed in place, and another input is a view of it", "Pass a clone", line)
+        watched = [tensor for tensor in others if trace.tensors.peek(tensor).requires_grad]  # type: ignore[union-attr]
+        groups_of_objects: list[list[Any]] = [watched] if trace.tensors.identity_matters else []
+        for kind in {type(value) for value in written.values()} - {gradients.GradSlot}:
+            if not issubclass(kind, Tensor | type):
+                groups_of_objects.append([value for value, _ in trace.outside.objects() if type(value) is kind])
+        for group in groups_of_objects:
+            mutated = [value for value in group if id(value) in written] or group
+            rest = [value for value in group if id(value) not in written] if mutated is not group else []
+            if len(group) > 1:
+                test = f"{guards.constant(_replay.are_distinct)}({_tuple(map(source, mutated))}, {_tuple(map(source, rest))})"
+                guards.require(test, source(mutated[0]), "not the same object as any other input", "")
+
+    def _pin_callback_state(self) -> None:
+        """A hook or PyLayer that runs after the call still holds the objects of the call that was traced."""
+        roots = [
+            item
+            for node in self.region.walk()
+            for item in (node.op, *(v.hooks for v in node.outputs))
+            if item and (not hasattr(item, "calls_user") or item.calls_user)
+        ]
+        for value in _reachable(roots, self.trace.outside.source):
+            self.trace.outside.pin(value)
+
+    def compile(self) -> Entry:
+        with active(None), eagerly():
+            return Entry(self.trace.guards, self.trace.guards.entry_point(self._body()), self.region, self.trace.dared)
+
+    def _body(self) -> list[str]:
+        trace, region, constant = self.trace, self.region, self.trace.guards.constant
+        places = {value: index for index, value in enumerate(region.params)}
+        donate = {result: places[value] for result, value in self.results.donors.items() if value in places}
+        program = CompiledProgram(region, donate)
+        lines = [f"{constant(gradients.set_requires_grad)}({source}, True)" for source in trace.tensors.promoted]
+        lines.append(f"{constant(counters)}[0] += 1")
+        run = self._recorded(program) if program.records else self._native(program, donate.values())
+        if trace.caught:
+            handler = f"except {constant(tuple(trace.caught))} as error: raise {constant(Surprise)}() from error"
+            run = ["try:", *(f" {line}" for line in run), handler]
+        return [*lines, *run, *self.results.statements, f"return {self.returned}"]
+
+    def _input(self, value: Value, as_array: bool) -> str:
+        trace = self.trace
+        if value in trace.tensors.inputs:
+            return trace.tensors.inputs[value][0] + ".data" * as_array
+        constant = trace.guards.constant
+        array = f"{constant(np.array)}({trace.numbers.inputs[value][1]}, {constant(value.dtype)})"
+        return array if as_array else f"{constant(Value)}({array})"
+
+    def _recorded(self, program: CompiledProgram) -> list[str]:
+        constant = self.trace.guards.constant
+        results = "".join(f"r{index}, " for index in range(len(self.region.results)))
+        call = (
+            f"{results}= {constant(program)}([{', '.join(self._input(value, False) for value in self.region.params)}])"
+        )
+        # Under `no_grad`, what the function computed with gradients switched back on must still be recorded.
+        return [call] if context.grad_enabled else [f"with {constant(grad_mode)}(True): {call}"]
+
+    def _native(self, program: CompiledProgram, donated: Iterable[int]) -> list[str]:
+        constant, region = self.trace.guards.constant, self.region
+        lines = []
+        for index in donated:
+            # The program reuses an array that nothing else refers to, and a value that is on a tape still needs its own.
+            value = self._input(region.params[index], False)
+            lines.append(f"if {constant(sys.getrefcount)}({value}) > 3: kept{index} = {value}.data")
+        native = getattr(program.native, "function", program.native)
+        call = f"{constant(native)}({', '.join(self._input(value, True) for value in region.params)})"
+        lines.append(
+            "".join(f"a{index}, " for index in range(len(region.results))) + "= " * bool(region.results) + call
+        )
+        for index, value in enumerate(region.results):
+            shape = constant(value.shape) if value.type.is_static else f"a{index}.shape"
+            lines.append(
+                f"r{index} = {constant(object.__new__)}({constant(Value)}); "
+                f"r{index}.shape = {shape}; r{index}.dtype = {constant(value.dtype)}; r{index}.data = a{index}"
+            )
+        return lines + [f"{constant(program)}.mark_dangling(r{index})" for index in program.dangling]
+
+
+def _tuple(items: Iterable[object]) -> str:
+    return f"({''.join(f'{item}, ' for item in items)})"
+
+
+def without_unused_inputs(region: Region) -> Region:
+    used = {*region.results, *(value for node in region.nodes for value in node.inputs)}
+    params = [value for value in region.params if value in used or dims.symbols(value.shape)]
+    return Region(params, region.nodes, region.results)
+
+
+def _reachable(roots: list[Any], is_outside: Callable[[Any], object]) -> Iterator[Any]:
+    """The outside objects that the trace's own objects hold, starting from `roots`."""
+    seen, pending = set(), roots
+    while pending:
+        value = pending.pop()
+        if id(value) in seen or isinstance(value, Value | Region | type | types.ModuleType):
+            continue
+        seen.add(id(value))
+        if is_outside(value):
+            yield value
+        elif isinstance(value, types.FunctionType):
+            pending += [*(value.__closure__ or ()), value.__defaults__]
+        elif isinstance(value, types.CellType):
+            pending += [value.cell_contents] if value != types.CellType() else []
+        elif isinstance(value, types.MethodType):
+            pending += [value.__self__, value.__func__]
+        elif isinstance(value, tuple | list | dict):
+            pending += value.values() if isinstance(value, dict) else value
+        else:
+            pending += getattr(value, "__dict__", {}).values()

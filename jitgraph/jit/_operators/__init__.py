@@ -1,0 +1,57 @@
+"""The run-time operators that rewritten code calls, under the names by which it calls them."""
+
+from jitgraph.jit._journal import NOTHING
+from jitgraph.jit._objects import born as new
+from jitgraph.jit._operators.arithmetic import binary, compare, unary, update
+from jitgraph.jit._operators.attributes import Attributes, attribute
+from jitgraph.jit._operators.calls import callee
+from jitgraph.jit._operators.conditions import and_, choose, decide, if_, or_, truth
+from jitgraph.jit._operators.exceptions import Attempt, Managed, assert_, raising
+from jitgraph.jit._operators.items import Items, Keys
+from jitgraph.jit._operators.iteration import iterate, mapping, unpack
+from jitgraph.jit._operators.loops import collect, for_, while_
+from jitgraph.jit._operators.text import format_value, join_text
+from jitgraph.jit._operators.using import hashable, subject, use
+from jitgraph.jit._operators.variables import Cell, Globals, assign, named, new_cells
+from jitgraph.jit._staging.branch import defined
+
+__all__ = [
+    "NOTHING",
+    "Attempt",
+    "Attributes",
+    "Cell",
+    "Globals",
+    "Items",
+    "Keys",
+    "Managed",
+    "and_",
+    "assert_",
+    "assign",
+    "attribute",
+    "binary",
+    "callee",
+    "choose",
+    "collect",
+    "compare",
+    "decide",
+    "defined",
+    "for_",
+    "format_value",
+    "hashable",
+    "if_",
+    "iterate",
+    "join_text",
+    "mapping",
+    "named",
+    "new",
+    "new_cells",
+    "or_",
+    "raising",
+    "subject",
+    "truth",
+    "unary",
+    "unpack",
+    "update",
+    "use",
+    "while_",
+]

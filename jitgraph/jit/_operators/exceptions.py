@@ -1,0 +1,99 @@
+"""`assert`, `raise`, `try` and `with`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from types import TracebackType
+from typing import Any
+
+from jitgraph.ir.builder import context
+from jitgraph.ir.ops import Check
+from jitgraph.jit._errors import Refusal, refuse
+from jitgraph.jit._operators import calls
+from jitgraph.jit._operators.attributes import special
+from jitgraph.jit._operators.conditions import Truth, if_, negated
+from jitgraph.jit._policy import is_library
+from jitgraph.jit._staging.branch import split
+from jitgraph.jit._staging.values import Either
+from jitgraph.jit._trace import current
+
+_STAND_INS = ("Scalar", "Either", "Indexed", "'Text'", "'Run'")
+
+
+def raising(error: Any) -> Any:
+    """Note that the user's own `raise` raises `error`."""
+    if type(error) is Either:
+        error.explain()
+    if isinstance(error, type):
+        error = calls.callee(error)()
+    current().raised.append(error)
+    return error
+
+
+def assert_(test: Truth, message: Callable[[], Any] | None) -> None:
+    def fail() -> None:
+        try:
+            arguments = [message()] if message else []
+        except Refusal:
+            if isinstance(test, bool):
+                raise
+            current().refusal = None
+            arguments = [NotImplemented]  # not text, so a failing call is made again eagerly for its message
+        raise raising(AssertionError(*arguments))
+
+    if_(negated(test), fail)
+
+
+class Attempt:
+    """Wraps the body of a `try`. A program cannot catch its own faults, so a call that has one is made eagerly."""
+
+    def __init__(self, caught: Callable[[], Any]) -> None:
+        self._caught = caught
+
+    def __enter__(self) -> None:
+        assert context.builder
+        self._nodes, self._start = context.builder.nodes, len(context.builder.nodes)
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        trace = current()
+        if isinstance(error, Exception) and any(name in str(error) for name in _STAND_INS):
+            refuse(f"tracing raised an error that eager code may not raise: {error}")
+        if error is None or isinstance(error, Exception):
+            for outer in self._nodes[self._start :]:
+                inner = [node for region in outer.op.regions for node in region.walk()]
+                if any(isinstance(node.op, Check) or node.op.is_host for node in (outer, *inner)):
+                    trace.caught.append(self._caught())
+                    break
+
+
+class Managed:
+    """A context manager, with its methods rewritten."""
+
+    def __init__(self, manager: Any) -> None:
+        if type(manager) is Either:
+            split(manager, lambda option: manager.explain())
+        kind = type(manager)
+        self._enter, self._exit = special(manager, "__enter__"), special(manager, "__exit__")
+        self._attempt = Attempt(lambda: Exception) if self._exit else None
+        if not (self._enter and self._exit):
+            if not hasattr(kind, "__enter__"):
+                raise TypeError(f"{kind.__name__!r} object does not support the context manager protocol")
+            if not is_library(kind) and kind.__name__ != "errstate":
+                refuse(f"`with` enters a {kind.__name__}, which acts outside the program")
+            self._enter, self._exit = manager.__enter__, manager.__exit__
+
+    def __enter__(self) -> Any:
+        assert self._enter
+        result = self._enter()
+        if self._attempt:  # the manager may swallow a fault
+            self._attempt.__enter__()
+        return result
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> Any:
+        assert self._exit
+        if self._attempt:
+            self._attempt.__exit__(kind, error, traceback)
+        if error is None or isinstance(error, Exception):
+            return self._exit(kind, error, traceback)
+        self._exit(None, None, None)  # the trace is being abandoned, which is not the manager's business
+        return False

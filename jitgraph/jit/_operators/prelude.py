@@ -1,0 +1,112 @@
+"""Python's builtins, written in Python. These are rewritten like user code, so they work on staged values too."""
+
+from __future__ import annotations
+
+from typing import Any
+
+
+def sum_(iterable: Any, /, start: Any = 0) -> Any:
+    for item in iterable:
+        start = start + item
+    return start
+
+
+def product(iterable: Any, /, *, start: Any = 1) -> Any:
+    for item in iterable:
+        start = start * item
+    return start
+
+
+def any_(iterable: Any) -> bool:
+    for item in iterable:
+        if item:
+            return True
+    return False
+
+
+def all_(iterable: Any) -> bool:
+    for item in iterable:
+        if not item:
+            return False
+    return True
+
+
+def _extreme(largest: bool, args: tuple[Any, ...], key: Any, default: tuple[Any, ...]) -> Any:
+    best = best_key = None
+    first = True
+    for item in args[0] if len(args) == 1 else args:
+        rank = item if key is None else key(item)
+        if first or (rank > best_key if largest else rank < best_key):
+            best, best_key = item, rank
+        first = False
+    if first:
+        if not default:
+            raise ValueError(f"{'max' if largest else 'min'}() iterable argument is empty")
+        return default[0]
+    return best
+
+
+def max_(*args: Any, key: Any = None, **default: Any) -> Any:
+    return _extreme(True, args, key, tuple(default.values()))
+
+
+def min_(*args: Any, key: Any = None, **default: Any) -> Any:
+    return _extreme(False, args, key, tuple(default.values()))
+
+
+def reduce(function: Any, iterable: Any, *initial: Any) -> Any:
+    first = not initial
+    total = None if first else initial[0]
+    for item in iterable:
+        total = item if first else function(total, item)
+        first = False
+    if first:
+        raise TypeError("reduce() of empty iterable with no initial value")
+    return total
+
+
+def listed(iterable: Any) -> list[Any]:
+    return [item for item in iterable]
+
+
+def map_(function: Any, *iterables: Any) -> Any:
+    for items in zip(*iterables):
+        yield function(*items)
+
+
+def filter_(function: Any, iterable: Any) -> Any:
+    for item in iterable:
+        if item if function is None else function(item):
+            yield item
+
+
+def contains(container: Any, wanted: Any) -> bool:
+    for item in container:
+        if item is wanted or item == wanted:
+            return True
+    return False
+
+
+def index(container: Any, wanted: Any) -> int:
+    for position, item in enumerate(container):
+        if item is wanted or item == wanted:
+            return position
+    raise ValueError("the item is not in the list")
+
+
+def count(container: Any, wanted: Any) -> int:
+    return sum([1 for item in container if item is wanted or item == wanted])
+
+
+def sequences_equal(left: Any, right: Any) -> bool:
+    if len(left) != len(right):
+        return False
+    for a, b in zip(left, right):
+        if not (a is b or a == b):
+            return False
+    return True
+
+
+def pick(getter: Any, keys: tuple[Any, ...], owner: Any) -> Any:
+    found = tuple([getter(owner, key) for key in keys])
+    return found if len(keys) > 1 else found[0]

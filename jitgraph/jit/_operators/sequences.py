@@ -1,0 +1,157 @@
+"""Lists whose length or index is known only at run time."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from jitgraph._core.scalar import Scalar
+from jitgraph._core.tensor import Tensor, value_of, wrap
+from jitgraph.ir import dims, ops
+from jitgraph.ir.dims import Dim
+from jitgraph.ir.graph import Value
+from jitgraph.ir.types import INT64
+from jitgraph.jit._errors import refuse
+from jitgraph.jit._slots import ListContent, ListSlot
+from jitgraph.jit._staging import forms
+from jitgraph.jit._staging.branch import branch
+from jitgraph.jit._staging.values import Run
+from jitgraph.jit._trace import current
+
+_MAX_CHOICES = 256
+
+
+def items_of(sequence: Sequence[Any]) -> list[Any]:
+    """The guarded items of a list or tuple, among which may be runs."""
+    return ListSlot(sequence).items() if isinstance(sequence, list) else list(sequence)
+
+
+def has_run(value: Any) -> bool:
+    return type(value) in (list, tuple) and any(type(item) is Run for item in value)
+
+
+def without_runs(items: list[Any]) -> list[Any]:
+    for item in items:
+        if type(item) is Run:
+            item.explain()
+    return items
+
+
+@contextmanager
+def editing(owner: list[Any]) -> Iterator[list[Any]]:
+    """The items of a list, which replace its content once they have been changed."""
+    slot = ListSlot(owner)
+    items = without_runs(slot.items())
+    yield items
+    slot.write(ListContent(tuple(items)))
+
+
+def as_index(index: Any) -> Value:
+    """An int, or a staged integer of one element, as an int64 scalar."""
+    if isinstance(index, Tensor | Scalar):
+        value = value_of(index) if isinstance(index, Tensor) else index.value
+        if value.dtype.kind == "f" or any(size != 1 for size in value.shape):
+            raise TypeError(f"a {value.type} tensor cannot be interpreted as an integer")
+        return ops.cast(ops.reshape(value, ()), INT64)
+    return ops.dim_value(range(index).stop)
+
+
+def length(items: Sequence[Any]) -> Dim:
+    return sum(item.length if type(item) is Run else 1 for item in items)
+
+
+def _position(items: Sequence[Any], index: Any) -> Value:
+    if current().speculating:
+        refuse("a list is indexed by the counter of a loop")
+    if len(items) > _MAX_CHOICES:
+        refuse(f"a list of more than {_MAX_CHOICES} items is indexed by a tensor", "Stack the items into a tensor")
+    given, size = as_index(index), ops.dim_value(length(items))
+    ops.check((given >= -size) & (given < size), IndexError, "list index out of range")
+    return ops.where(given < 0, given + size, given)
+
+
+def _select(items: Sequence[Any], position: Value, action: Callable[[int, Value], Any], first: int = 0) -> Any:
+    """`action(place in items, position within that item)`, found by halving."""
+    if len(items) <= 1:
+        return action(first, position)
+    half = len(items) // 2
+    before = ops.dim_value(length(items[:half]))
+    return branch(
+        position < before,
+        lambda: _select(items[:half], position, action, first),
+        lambda: _select(items[half:], position - before, action, first + half),
+    )
+
+
+def item_at(sequence: Sequence[Any], index: Any) -> Any:
+    items = items_of(sequence)
+    runs = [place for place, item in enumerate(items) if type(item) is Run]
+    if type(index) is slice:
+        return _sliced(items, runs, index)
+    if type(index) is int and (0 <= index < runs[0] or runs[-1] - len(items) < index < 0):
+        return items[index]
+    if not items:
+        raise IndexError("list index out of range")
+
+    def read(place: int, position: Value) -> Any:
+        return row_of(items[place], position) if type(items[place]) is Run else items[place]
+
+    return _select(items, _position(items, index), read)
+
+
+def _sliced(items: list[Any], runs: list[int], bounds: slice) -> list[Any]:
+    start, stop = bounds.start or 0, bounds.stop
+    if bounds.step in (None, 1) and 0 <= start <= runs[0]:
+        if stop is None or 0 <= stop <= runs[0] or runs[-1] - len(items) < stop < 0:
+            return items[bounds]
+    if bounds == slice(None, None, -1):
+        flip = functools.partial(ops.flip, axis=0)
+        return [Run(i.element, [*map(flip, i.columns)]) if type(i) is Run else i for i in reversed(items)]
+    return without_runs(items)
+
+
+def set_item_at(owner: list[Any], index: Any, value: Any) -> None:
+    def write(place: int, _: Value) -> None:
+        with editing(owner) as items:
+            items[place] = value
+
+    items = without_runs(items_of(owner))
+    _select(items, _position(items, index), write)
+
+
+def row_of(run: Run, position: Value) -> Any:
+    """The item of `run` at a position that is in range."""
+    index = ops.reshape(position, (1,))
+    rows = [ops.reshape(ops.Gather(0)(column, index), column.shape[1:]) for column in run.columns[1:]]
+    current().tensors.copies.update(rows)
+    return forms.build(run.element, iter(rows), "an item of this list")
+
+
+def joined(function: Callable[..., Any], items: Sequence[Any], axis: Any = 0, name: Any = None) -> Any:
+    """`stack` or `concat` of a list with runs in it."""
+    blocks = []
+    for item in items_of(items):
+        if type(item) is not Run:
+            blocks.append(ops.unsqueeze(value_of(item), 0) if isinstance(item, Tensor) else None)
+        elif isinstance(item.element, forms.Kept) and isinstance(item.element.value, Tensor):
+            one = value_of(item.element.value)
+            blocks.append(ops.broadcast_to(ops.unsqueeze(one, 0), (item.length, *one.shape)))
+        else:
+            blocks.append(item.columns[1] if getattr(item.element, "holder", None) is Tensor else None)
+    stacks = [block for block in blocks if block is not None]
+    if len(stacks) != len(blocks) or len({(block.dtype, block.rank) for block in stacks}) > 1:
+        without_runs(list(items))
+    if not dims.at_most(1, length(items)):
+        ops.check(ops.dim_value(length(items)) > 0, ValueError, f"{function.__name__} needs at least one tensor")
+    rank = stacks[0].rank - (function.__name__ == "concat")
+    axis = range(rank)[axis] if -rank <= axis < rank else rank
+    if axis == rank:
+        raise ValueError(f"{function.__name__}: the axis is out of range for tensors of rank {stacks[0].rank - 1}")
+    moved = [ops.move_axis(block, 0, axis) for block in stacks]
+    if function.__name__ == "concat":
+        moved = [
+            ops.reshape(x, (*x.shape[:axis], x.shape[axis] * x.shape[axis + 1], *x.shape[axis + 2 :])) for x in moved
+        ]
+    return wrap(ops.concat(moved, axis))

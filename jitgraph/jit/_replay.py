@@ -1,0 +1,79 @@
+"""What generated entry points call to apply a program's results to the caller's objects."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from jitgraph._core import gradients, storage
+from jitgraph._core.gradients import GradSlot
+from jitgraph._core.tensor import Tensor, value_of
+from jitgraph.ir.graph import Value, next_order
+from jitgraph.ir.types import Array, TensorType
+
+
+@functools.lru_cache(maxsize=4096)
+def zeros(type: TensorType) -> Array:
+    """A cleared gradient, which takes no memory."""
+    shape: Any = type.shape
+    return np.broadcast_to(np.zeros((), type.dtype), shape)
+
+
+def overwrite(tensor: Tensor, new: Value) -> None:
+    """`storage.set_data`, made quick for the parameters and state that a training step writes."""
+    old = tensor._value
+    if tensor._view is not None or old.node is not None:
+        return storage.set_data(tensor, new)
+    if old.is_leaf:
+        new.requires_grad = new.is_leaf = True
+        new.owner = old.owner
+    tensor._value = new
+    tensor._version += 1
+
+
+def invalidate(tensor: Tensor) -> None:
+    """An in-place op has changed `tensor`, so a gradient that needs its old value must fail."""
+    old = value_of(tensor)
+    old.overwritten = old.overwritten or (next_order(), storage.root_of(tensor)._version)
+
+
+def record(tensor: Tensor, new: Value) -> None:
+    """Give `tensor` a value that is on the tape."""
+    storage._replace(tensor, new, recorded=True)
+
+
+def make_leaf(tensor: Tensor) -> None:
+    if not value_of(tensor).is_leaf:
+        gradients.set_requires_grad(tensor, False)
+        gradients.set_requires_grad(tensor, True)
+
+
+def refill(slot: GradSlot, grad: Tensor) -> Tensor:
+    """Put `grad` where there was None or zeros. Gives the tensor that now holds it."""
+    if slot.grad is None:
+        slot.grad = grad
+    else:
+        overwrite(slot.grad, grad._value)
+    return slot.grad
+
+
+def attach_view(tensor: Tensor, root: Tensor, steps: Any, tracked: bool) -> None:
+    """Let a result share memory with the tensor that it is a view of."""
+    parent = root._view
+    if parent is not None:
+        root, steps, tracked = parent.root, parent.steps + steps, parent.tracked and tracked
+    tensor._view = storage.View(root, steps, tracked, root._value.data)
+
+
+def share_no_memory(written: Sequence[Tensor], others: Sequence[Tensor]) -> bool:
+    """Whether a write to each of `written` is seen through none of the other tensors."""
+    roots = {tensor if tensor._view is None else tensor._view.root for tensor in written}
+    return len(roots) == len(written) and roots.isdisjoint([t if t._view is None else t._view.root for t in others])
+
+
+def are_distinct(written: Sequence[object], others: Sequence[object]) -> bool:
+    identities = set(map(id, written))
+    return len(identities) == len(written) and identities.isdisjoint(map(id, others))

@@ -1,0 +1,108 @@
+"""A branch on a run-time condition: trace both sides, then merge what they wrote."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from jitgraph.ir import ops
+from jitgraph.ir.builder import Builder, located
+from jitgraph.ir.graph import Value
+from jitgraph.ir.ops.cond import close_cond
+from jitgraph.jit._errors import Surprise, user_line
+from jitgraph.jit._journal import NOTHING, UNBOUND
+from jitgraph.jit._staging import forms
+from jitgraph.jit._staging.arm import Arm, DeadEnd, Variables
+from jitgraph.jit._staging.values import Either
+
+_NO_VARIABLES = Variables()
+
+
+def branch(
+    test: Value, then: Callable[[], Any], otherwise: Callable[[], Any], variables: Variables = _NO_VARIABLES
+) -> Any:
+    """`then() if test else otherwise()`."""
+    layout = forms.Layout()
+    first = Arm(then, variables)
+    if first.fails:
+        _fail_if(test, first)
+        return otherwise()
+    arms = first, Arm(otherwise, variables)
+    slots = list({**first.slots, **arms[1].slots}.values())
+    frozen = []
+    for arm in arms:
+        with arm.resumed():
+            values = [NOTHING] * (len(slots) + 1) if arm.fails else [arm.result, *(slot.read() for slot in slots)]
+            frozen.append(list(map(forms.freeze, values)))
+    joined = list(map(forms.join, *frozen))
+    # Variables that hold one object on each path go on holding one object.
+    twins = [_identity(*pair) or index for index, pair in enumerate(zip(*frozen))]
+    firsts = [twins.index(twin) for twin in twins]
+    distinct = sorted(set(firsts))
+    results = []
+    for arm, side in zip(arms, frozen):
+        with arm.builder:
+            results.append([value for index in distinct for value in layout.flatten(joined[index], side[index])])
+    outputs = iter(close_cond(test, first.builder, results[0], arms[1].builder, results[1]))
+    names = ["this value", *(slot.describe() for slot in slots)]
+    merged = {index: forms.build(joined[index], outputs, names[index]) for index in distinct}
+    for slot, index in zip(slots, firsts[1:]):
+        variables.settle(slot, merged[index])
+    variables.forget_dead()
+    return merged[0]
+
+
+def _identity(*sides: forms.Form) -> tuple[tuple[int, int], ...] | None:
+    found = [side.inside if isinstance(side, forms.Kept) else side for side in sides]
+    if not all(isinstance(form, forms.Leaf | forms.Group) and form.origins for form in found):
+        return None
+    return tuple((id(form.origins[0]), id(getattr(form, "value", None))) for form in found)  # type: ignore[union-attr]
+
+
+def _fail_if(test: Value, arm: Arm) -> None:
+    effects = [node for node in arm.builder.nodes if node.op.has_effect]
+    if len(effects) == 1 and isinstance(effects[0].op, ops.Check) and len(effects[0].inputs) == 1:
+        holds = ops.known_array(effects[0].inputs[0])
+        if holds is not None and not holds:
+            with located(effects[0].location):
+                effects[0].op.apply(~test)
+            return
+    close_cond(test, arm.builder, [], Builder(), [])
+
+
+def split(either: Either, action: Callable[[Any], Any], variables: Variables = _NO_VARIABLES) -> Any:
+    """`action` of whichever option is chosen at run time."""
+    # Constants go first: if the action fails on them, the tensor's side needs no region.
+    order = sorted(
+        range(len(either.options)), key=lambda i: not isinstance(either.options[i], int | float | str | None)
+    )
+
+    def attempt(position: int) -> Any:
+        index = order[position]
+        if position == len(order) - 1:
+            return action(either.options[index])
+        chosen = ops.equal(either.selector, ops.dim_value(index))
+        return branch(chosen, lambda: action(either.options[index]), lambda: attempt(position + 1), variables)
+
+    return attempt(0)
+
+
+def without(either: Either, unwanted: object, problem: str) -> Any:
+    """`either`, on the understanding that it is not `unwanted`. A call on which it is runs eagerly."""
+    index = next((i for i, option in enumerate(either.options) if option is unwanted), None)
+    if index is None:
+        return either
+    ops.check(ops.not_equal(either.selector, ops.dim_value(index)), Surprise, f"{problem}\n{user_line()}")
+    rest = either.options[:index] + either.options[index + 1 :]
+    if not rest:
+        raise DeadEnd
+    if len(rest) == 1:
+        return rest[0]
+    return Either(either.selector - ops.cast(either.selector > index, either.selector.dtype), rest, either.name)
+
+
+def defined(value: Any) -> Any:
+    """A value that has just been read from a variable, key or attribute, which some paths may not have set."""
+    if type(value) is Either:
+        return without(value, UNBOUND, f"{value.name} is read on a path that did not set it")
+    return value

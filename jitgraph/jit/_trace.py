@@ -1,0 +1,169 @@
+"""The state of one trace."""
+
+from __future__ import annotations
+
+import enum
+import threading
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from jitgraph._core import state
+from jitgraph.ir.builder import Builder, context, eagerly
+from jitgraph.ir.graph import Value
+from jitgraph.jit._aliases import Aliases
+from jitgraph.jit._errors import Refusal, refuse
+from jitgraph.jit._guards import Guards
+from jitgraph.jit._journal import Journal
+from jitgraph.jit._outside import Outside
+
+T = TypeVar("T")
+
+MAX_NODES = 200_000
+_MAX_REMEMBERED = 10_000
+
+
+class Daring(enum.IntEnum):
+    """How far a trace goes beyond what it has seen. If it fails, the next lower level is tried."""
+
+    EXACT = 0
+    GENERAL = 1  # numbers and sizes that keep changing become inputs
+    ROLLED = 2  # and long Python loops become loops of the program
+
+
+@dataclass
+class History:
+    """What the traces of one function have learnt."""
+
+    daring: Daring = Daring.ROLLED
+    seen: dict[Hashable, set[Any]] = field(default_factory=dict)
+
+    def variety(self, place: Hashable, value: Any) -> int:
+        """How many different values have been found at `place`, `value` included; at most 3."""
+        if len(self.seen) > _MAX_REMEMBERED:
+            self.seen.clear()
+        values = self.seen.setdefault(place, set())
+        if len(values) < 3:
+            values.add(value)
+        return len(values)
+
+
+class Trace:
+    def __init__(self, history: History, daring: Daring, *, is_eager: bool = False) -> None:
+        from jitgraph.jit._numbers import Numbers  # these two are written in terms of the trace
+        from jitgraph.jit._tensors import Tensors
+
+        self.history, self.daring, self.is_eager = history, daring, is_eager
+        self.dared = Daring.EXACT  # the highest level that was put to use
+        with eagerly():
+            self.builder = Builder()
+        self.guards = Guards()
+        self.journal = Journal()
+        self.numbers = Numbers(self)
+        self.outside = Outside(self.guards, self.numbers.stage)
+        self.aliases = Aliases(lambda value: self.outside.source(value) is not None)
+        self.tensors = Tensors(self)
+        self.refusal: Refusal | None = None
+        self.must_repeat = False
+        self.speculating = 0
+        self.first_inner_symbol = 0  # symbols from this number on belong to the innermost region
+        self.original_keys: dict[int, tuple[dict[Any, Any], list[Any]]] = {}
+        self.original_lengths: dict[int, int | None] = {}
+        self.deleted: set[Hashable] = set()
+        self.spent_iterators: list[object] = []
+        self.raised: list[BaseException] = []
+        self.caught: list[Any] = []  # exception types that a `try` would catch if the program raised them
+        self.warnings: list[tuple[Any, Any]] = []
+
+    @property
+    def may_roll(self) -> bool:
+        return self.daring >= Daring.ROLLED and not self.is_eager
+
+    def generalises(self, place: Hashable, value: Any, variety: int) -> bool:
+        """Whether `place` has held `variety` different values, so that this trace takes it as an input."""
+        if self.history.variety(place, value) < variety or self.daring < Daring.GENERAL:
+            return False
+        self.dared = max(self.dared, Daring.GENERAL)
+        return True
+
+    def speculate(self, attempt: Callable[[], object], *, probe: bool = False) -> bool:
+        """Try to stage what could also stay in Python. A failed attempt leaves nothing behind but guards."""
+        if not self.may_roll:
+            return False
+        assert context.builder
+        nodes, count, writes = context.builder.nodes, len(context.builder.nodes), self.aliases.copy_writes()
+        self.speculating += 1
+        try:
+            attempt()
+        except (Refusal, Exception):
+            del nodes[count:]
+            self.refusal, self.aliases.writes = None, writes
+            return False
+        finally:
+            self.speculating -= 1
+        if probe:
+            self.aliases.writes = writes
+        else:
+            self.dared = Daring.ROLLED
+        return True
+
+    def check_size(self) -> None:
+        if context.builder and len(context.builder.nodes) > MAX_NODES:
+            refuse(
+                f"unrolling this loop makes a program of more than {MAX_NODES:,} operations",
+                "Loop over a range or a tensor, and keep the body free of Python lists indexed by the counter",
+            )
+
+
+class _Active(threading.local):
+    trace: Trace | None = None
+
+
+_active = _Active()
+
+
+def current() -> Trace:
+    trace = _active.trace
+    if trace is None:
+        raise RuntimeError("a generator or function made while compiling was used after its compiled function returned")
+    return trace
+
+
+class _Capture:
+    """A trace as the eager library sees it."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+        self.load, self.store, self.born = trace.tensors.load, trace.tensors.store, trace.tensors.born
+        self.concretize = trace.numbers.concretize
+
+    def call(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+        from jitgraph.jit._operators import callee
+
+        result: T = callee(function)(*args, **kwargs)
+        return result
+
+    def differentiate(self, outputs: Sequence[Value], targets: Sequence[Value] | None) -> None:
+        from jitgraph.jit._sweeps import check_sweep
+
+        check_sweep(self._trace, outputs, targets)
+
+    @contextmanager
+    def outside(self) -> Iterator[None]:
+        # The block may change what was read so far, so this trace only serves to reach every such block.
+        self._trace.must_repeat = True
+        with eagerly(), active(Trace(History(), Daring.EXACT, is_eager=True)):
+            yield
+
+
+@contextmanager
+def active(trace: Trace | None) -> Iterator[None]:
+    """Make `trace` this thread's trace. With None, or an eager one, tensors compute at once."""
+    before = _active.trace, state.current.capture
+    capture: Any = _Capture(trace) if trace and not trace.is_eager else None
+    _active.trace, state.current.capture = trace, capture
+    try:
+        yield
+    finally:
+        _active.trace, state.current.capture = before

@@ -1,0 +1,62 @@
+"""Small builders for the syntax that the rewrites emit."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+RUNTIME = "_jg"
+"""The name by which rewritten code reaches the run-time operators."""
+
+_Node = TypeVar("_Node", bound=ast.AST)
+
+
+def load(name: str) -> ast.Name:
+    return ast.Name(name, ast.Load())
+
+
+def constant(value: Any) -> ast.expr:
+    return ast.Constant(value)
+
+
+def runtime(name: str) -> ast.expr:
+    return ast.Attribute(load(RUNTIME), name, ast.Load())
+
+
+def operator(name: str, *arguments: ast.expr) -> ast.expr:
+    """A call of a run-time operator."""
+    return ast.Call(runtime(name), list(arguments), [])
+
+
+def assign(name: str, value: ast.expr) -> ast.stmt:
+    return ast.Assign([ast.Name(name, ast.Store())], value, lineno=0)
+
+
+def _parameters(names: Iterable[str]) -> ast.arguments:
+    return ast.arguments([], [ast.arg(name) for name in names], None, [], [], None, [])
+
+
+def thunk(body: ast.expr, *parameters: str) -> ast.expr:
+    return ast.Lambda(_parameters(parameters), body)
+
+
+def cells(names: Iterable[str]) -> ast.expr:
+    """A lambda that is never called: its closure hands the variables themselves to an operator."""
+    return thunk(ast.Tuple([load(name) for name in sorted(names)], ast.Load()))
+
+
+def define(name: str, parameters: Iterable[str], body: list[ast.stmt]) -> ast.FunctionDef:
+    function = ast.parse("def f(): pass").body[0]  # its fields differ between Python versions
+    assert isinstance(function, ast.FunctionDef)
+    function.name, function.args, function.body = name, _parameters(parameters), body or [ast.Pass()]
+    return function
+
+
+def at(origin: ast.AST, node: _Node) -> _Node:
+    """Put `node` where `origin` starts, so that tracebacks and IR locations show the user's line."""
+    ast.copy_location(node, origin)
+    place: Any = node
+    if place.end_lineno != place.lineno:
+        place.end_lineno, place.end_col_offset = place.lineno, place.col_offset
+    return node
