@@ -1,0 +1,186 @@
+"""The arithmetic of a step, on IR values. A trace calls these functions as they are, so they add no guards."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from jitgraph._core import gradients
+from jitgraph._core.arithmetic import number_as
+from jitgraph._core.state import store
+from jitgraph._core.storage import set_data
+from jitgraph._core.tensor import Tensor, value_of, wrap
+from jitgraph.ir import ops
+from jitgraph.ir.builder import context, grad_mode
+from jitgraph.ir.graph import Value
+from jitgraph.ir.op import Maybe
+from jitgraph.ir.sweep import dense, presence
+from jitgraph.ir.types import FLOAT32, FLOAT64, DType
+
+# A parameter, its buffers, its gradient if that was clipped, its multiple of the rate, and its decay's (order, coeff).
+Entry: TypeAlias = tuple[Tensor, Sequence[Tensor], Tensor | None, Any, tuple[int, Any] | None]
+
+
+def blank_buffers(parameter: Tensor, count: int) -> list[Tensor]:
+    """Zeros like `parameter`, which take no memory until they are first written."""
+    return [wrap(ops.zeros_like(value_of(parameter))) for _ in range(count)]
+
+
+def with_gradients(parameters: Sequence[Tensor]) -> list[tuple[Tensor, Tensor]]:
+    """The pairs that gradient clipping takes. Where only the run can tell, an absent gradient is zeros."""
+    grads = [(p, gradients.stored_gradient(p)) for p in parameters if value_of(p).requires_grad]
+    return [(p, wrap(ops.stop_gradient(dense(grad)))) for p, grad in grads if grad is not None]
+
+
+def aligned(parameters: Sequence[Tensor], pairs: Sequence[tuple[Tensor, Tensor | None]]) -> list[Tensor | None]:
+    """For each of `parameters`, its gradient among `pairs`."""
+    grads = {id(parameter): grad for parameter, grad in pairs}
+    return [grads.get(id(parameter)) for parameter in parameters]
+
+
+def clear_gradients(parameters: Sequence[Tensor], set_to_zero: bool) -> None:
+    for parameter in parameters:
+        if value_of(parameter).requires_grad:
+            gradients.clear_gradient(parameter, set_to_zero)
+
+
+def _number(number: Any) -> Value:
+    """A hyperparameter, which may be a tensor of one element, as a float64 scalar."""
+    return ops.reshape(number_as(number, FLOAT64), ())
+
+
+def _by_dtype(*numbers: Value) -> Callable[[DType], list[Value]]:
+    """`numbers` in whichever dtype a parameter has, cast once."""
+    return functools.cache(lambda dtype: [ops.cast(number, dtype) for number in numbers])
+
+
+def _times(x: Value, factor: Any) -> Value:
+    return x if isinstance(factor, int | float) and factor == 1 else x * ops.cast(_number(factor), x.dtype)
+
+
+def overwrite(tensor: Tensor, value: Value) -> None:
+    """Like `set_data`, for a buffer: it follows its parameter to another dtype."""
+    if value_of(tensor).dtype == value.dtype:
+        set_data(tensor, value)
+    else:
+        store(tensor, "_value", value)
+
+
+class Pending(NamedTuple):
+    """A parameter that has a gradient, with clipping and weight decay applied."""
+
+    position: int
+    value: Value
+    grad: Value
+    buffers: list[Value]
+    scale: Any
+    present: Value | None
+    tensors: Sequence[Tensor]
+
+    def commit(self, *values: Value) -> None:
+        """Write the parameter's new value, then those of as many buffers as have changed."""
+        for tensor, old, new in zip(self.tensors, (self.value, *self.buffers), values):
+            overwrite(tensor, new if self.present is None else ops.where(self.present, new, old))
+
+
+def pending(entries: Sequence[Entry], rescale: Any = 1) -> Iterator[Pending]:
+    """What there is to update. `rescale` multiplies each gradient before the decay is added."""
+    for parameter, *_ in entries:
+        value = value_of(parameter)
+        if value.requires_grad and value.dtype not in (FLOAT32, FLOAT64):
+            raise TypeError(f"only float32 and float64 parameters can be trained, but one is {value.type}")
+    for position, (parameter, tensors, clipped, scale, decay) in enumerate(entries):
+        value, stored = value_of(parameter), gradients.stored_gradient(parameter)
+        if stored is None or not value.requires_grad:
+            continue
+        grad, present = stored if isinstance(stored, Maybe) else (stored, None)
+        grad = _times(ops.cast(grad if clipped is None else value_of(clipped), value.dtype), rescale)
+        if decay is not None:
+            grad = grad + _times(ops.sign(value) if decay[0] == 1 else value, decay[1])
+        buffers = [ops.cast(value_of(tensor), value.dtype) for tensor in tensors]
+        yield Pending(position, value, grad, buffers, scale, present, (parameter, *tensors))
+
+
+def sgd(entries: Sequence[Entry], rate: Tensor) -> None:
+    with grad_mode(False):
+        numbers = _by_dtype(_number(rate))
+        for item in pending(entries):
+            (step,) = numbers(item.value.dtype)
+            item.commit(item.value - _times(step, item.scale) * item.grad)
+
+
+def momentum(entries: Sequence[Entry], rate: Tensor, friction: Any, nesterov: bool, rescale: Any) -> None:
+    with grad_mode(False):
+        numbers = _by_dtype(_number(rate), _number(friction))
+        for item in pending(entries, rescale):
+            step, keep = numbers(item.value.dtype)
+            velocity = item.buffers[0] * keep + item.grad
+            direction = item.grad + velocity * keep if nesterov else velocity
+            item.commit(item.value - _times(step, item.scale) * direction, velocity)
+
+
+def rms_prop(entries: Sequence[Entry], rate: Tensor, rho: Any, epsilon: Any, friction: Any, centered: bool) -> None:
+    with grad_mode(False):
+        numbers = _by_dtype(_number(rate), _number(rho), 1 - _number(rho), _number(epsilon), _number(friction))
+        for item in pending(entries):
+            step, old, new, floor, keep = numbers(item.value.dtype)
+            (velocity, square, mean), grad = item.buffers, item.grad
+            spread = square = square * old + grad * grad * new
+            if centered:
+                mean = mean * old + grad * new
+                spread = square - mean * mean
+            velocity = velocity * keep + _times(step, item.scale) * grad / ops.sqrt(spread + floor)
+            item.commit(item.value - velocity, velocity, square, *([mean] if centered else []))
+
+
+def first_powers(count: int, beta1: Any, beta2: Any) -> Tensor:
+    """Adam's powers of its betas for `count` parameters: float64[2, count], holding beta ** (steps + 1)."""
+    with grad_mode(False):
+        return wrap(ops.identity(ops.broadcast_to(_betas(beta1, beta2), (2, count))))
+
+
+def _betas(beta1: Any, beta2: Any) -> Value:
+    return ops.reshape(ops.stack([_number(beta1), _number(beta2)]), (2, 1))
+
+
+def _element(vector: Value, index: int) -> Value:
+    return ops.row(vector, index) if context.builder else Value(vector.array[index, ...])
+
+
+def adam(
+    entries: Sequence[Entry],
+    rate: Tensor,
+    powers: Tensor,
+    beta1: Any,
+    beta2: Any,
+    epsilon: Any,
+    shrinkage: Sequence[Any] | None,
+) -> None:
+    """`shrinkage` is AdamW's weight decay, for each entry."""
+    with grad_mode(False):
+        step, keep1, keep2, before = _number(rate), _number(beta1), _number(beta2), value_of(powers)
+        # Both bias corrections are folded into two numbers, which leaves one root and one division per element.
+        root = ops.sqrt(1 - ops.row(before, 1))
+        corrected = step * root / (1 - ops.row(before, 0)), _number(epsilon) * root
+        numbers = _by_dtype(*corrected, keep1, 1 - keep1, keep2, 1 - keep2)
+        stepped: list[Value | Maybe | None] = [None] * len(entries)
+        for item in pending(entries):
+            value, grad, index = item.value, item.grad, item.position
+            steps, floors, old1, new1, old2, new2 = numbers(value.dtype)
+            mean = item.buffers[0] * old1 + grad * new1
+            square = item.buffers[1] * old2 + grad * grad * new2
+            peak = [ops.maximum(square, highest) for highest in item.buffers[2:]]
+            if shrinkage is not None and shrinkage[index] is not None:
+                value = value * ops.cast(1 - _times(step, item.scale) * _number(shrinkage[index]), value.dtype)
+            change = mean / (ops.sqrt(peak[0] if peak else square) + _element(floors, index))
+            item.commit(value - change * _times(_element(steps, index), item.scale), mean, square, *peak)
+            stepped[index] = grad if item.present is None else Maybe(grad, item.present)
+        after = before * _betas(beta1, beta2)
+        if any(isinstance(grad, Maybe) for grad in stepped):
+            after = ops.where(ops.stack([presence(grad) for grad in stepped]), after, before)
+        elif None in stepped:
+            after = ops.where(ops.constant(np.array([grad is not None for grad in stepped])), after, before)
+        set_data(powers, after)
