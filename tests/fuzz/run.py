@@ -1,0 +1,83 @@
+"""Compare many random programs between eager mode, the interpreter and native code.
+
+One worker compiles for one thread and the other for two. Half the programs get guard zones round their buffers.
+"""
+
+import argparse
+import collections
+import faulthandler
+import multiprocessing.connection
+import os
+import sys
+import tempfile
+import traceback
+from pathlib import Path
+
+from tqdm import tqdm
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+BATCH = 250  # Hypothesis slows down as one search grows
+
+
+def work(worker, count, first_seed, reports, current):
+    os.environ |= {"JITGRAPH_NUM_THREADS": str(worker + 1), "OPENBLAS_NUM_THREADS": "1"}
+    os.environ["JITGRAPH_CACHE_DIR"] = str(current.parent / f"cache{worker}")
+    faulthandler.enable()
+    from hypothesis import HealthCheck, Phase, given, seed, settings
+
+    from fuzz.control_programs import control_programs
+    from fuzz.differential import compare
+    from fuzz.tensor_programs import tensor_programs
+
+    seen = set()
+
+    def try_one(program):
+        if program in seen or len(seen) >= count:
+            return
+        seen.add(program)
+        current.write_text(repr(program))
+        os.environ["JITGRAPH_GUARD"] = str(len(seen) // 4 % 2)
+        try:
+            reports.put((compare(program, ["interpreter", "native" if len(seen) % 4 else "unoptimised"]), ""))
+        except Exception:
+            reports.put(("FAILED", f"{program!r}\n{traceback.format_exc(-6)}"))
+
+    quiet = settings(max_examples=BATCH, database=None, deadline=None, phases=[Phase.generate])
+    quiet = settings(quiet, suppress_health_check=list(HealthCheck))
+    for batch in range(count):
+        if len(seen) < count:
+            programs = control_programs() if batch % 3 == worker else tensor_programs()
+            seed((first_seed, worker, batch))(quiet(given(programs)(try_one)))()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--programs", type=int, default=10_000)
+    parser.add_argument("--seed", type=int, default=0)
+    args = parser.parse_args()
+    context, tally = multiprocessing.get_context("spawn"), collections.Counter()
+    reports, share = context.Queue(), -(-args.programs // 2)
+    with tempfile.TemporaryDirectory() as folder, tqdm(total=2 * share, mininterval=1) as progress:
+        files = [Path(folder, f"worker{worker}.txt") for worker in range(2)]
+        workers = [context.Process(target=work, args=(i, share, args.seed, reports, files[i])) for i in range(2)]
+        for worker in workers:
+            worker.start()
+        while any(worker.is_alive() for worker in workers) or not reports.empty():
+            if reports.empty():
+                multiprocessing.connection.wait([worker.sentinel for worker in workers if worker.is_alive()], 0.2)
+                continue
+            verdict, detail = reports.get()
+            tally[verdict] += 1
+            progress.update()
+            if detail:
+                progress.write(detail)
+        for worker, file in zip(workers, files):
+            if worker.exitcode:
+                tally["CRASHED"] += 1
+                progress.write(f"a worker died with status {worker.exitcode} on\n{file.read_text()}")
+    print(f"{progress.n} programs: " + ", ".join(f"{count} {verdict}" for verdict, count in tally.most_common()))
+    sys.exit(bool(tally["FAILED"] or tally["CRASHED"]))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,21 @@
+"""A short seeded sample of what `make fuzz` runs."""
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+
+from fuzz.control_programs import control_programs
+from fuzz.differential import compare
+from fuzz.tensor_programs import tensor_programs
+
+
+@pytest.mark.parametrize("programs", [tensor_programs, control_programs])
+def test_engines_agree(programs):
+    verdicts = []
+
+    @settings(max_examples=50, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
+    @given(programs())
+    def run(program):
+        verdicts.append(compare(program))
+
+    run()
+    assert verdicts.count("agreed") > 0.7 * len(verdicts)
