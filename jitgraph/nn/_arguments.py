@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Collection
 from typing import Any
 
@@ -36,11 +35,6 @@ def matching(op: str, tensor: Any, first: Value) -> Value:
     return value
 
 
-def one_axis(axis: Any, x: Value) -> int:
-    """`axis` of `x`, not negative. A 0-d value counts as having one."""
-    return (ops.normalize_axes(operator.index(axis), x.rank) or (0,))[0]
-
-
 def require_rank(op: str, x: Value, *ranks: int) -> None:
     if x.rank not in ranks:
         raise ShapeError(f"{op} takes a tensor of {' or '.join(map(str, ranks))} axes, but got {x.type}")
@@ -69,8 +63,3 @@ def per_channel(op: str, tensor: Any, x: Value, axis: int) -> Value:
     """A vector with an element for each position along `axis` of `x`, shaped to broadcast against it."""
     vector = ops.conform(matching(op, tensor, x), [x.shape[axis]], f"{op} of {x.type}")
     return ops.reshape(vector, (*vector.shape, *[1] * (x.rank - axis - 1)))
-
-
-def require_cpu(device: Any) -> None:
-    if device is not None and "cpu" not in str(device).lower():
-        raise ValueError(f"jitgraph runs on the CPU only, but got the device {device!r}")

@@ -11,9 +11,9 @@ from typing import Any, Self
 from jitgraph._core import storage
 from jitgraph._core.arithmetic import to_value
 from jitgraph._core.dtypes import to_numpy_dtype
+from jitgraph._core.places import require_cpu
 from jitgraph._core.tensor import Tensor, value_of
 from jitgraph.ir import ops
-from jitgraph.nn._arguments import require_cpu
 from jitgraph.nn._parameters import make_parameter, unique_name
 from jitgraph.nn._tree import Tree, joined
 
@@ -63,7 +63,7 @@ class Hook:
 
 
 class Layer(Tree):
-    """The base of models. Parameters and layers assigned to its attributes are registered; calling it runs `forward`."""
+    """The base of models. It registers the parameters and layers assigned to it, and a call runs `forward`."""
 
     def __init__(self, name_scope: str | None = None, dtype: Any = "float32") -> None:
         super().__init__()

@@ -9,13 +9,13 @@ from jitgraph._core import gradients, storage
 from jitgraph._core.arithmetic import number_as
 from jitgraph._core.dtypes import default_float
 from jitgraph._core.tensor import Tensor, value_of, wrap
+from jitgraph._tensor.norms import p_norm
 from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.op import Maybe
 from jitgraph.ir.sweep import dense
 from jitgraph.nn._arguments import matching, operand
 from jitgraph.nn._clip import limit_values
-from jitgraph.nn.functional._linear import vector_norm
 
 
 def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[tuple[Tensor, Value | Maybe]]:
@@ -36,8 +36,8 @@ def clip_grad_norm_(
         return wrap(ops.full((), 0, default_float()))
     values = [ops.stop_gradient(dense(grad)) for _, grad in found]
     widest = max((value.dtype for value in values), key=lambda dtype: dtype.itemsize)
-    norms = ops.stack([ops.cast(vector_norm(value, float(norm_type), None, False), widest) for value in values])
-    total = vector_norm(norms, float(norm_type), None, False)
+    norms = ops.stack([ops.cast(p_norm(value, norm_type, tuple(range(value.rank)), False), widest) for value in values])
+    total = p_norm(norms, norm_type, (0,), False)
     if error_if_nonfinite:
         ops.check(ops.abs(total) < float("inf"), RuntimeError, "the norm of the gradients is not finite")
     scale = ops.minimum(number_as(max_norm, widest) / (total + 1e-6), ops.like(total, 1))

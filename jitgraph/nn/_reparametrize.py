@@ -8,15 +8,16 @@ from jitgraph._core import random, storage
 from jitgraph._core.arithmetic import number_as
 from jitgraph._core.parameter import Parameter
 from jitgraph._core.tensor import Tensor, value_of, wrap
+from jitgraph._tensor.calling import to_axis
+from jitgraph._tensor.norms import p_norm
 from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Value
-from jitgraph.nn._arguments import one_axis, positive
+from jitgraph.nn._arguments import positive
 from jitgraph.nn._initializers import Assign
 from jitgraph.nn._layer import Layer
 from jitgraph.nn._layers.conv import Conv1DTranspose, Conv2DTranspose, Conv3DTranspose
 from jitgraph.nn._layers.linear import Linear
 from jitgraph.nn._parameters import ParamAttr
-from jitgraph.nn.functional._linear import vector_norm
 
 AnyLayer = TypeVar("AnyLayer", bound=Layer)
 
@@ -49,7 +50,7 @@ def _like(layer: Layer, original: Parameter, data: Tensor) -> Any:
 
 
 def _lengths(direction: Value, dim: int | None) -> Value:
-    return vector_norm(direction, 2, [axis for axis in range(direction.rank) if axis != dim])
+    return p_norm(direction, 2, tuple(axis for axis in range(direction.rank) if axis != dim), True)
 
 
 def _scaled_to(direction: Tensor, length: Tensor, dim: int | None) -> Tensor:
@@ -67,7 +68,7 @@ def weight_norm(layer: AnyLayer, name: str = "weight", dim: int | None = 0) -> A
     """Replace a parameter by a direction `name_v` and a length `name_g` for each position along `dim`, or one."""
     weight = _parameter(layer, name)
     value = ops.stop_gradient(value_of(weight))
-    dim = None if dim is None else one_axis(dim, value)
+    dim = None if dim is None else to_axis(dim, value.rank)
     length = wrap(ops.reshape(_lengths(value, dim), () if dim is None else (value.shape[dim],)))
     layer.add_parameter(f"{name}_v", _like(layer, weight, weight))
     layer.add_parameter(f"{name}_g", _like(layer, weight, length))
@@ -96,7 +97,7 @@ def _as_matrix(weight: Value, dim: int) -> Value:
 
 
 def _unit(x: Value, epsilon: Any) -> Value:
-    return x / ops.maximum(vector_norm(x, 2, 0), number_as(epsilon, x.dtype))
+    return x / ops.maximum(p_norm(x, 2, (0,), True), number_as(epsilon, x.dtype))
 
 
 def _by_singular_value(weight: Tensor, left: Tensor, right: Tensor, dim: Any, iterations: int, epsilon: Any) -> Tensor:
@@ -134,7 +135,7 @@ def spectral_norm(
     value = ops.stop_gradient(value_of(weight))
     if dim is None:
         dim = int(isinstance(layer, Linear | Conv1DTranspose | Conv2DTranspose | Conv3DTranspose))
-    dim = one_axis(dim, value)
+    dim = to_axis(dim, value.rank)
     layer.add_parameter(f"{name}_orig", weight)
     for suffix, size in zip("uv", _as_matrix(value, dim).shape):
         layer.register_buffer(f"{name}_{suffix}", wrap(_unit(random.normal((size,), value.dtype), eps)))

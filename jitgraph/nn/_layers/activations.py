@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from jitgraph._core.tensor import Tensor
+from jitgraph._tensor.calling import function
 from jitgraph.nn import functional as F
 from jitgraph.nn._initializers import Constant
 from jitgraph.nn._layer import Layer, describe
@@ -13,9 +14,9 @@ from jitgraph.nn.functional._activations import SELU_ALPHA, SELU_SCALE
 
 
 class _Activation(Layer):
-    def __init__(self, function: Callable[..., Tensor], **settings: Any) -> None:
+    def __init__(self, apply: Callable[..., Tensor], **settings: Any) -> None:
         super().__init__()
-        self._function, self._settings = function, settings
+        self._function, self._settings = apply, settings
 
     def forward(self, x: Tensor) -> Tensor:
         return self._function(x, **self._settings)
@@ -181,6 +182,7 @@ class Tanhshrink(_Activation):
 class GLU(_Activation):
     """The first half along `axis`, times the sigmoid of the second."""
 
+    @function
     def __init__(self, axis: int = -1, name: str | None = None) -> None:
         super().__init__(F.glu, axis=axis)
 
@@ -188,6 +190,7 @@ class GLU(_Activation):
 class Softmax(_Activation):
     """`exp(x)`, scaled to sum to 1 along `axis`."""
 
+    @function
     def __init__(self, axis: int = -1, name: str | None = None) -> None:
         super().__init__(F.softmax, axis=axis)
 
@@ -195,6 +198,7 @@ class Softmax(_Activation):
 class LogSoftmax(_Activation):
     """`log(softmax(x))`."""
 
+    @function
     def __init__(self, axis: int = -1, name: str | None = None) -> None:
         super().__init__(F.log_softmax, axis=axis)
 

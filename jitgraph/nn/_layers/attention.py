@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-import jitgraph
 from jitgraph._core.tensor import Tensor
+from jitgraph._tensor.creation import zeros
+from jitgraph._tensor.joining import concat
 from jitgraph.nn._arguments import positive
 from jitgraph.nn._layer import Layer, describe
 from jitgraph.nn._layers.linear import Linear
@@ -65,7 +66,7 @@ class MultiHeadAttention(Layer):
         if value is not None:
             return self.Cache(key, value)
         shape = [key.shape[0], self.num_heads, 0, self.head_dim]
-        return self.Cache(jitgraph.zeros(shape, key.dtype), jitgraph.zeros(shape, key.dtype))
+        return self.Cache(zeros(shape, key.dtype), zeros(shape, key.dtype))
 
     def forward(
         self,
@@ -81,7 +82,7 @@ class MultiHeadAttention(Layer):
         else:
             keys, values = self.compute_kv(query if key is None else key, query if value is None else value)
             if cache is not None:
-                keys, values = jitgraph.concat([cache.k, keys], 2), jitgraph.concat([cache.v, values], 2)
+                keys, values = concat([cache.k, keys], 2), concat([cache.v, values], 2)
                 cache = self.Cache(keys, values)
         joined, weights = attend_heads(queries, keys, values, attn_mask, self.dropout, self.training)
         extras = ([weights] if self.need_weights else []) + ([] if cache is None else [cache])

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-import jitgraph
 from jitgraph._core.tensor import Tensor
+from jitgraph._tensor.creation import full
 from jitgraph.nn._arguments import choice, positive
 from jitgraph.nn._initializers import Constant, Uniform
 from jitgraph.nn._layer import Layer, describe
@@ -27,7 +27,7 @@ class RNNCellBase(Layer):
             parts = [self.get_initial_states(batch_ref, part, dtype, init_value, batch_dim_idx) for part in shape]
             return parts if isinstance(shape, list) else tuple(parts)
         sizes = [batch_ref.shape[batch_dim_idx], *(shape[1:] if shape[0] == -1 else shape)]
-        return jitgraph.full(sizes, init_value, dtype or getattr(self, "state_dtype", None))
+        return full(sizes, init_value, dtype or getattr(self, "state_dtype", None))
 
 
 class BuiltinCell(RNNCellBase):

@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 from jitgraph._core.tensor import Tensor
+from jitgraph._tensor.calling import function
 from jitgraph.nn import functional as F
 from jitgraph.nn._arguments import choice, floats, positive, require_rank
 from jitgraph.nn._initializers import Constant
@@ -27,6 +28,7 @@ class _Norm(Layer):
 class LayerNorm(_Norm):
     """Standardises the trailing axes of each sample, then scales and shifts each element. The parameters are flat."""
 
+    @function
     def __init__(
         self,
         normalized_shape: Any,
@@ -58,6 +60,7 @@ class LayerNorm(_Norm):
 class GroupNorm(_Norm):
     """Standardises each group of channels of each sample, then scales and shifts each channel."""
 
+    @function
     def __init__(
         self,
         num_groups: int,

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import jitgraph
 from jitgraph._core.tensor import Tensor
+from jitgraph._tensor.joining import concat, flip, stack
 from jitgraph.nn import functional as F
 from jitgraph.nn._arguments import choice, positive
 from jitgraph.nn._layer import Layer, describe
@@ -40,10 +40,10 @@ class _Runner(Layer):
             states = new
             outputs.append(output)
         if isinstance(outputs[0], Tensor):
-            stacked = jitgraph.stack(outputs, axis)
+            stacked = stack(outputs, axis)
         else:
-            stacked = self._each(lambda *rows: jitgraph.stack(rows, axis), *outputs)
-        return self._each(lambda x: jitgraph.flip(x, axis), stacked) if reverse else stacked, states
+            stacked = self._each(lambda *rows: stack(rows, axis), *outputs)
+        return self._each(lambda x: flip(x, axis), stacked) if reverse else stacked, states
 
     def _each(self, function: Callable[..., Any], first: Any, *rest: Any) -> Any:
         """`function` of the tensors at each place of equally nested lists and tuples."""
@@ -82,7 +82,7 @@ class BiRNN(_Runner):
         before, after = (None, None) if initial_states is None else initial_states
         forwards, last = self._run(self.cell_fw, False, inputs, before, sequence_length, kwargs)
         backwards, first = self._run(self.cell_bw, True, inputs, after, sequence_length, kwargs)
-        return self._each(lambda *pair: jitgraph.concat(pair, -1), forwards, backwards), (last, first)
+        return self._each(lambda *pair: concat(pair, -1), forwards, backwards), (last, first)
 
 
 class _Stack(LayerList):
@@ -138,8 +138,8 @@ class _Stack(LayerList):
         if sequence_length is not None:
             inputs = _recurrent.zero_padding(inputs, sequence_length, self.time_major)
         if isinstance(finals[0], Tensor):
-            return inputs, jitgraph.stack(finals)
-        return inputs, tuple([jitgraph.stack(parts) for parts in zip(*finals)])
+            return inputs, stack(finals)
+        return inputs, tuple([stack(parts) for parts in zip(*finals)])
 
     def flatten_parameters(self) -> None:
         """Does nothing: on the CPU the weights need not be adjacent."""
@@ -194,7 +194,7 @@ class GRU(_Stack):
 
 
 class LSTM(_Stack):
-    """Stacked long short-term memories. Returns the outputs and `(h, c)`, of shape [layers * directions, batch, size]."""
+    """Stacked long short-term memories. Returns the outputs and `(h, c)`, each [layers * directions, batch, size]."""
 
     def __init__(
         self,

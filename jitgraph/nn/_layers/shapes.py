@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-import jitgraph
 from jitgraph._core.tensor import Tensor
+from jitgraph._tensor.shapes import flatten
 from jitgraph.nn import functional as F
 from jitgraph.nn._arguments import choice
 from jitgraph.nn._layer import Layer, describe
@@ -20,7 +20,7 @@ class Flatten(Layer):
         self.start_axis, self.stop_axis = start_axis, stop_axis
 
     def forward(self, input: Tensor) -> Tensor:
-        return jitgraph.flatten(input, self.start_axis, self.stop_axis)
+        return flatten(input, self.start_axis, self.stop_axis)
 
     def extra_repr(self) -> str:
         return describe(start_axis=self.start_axis, stop_axis=self.stop_axis)

@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import jitgraph
 from jitgraph._core.tensor import Tensor
+from jitgraph._tensor.creation import full
+from jitgraph._tensor.diagonals import triu
 from jitgraph.nn._arguments import positive
 from jitgraph.nn._layer import Layer
 from jitgraph.nn._layers.attention import MultiHeadAttention
@@ -229,7 +230,7 @@ class Transformer(Layer):
 
     def generate_square_subsequent_mask(self, length: Any) -> Tensor:
         """A float mask that keeps each position from attending to later ones."""
-        return jitgraph.triu(jitgraph.full([length, length], -math.inf), 1)
+        return triu(full([length, length], -math.inf), 1)
 
 
 def _decoder_attrs(attr: Any) -> list[Any]:

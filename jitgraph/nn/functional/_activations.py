@@ -9,10 +9,11 @@ from jitgraph._core import random, storage
 from jitgraph._core.arithmetic import number_as, to_float
 from jitgraph._core.dtypes import to_numpy_dtype
 from jitgraph._core.tensor import Tensor, wrap
+from jitgraph._tensor.calling import function, to_axis
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops import composites
-from jitgraph.nn._arguments import channel_axis, choice, floats, matching, one_axis, operand, per_channel
+from jitgraph.nn._arguments import channel_axis, choice, floats, matching, operand, per_channel
 
 __all__ = [
     "celu",
@@ -46,10 +47,6 @@ __all__ = [
 ]
 
 SELU_SCALE, SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
-
-
-def _result(value: Value, out: Tensor | None) -> Tensor:
-    return wrap(value) if out is None else storage.write_in_place(out, lambda _: value, "out")
 
 
 def _clamp(x: Value, low: Any, high: Any) -> Value:
@@ -131,19 +128,23 @@ def gelu(x: Tensor, approximate: bool | str = False, name: str | None = None) ->
     return wrap((composites.gelu if is_exact else composites.gelu_tanh)(floats("gelu", x)))
 
 
-def sigmoid(x: Tensor, name: str | None = None, *, out: Tensor | None = None) -> Tensor:
+@function
+def sigmoid(x: Tensor, name: str | None = None) -> Tensor:
     """`1 / (1 + exp(-x))`."""
-    return _result(ops.sigmoid(to_float(operand("sigmoid", x))), out)
+    return wrap(ops.sigmoid(to_float(operand("sigmoid", x))))
 
 
-def tanh(x: Tensor, name: str | None = None, *, out: Tensor | None = None) -> Tensor:
+@function
+def tanh(x: Tensor, name: str | None = None) -> Tensor:
     """The hyperbolic tangent."""
-    return _result(ops.tanh(to_float(operand("tanh", x))), out)
+    return wrap(ops.tanh(to_float(operand("tanh", x))))
 
 
+@function
 def silu(x: Tensor, inplace: bool = False, name: str | None = None) -> Tensor:
     """`x * sigmoid(x)`."""
-    return _result(composites.silu(floats("silu", x)), x if inplace else None)
+    value = floats("silu", x)
+    return storage.write_in_place(x, composites.silu, "silu") if inplace else wrap(composites.silu(value))
 
 
 def swish(x: Tensor, name: str | None = None) -> Tensor:
@@ -165,6 +166,7 @@ def softplus(x: Tensor, beta: float = 1, threshold: float = 20, name: str | None
     return wrap(ops.where(scaled > number_as(threshold, value.dtype), value, composites.softplus(scaled) / scale))
 
 
+@function
 def log_sigmoid(x: Tensor, name: str | None = None) -> Tensor:
     """`log(sigmoid(x))`, computed without underflow."""
     return wrap(-composites.softplus(-floats("log_sigmoid", x)))
@@ -214,29 +216,30 @@ def tanhshrink(x: Tensor, name: str | None = None) -> Tensor:
     return wrap(value - ops.tanh(value))
 
 
+@function
 def glu(x: Tensor, axis: int = -1, name: str | None = None) -> Tensor:
     """The first half of `x` along `axis`, times the sigmoid of the second."""
     value = floats("glu", x)
-    axis = one_axis(axis, value)
+    axis = to_axis(axis, value.rank)
     half = value.shape[axis] // 2
     ops.check_equal(value.shape[axis], 2 * half, "glu needs an even size, but got {0}")
     return wrap(ops.slice_axis(value, axis, 0, half) * ops.sigmoid(ops.slice_axis(value, axis, half, half)))
 
 
-def _along(function: Any, x: Tensor, axis: int, dtype: Any) -> Value:
+def _along(op: Any, x: Tensor, axis: int, dtype: Any) -> Value:
     if dtype is not None:
-        x = wrap(ops.identity(ops.cast(operand(function.name, x), to_numpy_dtype(dtype))))
-    value = floats(function.name, x)
-    return ops.reshape(function(ops.reshape(value, value.shape or (1,)), axis=one_axis(axis, value)), value.shape)
+        x = wrap(ops.identity(ops.cast(operand(op.name, x), to_numpy_dtype(dtype))))
+    value = floats(op.name, x)
+    return ops.reshape(op(ops.reshape(value, value.shape or (1,)), axis=to_axis(axis, value.rank)), value.shape)
 
 
-def softmax(
-    x: Tensor, axis: int = -1, dtype: Any = None, name: str | None = None, *, out: Tensor | None = None
-) -> Tensor:
+@function
+def softmax(x: Tensor, axis: int = -1, dtype: Any = None, name: str | None = None) -> Tensor:
     """`exp(x)`, scaled to sum to 1 along `axis`. `x` is cast to `dtype` first."""
-    return _result(_along(composites.softmax, x, axis, dtype), out)
+    return wrap(_along(composites.softmax, x, axis, dtype))
 
 
+@function
 def log_softmax(x: Tensor, axis: int = -1, dtype: Any = None, name: str | None = None) -> Tensor:
     """`log(softmax(x))`, computed without underflow."""
     return wrap(_along(composites.log_softmax, x, axis, dtype))
@@ -247,7 +250,7 @@ def gumbel_softmax(
 ) -> Tensor:
     """A differentiable sample of the classes with logits `x`. With `hard` it is one-hot, with the same gradient."""
     value = floats("gumbel_softmax", x)
-    axis = one_axis(axis, value)
+    axis = to_axis(axis, value.rank)
     draw = ops.maximum(random.uniform(value.shape, value.dtype), ops.like(value, 1e-20))
     soft = composites.softmax((value - ops.log(-ops.log(draw))) / number_as(temperature, value.dtype), axis=axis)
     if not hard:
@@ -258,5 +261,5 @@ def gumbel_softmax(
 
 def activation_named(name: str) -> Callable[[Tensor], Tensor]:
     """The function that a layer's `activation` setting names."""
-    function: Callable[[Tensor], Tensor] = globals()[choice("the activation", name, __all__)]
-    return function
+    found: Callable[[Tensor], Tensor] = globals()[choice("the activation", name, __all__)]
+    return found

@@ -8,6 +8,7 @@ from typing import Any
 from jitgraph._core import random, storage
 from jitgraph._core.arithmetic import number_as
 from jitgraph._core.tensor import Tensor, wrap
+from jitgraph._tensor.calling import function
 from jitgraph.ir import ops
 from jitgraph.ir.dims import Shape
 from jitgraph.ir.graph import Value
@@ -35,6 +36,7 @@ def _kept(shape: Shape, p: Value) -> Value:
     return random.uniform(shape, FLOAT32) >= ops.cast(p, FLOAT32)
 
 
+@function
 def dropout(
     x: Tensor,
     p: Any = 0.5,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from typing import Any
 
@@ -10,12 +9,14 @@ from jitgraph._core import storage
 from jitgraph._core.arithmetic import number_as, to_dim
 from jitgraph._core.dtypes import to_numpy_dtype
 from jitgraph._core.tensor import Tensor, wrap
+from jitgraph._tensor.calling import function, overwrite, to_axis
+from jitgraph._tensor.norms import p_norm
 from jitgraph.ir import ops
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value, scalar
 from jitgraph.ir.ops import composites
 from jitgraph.ir.types import FLOAT32, INT64
-from jitgraph.nn._arguments import floats, matching, one_axis, operand, require_rank
+from jitgraph.nn._arguments import floats, matching, operand, require_rank
 
 __all__ = [
     "bilinear",
@@ -47,34 +48,27 @@ def bilinear(x1: Tensor, x2: Tensor, weight: Tensor, bias: Tensor | None = None,
     return wrap(product if bias is None else product + matching("bilinear", bias, x))
 
 
-def vector_norm(x: Value, p: float, axes: Any, keepdim: bool = True) -> Value:
-    """The `p`-norm, whose gradient is zero at zero."""
-    if p in (math.inf, -math.inf):
-        return (ops.reduce_max if p > 0 else ops.reduce_min)(ops.abs(x), axes, keepdim)
-    if p == 0:
-        return ops.reduce_sum(ops.cast(ops.not_equal(x, ops.like(x, 0)), x.dtype), axes, keepdim)
-    total = ops.reduce_sum(x * x if p == 2 else ops.power(ops.abs(x), float(p)), axes, keepdim)
-    nonzero = ops.not_equal(total, ops.like(x, 0))
-    safe = ops.where(nonzero, total, ops.like(x, 1))
-    return ops.mask(nonzero, ops.sqrt(safe) if p == 2 else ops.power(safe, 1 / float(p)))
-
-
+@function
 def normalize(
     x: Tensor, p: float = 2, axis: int = 1, epsilon: float = 1e-12, out: Tensor | None = None, name: str | None = None
 ) -> Tensor:
     """`x` divided by its `p`-norm along `axis`, or by `epsilon` if that is larger."""
     value = floats("normalize", x)
-    result = value / ops.maximum(vector_norm(value, p, one_axis(axis, value)), number_as(epsilon, value.dtype))
-    return wrap(result) if out is None else storage.write_in_place(out, lambda _: result, "out")
+    result = value / ops.maximum(
+        p_norm(value, p, ops.normalize_axes(to_axis(axis, value.rank), value.rank), True),
+        number_as(epsilon, value.dtype),
+    )
+    return wrap(result) if out is None else overwrite(out, result, "`out`")
 
 
+@function
 def cosine_similarity(x1: Tensor, x2: Tensor, axis: int = 1, eps: float = 1e-8) -> Tensor:
     """The cosine of the angle between vectors along `axis`. The product of their norms counts as at least `eps`."""
     x = floats("cosine_similarity", x1)
     y = matching("cosine_similarity", x2, x)
     product = x * y
-    axis = one_axis(axis, product)
-    x_norm, y_norm = (vector_norm(ops.broadcast_to(v, product.shape), 2, axis, keepdim=False) for v in (x, y))
+    axis = to_axis(axis, product.rank)
+    x_norm, y_norm = (p_norm(ops.broadcast_to(v, product.shape), 2, (axis,), False) for v in (x, y))
     return wrap(ops.reduce_sum(product, axis) / ops.maximum(x_norm * y_norm, number_as(eps, x.dtype)))
 
 
@@ -84,7 +78,7 @@ def pairwise_distance(
     """The `p`-norm of `x - y + epsilon` along the last axis."""
     value = floats("pairwise_distance", x)
     difference = value - matching("pairwise_distance", y, value) + number_as(epsilon, value.dtype)
-    return wrap(vector_norm(difference, p, -1, keepdim))
+    return wrap(p_norm(difference, p, ops.normalize_axes(-1, difference.rank), keepdim))
 
 
 def padding_row(padding_idx: int, rows: Dim) -> Dim:
@@ -102,6 +96,7 @@ def _counts(ids: Value, table: Value) -> Value:
     return ops.Scatter(0, True)(zeros, ids, ops.full((*ids.shape, 1), 1, table.dtype))
 
 
+@function
 def embedding(
     x: Tensor,
     weight: Tensor,
@@ -122,7 +117,7 @@ def embedding(
     ids = ops.checked_index(operand("embedding", x), table.shape[0], negative=False, error=ValueError, what="the id")
     if max_norm is not None:
         data, limit = ops.stop_gradient(table), number_as(max_norm, table.dtype)
-        norm = vector_norm(data, norm_type, 1)
+        norm = p_norm(data, norm_type, (1,), True)
         storage.set_data(weight, ops.where((norm > limit) & (_counts(ids, data) > 0), data * (limit / norm), data))
         table = floats("embedding", weight)
     rows = ops.Gather(0)(table, ids)
@@ -134,6 +129,7 @@ def embedding(
     return wrap(rows)
 
 
+@function
 def one_hot(x: Tensor, num_classes: Any = -1, name: str | None = None) -> Tensor:
     """float32 rows, along a new last axis, that are 1 at the ids `x`. -1 classes means the largest id plus one."""
     ids = operand("one_hot", x)

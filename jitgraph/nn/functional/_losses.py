@@ -7,11 +7,12 @@ from typing import Any
 
 from jitgraph._core.arithmetic import number_as, promote_values, to_float
 from jitgraph._core.tensor import Tensor, wrap
+from jitgraph._tensor.calling import function, to_axis
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops import composites
 from jitgraph.ir.types import INT64, INTEGERS, ShapeError, common_dtype, replace_axis
-from jitgraph.nn._arguments import choice, floats, matching, one_axis, operand, per_channel
+from jitgraph.nn._arguments import choice, floats, matching, operand, per_channel
 
 __all__ = [
     "binary_cross_entropy",
@@ -225,6 +226,7 @@ def _soft_cross_entropy(x: Value, target: Value, axis: int, use_softmax: bool) -
     return -ops.reduce_sum(target * ops.mask(possible, logs), axis, keepdim=True)
 
 
+@function
 def cross_entropy(
     input: Tensor,
     label: Tensor,
@@ -245,7 +247,7 @@ def cross_entropy(
     op = "cross_entropy"
     x, given = floats(op, input), operand(op, label)
     _require_classes(op, x, 1)
-    axis, counted, weights = one_axis(axis, x), None, None
+    axis, counted, weights = to_axis(axis, x.rank), None, None
     smooths = bool(label_smoothing != 0)
     if smooths and not 0 <= label_smoothing <= 1:
         raise ValueError(f"label_smoothing must be between 0 and 1, but got {label_smoothing}")
@@ -290,6 +292,6 @@ def softmax_with_cross_entropy(
     """The unreduced `cross_entropy`, always in its stable form; with `return_softmax`, also the probabilities."""
     x = floats("softmax_with_cross_entropy", logits)
     loss = cross_entropy(logits, label, None, ignore_index, "none", soft_label, axis)
-    axis = one_axis(axis, x)
+    axis = to_axis(axis, x.rank)
     loss = wrap(ops.reshape(operand("cross_entropy", loss), replace_axis(x.shape, axis, 1)))
     return (loss, wrap(composites.softmax(x, axis=axis))) if return_softmax else loss

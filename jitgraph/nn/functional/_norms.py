@@ -8,6 +8,7 @@ from typing import Any
 from jitgraph._core import storage
 from jitgraph._core.arithmetic import number_as, to_shape
 from jitgraph._core.tensor import Tensor, wrap
+from jitgraph._tensor.calling import function
 from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops import composites
@@ -39,6 +40,7 @@ def _spanning(op: str, tensor: Tensor, x: Value, axes: tuple[int, ...]) -> Value
     return ops.reshape(value, shape)
 
 
+@function
 def layer_norm(
     x: Tensor,
     normalized_shape: Any,

@@ -7,6 +7,7 @@ from typing import Any
 
 from jitgraph._core.arithmetic import number_as, to_shape
 from jitgraph._core.tensor import Tensor, wrap, wrap_copy
+from jitgraph._tensor.calling import function
 from jitgraph.ir import dims, ops
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value
@@ -47,6 +48,7 @@ def _pad_axis(x: Value, axis: int, before: Dim, after: Dim, mode: str, fill: Any
     return ops.concat([*low, inside, *high], axis)
 
 
+@function
 def pad(
     x: Tensor,
     pad: Any,
