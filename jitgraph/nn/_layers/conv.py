@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from jitgraph._core.places import require_cpu
 from jitgraph._core.tensor import Tensor
 from jitgraph.nn import functional as F
-from jitgraph.nn._arguments import choice, positive, require_cpu
+from jitgraph.nn._arguments import choice, positive
 from jitgraph.nn._initializers import Normal
 from jitgraph.nn._layer import Layer, describe
 from jitgraph.nn.functional._conv import convolve, convolve_transposed
