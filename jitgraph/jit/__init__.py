@@ -3,6 +3,7 @@
 from jitgraph.ir.types import CompileError
 from jitgraph.jit._errors import FallbackWarning, RecompileWarning
 from jitgraph.jit._function import StaticFunction, enable_to_static, not_to_static, to_static
+from jitgraph.jit._saving import load, save
 from jitgraph.jit._stats import Stats, stats
 
 __all__ = [
@@ -12,7 +13,9 @@ __all__ = [
     "StaticFunction",
     "Stats",
     "enable_to_static",
+    "load",
     "not_to_static",
+    "save",
     "stats",
     "to_static",
 ]
