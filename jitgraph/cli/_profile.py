@@ -148,7 +148,8 @@ def _table(program: _Program, top: int) -> Iterator[str]:
     kernels = sorted(program.kernels.values(), key=lambda kernel: -kernel.seconds)
     shown, rest = kernels[: top or None], kernels[top:] if top else []
     width = max([len("kernel"), *(len(kernel.kind) for kernel in shown)])
-    yield f"{program.name}: {calls:,} call{'s' * (calls != 1)}, {_duration(total)} in kernels, {_duration(total / calls)} a call"
+    spent = f"{_duration(total)} in kernels, {_duration(total / calls)} a call"
+    yield f"{program.name}: {calls:,} call{'s' * (calls != 1)}, {spent}"
     yield f"{'share':>7} {'total':>10} {'runs':>9} {'each':>10} {'GFLOP/s':>8} {'GB/s':>7}  {'kernel':{width}}  source"
     for kernel in shown:
         seconds = kernel.seconds or 1e-9

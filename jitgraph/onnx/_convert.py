@@ -5,7 +5,7 @@ from __future__ import annotations
 import linecache
 from collections.abc import Callable, Sequence
 
-from jitgraph.ir import dims
+from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Node, Region
 from jitgraph.ir.ops.cond import Cond, inner_symbols
 from jitgraph.ir.ops.loop import Loop
@@ -18,8 +18,9 @@ Rule = Callable[..., str | Sequence[str]]
 RULES: dict[str, Rule] = {}
 
 
-def unsupported(node: Node, reason: str) -> NotImplementedError:
+def _unsupported(node: Node) -> NotImplementedError:
     """The error for an op that cannot be exported, with the user's line."""
+    reason = "it draws random numbers" if node.op is ops.mix64 else "ONNX has no such op"
     message = f"`{node.op.name}` cannot be exported: {reason}."
     if node.location and node.location.file:
         message += f"\n  {node.location}:  {linecache.getline(node.location.file, node.location.line).strip()}"
@@ -40,7 +41,7 @@ def convert(graph: Graph, region: Region, args: Sequence[str]) -> list[str]:
     graph.bind(region.params, args)
     for node in region.nodes:
         if node.op.name not in RULES:
-            raise unsupported(node, "ONNX has no such op")
+            raise _unsupported(node)
         graph.where = short_location(node.location)
         results = RULES[node.op.name](graph, node, *[names[value] for value in node.inputs])
         results = [results] if isinstance(results, str) else results

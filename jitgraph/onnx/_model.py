@@ -11,11 +11,35 @@ import jitgraph.onnx._windows  # noqa: F401  (importing it registers every rule)
 from jitgraph.ir.graph import Region
 from jitgraph.ir.printer import Printer
 from jitgraph.ir.types import Array
+from jitgraph.jit._saving import structure
+from jitgraph.jit._saving.file import Saved
 from jitgraph.onnx._convert import convert
 from jitgraph.onnx._expand import Expand
 from jitgraph.onnx._graph import Graph, declare
+from jitgraph.passes import pipeline
 
 LOWEST_OPSET = 18
+
+
+def from_snapshot(saved: Saved, opset: int) -> Any:
+    """Inputs are named after the arguments, weights by their paths, and outputs by their keys or positions."""
+    taken: set[str] = set()
+
+    def unique(name: str) -> str:
+        name = name.lstrip("/")  # a slash marks the names of temporaries
+        while name in taken or not name:
+            name += "_"
+        taken.add(name)
+        return name
+
+    inputs = [unique(path) for name, encoded in saved.arguments.items() for path, _ in structure.paths(encoded, name)]
+    weights = {unique(saved.weights[index].names[0]): saved.weights[index].array for index in saved.reads}
+    outputs = [unique(path) for path, _ in structure.paths(saved.outputs, "" if "dict" in saved.outputs else "output")]
+    if not outputs:
+        raise ValueError(f"{saved.name} returns no tensor, so there is nothing to export")
+    # The later passes suit our own kernels; the runtime has its own.
+    program = next(result for name, result in pipeline.stages(saved.program) if name == "dce")
+    return to_model(program, [*inputs, *weights], weights, outputs, opset)
 
 
 def to_model(

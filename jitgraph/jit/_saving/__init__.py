@@ -22,7 +22,7 @@ def save(
 
     snapshot.reject_options("jit.save", configs)
     target = snapshot.with_suffix(path, file.SUFFIX)
-    file.write(snapshot.storable(snapshot.take(layer, input_spec)), target)
+    file.write(snapshot.take(layer, input_spec), target)
 
 
 def load(path: str | os.PathLike[str], **configs: Any) -> TranslatedLayer:

@@ -25,14 +25,14 @@ VERSION = 1
 
 _PREAMBLE = re.compile(rb"jitgraph program 1\n([0-9]{1,18}) ([0-9a-f]{64})\n")
 _DTYPES = {dtype.name: dtype for dtype in DTYPES}
-_KINDS = ("parameter", "frozen parameter", "buffer", "constant")
+_KINDS = ("parameter", "frozen parameter", "buffer", "constant", "random counter")
 
 
 class Weight(NamedTuple):
     """A tensor that the program keeps. A shared one has several `names`, which are dotted paths."""
 
     names: list[str]
-    kind: str  # one of _KINDS; a "constant" is in no state dict
+    kind: str  # one of _KINDS; the last two are in no state dict
     array: Array
 
 

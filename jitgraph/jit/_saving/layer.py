@@ -9,7 +9,8 @@ import numpy as np
 
 from jitgraph._core.arithmetic import to_value
 from jitgraph._core.parameter import Parameter
-from jitgraph._core.tensor import Tensor, value_of, wrap_copy
+from jitgraph._core.random import random_bits
+from jitgraph._core.tensor import Tensor, value_of, wrap, wrap_copy
 from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.types import ShapeError
@@ -26,19 +27,23 @@ class TranslatedLayer(Layer):
         super().__init__()
         self._runner = _Runner(saved)
         for weight in saved.weights:
-            _attach(self, weight)
-        self._paths = [saved.weights[index].names[0].split(".") for index in saved.reads]
+            if weight.kind != "random counter":
+                _attach(self, weight)
+        read = [saved.weights[index] for index in saved.reads]
+        self._paths = [[] if weight.kind == "random counter" else weight.names[0].split(".") for weight in read]
         self.eval()
 
     def forward(self, /, *args: Any, **kwargs: Any) -> Any:
         """Run the program. Arguments that are not tensors were fixed when it was saved, and may be left out."""
-        weights = []
-        for path in self._paths:
-            owner: Layer = self
-            for name in path[:-1]:
-                owner = owner._sub_layers[name]
-            weights.append((owner._parameters if path[-1] in owner._parameters else owner._buffers)[path[-1]])
-        return self._runner.run(args, kwargs, weights)
+        return self._runner.run(args, kwargs, [self._weight(path) for path in self._paths])
+
+    def _weight(self, path: Sequence[str]) -> Any:
+        if not path:  # the program's random numbers start from a fresh one
+            return wrap(random_bits(()))
+        owner: Layer = self
+        for name in path[:-1]:
+            owner = owner._sub_layers[name]
+        return (owner._parameters if path[-1] in owner._parameters else owner._buffers)[path[-1]]
 
     def extra_repr(self) -> str:
         return self._runner.signature

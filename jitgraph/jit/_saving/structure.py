@@ -13,7 +13,7 @@ _PLAIN = (type(None), bool, int, float, str)
 
 
 def encode(item: Any, slot_of: Callable[[Any], int | None]) -> Any:
-    """`slot_of` gives the slot of a tensor, and None for anything else. Named tuples and dataclasses lose their class."""
+    """`slot_of` gives the slot of a tensor, and None for anything else. Records lose their class."""
     if (slot := slot_of(item)) is not None:
         return {"tensor": slot}
     if isinstance(item, _PLAIN):

@@ -1,0 +1,170 @@
+"""A Layer or function as a program with its weights, apart from all Python: what saving and export start from."""
+
+from __future__ import annotations
+
+import inspect
+import itertools
+import os
+import re
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from jitgraph._core import random
+from jitgraph._core.parameter import Parameter
+from jitgraph._core.tensor import Tensor, value_of
+from jitgraph.ir.builder import grad_mode
+from jitgraph.ir.graph import Region
+from jitgraph.ir.types import CompileError
+from jitgraph.jit._inspect import Output, ProgramInput, TracedProgram, trace_program
+from jitgraph.jit._saving import structure
+from jitgraph.jit._saving.file import Saved, Weight
+from jitgraph.jit._specs import InputSpec
+from jitgraph.nn._layer import Layer
+from jitgraph.passes.dce import prune
+
+# Paddle's options for how it lays out or prunes its own files. The results are the same whatever they say.
+_HARMLESS_OPTIONS = ("combine_params", "clip_extra", "skip_prune_program", "enable_onnx_checker")
+
+
+def reject_options(function: str, options: Mapping[str, Any]) -> None:
+    for key, value in options.items():
+        if key not in _HARMLESS_OPTIONS and value is not None:
+            raise TypeError(f"{function} has no option {key!r}")
+
+
+def with_suffix(path: str | os.PathLike[str], suffix: str) -> str:
+    path = os.fspath(path)
+    if not os.path.basename(path).removesuffix(suffix):
+        raise ValueError(f"the path must end in a name for the file, as in 'models/net', but got {path!r}")
+    return path if path.endswith(suffix) else path + suffix
+
+
+def take(target: Callable[..., Any], input_spec: Sequence[Any] | None) -> Saved:
+    """Trace `target` on `input_spec`, in evaluation mode and with gradients on. Nothing is run or changed."""
+    if not callable(target) or isinstance(target, type):
+        raise TypeError(f"expected a Layer or a function, but got {target!r}")
+    owner = target if isinstance(target, Layer) else getattr(target, "__self__", None)
+    layer = owner if isinstance(owner, Layer) else None
+    function = target.forward if isinstance(target, Layer) else target
+    name = type(target).__name__ if target is layer else getattr(target, "__name__", "function")
+    args, kwargs = _specs(function, name, input_spec)
+    with _evaluating(layer), grad_mode(True):
+        traced = trace_program(target, *args, **kwargs)
+    _require_no_writes(traced, name)
+
+    slots = itertools.count()
+    arguments = {
+        key: structure.encode(item, lambda part: next(slots) if isinstance(part, InputSpec) else None)
+        for key, item in [*zip(_argument_names(function, args, kwargs), args), *kwargs.items()]
+    }
+    outputs = structure.encode(traced.outputs, lambda part: part.index if isinstance(part, Output) else None)
+    region, count = traced.region, next(slots)
+    program = prune(Region(region.params, region.nodes, region.results[: len(structure.slots(outputs))]))
+    used = {*program.results, *(value for node in program.nodes for value in node.inputs)}
+    state = {param: item for param, item in list(zip(region.params, traced.inputs))[count:] if param in used}
+    weights, reads = _weights(layer, list(state.values()))
+    for param, index in zip(state, reads):
+        param.name = weights[index].names[0]
+    return Saved(
+        name,
+        Region([*region.params[:count], *state], program.nodes, program.results),
+        arguments,
+        outputs,
+        weights,
+        reads,
+    )
+
+
+def _specs(function: Any, name: str, input_spec: Sequence[Any] | None) -> tuple[list[Any], dict[str, Any]]:
+    """The arguments to trace with, in which each tensor is an InputSpec that may need a gradient."""
+
+    def as_spec(item: Any) -> Any:
+        if isinstance(item, InputSpec | Tensor | np.ndarray):
+            return InputSpec(list(item.shape), item.dtype, item.name if isinstance(item, InputSpec) else None)
+        if isinstance(item, tuple | list):
+            return getattr(item, "_make", type(item))(map(as_spec, item))
+        return {key: as_spec(part) for key, part in item.items()} if isinstance(item, dict) else item
+
+    input_spec = getattr(function, "input_spec", None) if input_spec is None else input_spec
+    if not isinstance(input_spec, list | tuple | None):
+        raise TypeError(
+            f"input_spec must be a list with an entry for each argument, but got {type(input_spec).__name__}"
+        )
+    args, kwargs = (input_spec, {}) if input_spec is not None else getattr(function, "last_specs", None) or ((), {})
+    try:
+        inspect.signature(function).bind(*args, **kwargs)
+    except TypeError as error:
+        advice = "give input_spec an entry for each argument, such as InputSpec([None, 4], 'float32')"
+        raise ValueError(f"{name} cannot be traced with {len(args)} arguments ({error}); {advice}") from None
+    return as_spec(list(args)), as_spec(kwargs)
+
+
+def _argument_names(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[str]:
+    parameters = inspect.signature(function).parameters.values()
+    declared = [item.name for item in parameters if item.kind in (item.POSITIONAL_ONLY, item.POSITIONAL_OR_KEYWORD)]
+    defaults = [*declared, *(f"input_{index}" for index in range(len(declared), len(args)))]
+    names = [isinstance(arg, InputSpec) and arg.name or default for arg, default in zip(args, defaults)]
+    if len({*names, *kwargs}) < len(names) + len(kwargs):
+        raise ValueError(f"the arguments need distinct names, but have {[*names, *kwargs]}")
+    return names
+
+
+@contextmanager
+def _evaluating(layer: Layer | None) -> Iterator[None]:
+    modes = [(part, part.training) for part in layer.sublayers(include_self=True)] if layer is not None else []
+    try:
+        if layer is not None:
+            Layer.eval(layer)
+        yield
+    finally:
+        for part, training in modes:
+            part.training = training
+
+
+def _require_no_writes(traced: TracedProgram, name: str) -> None:
+    """A saved program only computes its outputs. That is wrong if it would have changed what it reads."""
+    effects = [(effect, item) for effect, item in zip(traced.effects, traced.written) if item is not random.counter]
+    for effect, item in effects:
+        if isinstance(item, Tensor):
+            raise CompileError(
+                f"{name} {effect}, which a saved program cannot do. Return the new value instead; if that is a "
+                "running statistic, call eval() on its layer."
+            )
+    if effects:
+        listed = ", ".join(dict.fromkeys(effect for effect, _ in effects))
+        warnings.warn(f"{name} {listed}; the saved program only computes its outputs", stacklevel=4)
+
+
+def _path_for(label: str) -> str:
+    """A dotted path for a tensor that was read as `label`, such as `net._sub_layers['0'].weight`."""
+    words = [
+        word for word in re.findall(r"\w+", label) if word not in ("self", "_sub_layers", "_parameters", "_buffers")
+    ]
+    return ".".join(words) or "tensor"
+
+
+def _weights(layer: Layer | None, state: Sequence[ProgramInput]) -> tuple[list[Weight], list[int]]:
+    """The layer's whole state dict and whatever else the program reads, and the position of each of `state` in that."""
+    names: dict[Tensor, list[str]] = {}
+    for key, tensor in (Layer.state_dict(layer) if layer is not None else {}).items():
+        names.setdefault(tensor, []).append(key)
+    listed, taken = set(names), {key for keys in names.values() for key in keys}
+    tensors = [item.tensor for item in state if item.tensor is not None]
+    for tensor, item in zip(tensors, state, strict=True):
+        if tensor not in names:
+            stem = _path_for(item.name)
+            names[tensor] = [next(key for n in itertools.count() if (key := f"{stem}_{n}" if n else stem) not in taken)]
+            taken.update(names[tensor])
+
+    def kind(tensor: Tensor) -> str:
+        if isinstance(tensor, Parameter):
+            return "parameter" if tensor.trainable else "frozen parameter"
+        return "random counter" if tensor is random.counter else "buffer" if tensor in listed else "constant"
+
+    places = {tensor: index for index, tensor in enumerate(names)}
+    weights = [Weight(keys, kind(tensor), value_of(tensor).array) for tensor, keys in names.items()]
+    return weights, [places[tensor] for tensor in tensors]
