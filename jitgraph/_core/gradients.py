@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import jitgraph._core.storage as storage
@@ -38,6 +38,7 @@ class GradSlot:
     grad: core.Tensor | None = None
     present: Value | None = None  # in a trace: whether `grad` exists, if only the run can tell
     hooks: tuple[Hook, ...] = ()  # of a leaf
+    reducer: Callable[[], None] | None = None  # DataParallel's; runs once after each backward pass that comes here
 
     @property
     def is_blank(self) -> bool:
@@ -175,7 +176,7 @@ def register_hook(tensor: core.Tensor, function: Callable[[core.Tensor], Any]) -
     return hook
 
 
-def _as_list(items: Any, what: str, optional: bool = False) -> list[Any]:
+def tensor_list(items: Any, what: str, optional: bool = False) -> list[Any]:
     found = list(items) if isinstance(items, list | tuple) else [items]
     for item in found:
         if not isinstance(item, core.Tensor) and not (optional and item is None):
@@ -184,7 +185,7 @@ def _as_list(items: Any, what: str, optional: bool = False) -> list[Any]:
 
 
 def _seeds(outputs: Sequence[Value], given: Any, what: str) -> list[tuple[Value, Grad]]:
-    seeds = [None] * len(outputs) if given is None else _as_list(given, what, optional=True) or [None] * len(outputs)
+    seeds = [None] * len(outputs) if given is None else tensor_list(given, what, optional=True) or [None] * len(outputs)
     if len(seeds) != len(outputs):
         raise ValueError(f"{what} must have one entry for each of the {len(outputs)} outputs, but has {len(seeds)}")
     pairs: list[tuple[Value, Grad]] = []
@@ -198,7 +199,7 @@ def _seeds(outputs: Sequence[Value], given: Any, what: str) -> list[tuple[Value,
 
 def backward(tensors: Any, grad_tensors: Any = None, retain_graph: bool = False) -> None:
     """Add the gradient of `tensors`, weighted by `grad_tensors` or ones, to the `grad` of each leaf."""
-    outputs = [core.value_of(tensor) for tensor in _as_list(tensors, "tensors")]
+    outputs = [core.value_of(tensor) for tensor in tensor_list(tensors, "tensors")]
     seeds = _seeds(outputs, grad_tensors, "grad_tensors")
     if current.capture is not None:
         current.capture.differentiate(outputs, None)
@@ -208,6 +209,9 @@ def backward(tensors: Any, grad_tensors: Any = None, retain_graph: bool = False)
             totals[value.owner] = accumulate(totals.get(value.owner), grad)
         for slot, total in totals.items():
             slot.receive(through_hooks(total, load(slot, "hooks")))
+        for reducer in dict.fromkeys(load(slot, "reducer") for slot in totals):
+            if reducer is not None:
+                reducer()
 
 
 def _identity(value: Value) -> object:
@@ -232,30 +236,37 @@ def grad(
     """
     if not only_inputs:
         raise AssertionError("grad supports only only_inputs=True")
-    ys, xs = ([core.value_of(t) for t in _as_list(*group)] for group in ((outputs, "outputs"), (inputs, "inputs")))
-    keys = dict.fromkeys(map(_identity, xs))
-    if len(set(ys)) < len(ys) or len(keys) < len(xs):
+    ys, xs = ([core.value_of(t) for t in tensor_list(*group)] for group in ((outputs, "outputs"), (inputs, "inputs")))
+    if len(set(ys)) < len(ys) or len(set(map(_identity, xs))) < len(xs):
         raise RuntimeError("grad was given the same tensor twice among its inputs or its outputs")
     skipped = () if no_grad_vars is None else list(no_grad_vars) if isinstance(no_grad_vars, set) else no_grad_vars
-    blocked = {_identity(core.value_of(tensor)) for tensor in _as_list(skipped, "no_grad_vars")}
+    blocked = {_identity(core.value_of(tensor)) for tensor in tensor_list(skipped, "no_grad_vars")}
+    with grad_mode(create_graph):
+        totals = total_gradients(ys, xs, grad_outputs, blocked)
+        return [_grad_result(total, index, create_graph, allow_unused) for index, total in enumerate(totals)]
+
+
+def total_gradients(
+    ys: list[Value], xs: list[Value], grad_outputs: Any, blocked: Collection[object] = ()
+) -> Sequence[Grad]:
+    """What `grad` computes, in the current grad mode and before absent gradients are dealt with."""
     if current.capture is not None:
         current.capture.differentiate(ys, xs)
+    seeds = _seeds(ys, grad_outputs, "grad_outputs")
 
     def reverse() -> list[Grad]:
+        totals: dict[object, Grad] = dict.fromkeys(map(_identity, xs))
         found = sweep(
             seeds,
-            lambda value: _identity(value) in keys,
+            lambda value: _identity(value) in totals,
             since=min((x.node.order if x.node and not x.is_leaf else 0 for x in xs), default=0),
             blocked=(lambda value: _identity(value) in blocked) if blocked else None,
         )
         for value, part in found.items():
-            keys[_identity(value)] = accumulate(keys[_identity(value)], part)
-        return list(keys.values())
+            totals[_identity(value)] = accumulate(totals[_identity(value)], part)
+        return [totals[_identity(x)] for x in xs]
 
-    with grad_mode(create_graph):
-        seeds = _seeds(ys, grad_outputs, "grad_outputs")
-        totals = reverse() if blocked else tangents.gradients(seeds, xs, reverse)
-        return [_grad_result(total, index, create_graph, allow_unused) for index, total in enumerate(totals)]
+    return reverse() if blocked else tangents.gradients(seeds, xs, reverse)
 
 
 def _grad_result(total: Grad, index: int, create_graph: bool, allow_unused: bool) -> core.Tensor | None:
