@@ -9,7 +9,6 @@ def _convolve(call: Call, op: Conv) -> None:
 
 from __future__ import annotations
 
-import functools
 import importlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -67,11 +66,10 @@ def lowering(op_class: type[Op]) -> Callable[[L], L]:
     return register
 
 
-@functools.cache
-def lowering_for(op_class: type[Op]) -> Lowering:
+def lowering_for(op: Op) -> Lowering:
     for module in _MODULES:
         importlib.import_module(f"{__package__}.{module}")
-    for base in op_class.__mro__:
+    for base in type(op).__mro__:
         if base in _lowerings:
             return _lowerings[base]
-    raise CompileError(f"{op_class.__name__} has no native lowering: only primitives can be compiled")
+    raise CompileError(f"{op.name} has no native lowering: only primitives can be compiled")

@@ -173,7 +173,7 @@ class ProgramWriter:
                 Extra(self.pointer(x.buffer, x.offset), self.sizes.of(x.strides)) for x in step.epilogue.extras
             ]
             call.epilogue = partial(emit_epilogue, step.epilogue)
-        lowering_for(type(step.node.op))(call, step.node.op)
+        lowering_for(step.node.op)(call, step.node.op)
         return step.node.op.name, call.flops
 
     def _host(self, step: steps.Call) -> None:

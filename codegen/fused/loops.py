@@ -20,6 +20,7 @@ from jitgraph.ir.dims import Dim
 from jitgraph.ir.types import INT64
 
 _STACK_BYTES = 96 << 10
+_CACHE_LINE = 64
 _WORTH_KEEPING = 5  # instructions to recompute a value, from which a store and a load are cheaper
 
 
@@ -52,6 +53,7 @@ class Loops:
         self.kept: dict[int, tuple[int, Reg]] = {}  # term to the phase that computes it and where it waits
         self.kept_strides: tuple[Dim, ...] = ()
         self.phase = 0
+        self.prefetching_phase = max(range(len(self.passes)), key=self._cost_of_pass) if nest.lookahead else None
 
     def emit(self) -> None:
         if len(self.passes) > 1:
@@ -106,6 +108,8 @@ class Loops:
                 for inner in self._loop(depth, point):
                     self._inner(depth + 1, sinks, inner)
             else:
+                if self.phase == self.prefetching_phase:
+                    self._prefetch(point)
                 for index in needed:
                     self._emit(index, point)
 
@@ -126,6 +130,29 @@ class Loops:
                         found.add(operand)
                         pending.append(operand)
         return sorted(found)
+
+    # Prefetching
+
+    def _cost_of_pass(self, phase: int) -> int:
+        terms = [
+            term for term, own in zip(self.body.terms, self.body.phases) if own == phase and term.kind is Kind.APPLY
+        ]
+        return sum(arithmetic.instruction_count(term.op, term.dtype) for term in terms) if self.passes[phase] else -1
+
+    def _prefetch(self, point: Point) -> None:
+        """Passes over a row touch memory in bursts. Asking for the next row while computing evens that out."""
+        assert self.nest.lookahead is not None
+        e, (axis, steps) = self.e, self.nest.lookahead
+        for term in self.body.terms:
+            if (
+                term.kind in (Kind.LOAD, Kind.STORE)
+                and 0 not in term.strides
+                and self.walk.lane_stride(term.strides) == 1
+            ):
+                ahead = self.walk.offset(term.strides, point) + self.walk.sizes[term.strides[axis] * steps]
+                address = e.offset(self._pointer(term), ahead, storage_type(term.dtype))
+                for line in range(0, self.nest.lanes * term.dtype.itemsize, _CACHE_LINE):
+                    e.prefetch(e.offset(address, line))
 
     # Values that outlive a pass
 

@@ -18,6 +18,8 @@ _ACROSS_LANES_COST = 12  # of reducing a vector to a scalar
 _SHORT_REDUCTION = 32
 _WIDE = 8  # a last axis this many times the rest is the one that GEMMs split among threads, so we do too
 _SMALL_BODY = 48
+_LARGE_BODY = 120  # terms; compiling more twice costs too much for the tenth that masks take
+_PREFETCH_ELEMENTS = 512
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Nest:
     split: int | None
     nanoseconds: float  # for each element, on one thread
     peel: bool  # whether the last, partial vector gets its own copy of the loop; else every vector is masked
+    lookahead: tuple[int, int] | None  # a loop, and how many of its steps ahead to prefetch
 
 
 def plan_nest(body: Body, target: Target, is_worth_threads: Callable[[int], bool]) -> Nest:
@@ -54,9 +57,20 @@ def plan_nest(body: Body, target: Target, is_worth_threads: Callable[[int], bool
     order = sorted(range(len(body.sizes)), key=lambda axis: (axis in inner, axis == vector))
     split = _choose_split(body, [axis for axis in order if axis not in inner], is_wide, target) if parallel else None
     lanes = 1 if vector is None else _unrolled(body, vector, lanes, target)
-    peel = not target.has("avx512vl") or len(body.terms) <= _SMALL_BODY // 4
+    peel = not target.has("avx512vl") or len(body.terms) <= _LARGE_BODY
     vector, split = (None if axis is None else order.index(axis) for axis in (vector, split))
-    return Nest(body.reordered(order), vector, lanes, split, nanoseconds, peel)
+    body = body.reordered(order)
+    return Nest(body, vector, lanes, split, nanoseconds, peel, _lookahead(body, vector, target))
+
+
+def _lookahead(body: Body, vector: int | None, target: Target) -> tuple[int, int] | None:
+    streamed = sum(term.dtype.itemsize for term in _accesses(body) if 0 not in term.strides)
+    if vector != len(body.sizes) - 1 or streamed * prod(map(estimate, body.sizes)) <= target.l2_bytes * target.threads:
+        return None
+    if not body.row:
+        return vector, _PREFETCH_ELEMENTS
+    length = prod(estimate(body.sizes[axis]) for axis in body.row)
+    return len(body.sizes) - len(body.row) - 1, -(-_PREFETCH_ELEMENTS // length)
 
 
 def has_cheap_stride(stride: object, target: Target) -> bool:

@@ -6,12 +6,13 @@ from collections.abc import Callable
 
 from jitgraph.ir import ops
 from jitgraph.ir.op import Op
+from jitgraph.ir.ops.conv import Conv, ConvTranspose
 from jitgraph.passes.fuse.alignment import translator
 from jitgraph.passes.fuse.steps import Access, Call, Epilogue, Instruction, Kernel, Product, Step
 from jitgraph.passes.fuse.views import Buffer, Factor, Origin, View
 
 # Library ops whose lowerings apply `Call.epilogue`.
-WITH_EPILOGUE: tuple[type[Op], ...] = ()
+WITH_EPILOGUE: tuple[type[Op], ...] = (Conv, ConvTranspose)
 
 _MAX_TERMS = 8  # each product of a sum has a loop of its own
 _MAX_EXTRAS = 6

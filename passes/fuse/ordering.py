@@ -17,7 +17,7 @@ def without_dead(steps: Sequence[Step], results: Sequence[View]) -> list[Step]:
         needed.update(item for read in reads for writer in read.writers for item in (writer, writer.step))
 
     need(results)
-    live = []
+    live: list[Step] = []
     for step in reversed(steps):
         if isinstance(step, Kernel):
             kept: list[Statement] = []

@@ -9,6 +9,7 @@ from jitgraph.ir import dims
 from jitgraph.ir.graph import Node, Region, Value
 from jitgraph.ir.ops import Concat, Embed, Permute, Reshape, Window
 from jitgraph.ir.types import replace_axis
+from jitgraph.passes.fuse.padding import padded_places
 from jitgraph.passes.fuse.views import View, fresh
 
 
@@ -34,7 +35,7 @@ def plan_places(region: Region, given: Mapping[Value, View]) -> dict[Value, View
                 for part, window in zip(node.inputs, windows):
                     if (place := whole.window(window)) and not _is_sparse(place):
                         places.setdefault(part, place)
-    return places
+    return places | padded_places(region, places)
 
 
 def _would_scramble(reshape: Node) -> bool:

@@ -53,7 +53,8 @@ class Step:
         for extra in self.epilogue.extras if self.epilogue else ():
             (out,) = self.outputs
             is_only_read = sum(read.buffer is extra.buffer for read in self.reads) == 1
-            if is_only_read and extra.is_whole and out.is_whole and isinstance(self, Product):
+            is_same_layout = (extra.offset, extra.axes) == (out.offset, out.axes) and is_like(extra.buffer, out.buffer)
+            if is_only_read and is_same_layout and out.buffer.used == out.type.size and isinstance(self, Product):
                 yield extra.buffer, out.buffer
 
 
@@ -161,7 +162,7 @@ class Kernel(Step):
         for statement in self.statements:
             loaded.update((read.buffer, None) for read in statement.reads if self.is_outside(read))
             write = statement.write
-            if not statement.is_reduction and statement.is_stored and write.buffer.size == product(self.sizes):
+            if not statement.is_reduction and statement.is_stored and write.buffer.used == product(self.sizes):
                 for buffer in reversed(loaded):
                     if is_like(buffer, write.buffer) and patterns[buffer] == {(write.offset, write.strides, None)}:
                         yield buffer, write.buffer

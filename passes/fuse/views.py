@@ -46,6 +46,7 @@ class Buffer:
         self.type = type
         self.dtype, self.shape = type
         self.size = type.size
+        self.used = type.size  # less, if its rows are padded
         self.origin = origin
         self.data = data
         self.home = home  # the same memory, seen with other sizes: inside a loop or a branch, say

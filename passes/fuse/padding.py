@@ -1,0 +1,65 @@
+"""Pad the rows of temporaries, so that each starts on a cache line and a column spreads over the cache sets."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from jitgraph.ir import ops
+from jitgraph.ir.graph import Node, Region, Value
+from jitgraph.ir.types import TensorType
+from jitgraph.passes.fuse.views import Buffer, View, whole
+
+_LINE = 16  # elements; a cache line of float32
+_SHORTEST_ROW = 64  # shorter rows do better packed together, as one long vector
+_CROWDED_ROW_BYTES = 1024
+
+
+def padded_places(region: Region, placed: Collection[Value]) -> dict[Value, View]:
+    """Places for the values that a matrix product reads or writes, and for those that kernels compute alongside.
+
+    Values that meet in elementwise ops form a family. One member that must be dense keeps the whole family so.
+    """
+    parents: dict[Value, Value] = {}
+
+    def family(value: Value) -> Value:
+        while (parent := parents.get(value, value)) is not value:
+            grandparent = parents[value] = parents.get(parent, parent)
+            value = grandparent
+        return value
+
+    dense, multiplied = [*region.params, *region.results, *placed], []
+    for node in region.nodes:
+        if isinstance(node.op, ops.MatMul):
+            multiplied += [*node.inputs, *node.outputs]
+        elif _keeps_rows(node):
+            for source in filter(_has_rows, node.inputs):
+                parents[family(source)] = family(node.outputs[0])
+        elif not isinstance(node.op, ops.Reduce):
+            dense += [*node.inputs, *node.outputs]
+    chosen = set(map(family, multiplied)) - set(map(family, dense))
+    values = [node.outputs[0] for node in region.nodes if isinstance(node.op, ops.MatMul | ops.Elementwise | ops.Cast)]
+    return {value: place for value in values if family(value) in chosen and (place := _padded(value.type))}
+
+
+def _keeps_rows(node: Node) -> bool:
+    if isinstance(node.op, ops.Reshape):
+        return node.inputs[0].shape[-1:] == node.outputs[0].shape[-1:] or not _has_rows(node.inputs[0])
+    return isinstance(node.op, ops.Elementwise | ops.Cast | ops.Permute | ops.Slice | ops.Broadcast)
+
+
+def _has_rows(value: Value) -> bool:
+    return sum(size != 1 for size in value.shape) > 1
+
+
+def _padded(type: TensorType) -> View | None:
+    width = type.shape[-1] if type.shape else 0
+    if not isinstance(width, int) or width < _SHORTEST_ROW or all(size == 1 for size in type.shape[:-1]):
+        return None
+    stride = -(-width // _LINE) * _LINE
+    if stride * type.dtype.itemsize % _CROWDED_ROW_BYTES == 0 and not __import__("os").environ.get("NOCROWD"):
+        stride += _LINE
+    if stride == width or __import__("os").environ.get("NOPAD"):
+        return None
+    buffer = Buffer(type.with_shape((*type.shape[:-1], stride)))
+    buffer.used = type.size
+    return whole(buffer).window(ops.Window((0,) * type.rank, type.shape, (1,) * type.rank))
