@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from jitgraph.codegen.conv import kernels, pooling
 from jitgraph.codegen.conv.problem import Axis, Problem, merge_axes, product
-from jitgraph.codegen.conv.rows import only_if
+from jitgraph.codegen.conv.rows import loops, only_if
 from jitgraph.codegen.library import Call, Operand, lowering
 from jitgraph.codegen.registers import F16, F32, Index, Reg, is_static, storage_type
 from jitgraph.ir.ops.conv import Conv, Convolution, ConvTranspose, ConvWeightGrad
@@ -22,13 +23,14 @@ def _convolve(call: Call, op: Convolution) -> None:
     def emit(operands: Sequence[Operand]) -> None:
         x, w, y = op.roles(*operands)
         axes = merge_axes(_axes(call, op, x.shape, y.shape, w.shape[2:]))
-        channels = w.shape[1], w.shape[0] // op.groups
-        problem = Problem(storage_type(x.dtype), x.data, w.data, y.data, x.shape[0], op.groups, *channels, axes)
+        sizes = x.shape[0], op.groups, w.shape[1], w.shape[0] // op.groups
+        finish = partial(_finish, call) if call.epilogue and operands[-1] is call.outputs[0] else None
+        problem = Problem(storage_type(x.dtype), x.data, w.data, y.data, *sizes, axes, finish)
         _KERNELS[type(op)](call.e, problem, call.scratch)
 
     _, w, y = op.roles(*call.inputs, *call.outputs)
     call.flops = 2 * product(y.shape) * product(w.shape[1:])
-    _unless_empty(call, [*call.inputs, *call.outputs], emit)
+    _lower(call, [*call.inputs, *call.outputs], emit)
 
 
 @lowering(Pooling)
@@ -46,7 +48,7 @@ def _pool(call: Call, op: Pooling) -> None:
 
     peaks = [*call.inputs, *call.outputs][1]
     call.flops = product(peaks.shape) * product(op.kernel)
-    _unless_empty(call, [peaks], emit)
+    _lower(call, [peaks], emit)
 
 
 def _axes(
@@ -56,7 +58,7 @@ def _axes(
     return list(map(Axis, image[2:], windows[2:], kernel, op.strides, op.dilations, befores))
 
 
-def _unless_empty(call: Call, needed: Sequence[Operand], emit: Callable[[Sequence[Operand]], None]) -> None:
+def _lower(call: Call, needed: Sequence[Operand], emit: Callable[[Sequence[Operand]], None]) -> None:
     """Hand the operands and the result to `emit`, at least as wide as float32. If one `needed` is empty, give zeros."""
     e, (out,) = call.e, call.outputs
     sizes = [size for operand in needed for size in operand.shape]
@@ -67,16 +69,52 @@ def _unless_empty(call: Call, needed: Sequence[Operand], emit: Callable[[Sequenc
     if not is_static(smallest, 1):
         with only_if(e, smallest < 1):
             e.fill_bytes(out.data, 0, product(out.shape) * out.dtype.itemsize)
-    if is_empty:
-        return
-    with only_if(e, smallest > 0):
-        if out.dtype != FLOAT16:
-            emit([*call.inputs, out])
-            return
-        wide = [Operand(call.scratch(4 * product(x.shape)), FLOAT32, x.shape) for x in (*call.inputs, out)]
-        for source, target in zip(call.inputs, wide):
-            with e.kernel("widen"), e.loop(0, product(source.shape)) as index:
-                e.store(e.cast("fpext", e.load(F16, source.data, index), F32), target.data, index)
-        emit(wide)
-        with e.kernel("narrow"), e.loop(0, product(out.shape)) as index:
-            e.store(e.cast("fptrunc", e.load(F32, wide[-1].data, index), F16), out.data, index)
+            _finish_all(call)
+    if not is_empty:
+        with only_if(e, smallest > 0):
+            if out.dtype == FLOAT16:
+                _in_float32(call, emit)
+            else:
+                emit([*call.inputs, out])
+
+
+def _in_float32(call: Call, emit: Callable[[Sequence[Operand]], None]) -> None:
+    e, (out,) = call.e, call.outputs
+    wide = [Operand(call.scratch(4 * product(x.shape)), FLOAT32, x.shape) for x in (*call.inputs, out)]
+    for source, target in zip(call.inputs, wide):
+        with e.kernel("widen"), e.loop(0, product(source.shape)) as index:
+            e.store(e.cast("fpext", e.load(F16, source.data, index), F32), target.data, index)
+    emit(wide)
+    with e.kernel("narrow"), e.loop(0, product(out.shape)) as index:
+        e.store(e.cast("fptrunc", e.load(F32, wide[-1].data, index), F16), out.data, index)
+    _finish_all(call)
+
+
+def _finish(call: Call, image: Index, channel: Index, begin: Index, end: Index) -> None:
+    """Apply the epilogue in place to part of one channel, which is still in cache.
+
+    That costs little more than applying it to the accumulators, and is far less code to compile.
+    """
+    e, (out,) = call.e, call.outputs
+    assert call.epilogue is not None
+    element = storage_type(out.dtype)
+    vector = element.vector(e.target.lanes(max(4, element.itemsize)))
+    start = (image * out.shape[1] + channel) * product(out.shape[2:])
+    repeated = {
+        index: e.splat(e.load(element, extra.data, channel * extra.strides[1]), vector.lanes)
+        for index, extra in enumerate(call.extras)
+        if all(is_static(stride, 0) for stride in (extra.strides[0], *extra.strides[2:]))
+    }
+    for at, mask in e.vectors(start + begin, start + end, vector.lanes):
+        extras = [
+            repeated[index] if index in repeated else e.load(vector, extra.data, at, mask)
+            for index, extra in enumerate(call.extras)
+        ]
+        e.store(call.epilogue(e, e.load(vector, out.data, at, mask), *extras), out.data, at, mask)
+
+
+def _finish_all(call: Call) -> None:
+    shape = call.outputs[0].shape
+    if call.epilogue:
+        with call.e.kernel("conv_epilogue"), loops(call.e, shape[:2]) as (image, channel):
+            _finish(call, image, channel, 0, product(shape[2:]))

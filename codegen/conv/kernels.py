@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 
 from jitgraph.codegen.conv.problem import Problem, Scratch, guess
-from jitgraph.codegen.conv.rows import clear, unflatten
+from jitgraph.codegen.conv.rows import clear, only_if, unflatten
 from jitgraph.codegen.conv.stage import Band, Stage
 from jitgraph.codegen.conv.tiles import Split, Tile, choose_tile, row_tiles, vector_tiles
 from jitgraph.codegen.emitter import Emitter
@@ -69,6 +69,9 @@ def forward(e: Emitter, p: Problem, scratch: Scratch) -> None:
                         )
                     for r, c in tile.cells:
                         e.store(tile[r, c], out, r * p.positions + c * lanes, masks[c])
+                if p.finish:
+                    with only_if(e, block + 1 >= stage.blocks.count), e.loop(row, row + rows) as channel:
+                        p.finish(image, group * p.outputs + channel, band.begin, band.end)
 
 
 def transposed(e: Emitter, p: Problem, scratch: Scratch) -> None:
@@ -112,6 +115,9 @@ def transposed(e: Emitter, p: Problem, scratch: Scratch) -> None:
                             for c, mask in enumerate(masks):
                                 e.store(tile[r, c] + e.load(vector, out, c * lanes), out, c * lanes, mask)
                 stage.fold(buffer, planes, high - low, band)
+            if p.finish:
+                with e.loop(low, high) as channel:
+                    p.finish(image, group * p.inputs + channel, 0, p.plane)
 
 
 def weight_gradient(e: Emitter, p: Problem, scratch: Scratch) -> None:

@@ -81,6 +81,7 @@ class Problem(NamedTuple):
     inputs: Index
     outputs: Index
     axes: Sequence[Axis]
+    finish: Callable[[Index, Index, Index, Index], None] | None  # (image, channel, begin, end) of the output is done
 
     @property
     def plane(self) -> Index:

@@ -9,9 +9,10 @@ from native import check_program, sample, traced
 from jitgraph.codegen import link
 from jitgraph.codegen.executable import llvm_text
 from jitgraph.codegen.target import target_for
-from jitgraph.ir import dims
+from jitgraph.ir import dims, ops
 from jitgraph.ir.ops.conv import Conv
 from jitgraph.ir.ops.pool import MaxPool, MaxPoolGather, MaxPoolScatter
+from jitgraph.passes.fuse import fusion_groups
 
 
 @pytest.fixture(autouse=True)
@@ -130,3 +131,24 @@ def test_compiles_for_aarch64():
     arrays = [sample((2, 3, 9, 9)), sample((4, 3, 3, 3))]
     target = target_for("aarch64", 2)
     assert "fmla" in link.assembly(llvm_text(traced(all_three(uniform_conv(2, 2, 1)), arrays), target), target)
+
+
+@pytest.mark.parametrize(
+    ("channels", "dtype", "dynamic"),
+    [(4, "float32", False), (300, "float32", False), (4, "float64", True), (4, "float16", False), (0, "float32", True)],
+)
+def test_elementwise_work_runs_inside_the_convolution(channels, dtype, dynamic):
+    op = uniform_conv(2, padding=1, groups=2)
+
+    def block(x, w, bias, shortcut):
+        y = ops.maximum(op(x, w) + bias + shortcut, ops.like(x, 0))
+        return [y, op.to_image(y, w, x) * x]
+
+    shapes = [(2, channels, 15, 15), (6, channels // 2, 3, 3), (6, 1, 1), (2, 6, 15, 15)]
+    arrays = [sample(shape, dtype, seed) for seed, shape in enumerate(shapes)]
+    if dynamic:
+        n, size = dims.fresh(), dims.fresh()
+        shapes[0], shapes[3] = (n, channels, size, 15), (n, 6, size, 15)
+    program = traced(block, arrays, shapes)
+    check_program(program, arrays)
+    assert len(fusion_groups(program)) <= 3
