@@ -196,6 +196,8 @@ exp = Elementwise("exp", np.exp, FLOATS, lambda d, out, x: d * out, reads="resul
 expm1 = Elementwise("expm1", np.expm1, FLOATS, lambda d, out, x: d * exp(x))
 log = Elementwise("log", np.log, FLOATS, lambda d, out, x: d / x)
 log1p = Elementwise("log1p", np.log1p, FLOATS, lambda d, out, x: d / (1 + x))
+log2 = Elementwise("log2", np.log2, FLOATS, lambda d, out, x: d / (x * math.log(2)))
+log10 = Elementwise("log10", np.log10, FLOATS, lambda d, out, x: d / (x * math.log(10)))
 tanh = Elementwise("tanh", np.tanh, FLOATS, lambda d, out, x: d * (1 - out * out), reads="result")
 sigmoid = Elementwise("sigmoid", special.sigmoid, FLOATS, lambda d, out, x: d * (out * (1 - out)), reads="result")
 erf = Elementwise("erf", special.erf, FLOATS, lambda d, out, x: d * (exp(-(x * x)) * (2 / math.sqrt(math.pi))))
@@ -215,6 +217,8 @@ atan2 = Elementwise(
 sinh = Elementwise("sinh", np.sinh, FLOATS, lambda d, out, x: d * cosh(x))
 cosh: Elementwise = Elementwise("cosh", np.cosh, FLOATS, lambda d, out, x: d * sinh(x))
 asinh = Elementwise("asinh", np.arcsinh, FLOATS, lambda d, out, x: d / sqrt(x * x + 1))
+acosh = Elementwise("acosh", np.arccosh, FLOATS, lambda d, out, x: d / sqrt((x - 1) * (x + 1)))
+atanh = Elementwise("atanh", np.arctanh, FLOATS, lambda d, out, x: d / ((1 - x) * (1 + x)))
 
 equal: Elementwise = Elementwise("equal", np.equal, ANY, None, None, result=BOOL)
 not_equal = Elementwise("not_equal", np.not_equal, ANY, None, None, result=BOOL)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import jitgraph._core.tensor as core
 from jitgraph._core.state import current, load, store
-from jitgraph.ir import ops
+from jitgraph.ir import dims, ops
 from jitgraph.ir.builder import context, grad_mode
 from jitgraph.ir.graph import Value, next_order
 
@@ -117,6 +117,9 @@ def refreshed(tensor: core.Tensor, view: View, value: Value) -> Value:
     whole: Value = load(view.root, "_value")
     if _contents(whole) is view.seen:
         return value
+    seen: Any = view.seen
+    if (whole.dtype, whole.rank) != (seen.dtype, len(seen.shape)) or any(map(dims.differ, whole.shape, seen.shape)):
+        raise RuntimeError(f"this tensor is a view of one whose shape or dtype has since changed to {whole.type}")
     with grad_mode(view.tracked):
         part = ops.identity(view.read(whole))
     value = part if view.tracked else with_data(value, part)
@@ -175,4 +178,17 @@ def write_in_place(tensor: core.Tensor, compute: Callable[[Value], Value], what:
     if old.overwritten is None:
         old.overwritten = before, load(root_of(tensor), "_version") if current.capture is None else 0
     _replace(tensor, new if recorded else with_data(old, new), recorded)
+    return tensor
+
+
+def rebind(tensor: core.Tensor, new: Value, what: str) -> core.Tensor:
+    """Give `tensor` a value of another shape or dtype. It stops being a view, and its own views become invalid."""
+    old = core.value_of(tensor)
+    if old.is_leaf and context.grad_enabled:
+        raise ValueError(f"{what} cannot write to a leaf tensor that needs a gradient; do it under no_grad()")
+    new = ops.identity(new)
+    if old.is_leaf:
+        new.requires_grad, new.is_leaf, new.owner = True, True, old.owner
+    store(tensor, "_view", None)
+    store(tensor, "_value", new)
     return tensor

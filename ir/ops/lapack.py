@@ -1,0 +1,267 @@
+"""Factorisations of batches of matrices, by NumPy's LAPACK on the host. Their derivatives are written in ops."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jitgraph.ir import dims
+from jitgraph.ir.dims import Dim
+from jitgraph.ir.graph import Value
+from jitgraph.ir.op import Grad, MultiOp, Op, Step
+from jitgraph.ir.ops.elementwise import cast, equal, mask
+from jitgraph.ir.ops.products import matmul
+from jitgraph.ir.ops.reduce import positions, reduce_sum
+from jitgraph.ir.ops.shape import broadcast_to, reshape, transpose, unsqueeze, zeros_like
+from jitgraph.ir.ops.source import dim_value
+from jitgraph.ir.sweep import any_present, dense, guarded
+from jitgraph.ir.types import FLOAT32, FLOAT64, Array, DType, ShapeError, TensorType
+
+
+def diagonal_offsets(rows: Dim, columns: Dim) -> Value:
+    """Column minus row, for each element of a matrix."""
+    return positions((rows, columns), 1) - positions((rows, columns), 0)
+
+
+def eye(rows: Dim, columns: Dim, dtype: DType) -> Value:
+    return cast(equal(diagonal_offsets(rows, columns), dim_value(0)), dtype)
+
+
+def inverse(a: Value) -> Value:
+    return Solve()(a, broadcast_to(eye(a.shape[-1], a.shape[-1], a.dtype), a.shape))
+
+
+def _require_matrices(op: str, a: TensorType, square: bool = True) -> None:
+    if a.dtype not in (FLOAT32, FLOAT64):
+        raise TypeError(f"{op} needs float32 or float64, but got {a}")
+    if a.rank < 2 or (square and a.shape[-1] != a.shape[-2]):
+        raise ShapeError(f"{op} needs {'square ' * square}matrices, but got {a}")
+
+
+def _per_matrix(x: Value) -> Value:
+    return reshape(x, (*x.shape, 1, 1))
+
+
+def _per_column(x: Value) -> Value:
+    return unsqueeze(x, x.rank - 1)
+
+
+def _symmetric_part(x: Value) -> Value:
+    return (x + transpose(x)) * 0.5
+
+
+def _lower_half(x: Value) -> Value:
+    """The lower triangle with its diagonal halved."""
+    size = x.shape[-1]
+    return mask(diagonal_offsets(size, size) <= 0, x) * (1 - eye(size, size, x.dtype) * 0.5)
+
+
+def _inverse_gaps(values: Value) -> Value:
+    """1 / (values[j] - values[i]) at [i, j], and 0 on the diagonal."""
+    unit = eye(values.shape[-1], values.shape[-1], values.dtype)
+    return (1 - unit) / (_per_column(values) - unsqueeze(values, values.rank) + unit)
+
+
+@dataclass(frozen=True)
+class Solve(Op):
+    """x such that a @ x = b, with equal leading axes."""
+
+    name = "solve"
+    is_host = is_expensive = True
+
+    def infer(self, a: TensorType, b: TensorType) -> TensorType:
+        _require_matrices(self.name, a)
+        if a.dtype != b.dtype or a.shape[:-1] != b.shape[:-1]:
+            raise ShapeError(f"solve: the right-hand side {b} does not fit {a}")
+        return b
+
+    def evaluate(self, a: Array, b: Array) -> Any:
+        try:
+            return np.linalg.solve(a, b)
+        except np.linalg.LinAlgError:
+            raise ValueError("the matrix is singular, so it has no inverse") from None
+
+    def vjp(self, grad: Value, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value | None]:
+        back = self(transpose(inputs[0]), grad)
+        return -matmul(back, transpose(out)) if needs[0] else None, back
+
+
+class _SquareOp(Op):
+    is_host = is_expensive = True
+
+    def infer(self, a: TensorType) -> TensorType:
+        _require_matrices(self.name, a)
+        return a
+
+
+@dataclass(frozen=True)
+class Cholesky(_SquareOp):
+    """The lower factor. It reads the lower triangle, and its gradient is symmetric."""
+
+    name = "cholesky"
+
+    def evaluate(self, a: Array) -> Any:
+        try:
+            return np.linalg.cholesky(a)
+        except np.linalg.LinAlgError:
+            raise ValueError("cholesky: the matrix is not positive definite") from None
+
+    def vjp(self, grad: Value, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value | None]:
+        upper = transpose(out)
+        return (_symmetric_part(Solve()(upper, transpose(Solve()(upper, _lower_half(matmul(upper, grad)))))),)
+
+
+@dataclass(frozen=True)
+class Det(_SquareOp):
+    name = "det"
+
+    def infer(self, a: TensorType) -> TensorType:
+        return super().infer(a).with_shape(a.shape[:-2])
+
+    def evaluate(self, a: Array) -> Any:
+        return np.linalg.det(a)
+
+    def vjp(self, grad: Value, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value | None]:
+        return (_per_matrix(grad) * Cofactors()(inputs[0]),)
+
+
+@dataclass(frozen=True)
+class Cofactors(_SquareOp):
+    """The gradient of the determinant, which a singular matrix has too. Its own gradient needs the inverse."""
+
+    name = "cofactors"
+
+    def evaluate(self, a: Array) -> Any:
+        finite = np.isfinite(a).all((-2, -1), keepdims=True)
+        u, singular, vh = np.linalg.svd(np.where(finite, a, 0).astype(np.float64))
+        others = np.where(np.eye(a.shape[-1], dtype=bool), 1, singular[..., None, :]).prod(-1)
+        cofactors = np.asarray(np.linalg.det(u @ vh))[..., None, None] * (u * others[..., None, :]) @ vh
+        return np.where(finite, cofactors, np.nan).astype(a.dtype)
+
+    def vjp(self, grad: Value, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value | None]:
+        back = transpose(inverse(inputs[0]))
+        return (reduce_sum(grad * back, (-2, -1), True) * out - matmul(matmul(out, transpose(grad)), back),)
+
+
+class _Factorization(MultiOp):
+    is_host = is_expensive = True
+
+    def pull(self, a: Value, factors: Sequence[Value], grads: dict[int, Value]) -> Value:
+        """The gradient of `a`, given those of some of its `factors`."""
+        raise NotImplementedError
+
+    def backward(self, step: Step) -> Sequence[Grad]:
+        (a,) = step.node.inputs
+        grads = {index: dense(grad) for index, grad in step.grads.items()}
+        # A node on the eager tape does not keep its results.
+        return [guarded(self.pull(a, step.node.outputs or self.apply(a), grads), any_present(step.grads.values()))]
+
+
+@dataclass(frozen=True)
+class SlogDet(_Factorization):
+    """The determinant's sign, and the log of its magnitude."""
+
+    name = "slogdet"
+
+    def result_types(self, types: Sequence[TensorType]) -> Sequence[TensorType]:
+        (a,) = types
+        _require_matrices(self.name, a)
+        return [a.with_shape(a.shape[:-2])] * 2
+
+    def evaluate_all(self, arrays: Sequence[Array]) -> Sequence[Array]:
+        return [np.asarray(part) for part in np.linalg.slogdet(arrays[0])]
+
+    def pull(self, a: Value, factors: Sequence[Value], grads: dict[int, Value]) -> Value:
+        return _per_matrix(grads[1]) * transpose(inverse(a)) if 1 in grads else zeros_like(a)
+
+
+@dataclass(frozen=True)
+class Qr(_Factorization):
+    """(q, r) of a matrix that is not wide. A `complete` q is square, and has no derivative."""
+
+    complete: bool = False
+    name = "qr"
+
+    def result_types(self, types: Sequence[TensorType]) -> Sequence[TensorType]:
+        (a,) = types
+        _require_matrices(self.name, a, square=False)
+        *batch, rows, columns = a.shape
+        inner = rows if self.complete else columns
+        return a.with_shape((*batch, rows, inner)), a.with_shape((*batch, inner, columns))
+
+    def evaluate_all(self, arrays: Sequence[Array]) -> Sequence[Array]:
+        if arrays[0].shape[-2] < arrays[0].shape[-1]:
+            raise ShapeError(f"the op qr takes no wide matrix, but got the shape {list(arrays[0].shape)}")
+        return np.linalg.qr(arrays[0], "complete" if self.complete else "reduced")
+
+    def pull(self, a: Value, factors: Sequence[Value], grads: dict[int, Value]) -> Value:
+        if self.complete:
+            raise ValueError("qr(mode='complete') of a tall matrix has no derivative; use mode='reduced'")
+        q, r = factors
+        dq, dr = (grads[index] if index in grads else zeros_like(factor) for index, factor in enumerate(factors))
+        half = _lower_half(matmul(r, transpose(dr)) - matmul(transpose(dq), q))
+        return transpose(Solve()(r, transpose(dq + matmul(q, half + transpose(half)))))
+
+
+@dataclass(frozen=True)
+class Eigh(_Factorization):
+    """Ascending eigenvalues, and eigenvectors as columns. It reads the lower triangle; its gradient is symmetric."""
+
+    name = "eigh"
+
+    def result_types(self, types: Sequence[TensorType]) -> Sequence[TensorType]:
+        (a,) = types
+        _require_matrices(self.name, a)
+        return a.with_shape(a.shape[:-1]), a
+
+    def evaluate_all(self, arrays: Sequence[Array]) -> Sequence[Array]:
+        return np.linalg.eigh(arrays[0])
+
+    def pull(self, a: Value, factors: Sequence[Value], grads: dict[int, Value]) -> Value:
+        values, vectors = factors
+        left = vectors * _per_column(grads[0]) if 0 in grads else zeros_like(a)
+        if 1 in grads:
+            left = left + matmul(vectors, _inverse_gaps(values) * matmul(transpose(vectors), grads[1]))
+        return _symmetric_part(matmul(left, transpose(vectors)))
+
+
+@dataclass(frozen=True)
+class Svd(_Factorization):
+    """(u, singular values, v transposed). With `full` both are square, and there is no derivative."""
+
+    full: bool = False
+    name = "svd"
+
+    def result_types(self, types: Sequence[TensorType]) -> Sequence[TensorType]:
+        (a,) = types
+        _require_matrices(self.name, a, square=False)
+        *batch, rows, columns = a.shape
+        inner = dims.minimum(rows, columns)
+        shapes = (rows, rows if self.full else inner), (inner,), (columns if self.full else inner, columns)
+        return [a.with_shape((*batch, *shape)) for shape in shapes]
+
+    def evaluate_all(self, arrays: Sequence[Array]) -> Sequence[Array]:
+        return np.linalg.svd(arrays[0], full_matrices=self.full)
+
+    def pull(self, a: Value, factors: Sequence[Value], grads: dict[int, Value]) -> Value:
+        if self.full:
+            raise ValueError("svd(full_matrices=True) of a matrix that is not square has no derivative")
+        u, singular, vh = factors
+        total = matmul(u * _per_column(grads[1]), vh) if 1 in grads else zeros_like(a)
+        if 0 in grads:
+            total = total + matmul(_pull_singular_vectors(u, singular, grads[0]), vh)
+        if 2 in grads:
+            total = total + matmul(u, transpose(_pull_singular_vectors(transpose(vh), singular, transpose(grads[2]))))
+        return total
+
+
+def _pull_singular_vectors(u: Value, singular: Value, grad: Value) -> Value:
+    """What the gradient of the left vectors adds to that of the matrix, before the product with the right ones."""
+    overlap = matmul(transpose(u), grad)
+    turned = matmul(u, _inverse_gaps(singular * singular) * (overlap - transpose(overlap)) * _per_column(singular))
+    if u.shape[-1] == u.shape[-2]:
+        return turned
+    return turned + (grad - matmul(u, overlap)) / _per_column(singular)

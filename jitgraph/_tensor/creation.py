@@ -1,0 +1,217 @@
+"""Making tensors."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from jitgraph._core.arithmetic import number_as, to_dim, to_integer, to_shape, to_value
+from jitgraph._core.dtypes import to_numpy_dtype
+from jitgraph._core.places import require_cpu
+from jitgraph._core.scalar import Scalar
+from jitgraph._core.tensor import Tensor, wrap
+from jitgraph._tensor.calling import (
+    choose,
+    float_dtype,
+    fresh,
+    function,
+    method,
+    overwrite,
+    require_rank,
+    spread,
+    to_values,
+)
+from jitgraph._tensor.elementwise import is_float, is_number
+from jitgraph.ir import dims, ops
+from jitgraph.ir.dims import Dim, Shape
+from jitgraph.ir.graph import Value
+from jitgraph.ir.ops import lapack
+from jitgraph.ir.types import BOOL, FLOAT64, INT64, DType, ShapeError
+
+__all__ = [
+    "arange", "assign", "clone", "empty", "empty_like", "eye", "full", "full_like", "is_tensor", "linspace",
+    "logspace", "meshgrid", "ones", "ones_like", "to_tensor", "tril_indices", "triu_indices", "zeros", "zeros_like",
+]  # fmt: skip
+
+
+@function
+def to_tensor(data: Any, dtype: Any = None, place: Any = None, stop_gradient: bool = True) -> Tensor:
+    """A copy of `data`. Python floats get the default dtype and ints int64; NumPy arrays keep their dtype."""
+    require_cpu(place)
+    return Tensor(data, dtype, None, stop_gradient)
+
+
+def is_tensor(x: Any) -> bool:
+    """Whether `x` is a Tensor."""
+    return isinstance(x, Tensor)
+
+
+@function
+def assign(x: Any, output: Tensor | None = None) -> Tensor:
+    """A copy of `x` that gradients flow through, written into `output` if that is given."""
+    value = to_value(np.array([x]) if isinstance(x, int | float) else x)
+    return fresh(value) if output is None else overwrite(output, value, "assign")
+
+
+@method
+def clone(x: Any) -> Tensor:
+    """A copy that gradients flow through."""
+    return fresh(to_value(x))
+
+
+def sizes(shape: Any, more: tuple[Any, ...], dtype: Any) -> tuple[Shape, Any]:
+    """The shape and dtype in `f([2, 3], dtype)` or `f(2, 3, dtype=dtype)`."""
+    if more and not isinstance(more[0], int | np.integer | Scalar | Tensor):
+        if dtype is not None or len(more) > 2:
+            raise TypeError("expected a shape, a dtype and a name at most")
+        more, dtype = (), more[0]
+    return checked_shape(spread(shape, more)), dtype
+
+
+def checked_shape(shape: Any) -> Shape:
+    chosen = to_shape(shape)
+    if any(isinstance(size, int) and size < 0 for size in chosen):
+        raise ShapeError(f"sizes must not be negative, but got {list(chosen)}")
+    return chosen
+
+
+def single(number: Any, dtype: DType) -> Value:
+    """A number, or a tensor of one element, as a scalar without a gradient."""
+    value = number_as(float(number) if isinstance(number, str) else number, dtype)
+    if value.rank and dims.differ(value.type.size, 1):
+        raise ShapeError(f"expected one number, but got {value.type}")
+    value = ops.reshape(value, ())
+    return ops.stop_gradient(value) if isinstance(number, Tensor) else value
+
+
+def _filled(shape: Shape, fill: Any, dtype: DType) -> Tensor:
+    return wrap(ops.Broadcast(shape)(single(fill, dtype)))
+
+
+@function
+def full(shape: Any, fill_value: Any, dtype: Any = None) -> Tensor:
+    """A tensor of one repeated value: bool for a bool, and otherwise of the default float dtype."""
+    is_bool = isinstance(fill_value, bool | np.bool_) or (isinstance(fill_value, Scalar) and fill_value.kind is bool)
+    return _filled(checked_shape(shape), fill_value, BOOL if dtype is None and is_bool else float_dtype(dtype))
+
+
+@function
+def zeros(shape: Any, *more: Any, dtype: Any = None) -> Tensor:
+    """A tensor of zeros: `zeros([2, 3], dtype)` or `zeros(2, 3)`."""
+    shape, dtype = sizes(shape, more, dtype)
+    return _filled(shape, 0, float_dtype(dtype))
+
+
+@function
+def ones(shape: Any, *more: Any, dtype: Any = None) -> Tensor:
+    """A tensor of ones: `ones([2, 3], dtype)` or `ones(2, 3)`."""
+    shape, dtype = sizes(shape, more, dtype)
+    return _filled(shape, 1, float_dtype(dtype))
+
+
+@function
+def full_like(x: Any, fill_value: Any, dtype: Any = None) -> Tensor:
+    """One repeated value, in the shape of `x` and by default its dtype."""
+    value = to_value(x)
+    return _filled(value.shape, fill_value, value.dtype if dtype is None else to_numpy_dtype(dtype))
+
+
+@function
+def zeros_like(x: Any, dtype: Any = None) -> Tensor:
+    """Zeros, in the shape of `x` and by default its dtype."""
+    return full_like(x, 0, dtype)
+
+
+@function
+def ones_like(x: Any, dtype: Any = None) -> Tensor:
+    """Ones, in the shape of `x` and by default its dtype."""
+    return full_like(x, 1, dtype)
+
+
+empty, empty_like = zeros, zeros_like  # zeros take no memory until they are written to
+
+
+@function
+def eye(num_rows: Any, num_columns: Any = None, dtype: Any = None) -> Tensor:
+    """A matrix with ones on its diagonal and zeros elsewhere."""
+    rows, columns = checked_shape([num_rows, num_rows if num_columns is None else num_columns])
+    return wrap(lapack.eye(rows, columns, float_dtype(dtype)))
+
+
+def _integer_count(start: Dim | Value, end: Dim | Value, step: Dim | Value) -> Dim:
+    if isinstance(step, int) and step and not isinstance(start, Value) and not isinstance(end, Value):
+        return (dims.maximum(end - start if step > 0 else start - end, 0) + abs(step) - 1) // abs(step)
+    first, last, stride = (item if isinstance(item, Value) else ops.dim_value(item) for item in (start, end, step))
+    ops.check(ops.not_equal(stride, ops.like(stride, 0)), ValueError, "arange: the step must not be zero")
+    return ops.as_dim(-ops.floor_div(first - last, stride))
+
+
+@function
+def arange(start: Any = 0, end: Any = None, step: Any = 1, dtype: Any = None) -> Tensor:
+    """start, start + step, ... up to but without `end`: int64, or the default float dtype given a float."""
+    given = (0, start, step) if end is None else (start, end, step)
+    floats = any(map(is_float, given))
+    wanted = INT64 if dtype is None and not floats else float_dtype(dtype)
+    wide = FLOAT64 if floats and wanted.kind == "f" else INT64
+    first, last, stride = (single(item, wide) for item in given)
+    if wide == INT64:
+        count = _integer_count(*[to_integer(wrap(single(x, wide)) if is_float(x) else x) for x in given])
+    else:
+        steps = ops.ceil((last - first) / stride)
+        ops.check(ops.abs(steps) < math.inf, ValueError, "arange needs finite ends and a step that is not zero")
+        count = ops.as_dim(ops.cast(steps, INT64))
+    values = ops.Iota(count, wide)()
+    if end is not None or not is_number(step, 1):
+        values = values * stride + first
+    return wrap(ops.cast(values, wanted))
+
+
+def _evenly_spaced(start: Any, stop: Any, num: Any) -> Value:
+    (count,), first, last = checked_shape([num]), single(start, FLOAT64), single(stop, FLOAT64)
+    index, gaps = ops.Iota(count, FLOAT64)(), ops.cast(ops.dim_value(dims.maximum(count - 1, 1)), FLOAT64)
+    return ops.where(ops.equal(index, gaps), last, index * ((last - first) / gaps) + first)
+
+
+@function
+def linspace(start: Any, stop: Any, num: Any, dtype: Any = None) -> Tensor:
+    """`num` evenly spaced values, both ends included."""
+    return wrap(ops.cast(_evenly_spaced(start, stop, num), float_dtype(dtype)))
+
+
+@function
+def logspace(start: Any, stop: Any, num: Any, base: Any = 10.0, dtype: Any = None) -> Tensor:
+    """`base` to the powers `linspace(start, stop, num)`."""
+    return wrap(ops.cast(ops.pow(single(base, FLOAT64), _evenly_spaced(start, stop, num)), float_dtype(dtype)))
+
+
+@function
+def meshgrid(*args: Any, indexing: str | None = None) -> list[Tensor]:
+    """A grid for each vector, with an axis for each. `indexing="xy"` swaps the first two axes."""
+    vectors = to_values(args[0] if len(args) == 1 and isinstance(args[0], list | tuple) else args, "meshgrid")
+    axes = list(range(len(vectors)))
+    if choose(indexing, (None, "ij", "xy"), "indexing") == "xy":
+        axes[:2] = axes[:2][::-1]
+    shape = [require_rank(vectors[axis], "meshgrid", 0, 1).type.size for axis in axes]
+    columns = [ops.reshape(x, [x.type.size, *[1] * (len(axes) - axis - 1)]) for x, axis in zip(vectors, axes)]
+    return [fresh(ops.broadcast_to(column, shape)) for column in columns]
+
+
+def _triangle_indices(row: Any, col: Any, offset: int, dtype: Any, compare: Any) -> Tensor:
+    rows, columns = to_dim(row), to_dim(row if col is None else col)
+    found, width = ops.flat_nonzero(compare(lapack.diagonal_offsets(rows, columns), offset)), ops.dim_value(columns)
+    return wrap(ops.cast(ops.stack([ops.floor_div(found, width), ops.mod(found, width)]), to_numpy_dtype(dtype)))
+
+
+@function
+def tril_indices(row: Any, col: Any = None, offset: int = 0, dtype: Any = "int64") -> Tensor:
+    """The rows and columns, as [2, count], of the elements on and below a diagonal."""
+    return _triangle_indices(row, col, offset, dtype, operator.le)
+
+
+@function
+def triu_indices(row: Any, col: Any = None, offset: int = 0, dtype: Any = "int64") -> Tensor:
+    """The rows and columns, as [2, count], of the elements on and above a diagonal."""
+    return _triangle_indices(row, col, offset, dtype, operator.ge)

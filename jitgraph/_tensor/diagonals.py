@@ -1,0 +1,107 @@
+"""Diagonals and triangles. A positive offset is above the main diagonal."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+from jitgraph._core import storage
+from jitgraph._core.arithmetic import number_as, to_value
+from jitgraph._core.tensor import Tensor, wrap
+from jitgraph._tensor.calling import as_tensor, flat, method, require_kind, require_rank, to_axis
+from jitgraph._tensor.creation import single
+from jitgraph.ir import dims, ops
+from jitgraph.ir.graph import Value
+from jitgraph.ir.ops.lapack import diagonal_offsets
+from jitgraph.ir.types import INT64, NUMBERS, ShapeError
+
+__all__ = [
+    "diag", "diag_embed", "diagflat", "diagonal", "trace", "tril", "triu",
+]  # fmt: skip
+
+
+@method
+def tril(x: Any, diagonal: Any = 0) -> Tensor:
+    """Each matrix with zeros above that diagonal."""
+    value = require_rank(to_value(x), "tril", 2)
+    return wrap(ops.mask(diagonal_offsets(*value.shape[-2:]) <= single(diagonal, INT64), value))
+
+
+@method
+def triu(x: Any, diagonal: Any = 0) -> Tensor:
+    """Each matrix with zeros below that diagonal."""
+    value = require_rank(to_value(x), "triu", 2)
+    return wrap(ops.mask(diagonal_offsets(*value.shape[-2:]) >= single(diagonal, INT64), value))
+
+
+class Diagonal:
+    """Reads and writes a diagonal of two axes, which becomes the last axis."""
+
+    def __init__(self, rank: int, offset: int, axis1: Any, axis2: Any) -> None:
+        pair = to_axis(axis1, rank), to_axis(axis2, rank)
+        if pair[0] == pair[1]:
+            raise ShapeError(f"a diagonal needs two different axes, but got {axis1} and {axis2} of {rank}")
+        self.perm = (*(axis for axis in range(rank) if axis not in pair), *pair)
+        self.offset = operator.index(offset)
+
+    def _locate(self, x: Value) -> tuple[Value, Value]:
+        *batch, rows, columns = (x.shape[axis] for axis in self.perm)
+        row, column = max(-self.offset, 0), max(self.offset, 0)
+        count = dims.maximum(dims.minimum(rows - row, columns - column), 0)
+        places = ops.Iota(count)() * ops.dim_value(columns + 1) + ops.dim_value(row * columns + column)
+        return ops.reshape(ops.permute(x, self.perm), (*batch, rows * columns)), places
+
+    def read(self, x: Value) -> Value:
+        return ops.Gather(x.rank - 2)(*self._locate(x))
+
+    def write(self, x: Value, part: Value) -> Value:
+        written = ops.Scatter(x.rank - 2, False)(*self._locate(x), part)
+        return self.restore(ops.reshape(written, [x.shape[axis] for axis in self.perm]))
+
+    def restore(self, x: Value) -> Value:
+        """Move the last two axes to where the diagonal's are."""
+        return ops.permute(x, map(self.perm.index, range(x.rank)))
+
+
+@method
+def diagonal(x: Any, offset: int = 0, axis1: Any = 0, axis2: Any = 1) -> Tensor:
+    """A view of a diagonal of two axes, as the last axis."""
+    chosen = Diagonal(to_value(x).rank, offset, axis1, axis2)
+    return storage.make_view(as_tensor(x), chosen.read, chosen.write)
+
+
+@method
+def trace(x: Any, offset: int = 0, axis1: Any = 0, axis2: Any = 1) -> Tensor:
+    """The sum of a diagonal."""
+    value = require_kind(to_value(x), NUMBERS, "trace")
+    return wrap(ops.reduce_sum(Diagonal(value.rank, offset, axis1, axis2).read(value), -1))
+
+
+def _embed(vectors: Value, offset: int, padding: Value) -> Value:
+    others, offset = [0] * (vectors.rank - 1), operator.index(offset)
+    by_row = ops.pad(vectors, [*others, max(-offset, 0)], [*others, max(offset, 0)])
+    chosen = ops.equal(diagonal_offsets(by_row.shape[-1], by_row.shape[-1]), ops.dim_value(offset))
+    return ops.where(chosen, ops.unsqueeze(by_row, by_row.rank), padding)
+
+
+@method
+def diag(x: Any, offset: int = 0, padding_value: Any = 0) -> Tensor:
+    """A matrix with a vector as that diagonal and `padding_value` elsewhere; or that diagonal of a matrix."""
+    value = require_rank(to_value(x), "diag", 0, 2)
+    if value.rank == 2:
+        return wrap(Diagonal(2, offset, 0, 1).read(value))
+    return wrap(_embed(flat(value), offset, number_as(padding_value, value.dtype)))
+
+
+@method
+def diagflat(x: Any, offset: int = 0) -> Tensor:
+    """A matrix with the flattened tensor as that diagonal."""
+    value = to_value(x)
+    return wrap(_embed(flat(value), offset, ops.like(value, 0)))
+
+
+@method
+def diag_embed(input: Any, offset: int = 0, dim1: Any = -2, dim2: Any = -1) -> Tensor:
+    """Matrices, over the axes `dim1` and `dim2`, with the vectors along the last axis as that diagonal."""
+    value = require_rank(to_value(input), "diag_embed", 1)
+    return wrap(Diagonal(value.rank + 1, offset, dim1, dim2).restore(_embed(value, offset, ops.like(value, 0))))

@@ -1,0 +1,310 @@
+"""Reading and writing at given positions. Negative ones count from the end; one out of range is an IndexError."""
+
+from __future__ import annotations
+
+import builtins
+import operator
+from typing import Any
+
+from jitgraph._core.arithmetic import number_as, to_value
+from jitgraph._core.scalar import from_dim
+from jitgraph._core.tensor import Tensor, wrap
+from jitgraph._tensor.calling import (
+    along,
+    as_list,
+    as_tensor,
+    choose,
+    common_shape,
+    flat,
+    fresh,
+    function,
+    method,
+    require_kind,
+    require_rank,
+    to_axis,
+)
+from jitgraph._tensor.creation import checked_shape
+from jitgraph._tensor.elementwise import is_number
+from jitgraph._tensor.logic import to_mask, truth
+from jitgraph.ir import dims, ops
+from jitgraph.ir.dims import Shape
+from jitgraph.ir.graph import Value
+from jitgraph.ir.ops.along_axis import flat_positions, take_along
+from jitgraph.ir.ops.sorting import ArgSort
+from jitgraph.ir.types import INT64, INTEGERS, NUMBERS, ShapeError, replace_axis
+
+__all__ = [
+    "crop", "gather", "gather_nd", "index_add", "index_fill", "index_put", "index_sample", "index_select",
+    "masked_fill", "masked_scatter", "masked_select", "put_along_axis", "scatter", "scatter_nd", "scatter_nd_add",
+    "slice", "strided_slice", "take", "take_along_axis",
+]  # fmt: skip
+
+
+def _row_index(index: Any, x: Value, axis: int, what: str) -> Value:
+    """A 0-d index, a vector, or a column, which stands for a vector."""
+    value = require_rank(to_value(index), f"the index of {what}", 0, 2)
+    if value.rank == 2:
+        value = flat(ops.conform(value, (value.shape[0], 1), f"the index of {what}"))
+    return ops.checked_index(value, x.shape[axis])
+
+
+@method
+def gather(x: Any, index: Any, axis: Any = None) -> Tensor:
+    """The slices at `index` along `axis`, by default the first. `gather(x, axis, index)` is `take_along_axis`."""
+    if isinstance(index, int) and isinstance(axis, Tensor):
+        return take_along_axis(x, axis, index, False)
+    value, chosen = along(x, 0 if axis is None else axis)
+    return wrap(ops.Gather(chosen)(value, _row_index(index, value, chosen, "gather")))
+
+
+@method
+def index_select(x: Any, index: Any, axis: Any = 0) -> Tensor:
+    """The slices at a vector of positions along `axis`."""
+    if isinstance(index, int) and isinstance(axis, Tensor):  # PyTorch's order
+        index, axis = axis, index
+    value, chosen = along(x, axis)
+    return wrap(ops.Gather(chosen)(value, flat(_row_index(index, value, chosen, "index_select"))))
+
+
+@method
+def take(x: Any, index: Any, mode: str = "raise") -> Tensor:
+    """Elements of the flattened tensor. A position out of range may also "wrap" or "clip"."""
+    value, places = flat(to_value(x)), ops.cast(require_kind(to_value(index), INTEGERS, "the index of take"), INT64)
+    if choose(mode, ("raise", "wrap", "clip"), "mode") == "raise":
+        places = ops.checked_index(places, value.shape[0])
+    elif mode == "wrap":
+        places = ops.remainder(places, ops.dim_value(value.shape[0]))
+    return wrap(ops.Gather(0)(value, places))
+
+
+def _nd_rows(x: Value, index: Any, what: str) -> tuple[Value, Value]:
+    """`x` with the axes that the coordinates in `index` cover merged, and the position of each in that axis."""
+    coordinates = require_rank(to_value(index), f"the index of {what}", 1)
+    depth = operator.index(from_dim(coordinates.shape[-1]))
+    if depth > x.rank:
+        raise ShapeError(f"{what}: {x.type} cannot be indexed by {depth} coordinates")
+    places = ops.full(coordinates.shape[:-1], 0, INT64)
+    for axis in range(depth):
+        column = ops.checked_index(ops.row(coordinates, axis, coordinates.rank - 1), x.shape[axis])
+        places = places * ops.dim_value(x.shape[axis]) + column if axis else column
+    return ops.reshape(x, (dims.product(x.shape[:depth]), *x.shape[depth:])), places
+
+
+@method
+def gather_nd(x: Any, index: Any) -> Tensor:
+    """The elements or slices whose leading coordinates lie along the last axis of `index`."""
+    return wrap(ops.Gather(0)(*_nd_rows(to_value(x), index, "gather_nd")))
+
+
+def _scatter(x: Value, axis: int, index: Value, updates: Value, add: bool, what: str) -> Value:
+    if updates.dtype != x.dtype:
+        raise ValueError(f"{what}: the tensor is {x.type}, but the new values are {updates.type}")
+    return ops.Scatter(axis, add)(x, index, ops.conform(updates, replace_axis(x.shape, axis, *index.shape), what))
+
+
+@method
+def scatter_nd_add(x: Any, index: Any, updates: Any) -> Tensor:
+    """`x` with `updates` added to what `gather_nd` would read."""
+    value = to_value(x)
+    rows, places = _nd_rows(value, index, "scatter_nd_add")
+    return wrap(ops.reshape(_scatter(rows, 0, places, to_value(updates), True, "scatter_nd_add"), value.shape))
+
+
+@function
+def scatter_nd(index: Any, updates: Any, shape: Any) -> Tensor:
+    """`scatter_nd_add` into zeros of `shape`."""
+    return scatter_nd_add(wrap(ops.full(checked_shape(shape), 0, to_value(updates).dtype)), index, updates)
+
+
+@method
+def scatter(x: Any, index: Any, updates: Any, overwrite: Any = True) -> Tensor:
+    """`x` with the rows at `index` replaced: by the last update for each, or without `overwrite` by their sum.
+
+    `scatter(x, axis, index, values)` is `put_along_axis`.
+    """
+    if isinstance(index, int):
+        return put_along_axis(x, updates, overwrite, index, broadcast=False)
+    value, rows = require_rank(to_value(x), "scatter", 1), to_value(updates)
+    places = _row_index(index, value, 0, "scatter")
+    if places.rank and rows.rank:
+        ops.check_at_most(places.shape[0], rows.shape[0], "scatter: {0} indices need as many rows, but got {1}")
+        rows = ops.slice_axis(rows, 0, 0, places.shape[0])
+    if not overwrite:
+        value = _scatter(value, 0, places, ops.zeros_like(rows), False, "scatter")
+    return wrap(_scatter(value, 0, places, rows, not overwrite, "scatter"))
+
+
+@method
+def index_add(x: Any, index: Any, axis: Any, value: Any, alpha: Any = 1) -> Tensor:
+    """`x` with `alpha * value` added to the slices at `index` along `axis`."""
+    if isinstance(index, int) and isinstance(axis, Tensor):  # PyTorch's order
+        index, axis = axis, index
+    (target, chosen), amounts = along(x, axis), to_value(value if is_number(alpha, 1) else value * alpha)
+    return wrap(
+        _scatter(target, chosen, flat(_row_index(index, target, chosen, "index_add")), amounts, True, "index_add")
+    )
+
+
+@method
+def index_fill(x: Any, index: Any, axis: Any, value: Any) -> Tensor:
+    """`x` with the slices at `index` along `axis` set to one value."""
+    target, chosen = along(x, axis)
+    places = flat(_row_index(index, target, chosen, "index_fill"))
+    fill = ops.broadcast_to(number_as(value, target.dtype), replace_axis(target.shape, chosen, *places.shape))
+    return wrap(ops.Scatter(chosen, False)(target, places, fill))
+
+
+@method
+def index_put(x: Any, indices: Any, value: Any, accumulate: bool = False) -> Tensor:
+    """`x` after `x[indices] = value`; with `accumulate` the values are added, once for each mention."""
+    target = to_value(x)
+    places = to_value(wrap(ops.reshape(ops.Iota(target.type.size)(), target.shape))[tuple(indices)])
+    updates = ops.broadcast_to(number_as(value, target.dtype), places.shape)
+    return wrap(ops.reshape(ops.Scatter(0, bool(accumulate))(flat(target), places, updates), target.shape))
+
+
+def _along_index(x: Value, indices: Any, axis: int, broadcast: bool, what: str) -> Value:
+    """Checked positions along `axis`, in a shape that fits inside `x` along the other axes."""
+    index = ops.checked_index(require_rank(to_value(indices), f"the indices of {what}", x.rank, x.rank), x.shape[axis])
+    if broadcast:
+        return ops.broadcast_to(index, replace_axis(x.shape, axis, index.shape[axis]))
+    for size, limit in zip(replace_axis(index.shape, axis), replace_axis(x.shape, axis)):
+        ops.check_at_most(size, limit, f"{what}: the indices have an axis of size {{0}} where the tensor has {{1}}")
+    return index
+
+
+@method
+def take_along_axis(arr: Any, indices: Any, axis: Any, broadcast: bool = True) -> Tensor:
+    """For each index, the element at that position along `axis` and at the index's own along the others."""
+    value, chosen = along(arr, axis)
+    index = to_value(indices)
+    if broadcast and index.rank == value.rank:  # the tensor may be the smaller of the two
+        others = [x.type.with_shape(replace_axis(x.shape, chosen, 1)) for x in (value, index)]
+        shape = ops.broadcast_shapes("take_along_axis", others)
+        value = ops.broadcast_to(value, replace_axis(shape, chosen, value.shape[chosen]))
+    return wrap(take_along(value, _along_index(value, indices, chosen, broadcast, "take_along_axis"), chosen))
+
+
+@method
+def index_sample(x: Any, index: Any) -> Tensor:
+    """For each row of a matrix, its elements at that row of `index`."""
+    value, places = (require_rank(to_value(item), "index_sample", 2, 2) for item in (x, index))
+    ops.check_equal(value.shape[0], places.shape[0], "index_sample: the tensor has {0} rows, but the index has {1}")
+    return take_along_axis(x, index, 1, False)
+
+
+def _combine(reduce: str, x: Value, places: Value, updates: Value) -> Value:
+    """The flat `x`, with the combination of the updates for each place in it."""
+    write, add = ops.Scatter(0, False), ops.Scatter(0, True)
+    if reduce in ("add", "mean"):
+        return add(write(x, places, ops.zeros_like(updates)), places, updates)
+    # The last write wins, so put last the extreme, or the end of a running product.
+    order = ArgSort(0)(places if reduce == "mul" else updates if reduce == "amax" else _reversed_order(updates))
+    places, updates = ops.Gather(0)(places, order), ops.Gather(0)(updates, order)
+    if reduce == "mul":
+        index = ops.Iota(places.shape[0])()
+        is_first = ops.not_equal(places, ops.Gather(0)(places, index - 1)) | (index < 1)
+        updates = ops.Recurrence(0)(ops.mask(~is_first, updates), ops.mask(is_first, updates))
+    return write(x, places, updates)
+
+
+def _reversed_order(x: Value) -> Value:
+    return -x if x.dtype.kind == "f" else ~x
+
+
+@method
+def put_along_axis(
+    arr: Any,
+    indices: Any,
+    values: Any,
+    axis: Any,
+    reduce: str = "assign",
+    include_self: bool = True,
+    broadcast: bool = True,
+) -> Tensor:
+    """`arr` with `values` where `take_along_axis` would read.
+
+    `reduce` combines those for one place, the old one too with `include_self`: "add", "mul", "mean", "amax", "amin".
+    """
+    choose(reduce, ("assign", "add", "mul", "multiply", "mean", "amax", "amin"), "reduce")
+    source, chosen = along(arr, axis)
+    index, updates = _along_index(source, indices, chosen, broadcast, "put_along_axis"), number_as(values, source.dtype)
+    if not broadcast and updates.rank == index.rank and updates.type.size != 1:
+        updates = _corner(updates, index.shape)
+    x, updates = flat(source), flat(ops.broadcast_to(updates, index.shape))
+    places = flat(flat_positions(source.shape, index, chosen))
+    if reduce == "assign":
+        return wrap(ops.reshape(ops.Scatter(0, False)(x, places, updates), source.shape))
+    require_kind(x, NUMBERS, f"put_along_axis with {reduce!r}")
+    if include_self:
+        places, updates = ops.concat([ops.Iota(x.shape[0])(), places], 0), ops.concat([x, updates], 0)
+    result = _combine("mul" if reduce == "multiply" else reduce, x, places, updates)
+    if reduce == "mean":
+        counts = _combine("add", ops.ones_like(x), places, ops.ones_like(updates))
+        result = result / counts if x.dtype.kind == "f" else ops.floor_div(result, counts)
+    return wrap(ops.reshape(result, source.shape))
+
+
+def _corner(x: Value, shape: Shape) -> Value:
+    for size, limit in zip(shape, x.shape):
+        ops.check_at_most(size, limit, "put_along_axis: the indices have an axis of size {0} where the values have {1}")
+    return ops.crop(x, shape)
+
+
+@method
+def masked_fill(x: Any, mask: Any, value: Any) -> Tensor:
+    """`x` with `value` wherever the mask is true."""
+    source = to_value(x)
+    return wrap(ops.where(truth(to_value(mask)), number_as(value, source.dtype), source))
+
+
+@method
+def masked_select(x: Any, mask: Any) -> Tensor:
+    """The elements at which a bool mask is true, as a vector."""
+    value, keep = common_shape("masked_select", to_value(x), to_mask(mask, "the mask of masked_select"))
+    return wrap(ops.Gather(0)(flat(value), ops.flat_nonzero(keep)))
+
+
+@method
+def masked_scatter(x: Any, mask: Any, value: Any) -> Tensor:
+    """`x` with the places where the mask is true filled, in order, from the elements of `value`."""
+    source = to_value(x)
+    keep = flat(ops.broadcast_to(to_mask(mask, "the mask of masked_scatter"), source.shape))
+    supply, counts = flat(number_as(value, source.dtype)), ops.cast(keep, INT64)
+    needed, given = ops.reduce_sum(counts), ops.dim_value(supply.shape[0])
+    ops.check(needed <= given, ValueError, "masked_scatter: the mask needs {0} values, but got {1}", needed, given)
+    filled = ops.where(keep, ops.Gather(0)(supply, ops.CumSum(0)(counts) - 1), flat(source))
+    return wrap(ops.reshape(filled, source.shape))
+
+
+@method
+def strided_slice(x: Any, axes: Any, starts: Any, ends: Any, strides: Any) -> Tensor:
+    """The view `x[start:end:stride]` along each of `axes`."""
+    x, groups = as_tensor(x), [as_list(group) for group in (axes, starts, ends, strides)]
+    if len({len(group) for group in groups}) > 1:
+        raise ValueError(f"a slice needs a start and an end for each of its {len(groups[0])} axes")
+    key = [builtins.slice(None)] * require_rank(to_value(x), "slice", 1).rank
+    for axis, *span in zip(*groups):
+        key[to_axis(axis, len(key))] = builtins.slice(*span)
+    return x[tuple(key)]
+
+
+@method
+def slice(input: Any, axes: Any, starts: Any, ends: Any) -> Tensor:
+    """The view `input[start:end]` along each of `axes`."""
+    return strided_slice(input, axes, starts, ends, [1] * len(as_list(axes)))
+
+
+@function
+def crop(x: Any, shape: Any = None, offsets: Any = None) -> Tensor:
+    """A copy of the block of that shape at those offsets; a size of -1 runs to the end."""
+    value = to_value(x)
+    starts = (0,) * value.rank if offsets is None else checked_shape(offsets)
+    sizes = [-1] * value.rank if shape is None else as_list(shape)
+    if not len(starts) == len(sizes) == value.rank:
+        raise ShapeError(f"crop needs a size and an offset for each axis of {value.type}")
+    for axis, (start, size) in enumerate(zip(starts, sizes)):
+        count = dims.maximum(value.shape[axis] - start, 0) if is_number(size, -1) else checked_shape([size])[0]
+        ops.check_at_most(start + count, value.shape[axis], "crop: the block ends at {0} on an axis of size {1}")
+        value = ops.slice_axis(value, axis, start, count)
+    return fresh(value)

@@ -1,0 +1,91 @@
+"""Norms and distances. Their slope at zero is zero."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from jitgraph._core.arithmetic import promote, to_float, to_value
+from jitgraph._core.tensor import Tensor, wrap
+from jitgraph._tensor.calling import as_list, choose, function, method, require_rank, to_axes, to_axis
+from jitgraph._tensor.elementwise import is_zero, safe_root
+from jitgraph._tensor.reductions import drop_axes
+from jitgraph.ir import ops
+from jitgraph.ir.graph import Value
+from jitgraph.ir.ops.lapack import Svd
+from jitgraph.ir.types import ShapeError
+
+__all__ = [
+    "cdist", "dist", "norm",
+]  # fmt: skip
+
+
+def p_norm(x: Value, p: Any, axes: tuple[int, ...], keepdim: bool) -> Value:
+    if isinstance(p, str):
+        raise ValueError(f"the order of a vector norm must be a number, but got {p!r}")
+    p = float(p)
+    if p == 2:
+        return safe_root(ops.reduce_sum(x * x, axes, keepdim), 2)
+    if math.isinf(p):
+        return (ops.reduce_max if p > 0 else ops.reduce_min)(ops.abs(x), axes, keepdim)
+    if p in (0, 1):
+        return ops.reduce_sum(ops.abs(x) if p else ops.abs(ops.sign(x)), axes, keepdim)
+    if 0 < p < 1:  # the power's slope at 0 is infinite
+        powers = ops.mask(~is_zero(x), ops.power(ops.where(is_zero(x), ops.like(x, 1), ops.abs(x)), p))
+    else:
+        powers = ops.power(ops.abs(x), p)
+    total = ops.reduce_sum(powers, axes, keepdim)
+    return safe_root(total, p) if p > 0 else ops.power(total, 1 / p)
+
+
+@function
+def vector_norm(x: Any, p: Any = 2.0, axis: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
+    """sum(|x| ** p) ** (1 / p) over the axes; an infinite `p` gives an extreme, and 0 counts what is not zero."""
+    value = to_float(to_value(x, dtype))
+    return wrap(p_norm(value, p, to_axes(axis, value.rank), keepdim))
+
+
+@function
+def matrix_norm(x: Any, p: Any = "fro", axis: Any = (-2, -1), keepdim: bool = False) -> Tensor:
+    """The norm of the matrices over two axes: "fro", "nuc", or the one induced by ±1, ±2 or ±inf."""
+    value = require_rank(to_float(to_value(x)), "matrix_norm", 2)
+    pair = [to_axis(item, value.rank) for item in as_list(axis)]
+    if len(pair) != 2 or pair[0] == pair[1]:
+        raise ShapeError(f"a matrix norm needs two different axes, but got {axis}")
+    axes = tuple(sorted(pair))
+    if choose(p, ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf), "the order of a matrix norm") == "fro":
+        return wrap(p_norm(value, 2, axes, keepdim))
+    extreme = ops.reduce_sum if p == "nuc" else ops.reduce_max if p > 0 else ops.reduce_min
+    if p in ("nuc", 2, -2):
+        matrices = ops.permute(value, (*(other for other in range(value.rank) if other not in pair), *pair))
+        kept = [1 if other in pair else size for other, size in enumerate(value.shape)]
+        found = ops.reshape(extreme(Svd().apply(matrices)[1], -1), kept)
+    else:
+        summed, compared = pair if p in (1, -1) else pair[::-1]
+        found = extreme(ops.reduce_sum(ops.abs(value), summed, True), compared, True)
+    return wrap(drop_axes(found, axes, keepdim))
+
+
+@method
+def norm(x: Any, p: Any = None, axis: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
+    """`matrix_norm` over two axes, and otherwise `vector_norm`. The default is the root of the sum of squares."""
+    if p == "nuc" or (p not in (None, "fro") and axis is not None and len(as_list(axis)) == 2):
+        return matrix_norm(wrap(ops.identity(to_value(x, dtype))), p, (-2, -1) if axis is None else axis, keepdim)
+    return vector_norm(x, 2 if p in (None, "fro") else p, axis, keepdim, dtype=dtype)
+
+
+@method
+def dist(x: Any, y: Any, p: Any = 2) -> Tensor:
+    """The p-norm of `x - y`."""
+    return vector_norm(wrap(ops.sub(*map(to_float, promote(x, y, "dist")))), p)
+
+
+@method
+def cdist(x: Any, y: Any, p: Any = 2.0, compute_mode: str = "use_mm_for_euclid_dist_if_necessary") -> Tensor:
+    """The p-norm distance from each row of `x` to each of `y`. Every `compute_mode` takes exact differences."""
+    modes = "use_mm_for_euclid_dist_if_necessary", "use_mm_for_euclid_dist", "donot_use_mm_for_euclid_dist"
+    choose(compute_mode, modes, "compute_mode")
+    a, b = (require_rank(to_float(value), "cdist", 2) for value in promote(x, y, "cdist"))
+    b = ops.conform(b, (*b.shape[:-1], a.shape[-1]), "cdist")
+    gaps = ops.unsqueeze(a, a.rank - 1) - ops.unsqueeze(b, b.rank - 2)
+    return wrap(p_norm(gaps, p, (gaps.rank - 1,), False))

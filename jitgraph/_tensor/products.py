@@ -1,0 +1,126 @@
+"""Products of vectors, matrices and tensors."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+from jitgraph._core.arithmetic import number_as, promote
+from jitgraph._core.scalar import from_dim
+from jitgraph._core.tensor import Tensor, wrap
+from jitgraph._tensor.calling import as_list, common_shape, flat, method, require_kind, require_rank, to_axis
+from jitgraph._tensor.einsum import contract
+from jitgraph._tensor.elementwise import is_number
+from jitgraph.ir import ops
+from jitgraph.ir.graph import Value
+from jitgraph.ir.types import NUMBERS, ShapeError
+
+__all__ = [
+    "addmm", "bmm", "cross", "dot", "inner", "kron", "matmul", "mm", "mv", "outer", "tensordot",
+]  # fmt: skip
+
+_FIRST_AXIS_OF_THREE = 9  # Paddle's default for `cross`
+
+
+def _factors(x: Any, y: Any, what: str) -> tuple[Value, Value]:
+    a, b = promote(x, y, what)
+    return require_kind(a, NUMBERS, what), b
+
+
+@method
+def matmul(x: Any, y: Any, transpose_x: bool = False, transpose_y: bool = False) -> Tensor:
+    """The matrix product. Leading axes broadcast, and a vector acts as a row on the left or a column on the right."""
+    a, b = _factors(x, y, "matmul")
+    a = ops.transpose(a) if transpose_x and a.rank > 1 else a
+    return wrap(ops.matmul(a, ops.transpose(b) if transpose_y and b.rank > 1 else b))
+
+
+@method
+def mm(input: Any, mat2: Any) -> Tensor:
+    """The matrix product, as `matmul`."""
+    return matmul(input, mat2)
+
+
+@method
+def bmm(x: Any, y: Any) -> Tensor:
+    """[batch, m, k] times [batch, k, n]."""
+    a, b = (require_rank(value, "bmm", 3, 3) for value in _factors(x, y, "bmm"))
+    return wrap(ops.matmul(a, ops.conform(b, (a.shape[0], *b.shape[1:]), "bmm")))
+
+
+@method
+def mv(x: Any, vec: Any) -> Tensor:
+    """A matrix times a vector."""
+    a, b = _factors(x, vec, "mv")
+    return wrap(ops.matmul(require_rank(a, "mv", 2, 2), require_rank(b, "mv", 1, 1)))
+
+
+@method
+def addmm(input: Any, x: Any, y: Any, beta: Any = 1.0, alpha: Any = 1.0) -> Tensor:
+    """beta * input + alpha * (x @ y), for matrices."""
+    product = ops.matmul(*[require_rank(value, "addmm", 2, 2) for value in _factors(x, y, "addmm")])
+    terms = (ops.broadcast_to(number_as(input, product.dtype), product.shape), beta), (product, alpha)
+    return wrap(ops.add(*[term if is_number(k, 1) else term * number_as(k, term.dtype) for term, k in terms]))
+
+
+@method
+def dot(x: Any, y: Any) -> Tensor:
+    """The dot product of two vectors, or of each pair of rows of two matrices."""
+    a, b = _factors(x, y, "dot")
+    return wrap(ops.reduce_sum(require_rank(a, "dot", 1, 2) * ops.conform(b, a.shape, "dot"), -1))
+
+
+@method
+def outer(x: Any, y: Any) -> Tensor:
+    """The product of each element of `x` with each of `y`, as a matrix."""
+    a, b = map(flat, _factors(x, y, "outer"))
+    return wrap(ops.unsqueeze(a, 1) * b)
+
+
+@method
+def inner(x: Any, y: Any) -> Tensor:
+    """Sum products over the last axis of each."""
+    a, b = _factors(x, y, "inner")
+    return tensordot(x, y, [[-1], [-1]]) if a.rank and b.rank else wrap(a * b)
+
+
+@method
+def tensordot(x: Any, y: Any, axes: Any = 2) -> Tensor:
+    """Sum products over the last `axes` axes of `x` and the first of `y`, a list of axes, or a list for each."""
+    a, b = _factors(x, y, "tensordot")
+    if not isinstance(axes, list | tuple):
+        if not 0 <= (count := operator.index(axes)) <= min(a.rank, b.rank):
+            raise ShapeError(f"tensordot cannot sum over {count} axes of {a.type} and {b.type}")
+        axes = [range(a.rank - count, a.rank), range(count)]
+    nested = any(isinstance(item, list | tuple | range) for item in axes)
+    left, right = (as_list(axes[0]), as_list(axes[:2][-1])) if nested else (list(axes), list(axes))
+    left, right = left + right[len(left) :], right + left[len(right) :]
+    left, right = [to_axis(axis, a.rank) for axis in left], [to_axis(axis, b.rank) for axis in right]
+    if len(set(left)) < len(left) or len(set(right)) < len(right):
+        raise ShapeError(f"tensordot: the axes {left} and {right} must be distinct")
+    labels = [left[right.index(axis)] if axis in right else a.rank + axis for axis in range(b.rank)]
+    kept = [label for label in (*range(a.rank), *labels) if label not in left]
+    return wrap(contract([(a, list(range(a.rank))), (b, labels)], kept))
+
+
+@method
+def kron(x: Any, y: Any) -> Tensor:
+    """The Kronecker product: a copy of `y` for each element of `x`, scaled by it."""
+    a, b = _factors(x, y, "kron")
+    left, right = ((*[1] * (max(a.rank, b.rank) - value.rank), *value.shape) for value in (a, b))
+    blocks = ops.reshape(a, [n for size in left for n in (size, 1)]) * ops.reshape(
+        b, [n for size in right for n in (1, size)]
+    )
+    return wrap(ops.reshape(blocks, map(operator.mul, left, right)))
+
+
+@method
+def cross(x: Any, y: Any, axis: Any = _FIRST_AXIS_OF_THREE) -> Tensor:
+    """The cross product along `axis`, by default the first of size 3."""
+    a, b = common_shape("cross", *_factors(x, y, "cross"))
+    if axis is None or is_number(axis, _FIRST_AXIS_OF_THREE):
+        axis = next((at for at, size in enumerate(a.shape) if from_dim(size) == 3), -1)
+    axis = to_axis(axis, require_rank(a, "cross", 1).rank)
+    ops.check_equal(a.shape[axis], 3, "cross needs an axis of size 3, but got {0}")
+    u, v = ([ops.slice_axis(value, axis, index, 1) for index in range(3)] for value in (a, b))
+    return wrap(ops.concat([u[i] * v[j] - u[j] * v[i] for i, j in ((1, 2), (2, 0), (0, 1))], axis))

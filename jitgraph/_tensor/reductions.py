@@ -1,0 +1,198 @@
+"""Reductions and scans. An `axis` of None or [] means all axes."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from jitgraph._core.arithmetic import number_as, promote_values, to_float, to_value
+from jitgraph._core.dtypes import to_numpy_dtype
+from jitgraph._core.tensor import Tensor, wrap, wrap_copy
+from jitgraph._tensor.calling import along, fresh, index_dtype, method, require_kind, to_axes, to_axis
+from jitgraph._tensor.elementwise import Function, is_nan
+from jitgraph._tensor.logic import truth
+from jitgraph.ir import dims, ops
+from jitgraph.ir.graph import Value
+from jitgraph.ir.ops import composites
+from jitgraph.ir.types import BOOL, INT32, INT64, NUMBERS
+
+__all__ = [
+    "all", "amax", "amin", "any", "argmax", "argmin", "count_nonzero", "cumprod", "cumsum", "diff", "logsumexp",
+    "max", "mean", "min", "nanmean", "nansum", "prod", "std", "sum", "trapezoid", "var",
+]  # fmt: skip
+
+
+def _summand(x: Value, dtype: Any) -> Value:
+    if dtype is not None:
+        return require_kind(ops.cast(x, to_numpy_dtype(dtype)), NUMBERS, "a sum")
+    return ops.cast(x, INT64) if x.dtype.kind != "f" and x.dtype in (BOOL, INT32) else x
+
+
+def _factor(x: Value, dtype: Any) -> Value:
+    return _summand(x, dtype) if dtype is not None or x.dtype == BOOL else x
+
+
+def drop_axes(x: Value, axes: tuple[int, ...], keepdim: bool) -> Value:
+    """`x` without the reduced `axes`, unless they are to be kept."""
+    return x if keepdim else ops.reshape(x, [size for axis, size in enumerate(x.shape) if axis not in axes])
+
+
+@method
+def sum(x: Any, axis: Any = None, dtype: Any = None, keepdim: bool = False) -> Tensor:
+    """The sum. That of bool or int32 is int64."""
+    if isinstance(dtype, bool):  # sum(x, axis, keepdim), as in PyTorch
+        dtype, keepdim = None, dtype
+    value = to_value(x)
+    return wrap_copy(ops.reduce_sum(_summand(value, dtype), to_axes(axis, value.rank), keepdim), value)
+
+
+@method
+def mean(x: Any, axis: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
+    """The mean, which is a float for integers too."""
+    value = to_float(to_value(x, dtype))
+    return wrap(ops.reduce_mean(value, to_axes(axis, value.rank), keepdim))
+
+
+@method
+def prod(x: Any, axis: Any = None, keepdim: bool = False, dtype: Any = None) -> Tensor:
+    """The product. Its gradient is right where a factor is zero."""
+    value = to_value(x)
+    return wrap_copy(ops.reduce_prod(_factor(value, dtype), to_axes(axis, value.rank), keepdim), value)
+
+
+def _reduction(name: str, reduce: Callable[[Value, tuple[int, ...], bool], Value], doc: str) -> Function:
+    def apply(x: Any, axis: Any = None, keepdim: bool = False) -> Tensor:
+        value = to_value(x)
+        return wrap_copy(reduce(value, to_axes(axis, value.rank), keepdim), value)
+
+    apply.__name__, apply.__qualname__, apply.__doc__ = name, name, doc
+    return method(apply)
+
+
+def _logsumexp(x: Value, axes: tuple[int, ...], keepdim: bool) -> Value:
+    return drop_axes(composites.logsumexp(to_float(x), axes=axes), axes, keepdim) if axes else to_float(x)
+
+
+def _nanmean(x: Value, axes: tuple[int, ...], keepdim: bool) -> Value:
+    x, counted = to_float(x), ~is_nan(x)
+    return ops.reduce_sum(ops.mask(counted, x), axes, keepdim) / ops.reduce_sum(
+        ops.cast(counted, x.dtype), axes, keepdim
+    )
+
+
+max = _reduction("max", ops.reduce_max, "The largest value, or NaN if there is one. Ties share the gradient.")
+min = _reduction("min", ops.reduce_min, "The smallest value, or NaN if there is one. Ties share the gradient.")
+amax, amin = max, min
+all = _reduction("all", lambda x, *how: ops.reduce_all(truth(x), *how), "Whether no element is zero.")
+any = _reduction("any", lambda x, *how: ops.reduce_any(truth(x), *how), "Whether some element is not zero.")
+count_nonzero = _reduction(
+    "count_nonzero", lambda x, *how: ops.reduce_sum(ops.cast(truth(x), INT64), *how), "How many elements are not zero."
+)
+logsumexp = _reduction("logsumexp", _logsumexp, "log(sum(exp(x))), without overflow.")
+nanmean = _reduction("nanmean", _nanmean, "The mean of the elements that are not NaN.")
+
+
+@method
+def nansum(x: Any, axis: Any = None, dtype: Any = None, keepdim: bool = False) -> Tensor:
+    """The sum of the elements that are not NaN."""
+    value = to_value(x)
+    return sum(wrap(ops.mask(~is_nan(value), value)), axis, dtype, keepdim)
+
+
+@method
+def var(
+    x: Any, axis: Any = None, unbiased: bool | None = None, keepdim: bool = False, *, correction: float = 1
+) -> Tensor:
+    """The variance. It divides by the count less `correction`, which `unbiased=False` sets to 0."""
+    if unbiased is not None and correction != 1:
+        raise ValueError("var takes unbiased or correction, but not both")
+    value = to_float(to_value(x))
+    axes, correction = to_axes(axis, value.rank), float(correction if unbiased is None else bool(unbiased))
+    if not axes:
+        return wrap(ops.reshape(composites.var(ops.reshape(value, [1]), axes=(0,), correction=correction), ()))
+    return wrap(drop_axes(composites.var(value, axes=axes, correction=correction), axes, keepdim))
+
+
+@method
+def std(
+    x: Any, axis: Any = None, unbiased: bool | None = None, keepdim: bool = False, *, correction: float = 1
+) -> Tensor:
+    """The square root of `var`."""
+    return wrap(ops.sqrt(to_value(var(x, axis, unbiased, keepdim, correction=correction))))
+
+
+def _arg_extreme(kind: str, x: Any, axis: Any, keepdim: bool, dtype: Any) -> Tensor:
+    rank = to_value(x).rank
+    value, chosen = along(x, axis)
+    found = ops.arg_extreme(kind, ops.cast(value, INT32) if value.dtype == BOOL else value, chosen, keepdim)
+    if axis is None or not rank:
+        found = ops.reshape(found, [1] * rank if keepdim else [])
+    return wrap(ops.cast(found, index_dtype(dtype)))
+
+
+@method
+def argmax(x: Any, axis: Any = None, keepdim: bool = False, dtype: Any = "int64") -> Tensor:
+    """The first position of the largest value; with no axis, in the flattened tensor."""
+    return _arg_extreme("max", x, axis, keepdim, dtype)
+
+
+@method
+def argmin(x: Any, axis: Any = None, keepdim: bool = False, dtype: Any = "int64") -> Tensor:
+    """The first position of the smallest value; with no axis, in the flattened tensor."""
+    return _arg_extreme("min", x, axis, keepdim, dtype)
+
+
+def _scan(x: Any, axis: Any, scan: Callable[[Value, int], Value]) -> Tensor:
+    scanned = scan(*along(x, axis))
+    return wrap(scanned if axis is None else ops.reshape(scanned, to_value(x).shape))
+
+
+@method
+def cumsum(x: Any, axis: Any = None, dtype: Any = None) -> Tensor:
+    """Running sums; with no axis, of the flattened tensor."""
+    return _scan(x, axis, lambda value, chosen: ops.CumSum(chosen)(_summand(value, dtype)))
+
+
+@method
+def cumprod(x: Any, dim: Any = None, dtype: Any = None) -> Tensor:
+    """Running products; with no axis, of the flattened tensor."""
+    return _scan(x, dim, lambda value, chosen: ops.cumprod(_factor(value, dtype), chosen))
+
+
+def _neighbours(x: Value, axis: int) -> tuple[Value, Value]:
+    """All but the last along `axis`, and all but the first."""
+    count = dims.maximum(x.shape[axis] - 1, 0)
+    return ops.slice_axis(x, axis, 0, count), ops.slice_axis(x, axis, 1, count)
+
+
+@method
+def diff(x: Any, n: int = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Tensor:
+    """The n-th differences along `axis`, after joining `prepend` and `append` to the ends."""
+    if operator.index(n) < 1:
+        raise ValueError(f"diff: n must be at least 1, but is {n}")
+    value, chosen = along(x, axis)
+    before, after = ([] if part is None else [number_as(part, value.dtype)] for part in (prepend, append))
+    value = ops.concat([*before, value, *after], chosen)
+    for _ in range(n):
+        earlier, later = _neighbours(value, chosen)
+        value = later ^ earlier if value.dtype == BOOL else later - earlier
+    return wrap(value)
+
+
+@method
+def trapezoid(y: Any, x: Any = None, dx: Any = None, axis: Any = -1) -> Tensor:
+    """The integral of samples `y` by the trapezoid rule, at the points `x` or with the spacing `dx` (1)."""
+    if x is not None and dx is not None:
+        raise ValueError("trapezoid takes x or dx, but not both")
+    heights, chosen = along(y, axis)
+    heights = to_float(heights)
+    if x is None:
+        widths = number_as(1 if dx is None else dx, heights.dtype)
+    else:
+        heights, points = promote_values(heights, to_float(to_value(x)), "trapezoid")
+        if points.rank == 1:
+            points = ops.reshape(points, (*points.shape, *[1] * (heights.rank - chosen - 1)))
+        earlier, later = _neighbours(points, to_axis(chosen - heights.rank, points.rank))
+        widths = later - earlier
+    return fresh(ops.reduce_sum(ops.add(*_neighbours(heights, chosen)) * widths, chosen) * 0.5)

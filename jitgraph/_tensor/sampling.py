@@ -1,0 +1,199 @@
+"""Random tensors. One seed gives the same draws eagerly and compiled."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from jitgraph._core import random
+from jitgraph._core.arithmetic import number_as, to_dim, to_float, to_value
+from jitgraph._core.dtypes import default_float, to_numpy_dtype
+from jitgraph._core.state import store
+from jitgraph._core.tensor import Tensor, value_of, wrap
+from jitgraph._tensor.calling import float_dtype, function, method, require_kind, require_rank
+from jitgraph._tensor.creation import checked_shape, single, sizes
+from jitgraph._tensor.in_place import refill
+from jitgraph.ir import dims, ops
+from jitgraph.ir.dims import Shape
+from jitgraph.ir.graph import Value
+from jitgraph.ir.ops.sorting import ArgSort, SearchSorted
+from jitgraph.ir.types import FLOAT64, FLOATS, INT64, DType
+
+__all__ = [
+    "bernoulli", "multinomial", "normal", "rand", "rand_like", "randint", "randint_like", "randn", "randn_like",
+    "randperm", "standard_normal", "uniform",
+]  # fmt: skip
+
+
+def _floats(dtype: Any) -> DType:
+    chosen = float_dtype(dtype)
+    if chosen.kind != "f":
+        raise TypeError(f"this distribution needs a float dtype, but got {chosen.name}")
+    return chosen
+
+
+def seeded(seed: int, draw: Callable[[], Value]) -> Value:
+    """With a seed other than 0 the draw is the same on every call, and leaves the generator as it was."""
+    if seed == 0:
+        return draw()
+    before = value_of(random.counter)
+    random.seed(seed)
+    try:
+        return draw()
+    finally:
+        store(random.counter, "_value", before)
+
+
+def _uniform(shape: Shape, dtype: DType, low: Any, high: Any, seed: int) -> Value:
+    low, high = single(low, dtype), single(high, dtype)
+    return seeded(seed, lambda: random.uniform(shape, dtype)) * (high - low) + low
+
+
+def _exponential(shape: Shape, dtype: DType) -> Value:
+    return -ops.log1p(-random.uniform(shape, dtype))
+
+
+@function
+def rand(shape: Any, *more: Any, dtype: Any = None) -> Tensor:
+    """Uniform draws from [0, 1)."""
+    shape, dtype = sizes(shape, more, dtype)
+    return wrap(random.uniform(shape, _floats(dtype)))
+
+
+@function
+def randn(shape: Any, *more: Any, dtype: Any = None) -> Tensor:
+    """Standard normal draws."""
+    shape, dtype = sizes(shape, more, dtype)
+    return wrap(random.normal(shape, _floats(dtype)))
+
+
+standard_normal = randn
+
+
+@function
+def rand_like(x: Any, dtype: Any = None) -> Tensor:
+    """`rand` in the shape of `x`, and by default its dtype."""
+    value = to_value(x)
+    return wrap(random.uniform(value.shape, _floats(dtype or value.dtype.name)))
+
+
+@function
+def randn_like(x: Any, dtype: Any = None) -> Tensor:
+    """`randn` in the shape of `x`, and by default its dtype."""
+    value = to_value(x)
+    return wrap(random.normal(value.shape, _floats(dtype or value.dtype.name)))
+
+
+@function
+def uniform(shape: Any, dtype: Any = None, min: Any = 0.0, max: Any = 1.0, seed: int = 0) -> Tensor:
+    """Uniform draws between `min` and `max`. A `seed` other than 0 gives the same ones on every call."""
+    return wrap(_uniform(checked_shape(shape), _floats(dtype), min, max, seed))
+
+
+@function
+def normal(mean: Any = 0.0, std: Any = 1.0, shape: Any = None) -> Tensor:
+    """Normal draws. If `mean` or `std` is a tensor they set the shape and dtype, and gradients flow to them."""
+    given = [to_float(value_of(item)).type for item in (mean, std) if isinstance(item, Tensor)]
+    if not given and shape is None:
+        raise ValueError("normal needs a shape unless mean or std is a tensor")
+    dtype = given[0].dtype if given else default_float()
+    if shape is not None:
+        given.append(ops.scalar(0, dtype).type.with_shape(checked_shape(shape)))
+    return wrap(
+        random.normal(ops.broadcast_shapes("normal", given), dtype) * number_as(std, dtype) + number_as(mean, dtype)
+    )
+
+
+def _integers(shape: Shape, low: Any, high: Any, dtype: DType) -> Tensor:
+    low, high = (single(end, INT64) for end in ((0, low) if high is None else (low, high)))
+    ops.check(high - low > 0, ValueError, "randint needs low < high < low + 2**63, but got {0} and {1}", low, high)
+    return wrap(ops.cast(ops.mod(random.random_bits(shape), high - low) + low, dtype))
+
+
+@function
+def randint(low: Any = 0, high: Any = None, shape: Any = (1,), dtype: Any = None) -> Tensor:
+    """Uniform integers from [low, high), or from [0, low) with no `high`."""
+    if isinstance(high, list | tuple):  # randint(high, shape), as in PyTorch
+        high, shape = None, high
+    return _integers(checked_shape(shape), low, high, INT64 if dtype is None else to_numpy_dtype(dtype))
+
+
+@function
+def randint_like(x: Any, low: Any = 0, high: Any = None, dtype: Any = None) -> Tensor:
+    """`randint` in the shape of `x`, and by default its dtype."""
+    value = to_value(x)
+    return _integers(value.shape, low, high, value.dtype if dtype is None else to_numpy_dtype(dtype))
+
+
+@function
+def randperm(n: Any, dtype: Any = "int64") -> Tensor:
+    """The integers below `n` in random order."""
+    return wrap(ops.cast(ArgSort(0)(random.random_bits(checked_shape([n]))), to_numpy_dtype(dtype)))
+
+
+def _coin_flips(like: Value, p: Any) -> Value:
+    chance = number_as(p, require_kind(like, FLOATS, "bernoulli").dtype)
+    ops.check(ops.reduce_all((chance >= 0) & (chance <= 1)), ValueError, "bernoulli: probabilities must be in [0, 1]")
+    return ops.cast(random.uniform(like.shape, like.dtype) < chance, like.dtype)
+
+
+@method
+def bernoulli(x: Any, p: Any = None) -> Tensor:
+    """1 with probability `x`, or `p` if that is given, and otherwise 0."""
+    return wrap(_coin_flips(to_value(x), x if p is None else p))
+
+
+@method
+def multinomial(x: Any, num_samples: Any = 1, replacement: bool = False) -> Tensor:
+    """Positions along the last axis of a vector or matrix, drawn in proportion to its weights."""
+    given = require_kind(require_rank(to_value(x), "multinomial", 1, 2), FLOATS, "multinomial")
+    count, rows = to_dim(num_samples), dims.product(given.shape[:-1])
+    ops.check_at_most(1, count, "multinomial: num_samples must be at least 1, but is {1}")
+    weights = ops.cast(ops.reshape(ops.stop_gradient(given), (rows, given.shape[-1])), FLOAT64)
+    valid = ops.reduce_all((weights >= 0) & (weights < math.inf))
+    ops.check(valid, ValueError, "multinomial: the weights must be finite and not negative")
+    needed = 1 if replacement else count
+    enough = ops.reduce_all(ops.reduce_sum(ops.cast(weights > 0, INT64), 1) >= ops.dim_value(needed))
+    ops.check(enough, ValueError, "multinomial: each row needs at least {0} positive weights", needed)
+    if replacement:
+        totals = ops.CumSum(1)(weights)
+        marks = random.uniform((rows, count), FLOAT64) * ops.slice_axis(totals, 1, given.shape[-1] - 1, 1)
+        chosen = SearchSorted(right=True)(totals, marks)
+    else:  # a race between exponential clocks, whose rates are the weights
+        times = ops.where(weights > 0, _exponential(weights.shape, FLOAT64) / weights, ops.like(weights, math.inf))
+        chosen = ops.arg_extreme("min", times, 1) if count == 1 else ops.slice_axis(ArgSort(1)(times), 1, 0, count)
+    return wrap(ops.reshape(chosen, (*given.shape[:-1], count)))
+
+
+def _refill(x: Tensor, draw: Callable[[Value], Value], what: str) -> Tensor:
+    require_kind(value_of(x), FLOATS, what)
+    return refill(x, draw, what)
+
+
+@method
+def uniform_(x: Tensor, min: Any = 0.0, max: Any = 1.0, seed: int = 0) -> Tensor:
+    """Fill with uniform draws between `min` and `max`."""
+    return _refill(x, lambda old: _uniform(old.shape, old.dtype, min, max, seed), "uniform_")
+
+
+@method
+def normal_(x: Tensor, mean: Any = 0.0, std: Any = 1.0) -> Tensor:
+    """Fill with normal draws."""
+
+    def draw(old: Value) -> Value:
+        return random.normal(old.shape, old.dtype) * single(std, old.dtype) + single(mean, old.dtype)
+
+    return _refill(x, draw, "normal_")
+
+
+@method
+def exponential_(x: Tensor, lam: Any = 1.0) -> Tensor:
+    """Fill with exponential draws of rate `lam`."""
+    return _refill(x, lambda old: _exponential(old.shape, old.dtype) / single(lam, old.dtype), "exponential_")
+
+
+@method
+def bernoulli_(x: Tensor, p: Any = 0.5) -> Tensor:
+    """Fill with 1 with probability `p`, and otherwise 0."""
+    return _refill(x, lambda old: _coin_flips(old, p), "bernoulli_")

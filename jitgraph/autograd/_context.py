@@ -1,0 +1,112 @@
+"""What the forward of a PyLayer leaves for its backward."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from jitgraph._core.scalar import Scalar, from_dim
+from jitgraph._core.tensor import Tensor, value_of, wrap
+from jitgraph.ir import ops
+from jitgraph.ir.graph import Value
+
+
+class PyLayerContext:
+    """The `ctx` of a PyLayer. `backward` sees any attribute that `forward` sets on it."""
+
+    _saved: tuple[Any, ...] = ()
+    _not_in_place: tuple[Tensor, ...] = ()
+    _not_differentiable: tuple[Tensor, ...] = ()
+    _materialize = True
+
+    def save_for_backward(self, *tensors: Tensor | None) -> None:
+        """Keep tensors, or None, for `saved_tensor`."""
+        self._saved = tensors
+
+    def saved_tensor(self) -> tuple[Any, ...]:
+        """What `save_for_backward` was given."""
+        return self._saved
+
+    saved_tensors = property(saved_tensor)
+
+    def mark_not_inplace(self, *args: Tensor) -> None:
+        """Returning these inputs gives new tensors on the same memory, and does not count as writing to them."""
+        self._not_in_place += args
+
+    def mark_non_differentiable(self, *args: Tensor) -> None:
+        """No gradient flows through these outputs."""
+        self._not_differentiable += args
+
+    def set_materialize_grads(self, value: bool) -> None:
+        """Whether an output without a gradient gives `backward` zeros, as by default, or None."""
+        self._materialize = bool(value)
+
+
+class _Operand(NamedTuple):
+    """Stands for a tensor or a staged number in a packed context."""
+
+    position: int
+    is_number: bool
+
+
+class PackedContext:
+    """A context whose tensors are operands of the PyLayer's node, so that it serves every replay of that node.
+
+    Eagerly there is no replay, so only the saved tensors are packed; that keeps them as `forward` left them.
+    """
+
+    def __init__(self, ctx: PyLayerContext, operands: list[Value], everything: bool) -> None:
+        self._operands = operands
+        self._ctx = copy.copy(ctx) if everything else ctx
+        fields = vars(self._ctx)
+        fields.pop("_not_in_place", None)
+        fields.pop("_not_differentiable", None)
+        self._fields = {key: self._pack(fields.pop(key)) for key in list(fields) if everything or key == "_saved"}
+        del self._operands
+
+    def _pack(self, item: Any) -> Any:
+        if not isinstance(item, Tensor | Scalar):
+            return _map_items(self._pack, item)
+        value = value_of(item) if isinstance(item, Tensor) else item.value
+        if value not in self._operands:
+            self._operands.append(value)
+        return _Operand(self._operands.index(value), isinstance(item, Scalar))
+
+    def unpack(self, operands: Sequence[Value]) -> tuple[PyLayerContext, list[Tensor]]:
+        """A context that holds `operands`, and those of its tensors that `forward` stored as attributes."""
+        tensors: list[Tensor] = []
+
+        def restore(item: Any) -> Any:
+            if not isinstance(item, _Operand):
+                return _map_items(restore, item)
+            if item.is_number:
+                return _number(operands[item.position])
+            tensors.append(wrap(operands[item.position]))
+            return tensors[-1]
+
+        ctx = copy.copy(self._ctx)
+        ctx._saved = restore(self._fields.get("_saved", ()))
+        tensors.clear()
+        vars(ctx).update({key: restore(item) for key, item in self._fields.items() if key != "_saved"})
+        return ctx, tensors
+
+
+def _map_items(function: Any, item: Any) -> Any:
+    """A container with `function` applied to its items; the very same one if that changes none."""
+    if not isinstance(item, list | tuple | dict):
+        return item
+    old = list(item.values() if isinstance(item, dict) else item)
+    new = [function(part) for part in old]
+    if all(a is b for a, b in zip(old, new)):
+        return item
+    if isinstance(item, dict):
+        return dict(zip(item, new))
+    return type(item)(*new) if hasattr(item, "_fields") else type(item)(new)
+
+
+def _number(value: Value) -> Any:
+    if value.data is not None:
+        return value.data.item()
+    size = ops.known_dim(value) if value.dtype.kind == "i" else None
+    return Scalar(value) if size is None else from_dim(size)

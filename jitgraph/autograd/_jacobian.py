@@ -1,0 +1,166 @@
+"""Jacobians and Hessians, whose rows are computed when they are asked for."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from jitgraph._core.gradients import tensor_list
+from jitgraph._core.scalar import from_dim
+from jitgraph._core.tensor import Size, Tensor, value_of, wrap
+from jitgraph.autograd._products import evaluate, like, pull, watched
+from jitgraph.ir import dims, ops
+from jitgraph.ir.builder import context, grad_mode
+from jitgraph.ir.dims import Dim
+from jitgraph.ir.graph import Value
+from jitgraph.ir.types import ShapeError
+
+
+class Jacobian:
+    """The derivatives of `ys` by `xs`: [M, N], or [batch, M, N]. Index it to get a differentiable tensor.
+
+    Anything else that a tensor can do, such as `J + 1` or `J.numpy()`, is done to `J[:]`.
+    """
+
+    __array_priority__ = Tensor.__array_priority__
+
+    def __init__(self, ys: Any, xs: Any, is_batched: bool = False) -> None:
+        # Copies of the boxes, so that a later in-place write does not change what is differentiated.
+        self._ys, self._xs = ([wrap(value_of(t)) for t in tensor_list(*group)] for group in ((ys, "ys"), (xs, "xs")))
+        values = [value_of(tensor) for tensor in (*self._ys, *self._xs)]
+        if is_batched and not all(value.rank for value in values):
+            raise ShapeError("with a batch axis, ys and xs must have at least one axis")
+        self._batch = values[0].shape[:1] if is_batched else ()
+        for value in values if is_batched else ():
+            ops.check_equal(self._batch[0], value.shape[0], "ys has a batch of {0}, but xs has one of {1}")
+        self._counts = [self._width(value) for value in values[: len(self._ys)]]
+        self._columns = sum(map(self._width, values[len(self._ys) :]))
+        self._has_rows = True
+        self._rows: dict[tuple[int, bool], Value] = {}
+
+    def _width(self, value: Value) -> Dim:
+        return dims.product(value.shape[len(self._batch) :])
+
+    @property
+    def shape(self) -> Any:
+        """The shape of `J[:]`."""
+        return Size(map(from_dim, (*self._batch, *[sum(self._counts)] * self._has_rows, self._columns)))
+
+    def _row(self, index: int) -> Value:
+        if (key := (index, context.grad_enabled)) in self._rows:
+            return self._rows[key]
+        seeds = []
+        start: Dim = 0
+        for y, count in zip(map(value_of, self._ys), self._counts):
+            chosen = ops.cast(ops.equal(ops.Iota(count)(), ops.dim_value(index - start)), y.dtype)
+            seeds.append(wrap(ops.broadcast_to(ops.reshape(chosen, y.shape[len(self._batch) :]), y.shape)))
+            start += count
+        parts = map(value_of, pull(self._ys, self._xs, seeds))
+        row = ops.concat([ops.reshape(part, (*self._batch, self._width(part))) for part in parts], len(self._batch))
+        if context.builder is None:  # a traced row may belong to a branch; repeats are merged by the compiler
+            self._rows[key] = row
+        return row
+
+    def __getitem__(self, key: Any) -> Tensor:
+        items, axis = list(key) if isinstance(key, tuple) else [key], len(self._batch)
+        if any(item is ... or item is None for item in items):
+            raise IndexError("a Jacobian cannot be indexed by `...` or None; use `[:]` for all of it")
+        if not self._has_rows:
+            return wrap(ops.identity(self._row(0)))[key]
+        items += [slice(None)] * (axis + 1 - len(items))
+        wanted = range(operator.index(from_dim(sum(self._counts))))
+        if isinstance(items[axis], int):
+            if not -len(wanted) <= items[axis] < len(wanted):
+                raise IndexError(f"row {items[axis]} is out of range for a Jacobian of {len(wanted)} rows")
+            wanted, items[axis] = wanted[items[axis] :][:1], 0
+        elif isinstance(items[axis], slice):
+            wanted, items[axis] = wanted[items[axis]], slice(None)
+        if not wanted:
+            return wrap(ops.full((*self._batch, 0, self._columns), 0, value_of(self._xs[0]).dtype))[tuple(items)]
+        return wrap(ops.stack([self._row(index) for index in wanted], axis))[tuple(items)]
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return getattr(self[:], name)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return self[:].__array__(dtype, copy)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(shape={self.shape})"
+
+
+def _delegate(name: str) -> Callable[..., Any]:
+    return lambda self, *others: getattr(self[:], name)(*[x[:] if isinstance(x, Jacobian) else x for x in others])
+
+
+for _name in "add sub mul truediv floordiv mod pow matmul".split():
+    setattr(Jacobian, f"__r{_name}__", _delegate(f"__r{_name}__"))
+for _name in "add sub mul truediv floordiv mod pow matmul neg eq ne lt le gt ge".split():
+    setattr(Jacobian, f"__{_name}__", _delegate(f"__{_name}__"))
+
+
+class Hessian(Jacobian):
+    """The Jacobian of a gradient."""
+
+
+def _is_batched(batch_axis: int | None, tensors: list[Tensor]) -> bool:
+    if batch_axis not in (None, 0):
+        raise ValueError(f"batch_axis must be None or 0, but got {batch_axis!r}")
+    for value in map(value_of, tensors):
+        if value.rank > 1 + (batch_axis is not None):
+            raise ShapeError(f"ys and xs may have one axis, and another with batch_axis=0, but one is {value.type}")
+    return batch_axis is not None
+
+
+def _block(kind: type[Jacobian], y: Tensor, x: Tensor, is_batched: bool) -> Jacobian:
+    block = kind(y, x, is_batched)
+    block._has_rows = y.ndim > 0
+    return block
+
+
+def _require_one_number(y: Any, is_batched: bool) -> Tensor:
+    if not isinstance(y, Tensor):
+        raise ValueError(f"a Hessian is that of one tensor, but got {type(y).__name__}")
+    count = dims.product(value_of(y).shape[is_batched:])
+    ops.check_equal(count, 1, f"a Hessian is that of one number{' for each sample' * is_batched}, but got {{0}}")
+    return y
+
+
+def jacobian(ys: Any, xs: Any, batch_axis: int | None = None) -> Any:
+    """The `Jacobian` of the tensor `ys` by the tensor `xs`, from which it was computed. Lists give nested tuples.
+
+    With `batch_axis=0`, each sample of `ys` must depend on that sample of `xs` only.
+    """
+    outputs, inputs = tensor_list(ys, "ys"), tensor_list(xs, "xs")
+    is_batched = _is_batched(batch_axis, outputs + inputs)
+    return like(ys, [like(xs, [_block(Jacobian, y, x, is_batched) for x in inputs]) for y in outputs])
+
+
+def hessian(ys: Any, xs: Any, batch_axis: int | None = None) -> Any:
+    """The `Hessian` by `xs` of `ys`, which is one number, or one for each sample. A list gives nested tuples."""
+    inputs = tensor_list(xs, "xs")
+    is_batched = _is_batched(batch_axis, inputs)
+    with grad_mode(True):
+        slopes = pull([_require_one_number(ys, is_batched)], inputs, None)
+    return like(xs, [like(xs, [_block(Hessian, slope, x, is_batched) for x in inputs]) for slope in slopes])
+
+
+class FunctionJacobian(Jacobian):
+    """The Jacobian of `func` at `xs`, with all results, and all inputs, flattened and joined."""
+
+    def __init__(self, func: Callable[..., Any], xs: Any, is_batched: bool = False) -> None:
+        inputs = watched(xs, "xs")
+        super().__init__(evaluate(func, inputs), inputs, is_batched)
+
+
+class FunctionHessian(Hessian):
+    """The Hessian at `xs`, flattened and joined, of a `func` that gives one number, or one for each sample."""
+
+    def __init__(self, func: Callable[..., Any], xs: Any, is_batched: bool = False) -> None:
+        inputs = watched(xs, "xs")
+        y = _require_one_number(evaluate(func, inputs), bool(is_batched))
+        with grad_mode(True):
+            super().__init__(pull([y], inputs, None), inputs, is_batched)

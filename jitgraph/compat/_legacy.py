@@ -1,0 +1,118 @@
+"""The names that exist only for older Paddle code."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any, NoReturn
+
+import jitgraph
+from jitgraph._core.parameter import Parameter
+from jitgraph._core.places import require_cpu
+from jitgraph._tensor import in_place
+from jitgraph.ir.ops.composite import prim
+
+PADDLE_VERSION = "3.3.1"
+
+MISSING_METHODS = (
+    "angle apply apply_ as_complex as_real as_strided baddbmm bfloat16 bitwise_left_shift bitwise_right_shift conj "
+    "corrcoef cov cummax cummin data_ptr eig eigvals frexp gammainc gcd grad_fn histogram i0 i1 imag lcm ldexp "
+    "logcumsumexp lstsq lu mode nanmedian nanquantile nextafter pin_memory real renorm scatter_add scatter_reduce "
+    "select_scatter sinc slice_scatter stft stride strides t_ to_dense to_sparse_coo to_sparse_csr transpose_ vander"
+).split()
+
+
+def lacks(name: str) -> str:
+    return f"jitgraph, which stands in for Paddle here, does not provide {name}"
+
+
+def refusal(owner: str) -> Callable[[str], NoReturn]:
+    """A module's `__getattr__` that says why a name is missing."""
+
+    def refuse(name: str) -> NoReturn:
+        raise AttributeError(lacks(f"{owner}.{name}"))
+
+    return refuse
+
+
+def package(name: str, /, kind: type[ModuleType] = ModuleType, **members: Any) -> ModuleType:
+    module = kind(name)
+    vars(module).update(members, __path__=[], __spec__=ModuleSpec(name, None, is_package=True))
+    vars(module).setdefault("__getattr__", refusal(name))
+    return module
+
+
+class _TensorModule(ModuleType):
+    """`paddle.tensor` holds the tensor functions, and calling it makes a tensor."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> jitgraph.Tensor:
+        return jitgraph.to_tensor(*args, **kwargs)
+
+
+@contextmanager
+def _dygraph_guard(place: Any = None) -> Iterator[None]:
+    require_cpu(place)
+    yield
+
+
+def _set_prim(value: bool, print_flag: bool = False) -> None:
+    prim.enabled = bool(value)
+    if print_flag:
+        print(f"all_prim_enabled: {prim.enabled}")
+
+
+def _set_prim_eager(value: bool, print_flag: bool = False) -> None:
+    """Paddle needs this switch for high orders in eager mode. Here every op has them, on or off."""
+    if print_flag:
+        print(f"eager_prim_enabled: {bool(value)}")
+
+
+def _enable_static() -> NoReturn:
+    raise NotImplementedError(f"{lacks('the static graph mode')}; compile functions with paddle.jit.to_static")
+
+
+def names() -> dict[str, Any]:
+    """What `paddle` has beyond `jitgraph`."""
+    devices = {"CPUPlace": jitgraph.CPUPlace, "is_compiled_with_cuda": jitgraph.is_compiled_with_cuda}
+    core = package(
+        "paddle.base.core",
+        _is_all_prim_enabled=lambda: prim.enabled,
+        _set_prim_all_enabled=_set_prim,
+        set_prim_eager_enabled=_set_prim_eager,
+        **devices,
+    )
+    shared = {"core": core, "ParamAttr": jitgraph.ParamAttr, "in_dygraph_mode": jitgraph.in_dynamic_mode, **devices}
+    framework = package(
+        "paddle.framework",
+        EagerParamBase=Parameter,
+        **{name: getattr(jitgraph, name) for name in ("get_default_dtype", "in_dynamic_mode", "set_default_dtype")},
+        **shared,
+    )
+    base = package(
+        "paddle.base",
+        dygraph=package("paddle.base.dygraph", guard=_dygraph_guard, no_grad=jitgraph.no_grad),
+        framework=framework,
+        param_attr=package("paddle.base.param_attr", ParamAttr=jitgraph.ParamAttr),
+        **shared,
+    )
+    operators = package(
+        "paddle._legacy_C_ops",
+        elementwise_add=jitgraph.add,
+        elementwise_mul=jitgraph.multiply,
+        relu=jitgraph.nn.functional.relu,
+    )
+    functions = {name: item for name, item in vars(jitgraph).items() if name in jitgraph.__all__ and callable(item)}
+    major, minor, patch = PADDLE_VERSION.split(".")
+    return {
+        "__version__": PADDLE_VERSION,
+        "version": package("paddle.version", full_version=PADDLE_VERSION, major=major, minor=minor, patch=patch),
+        "_legacy_C_ops": operators,
+        "base": base,
+        "core": core,
+        "enable_static": _enable_static,
+        "framework": framework,
+        "tensor": package("paddle.tensor", _TensorModule, **functions),
+        **{f"{name}_": getattr(jitgraph.Tensor, f"{name}_") for name in (*in_place.SAME_SHAPE, *in_place.NEW_SHAPE)},
+    }

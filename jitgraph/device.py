@@ -1,0 +1,26 @@
+"""Device queries. jitgraph runs on the CPU only."""
+
+import typing as _typing
+
+from jitgraph._core import places as _places
+
+__all__ = ["get_device", "is_compiled_with_cuda", "is_compiled_with_rocm", "is_compiled_with_xpu", "set_device"]
+
+
+def get_device() -> str:
+    """The current device: "cpu"."""
+    return "cpu"
+
+
+def set_device(device: _typing.Any) -> _places.CPUPlace:
+    """Select "cpu". Any other device is an error."""
+    _places.require_cpu(device)
+    return _places.CPUPlace()
+
+
+def is_compiled_with_cuda() -> bool:
+    """False: there is no support for GPUs or other accelerators."""
+    return False
+
+
+is_compiled_with_rocm = is_compiled_with_xpu = is_compiled_with_cuda

@@ -1,0 +1,5 @@
+"""What Paddle keeps under `incubate`."""
+
+from jitgraph.incubate import autograd
+
+__all__ = ["autograd"]
