@@ -15,6 +15,7 @@ from jitgraph.jit._call import Call
 from jitgraph.jit._errors import FallbackWarning, Line, RecompileWarning, Refusal, Surprise, user_frames
 from jitgraph.jit._events import Event
 from jitgraph.jit._guards import EAGER, MISS
+from jitgraph.jit._specs import as_specs
 from jitgraph.jit._stats import COMPILES, FALLBACKS, counters
 
 if TYPE_CHECKING:
@@ -47,6 +48,7 @@ class Cache:
         self.quick: Callable[..., Any] = _miss  # the entry point of the first entry, if it has a program
         self.events: collections.deque[Event] = collections.deque(maxlen=_MAX_EVENTS)
         self.traces = 0
+        self.last_specs: Any = None
         self._history: Any = None
         self._reported: set[object] = set()
 
@@ -103,6 +105,7 @@ class Cache:
         )
         entry = draft.compile()
         counters[COMPILES] += 1
+        self.last_specs = as_specs((call.args, call.kwargs))
         self._add(entry)
         for message, category in draft.trace.warnings:
             _warn(message, category or UserWarning, call.line)

@@ -73,6 +73,11 @@ class StaticFunction:
         """The latest compiles and fallbacks, oldest first."""
         return list(self._cache.events)
 
+    @property
+    def last_specs(self) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
+        """The (args, kwargs) of the latest compile, with an InputSpec for each tensor."""
+        return self._cache.last_specs  # type: ignore[no-any-return]
+
     def program(self, /, *args: Any, **kwargs: Any) -> Any:
         """The program for these arguments, which may be InputSpecs; with none, for `input_spec`. Nothing is run."""
         from jitgraph.jit._inspect import trace_program
@@ -118,6 +123,11 @@ class _BoundStaticFunction(functools.partial[Any]):
     @property
     def dygraph_function(self) -> Any:
         return types.MethodType(self.func.dygraph_function, self.args[0])  # type: ignore[attr-defined]
+
+    @property
+    def last_specs(self) -> Any:
+        specs = self.func.last_specs  # type: ignore[attr-defined]
+        return specs and (specs[0][1:], specs[1])
 
     def program(self, /, *args: Any, **kwargs: Any) -> Any:
         return StaticFunction(self.dygraph_function, self.input_spec, True).program(*args, **kwargs)

@@ -18,7 +18,7 @@ from jitgraph.jit._call import Call
 from jitgraph.jit._errors import Refusal, tidy
 from jitgraph.jit._function import is_layer
 from jitgraph.jit._operators.using import use
-from jitgraph.jit._specs import InputSpec
+from jitgraph.jit._specs import InputSpec, map_leaves
 from jitgraph.jit._tensors import from_array
 from jitgraph.jit._trace import History, Trace
 from jitgraph.jit._tracing import Failure, traced
@@ -52,6 +52,7 @@ class TracedProgram:
     inputs: list[ProgramInput]
     outputs: Any
     effects: list[str]
+    written: list[Any]  # the outside objects that those writes change
 
 
 def _function_of(target: Any) -> Any:
@@ -112,7 +113,7 @@ def trace_program(target: Any, /, *args: Any, **kwargs: Any) -> TracedProgram:
             tensor = from_array(held.copy()) if isinstance(held, np.ndarray) else held
             inputs.append(ProgramInput(name or source.label, "argument" if value in arguments else "state", tensor))
         region = Region(params, region.nodes, [again.get(value, value) for value in region.results])
-        return TracedProgram(region, inputs, outputs, results.effects)
+        return TracedProgram(region, inputs, outputs, results.effects, results.written)
 
     try:
         program: TracedProgram = traced(call, History(), finish, start)
@@ -121,16 +122,6 @@ def trace_program(target: Any, /, *args: Any, **kwargs: Any) -> TracedProgram:
     else:
         return program
     raise CompileError(cause.explanation()) if isinstance(cause, Refusal) else tidy(cause)
-
-
-def _map(value: Any, leaf: Any) -> Any:
-    if isinstance(value, tuple):
-        return tuple.__new__(type(value), [_map(item, leaf) for item in value])
-    if type(value) is list:
-        return [_map(item, leaf) for item in value]
-    if isinstance(value, dict):
-        return {key: _map(item, leaf) for key, item in value.items()}
-    return leaf(value)
 
 
 def _examples(arguments: Any, specs: dict[int, InputSpec]) -> Any:
@@ -149,12 +140,12 @@ def _examples(arguments: Any, specs: dict[int, InputSpec]) -> Any:
         seen.add(id(item))
         return item
 
-    return _map(arguments, example)
+    return map_leaves(arguments, example)
 
 
 def _tensors(value: Any) -> Iterator[Tensor]:
     found: list[Any] = []
-    _map(value, found.append)
+    map_leaves(value, found.append)
     return (item for item in found if isinstance(item, Tensor))
 
 
@@ -165,4 +156,4 @@ def _outputs(result: Any, values: list[Value]) -> Any:
         values.append(item.value if isinstance(item, Scalar) else value_of(item))
         return Output(len(values) - 1)
 
-    return _map(use(result), output)
+    return map_leaves(use(result), output)

@@ -47,6 +47,10 @@ class Slot:
         """Set the content on behalf of the traced code."""
         raise NotImplementedError
 
+    def settle(self, value: Any) -> None:
+        """Set the content to the merge of writes that were made in a region."""
+        self.write(value)
+
     def describe(self) -> str:
         return f"`{self.name}`"
 

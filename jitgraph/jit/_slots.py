@@ -29,8 +29,15 @@ class PythonSlot(Slot):
         self.poke(value)
 
     def touch(self) -> None:
+        current().aliases.writing(self.owner)
+        self._journal()
+
+    def settle(self, value: Any) -> None:
+        self._journal()
+        self.poke(value)
+
+    def _journal(self) -> None:
         trace = current()
-        trace.aliases.writing(self.owner)
         if trace.journal.depth or trace.outside.source(self.owner):
             trace.journal.touch(self)
 

@@ -103,3 +103,25 @@ def _pairs(spec: Any, value: Any) -> Iterator[tuple[InputSpec, Tensor]]:
     elif isinstance(spec, dict) and isinstance(value, dict):
         for key in spec.keys() & value.keys():
             yield from _pairs(spec[key], value[key])
+
+
+def map_leaves(value: Any, leaf: Any) -> Any:
+    """`value` with `leaf` applied to whatever is not a tuple, list or dict."""
+    if isinstance(value, tuple):
+        return tuple.__new__(type(value), [map_leaves(item, leaf) for item in value])
+    if type(value) is list:
+        return [map_leaves(item, leaf) for item in value]
+    if isinstance(value, dict):
+        return {key: map_leaves(item, leaf) for key, item in value.items()}
+    return leaf(value)
+
+
+def as_specs(arguments: Any) -> Any:
+    """The arguments with an InputSpec for each tensor. Other objects are left out, so as not to keep them alive."""
+
+    def spec(item: Any) -> Any:
+        if isinstance(item, Tensor):
+            return InputSpec(item.shape, item.dtype, stop_gradient=item.stop_gradient)
+        return item if isinstance(item, int | float | str | None) else NotImplemented
+
+    return map_leaves(arguments, spec)

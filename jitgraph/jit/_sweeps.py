@@ -110,11 +110,11 @@ def _crosses_trips(
     sweep: InnerSweep, builder: Builder, params: Sequence[Value], initial: Sequence[Value], results: Sequence[Value]
 ) -> bool:
     reached = upstream(sweep.roots)
-    entered = {index for index, param in enumerate(params) if param in reached}
+    entered = {index for index, param in enumerate(params) if param in reached and not param.is_leaf}
     if sweep.targets is None:
         return bool(entered)
     for target in sweep.targets:
-        if target in params:
+        if target in params and not target.is_leaf:
             # On each trip the target is a value from the trip before, which other carries may be computed from.
             own = params.index(target)
             before = upstream(value for index in entered - {own} for value in (initial[index], results[index]))
@@ -122,12 +122,14 @@ def _crosses_trips(
                 reached if results[own].depth < builder.depth else set()
             ):
                 return True
-        elif target.depth < builder.depth:
+        elif target.depth < builder.depth or target.is_leaf:
             seen: set[int] = set()
             while pending := entered - seen:
                 seen |= pending
                 before = upstream(value for index in pending for value in (initial[index], results[index]))
-                if target in before:
+                if target in before or (target.is_leaf and any(value.owner is target.owner for value in before)):
                     return True
-                entered = entered | {index for index, param in enumerate(params) if param in before}
+                entered = entered | {
+                    index for index, param in enumerate(params) if param in before and not param.is_leaf
+                }
     return False

@@ -34,8 +34,10 @@ def traced(
 ) -> Any:
     """`finish(trace, result)` for the most daring trace of `call` that succeeds. Nothing is written."""
     daring, repeats = history.daring, 0
+    open_axes = {} if call.specs is None else match_specs(call.specs, call.function, call.args, call.kwargs)
     while True:
         trace, wrote = Trace(history, daring), False
+        trace.tensors.open_axes = open_axes
         try:
             with _running(trace):
                 try:
@@ -95,8 +97,6 @@ def _run(trace: Trace, call: Call, start: Callable[[Trace], None] | None) -> Any
     test = f"tuple(kwargs) == {tuple(call.kwargs)!r}" if call.kwargs else "not kwargs"
     guards.require(test, keywords, str(list(call.kwargs)), "list({})")
     kwargs = {key: outside.admit(item, guards.derive(f"kwargs[{key!r}]", key)) for key, item in call.kwargs.items()}
-    if call.specs is not None:
-        trace.tensors.open_axes = match_specs(call.specs, call.function, call.args, call.kwargs)
     if start:
         start(trace)
     try:

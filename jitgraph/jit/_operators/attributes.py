@@ -11,6 +11,7 @@ import numpy as np
 
 from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Tensor
+from jitgraph.autograd import PyLayerContext
 from jitgraph.jit import _objects
 from jitgraph.jit._errors import refuse
 from jitgraph.jit._journal import UNBOUND
@@ -171,6 +172,8 @@ def plain_set(owner: Any, name: str, value: Any = UNBOUND) -> None:
         return _set_through(member, owner, name, value)
     elif (namespace := _objects.namespace(owner)) is not None:
         slot = KeySlot(namespace, name)
+        if type(owner) is PyLayerContext:  # it lives for one call of `forward`, and its PyLayer packs what it holds
+            return slot.poke(value)
     else:
         raise _missing(owner, name)
     if value is UNBOUND and slot.read() is UNBOUND:

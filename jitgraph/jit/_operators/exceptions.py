@@ -62,8 +62,12 @@ class Attempt:
             for outer in self._nodes[self._start :]:
                 inner = [node for region in outer.op.regions for node in region.walk()]
                 if any(isinstance(node.op, Check) or node.op.is_host for node in (outer, *inner)):
-                    trace.caught.append(self._caught())
+                    trace.caught += _flattened(self._caught())
                     break
+
+
+def _flattened(kinds: Any) -> list[Any]:
+    return [kind for part in kinds for kind in _flattened(part)] if isinstance(kinds, tuple) else [kinds]
 
 
 class Managed:

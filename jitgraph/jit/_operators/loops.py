@@ -81,19 +81,19 @@ class _For:
         if sequences.has_run(iterable) and not self.stopped:
             for item in sequences.items_of(iterable):
                 self._counted(indexed([item])) if type(item) is Run else self.body(item)
-        elif sequence := indexed(iterable):
+        elif (sequence := indexed(iterable)) is not None:
             self._counted(sequence)
         else:
             self._unrolled(iterate(iterable))
 
     def _counted(self, sequence: Indexed | None) -> None:
-        assert sequence
+        assert sequence is not None
         trace, length = current(), sequence.length
         sequence.begin()
         if not isinstance(length, int):
             if trace.numbers.host(length) is None:
                 return self._staged(sequence, 0)
-            if trace.speculate(lambda: self._staged(sequence, 0), always=True):
+            if trace.speculate(lambda: self._staged(sequence, 0)):
                 return
             length = trace.numbers.concrete(length)
         first = 0
@@ -158,7 +158,12 @@ class _For:
     def _unrolled(self, items: Any, sequence: Indexed | None = None, done: int = 0) -> None:
         trace, guarded = current(), 0
         while (going := _running(self.stopped)) is not False:
-            if going is not True and sequence and not guarded and sequence.length - done >= _ROLL_TRIPS_WITH_BREAK:
+            if (
+                going is not True
+                and sequence is not None
+                and not guarded
+                and sequence.length - done >= _ROLL_TRIPS_WITH_BREAK
+            ):
                 if trace.speculate(lambda first=done: self._staged(sequence, first)):  # type: ignore[misc]
                     return
             clock = trace.journal.clock

@@ -51,7 +51,7 @@ class Variables:
         if any(slot.key == own.key for own in self.slots):
             slot.poke(value)
         else:
-            slot.write(value)
+            slot.settle(value)
 
     def forget_dead(self) -> None:
         for slot in self.dead().values():

@@ -77,6 +77,7 @@ def _rewrite(function: FunctionType, calls_only: bool) -> ast.FunctionDef:
         return node
     if not is_generator(node):
         lower_jumps(node)
+        ast.fix_missing_locations(node)
     rewriter = _Everything(node, code.co_freevars)
     prologue: list[ast.stmt] = [  # a bare annotation makes a variable local without binding it
         ast.AnnAssign(ast.Name(name, ast.Store()), load("object"), None, 1)

@@ -1,0 +1,546 @@
+"""Writes to Python state and to tensors, aliasing, and values that only a run can settle."""
+
+import collections
+import contextlib
+import copy
+import dataclasses
+import enum
+import io
+import itertools
+import math
+import types
+
+import numpy as np
+
+import jitgraph as paddle
+from jit.cases import array, case, fixed, probe, tensor
+
+nn = paddle.nn
+F = paddle.nn.functional
+
+POS = array(2, 3, seed=1, low=0.2, high=1.0)
+NEG = array(2, 3, seed=2, low=-1.0, high=-0.2)
+SEQ = array(5, 3, seed=4)
+LONG = array(40, 3, seed=5)
+CALLS = 0
+
+
+def ints(value):
+    return np.array(value, "int64")
+
+
+def attempt(function, *args):
+    try:
+        return function(*args)
+    except Exception as error:
+        if isinstance(error, paddle.jit.CompileError):
+            raise
+        return type(error).__name__, str(error)
+
+
+@case
+def global_class_and_cell_counters(jit):
+    global CALLS
+    CALLS, seen = 0, 0
+
+    class Tally:
+        total = 0.0
+
+    def f(x):
+        global CALLS
+        nonlocal seen
+        CALLS += 1
+        Tally.total += 0.5
+        if x.sum() > 0:
+            seen += 1
+        return x * CALLS + Tally.total
+
+    g = jit(f)
+    return [g(tensor(x)) for x in (POS, NEG, POS, POS, NEG, POS)], CALLS, seen, Tally.total
+
+
+@case
+def conditional_append_to_an_outer_list(jit):
+    log = []
+
+    def f(x, n):
+        for t in range(n):
+            if x[t].sum() > 0:
+                log.append((t, x[t] * 2))
+        return x.sum()
+
+    g = jit(f)
+    return [g(tensor(x), tensor(ints(n))) for x, n in ((SEQ, 5), (-SEQ, 3), (SEQ, 0))], log
+
+
+@case
+def dict_keys_come_and_go(jit):
+    table = {"a": 1, "b": 2, "c": 3}
+
+    def f(x):
+        table["a"] = table.pop("a") + 1
+        if x.sum() > 0:
+            table["positive"] = x.max()
+        return x * table.setdefault("d", 4)
+
+    g = jit(f)
+    return [[g(tensor(x)), dict(table)] for x in (NEG, POS, NEG)]
+
+
+@case
+def sliding_window_in_a_list(jit):
+    window = []
+
+    def f(x):
+        window.append(x.mean())
+        if len(window) > 2:
+            window.pop(0)
+        return paddle.stack(window).sum()
+
+    g = jit(f)
+    return [g(tensor(POS * k)) for k in range(1, 7)], window
+
+
+@case
+def two_arguments_become_one_object(jit):
+    def f(a, b, x, y):
+        a.scale = 2.0
+        x.add_(paddle.ones_like(x))
+        return y * b.scale
+
+    g, results = jit(f), []
+    for same in (False, True, False):
+        a, x = types.SimpleNamespace(scale=1.0), tensor(POS)
+        b, y = (a, x) if same else (types.SimpleNamespace(scale=1.0), tensor(POS))
+        results.append(g(a, b, x, y))
+    return results
+
+
+@case
+def write_through_a_view_argument(jit):
+    def f(row):
+        row.scale_(2.0)
+        return row + 1
+
+    g, whole = jit(f), tensor(POS)
+    return [g(whole[0]), g(whole[1]), g(whole[0])], whole
+
+
+@case(may_refuse=True)
+def argument_is_a_view_of_another(jit):
+    def f(whole, row):
+        whole.add_(paddle.ones_like(whole))
+        return row * 1
+
+    g, whole = jit(f), tensor(POS)
+    return g(whole, tensor(NEG[0])), g(whole, whole[0]), g(whole, whole[1]), whole
+
+
+@case
+def result_is_a_view_of_an_argument(jit):
+    x = tensor(POS)
+    row = jit(lambda x: x[1])(x)
+    row.scale_(3.0)
+    return x, row
+
+
+@case(may_refuse=True)
+def write_through_a_merged_name(jit):
+    def f(x):
+        a, b = x * 1, x * 2
+        chosen = a if x.sum() > 0 else b
+        chosen.add_(x)
+        return a + b
+
+    g = jit(f)
+    return g(tensor(POS)), g(tensor(NEG))
+
+
+@case
+def argument_made_a_leaf_inside(jit):
+    def f(x):
+        x.stop_gradient = False
+        (slope,) = paddle.grad((x**3).sum(), x, create_graph=True)
+        return slope
+
+    g, results = jit(f), []
+    for data in (POS, NEG):
+        x = tensor(data)
+        g(x).sum().backward()
+        results.append([x.stop_gradient, x.grad])
+    return results
+
+
+@case
+def gradient_of_an_argument_is_filled(jit):
+    def f(x):
+        (x * x).sum().backward()
+        return x.grad * 2
+
+    g, x = jit(f), tensor(POS, grad=True)
+    return g(x), g(x), x.grad, g(tensor(NEG, grad=True))
+
+
+@case(may_refuse=True)
+def backward_reaches_a_computed_argument(jit):
+    def f(h):
+        (h * h).sum().backward()
+
+    x = tensor(POS, grad=True)
+    jit(f)(paddle.tanh(x))
+    return x.grad
+
+
+@case(may_refuse=True)
+def gradient_through_earlier_trips(jit):
+    def f(w, n):
+        h, total = paddle.ones_like(w), paddle.zeros_like(w)
+        for _ in range(n):
+            h = h * w
+            total = total + paddle.grad(h.sum(), w, create_graph=True)[0]
+        return total
+
+    return probe(jit(f), [POS, ints(3)])
+
+
+@case
+def step_under_a_tensor_condition(jit):
+    net = fixed(nn.Linear(3, 1))
+    optimizer = paddle.optimizer.Adam(0.1, parameters=net.parameters())
+
+    def step(x):
+        loss = net(x).square().mean()
+        loss.backward()
+        if x.sum() > 0:
+            optimizer.step()
+        optimizer.clear_grad()
+        return loss
+
+    g = jit(step)
+    return [g(tensor(x)) for x in (POS, NEG, POS, POS, NEG)], net.parameters()
+
+
+@case
+def backward_under_a_tensor_condition(jit):
+    left, right = fixed(nn.Linear(3, 1)), fixed(nn.Linear(3, 1), seed=3)
+    optimizer = paddle.optimizer.Momentum(0.1, parameters=left.parameters() + right.parameters())
+
+    def step(x):
+        if x.sum() > 0:
+            left(x).square().mean().backward()
+        else:
+            right(x).square().mean().backward()
+        optimizer.step()
+        optimizer.clear_grad(False)
+
+    g = jit(step)
+    return [g(tensor(x)) for x in (POS, NEG, POS, POS, NEG)], left.parameters(), right.parameters()
+
+
+@case
+def training_loop_inside(jit):
+    net = fixed(nn.Linear(3, 1))
+    optimizer = paddle.optimizer.Adam(0.05, parameters=net.parameters())
+
+    def fit(x, steps):
+        losses = []
+        for _ in range(steps):
+            loss = (net(x) - 1).square().mean()
+            loss.backward()
+            optimizer.step()
+            optimizer.clear_grad()
+            losses.append(loss.detach())
+        return paddle.stack(losses)
+
+    g = jit(fit)
+    return g(tensor(POS), tensor(ints(3))), g(tensor(NEG), tensor(ints(2))), g(tensor(POS), 20), net.parameters()
+
+
+@case
+def an_older_graph_keeps_its_weights(jit):
+    net = fixed(nn.Linear(3, 3))
+    optimizer = paddle.optimizer.SGD(0.5, parameters=net.parameters())
+
+    def step(x):
+        net(x).square().mean().backward()
+        optimizer.step()
+        optimizer.clear_grad()
+
+    g, x = jit(step), tensor(POS, grad=True)
+    g(tensor(NEG))
+    snapshot, y = net.weight.clone(), net(x).sum()
+    g(tensor(NEG))
+    return snapshot, paddle.grad(y, x)[0]
+
+
+@case
+def hook_runs_on_every_outside_backward(jit):
+    seen = []
+
+    def f(x):
+        h = x * x
+        h.register_hook(lambda grad: seen.append(grad.sum()) or grad * x)
+        return paddle.tanh(h)
+
+    return probe(jit(f), [POS], [NEG], [POS * 2]), seen
+
+
+@case
+def long_python_loop(jit):
+    cell = fixed(nn.GRUCell(3, 2))
+
+    def f(xs):
+        h, outputs, loss = None, [], 0
+        for t, x in enumerate(xs):
+            y, h = cell(x.unsqueeze(0), h)
+            outputs.append(y)
+            loss += y.sum() * 0.9**t
+        return paddle.concat(outputs), loss / len(outputs), outputs[3]
+
+    return probe(jit(f), [LONG], params=cell.parameters())
+
+
+@case
+def long_range_with_a_tensor_break(jit):
+    def f(x):
+        for step in range(100_000):  # noqa: B007
+            x = x * 0.9
+            if x.abs().max() < 0.1:
+                break
+        return x * step
+
+    return probe(jit(f), [POS], [NEG * 50])
+
+
+@case
+def endless_counter(jit):
+    def f(x):
+        for k in itertools.count(1):
+            x = x / k
+            if x.abs().max() < 0.01:
+                return x * k
+
+    return probe(jit(f), [POS], [NEG * 500])
+
+
+@case
+def best_so_far_starts_as_none(jit):
+    def f(x, n):
+        best, where = None, -1
+        for t in range(n):
+            if best is None or x[t].sum() > best:
+                best, where = x[t].sum(), t
+        return best, where
+
+    g = jit(f)
+    return [g(tensor(SEQ), tensor(ints(n))) for n in (0, 1, 5)]
+
+
+@case
+def layer_and_string_chosen_by_a_tensor(jit):
+    experts = fixed(nn.LayerList([nn.Linear(3, 3), nn.Tanh(), nn.Linear(3, 3)]))
+
+    def f(x, index):
+        layer, mode = (experts[0], "sum") if x.sum() > 0 else (experts[2], "mean")
+        y = experts[index](layer(x))
+        return y.sum() if mode == "sum" else y.mean()
+
+    return probe(jit(f), [POS, ints(1)], [NEG, ints(0)], [POS, ints(-1)], params=experts.parameters())
+
+
+@case
+def comprehension_over_a_tensor_range(jit):
+    def f(x, n):
+        rows = [x[t] * t for t in range(n) if x[t, 0] > -0.9]
+        return paddle.stack(rows), sum(row.sum() for row in rows), max(x[0, 0], x[1, 0], x[2, 0])
+
+    return probe(jit(f), [SEQ, ints(5)], [-SEQ, ints(3)])
+
+
+@case
+def raise_under_a_tensor_condition(jit):
+    class Diverged(Exception):
+        def __init__(self, size):
+            super().__init__(f"too large: {size:.1f}")
+
+    def f(x):
+        if x.min() < 0:
+            raise ValueError("negative input")
+        if x.max() > 10:
+            raise RuntimeError(f"too large: {x.max():.1f}")
+        return x.log()
+
+    g = jit(f)
+    return [attempt(g, tensor(x)) for x in (POS, NEG, POS * 50, POS)]
+
+
+@case(full_graph=False)
+def a_fault_is_caught(jit):
+    def f(x, index):
+        try:
+            return paddle.gather(x, index)
+        except (IndexError, ValueError):
+            return x[:1] * 0
+
+    g = jit(f)
+    return [g(tensor(SEQ), tensor(ints([index]))) for index in (1, 9, 2)]
+
+
+@case
+def error_in_an_untaken_branch(jit):
+    def f(x):
+        if x.sum() > 0:
+            return x * 2
+        return x @ x
+
+    g = jit(f)
+    return g(tensor(POS)), attempt(g, tensor(NEG))[0]
+
+
+@case(full_graph=False)
+def side_effect_before_an_exception(jit):
+    log = []
+
+    def f(x):
+        log.append("called")
+        raise KeyError("no")
+
+    g = jit(f)
+    return attempt(g, tensor(POS)), attempt(g, tensor(POS)), log
+
+
+@case
+def printing(jit):
+    def f(x, n):
+        print("start", x.shape)
+        for t in range(n):
+            if x[t, 0] > 0:
+                print(f"row {t}: {x[t].sum():.3f}", "%d" % t, sep="|")  # noqa: UP031
+        return x
+
+    g, output = jit(f), io.StringIO()
+    with contextlib.redirect_stdout(output):
+        g(tensor(SEQ), tensor(ints(5)))
+        g(tensor(-SEQ), tensor(ints(4)))
+    return output.getvalue()
+
+
+@case
+def operators_and_protocols_of_user_classes(jit):
+    class Vector:
+        __slots__ = ("x", "y")
+
+        def __init__(self, x, y):
+            self.x, self.y = x, y
+
+        def __add__(self, other):
+            return Vector(self.x + other.x, self.y + other.y)
+
+        def __rmul__(self, k):
+            return Vector(k * self.x, k * self.y)
+
+        def __iter__(self):
+            yield self.x
+            yield self.y
+
+    wind = Vector(1.0, 2.0)
+
+    def f(a):
+        position = Vector(a, -a)
+        while position.x.sum() < 20:
+            position = position + 0.5 * wind
+        return tuple(position)
+
+    g = jit(f)
+    first = g(tensor(POS))
+    wind.x = 3.0
+    return first, g(tensor(POS))
+
+
+class Mode(enum.Enum):
+    SUM = 1
+    MEAN = 2
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    mode: Mode = Mode.SUM
+    scales: list = dataclasses.field(default_factory=lambda: [1.0, 2.0])
+
+
+@case
+def standard_library(jit):
+    @contextlib.contextmanager
+    def scaled(box, factor):
+        box["scale"] *= factor
+        try:
+            yield
+        finally:
+            box["scale"] /= factor
+
+    box = {"scale": 1.0}
+
+    def f(x, settings):
+        totals = collections.defaultdict(float)
+        other = dataclasses.replace(settings, mode=Mode.MEAN)
+        for name, scale in zip("aba", itertools.cycle(copy.deepcopy(other.scales))):
+            with scaled(box, scale):
+                totals[name] += x.sum() * box["scale"] * math.sqrt(x.shape[1])
+        ordered = sorted(totals.items(), key=lambda item: item[0], reverse=True)
+        return dict(ordered), settings.mode is Mode.SUM, Settings().scales
+
+    g = jit(f)
+    return g(tensor(POS), Settings()), g(tensor(POS), Settings(Mode.MEAN, [3.0])), box
+
+
+@case
+def private_names_and_decorated_methods(jit):
+    class Net(nn.Layer):
+        def __init__(self):
+            super().__init__()
+            self.__gain = 2.0
+
+        @paddle.no_grad()
+        def __norm(self, x):
+            return x.abs().max() * self.__gain
+
+        @jit
+        def forward(self, x):
+            return nn.ReLU()(x) / self.__norm(x)
+
+        def amplify(self):
+            self.__gain *= 2
+
+    first, second = Net(), Net()
+    second.amplify()
+    return probe(first, [POS]), probe(second, [POS]), probe(copy.deepcopy(second), [POS])
+
+
+@case(full_graph=False)
+def parameters_made_on_the_first_call(jit):
+    class Lazy(nn.Layer):
+        def forward(self, x):
+            if not hasattr(self, "gain"):
+                self.gain = self.create_parameter([x.shape[1]], default_initializer=nn.initializer.Constant(2.0))
+            return x * self.gain
+
+    net = jit(Lazy())
+    return probe(net, [POS], [NEG]), net.gain.grad
+
+
+@case(full_graph=False)
+def outside_iterators_and_arrays_are_changed_once(jit):
+    numbers, counts, recent = iter(range(10)), np.zeros(2), collections.deque(maxlen=2)
+
+    def draw(x):
+        return x * next(numbers)
+
+    def count(x):
+        counts[0] += 1
+        return x * float(counts.sum())
+
+    def remember(x):
+        recent.append(x.sum())
+        return sum(recent)
+
+    return [[g(tensor(POS)) for _ in range(3)] for g in map(jit, (draw, count, remember))], counts

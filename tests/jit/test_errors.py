@@ -1,0 +1,167 @@
+"""The text of errors and warnings, and what a fallback does."""
+
+import importlib.util
+import linecache
+import random
+import traceback
+import warnings
+
+import pytest
+
+import jitgraph
+from jit.cases import array, assert_same, fixed, tensor
+from jitgraph import nn, to_static
+from jitgraph.jit import CompileError, FallbackWarning, _trace, stats
+
+X = array(2, 3)
+
+
+def needs_python(x):
+    top = x.max().item()
+    return x * top
+
+
+def test_full_graph_names_the_line_and_the_reason():
+    with pytest.raises(CompileError) as caught:
+        to_static(needs_python, full_graph=True)(tensor(X))
+    line = needs_python.__code__.co_firstlineno + 1
+    assert str(caught.value).splitlines() == [
+        "`.item()` needs a value that is known only when the program runs.",
+        f"  {__file__}:{line} in needs_python:  top = x.max().item()",
+        "Keep the computation in tensors, or pass full_graph=False to run this function eagerly.",
+    ]
+
+
+def test_a_fallback_warns_once_runs_effects_once_and_compiles_its_callees():
+    log, net = [], fixed(nn.Sequential(nn.Linear(3, 3), nn.Tanh()))
+
+    def helper(h):
+        return h * h
+
+    def f(x):
+        log.append("before")
+        h = helper(net(x))
+        return h * h.max().item()
+
+    g, before = to_static(f), stats()
+    with pytest.warns(FallbackWarning) as caught:
+        results = [g(tensor(X)) for _ in range(3)]
+    after = stats()
+    assert log == ["before"] * 3
+    assert_same(results, [f(tensor(X))] * 3)
+    assert len(caught) == 1 and "`.item()`" in str(caught[0].message)
+    assert (caught[0].filename, caught[0].lineno) == (__file__, f.__code__.co_firstlineno + 3)
+    assert (after.fallbacks - before.fallbacks, after.compiles - before.compiles) == (3, 2)
+    assert after.native_calls - before.native_calls == 6
+
+
+def test_an_impure_call_is_never_frozen():
+    with pytest.raises(CompileError, match="random` is not known to be free of side effects"):
+        to_static(lambda x: x * random.random(), full_graph=True)(tensor(X))
+
+
+def test_a_bare_except_does_not_hide_a_refusal():
+    def f(x):
+        try:
+            return x * x.max().item()
+        except:  # noqa: E722
+            return x
+
+    with pytest.raises(CompileError, match="item"):
+        to_static(f, full_graph=True)(tensor(X))
+
+
+def mismatch(x, weight):
+    if x.ndim == 2:
+        return x @ weight
+
+
+@pytest.mark.parametrize("full_graph", [True, False])
+def test_an_error_keeps_its_type_and_shows_only_the_users_frames(full_graph, monkeypatch):
+    with pytest.raises(ValueError) as eager:
+        mismatch(tensor(X), tensor(X))
+    with pytest.raises(type(eager.value)) as caught:
+        to_static(mismatch, full_graph=full_graph)(tensor(X), tensor(X))
+    text = "".join(traceback.format_exception(caught.value))
+    assert len(text.splitlines()) < 20
+    assert "return x @ weight" in text and "x: float32[2, 3], weight: float32[2, 3]" in text
+    assert [frame.name for frame in traceback.extract_tb(caught.tb)][1:] == ["mismatch"]
+
+    monkeypatch.setenv("JITGRAPH_DEBUG", "1")
+    with pytest.raises(ValueError) as caught:
+        to_static(mismatch, full_graph=full_graph)(tensor(X), tensor(X))
+    assert len(traceback.extract_tb(caught.tb)) > 4
+
+
+def test_a_failed_assert_names_its_line():
+    def f(x):
+        assert x.min() > 0, "needs positive input"
+
+    with pytest.raises(AssertionError, match="needs positive input") as caught:
+        to_static(f, full_graph=True)(tensor(X - 2))
+    assert f"{__file__}:{f.__code__.co_firstlineno + 1}" in "".join(traceback.format_exception(caught.value))
+
+
+def test_recursion_on_a_tensor_is_refused():
+    def halve(x):
+        return x if x.max() < 1 else halve(x / 2)
+
+    with pytest.raises(CompileError, match="nested"):
+        to_static(halve, full_graph=True)(tensor(X))
+
+
+def test_a_huge_unrolled_program_is_refused(monkeypatch):
+    monkeypatch.setattr(_trace, "MAX_NODES", 500)
+
+    def f(x):
+        for scale in [0.5] * 1000:
+            x = x * scale
+        return x
+
+    with pytest.raises(CompileError, match="more than 500 operations"):
+        to_static(f, full_graph=True)(tensor(X))
+
+
+def test_a_function_from_a_notebook_cell(monkeypatch):
+    # IPython keeps each cell in linecache, under a name that is no file.
+    cell = "import math\ndef f(x):\n    if x.sum() > 0:\n        return x * math.sqrt(4)\n    return -x\n"
+    monkeypatch.setitem(linecache.cache, "<ipython-input-1-0>", (len(cell), None, cell.splitlines(True), "<cell>"))
+    scope = {"__name__": "__main__", "math": __import__("math")}
+    exec(compile("\n" + cell.partition("\n")[2], "<ipython-input-1-0>", "exec"), scope)
+    f = to_static(scope["f"], full_graph=True)
+    assert [float(f(tensor(value))) for value in (1.0, -3.0)] == [2.0, 3.0]
+
+
+def test_an_edited_file_is_not_mistaken_for_the_loaded_code(tmp_path):
+    path = tmp_path / "edited.py"
+    path.write_text("def f(x):\n    return x + 2\n")
+    spec = importlib.util.spec_from_file_location("edited", path)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    path.write_text("def f(x):\n    return x - 2\n")
+    with pytest.warns(FallbackWarning, match="has changed since it was imported"):
+        assert float(to_static(module.f)(tensor(1.0))) == 3.0
+
+
+def test_two_lambdas_on_one_line():
+    double, square = to_static(lambda x: x * 2, full_graph=True), to_static(lambda x: x * x, full_graph=True)
+    assert (float(double(tensor(3.0))), float(square(tensor(3.0)))) == (6.0, 9.0)
+
+
+def test_code_shows_the_rewrite():
+    assert "_jg.if_(" in to_static(mismatch).code
+
+
+@pytest.mark.parametrize(
+    "arguments, error",
+    [((3,), TypeError), ((mismatch, "spec"), TypeError), ((mismatch, None, None, "gpu"), ValueError)],
+)
+def test_bad_arguments(arguments, error):
+    with pytest.raises(error, match="to_static"):
+        to_static(*arguments)
+
+
+def test_not_to_static():
+    marked = jitgraph.jit.not_to_static(lambda x: x.item())
+    with warnings.catch_warnings(action="error"):
+        assert to_static(marked, full_graph=True)(tensor(2.0)) == 2.0
