@@ -27,6 +27,10 @@ def is_zeros(value: Value) -> bool:
         case Node(ops.Broadcast(), [source]) if value.data is None:
             fill = ops.known_array(source)
             return fill is not None and not fill.any()
+        case Node(ops.stop_gradient, [source]) if value.data is None:
+            return is_zeros(source)
+        case Node(ops.Constant(array)) if not array.ndim:
+            return not array
     array = value.data
     return array is not None and not any(array.strides) and not (array.size and array.flat[0])
 

@@ -64,7 +64,7 @@ class Outside:
     def admit(self, value: Any, source: Source) -> Any:
         """Guard a value read from outside, and return what the traced code should see."""
         guards, kind = self.guards, type(value)
-        if value is None or kind is bool or _is_constant(value):
+        if value is None or kind is bool or (kind is tuple and not value) or _is_constant(value):
             self._same(value, source)
         elif (kind is int or isinstance(value, float)) and (staged := self._stage(value, source)) is not None:
             self._of_type(kind, source)

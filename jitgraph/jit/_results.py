@@ -59,9 +59,10 @@ class Results:
         self.values.append(value)
         return f"r{len(self.values) - 1}"
 
-    def _data(self, value: Value) -> str:
-        """`value` with no link to the tape."""
-        if value.type.is_static and value.shape and gradients.is_zeros(value):
+    def _data(self, tensor: Tensor) -> str:
+        """The value of `tensor`, with no link to the tape."""
+        value = value_of(tensor)
+        if tensor._is_gradient and value.type.is_static and gradients.is_zeros(value):
             return f"{self.constant(Value)}({self.constant(_replay.zeros(value.type))})"
         return self.output(ops.stop_gradient(value) if value.requires_grad else value)
 
@@ -113,8 +114,8 @@ class Results:
 
     def _refill(self, slot: str, grad: Tensor) -> None:
         value = value_of(grad)
-        if gradients.is_zeros(value):  # as it was, unless it was None
-            fresh = self._call(wrap, self._data(value))
+        if value.type.is_static and gradients.is_zeros(value):  # as it was, unless it was None
+            fresh = self._call(wrap, self._data(grad))
             self.statements.append(f"if {slot}.grad is None: {slot}.grad = {fresh}; {slot}.grad._is_gradient = True")
             self._built[id(grad)] = grad, f"{slot}.grad"
         else:
@@ -143,7 +144,7 @@ class Results:
             return
         if id(tensor) in tensors.overwritten or not (value.node and value.node.op is ops.stop_gradient):
             count = len(self.values)
-            self.statements.append(self._call(_replay.overwrite, source, self._data(value)))
+            self.statements.append(self._call(_replay.overwrite, source, self._data(tensor)))
             if len(self.values) > count and value.type == original.type and value.type.is_static and value.shape:
                 self.donors[count] = original
         if value.is_leaf and not (original.is_leaf and original in _overlaid(value)):
@@ -241,7 +242,7 @@ class Results:
             return self.trace.tensors.source(tensor).variable
         value = value_of(tensor)
         held = (
-            self._data(value)
+            self._data(tensor)
             if value.is_leaf or (tensor._is_gradient and not value.requires_grad)
             else self.output(value)
         )

@@ -12,7 +12,7 @@ from jitgraph.jit._slots import CellSlot, KeySlot, PythonSlot
 from jitgraph.jit._staging.branch import defined
 from jitgraph.jit._trace import current
 
-_DEFINITIONS = (types.FunctionType, types.ModuleType, type)
+_DEFINITIONS = (types.FunctionType, types.ModuleType, type, tuple, str)
 
 
 def module_slot(namespace: dict[str, Any], name: str, label: str = "") -> KeySlot:
