@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 # NumPy keeps its error state in a context variable; running in a copy of this is far cheaper than np.errstate.
 _quiet = contextvars.Context()
 _quiet.run(np.seterr, all="ignore")
+_quiet.run(np.setbufsize, 512)  # with a larger buffer, NumPy copies long rows into it to broadcast against them
+_as_array = np.asarray
 
 
 class Maybe(NamedTuple):
@@ -119,9 +121,16 @@ class Op:
         if builder is not None:
             return builder.emit(self, self.prepare(inputs))[0]
         try:
-            out = Value(np.asarray(_quiet.copy().run(self.evaluate, *[value.data for value in inputs])))
+            # Eager mode spends its time here, and a comprehension costs as much as a small op.
+            if len(inputs) == 2:
+                data = _quiet.copy().run(self.evaluate, inputs[0].data, inputs[1].data)
+            elif len(inputs) == 1:
+                data = _quiet.copy().run(self.evaluate, inputs[0].data)
+            else:
+                data = _quiet.copy().run(self.evaluate, *[value.data for value in inputs])
         except (ValueError, TypeError, IndexError) as error:
             raise self._explain(error, inputs) from None
+        out = Value(_as_array(data))
         for value in inputs:
             if value.requires_grad:
                 if self.differentiable and context.grad_enabled:

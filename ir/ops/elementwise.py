@@ -234,7 +234,7 @@ mix64 = Elementwise("mix64", special.mix64, "i", None, result=INT64)
 
 where: Elementwise = _Where(
     "where",
-    np.where,
+    special.select,
     ANY,
     None,
     lambda d, out, keep, x, y: mask(keep, d),

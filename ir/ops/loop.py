@@ -13,7 +13,7 @@ from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Region, Value
 from jitgraph.ir.op import Grad, Step
 from jitgraph.ir.ops.cond import RegionOp, fed_results, inner_symbols
-from jitgraph.ir.ops.shape import pad, row, stack, zeros_like
+from jitgraph.ir.ops.shape import pad, row, slice_axis, stack, zeros_like
 from jitgraph.ir.ops.source import dim_value
 from jitgraph.ir.replay import Replay
 from jitgraph.ir.types import BOOL, INT64, ShapeError, TensorType, extent_type
@@ -231,13 +231,22 @@ def loop(
         return _trace_loop(body, carries, scanned, length, reverse, [x.type for x in carries])
     assert not isinstance(length, dims.SymDim)
     outputs: list[Sequence[Value]] = []
+    rows = [_rows(x) for x in scanned]
     while carries[0].array if length is None else len(outputs) < length:
         index = length - 1 - len(outputs) if reverse and length else len(outputs)
-        results = body(dim_value(index), carries, [row(x, index) for x in scanned])
+        results = body(dim_value(index), carries, [column[index] for column in rows])
         carries = results[: len(carries)]
         outputs.append(results[len(carries) :])
     stacked = [_stack_padded(column) for column in zip(*outputs[:: -1 if reverse else 1])]
     return [zeros_like(extent_type(len(outputs))), *carries, *stacked]
+
+
+def _rows(x: Value) -> list[Value]:
+    """Split by halves, since the gradient of each slice is as large as what it was cut from."""
+    count = len(x.array)
+    if count <= 4 or not x.requires_grad:
+        return [row(x, index) for index in range(count)]
+    return _rows(slice_axis(x, 0, 0, count // 2)) + _rows(slice_axis(x, 0, count // 2, count - count // 2))
 
 
 def _stack_padded(rows: Sequence[Value]) -> Value:

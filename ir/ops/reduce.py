@@ -62,6 +62,9 @@ class Reduce(Op):
         if self.kind == "sum":
             return _sum(x, self.axes)
         function: Any = {"prod": np.multiply, "max": np.maximum, "min": np.minimum}[self.kind]
+        if self.axes == (x.ndim - 1,) and x.shape[-1] <= 64 and x.size >= 256 * x.shape[-1] > 0:
+            # NumPy is slow on short rows; as columns they are reduced a vector at a time.
+            return function.reduce(x.reshape(-1, x.shape[-1]).T.copy(), 0, x.dtype).reshape(*x.shape[:-1], 1)
         return function.reduce(x, self.axes, x.dtype, keepdims=True, initial=self.neutral(x.dtype))
 
     def vjp(self, grad: Value, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value | None]:

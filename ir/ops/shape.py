@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -85,6 +85,13 @@ class Broadcast(LinearOp):
         return ops.sum_to(grad, x.shape)
 
 
+@lru_cache(maxsize=4096)
+def _window_key(starts: Any, sizes: Any, steps: tuple[int, ...]) -> Any:
+    axes = zip(starts, sizes, steps)
+    spans = [(start, start + size * step, step) if size else (0, 0, 1) for start, size, step in axes]
+    return (*[slice(start, stop if stop >= 0 else None, step) for start, stop, step in spans], ...)
+
+
 @dataclass(frozen=True)
 class Window:
     """Along each axis, the positions `start + i * step` for i below `size`. They must all be in range."""
@@ -93,11 +100,9 @@ class Window:
     sizes: Shape
     steps: tuple[int, ...]
 
-    @cached_property
+    @property
     def key(self) -> Any:
-        axes = zip(_ints(self.starts), _ints(self.sizes), self.steps)
-        spans = [(start, start + size * step, step) if size else (0, 0, 1) for start, size, step in axes]
-        return (*[slice(start, stop if stop >= 0 else None, step) for start, stop, step in spans], ...)
+        return _window_key(self.starts, self.sizes, self.steps)
 
     def validate(self, op: str, whole: Shape, part: Shape) -> None:
         fits = len(whole) == len(self.starts) == len(self.steps) == len(part) and part == self.sizes
@@ -235,8 +240,12 @@ def move_axis(x: Value, source: int, destination: int) -> Value:
 
 def transpose(x: Value) -> Value:
     """Swap the last two axes."""
-    rank = len(x.shape)
-    return Permute((*range(rank - 2), rank - 1, rank - 2))(x)
+    return _transposition(len(x.shape))(x)
+
+
+@lru_cache
+def _transposition(rank: int) -> Permute:
+    return Permute((*range(rank - 2), rank - 1, rank - 2))
 
 
 def unsqueeze(x: Value, axis: int) -> Value:
@@ -287,8 +296,13 @@ def ones_like(x: Value | TensorType) -> Value:
 def slice_axis(x: Value, axis: int, start: Dim, size: Dim, step: int = 1) -> Value:
     if start == 0 and step == 1 and size == x.shape[axis]:
         return x
-    steps = tuple(step if other == axis else 1 for other in range(x.rank))
-    return Slice(replace_axis((0,) * x.rank, axis, start), replace_axis(x.shape, axis, size), steps)(x)
+    return _axis_slice(x.shape, axis, start, size, step)(x)
+
+
+@lru_cache(maxsize=4096)
+def _axis_slice(shape: Shape, axis: int, start: Dim, size: Dim, step: int) -> Slice:
+    steps = tuple(step if other == axis else 1 for other in range(len(shape)))
+    return Slice(replace_axis((0,) * len(shape), axis, start), replace_axis(shape, axis, size), steps)
 
 
 def flip(x: Value, axis: int) -> Value:

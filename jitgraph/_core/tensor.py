@@ -15,7 +15,7 @@ from jitgraph._core import dtypes
 from jitgraph._core.scalar import Scalar, from_dim
 from jitgraph._core.state import concrete, current, load, store
 from jitgraph.ir import dims, ops
-from jitgraph.ir.graph import Value
+from jitgraph.ir.graph import Value, scalar
 from jitgraph.ir.types import Array
 
 _tensor_numbers = itertools.count()
@@ -75,9 +75,16 @@ def _operators(name: str, op: Callable[[Value, Value], Value] | None = None) -> 
             a, b = value_of(self), value_of(other)
             if a.dtype is b.dtype and a.dtype.kind == "f":
                 return wrap(op(a, b))
+        elif op is not None and type(other) in (float, int) and (a := value_of(self)).dtype.kind == "f":
+            return wrap(op(a, scalar(other, a.dtype)))
         return general(self, other)
 
-    return forward, lambda self, other: general(other, self)
+    def reflected(self: Tensor, other: Any) -> Any:
+        if op is not None and type(other) in (float, int) and (b := value_of(self)).dtype.kind == "f":
+            return wrap(op(scalar(other, b.dtype), b))
+        return general(other, self)
+
+    return forward, reflected
 
 
 class Tensor:
