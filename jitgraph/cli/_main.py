@@ -17,7 +17,7 @@ from typing import Any, NoReturn
 
 from jitgraph.cli._errors import UsageError
 
-_COMMANDS = ("run", "dump", "explain", "profile", "check", "cache")
+_COMMANDS = ("run", "launch", "dump", "explain", "profile", "check", "cache")
 _EXAMPLES = """\
 jitgraph run train.py --epochs 3
 jitgraph dump model.py:Net --input 'float32[8,4]'

@@ -79,7 +79,7 @@ class LBFGS(Optimizer):
         last_evaluation = state["func_evals"] + self.max_eval
         loss, grad = self._objective(loss)
         for iteration in range(1, self.max_iter + 1):
-            if np.abs(grad).max(initial=0) <= self.tolerance_grad or state["func_evals"] >= last_evaluation:
+            if np.abs(grad).max(initial=0) <= self.tolerance_grad:
                 break
             direction, step = self._direction(grad)
             state["prev_flat_grad"], state["prev_loss"], state["d"], state["alpha"] = grad, loss, direction, step
@@ -95,7 +95,8 @@ class LBFGS(Optimizer):
                 step, loss, _, grad = evaluate(step)
             self._move(origin + direction * step)
             state["alpha"] = step
-            if reach * step <= self.tolerance_change or abs(loss - start.loss) < self.tolerance_change:
+            has_stalled = reach * step <= self.tolerance_change or abs(loss - start.loss) < self.tolerance_change
+            if has_stalled or state["func_evals"] >= last_evaluation:
                 break
         return first
 

@@ -1,0 +1,21 @@
+"""Data-parallel training over MPI. With no launcher there is one rank, and MPI need not be installed."""
+
+from jitgraph.distributed._collectives import ReduceOp, all_gather, all_reduce, barrier, broadcast
+from jitgraph.distributed._parallel import DataParallel
+from jitgraph.distributed._spawn import spawn
+from jitgraph.distributed._world import ParallelEnv, get_rank, get_world_size, init_parallel_env, is_initialized
+
+__all__ = [
+    "DataParallel",
+    "ParallelEnv",
+    "ReduceOp",
+    "all_gather",
+    "all_reduce",
+    "barrier",
+    "broadcast",
+    "get_rank",
+    "get_world_size",
+    "init_parallel_env",
+    "is_initialized",
+    "spawn",
+]

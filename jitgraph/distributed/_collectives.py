@@ -1,0 +1,153 @@
+"""Collective operations. Each is an op with an effect, so compiled code calls back to it, in program order."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jitgraph._core.storage import set_data
+from jitgraph._core.tensor import Tensor, value_of, wrap
+from jitgraph.distributed._world import get_world_size, meet, require_world
+from jitgraph.ir import ops
+from jitgraph.ir.builder import grad_mode
+from jitgraph.ir.graph import Value
+from jitgraph.ir.op import MultiOp
+from jitgraph.ir.types import BOOL, FLOAT16, FLOAT32, INT32, Array, TensorType
+
+
+class ReduceOp(enum.IntEnum):
+    """How `all_reduce` combines the ranks' tensors."""
+
+    SUM, MAX, MIN, PROD, AVG = range(5)
+
+
+class _Collective(MultiOp):
+    differentiable = False
+    has_effect = True
+    is_host = True
+
+    def result_types(self, types: Sequence[TensorType]) -> Sequence[TensorType]:
+        return types
+
+    def _meet(self, arrays: Sequence[Array]) -> Any:
+        parts = [*(f"{x.dtype.type.__name__}{list(x.shape)}" for x in arrays), *map(str, self.attributes.values())]
+        return meet(f"{self.name}({', '.join(parts)})")
+
+
+def _bytes(array: Array) -> Array:
+    return array.reshape(-1).view(np.uint8)
+
+
+@dataclass(frozen=True)
+class AllReduce(_Collective):
+    kind: str  # MPI's name
+    name = "all_reduce"
+
+    def evaluate_all(self, arrays: Sequence[Array]) -> Sequence[Array]:
+        link, own = self._meet(arrays), np.asarray(arrays[0], order="C")
+        total = np.empty_like(own)
+        link.world.Allreduce(own.reshape(-1), total.reshape(-1), getattr(link.mpi, self.kind))
+        return (total,)
+
+
+@dataclass(frozen=True)
+class AllGather(_Collective):
+    ranks: int
+    name = "all_gather"
+
+    def result_types(self, types: Sequence[TensorType]) -> Sequence[TensorType]:
+        return (types[0].with_shape((self.ranks, *types[0].shape)),)
+
+    def evaluate_all(self, arrays: Sequence[Array]) -> Sequence[Array]:
+        own = np.asarray(arrays[0], order="C")
+        stacked = np.empty((self.ranks, *own.shape), own.dtype)
+        self._meet(arrays).world.Allgather(_bytes(own), _bytes(stacked))
+        return (stacked,)
+
+
+@dataclass(frozen=True)
+class BroadcastFrom(_Collective):
+    source: int
+    name = "broadcast_from"
+
+    def evaluate_all(self, arrays: Sequence[Array]) -> Sequence[Array]:
+        shared = np.array(arrays[0], order="C")
+        self._meet(arrays).world.Bcast(_bytes(shared), self.source)
+        return (shared,)
+
+
+@dataclass(frozen=True)
+class Barrier(_Collective):
+    name = "barrier"
+
+    def evaluate_all(self, arrays: Sequence[Array]) -> Sequence[Array]:
+        self._meet(arrays)
+        return ()
+
+
+class Task:
+    """What a collective returns. It is already complete, whatever `sync_op` was."""
+
+    def wait(self) -> None:
+        """Does nothing."""
+
+    def is_completed(self) -> bool:
+        """True."""
+        return True
+
+
+_DONE = Task()
+
+
+def _operand(tensor: Any, group: Any) -> Value:
+    require_world(group)
+    if not isinstance(tensor, Tensor):
+        raise TypeError(f"a collective takes a tensor, but got {type(tensor).__name__}")
+    return value_of(tensor)
+
+
+def all_reduce(tensor: Tensor, op: int = ReduceOp.SUM, group: Any = None, sync_op: bool = True) -> Task:
+    """Overwrite `tensor` with its combination over all ranks, unseen by gradients."""
+    value, op, ranks = _operand(tensor, group), ReduceOp(op), get_world_size()
+    if op is ReduceOp.AVG and value.dtype.kind != "f":
+        raise TypeError(f"all_reduce can average only floats, but got {value.type}")
+    if ranks > 1:
+        with grad_mode(False):
+            wide = ops.cast(value, {BOOL: INT32, FLOAT16: FLOAT32}.get(value.dtype, value.dtype))
+            (total,) = AllReduce("SUM" if op is ReduceOp.AVG else op.name).apply(wide)
+            set_data(tensor, ops.cast(total / ranks if op is ReduceOp.AVG else total, value.dtype))
+    return _DONE
+
+
+def broadcast(tensor: Tensor, src: int, group: Any = None, sync_op: bool = True) -> Task:
+    """Overwrite `tensor` with that of rank `src`, unseen by gradients."""
+    value, ranks = _operand(tensor, group), get_world_size()
+    if src not in range(ranks):
+        raise ValueError(f"src must be a rank from 0 to {ranks - 1}, but got {src!r}")
+    if ranks > 1:
+        set_data(tensor, BroadcastFrom(int(src)).apply(value)[0])
+    return _DONE
+
+
+def gathered(tensor: Tensor, group: Any) -> list[Tensor]:
+    value, ranks = _operand(tensor, group), get_world_size()
+    if ranks == 1:
+        return [wrap(ops.stop_gradient(value))]
+    (stacked,) = AllGather(ranks).apply(value)
+    return [wrap(ops.row(stacked, rank)) for rank in range(ranks)]
+
+
+def all_gather(tensor_list: list[Tensor], tensor: Tensor, group: Any = None, sync_op: bool = True) -> Task:
+    """Make `tensor_list` hold each rank's `tensor`, in the order of the ranks. No gradient flows through it."""
+    tensor_list[:] = gathered(tensor, group)
+    return _DONE
+
+
+def barrier(group: Any = None) -> None:
+    """Wait until every rank has come here."""
+    if get_world_size(group) > 1:
+        Barrier().apply()
