@@ -22,8 +22,9 @@ _SLEEPER_AT, _MUTEX_AT, _CONDITION_AT, _WORKER_BYTES = 512, 640, 768, 896
 _STATE_BYTES = MAX_THREADS * _WORKER_BYTES
 
 # A worker stays awake for a millisecond or two, which bridges the Python between the steps of a training loop.
-_PAUSES_PER_YIELD = 512
-_PAUSES_BEFORE_SLEEP = 100 * _PAUSES_PER_YIELD
+# Yielding may give the core away for milliseconds, so it waits for a delay that no ordinary kernel causes.
+_PAUSES_PER_YIELD = 1 << 14
+_PAUSES_BEFORE_SLEEP = 3 * _PAUSES_PER_YIELD
 
 
 def emit_thread_pool(e: Emitter) -> None:
