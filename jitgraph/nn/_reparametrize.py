@@ -65,10 +65,13 @@ class _WeightNorm(_Computed):
 
 
 def weight_norm(layer: AnyLayer, name: str = "weight", dim: int | None = 0) -> AnyLayer:
-    """Replace a parameter by a direction `name_v` and a length `name_g` for each position along `dim`, or one."""
+    """Replace a parameter by a direction `name_v` and a length `name_g` for each position along `dim`.
+
+    With a `dim` of None, or as in Paddle -1, there is one length for the whole.
+    """
     weight = _parameter(layer, name)
     value = ops.stop_gradient(value_of(weight))
-    dim = None if dim is None else to_axis(dim, value.rank)
+    dim = None if dim in (None, -1) else to_axis(dim, value.rank)
     length = wrap(ops.reshape(_lengths(value, dim), () if dim is None else (value.shape[dim],)))
     layer.add_parameter(f"{name}_v", _like(layer, weight, weight))
     layer.add_parameter(f"{name}_g", _like(layer, weight, length))

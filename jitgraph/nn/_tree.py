@@ -27,11 +27,12 @@ class Tree:
 
     def __getattr__(self, name: str) -> Any:
         fields = self.__dict__
-        if "_buffers" not in fields:
+        if "_parameters" not in fields:
             raise AttributeError(f"{type(self).__name__} has no attribute {name!r}: call super().__init__() first")
         for key in _REGISTRIES:
-            if name in fields[key]:
-                return fields[key][name]
+            registry = fields[key]
+            if name in registry:
+                return registry[name]
         return object.__getattribute__(self, name)  # raises; for a property that failed, with its own error
 
     def __setattr__(self, name: str, value: Any) -> None:

@@ -28,7 +28,7 @@ def relu(x: Value) -> Value:
 
 @relu.evaluation
 def _evaluate_relu(x: Array) -> Any:
-    return np.maximum(x, x.dtype.type(0))
+    return np.maximum(x, np.zeros(x.shape[-1:], x.dtype))  # NumPy has no vector loop for a scalar here
 
 
 @relu.vjp

@@ -22,8 +22,16 @@ def _mean(x: Value, axes: Axes) -> Value:
     return ops.reduce_mean(x, axes, keepdim=True)
 
 
-def _array_mean(x: Array, axes: Axes) -> Any:
-    return ops.Reduce("sum", axes).evaluate(x) / math.prod([x.shape[axis] for axis in axes])
+def sum_of_products(x: Array, y: Array, axes: Axes) -> Any:
+    """Keeps the axes. Along rows it needs no temporary array."""
+    if axes == (x.ndim - 1,) and x.itemsize > 2 and 32 <= x.shape[-1] <= 4096:
+        return np.vecdot(x, y)[..., None]
+    return ops.Reduce("sum", axes).evaluate(x * y)
+
+
+def _array_mean(axes: Axes, x: Array, factor: Array | None = None) -> Any:
+    total = ops.Reduce("sum", axes).evaluate(x) if factor is None else sum_of_products(x, factor, axes)
+    return total / math.prod([x.shape[axis] for axis in axes])
 
 
 def _degrees_of_freedom(x: Value, axes: Axes, correction: float) -> Value:
@@ -51,8 +59,8 @@ def _inverse_deviation(x: Value, axes: Axes, epsilon: float) -> Value:
 
 def _center_and_scale(x: Array, axes: Axes, epsilon: float) -> tuple[Any, Any]:
     """A new array holding `x` less its mean, and the inverse deviation."""
-    centered = x - _array_mean(x, axes)
-    return centered, 1 / np.sqrt(_array_mean(centered * centered, axes) + epsilon)
+    centered = x - _array_mean(axes, x)
+    return centered, 1 / np.sqrt(_array_mean(axes, centered, centered) + epsilon)
 
 
 @composite
@@ -83,9 +91,9 @@ def standardize_grad(grad: Value, out: Value, x: Value, *, axes: Axes, epsilon: 
 @standardize_grad.evaluation
 def _evaluate_standardize_grad(grad: Array, out: Array, x: Array, *, axes: Axes, epsilon: float) -> Any:
     result, scale = _center_and_scale(x, axes, epsilon)
-    np.multiply(out, _array_mean(np.multiply(grad, out, out=result), axes), out=result)
+    np.multiply(out, _array_mean(axes, grad, out), out=result)
     np.subtract(grad, result, out=result)
-    result -= _array_mean(grad, axes)
+    result -= _array_mean(axes, grad)
     result *= scale
     return result
 

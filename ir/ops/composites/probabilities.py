@@ -11,6 +11,7 @@ import numpy as np
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops.composite import composite
+from jitgraph.ir.ops.composites.moments import sum_of_products
 from jitgraph.ir.types import Array
 
 __all__ = ["binary_cross_entropy", "is_class", "log_softmax", "logsumexp", "pick", "softmax", "softmax_cross_entropy"]
@@ -51,8 +52,7 @@ def softmax_grad(grad: Value, out: Value, *, axis: int) -> Value:
 
 @softmax_grad.evaluation
 def _evaluate_softmax_grad(grad: Array, out: Array, *, axis: int) -> Any:
-    result = grad * out
-    np.subtract(grad, _sum(axis).evaluate(result), out=result)
+    result = grad - sum_of_products(grad, out, (axis,))
     result *= out
     return result
 

@@ -159,7 +159,7 @@ class Hardswish(_Activation):
 
 
 class Hardshrink(_Activation):
-    """`x` where `|x|` exceeds `threshold`, and 0 elsewhere."""
+    """`x` where `|x|` reaches `threshold`, and 0 elsewhere."""
 
     def __init__(self, threshold: float = 0.5, name: str | None = None) -> None:
         super().__init__(F.hardshrink, threshold=threshold)

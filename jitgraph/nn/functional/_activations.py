@@ -196,9 +196,9 @@ def hardswish(x: Tensor, name: str | None = None) -> Tensor:
 
 
 def hardshrink(x: Tensor, threshold: float = 0.5, name: str | None = None) -> Tensor:
-    """`x` where `|x|` exceeds `threshold`, and 0 elsewhere."""
+    """`x` where `|x|` reaches `threshold`, and 0 elsewhere."""
     value = floats("hardshrink", x)
-    return wrap(ops.mask(~(ops.abs(value) <= number_as(threshold, value.dtype)), value))
+    return wrap(ops.mask(~(ops.abs(value) < number_as(threshold, value.dtype)), value))
 
 
 def softshrink(x: Tensor, threshold: float = 0.5, name: str | None = None) -> Tensor:
