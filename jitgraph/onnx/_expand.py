@@ -58,6 +58,12 @@ def _log1p(op: Op, x: Value) -> Value:
     return ops.where(ops.abs(x) < 1, near, ops.log(rounded))
 
 
+@expansion("log2")
+@expansion("log10")
+def _log_in_base(op: Op, x: Value) -> Value:
+    return ops.cast(ops.log(ops.cast(x, FLOAT64)) / math.log(int(op.name.removeprefix("log"))), x.dtype)
+
+
 @expansion("atan2")
 def _atan2(op: Op, y: Value, x: Value) -> Value:
     rise, run = ops.abs(y), ops.abs(x)

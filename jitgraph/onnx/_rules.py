@@ -12,7 +12,7 @@ from jitgraph.onnx._convert import extent_of, rule
 from jitgraph.onnx._graph import Graph
 
 _SAME_NAME = "add sub neg mul div abs sign floor ceil round sqrt exp log tanh erf sin cos tan asin acos atan sinh cosh"
-_DIRECT = {name: name.capitalize() for name in [*_SAME_NAME.split(), "asinh", "pow", "where"]}
+_DIRECT = {name: name.capitalize() for name in [*_SAME_NAME.split(), "asinh", "acosh", "atanh", "pow", "where"]}
 _DIRECT |= {"maximum": "Max", "minimum": "Min", "matmul": "MatMul"}
 _COMPARISONS = {"equal": "Equal", "not_equal": "Equal", "less": "Less", "less_equal": "LessOrEqual"}
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from jitgraph.ir import dims, ops
+from jitgraph.ir.graph import OPS
 from jitgraph.ir.ops.cond import cond
 from jitgraph.ir.ops.conv import Conv
 from jitgraph.ir.ops.lapack import Det
@@ -14,6 +15,11 @@ from jitgraph.ir.sweep import dense, gradients, watch
 from jitgraph.ir.types import BOOL, DTYPES, FLOAT32, INT32, INT64, TensorType
 
 SAMPLES = {}
+ELEMENTWISE = """
+identity stop_gradient add sub neg mul div floor_div mod pow maximum minimum abs sign floor ceil round sqrt exp
+expm1 log log1p log2 log10 tanh sigmoid erf sin cos tan asin acos atan atan2 sinh cosh asinh acosh atanh equal
+not_equal less less_equal and or xor not
+""".split()
 SPECIAL = np.array([0.0, -0.0, 1.0, -1.0, 0.3, -2.5, 7.0, 1e-6, -30.0, np.inf, -np.inf, np.nan], np.float32)
 
 
@@ -54,14 +60,9 @@ def derivatives(function, *args, order=2):
 
 def _elementwise(dtype, values):
     def apply(x, y):
-        chosen = [op for op in vars(ops).values() if isinstance(op, ops.Elementwise)]
         results = [ops.where(x < y, x, y), *(ops.cast(x, other) for other in DTYPES if other.itemsize != 2)]
-        for op in chosen:
-            if (
-                dtype.kind in op.kinds
-                and op.name not in ("where", "mix64", "overlay")
-                and (op.name != "pow" or dtype.kind == "f")
-            ):
+        for op in (OPS[name]() for name in ELEMENTWISE):
+            if dtype.kind in op.kinds and (op.name != "pow" or dtype.kind == "f"):
                 results.append(op(*[x, y][: len(op.partials)]))
         return results
 

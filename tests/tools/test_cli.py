@@ -1,25 +1,31 @@
 """The `jitgraph` command, as a user runs it."""
 
 import json
+import multiprocessing
 import os
 import pty
 import re
 import subprocess
 import sys
+import warnings
 from importlib import metadata
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+import jitgraph.cli._comparison  # the tracer and the back end, once here rather than in each fork
 from jitgraph.cli import main
 from jitgraph.cli._main import _COMMANDS
+from jitgraph.ir import ops
+from jitgraph.ir.builder import context
 
 FIXTURE = Path(__file__).parent / "fixtures" / "version1.jitgraph"
 
 MODEL = """\
+import sys
 import paddle
-
 print("importing")
 
 
@@ -58,7 +64,7 @@ def power(x, n):
 
 def two_faced(x):
     same = paddle.exp(x)
-    different = paddle.sin(same) if paddle.in_dynamic_mode() else paddle.cos(same)
+    different = sys.modules["jitgraph"].planted(same)
     return different + 1
 
 
@@ -66,6 +72,12 @@ def chaotic(x):
     for _ in range(60):
         x = paddle.sin(x * 9)
     return x
+
+
+def doubling(x):
+    if x.abs().sum() > 0:
+        x = x * 2
+    return x + 1
 
 
 if __name__ == "__main__":
@@ -95,17 +107,28 @@ print("arguments", sys.argv[1:])
 
 
 @pytest.fixture
-def jitgraph(tmp_path):
+def cli(tmp_path):
     (tmp_path / "model.py").write_text(MODEL)
     (tmp_path / "train.py").write_text(SCRIPT)
 
     def run(*args, status=0, **environment):
-        command = [sys.executable, "-P", "-m", "jitgraph", *map(str, args)]
-        done = subprocess.run(command, cwd=tmp_path, env=os.environ | environment, capture_output=True, text=True)
-        assert done.returncode == status, done.stdout + done.stderr
+        """In a forked process, which is as separate as a new one and has jitgraph imported already."""
+        child = multiprocessing.get_context("fork").Process(target=_command, args=(args, tmp_path, environment))
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            child.start()
+        child.join()
+        done = SimpleNamespace(**{name: (tmp_path / name).read_text("utf-8") for name in ("stdout", "stderr")})
+        assert child.exitcode == status, done.stdout + done.stderr
         return done
 
     return run
+
+
+def _command(args, folder, environment):
+    os.chdir(folder)
+    os.environ.update(environment)
+    sys.stdout, sys.stderr = (open(name, "w", encoding="utf-8") for name in ("stdout", "stderr"))
+    sys.exit(main(list(map(str, args))))
 
 
 @pytest.mark.parametrize("command", _COMMANDS)
@@ -132,32 +155,32 @@ def test_version(capsys):
         ("asm", r"\.text"),
     ],
 )
-def test_dump_stages(jitgraph, stage, pattern):
-    text = jitgraph("dump", "model.py:Net", "--input", "8x4", "--stage", stage).stdout
+def test_dump_stages(cli, stage, pattern):
+    text = cli("dump", "model.py:Net", "--input", "8x4", "--stage", stage).stdout
     assert re.search(pattern, text) and "importing" not in text and "\x1b" not in text
 
 
-def test_dump_other_targets(jitgraph, tmp_path):
+def test_dump_other_targets(cli, tmp_path):
     np.save(tmp_path / "x.npy", np.zeros((2, 5)))
-    assert "float64[2, 5] = mul(%x, %x)" in jitgraph("dump", "model.py:power", "-i", "x.npy", "-i", "=2").stdout
-    assert "%x: float32[n0, 4]" in jitgraph("dump", "model.py:step").stdout
-    assert "%fc.weight: float32[2, 2]" in jitgraph("dump", FIXTURE.with_suffix("")).stdout
+    assert "float64[2, 5] = mul(%x, %x)" in cli("dump", "model.py:power", "-i", "x.npy", "-i", "=2").stdout
+    assert "%x: float32[n0, 4]" in cli("dump", "model.py:step").stdout
+    assert "%fc.weight: float32[2, 2]" in cli("dump", FIXTURE.with_suffix("")).stdout
 
 
-def test_dump_a_script(jitgraph):
-    done = jitgraph("dump", "train.py", "--stage", "prim", "--epochs", "2")
+def test_dump_a_script(cli):
+    done = cli("dump", "train.py", "--stage", "prim", "--epochs", "2")
     assert re.findall(r"# program \d of 2: project.*\nprogram\(%x: float32\[(\d+)", done.stdout) == ["8", "16"]
     assert "arguments ['--epochs', '2']" in done.stderr
 
 
-def test_dump_formats(jitgraph, tmp_path):
-    graph = json.loads(jitgraph("dump", "model.py:net", "-i", "8x4", "--format", "json", "--stage", "fused").stdout)
+def test_dump_formats(cli, tmp_path):
+    graph = json.loads(cli("dump", "model.py:net", "-i", "8x4", "--format", "json", "--stage", "fused").stdout)
     assert graph["version"] == 1 and {cluster["kind"] for cluster in graph["clusters"]} == {"region", "kernel"}
     ops = [(graph["nodes"][edge["source"]]["op"], graph["nodes"][edge["target"]]["op"]) for edge in graph["edges"]]
     assert ("add", "tanh") in ops
-    jitgraph("dump", "train.py", "-o", "page.html", PATH="")
+    cli("dump", "train.py", "-o", "page.html", PATH="")
     assert (tmp_path / "page.html").read_text().count("<main") == 2
-    assert "apt install graphviz" in jitgraph("dump", FIXTURE, "--format", "svg", status=2, PATH="").stderr
+    assert "apt install graphviz" in cli("dump", FIXTURE, "--format", "svg", status=2, PATH="").stderr
 
 
 def test_colour_on_a_terminal_only():
@@ -186,27 +209,27 @@ def test_colour_on_a_terminal_only():
         ("run", "required: script "),
     ],
 )
-def test_mistakes_get_one_line_and_status_2(jitgraph, args, cause):
-    done = jitgraph(*args.split(), status=2)
+def test_mistakes_get_one_line_and_status_2(cli, args, cause):
+    done = cli(*args.split(), status=2)
     (line,) = done.stderr.removeprefix("importing\n").splitlines()
     assert cause in line and not done.stdout
 
 
-def test_a_shape_error_shows_only_the_users_frames(jitgraph):
-    error = jitgraph("dump", "model.py:Net", "-i", "8x5", status=1, JITGRAPH_DEBUG="0").stderr
+def test_a_shape_error_shows_only_the_users_frames(cli):
+    error = cli("dump", "model.py:Net", "-i", "8x5", status=1, JITGRAPH_DEBUG="0").stderr
     assert [Path(file).name for file in re.findall(r'File "(.*)"', error)] == ["model.py"] and "float32[8, 5]" in error
 
 
-def test_awkward_source_files(jitgraph, tmp_path):
+def test_awkward_source_files(cli, tmp_path):
     (folder := tmp_path / "mön: dèle").mkdir()
     (folder / "helper.py").write_bytes("# coding: latin-1\ndef double(é):\n  return é + é\n".encode("latin-1"))
     source = "\ufefffrom helper import double\r\n\r\ndef 模型(x):\r\n\tgröße = double(x).exp()\r\n\treturn größe"
     (folder / "random.py").write_bytes(source.encode())
-    text = jitgraph("dump", f"{folder}/random.py:模型", "-i", "3").stdout
+    text = cli("dump", f"{folder}/random.py:模型", "-i", "3").stdout
     assert re.search(r"add\(%x, %x\) +# helper.py:3\n +%größe: .*# random.py:4", text)
 
 
-def test_a_file_in_a_package(jitgraph, tmp_path):
+def test_a_file_in_a_package(cli, tmp_path):
     (tmp_path / "zoo").mkdir()
     for name, source in {
         "__init__": "",
@@ -214,24 +237,24 @@ def test_a_file_in_a_package(jitgraph, tmp_path):
         "net": "from .parts import K\nf = lambda x: x * K",
     }.items():
         (tmp_path / "zoo" / f"{name}.py").write_text(source)
-    assert "mul(%x, 3.0)" in jitgraph("dump", "zoo/net.py:f", "-i", "2").stdout
+    assert "mul(%x, 3.0)" in cli("dump", "zoo/net.py:f", "-i", "2").stdout
 
 
-def test_run(jitgraph, tmp_path):
-    assert jitgraph("run", "train.py", "--help", "-x").stdout == "arguments ['--help', '-x']\n"
-    assert jitgraph("run", "model.py", status=1).stderr == "the main block ran\n"
+def test_run(cli, tmp_path):
+    assert cli("run", "train.py", "--help", "-x").stdout == "arguments ['--help', '-x']\n"
+    assert cli("run", "model.py", status=1).stderr == "the main block ran\n"
     (tmp_path / "stop.py").write_text("import pickle\nclass A: pass\npickle.dumps(A())\nraise SystemExit(7)")
-    jitgraph("run", "stop.py", status=7)
+    cli("run", "stop.py", status=7)
 
 
-def test_explain(jitgraph):
-    report = jitgraph("explain", "train.py").stdout
+def test_explain(cli):
+    report = cli("explain", "train.py").stdout
     assert "1 compile, 1 recompile, 1 fallback" in report
     assert re.search(r"recompile project .*\bx\b.*16", report) and re.search(r"fallback .*train.py:13.*numpy", report)
 
 
-def test_profile(jitgraph, tmp_path):
-    report = jitgraph("profile", "train.py", "--trace", "trace.json", "--", "--top").stdout
+def test_profile(cli, tmp_path):
+    report = cli("profile", "train.py", "--trace", "trace.json", "--", "--top").stdout
     assert "arguments ['--top']" in report and "GFLOP/s" in report and "(project): 3 calls" in report
     assert re.search(r"matmul +train.py:8", report)
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
@@ -240,25 +263,37 @@ def test_profile(jitgraph, tmp_path):
     assert next(event for event in events if event["name"].startswith("matmul"))["args"]["flops"] >= 2 * 8 * 4 * 2
 
 
-def test_cache(jitgraph, tmp_path):
+def test_cache(cli, tmp_path):
     cache = {"JITGRAPH_CACHE_DIR": str(tmp_path / "cache")}
-    jitgraph("run", "train.py", **cache)
-    entries = int(re.search(r"entries +(\d+)", jitgraph("cache", "info", **cache).stdout)[1])
-    assert entries >= 2 and f"removed {entries} entries" in jitgraph("cache", "clear", **cache).stdout
+    cli("run", "train.py", **cache)
+    entries = int(re.search(r"entries +(\d+)", cli("cache", "info", **cache).stdout)[1])
+    assert entries >= 2 and f"removed {entries} entries" in cli("cache", "clear", **cache).stdout
     assert not list((tmp_path / "cache").iterdir())
 
 
-def test_check_compares_outputs_gradients_and_state(jitgraph):
-    report = jitgraph("check", "model.py:Net", "-i", "f32[None,4]").stdout
+def test_check_compares_outputs_gradients_and_state(cli):
+    report = cli("check", "model.py:Net", "-i", "f32[None,4]").stdout
     assert re.findall(r"^ok +(.*?)  ", report, re.MULTILINE) == [
         "output",
         *(f"gradient of {name}" for name in ("input 0", "fc.weight", "fc.bias")),
     ]
-    assert re.search(r"ok +\S*weight afterwards", jitgraph("check", "model.py:step").stdout)
+    assert re.search(r"ok +\S*weight afterwards", cli("check", "model.py:step").stdout)
 
 
-def test_check_names_the_first_op_that_differs(jitgraph):
-    report = jitgraph("check", "model.py:two_faced", "-i", "5", status=1).stdout
-    assert "MISMATCH  output" in report and re.search(r"traces differently.*`cos`:\n.*\n +model.py:41", report)
-    report = jitgraph("check", "model.py:chaotic", "-i", "300", status=1).stdout
+def test_check_names_the_first_op_that_differs(cli):
+    report = cli("check", "model.py:chaotic", "-i", "300", status=1).stdout
     assert re.search(r"In native code, the first op that differs is `(sin|mul)`:\n.*\n +model.py:47", report)
+
+
+def test_check_finds_a_planted_fault_inside_a_branch(cli, monkeypatch):
+    monkeypatch.setattr(ops.mul, "evaluate", lambda x, y: x * y + (y == 2))
+    report = cli("check", "model.py:doubling", "-i", "4", status=1).stdout
+    assert re.search(r"first op that differs is `mul`:\n.*\n +model.py:53:  x = x \* 2", report)
+
+
+def test_check_finds_a_function_that_traces_wrongly(cli, monkeypatch):
+    library = {"__name__": "jitgraph.planted", "context": context}
+    exec("planted = lambda x: x.cos() if context.builder else x.sin()", library)
+    monkeypatch.setattr(jitgraph, "planted", library["planted"], raising=False)
+    report = cli("check", "model.py:two_faced", "-i", "5", status=1).stdout
+    assert "MISMATCH  output" in report and re.search(r"traces differently.*`cos`:\n.*\n +model.py:41", report)

@@ -203,9 +203,27 @@ def test_writes_are_never_dropped_silently(reload):
 
     with pytest.raises(jg.jit.CompileError, match="writes to `total`"):
         reload(accumulate, [VECTOR])
-    with pytest.warns(UserWarning, match="log.*only computes its outputs"):
+    with pytest.warns(UserWarning, match="writes to `last`.*only computes its outputs"):
         reload(remember, [VECTOR])
     assert total.item() == 0
+
+
+def test_python_in_the_backward_pass_is_never_dropped_silently(reload):
+    class Sign(jg.autograd.PyLayer):
+        forward = staticmethod(lambda ctx, x: jg.sign(x))
+        backward = staticmethod(lambda ctx, grad: grad)
+
+    def hooked(x):
+        (y := x * 2).register_hook(lambda grad: -grad)
+        return y + 1
+
+    with pytest.warns(UserWarning, match=r"test_saving.py:\d+: .* without the backward of a PyLayer"):
+        y = reload(lambda x: Sign.apply(x) * 2, [VECTOR])(jg.to_tensor([-3.0], stop_gradient=False))
+    assert y.item() == -2
+    with pytest.raises(NotImplementedError, match="Sign was not saved"):
+        y.backward()
+    with pytest.warns(UserWarning, match="without a hook"):
+        reload(hooked, [VECTOR])
 
 
 def test_a_failed_save_leaves_the_old_file(reload, tmp_path, monkeypatch):

@@ -109,7 +109,7 @@ document.body.textContent = JSON.stringify(seen);
 @pytest.mark.skipif(not BROWSER, reason="Chromium is not installed")
 def test_choosing_a_line_in_a_real_browser(program, tmp_path):
     page = Program(program._region, HOSTILE).to_html()
-    assert not re.search(r"https?:|<script [^>]*src", page)
+    assert not re.search(r"<\w+ [^>]*(src|href)=(?!.data:)", page)
     (tmp_path / "page.html").write_text(page.replace("</body>", f"{_DRIVER}</body>"), "utf-8")
     options = "--headless --no-sandbox --disable-gpu --disable-background-networking --window-size=1400,800 --dump-dom"
     command = [BROWSER, *options.split(), f"--user-data-dir={tmp_path / 'profile'}", (tmp_path / "page.html").as_uri()]

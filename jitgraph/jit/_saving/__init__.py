@@ -22,7 +22,9 @@ def save(
 
     snapshot.reject_options("jit.save", configs)
     target = snapshot.with_suffix(path, file.SUFFIX)
-    file.write(snapshot.take(layer, input_spec), target)
+    saved = snapshot.take(layer, input_spec)
+    snapshot.warn_of_lost_gradients(saved)
+    file.write(saved, target)
 
 
 def load(path: str | os.PathLike[str], **configs: Any) -> TranslatedLayer:

@@ -139,7 +139,17 @@ def _require_no_writes(traced: TracedProgram, name: str) -> None:
         warnings.warn(f"{name} {listed}; the saved program only computes its outputs", stacklevel=4)
 
 
-def _path_for(label: str) -> str:
+def warn_of_lost_gradients(saved: Saved) -> None:
+    """Python that runs in a backward pass cannot go into a file."""
+    for node in saved.program.walk():
+        if node.op.calls_user or any(value.hooks for value in node.outputs):
+            lost = (
+                "the backward of a PyLayer, so a gradient through that will raise" if node.op.calls_user else "a hook"
+            )
+            warnings.warn(f"{node.location}: {saved.name} is saved without {lost}", stacklevel=3)
+
+
+def path_for(label: str) -> str:
     """A dotted path for a tensor that was read as `label`, such as `net._sub_layers['0'].weight`."""
     words = [
         word for word in re.findall(r"\w+", label) if word not in ("self", "_sub_layers", "_parameters", "_buffers")
@@ -156,7 +166,7 @@ def _weights(layer: Layer | None, state: Sequence[ProgramInput]) -> tuple[list[W
     tensors = [item.tensor for item in state if item.tensor is not None]
     for tensor, item in zip(tensors, state, strict=True):
         if tensor not in names:
-            stem = _path_for(item.name)
+            stem = path_for(item.name)
             names[tensor] = [next(key for n in itertools.count() if (key := f"{stem}_{n}" if n else stem) not in taken)]
             taken.update(names[tensor])
 
