@@ -185,7 +185,7 @@ class Layer(Tree):
     ) -> dict[str, Tensor]:
         """The live parameters and persistable buffers by dotted path; detached ones without `keep_vars`."""
         state: dict[str, Tensor] = OrderedDict() if destination is None else destination
-        for path, layer in self._layers("", include_sublayers, False):
+        for path, layer in self._descendants("", include_sublayers, False):
             for name, tensor in [*layer._parameters.items(), *layer._buffers.items()]:
                 if tensor is not None and (name in layer._parameters or name not in layer._transient_buffers):
                     state[structured_name_prefix + joined(path, name)] = tensor if keep_vars else tensor.detach()

@@ -140,7 +140,7 @@ class Tree:
         """The layers at any depth, each once."""
         return [layer for _, layer in self.named_sublayers(include_self=include_self)]
 
-    def _layers(self, prefix: str, include_sublayers: bool, remove_duplicate: bool) -> Iterator[tuple[str, Any]]:
+    def _descendants(self, prefix: str, include_sublayers: bool, remove_duplicate: bool) -> Iterator[tuple[str, Any]]:
         if include_sublayers:
             return self.named_sublayers(prefix, True, None, remove_duplicate)
         return iter([(prefix, self)])
@@ -157,7 +157,7 @@ class Tree:
         self, prefix: str = "", include_sublayers: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
         """The parameters, with dotted paths."""
-        layers = self._layers(prefix, include_sublayers, remove_duplicate)
+        layers = self._descendants(prefix, include_sublayers, remove_duplicate)
         named = [(joined(path, name), item) for path, layer in layers for name, item in layer._parameters.items()]
         return self._unique(named, remove_duplicate)
 
@@ -171,7 +171,7 @@ class Tree:
         """The registered buffers and the attributes that hold a tensor, with dotted paths."""
         named = [
             (joined(path, name), item)
-            for path, layer in self._layers(prefix, include_sublayers, remove_duplicate)
+            for path, layer in self._descendants(prefix, include_sublayers, remove_duplicate)
             for name, item in [*layer._buffers.items(), *layer.__dict__.items()]
             if isinstance(item, Tensor)
         ]
