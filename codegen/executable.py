@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 
 from jitgraph.codegen import entry
@@ -39,6 +41,18 @@ def _fuses() -> bool:
     return os.environ.get("JITGRAPH_FUSE") != "0"
 
 
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """Each full collection visits every object made so far, which made compile time quadratic."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def _write(
     program: Region,
     target: Target,
@@ -49,7 +63,7 @@ def _write(
 ) -> entry.Call:
     shapes = [[size if isinstance(size, int) else None for size in param.shape] for param in program.params]
     parameters = [entry.Parameter(param.dtype, shape) for param, shape in zip(program.params, shapes)]
-    with entry.entry_point(Emitter(target), parameters) as call:
+    with _without_collections(), entry.entry_point(Emitter(target), parameters) as call:
         ProgramWriter(call, schedule(program, donate, fuse), donate, references, probes).write()
     return call
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 
 from jitgraph.codegen import entry, faults, ragged
@@ -25,10 +26,12 @@ from jitgraph.ir.ops import Check
 from jitgraph.ir.ops.loop import Loop
 from jitgraph.ir.types import INT64
 from jitgraph.passes.fuse import steps
+from jitgraph.passes.fuse.ordering import may_fail
 from jitgraph.passes.fuse.views import Buffer, Origin, View, whole
 
 _LONG = 10**9  # nanoseconds that we assume for work of unknown length
 _FLOPS_PER_NANOSECOND = 100
+_BATCH = 32
 
 
 class ProgramWriter:
@@ -107,20 +110,34 @@ class ProgramWriter:
         last_use = {self.sharing[v.buffer]: i for i, s in enumerate(block.steps) for v in (*s.reads, *s.writes)}
         last_use.update((self.sharing[view.buffer], len(block.steps)) for view in block.results)
         expiring: dict[int, list[Storage]] = {}
-        for index, step in enumerate(block.steps):
-            self.location = next((node.location for node in step.nodes if node.location), outer[1])
-            for buffer in dict.fromkeys(view.buffer for view in step.writes):
-                if self.memory.acquire(storage := self.sharing[buffer]):
-                    expiring.setdefault(last_use[storage], []).append(storage)
-                # A step that binds the size of its output makes room for it by itself.
-                if buffer not in reserved and self.sizes.knows(buffer.shape):
-                    self.memory.reserve(buffer, self.sizes)
-                    reserved.add(buffer)
-            self._step(step, partial(self.memory.scratch, taken=expiring.setdefault(index, [])))
-            self.memory.release(expiring.pop(index))
+        for batch, is_apart in self._batches(block):
+            with self.e.kernel("steps") if is_apart else nullcontext():
+                for index, step in batch:
+                    self.location = next((node.location for node in step.nodes if node.location), outer[1])
+                    for buffer in dict.fromkeys(view.buffer for view in step.writes):
+                        if self.memory.acquire(storage := self.sharing[buffer]):
+                            expiring.setdefault(last_use[storage], []).append(storage)
+                        # A step that binds the size of its output makes room for it by itself.
+                        if buffer not in reserved and self.sizes.knows(buffer.shape):
+                            self.memory.reserve(buffer, self.sizes)
+                            reserved.add(buffer)
+                    self._step(step, partial(self.memory.scratch, taken=expiring.setdefault(index, [])))
+                    self.memory.release(expiring.pop(index))
         yield
         self.memory.release(expiring.pop(len(block.steps), ()))
         self.sizes, self.location = outer
+
+    def _batches(self, block: steps.Block) -> Iterator[tuple[list[tuple[int, steps.Step]], bool]]:
+        """The numbered steps in runs, and whether each gets a function: LLVM's time for a long one is not linear."""
+
+        def can_leave_main(numbered: tuple[int, steps.Step]) -> bool:
+            step = numbered[1]
+            has_room = all(self.sharing[view.buffer].static_bytes is not None for view in step.writes)
+            return has_room and not (may_fail(step) or isinstance(step, steps.Select) or self.call.guarded)
+
+        for is_free, run in itertools.groupby(enumerate(block.steps), can_leave_main):
+            while batch := list(itertools.islice(run, _BATCH)):
+                yield batch, is_free and len(block.steps) > 2 * _BATCH and len(batch) > _BATCH // 4
 
     def _step(self, step: steps.Step, scratch: Callable[[Index], Reg]) -> None:
         match step:

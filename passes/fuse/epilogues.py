@@ -14,7 +14,7 @@ from jitgraph.passes.fuse.views import Buffer, Factor, Origin, View
 # Library ops whose lowerings apply `Call.epilogue`.
 WITH_EPILOGUE: tuple[type[Op], ...] = (Conv, ConvTranspose)
 
-_MAX_TERMS = 8  # each product of a sum has a loop of its own
+_MAX_TERMS = 16  # each product of a sum has a loop of its own
 _MAX_EXTRAS = 6
 _MAX_INSTRUCTIONS = 32
 

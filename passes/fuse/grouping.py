@@ -12,6 +12,7 @@ from jitgraph.passes.fuse.views import estimate
 
 _MAX_STATEMENTS = 600  # LLVM's time grows faster than the length of a block
 _SEARCH_BUDGET = 1500  # edges looked at to prove one merge safe; past that it is refused
+_FARTHEST = 2  # in depth; kernels further apart nearly always have a product between them, which takes long to find
 _CACHED_ELEMENTS = 1 << 14  # a kernel this small may walk memory in any order, on one thread
 _SHORT_COLUMN = 64
 _FEWEST_ROWS = 4
@@ -70,7 +71,9 @@ class _Graph:
         self.position = {step: index for index, step in enumerate(steps)}
         self.predecessors = {step: step.predecessors() for step in steps}
         self.successors: dict[Step, dict[Step, None]] = {step: {} for step in steps}
+        self.depth: dict[Step, int] = {}  # how many products, calls and loops lie on the longest path to each
         for step, predecessors in self.predecessors.items():
+            self.depth[step] = max(map(self.depth.__getitem__, predecessors), default=0) + bool(step.outputs)
             for predecessor in predecessors:
                 self.successors[predecessor][step] = None
         self._refused: set[tuple[Step, Step, int, int]] = set()
@@ -99,6 +102,8 @@ class _Graph:
         """Of the steps between the two, those that `second` needs and those that need `first`; None if one is both."""
         if len(self.successors[first]) == 1 and second in self.successors[first]:
             return [], []
+        if self.depth[second] - self.depth[first] > _FARTHEST:
+            return None
         window = range(self.position[first] + 1, self.position[second])
         descendants = self._reach(first, second, self.successors, window)
         ancestors = None if descendants is None else self._reach(second, first, self.predecessors, window)
@@ -127,6 +132,7 @@ class _Graph:
 
     def _contract(self, kept: Kernel, absorbed: Kernel) -> None:
         del self.position[absorbed]
+        self.depth[kept] = max(self.depth[kept], self.depth.pop(absorbed))
         for edges, opposite in (self.successors, self.predecessors), (self.predecessors, self.successors):
             for neighbour in edges.pop(absorbed):
                 del opposite[neighbour][absorbed]

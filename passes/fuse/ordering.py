@@ -36,8 +36,10 @@ def without_dead(steps: Sequence[Step], results: Sequence[View]) -> list[Step]:
 
 
 def may_fail(step: Step) -> bool:
-    """Run-time sizes mean an allocation, which can fail."""
-    return step.may_fail or not all(view.buffer.is_static for view in step.writes)
+    """With run-time sizes it may allocate its result or scratch memory, and that can fail."""
+    sizes = step.sizes if isinstance(step, Kernel) else [size for view in step.inputs for size in view.shape]
+    is_static = all(isinstance(size, int) for size in sizes) and all(view.buffer.is_static for view in step.writes)
+    return step.may_fail or not is_static
 
 
 def order(steps: Sequence[Step], replaced: Mapping[Buffer, Buffer], after_faults: bool) -> list[Step]:
