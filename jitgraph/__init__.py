@@ -2,6 +2,7 @@
 
 # ruff: noqa: F401, F403, F405
 import importlib as _importlib
+import os as _os
 import typing as _typing
 
 from jitgraph import autograd, device, linalg
@@ -76,3 +77,7 @@ def __getattr__(name: str) -> _typing.Any:
 
 def __dir__() -> list[str]:
     return [*__all__, "__version__"]
+
+
+if _os.environ.get("PMI_SIZE", "1") != "1":  # one of several ranks, which would wait for ever if this one failed
+    _importlib.import_module("jitgraph.distributed._world").end_job_on_error()

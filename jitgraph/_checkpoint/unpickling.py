@@ -58,10 +58,10 @@ def _from_buffer(data: Any, record: _DTypeRecord, shape: Any, order: Any) -> Arr
     if len(data) != math.prod(shape) * dtype.itemsize:
         raise CheckpointError(f"the file is damaged: a {dtype.name}{list(shape)} array has {len(data)} bytes")
     array = np.frombuffer(data, dtype).reshape(shape, order=order)
-    return array != 0 if dtype.kind == "b" else array.astype(dtype.newbyteorder("="), order="C")
+    return np.asarray(array != 0) if dtype.kind == "b" else array.astype(dtype.newbyteorder("="), order="C")
 
 
-def _never_called() -> None:
+def _never_called(*_: Any) -> None:
     raise CheckpointError("it calls numpy.ndarray directly, which NumPy's own pickles never do")
 
 

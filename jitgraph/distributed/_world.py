@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import atexit
 import os
+import signal
 import sys
 import time
 import zlib
+from contextlib import suppress
 from types import TracebackType
 from typing import Any, NoReturn
 
@@ -76,7 +78,7 @@ class Connection:
         # A communicator of our own, so that the program may use mpi4py beside us.
         self.mpi, self.world, self.process = MPI, MPI.COMM_WORLD.Dup(), os.getpid()
         self._is_over = False
-        self._report, sys.excepthook = sys.excepthook, self._on_error
+        end_job_on_error()
         atexit.register(self._on_exit)
         machine = self.world.Split_type(MPI.COMM_TYPE_SHARED)
         sharing = sum(bool(theirs & cores()) for theirs in machine.allgather(cores()))
@@ -106,19 +108,10 @@ class Connection:
     def abort(self, status: int) -> NoReturn:
         """End every rank now."""
         try:
-            sys.stdout.flush()
-            sys.stderr.flush()
-            time.sleep(0.2)  # the launcher drops the output that it has not yet passed on
+            _pass_on_output()
             self.world.Abort(status)
         finally:
             os._exit(status)
-
-    def _on_error(self, kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
-        try:
-            self._report(kind, error, trace)
-        finally:
-            if os.getpid() == self.process:
-                self.abort(1)
 
     def _on_exit(self) -> None:
         # A rank that leaves early meets the others at their next collective, which then raises instead of waiting.
@@ -128,6 +121,33 @@ class Connection:
 
 _connection: Connection | None = None
 _is_initialized = False
+
+
+def end_job_on_error() -> None:
+    """Make an uncaught error end every rank: the others may be waiting for this one."""
+    report, process = sys.excepthook, os.getpid()
+    if getattr(report, "__module__", None) == __name__:
+        return
+
+    def on_error(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+        report(kind, error, trace)
+        if os.getpid() != process:
+            return
+        if _connection is not None:
+            _connection.abort(1)
+        _pass_on_output()
+        # Before MPI has started, MPICH's launcher takes notice of a signal, but not of an exit status.
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGTERM)
+
+    sys.excepthook = on_error
+
+
+def _pass_on_output() -> None:
+    with suppress(OSError, ValueError):
+        sys.stdout.flush()
+        sys.stderr.flush()
+    time.sleep(0.2)  # the launcher drops what it has not yet forwarded
 
 
 def connection() -> Connection:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from jitgraph._core.places import require_cpu
 from jitgraph.io._batches import Reader, to_tensors
 from jitgraph.io._datasets import IterableDataset
 from jitgraph.io._samplers import BatchSampler, RandomSampler, SequenceSampler, require_count
@@ -45,9 +46,8 @@ class DataLoader:
     ) -> None:
         if feed_list:
             raise ValueError("feed_list belongs to Paddle's static-graph mode, which jitgraph does not have")
-        for place in places if isinstance(places, list | tuple) else [places or "cpu"]:
-            if "cpu" not in str(place).lower():
-                raise ValueError(f"jitgraph runs only on the CPU, but places has {place}")
+        for place in places if isinstance(places, list | tuple) else [places]:
+            require_cpu(place)
         require_count("num_workers", num_workers, 0)
         require_count("prefetch_factor", prefetch_factor)
         if batch_size is not None:

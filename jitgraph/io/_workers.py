@@ -1,4 +1,4 @@
-"""Worker processes. Requests go round the workers in turn and answers are read in that order, so batches keep theirs."""
+"""Worker processes. Requests go round them in turn and are answered in turn, so batches keep their order."""
 
 from __future__ import annotations
 

@@ -77,7 +77,7 @@ class Optimizer:
         self._param_groups = self._groups if grouped else self._parameter_list
 
     def _prepare(self, group: Group) -> None:
-        """Check a group's settings and give it its state. Made now, the state never changes a compiled step's guards."""
+        """Check a group's settings, and make its state now, so that the first step is like any other."""
         if "weight_decay" in group:
             group["regularization"] = as_decay(group["weight_decay"])
         group["buffers"] = [_updates.blank_buffers(parameter, len(self._buffer_names)) for parameter in group["params"]]

@@ -139,11 +139,11 @@ def rms_prop(entries: Sequence[Entry], rate: Tensor, rho: Any, epsilon: Any, fri
 def first_powers(count: int, beta1: Any, beta2: Any) -> Tensor:
     """Adam's powers of its betas for `count` parameters: float64[2, count], holding beta ** (steps + 1)."""
     with grad_mode(False):
-        return wrap(ops.identity(ops.broadcast_to(_betas(beta1, beta2), (2, count))))
+        return wrap(ops.identity(ops.broadcast_to(_column(_number(beta1), _number(beta2)), (2, count))))
 
 
-def _betas(beta1: Any, beta2: Any) -> Value:
-    return ops.reshape(ops.stack([_number(beta1), _number(beta2)]), (2, 1))
+def _column(first: Value, second: Value) -> Value:
+    return ops.reshape(ops.stack([first, second]), (2, 1))
 
 
 def _element(vector: Value, index: int) -> Value:
@@ -161,10 +161,13 @@ def adam(
 ) -> None:
     """`shrinkage` is AdamW's weight decay, for each entry."""
     with grad_mode(False):
-        step, keep1, keep2, before = _number(rate), _number(beta1), _number(beta2), value_of(powers)
+        # The powers are rounded as a checkpoint rounds them, so that resuming from one is exact.
+        dtype = FLOAT64 if any(value_of(entry[0]).dtype == FLOAT64 for entry in entries) else FLOAT32
+        step, keep1, keep2, floor = (ops.cast(_number(number), dtype) for number in (rate, beta1, beta2, epsilon))
+        before = ops.cast(value_of(powers), dtype)
         # Both bias corrections are folded into two numbers, which leaves one root and one division per element.
         root = ops.sqrt(1 - ops.row(before, 1))
-        corrected = step * root / (1 - ops.row(before, 0)), _number(epsilon) * root
+        corrected = step * root / (1 - ops.row(before, 0)), floor * root
         numbers = _by_dtype(*corrected, keep1, 1 - keep1, keep2, 1 - keep2)
         stepped: list[Value | Maybe | None] = [None] * len(entries)
         for item in pending(entries):
@@ -174,13 +177,13 @@ def adam(
             square = item.buffers[1] * old2 + grad * grad * new2
             peak = [ops.maximum(square, highest) for highest in item.buffers[2:]]
             if shrinkage is not None and shrinkage[index] is not None:
-                value = value * ops.cast(1 - _times(step, item.scale) * _number(shrinkage[index]), value.dtype)
+                value = value * ops.cast(1 - _times(_times(step, item.scale), shrinkage[index]), value.dtype)
             change = mean / (ops.sqrt(peak[0] if peak else square) + _element(floors, index))
             item.commit(value - change * _times(_element(steps, index), item.scale), mean, square, *peak)
             stepped[index] = grad if item.present is None else Maybe(grad, item.present)
-        after = before * _betas(beta1, beta2)
+        after = before * _column(keep1, keep2)
         if any(isinstance(grad, Maybe) for grad in stepped):
             after = ops.where(ops.stack([presence(grad) for grad in stepped]), after, before)
         elif None in stepped:
             after = ops.where(ops.constant(np.array([grad is not None for grad in stepped])), after, before)
-        set_data(powers, after)
+        set_data(powers, ops.cast(after, FLOAT64))
