@@ -172,7 +172,8 @@ class _Arrays:
 
 
 def _fit(part: Value, shape: Shape) -> Value:
-    while part.rank > len(shape) and part.shape[0] == 1:
+    while part.rank > len(shape) and not dims.differ(part.shape[0], 1):
+        ops.check_equal(part.shape[0], 1, "item assignment: the value has an extra axis of size {0}, which must be {1}")
         part = ops.reshape(part, part.shape[1:])
     return ops.broadcast_to(part, shape)
 

@@ -47,7 +47,7 @@ def work(worker, count, first_seed, reports, current):
     for batch in range(count):
         if len(seen) < count:
             programs = control_programs() if batch % 3 == worker else tensor_programs()
-            seed((first_seed, worker, batch))(quiet(given(programs)(try_one)))()
+            seed(f"{first_seed} {worker} {batch}")(quiet(given(programs)(try_one)))()
 
 
 def main():

@@ -97,7 +97,7 @@ def tensor_programs(draw):
     )
     second = choose.one(first, first[-1:], first[::-1], (*first[:-1], 1))
     free = choose.rarely(4) and second[:1] == first[:1] and math.prod(first) > 0
-    blank = Program("", (first, second), choose.one("float64", "float32"), choose.one(*GRADIENTS), free)
+    blank = Program("f = None", (first, second), choose.one("float64", "float32"), choose.one(*GRADIENTS), free)
     scope, names, lines = blank.load() | dict(zip("xyn", blank.arguments(0))), ["y", "x"], []
     with jg.no_grad():
         for index in range(choose.between(3, 14)):

@@ -6,6 +6,8 @@ import pytest
 import jitgraph as jg
 from jitgraph import nn
 from jitgraph.ir.ops.columns import Columns
+from jitgraph.jit._inspect import trace_program
+from jitgraph.passes.dce import prune
 
 
 def grad(y, x):
@@ -45,13 +47,7 @@ def first_order(net, x):
 
 
 def forward_columns(program):
-    live = {id(value) for value in program.results}
-    found = False
-    for node in reversed(program.nodes):
-        if any(id(value) in live for value in node.outputs):
-            live.update(map(id, node.inputs))
-            found |= isinstance(node.op, Columns)
-    return found
+    return any(isinstance(node.op, Columns) for node in prune(program).nodes)
 
 
 @pytest.mark.parametrize(
@@ -77,7 +73,7 @@ def test_matches_reverse_mode(residual, activation, forward):
     x.stop_gradient = False
     compiled = jg.to_static(step, full_graph=True)
     (want_loss, want), (loss, got) = step(x), compiled(x)
-    assert forward_columns(compiled.program(x).region) == forward
+    assert forward_columns(trace_program(step, x).region) == forward
     np.testing.assert_allclose(loss.numpy(), want_loss.numpy(), rtol=1e-4)
     assert [g is None for g in got] == [g is None for g in want]
     for a, b in ((a, b) for a, b in zip(got, want) if a is not None):
