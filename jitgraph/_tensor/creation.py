@@ -29,7 +29,7 @@ from jitgraph.ir import dims, ops
 from jitgraph.ir.dims import Dim, Shape
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops import lapack
-from jitgraph.ir.types import BOOL, FLOAT64, INT64, DType, ShapeError
+from jitgraph.ir.types import BOOL, FLOAT32, FLOAT64, INT64, DType, ShapeError
 
 __all__ = [
     "arange", "assign", "clone", "empty", "empty_like", "eye", "full", "full_like", "is_tensor", "linspace",
@@ -160,7 +160,8 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, dtype: Any = None) ->
     if wide == INT64:
         count = _integer_count(*[to_integer(wrap(single(x, wide)) if is_float(x) else x) for x in given])
     else:
-        steps = ops.ceil((last - first) / stride)
+        narrow = FLOAT64 if wanted == FLOAT64 else FLOAT32  # as Paddle counts
+        steps = ops.ceil((ops.cast(last, narrow) - ops.cast(first, narrow)) / ops.cast(stride, narrow))
         ops.check(ops.abs(steps) < math.inf, ValueError, "arange needs finite ends and a step that is not zero")
         count = ops.as_dim(ops.cast(steps, INT64))
     values = ops.Iota(count, wide)()

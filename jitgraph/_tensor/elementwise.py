@@ -80,7 +80,7 @@ def _truncate(x: Value) -> Value:
 
 
 def _has_sign_bit(x: Value) -> Value:
-    return (x < 0) | (1 / x < 0)
+    return (x < 0) | (1 / x < 0) if x.dtype.kind == "f" else x < 0
 
 
 def _hypot(x: Value, y: Value) -> Value:
@@ -158,7 +158,7 @@ heaviside = _numeric_pair(
 atan2 = _real_pair("atan2", ops.atan2, "The angle of the point whose ordinate is x and whose abscissa is y.")
 hypot = _real_pair("hypot", _hypot, "sqrt(x * x + y * y), without overflow.")
 logaddexp = _real_pair("logaddexp", _logaddexp, "log(exp(x) + exp(y)), without overflow.")
-copysign = _real_pair(
+copysign = _numeric_pair(
     "copysign",
     lambda x, y: ops.where(_has_sign_bit(y), -ops.abs(x), ops.abs(x)),
     "The magnitude of x with the sign of y.",

@@ -14,6 +14,7 @@ from jitgraph._tensor.creation import single
 from jitgraph._tensor.diagonals import Diagonal
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Value
+from jitgraph.ir.types import BOOL
 
 # Each of these methods has a form with a trailing underscore.
 SAME_SHAPE = (
@@ -46,12 +47,12 @@ def writing_form(name: str) -> Callable[..., Tensor]:
 
 
 def refill(x: Tensor, compute: Callable[[Value], Value], what: str) -> Tensor:
-    """Replace the contents. Initialisers do this to parameters, so it is allowed on a leaf."""
-    value = value_of(x)
-    if not value.is_leaf:
-        return storage.write_in_place(x, compute, what)
-    storage.set_data(x, compute(value))
-    return x
+    """Replace the contents. The tensor stays on the graph, and what it held gets a gradient of zero."""
+
+    def replace(old: Value) -> Value:
+        return ops.where(ops.scalar(True, BOOL), compute(old), old) if old.requires_grad else compute(old)
+
+    return storage.write_in_place(x, replace, what)
 
 
 @method
@@ -68,8 +69,13 @@ def zero_(x: Tensor) -> Tensor:
 
 @method
 def copy_(x: Tensor, other: Any, blocking: bool = True, *, non_blocking: bool = False) -> Tensor:
-    """Take the values of `other`, broadcast and cast to fit. A copy on the CPU is complete when it returns."""
-    return refill(x, lambda old: ops.broadcast_to(to_value(other, old.dtype), old.shape), "copy_")
+    """Take the values of `other`, broadcast and cast to fit, at once. A leaf takes them unseen by gradients."""
+    old = value_of(x)
+    new = ops.broadcast_to(to_value(other, old.dtype), old.shape)
+    if not x.is_leaf:
+        return refill(x, lambda _: new, "copy_")
+    storage.set_data(x, new)
+    return x
 
 
 @method

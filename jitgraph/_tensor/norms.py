@@ -7,7 +7,7 @@ from typing import Any
 
 from jitgraph._core.arithmetic import promote, to_float, to_value
 from jitgraph._core.tensor import Tensor, wrap
-from jitgraph._tensor.calling import as_list, choose, function, method, require_rank, to_axes, to_axis
+from jitgraph._tensor.calling import as_list, choose, fresh, function, method, require_rank, to_axes, to_axis
 from jitgraph._tensor.elementwise import is_zero, safe_root
 from jitgraph._tensor.reductions import drop_axes
 from jitgraph.ir import ops
@@ -68,9 +68,9 @@ def matrix_norm(x: Any, p: Any = "fro", axis: Any = (-2, -1), keepdim: bool = Fa
 
 @method
 def norm(x: Any, p: Any = None, axis: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
-    """`matrix_norm` over two axes, and otherwise `vector_norm`. The default is the root of the sum of squares."""
-    if p == "nuc" or (p not in (None, "fro") and axis is not None and len(as_list(axis)) == 2):
-        return matrix_norm(wrap(ops.identity(to_value(x, dtype))), p, (-2, -1) if axis is None else axis, keepdim)
+    """`matrix_norm` over two axes, and otherwise `vector_norm`. `p` defaults to 2; "fro" takes any axes."""
+    if p == "nuc" or (p != "fro" and axis is not None and len(as_list(axis)) == 2):
+        return matrix_norm(fresh(to_value(x, dtype)), 2 if p is None else p, axis or (-2, -1), keepdim)
     return vector_norm(x, 2 if p in (None, "fro") else p, axis, keepdim, dtype=dtype)
 
 

@@ -36,7 +36,7 @@ class Jacobian:
             ops.check_equal(self._batch[0], value.shape[0], "ys has a batch of {0}, but xs has one of {1}")
         self._counts = [self._width(value) for value in values[: len(self._ys)]]
         self._columns = sum(map(self._width, values[len(self._ys) :]))
-        self._has_rows = True
+        self._has_rows = self._has_columns = True  # a 0-d `ys` or `xs` leaves its axis out
         self._rows: dict[tuple[int, bool], Value] = {}
 
     def _width(self, value: Value) -> Dim:
@@ -45,7 +45,9 @@ class Jacobian:
     @property
     def shape(self) -> Any:
         """The shape of `J[:]`."""
-        return Size(map(from_dim, (*self._batch, *[sum(self._counts)] * self._has_rows, self._columns)))
+        return Size(
+            map(from_dim, (*self._batch, *[sum(self._counts)] * self._has_rows, *[self._columns] * self._has_columns))
+        )
 
     def _row(self, index: int) -> Value:
         if (key := (index, context.grad_enabled)) in self._rows:
@@ -70,6 +72,7 @@ class Jacobian:
             return wrap(ops.identity(self._row(0)))[key]
         items += [slice(None)] * (axis + 1 - len(items))
         wanted = range(operator.index(from_dim(sum(self._counts))))
+        items += [] if self._has_columns else [0]
         if isinstance(items[axis], int):
             if not -len(wanted) <= items[axis] < len(wanted):
                 raise IndexError(f"row {items[axis]} is out of range for a Jacobian of {len(wanted)} rows")
@@ -117,7 +120,7 @@ def _is_batched(batch_axis: int | None, tensors: list[Tensor]) -> bool:
 
 def _block(kind: type[Jacobian], y: Tensor, x: Tensor, is_batched: bool) -> Jacobian:
     block = kind(y, x, is_batched)
-    block._has_rows = y.ndim > 0
+    block._has_rows, block._has_columns = y.ndim > 0, x.ndim > 0 or y.ndim == 0
     return block
 
 
