@@ -68,7 +68,7 @@ def derivatives(outputs, inputs, twice):
     """Of a nonlinear function of the outputs. One that does not exist counts as zeros."""
     inputs, results = list(inputs), []
     for _ in range(2 if twice else 1):
-        loss = sum(jg.sin(value).sum() for value in [*outputs, *inputs] if value.dtype == inputs[0].dtype)
+        loss = sum((value * (value + 1)).sum() for value in [*outputs, *inputs] if value.dtype == inputs[0].dtype)
         outputs = jg.grad(loss, inputs, create_graph=True)
         results += outputs
     return results
@@ -84,4 +84,4 @@ def f(x, y, n):
     return [*outputs, *derivatives(outputs, (x, y), {twice})]
 """
 
-GRADIENTS = "none", "inside", "inside", "outside", "twice inside", "twice outside"
+GRADIENTS = *["none", "inside"] * 4, "outside", "outside", "twice inside", "twice outside"
