@@ -22,6 +22,7 @@ import numpy as np
 from jitgraph.ir import dims
 from jitgraph.ir.graph import Location, Node, Region, Value
 from jitgraph.ir.op import Op
+from jitgraph.ir.ops.loop import Loop
 from jitgraph.ir.ops.source import Constant
 from jitgraph.ir.types import BOOL, FLOAT32, INT64, Array, CompileError, DType, ShapeError, TensorType
 
@@ -107,9 +108,12 @@ class Printer:
             and not (type(item) is type(default := defaults.get(key, dataclasses.MISSING)) and item == default)
         }
 
-    def _region(self, label: str, region: Region, depth: int) -> None:
+    def _region(self, label: str, region: Region, depth: int, captures: Sequence[Value] = ()) -> None:
+        """The last parameters stand for the outer values `captures`, whose names they take if they have none."""
+        outer = {param: self.names.get(value, "")[1:] for param, value in zip(region.params[::-1], captures[::-1])}
         taken: dict[str, int] = {}  # regions are closed, so each has names of its own
-        self._add(depth, _listed(f"{label}(", [self._define(param, taken) for param in region.params], "):"))
+        params = [self._define(param, taken, outer.get(param, "")) for param in region.params]
+        self._add(depth, _listed(f"{label}(", params, "):"))
         header = self.lines[-1]
         used = {*region.results, *(value for node in region.nodes for value in node.inputs)}
         for node in region.nodes:
@@ -124,7 +128,8 @@ class Printer:
             self._add(depth + 1, call, node)
             for key, item in node.op.attributes.items():
                 if isinstance(item, Region):
-                    self._region(key, item, depth + 2)
+                    captured = node.op.split(node.inputs)[2] if isinstance(node.op, Loop) else node.inputs
+                    self._region(key, item, depth + 2, captured)
         self._add(depth + 1, _listed("return ", self.operands(region.results), ""))
         self.bounds[region] = header, self.lines[-1]
 
@@ -137,10 +142,10 @@ class Printer:
                 rows.append("  " * (depth + 3) + piece)
         self.lines.append(Line("\n".join(rows).rstrip(), node))
 
-    def _define(self, value: Value, taken: dict[str, int]) -> str:
+    def _define(self, value: Value, taken: dict[str, int], inherited: str = "") -> str:
         name = stem = re.sub(r"[^\w.]+", "_", value.name or "").strip(".")
         if not name or name.isdecimal():
-            name = str(next(self._numbers))
+            name = stem = inherited or str(next(self._numbers))
         while name in taken:
             taken[stem] += 1
             name = f"{stem}.{taken[stem]}"

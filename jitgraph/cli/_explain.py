@@ -8,7 +8,7 @@ from __future__ import annotations
 import argparse
 import collections
 import dataclasses
-import textwrap
+import os
 
 from jitgraph.cli import _run
 from jitgraph.cli._scripts import run_script
@@ -22,13 +22,14 @@ def run(args: argparse.Namespace) -> int:
     from jitgraph.jit._events import Event, listeners
 
     events: list[Event] = []
-    listeners.append(lambda event: events.append(dataclasses.replace(event, region=None)))
+    here = os.path.join(os.getcwd(), "")
+    listeners.append(lambda event: events.append(dataclasses.replace(event, region=None, source=None)))
     status = run_script(args.script, args.args)
     counts = collections.Counter(event.kind for event in events)
     totals = [f"{counts[kind]} {kind}{'s' * (counts[kind] != 1)}" for kind in ("compile", "recompile", "fallback")]
     print(f"\n{args.script}: {', '.join(totals)}")
     for number, event in enumerate(events, 1):
-        print(f"{number:3}. {textwrap.indent(str(event), ' ' * 5).lstrip()}")
+        print(f"{number:3}. {str(dataclasses.replace(event, file=event.file.removeprefix(here)))}")
     if not events:
         print("It called no function under to_static.")
     return status

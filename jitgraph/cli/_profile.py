@@ -77,7 +77,13 @@ class _Kernel:
 class _Program:
     name: str
     calls: int = 0
-    kernels: dict[str, _Kernel] = field(default_factory=dict)
+    kernels: dict[object, _Kernel] = field(default_factory=dict)
+
+    def kernel(self, row: KernelProfile) -> _Kernel:
+        """Steps that run the same code for the same lines count as one."""
+        if (key := (row.name, row.locations)) not in self.kernels:
+            self.kernels[key] = _Kernel(row.kind, _source_lines(row.locations))
+        return self.kernels[key]
 
     @property
     def seconds(self) -> float:
@@ -98,9 +104,7 @@ class _Recorder:
             program = self.programs[region]
             program.calls += 1
             for row in rows:
-                if row.name not in program.kernels:
-                    program.kernels[row.name] = _Kernel(row.kind, _source_lines(row.locations))
-                total = program.kernels[row.name]
+                total = program.kernel(row)
                 total.runs, total.seconds = total.runs + row.runs, total.seconds + row.seconds
                 total.flops, total.bytes = total.flops + row.flops, total.bytes + row.bytes
             if len(self.events) < self._most_events:
@@ -118,7 +122,7 @@ def _call_events(program: _Program, rows: Sequence[KernelProfile], end: float) -
     start = round(end * 1e9) - sum(lengths)
     yield event(program.name, start, sum(lengths), call=program.calls)
     for row, length in zip(rows, lengths):
-        source = program.kernels[row.name].source
+        source = program.kernel(row).source
         yield event(
             f"{row.kind} {source}", start, length, source=source, runs=row.runs, flops=row.flops, bytes=row.bytes
         )

@@ -50,7 +50,7 @@ def import_file(path: str) -> ModuleType:
 
 
 def show_error(error: BaseException) -> None:
-    """Print a traceback of the user's frames; of all, if there are none or JITGRAPH_DEBUG is set."""
+    """Print a traceback of the user's frames, or with JITGRAPH_DEBUG=1 of all."""
     from jitgraph.jit._errors import tidy
 
     traceback.print_exception(tidy(error))

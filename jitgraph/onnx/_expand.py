@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from jitgraph.ir import ops
+from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Value, scalar
 from jitgraph.ir.op import Op
 from jitgraph.ir.ops.loop import loop
@@ -14,6 +14,7 @@ from jitgraph.ir.replay import Replay
 from jitgraph.ir.types import BOOL, FLOAT64, INT64, INTEGERS, replace_axis
 
 Rule = TypeVar("Rule", bound=Callable[..., Value | None])
+_LONGEST_NARROW_SUM = 1024
 _EXPANSIONS: dict[str, Callable[..., Value | None]] = {}
 
 
@@ -88,10 +89,14 @@ def _saturating_cast(op: ops.Cast, x: Value) -> Value | None:
 
 
 @expansion("reduce")
-def _extreme_with_nan(op: ops.Reduce, x: Value) -> Value | None:
-    if op.kind not in ("max", "min") or x.dtype.kind != "f":
+def _reduce(op: ops.Reduce, x: Value) -> Value | None:
+    """Runtimes skip NaN in an extreme, and let a long float32 sum drift."""
+    if x.dtype.kind != "f" or op.kind == "prod":
         return None
-    return op(x) + ops.Reduce("sum", op.axes)(ops.mask(ops.not_equal(x, x), x))
+    if op.kind != "sum":
+        return op(x) + ops.Reduce("sum", op.axes)(ops.mask(ops.not_equal(x, x), x))
+    is_short = dims.at_most(dims.product(x.shape[axis] for axis in op.axes), _LONGEST_NARROW_SUM)
+    return None if is_short else ops.cast(op(ops.cast(x, FLOAT64)), x.dtype)
 
 
 @expansion("update")

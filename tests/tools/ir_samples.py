@@ -90,6 +90,9 @@ def _with_nan(x):
 fixed("nan_in_reductions_and_sorts", _with_nan, np.abs(SPECIAL).reshape(3, 4)[::-1].copy())
 
 
+fixed("long_sum", lambda x: [ops.reduce_sum(x, 0)], np.full((500_000, 2), 0.1, np.float32))
+
+
 @sample((None, 4), sizes=(0, 1, 5))
 def windows(x):
     n = x.shape[0]
