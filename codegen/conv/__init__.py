@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from jitgraph.codegen.conv import kernels, pooling
+from jitgraph.codegen.conv import depthwise, kernels, pooling
 from jitgraph.codegen.conv.problem import Axis, Problem, merge_axes, product
 from jitgraph.codegen.conv.rows import loops, only_if
 from jitgraph.codegen.library import Call, Operand, lowering
@@ -26,7 +26,10 @@ def _convolve(call: Call, op: Convolution) -> None:
         sizes = x.shape[0], op.groups, w.shape[1], w.shape[0] // op.groups
         finish = partial(_finish, call) if call.epilogue and operands[-1] is call.outputs[0] else None
         problem = Problem(storage_type(x.dtype), x.data, w.data, y.data, *sizes, axes, finish)
-        _KERNELS[type(op)](call.e, problem, call.scratch)
+        if isinstance(op, Conv) and depthwise.suits(problem):
+            depthwise.forward(call.e, problem)
+        else:
+            _KERNELS[type(op)](call.e, problem, call.scratch)
 
     _, w, y = op.roles(*call.inputs, *call.outputs)
     call.flops = 2 * product(y.shape) * product(w.shape[1:])

@@ -10,13 +10,14 @@ import math
 
 from jitgraph.codegen.conv.problem import Problem, Scratch, guess
 from jitgraph.codegen.conv.rows import clear, only_if, unflatten
-from jitgraph.codegen.conv.stage import Band, Stage
+from jitgraph.codegen.conv.stage import Band, stage_for
 from jitgraph.codegen.conv.tiles import Split, Tile, choose_tile, row_tiles, vector_tiles
 from jitgraph.codegen.emitter import Emitter
 from jitgraph.codegen.registers import Index, Reg, Type, is_static, round_up
 
 _MOST_VECTORS = 8
 _TYPICAL_POSITIONS = 768
+_STREAMED_WEIGHTS = 1 << 15  # this many are unlikely to be in cache
 _SUMMED_WINDOWS = 1024  # windows that a weight gradient accumulates in registers before adding up the lanes
 _MOST_DUPLICATED_WEIGHTS = 1 << 16  # up to this many, each thread sums into its own copy of the gradient
 
@@ -41,17 +42,20 @@ def forward(e: Emitter, p: Problem, scratch: Scratch) -> None:
     """result[o, window] = sum over k of weight[o, k] * staged[k, window]."""
     vector, tasks = _vector(e, p), e.tasks_for(p.nanoseconds)
     lanes, (height, width) = vector.lanes, _window_tile(e, p, p.outputs)
-    stage = Stage(e, p, budget=e.target.l2_bytes * 3 // 8, band_unit=width * lanes)
+    stage = stage_for(p)(e, p, budget=e.target.l2_bytes * 3 // 8, band_unit=width * lanes)
     units = p.batch * p.groups * stage.bands.count
     parts = Split.into(e, p.outputs, height, _extra_ways(e, units, tasks))
+    streams_weights = guess(p.outputs * p.depth) >= _STREAMED_WEIGHTS
+    turns = 1 << (height - 1).bit_length()
     stage.reserve(scratch, tasks)
     with e.kernel("conv", tasks) as task:
         buffer = stage.open(task)
         with e.loop(*task.share(units * parts.count)) as unit, e.loop(0, stage.blocks.count) as block:
             image, group, band_index, part = unflatten(unit, p.groups, stage.bands.count, parts.count)
             band, (low, high), slab = stage.band(band_index), stage.blocks.piece(e, block), image * p.groups + group
-            stage.fill(buffer, e.offset(p.image, (slab * p.inputs + low) * p.plane, vector), high - low, band)
-            origin, depth = stage.origin(buffer, band), (high - low) * p.taps
+            planes = e.offset(p.image, (slab * p.inputs + low) * p.plane, vector)
+            stage.fill(buffer, planes, high - low, band)
+            origin, depth = stage.origin(buffer, planes, band), (high - low) * p.taps
             for row, rows in row_tiles(e, *parts.piece(e, part), height, p.outputs):
                 filters = e.offset(p.weight, (group * p.outputs + row) * p.depth + low * p.taps, vector)
                 for start, masks in vector_tiles(e, band.begin, band.end, width, p.positions, lanes):
@@ -63,9 +67,11 @@ def forward(e: Emitter, p: Problem, scratch: Scratch) -> None:
                                 tile[r, c] = e.load(vector, out, r * p.positions + c * lanes, masks[c])
                     with e.loop(0, depth) as k:
                         scalars, values = e.offset(filters, k, vector), e.offset(windows, stage.offset(k), vector)
+                        if streams_weights:  # the next tile's rows take turns
+                            e.prefetch(e.offset(scalars, (height + (k & turns - 1)) * p.depth, vector))
                         tile.add_products(
                             [(p.element, scalars, r * p.depth, None) for r in tile.rows],
-                            [(vector, values, c * lanes, None) for c in tile.columns],
+                            [(vector, values, c * lanes, masks[c]) for c in tile.columns],
                         )
                     for r, c in tile.cells:
                         e.store(tile[r, c], out, r * p.positions + c * lanes, masks[c])
@@ -78,7 +84,7 @@ def transposed(e: Emitter, p: Problem, scratch: Scratch) -> None:
     """staged[k, window] += sum over o of weight[o, k] * result[o, window], folded back into the image."""
     vector, tasks = _vector(e, p), e.tasks_for(p.nanoseconds)
     lanes, (height, width) = vector.lanes, _window_tile(e, p, p.depth)
-    stage = Stage(
+    stage = stage_for(p)(
         e,
         p,
         budget=e.target.l1_bytes,
@@ -96,8 +102,8 @@ def transposed(e: Emitter, p: Problem, scratch: Scratch) -> None:
             clear(e, vector, planes, (high - low) * p.plane)
             with e.loop(0, stage.bands.count) as band_index:
                 band = stage.band(band_index)
-                clear(e, vector, buffer, (high - low) * stage.channel_size)
-                origin = stage.origin(buffer, band)
+                stage.clear(buffer, high - low)
+                origin = stage.origin(buffer, planes, band)
                 for row, rows in row_tiles(e, low * p.taps, high * p.taps, height, p.depth):
                     filters = e.offset(p.weight, group * p.outputs * p.depth + row, vector)
                     for start, masks in vector_tiles(e, band.begin, band.end, width, p.positions, lanes):
@@ -113,7 +119,7 @@ def transposed(e: Emitter, p: Problem, scratch: Scratch) -> None:
                         for r in tile.rows:
                             out = e.offset(origin, start + stage.offset(row + r - low * p.taps), vector)
                             for c, mask in enumerate(masks):
-                                e.store(tile[r, c] + e.load(vector, out, c * lanes), out, c * lanes, mask)
+                                e.store(tile[r, c] + e.load(vector, out, c * lanes, mask), out, c * lanes, mask)
                 stage.fold(buffer, planes, high - low, band)
             if p.finish:
                 with e.loop(low, high) as channel:
@@ -128,7 +134,7 @@ def weight_gradient(e: Emitter, p: Problem, scratch: Scratch) -> None:
     splits_images = p.groups == 1 and guess(weights) <= _MOST_DUPLICATED_WEIGHTS and guess(p.batch) >= guess(tasks, 2)
     slices = tasks if splits_images else 1
     slots = e.minimum(p.batch, e.maximum(1, _SUMMED_WINDOWS // e.minimum(p.positions, _SUMMED_WINDOWS // 2)))
-    stage = Stage(
+    stage = stage_for(p)(
         e,
         p,
         budget=e.target.l2_bytes // 4 // slots,
@@ -154,22 +160,24 @@ def weight_gradient(e: Emitter, p: Problem, scratch: Scratch) -> None:
             with e.loop(begin, end, slots) as first:
                 last = e.minimum(first + slots, end)
 
-                def locate(item: Index) -> tuple[Index, Reg, Band]:
+                def locate(item: Index) -> tuple[Index, Reg, Reg, Band]:
                     image, band_index = unflatten(item, stage.bands.count)
                     buffer = e.offset(buffers, (item - first) * stage.size, vector)
-                    return image * p.groups + group, buffer, stage.band(band_index)
+                    slab = image * p.groups + group
+                    planes = e.offset(p.image, (slab * p.inputs + low) * p.plane, vector)
+                    return slab, buffer, planes, stage.band(band_index)
 
                 with e.loop(first, last) as item:
-                    slab, buffer, band = locate(item)
-                    stage.fill(buffer, e.offset(p.image, (slab * p.inputs + low) * p.plane, vector), high - low, band)
+                    slab, buffer, planes, band = locate(item)
+                    stage.fill(buffer, planes, high - low, band)
                 for row, rows in row_tiles(e, 0, p.outputs, height, p.outputs):
                     for column, columns in row_tiles(e, low * p.taps, high * p.taps, width, p.depth):
                         tile = Tile(e, vector, rows, columns)
                         offsets = [stage.offset(column + c - low * p.taps) for c in tile.columns]
                         with e.loop(first, last) as item:
-                            slab, buffer, band = locate(item)
+                            slab, buffer, planes, band = locate(item)
                             grads = e.offset(p.result, (slab * p.outputs + row) * p.positions, vector)
-                            origin = stage.origin(buffer, band)
+                            origin = stage.origin(buffer, planes, band)
                             for window, mask in e.vectors(band.begin, band.end, lanes):
                                 left, right = e.offset(grads, window, vector), e.offset(origin, window, vector)
                                 tile.add_products(

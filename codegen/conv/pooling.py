@@ -29,7 +29,7 @@ class _Windows:
     """A vector of neighbouring windows."""
 
     def __init__(self, e: Emitter, p: Planes, vector: Type, plane: Index, at: Sequence[Index], count: Index) -> None:
-        self.e, self.p, self.vector, self._at, self._count = e, p, vector, at, count
+        self.e, self.p, self.vector, self._at = e, p, vector, at
         self._plane = plane * product(axis.size for axis in p.axes)
         self._index = flatten([plane, *at], [p.count, *(axis.count for axis in p.axes)])
         self._mask = e.first_lanes(count, vector.lanes)
@@ -47,7 +47,7 @@ class _Windows:
             start, exists = locate_row(axes, self._at, tap)
             with only_if(e, exists):
                 first = axes[-1].position(self._at[-1], tap[-1])
-                yield Taps(e, self.vector, axes[-1], first, self._count), self._plane + start
+                yield Taps(e, self.vector, axes[-1], first), self._plane + start
 
     def winners(self) -> Iterator[tuple[Taps, Index, Reg]]:
         """As `taps`, with the windows that each wins."""
@@ -56,7 +56,8 @@ class _Windows:
         for taps, row in self.taps():
             values = taps.load(e.offset(self.p.image, row, self.vector))
             wins = (values.equals(peaks) | values.differs(values)) & undecided.get()
-            wins = wins if self.p.axes[-1].stays_inside else wins & taps.inside()
+            if not self.p.axes[-1].stays_inside and (inside := taps.inside()) is not None:
+                wins &= inside
             undecided.set(undecided.get() & ~wins)
             yield taps, row, wins
 
@@ -71,19 +72,21 @@ def _windows(e: Emitter, p: Planes, name: str, cleared: Reg | None = None) -> It
     with e.kernel(name, tasks) as task, e.loop(*task.share(p.count)) as plane:
         if cleared is not None:
             clear(e, p.element, e.offset(cleared, plane * size, vector), size)
-        for (column,) in unrolled(e, [columns], _UNROLLED_COLUMNS):
-            count = e.minimum(last.count - column * vector.lanes, vector.lanes)
-            with loops(e, rows) as row:
+        with loops(e, rows) as row:
+            for (column,) in unrolled(e, [columns], _UNROLLED_COLUMNS):
+                count = e.minimum(last.count - column * vector.lanes, vector.lanes)
                 yield _Windows(e, p, vector, plane, [*row, column * vector.lanes], count)
 
 
 def maximum(e: Emitter, p: Planes) -> None:
     for windows in _windows(e, p, "max_pool"):
         best = e.variable(-math.inf, windows.vector)
+        has_nan = e.variable(False, I1.vector(windows.vector.lanes))  # apart, so that the rest is one instruction
         for taps, row in windows.taps():
-            values = taps.load(e.offset(p.image, row, p.element), -math.inf)
-            best.set(e.select((values > best.get()) | values.differs(values), values, best.get()))
-        windows.store(best.get(), p.peaks)
+            values, before = taps.load(e.offset(p.image, row, p.element), -math.inf), best.get()
+            best.set(e.select(values > before, values, before))
+            has_nan.set(has_nan.get() | values.differs(values))
+        windows.store(e.select(has_nan.get(), math.nan, best.get()), p.peaks)
 
 
 def gather(e: Emitter, p: Planes, source: Reg, out: Reg) -> None:

@@ -52,6 +52,16 @@ class Axis(NamedTuple):
         touch = self.dilation == 1 and self.kernel == self.stride
         return self.stays_inside and touch and self.count * self.stride == self.size
 
+    def holds(self, position: Index) -> Reg | bool:
+        """Whether a position that some tap reads is not padding."""
+        if self.stays_inside:
+            return True
+        if isinstance(position, int) and isinstance(self.size, int):
+            return 0 <= position < self.size
+        register = position if isinstance(position, Reg) else self.size
+        assert isinstance(register, Reg)
+        return register.emitter.compare("ult", position, self.size)
+
     def position(self, window: Index, tap: Index) -> Index:
         return window * self.stride + (tap * self.dilation - self.before)
 

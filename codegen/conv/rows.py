@@ -7,7 +7,9 @@ from contextlib import ExitStack, contextmanager
 
 from jitgraph.codegen.conv.problem import Axis, guess
 from jitgraph.codegen.emitter import Emitter
-from jitgraph.codegen.registers import I1, I64, Index, Reg, Type
+from jitgraph.codegen.registers import I1, I32, Index, Reg, Type
+
+_FAR = 1 << 29
 
 
 def row_vector(e: Emitter, element: Type, axis: Axis) -> Type:
@@ -18,35 +20,38 @@ def row_vector(e: Emitter, element: Type, axis: Axis) -> Type:
 
 
 class Taps:
-    """What one tap reads in `count` neighbouring windows, the first at `start`, one window to a lane.
+    """What one tap reads in neighbouring windows, the first at `start`, one window to a lane.
 
-    A stride is covered by several masked loads and shuffles, which beat a gather.
+    A stride is covered by several masked loads and shuffles, which beat a gather. Lanes past the last window are
+    masked only where they leave the row.
     """
 
-    def __init__(self, e: Emitter, vector: Type, axis: Axis, start: Index, count: Index) -> None:
-        self.e, self.vector, self.start, self.stride = e, vector, start, axis.stride
-        self._size, self._count = axis.size, count
-        self._used = min(vector.lanes, guess(count, vector.lanes), max(1, guess(axis.count, vector.lanes)))
-        each = -(-vector.lanes // axis.stride)
-        self._parts = [range(lane, min(lane + each, self._used)) for lane in range(0, self._used, each)]
-        self._masks = [self._mask(part) for part in self._parts]
+    def __init__(self, e: Emitter, vector: Type, axis: Axis, start: Index) -> None:
+        self.e, self.vector, self.start, self.stride, self._size = e, vector, start, axis.stride, axis.size
+        used, each = min(vector.lanes, guess(axis.count, vector.lanes)), -(-vector.lanes // axis.stride)
+        self._parts = [range(lane, min(lane + each, used)) for lane in range(0, used, each)]
+        self._masks = []
+        for part in self._parts:
+            distances = [lane * self.stride for lane in part]
+            spanned = range(distances[0], distances[0] + vector.lanes)
+            self._masks.append(self._within([distance if distance in distances else None for distance in spanned]))
 
-    def _mask(self, part: range) -> Reg | None:
-        e, lanes, skipped = self.e, self.vector.lanes, part.start * self.stride
-        low = 0 - self.start - skipped
-        high = e.minimum(self._size - self.start, self._count * self.stride) - skipped
-        wanted = [lane % self.stride == 0 and lane // self.stride < len(part) for lane in range(lanes)]
-        if isinstance(low, int) and isinstance(high, int):
-            wanted = [flag and low <= lane < high for lane, flag in enumerate(wanted)]
-            return None if all(wanted) else e.constants(I1, wanted)
-        below, within = (e.first_lanes(e.coerce(e.maximum(e.minimum(end, lanes), 0)), lanes) for end in (low, high))
-        assert below is not None and within is not None
-        return within & ~below & e.constants(I1, wanted)
+    def _within(self, distances: Sequence[int | None]) -> Reg | None:
+        """A mask of the lanes whose distance from the start leaves them inside the row; None if all are."""
+        e, start, size = self.e, self.start, self._size
+        if isinstance(start, int) and isinstance(size, int):
+            flags = [distance is not None and 0 <= start + distance < size for distance in distances]
+            return None if all(flags) else e.constants(I1, flags)
+        if guess(size, _FAR) >= _FAR:  # shift and clamp the row, so that positions fit an i32
+            skipped = e.maximum(start, 0)
+            start, size = e.maximum(start - skipped, -_FAR), e.maximum(e.minimum(size - skipped, _FAR), 0)
+        first, limit = (e.cast("trunc", e.coerce(number), I32) for number in (start, size))
+        positions = e.constants(I32, [-2 * _FAR if distance is None else distance for distance in distances]) + first
+        return e.compare("ult", positions, limit)
 
-    def inside(self) -> Reg:
+    def inside(self) -> Reg | None:
         """The lanes that are not padding."""
-        positions = self.e.constants(I64, [lane * self.stride for lane in range(self.vector.lanes)]) + self.start
-        return (positions >= 0) & (positions < self._size)
+        return self._within([lane * self.stride for lane in range(self.vector.lanes)])
 
     def load(self, row: Reg, fill: float = 0.0) -> Reg:
         e, lanes = self.e, range(self.vector.lanes)
@@ -59,6 +64,11 @@ class Taps:
             out = loaded
         assert out is not None
         return out
+
+    def prefetch(self, row: Reg) -> None:
+        """The hardware does not foresee walks down the columns of an image."""
+        for part in self._parts:
+            self.e.prefetch(self.e.offset(row, self.start + part.start * self.stride, self.vector))
 
     def store(self, value: Reg, row: Reg, *, add: bool) -> None:
         e, lanes = self.e, range(self.vector.lanes)
@@ -82,8 +92,7 @@ def locate_row(axes: Sequence[Axis], windows: Sequence[Index], taps: Sequence[In
     for axis, window, tap in zip(axes[:-1], windows, taps):
         position = axis.position(window, tap)
         start = start * axis.size + position
-        if not axis.stays_inside:
-            exists = _both(exists, _both(position >= 0, position < axis.size))
+        exists = _both(exists, axis.holds(position))
     return start * axes[-1].size, exists
 
 

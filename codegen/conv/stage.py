@@ -8,17 +8,19 @@ window p is element `offset(k) + p`, whatever the geometry.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, TypeAlias
 
-from jitgraph.codegen.conv.problem import Problem, Scratch, product
-from jitgraph.codegen.conv.rows import Taps, flatten, locate_row, loops, only_if, row_vector
+from jitgraph.codegen.conv.problem import Axis, Problem, Scratch, product
+from jitgraph.codegen.conv.rows import Taps, clear, flatten, locate_row, loops, only_if, row_vector, unrolled
 from jitgraph.codegen.conv.tiles import Split
 from jitgraph.codegen.emitter import Emitter, Task
 from jitgraph.codegen.registers import I64, Index, Reg, ceil_div, is_static, round_up
 
 _SHORTEST_BAND = 256  # windows; fewer do not repay a pass over the weights
-_SLACK_VECTORS = 2  # the last vector of a band may read past its end
+_UNROLLED_TAPS, _UNROLLED_PHASES = 7, 2
+
+Indices: TypeAlias = Sequence[Index]
 
 
 class Band(NamedTuple):
@@ -40,12 +42,14 @@ class Stage:
         self.e, self.problem = e, problem
         first, *later = problem.axes
         itemsize = problem.element.itemsize
-        self.lanes = lanes = e.target.lanes(itemsize)
+        lanes = e.target.lanes(itemsize)
         common = math.gcd(first.stride, first.dilation)
         # Taps `period` apart on the first axis read the same rows, `hop` windows apart.
         self._period, self._hop = first.stride // common, first.dilation // common
         self._copies = [e.minimum(first.kernel, self._period), *(axis.kernel for axis in later)]
         self._halo = (first.kernel - 1) // self._period * self._hop
+        # The first axis as the buffer sees it: one tap for each copy, and more windows.
+        self._axes = [first._replace(count=first.count + self._halo, kernel=self._copies[0]), *later]
         self.pitch = product(axis.count for axis in later)
 
         row_bytes = product(self._copies) * self.pitch * itemsize
@@ -64,7 +68,7 @@ class Stage:
     def reserve(self, scratch: Scratch, tasks: Index, slots: Index = 1, extra_bytes: Index = 0) -> Reg:
         """Allocate `slots` buffers for each task. Returns the address of `extra_bytes` more."""
         self._table_bytes = round_up(self.blocks.longest * self.problem.taps * I64.itemsize, 64)
-        buffers = (slots * self.size + _SLACK_VECTORS * self.lanes) * self.problem.element.itemsize
+        buffers = slots * self.size * self.problem.element.itemsize
         self._task_bytes = round_up(self._table_bytes + buffers, 128)
         self._memory = scratch(tasks * self._task_bytes + extra_bytes)
         return self.e.offset(self._memory, tasks * self._task_bytes)
@@ -80,7 +84,7 @@ class Stage:
             e.store(e.coerce(offset), self._table, flatten([channel, tap, rest], sizes))
         return e.offset(self._table, self._table_bytes)
 
-    def offset(self, k: Index) -> Reg:
+    def offset(self, k: Index) -> Index:
         """Where tap `k`, counted from the start of the channel block, of the band's first row lies."""
         return self.e.load(I64, self._table, k)
 
@@ -91,7 +95,7 @@ class Stage:
         row = begin // self.pitch
         return Band(begin, end, row, ceil_div(end, self.pitch) - row)
 
-    def origin(self, buffer: Reg, band: Band) -> Reg:
+    def origin(self, buffer: Reg, planes: Reg, band: Band) -> Reg:
         """The address from which window numbers count."""
         return self.e.offset(buffer, 0 - band.row * self.pitch, self.problem.element)
 
@@ -101,35 +105,96 @@ class Stage:
             value = e.variable(0.0, taps.vector)
             with only_if(e, exists):
                 value.set(taps.load(row))
+                taps.prefetch(e.offset(row, self.problem.plane, taps.vector))
             e.store(value.get(), staged, 0, mask)
 
+    def clear(self, buffer: Reg, channels: Index) -> None:
+        clear(self.e, self.problem.element, buffer, channels * self.channel_size)
+
     def fold(self, buffer: Reg, planes: Reg, channels: Index, band: Band) -> None:
-        """The adjoint of `fill`: add each element of the buffer to the one that it is a copy of."""
-        e = self.e
-        for taps, row, exists, staged, mask in self._segments(buffer, planes, channels, band):
-            with only_if(e, exists):
-                taps.store(e.load(taps.vector, staged, 0, mask), row, add=True)
+        """The adjoint of `fill`: add each element of the buffer to the one that it is a copy of, which began as 0."""
+        if len(self.problem.axes) > 1:
+            self._fold_rows(buffer, planes, channels, band)
+            return
+        for taps, row, _, staged, mask in self._segments(buffer, planes, channels, band):
+            taps.store(self.e.load(taps.vector, staged, 0, mask), row, add=True)
+
+    def _fold_rows(self, buffer: Reg, planes: Reg, channels: Index, band: Band) -> None:
+        """Sum the last axis's taps in a register: a load that overlaps a recent store would wait for it."""
+        e, element, axes, extents = self.e, self.problem.element, self._axes, self._extents(band)
+        last = axes[-1]
+        # Positions a stride apart are read by the same taps of neighbouring windows.
+        comb = last._replace(count=ceil_div(last.size, last.stride))
+        vector = row_vector(e, element, comb)
+        source = Axis(last.count, comb.count, 1, 1, 1, 0)
+        written_once = self.bands.is_whole and len(axes) == 2
+        with e.loop(0, channels) as channel, loops(e, self._copies[:-1]) as copy:
+            for (phase,) in unrolled(e, [last.stride], _UNROLLED_PHASES):
+                with e.loop(0, comb.count, vector.lanes) as column, loops(e, extents[:-1]) as windows:
+                    start, exists = locate_row(axes, [band.row + windows[0], *windows[1:]], copy)
+                    with only_if(e, exists):
+                        total = e.variable(0.0, vector)
+                        for (tap,) in unrolled(e, [last.kernel], _UNROLLED_TAPS):
+                            distance = phase - last.position(0, tap)
+                            rest = distance % last.stride if last.stride > 1 else 0
+                            if isinstance(rest, int) and rest:
+                                continue
+                            with only_if(e, isinstance(rest, int) or rest.equals(0)):
+                                row = self._address(buffer, channel, [*copy, tap], [*windows, 0], extents)
+                                taps = Taps(e, vector, source, column + distance // last.stride)
+                                total.set(total.get() + taps.load(row))
+                        taps = Taps(e, vector, comb, column * last.stride + phase)
+                        row = e.offset(planes, channel * self.problem.plane + start, element)
+                        taps.store(total.get(), row, add=not written_once)
+
+    def _extents(self, band: Band) -> list[Index]:
+        """The shape of one copy."""
+        return [band.rows + self._halo, *(axis.count for axis in self._axes[1:])]
+
+    def _address(self, buffer: Reg, channel: Index, copy: Indices, window: Indices, extents: Indices) -> Reg:
+        start = channel * self.channel_size + flatten(copy, self._copies) * self._copy_size
+        return self.e.offset(buffer, start + flatten(window, extents), self.problem.element)
 
     def _segments(
         self, buffer: Reg, planes: Reg, channels: Index, band: Band
     ) -> Iterator[tuple[Taps, Reg, Reg | bool, Reg, Reg | None]]:
         """Loop over the vectors of the buffer: their taps, source row, whether that exists, address and mask."""
-        e, element, (first, *later) = self.e, self.problem.element, self.problem.axes
-        extents = [band.rows + self._halo, *(axis.count for axis in later)]
-        # The first axis as the buffer sees it: one tap for each copy, and more windows.
-        axes = [first._replace(count=first.count + self._halo, kernel=self._copies[0]), *later]
-        last = axes[-1]
+        e, element, axes, extents = self.e, self.problem.element, self._axes, self._extents(band)
+        last, has_rows = axes[-1], len(axes) > 1
         vector = row_vector(e, element, last)
         # Masks are worked out once for a column of vectors. With one axis, the channels make that column.
-        outer, inner = (channels, 1) if later else (1, channels)
+        outer, inner = (channels, 1) if has_rows else (1, channels)
         with e.loop(0, outer) as high, loops(e, self._copies) as copy, e.loop(0, extents[-1], vector.lanes) as column:
             count = e.minimum(extents[-1] - column, vector.lanes)
-            taps = Taps(e, vector, last, last.position(column if later else band.row + column, copy[-1]), count)
+            taps = Taps(e, vector, last, last.position(column if has_rows else band.row + column, copy[-1]))
             mask = None if is_static(extents[-1] % vector.lanes, 0) else e.first_lanes(count, vector.lanes)
             with e.loop(0, inner) as low, loops(e, extents[:-1]) as windows:
                 channel = high + low
-                start, exists = locate_row(axes, [band.row + windows[0], *windows[1:]] if later else [], copy)
-                staged = channel * self.channel_size + flatten(copy, self._copies) * self._copy_size
-                staged += flatten([*windows, column], extents)
+                start, exists = locate_row(axes, [band.row + windows[0], *windows[1:]] if has_rows else [], copy)
                 row = e.offset(planes, channel * self.problem.plane + start, element)
-                yield taps, row, exists, e.offset(buffer, staged, element), mask
+                yield taps, row, exists, self._address(buffer, channel, copy, [*windows, column], extents), mask
+
+
+class Unstaged(Stage):
+    """For a pointwise convolution, whose image already has the layout of the buffer."""
+
+    def reserve(self, scratch: Scratch, tasks: Index, slots: Index = 1, extra_bytes: Index = 0) -> Reg:
+        return self.problem.image if is_static(extra_bytes, 0) else scratch(extra_bytes)
+
+    def open(self, task: Task) -> Reg:
+        return self.problem.image
+
+    def offset(self, k: Index) -> Index:
+        return k * self.problem.plane
+
+    def origin(self, buffer: Reg, planes: Reg, band: Band) -> Reg:
+        return planes
+
+    def _skip(self, *_: object) -> None:
+        """There is nothing to copy."""
+
+    fill = clear = fold = _skip
+
+
+def stage_for(problem: Problem) -> type[Stage]:
+    return Unstaged if all(axis.is_pointwise for axis in problem.axes) else Stage

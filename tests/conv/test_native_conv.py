@@ -90,6 +90,17 @@ def test_kinds_of_convolution(image, weight, options):
     check_program(traced(all_three(uniform_conv(2, **options)), arrays), arrays)
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_random_depthwise_convolution(seed, monkeypatch):
+    rng = random.Random(seed)
+    use_some_target(rng, monkeypatch)
+    window, kernel, sizes = random_window(rng)
+    arrays = [sample((2, 3, *sizes), rng.choice(["float32", "float64"]))]
+    arrays.append(sample((3, 1, *kernel), arrays[0].dtype, 1))
+    shape = [dims.fresh() if axis != 1 and seed % 4 == 0 else size for axis, size in enumerate(arrays[0].shape)]
+    check_program(traced(all_three(Conv(*window, 3)), arrays, [shape, arrays[1].shape]), arrays)
+
+
 def test_every_size_may_be_known_only_at_run_time():
     n, c, h, w, o, kh, kw = (dims.fresh() for _ in range(7))
     shapes = [((3, 4, 9, 40), (5, 4, 3, 2)), ((1, 70, 30, 30), (14, 70, 5, 3)), ((0, 2, 4, 4), (2, 2, 1, 1))]
