@@ -16,11 +16,10 @@ from dataclasses import replace
 
 from jitgraph.codegen.emitter import Emitter
 from jitgraph.codegen.gemm.plan import Plan
-from jitgraph.codegen.gemm.problem import Matrix, Problem, Product
+from jitgraph.codegen.gemm.prefetch import Prefetcher
+from jitgraph.codegen.gemm.problem import Matrix, Problem, Product, Range
 from jitgraph.codegen.gemm.tiles import Masks, Tile, load_row, pack_panel
 from jitgraph.codegen.registers import F64, PTR, Index, Reg, is_static
-
-Range = tuple[Index, Index]
 
 
 def store_result(e: Emitter, problem: Problem, value: Reg, row: Index, column: Index, mask: Reg | None) -> None:
@@ -40,6 +39,7 @@ class LoopNest:
         self.problem = problem
         self.plan = plan
         self.vector = problem.element.vector(plan.lanes)
+        self.prefetcher = Prefetcher(e, problem, plan)
         self.sum_type = F64 if plan.wide_sums else problem.element
         self.groups = [_Group(e, products) for products in _group_alike(problem.products)]
         if any(self._packs(term) for term in problem.products):
@@ -59,11 +59,15 @@ class LoopNest:
             packed = self._panel(products[0], column, width, masks) if any(map(self._packs, products)) else None
             for row, height in self._row_tiles(rows):
                 tile = Tile(e, self.vector, height, len(masks))
+                corner = self._corner(row, column)
+                self.prefetcher.fetch_result(corner, height, len(masks))
                 for group in self.groups:
                     with group.each() as term:
                         b, b_masks = packed or self._panel(term, column, width, masks)
-                        tile.add_outer_products(term.a.starting_at(self.vector, row, 0), b, term.depth, b_masks)
-                corner = self._corner(row, column)
+                        ahead = self.prefetcher.streams(
+                            term, self.prefetcher.next_batch(term), row, column, rows, columns
+                        )
+                        tile.add_outer_products(term.a.starting_at(self.vector, row, 0), b, term.depth, b_masks, ahead)
                 for down, values in enumerate(tile.rows()):
                     for across, (value, mask) in enumerate(zip(values, masks)):
                         store_result(e, corner, value, down, across * self.plan.lanes, mask)
@@ -85,7 +89,10 @@ class LoopNest:
             with group.each() as term:
                 for begin, end in self._blocks((0, term.depth), plan.depth_block, term.depth):
                     a, b = term.a.starting_at(self.vector, 0, begin), term.b.starting_at(self.vector, begin, 0)
-                    for row, column, values in self._tiles(Product(a, b, end - begin), rows, columns):
+                    following = self.prefetcher.next_block(term, end)
+                    for row, column, values in self._tiles(Product(a, b, end - begin), rows, columns, following):
+                        if is_single:
+                            self.prefetcher.fetch_result(self._corner(row, column), len(values), len(values[0]))
                         self._add_to_sums(
                             sums.starting_at(self.sum_type, row - rows[0], column - columns[0]), values, is_single
                         )
@@ -105,7 +112,9 @@ class LoopNest:
                 value = e.cast("fpext", value, self.sum_type)
                 e.store(value if is_first else e.load(value.type, address) + value, address)
 
-    def _tiles(self, term: Product, rows: Range, columns: Range) -> Iterator[tuple[Index, Index, list[list[Reg]]]]:
+    def _tiles(
+        self, term: Product, rows: Range, columns: Range, following: Product
+    ) -> Iterator[tuple[Index, Index, list[list[Reg]]]]:
         """The position and values of each tile of one product."""
         e, vector = self.e, self.vector
         if self.plan.along_depth:
@@ -120,7 +129,8 @@ class LoopNest:
             b, b_masks = self._panel(term, column, width, masks)
             for row, height in self._row_tiles(rows):
                 tile = Tile(e, vector, height, len(masks))
-                tile.add_outer_products(term.a.starting_at(vector, row, 0), b, term.depth, b_masks)
+                ahead = self.prefetcher.streams(term, following, row, column, rows, columns)
+                tile.add_outer_products(term.a.starting_at(vector, row, 0), b, term.depth, b_masks, ahead)
                 yield row, column, tile.rows()
 
     def _packs(self, term: Product) -> bool:

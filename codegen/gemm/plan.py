@@ -26,7 +26,6 @@ _PACK_BYTES = 256 << 10  # this and the next live on the stack
 _SUMS_BYTES = 128 << 10
 _MAX_CHAIN = 1024  # terms that one accumulator adds in a row; rounding errors grow with it
 _MAX_NARROW_BLOCKS = 64  # more blocks than this are added up in float64
-_INLINE_EPILOGUE = 6
 
 
 class Split(NamedTuple):
@@ -48,6 +47,7 @@ class Plan:
     column_block: int
     depth_block: int
     pack: bool  # copy each panel of `b` to a dense buffer even when its rows are contiguous
+    prefetch: bool
     direct: bool  # tiles go straight from registers to the result, not through a buffer of sums
     wide_sums: bool
     split: Split
@@ -250,7 +250,9 @@ class _Model:
         blocks = sum(_ceil(depth, depth_block * split.depth) for depth in self.depths)
         packs = not along_depth and (pack or self.must_pack)
         in_one_go = blocks <= 1 or (not packs and self.depth <= limit * split.depth)
-        finishes_cheaply = split.depth > 1 or outline.dense_result and outline.epilogue_size <= _INLINE_EPILOGUE
+        # An epilogue in the tile is compiled once for each accumulator. That pays only beside a short depth.
+        inline_limit = 10 if self.depth <= 128 else 3
+        finishes_cheaply = split.depth > 1 or outline.dense_result and outline.epilogue_size <= inline_limit
         # With run-time sizes there may be fewer tasks than planned, each with more of the depth.
         is_bounded = self.is_known if split.depth > 1 else self.depth_is_known
         direct = is_bounded and in_one_go and finishes_cheaply and not along_depth
@@ -264,5 +266,7 @@ class _Model:
         row_block = _even_block(
             outline.rows and _ceil(_ceil(self.rows, height), split.rows) * height, row_limit, height
         )
+        footprint = self.batch * (rows * self.depth + self.depth * columns + rows * columns) * itemsize
+        prefetch = footprint > self.target.l1_bytes and height * width >= 8 * lanes and not along_depth
         blocking = row_block, column_block, depth_block
-        return Plan(lanes, along_depth, height, width, *blocking, pack, direct, wide_sums, split, cycles)
+        return Plan(lanes, along_depth, height, width, *blocking, pack, prefetch, direct, wide_sums, split, cycles)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from jitgraph.codegen.registers import Index, Reg, Type, is_static
 
 Epilogue = Callable[..., Reg]
+Range = tuple[Index, Index]
 
 
 @dataclass(frozen=True, eq=False)

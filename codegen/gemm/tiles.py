@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from jitgraph.codegen.emitter import Emitter
+from jitgraph.codegen.gemm.prefetch import Stream
 from jitgraph.codegen.gemm.problem import Matrix
 from jitgraph.codegen.registers import I64, PTR, Index, Reg, Type, is_static
 
@@ -30,10 +31,12 @@ class Tile:
         self.vector = vector
         self.sums = [[e.variable(0, vector) for _ in range(width)] for _ in range(height)]
 
-    def add_outer_products(self, a: Matrix, b: Matrix, depth: Index, masks: Masks) -> None:
+    def add_outer_products(self, a: Matrix, b: Matrix, depth: Index, masks: Masks, ahead: Sequence[Stream]) -> None:
         """Each accumulator holds consecutive columns. `a` may have any strides, as it is read a scalar at a time."""
         e, vector = self.e, self.vector
         with e.loop(0, depth) as k:
+            for stream in ahead:
+                e.prefetch(stream(k))
             a_column, b_row = a.at(vector, 0, k), b.at(vector, k, 0)
             right = [e.load(vector, b_row, index * vector.lanes, mask) for index, mask in enumerate(masks)]
             for row, sums in enumerate(self.sums):
