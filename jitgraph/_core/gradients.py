@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
+
+import numpy as np
 
 import jitgraph._core.storage as storage
 import jitgraph._core.tensor as core
@@ -13,12 +16,19 @@ from jitgraph.ir.builder import context, grad_mode
 from jitgraph.ir.graph import Node, Value
 from jitgraph.ir.op import Grad, Maybe
 from jitgraph.ir.sweep import accumulate, dense, guarded, sweep, through_hooks
-from jitgraph.ir.types import CompileError
+from jitgraph.ir.types import Array, CompileError, TensorType
 from jitgraph.passes import tangents
 
 
 class NoGradientError(ValueError, RuntimeError):
     """`grad` was asked for a gradient that does not exist. Paddle's releases raise either base."""
+
+
+@functools.lru_cache(maxsize=4096)
+def zeros(type: TensorType) -> Array:
+    """A cleared gradient, which takes no memory."""
+    shape: Any = type.shape
+    return np.broadcast_to(np.zeros((), type.dtype), shape)
 
 
 def is_zeros(value: Value) -> bool:
@@ -152,7 +162,7 @@ def clear_gradient(tensor: core.Tensor, set_to_zero: bool = True) -> None:
     elif isinstance(grad, Maybe):
         slot.write(Maybe(ops.zeros_like(grad.value), grad.present))
     else:
-        slot.write(ops.zeros_like(grad))
+        slot.write(ops.zeros_like(grad) if context.builder else Value(zeros(grad.type)))
 
 
 def _markable(value: Value, what: str) -> Value:

@@ -162,6 +162,10 @@ def _replace(tensor: core.Tensor, new: Value, recorded: bool) -> None:
 
 def set_data(tensor: core.Tensor, data: Value) -> None:
     """Write `data`, of the tensor's type, unseen by gradients: as `set_value` and optimizers do."""
+    if current.capture is None and tensor._view is None:  # the usual case, at a third of the cost
+        tensor._value = with_data(tensor._value, data)
+        tensor._version += 1
+        return
     old = core.value_of(tensor)
     _replace(tensor, with_data(old, data), recorded=False)
 

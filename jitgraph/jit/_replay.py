@@ -2,24 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from typing import Any
-
-import numpy as np
 
 from jitgraph._core import gradients, storage
 from jitgraph._core.gradients import GradSlot
 from jitgraph._core.tensor import Tensor, value_of
 from jitgraph.ir.graph import Value, next_order
-from jitgraph.ir.types import Array, TensorType
-
-
-@functools.lru_cache(maxsize=4096)
-def zeros(type: TensorType) -> Array:
-    """A cleared gradient, which takes no memory."""
-    shape: Any = type.shape
-    return np.broadcast_to(np.zeros((), type.dtype), shape)
 
 
 def overwrite(tensor: Tensor, new: Value) -> None:
@@ -77,3 +66,10 @@ def share_no_memory(written: Sequence[Tensor], others: Sequence[Tensor]) -> bool
 def are_distinct(written: Sequence[object], others: Sequence[object]) -> bool:
     identities = set(map(id, written))
     return len(identities) == len(written) and identities.isdisjoint(map(id, others))
+
+
+def layout(view: storage.View) -> tuple[Any, ...]:
+    """Equal for two views that hold the same elements of roots of one shape."""
+    shape: Any = view.root._value.shape
+    positions = view.read(Value(np.arange(math.prod(shape)).reshape(shape))).array
+    return view.tracked, shape, positions.shape, positions.tobytes()

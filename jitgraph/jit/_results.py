@@ -63,7 +63,7 @@ class Results:
         """The value of `tensor`, with no link to the tape."""
         value = value_of(tensor)
         if tensor._is_gradient and value.type.is_static and gradients.is_zeros(value):
-            return f"{self.constant(Value)}({self.constant(_replay.zeros(value.type))})"
+            return f"{self.constant(Value)}({self.constant(gradients.zeros(value.type))})"
         return self.output(ops.stop_gradient(value) if value.requires_grad else value)
 
     def _declare(self, value: Any, expression: str) -> str:
@@ -136,6 +136,10 @@ class Results:
         tensors, source = self.trace.tensors, self.trace.outside.source(tensor)
         original = tensors.original(tensor, "_value")
         if value is original:
+            return
+        if FieldSlot(tensor, "_view").peek() is None:
+            self.statements.append(f"{source}._view = None")
+        elif id(tensor) in tensors.followed:  # it reads its root again
             return
         if original.overwritten:
             self.statements.append(self._call(_replay.invalidate, source))
@@ -223,6 +227,7 @@ class Results:
             self.refuse(
                 "the items of a list that a rolled loop filled outlive the call"
             )  # unrolled, they keep their links
+        self.trace.aliases.reading(run)
         extent, *columns = map(self.output, run.columns)
         rows = [Value(column.type.with_shape(column.shape[1:])) for column in run.columns[1:]]
         index = f"index{len(self._rows)}"
@@ -291,6 +296,6 @@ def _is_static(view: storage.View, whole: Value) -> bool:
     """Whether the view can be read outside the trace, which it cannot if it was cut with run-time sizes."""
     try:
         with active(None), eagerly(), grad_mode(False):
-            return whole.type.is_static and view.read(Value(_replay.zeros(whole.type))).type.is_static
+            return whole.type.is_static and view.read(Value(gradients.zeros(whole.type))).type.is_static
     except (TypeError, RuntimeError, AssertionError):
         return False

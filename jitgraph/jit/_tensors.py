@@ -10,12 +10,12 @@ import numpy as np
 from jitgraph._core import gradients
 from jitgraph._core.gradients import GradSlot
 from jitgraph._core.scalar import Scalar
+from jitgraph._core.storage import View
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.ir import dims, ops
 from jitgraph.ir.builder import Builder, eagerly
 from jitgraph.ir.graph import Value
 from jitgraph.ir.types import DTYPES, Array, TensorType
-from jitgraph.jit import _replay
 from jitgraph.jit._errors import refuse
 from jitgraph.jit._guards import Source, brief
 from jitgraph.jit._journal import UNBOUND, Slot
@@ -25,8 +25,6 @@ from jitgraph.jit._trace import Trace, active, current
 if TYPE_CHECKING:
     from jitgraph.jit._numbers import Host
     from jitgraph.jit._sweeps import InnerSweep
-
-_CHANGES_BEFORE_A_SIZE_IS_OPEN = 3
 
 
 class FieldSlot(Slot):
@@ -75,6 +73,7 @@ class Tensors:
         self.are_examples = False
         self.identity_matters = False
         self.overwritten: set[int] = set()
+        self.followed: set[int] = set()
         self.promoted: list[Source] = []
         self.blank: dict[int, Tensor] = {}
         self.merged: dict[Value, Tensor] = {}
@@ -153,7 +152,7 @@ class Tensors:
         source = self.source(slot)
         grad = trace.guards.derive(f"{source}.grad", f"{source.label}.grad")
         type = next(value.type for value in self.lifted if value.owner is slot)
-        quick = f"{grad}._value.data is {trace.guards.constant(_replay.zeros(type))} or " if type.is_static else ""
+        quick = f"{grad}._value.data is {trace.guards.constant(gradients.zeros(type))} or " if type.is_static else ""
         trace.guards.require(
             f"{grad} is None or {quick}{source}.is_blank", grad, "None or zeros", "'accumulated'.format({})"
         )
@@ -166,6 +165,8 @@ class Tensors:
             self._trace.aliases.writing(owner)
             self.overwritten.add(id(owner))
             return
+        if field == "_view" and value is None:  # the tensor is given another shape or dtype
+            self.store(owner, "_version", 0)
         if not self.is_own(owner):
             self.source(owner)
             if field == "_value":
@@ -195,13 +196,15 @@ class Tensors:
 
     def original(self, owner: Any, field: str) -> Any:
         """A field of an outside object as it was when the call began."""
-        if field in ("_view", "present"):
+        if field == "present" or (field == "_view" and not self._trace.history.follows_views):
             return None
         key = id(owner), field
         if key not in self._originals:
             source = self.source(owner)
             if field == "_value":
                 self._originals[key] = self._lift(owner, source)
+            elif field == "_view":
+                self._originals[key] = self._follow(owner, source)
             else:
                 label = source.label if field == "_slot" else f"{source.label}.{field.lstrip('_')}"
                 if field == "_slot" and owner._slot is not None:
@@ -209,6 +212,19 @@ class Tensors:
                 place = self._trace.guards.derive(f"{source}.{field}", label)
                 self._originals[key] = self._trace.outside.admit(getattr(owner, field), place)
         return self._originals[key]
+
+    def _follow(self, tensor: Tensor, source: Source) -> View | None:
+        """An outside view as a view of its root, guarded by which of the root's elements it holds."""
+        guards, view = self._trace.guards, tensor._view
+        if view is None:
+            guards.require(f"{source}._view is None", source, "no view", "")
+            return None
+        with active(None), eagerly():
+            test = f"{guards.constant(_replay.layout)}({source}._view) == {guards.constant(_replay.layout(view))}"
+        guards.require(test, source, "another view", "")
+        root = self._trace.outside.admit(view.root, guards.derive(f"{source}._view.root", f"{source.label}.base"))
+        self.followed.add(id(tensor))
+        return View(root, view.steps, view.tracked, None)
 
     def _lift(self, tensor: Tensor, source: Source) -> Value:
         guards = self._trace.guards
@@ -238,7 +254,7 @@ class Tensors:
         for axis, size in enumerate(type.shape):
             assert isinstance(size, int)
             place = held.label, type.rank, axis
-            if axis not in open_axes and not trace.generalises(place, size, _CHANGES_BEFORE_A_SIZE_IS_OPEN):
+            if axis not in open_axes and not trace.generalises(place, size):
                 shape.append(size)
                 expected.append(str(size))
                 continue

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from jitgraph._core.gradients import is_zeros
+from jitgraph._core.storage import set_data
 from jitgraph._core.tensor import Tensor, value_of
 from jitgraph.ir import ops
 from jitgraph.ir.types import Array
-from jitgraph.optimizer._updates import overwrite
 
 _NOT_BUFFERS = ("LR_Scheduler", "StructuredToParameterName@@", "master_weights")
 
@@ -47,9 +47,9 @@ def fill(parameter: Tensor, buffers: Sequence[Tensor], arrays: Sequence[Array] |
     value = value_of(parameter)
     for index, buffer in enumerate(buffers):
         if arrays is not None:
-            overwrite(buffer, ops.constant(arrays[index].astype(value.dtype)))
+            set_data(buffer, ops.constant(arrays[index].astype(value.dtype)))
         elif not is_zeros(value_of(buffer)):
-            overwrite(buffer, ops.zeros_like(value))
+            set_data(buffer, ops.zeros_like(value))
 
 
 def unflatten(

@@ -1,16 +1,16 @@
-"""The arithmetic of a step, on IR values. A trace calls these functions as they are, so they add no guards."""
+"""A step, from gradients to new values. A trace calls these functions as they are, so they add no guards."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from jitgraph._core import gradients
 from jitgraph._core.arithmetic import number_as
-from jitgraph._core.state import store
 from jitgraph._core.storage import set_data
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.ir import ops
@@ -19,9 +19,11 @@ from jitgraph.ir.graph import Value
 from jitgraph.ir.op import Maybe
 from jitgraph.ir.sweep import dense, presence
 from jitgraph.ir.types import FLOAT32, FLOAT64, DType
+from jitgraph.optimizer import _rules
 
 # A parameter, its buffers, its gradient if that was clipped, its multiple of the rate, and its decay's (order, coeff).
 Entry: TypeAlias = tuple[Tensor, Sequence[Tensor], Tensor | None, Any, tuple[int, Any] | None]
+_Rule: TypeAlias = Callable[..., list[Any]]
 
 
 def blank_buffers(parameter: Tensor, count: int) -> list[Tensor]:
@@ -61,14 +63,6 @@ def _times(x: Value, factor: Any) -> Value:
     return x if isinstance(factor, int | float) and factor == 1 else x * ops.cast(_number(factor), x.dtype)
 
 
-def overwrite(tensor: Tensor, value: Value) -> None:
-    """Like `set_data`, for a buffer: it follows its parameter to another dtype."""
-    if value_of(tensor).dtype == value.dtype:
-        set_data(tensor, value)
-    else:
-        store(tensor, "_value", value)
-
-
 class Pending(NamedTuple):
     """A parameter that has a gradient, with clipping and weight decay applied."""
 
@@ -80,10 +74,22 @@ class Pending(NamedTuple):
     present: Value | None
     tensors: Sequence[Tensor]
 
-    def commit(self, *values: Value) -> None:
-        """Write the parameter's new value, then those of as many buffers as have changed."""
-        for tensor, old, new in zip(self.tensors, (self.value, *self.buffers), values):
-            overwrite(tensor, new if self.present is None else ops.where(self.present, new, old))
+    def apply(self, rule: _Rule, step: Value, *numbers: Value) -> None:
+        """Overwrite the parameter and its buffers with what `rule` gives. `step` is before this parameter's scale."""
+        olds, numbers = [self.value, *self.buffers], (_times(step, self.scale), *numbers)
+        if context.builder is None:
+            arrays = rule(self.value.data, self.grad.data, [x.data for x in self.buffers], *[x.data for x in numbers])
+            news = [Value(np.asarray(array)) for array in arrays]
+        else:
+            news = rule(self.value, self.grad, self.buffers, *numbers)
+        for tensor, old, new in zip(self.tensors, olds, news):
+            set_data(tensor, new if self.present is None else ops.where(self.present, new, old))
+
+
+@contextmanager
+def _unobserved() -> Iterator[None]:
+    with grad_mode(False), np.errstate(all="ignore"):
+        yield
 
 
 def pending(entries: Sequence[Entry], rescale: Any = 1) -> Iterator[Pending]:
@@ -104,36 +110,23 @@ def pending(entries: Sequence[Entry], rescale: Any = 1) -> Iterator[Pending]:
         yield Pending(position, value, grad, buffers, scale, present, (parameter, *tensors))
 
 
-def sgd(entries: Sequence[Entry], rate: Tensor) -> None:
-    with grad_mode(False):
-        numbers = _by_dtype(_number(rate))
-        for item in pending(entries):
-            (step,) = numbers(item.value.dtype)
-            item.commit(item.value - _times(step, item.scale) * item.grad)
-
-
-def momentum(entries: Sequence[Entry], rate: Tensor, friction: Any, nesterov: bool, rescale: Any) -> None:
-    with grad_mode(False):
-        numbers = _by_dtype(_number(rate), _number(friction))
+def _run(rule: _Rule, entries: Sequence[Entry], numbers: Sequence[Any], rescale: Any = 1) -> None:
+    with _unobserved():
+        typed = _by_dtype(*map(_number, numbers))
         for item in pending(entries, rescale):
-            step, keep = numbers(item.value.dtype)
-            velocity = item.buffers[0] * keep + item.grad
-            direction = item.grad + velocity * keep if nesterov else velocity
-            item.commit(item.value - _times(step, item.scale) * direction, velocity)
+            item.apply(rule, *typed(item.value.dtype))
 
 
-def rms_prop(entries: Sequence[Entry], rate: Tensor, rho: Any, epsilon: Any, friction: Any, centered: bool) -> None:
-    with grad_mode(False):
-        numbers = _by_dtype(_number(rate), _number(rho), 1 - _number(rho), _number(epsilon), _number(friction))
-        for item in pending(entries):
-            step, old, new, floor, keep = numbers(item.value.dtype)
-            (velocity, square, mean), grad = item.buffers, item.grad
-            spread = square = square * old + grad * grad * new
-            if centered:
-                mean = mean * old + grad * new
-                spread = square - mean * mean
-            velocity = velocity * keep + _times(step, item.scale) * grad / ops.sqrt(spread + floor)
-            item.commit(item.value - velocity, velocity, square, *([mean] if centered else []))
+def sgd(entries: Sequence[Entry], rate: Tensor) -> None:
+    _run(_rules.sgd, entries, [rate])
+
+
+def momentum(entries: Sequence[Entry], rate: Tensor, keep: Any, nesterov: bool, rescale: Any) -> None:
+    _run(_rules.nesterov if nesterov else _rules.momentum, entries, [rate, keep], rescale)
+
+
+def rms_prop(entries: Sequence[Entry], rate: Tensor, rho: Any, epsilon: Any, keep: Any, centered: bool) -> None:
+    _run(functools.partial(_rules.rms_prop, centered=bool(centered)), entries, [rate, rho, 1 - rho, epsilon, keep])
 
 
 def first_powers(count: int, beta1: Any, beta2: Any) -> Tensor:
@@ -160,7 +153,7 @@ def adam(
     shrinkage: Sequence[Any] | None,
 ) -> None:
     """`shrinkage` is AdamW's weight decay, for each entry."""
-    with grad_mode(False):
+    with _unobserved():
         # The powers are rounded as a checkpoint rounds them, so that resuming from one is exact.
         dtype = FLOAT64 if any(value_of(entry[0]).dtype == FLOAT64 for entry in entries) else FLOAT32
         step, keep1, keep2, floor = (ops.cast(_number(number), dtype) for number in (rate, beta1, beta2, epsilon))
@@ -171,16 +164,11 @@ def adam(
         numbers = _by_dtype(*corrected, keep1, 1 - keep1, keep2, 1 - keep2)
         stepped: list[Value | Maybe | None] = [None] * len(entries)
         for item in pending(entries):
-            value, grad, index = item.value, item.grad, item.position
-            steps, floors, old1, new1, old2, new2 = numbers(value.dtype)
-            mean = item.buffers[0] * old1 + grad * new1
-            square = item.buffers[1] * old2 + grad * grad * new2
-            peak = [ops.maximum(square, highest) for highest in item.buffers[2:]]
+            index, (steps, floors, *weights) = item.position, numbers(item.value.dtype)
             if shrinkage is not None and shrinkage[index] is not None:
-                value = value * ops.cast(1 - _times(_times(step, item.scale), shrinkage[index]), value.dtype)
-            change = mean / (ops.sqrt(peak[0] if peak else square) + _element(floors, index))
-            item.commit(value - change * _times(_element(steps, index), item.scale), mean, square, *peak)
-            stepped[index] = grad if item.present is None else Maybe(grad, item.present)
+                weights.append(ops.cast(1 - _times(_times(step, item.scale), shrinkage[index]), item.value.dtype))
+            item.apply(_rules.adam, _element(steps, index), _element(floors, index), *weights)
+            stepped[index] = item.grad if item.present is None else Maybe(item.grad, item.present)
         after = before * _column(keep1, keep2)
         if any(isinstance(grad, Maybe) for grad in stepped):
             after = ops.where(ops.stack([presence(grad) for grad in stepped]), after, before)
