@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 import os
+from collections.abc import Callable
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from jitgraph.ir.graph import Value
 from jitgraph.ir.types import FLOAT32, FLOAT64, INT64, DType
 
 _STRIDE = 0x9E3779B97F4A7C15 - 2**64  # odd, so that counters never collide
+_BLOCK = 1 << 14
 
 
 def _word(number: int) -> Value:
@@ -31,18 +33,29 @@ def seed(seed: int) -> None:
     store(counter, "_value", ops.mix64(_word(operator.index(seed))))
 
 
-def random_bits(shape: Shape) -> Value:
-    """Fresh int64 values, uniform over all 64 bits."""
+def _draw(shape: Shape, convert: Callable[[Value], Value]) -> Value:
+    """The elementwise `convert` of fresh bits."""
     count = value_of(counter)
     store(counter, "_value", count + 1)
-    return ops.reshape(ops.mix64(ops.Iota(dims.product(shape))() * _STRIDE + ops.mix64(count)), shape)
+    key, size = ops.mix64(count), dims.product(shape)
+    if key.data is None or not isinstance(size, int) or size <= _BLOCK:
+        return ops.reshape(convert(ops.mix64(ops.Iota(size)() * _STRIDE + key)), shape)
+    # NumPy makes a dozen passes over the bits, so it gets blocks that stay in the cache.
+    steps = ops.Iota(_BLOCK)() * _STRIDE
+    blocks = [convert(ops.mix64(steps + (key + _word(start * _STRIDE)))) for start in range(0, size, _BLOCK)]
+    return ops.reshape(ops.crop(ops.concat(blocks, 0), (size,)), shape)
+
+
+def random_bits(shape: Shape) -> Value:
+    """Fresh int64 values, uniform over all 64 bits."""
+    return _draw(shape, lambda bits: bits)
 
 
 def uniform(shape: Shape, dtype: DType) -> Value:
     """Fresh floats in [0, 1)."""
     digits = np.finfo(dtype).nmant + 1
     wide = FLOAT64 if dtype == FLOAT64 else FLOAT32
-    return ops.cast(ops.cast(random_bits(shape) & (2**digits - 1), wide) * 2.0**-digits, dtype)
+    return _draw(shape, lambda bits: ops.cast(ops.cast(bits & (2**digits - 1), wide) * 2.0**-digits, dtype))
 
 
 def normal(shape: Shape, dtype: DType) -> Value:
