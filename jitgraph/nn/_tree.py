@@ -27,7 +27,7 @@ class Tree:
 
     def __getattr__(self, name: str) -> Any:
         fields = self.__dict__
-        if "_parameters" not in fields:
+        if "_buffers" not in fields:  # the last to be made
             raise AttributeError(f"{type(self).__name__} has no attribute {name!r}: call super().__init__() first")
         for key in _REGISTRIES:
             registry = fields[key]
