@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from jitgraph.jit import _events
 from jitgraph.jit._call import Call
-from jitgraph.jit._errors import FallbackWarning, Line, RecompileWarning, Refusal, Surprise, user_frames
+from jitgraph.jit._errors import FallbackWarning, Line, Misjudged, RecompileWarning, Refusal, Surprise
 from jitgraph.jit._events import Event
 from jitgraph.jit._guards import EAGER, MISS
 from jitgraph.jit._specs import as_specs
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 MAX_ENTRIES = 32
 STORM = 8  # recompiles before the warning
+MAX_TRACES = 128  # after which a call that no program serves is made eagerly, unless it must not be
 _MAX_EVENTS = 256
 
 # Traces change Python objects and then undo it, so they take turns.
@@ -65,7 +66,7 @@ class Cache:
                     if entry is not entries[0] and self.entries is entries:
                         self._keep([entry, *(other for other in entries if other is not entry)])
                     return self.fall_back(call) if result is EAGER else result
-            if self.quiet and self.traces >= STORM:
+            if not self.full_graph and self.traces >= (STORM if self.quiet else MAX_TRACES):
                 return self.fall_back(call)
             with _tracing:
                 outcome = self._specialise(call) if self.entries is entries else None
@@ -97,7 +98,7 @@ class Cache:
         start = time.perf_counter()
         self.traces += 1
         try:
-            draft: Draft = traced(call, self._history, lambda trace, result: Draft(trace, result, call.line))
+            draft = traced(call, self._history, lambda trace, result: Draft(trace, result, call.line))
         except Failure as failure:
             return failure
         self._record(
@@ -128,25 +129,18 @@ class Cache:
     def _failed(self, call: Call, failure: Failure) -> Any:
         from jitgraph.jit._entry import eager_entry
 
-        cause, trace = failure.cause, failure.trace
+        cause = failure.cause
         if isinstance(cause, Refusal):
             if not self.full_graph:
-                self._add(eager_entry(trace.guards))
+                self._add(eager_entry(failure.guards))
             return self._refused(call, cause)
         self.traces -= 1
-        deliberate = any(cause is raised for raised in trace.raised)
-        if self.full_graph and not (failure.wrote and deliberate):
+        if self.full_graph and not failure.needs_eager_run:
             raise cause
         # Eager code raises this too, after the side effects that come before it; unless tracing itself was the cause.
         result = call.function(*call.args, **call.kwargs)
-        frames = user_frames(cause.__traceback__)
-        line = (
-            Line(frames[-1].tb_frame.f_code.co_filename, frames[-1].tb_lineno, call.line.function)
-            if frames
-            else call.line
-        )
-        self._add(eager_entry(trace.guards))
-        self._report(call, Refusal(f"tracing raised {type(cause).__name__}: {cause}", line=line))
+        self._report(call, Refusal(f"tracing raised {type(cause).__name__}: {cause}", line=failure.line))
+        self._add(eager_entry(failure.guards))
         return result
 
     def surprised(self, call: Call, surprise: Surprise) -> Any:
@@ -154,13 +148,13 @@ class Cache:
         from jitgraph.jit._trace import Daring
 
         result = call.function(*call.args, **call.kwargs)
-        if surprise.args:  # eager code did not raise
-            if (dared := max((entry.dared for entry in self.entries), default=Daring.EXACT)) > Daring.EXACT:
-                self._history.daring = Daring(dared - 1)
-                self._keep([entry for entry in self.entries if entry.dared < dared])
-                return result
-            self._report(call, Refusal(f"the call took {surprise}", line=call.line))
-        else:
+        dared = max((entry.dared for entry in self.entries), default=Daring.EXACT)
+        if isinstance(surprise, Misjudged) and dared > Daring.EXACT:
+            self._history.daring = Daring(dared - 1)
+            self._keep([entry for entry in self.entries if entry.dared < dared])
+        elif str(surprise):
+            self._report(call, Refusal(str(surprise), line=call.line))
+        else:  # a fault that the function catches
             counters[FALLBACKS] += 1
         return result
 

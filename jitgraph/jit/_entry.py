@@ -17,7 +17,7 @@ from jitgraph.ir import dims
 from jitgraph.ir.builder import context, eagerly, grad_mode
 from jitgraph.ir.graph import Region, Value
 from jitgraph.jit import _replay
-from jitgraph.jit._errors import Line, Refusal, Surprise
+from jitgraph.jit._errors import Line, Surprise
 from jitgraph.jit._guards import EAGER, Guards
 from jitgraph.jit._program import CompiledProgram
 from jitgraph.jit._results import Results
@@ -45,15 +45,16 @@ class Draft:
         self.trace, self.results = trace, Results(trace, line)
         self.returned = self.results.finish(result)
         self.region = without_unused_inputs(trace.builder.close(self.results.values))
-        self._guard_aliases(line)
+        self._guard_aliases()
         if any(value.requires_grad for value in self.region.results) and runs_user_code(self.region):
             self._pin_callback_state()
 
-    def _guard_aliases(self, line: Line) -> None:
+    def _guard_aliases(self) -> None:
         """The trace took different objects to be different, which matters once it writes or differentiates."""
         trace, guards = self.trace, self.trace.guards
         written = {id(value): value for value in self.results.written}
         tensors = {id(tensor): tensor for _, tensor in trace.tensors.inputs.values() if isinstance(tensor, Tensor)}
+        tensors = {key: tensor for key, tensor in tensors.items() if key not in trace.tensors.followed}
         changed = [tensor for key, tensor in tensors.items() if key in written]
         others = [tensor for key, tensor in tensors.items() if key not in written]
         source: Any = trace.outside.source
@@ -63,7 +64,7 @@ class Draft:
             test = f"{guards.constant(_replay.share_no_memory)}({groups}) is {apart}"
             guards.require(test, source(changed[0]), "sharing memory with other tensors in another way", "")
             if not apart:
-                raise Refusal("a tensor is changed in place, and another input is a view of it", "Pass a clone", line)
+                trace.history.follows_views = trace.must_repeat = True
         watched = [tensor for tensor in others if trace.tensors.peek(tensor).requires_grad]  # type: ignore[union-attr]
         groups_of_objects: list[list[Any]] = [watched] if trace.tensors.identity_matters else []
         for kind in {type(value) for value in written.values()} - {gradients.GradSlot}:
@@ -73,19 +74,20 @@ class Draft:
             mutated = [value for value in group if id(value) in written] or group
             rest = [value for value in group if id(value) not in written] if mutated is not group else []
             if len(group) > 1:
-                test = f"{guards.constant(_replay.are_distinct)}({_tuple(map(source, mutated))}, {_tuple(map(source, rest))})"
+                groups = ", ".join(_tuple(map(source, part)) for part in (mutated, rest))
+                test = f"{guards.constant(_replay.are_distinct)}({groups})"
                 guards.require(test, source(mutated[0]), "not the same object as any other input", "")
 
     def _pin_callback_state(self) -> None:
         """A hook or PyLayer that runs after the call still holds the objects of the call that was traced."""
-        roots = [
-            item
-            for node in self.region.walk()
-            for item in (node.op, *(v.hooks for v in node.outputs))
-            if item and (not hasattr(item, "calls_user") or item.calls_user)
-        ]
+        nodes = list(self.region.walk())
+        roots = [node.op for node in nodes if node.op.calls_user] + [v.hooks for node in nodes for v in node.outputs]
         for value in _reachable(roots, self.trace.outside.source):
             self.trace.outside.pin(value)
+            if self.results.is_rebuilt(value) and not isinstance(value, Tensor):
+                self.results.refuse(
+                    f"a gradient hook holds a {type(value).__name__} that the function makes and returns"
+                )
 
     def compile(self) -> Entry:
         with active(None), eagerly():
@@ -99,10 +101,21 @@ class Draft:
         lines = [f"{constant(gradients.set_requires_grad)}({source}, True)" for source in trace.tensors.promoted]
         lines.append(f"{constant(counters)}[0] += 1")
         run = self._recorded(program) if program.records else self._native(program, donate.values())
-        if trace.caught:
-            handler = f"except {constant(tuple(trace.caught))} as error: raise {constant(Surprise)}() from error"
-            run = ["try:", *(f" {line}" for line in run), handler]
+        if caught := self._faults_to_repeat():
+            kept = f"except {constant((Surprise, MemoryError))}: raise"
+            run = [
+                "try:",
+                *(f" {line}" for line in run),
+                kept,
+                f"except {constant(caught)}: raise {constant(Surprise)}()",
+            ]
         return [*lines, *run, *self.results.statements, f"return {self.returned}"]
+
+    def _faults_to_repeat(self) -> tuple[type, ...]:
+        """A fault undoes the whole call. Eager code may catch it, or keep the writes that came before it."""
+        if self.results.written and not any(node.op.is_host and node.op.has_effect for node in self.region.walk()):
+            return (Exception,)
+        return tuple(Exception if kind is BaseException else kind for kind in self.trace.caught)
 
     def _input(self, value: Value, as_array: bool) -> str:
         trace = self.trace
@@ -125,7 +138,7 @@ class Draft:
         constant, region = self.trace.guards.constant, self.region
         lines = []
         for index in donated:
-            # The program reuses an array that nothing else refers to, and a value that is on a tape still needs its own.
+            # The program reuses an array that only its value refers to, so a value that is shared must hold it twice.
             value = self._input(region.params[index], False)
             lines.append(f"if {constant(sys.getrefcount)}({value}) > 3: kept{index} = {value}.data")
         native = getattr(program.native, "function", program.native)
@@ -153,21 +166,22 @@ def without_unused_inputs(region: Region) -> Region:
 
 
 def _reachable(roots: list[Any], is_outside: Callable[[Any], object]) -> Iterator[Any]:
-    """The outside objects that the trace's own objects hold, starting from `roots`."""
+    """What `roots` hold, as far as the first outside objects."""
     seen, pending = set(), roots
     while pending:
         value = pending.pop()
         if id(value) in seen or isinstance(value, Value | Region | type | types.ModuleType):
             continue
         seen.add(id(value))
+        yield value
         if is_outside(value):
-            yield value
-        elif isinstance(value, types.FunctionType):
+            continue
+        if isinstance(value, types.FunctionType):
             pending += [*(value.__closure__ or ()), value.__defaults__]
         elif isinstance(value, types.CellType):
             pending += [value.cell_contents] if value != types.CellType() else []
-        elif isinstance(value, types.MethodType):
-            pending += [value.__self__, value.__func__]
+        elif isinstance(value, types.MethodType | types.BuiltinMethodType):
+            pending += [value.__self__, getattr(value, "__func__", None)]
         elif isinstance(value, tuple | list | dict):
             pending += value.values() if isinstance(value, dict) else value
         else:

@@ -63,6 +63,10 @@ class Surprise(Exception):
     """Raised by a compiled program that takes a path on which it cannot go on. The call is then made eagerly."""
 
 
+class Misjudged(Surprise):
+    """A surprise on a path whose trace raised an error, which a less daring trace may not."""
+
+
 def is_ours(frame: FrameType) -> bool:
     name = frame.f_globals.get("__name__", "")
     return name == "jitgraph" or name.startswith("jitgraph.") or frame.f_code.co_filename.startswith("<jitgraph")
@@ -98,6 +102,18 @@ def user_frames(traceback: TracebackType | None) -> list[TracebackType]:
     return kept
 
 
+def raised_at(error: BaseException, default: Line) -> Line:
+    """The user's line that raised `error`."""
+    entries = [
+        entry for entry in user_frames(error.__traceback__) if not is_standard(entry.tb_frame.f_code.co_filename)
+    ]
+    return _line_of(entries[-1]) if entries else default
+
+
+def _line_of(entry: TracebackType) -> Line:
+    return Line(entry.tb_frame.f_code.co_filename, entry.tb_lineno, _function_name(entry.tb_frame.f_code))
+
+
 def tidy(error: BaseException) -> BaseException:
     """Drop our frames from `error`, unless JITGRAPH_DEBUG is set, and note the tensors on the failing line."""
     kept = user_frames(error.__traceback__)
@@ -117,8 +133,7 @@ def _tensors_on_line(entry: TracebackType) -> str:
     frame = entry.tb_frame
     words = dict.fromkeys(re.findall(r"(?<![.\w])\w+", linecache.getline(frame.f_code.co_filename, entry.tb_lineno)))
     types = [f"{name}: {text}" for name in words if (text := describe(frame.f_locals.get(name)))]
-    where = Line(frame.f_code.co_filename, entry.tb_lineno, _function_name(frame.f_code))
-    return f"  {where}\n    {', '.join(types)}" if types else ""
+    return f"  {_line_of(entry)}\n    {', '.join(types)}" if types else ""
 
 
 def refuse(reason: str, advice: str = "") -> NoReturn:

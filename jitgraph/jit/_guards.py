@@ -9,6 +9,7 @@ Its variables also name the outside objects, for the code that gathers a program
 
 from __future__ import annotations
 
+import re
 import reprlib
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -29,6 +30,11 @@ class Source:
 
     variable: str
     label: str
+
+    @property
+    def name(self) -> str:
+        """The label as a dotted name, for a value in the IR."""
+        return ".".join(word for word in re.findall(r"\w+", self.label) if word != "self")
 
     def __format__(self, spec: str) -> str:
         return self.variable

@@ -111,12 +111,12 @@ def trace_program(target: Any, /, *args: Any, **kwargs: Any) -> TracedProgram:
             assert source
             name = specs[id(held)].name if id(held) in specs else keys.get(id(held))
             tensor = from_array(held.copy()) if isinstance(held, np.ndarray) else held
-            inputs.append(ProgramInput(name or source.label, "argument" if value in arguments else "state", tensor))
+            inputs.append(ProgramInput(name or source.name, "argument" if value in arguments else "state", tensor))
         region = Region(params, region.nodes, [again.get(value, value) for value in region.results])
         return TracedProgram(region, inputs, outputs, results.effects, results.written)
 
     try:
-        program: TracedProgram = traced(call, History(), finish, start)
+        program = traced(call, History(), finish, start)
     except Failure as failure:
         cause = failure.cause
     else:

@@ -38,16 +38,14 @@ class Numbers:
 
     def stage(self, number: Any, source: Source) -> Scalar | None:
         """A stand-in for a number read from outside, if it has changed often enough."""
-        is_float = isinstance(number, float)
-        if not (is_float or abs(number) < 2**63):
-            return None
-        return (
-            self._input(number, source) if self._trace.generalises(source.label, repr(number), 3 - is_float) else None
-        )
+        fits = isinstance(number, float) or abs(number) < 2**63
+        return self._input(number, source) if fits and self._trace.generalises(source.label, number) else None
 
     def _input(self, number: Any, source: Source) -> Scalar:
         if source.variable not in self._scalars:
-            value = self._trace.builder.param(TensorType(FLOAT64 if isinstance(number, float) else INT64, ()))
+            value = self._trace.builder.param(
+                TensorType(FLOAT64 if isinstance(number, float) else INT64, ()), source.name
+            )
             self.inputs[value] = number, source
             self._scalars[source.variable] = Scalar(value)
             if not isinstance(number, float):

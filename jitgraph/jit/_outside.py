@@ -7,6 +7,7 @@ traced code looks there, so two objects that read alike share a program.
 from __future__ import annotations
 
 import enum
+import functools
 import math
 import types
 from collections.abc import Callable
@@ -128,7 +129,7 @@ class Outside:
 
 
 def _is_guarded_inside(value: object) -> bool:
-    return isinstance(value, Tensor | list) or type(value).__module__ == "jitgraph._core.gradients"
+    return isinstance(value, Tensor | list | functools.partial) or type(value).__module__ == "jitgraph._core.gradients"
 
 
 def _is_constant(value: object) -> bool:

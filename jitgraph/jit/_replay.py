@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from jitgraph._core import gradients, storage
 from jitgraph._core.gradients import GradSlot

@@ -53,6 +53,9 @@ class Results:
     def refuse(self, reason: str) -> Any:
         raise Refusal(reason, line=self._line)
 
+    def is_rebuilt(self, value: object) -> bool:
+        return id(value) in self._built
+
     def output(self, value: Value) -> str:
         if value in self._rows:
             return self._rows[value]
@@ -224,9 +227,8 @@ class Results:
     def _run(self, run: Run) -> str:
         """A function makes one item from row `index` of each column."""
         if self.trace.dared == Daring.ROLLED and any(column.requires_grad for column in run.columns):
-            self.refuse(
-                "the items of a list that a rolled loop filled outlive the call"
-            )  # unrolled, they keep their links
+            # Unrolled, each item keeps its links to those computed from it.
+            self.refuse("the items of a list that a rolled loop filled outlive the call")
         self.trace.aliases.reading(run)
         extent, *columns = map(self.output, run.columns)
         rows = [Value(column.type.with_shape(column.shape[1:])) for column in run.columns[1:]]

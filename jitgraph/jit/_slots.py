@@ -128,6 +128,9 @@ class KeySlot(PythonSlot):
     def label(self, source: Source) -> str:
         if source.label.endswith(".") or not source.label:  # a namespace
             return f"{source.label}{self.name}"
+        layer, _, registry = source.label.rpartition(".")
+        if registry in ("_parameters", "_sub_layers", "_buffers"):
+            return f"{layer}[{self.name}]" if str(self.name).isdigit() else f"{layer}.{self.name}"
         return f"{source.label}[{self.name!r}]" if isinstance(self.name, str | int | tuple) else f"{source.label}[...]"
 
     def is_present(self) -> bool:

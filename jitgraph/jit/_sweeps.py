@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 
 from jitgraph._core.tensor import Tensor
-from jitgraph.ir.builder import Builder
+from jitgraph.ir.builder import Builder, context
 from jitgraph.ir.graph import Value
 from jitgraph.jit._errors import Line, Refusal, refuse, user_line
 from jitgraph.jit._guards import Source
@@ -45,6 +45,9 @@ def check_sweep(trace: Trace, roots: Sequence[Value], targets: Sequence[Value] |
     for loop in tensors.loops:
         tensors.sweeps.append(InnerSweep(loop, roots, targets, user_line()))
     if targets is None:
+        assert context.builder
+        outer = (value.node for value in reached if value.depth < context.builder.depth and not value.is_leaf)
+        trace.freed += [node for node in outer if node and not node.released]
         for source in entered.values():
             refuse(
                 f"`backward` reaches `{source.label}`, which was computed outside this function with a gradient",

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jitgraph._core import gradients
+from jitgraph._core import gradients, random
 from jitgraph._core.gradients import GradSlot
 from jitgraph._core.scalar import Scalar
 from jitgraph._core.storage import View
@@ -16,6 +16,7 @@ from jitgraph.ir import dims, ops
 from jitgraph.ir.builder import Builder, eagerly
 from jitgraph.ir.graph import Value
 from jitgraph.ir.types import DTYPES, Array, TensorType
+from jitgraph.jit import _replay
 from jitgraph.jit._errors import refuse
 from jitgraph.jit._guards import Source, brief
 from jitgraph.jit._journal import UNBOUND, Slot
@@ -96,16 +97,13 @@ class Tensors:
         outside = self._trace.outside
         if id(owner) in self._slot_paths:
             outside.register(owner, self._trace.guards.derive(*self._slot_paths.pop(id(owner))))
-        return outside.source(owner) or outside.fixed(owner, type(owner).__name__.strip("_").lower())
+        label = "random_state" if owner is random.counter else type(owner).__name__.strip("_").lower()
+        return outside.source(owner) or outside.fixed(owner, label)
 
     def peek(self, tensor: Tensor) -> Value | None:
         """The tensor's value, if the trace has one for it."""
         value = FieldSlot(tensor, "_value").peek()
         return self._originals.get((id(tensor), "_value")) if value is UNBOUND else value
-
-    def name(self, tensor: Tensor, name: str) -> None:
-        if (value := tensor._value).data is None and value.name is None:
-            value.name = name
 
     def load(self, owner: Any, field: str) -> Any:
         if field == "_value":
@@ -275,10 +273,7 @@ class Tensors:
         shown = f"{type.dtype.name}[{', '.join(str(size) if isinstance(size, int) else 'None' for size in shape)}]"
         condition = f"{held}.shape == ({sizes}) and ({held}.dtype is {dtype} or {held}.dtype == {dtype})"
         guards.require(condition, held, shown, "{0}.dtype.name + str(list({0}.shape))")
-        return trace.builder.param(
-            type.with_shape(shape),
-            held.label.rpartition(".")[2] if held.label.replace(".", "_").isidentifier() else None,
-        )
+        return trace.builder.param(type.with_shape(shape), held.name)
 
     def operand(self, item: Any, otherwise: Callable[[Any], Any]) -> Any:
         """A NumPy array from outside as a tensor that the program takes as an input; else `otherwise(item)`."""

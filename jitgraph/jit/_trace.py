@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from jitgraph._core import state
 from jitgraph.ir.builder import Builder, context, eagerly
-from jitgraph.ir.graph import Value
+from jitgraph.ir.graph import Node, Value
 from jitgraph.jit._aliases import Aliases
 from jitgraph.jit._errors import Refusal, refuse
 from jitgraph.jit._guards import Guards
@@ -28,8 +28,9 @@ class Daring(enum.IntEnum):
     """How far a trace goes beyond what it has seen. If it fails, the next lower level is tried."""
 
     EXACT = 0
-    GENERAL = 1  # numbers and sizes that keep changing become inputs
-    ROLLED = 2  # and long Python loops become loops of the program
+    FLOATS = 1  # floats that keep changing become inputs
+    SIZES = 2  # and so do such ints and sizes
+    ROLLED = 3  # and long Python loops become loops of the program
 
 
 @dataclass
@@ -37,6 +38,7 @@ class History:
     """What the traces of one function have learnt."""
 
     daring: Daring = Daring.ROLLED
+    follows_views: bool = False  # inputs that are views are read from their roots, as some share written memory
     seen: dict[Hashable, set[Any]] = field(default_factory=dict)
 
     def variety(self, place: Hashable, value: Any) -> int:
@@ -66,6 +68,8 @@ class Trace:
         self.tensors = Tensors(self)
         self.refusal: Refusal | None = None
         self.must_repeat = False
+        self.has_effects = False
+        self.freed: list[Node] = []  # by `backward` inside a region
         self.speculating = 0
         self.first_inner_symbol = 0  # symbols from this number on belong to the innermost region
         self.original_keys: dict[int, tuple[dict[Any, Any], list[Any]]] = {}
@@ -80,11 +84,12 @@ class Trace:
     def may_roll(self) -> bool:
         return self.daring >= Daring.ROLLED and not self.is_eager
 
-    def generalises(self, place: Hashable, value: Any, variety: int) -> bool:
-        """Whether `place` has held `variety` different values, so that this trace takes it as an input."""
-        if self.history.variety(place, value) < variety or self.daring < Daring.GENERAL:
+    def generalises(self, place: Hashable, value: Any) -> bool:
+        """Whether `place` has changed so often that this trace takes it as an input: once for a float, else twice."""
+        needed, variety = (Daring.FLOATS, 2) if isinstance(value, float) else (Daring.SIZES, 3)
+        if self.history.variety(place, repr(value)) < variety or self.daring < needed:
             return False
-        self.dared = max(self.dared, Daring.GENERAL)
+        self.dared = max(self.dared, needed)
         return True
 
     def speculate(self, attempt: Callable[[], object], *, probe: bool = False) -> bool:

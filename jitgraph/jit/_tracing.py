@@ -5,12 +5,12 @@ from __future__ import annotations
 import types
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from jitgraph.ir.builder import context, eagerly, grad_mode
 from jitgraph.ir.types import CompileError
 from jitgraph.jit._call import Call
-from jitgraph.jit._errors import Line, Refusal, refuse, user_frames
+from jitgraph.jit._errors import Refusal, raised_at, refuse
 from jitgraph.jit._guards import Source
 from jitgraph.jit._operators import callee
 from jitgraph.jit._slots import restore_order
@@ -18,37 +18,44 @@ from jitgraph.jit._specs import match_specs
 from jitgraph.jit._staging.arm import DeadEnd
 from jitgraph.jit._trace import Daring, History, Trace, active
 
+T = TypeVar("T")
+
 _MAX_REPEATS = 4
 
 
 class Failure(Exception):
     """No trace of a call succeeded. `cause` is a refusal, or whatever the traced code raised."""
 
-    def __init__(self, trace: Trace, cause: BaseException, wrote: bool) -> None:
+    def __init__(self, trace: Trace, cause: BaseException, call: Call) -> None:
         super().__init__()
-        self.trace, self.cause, self.wrote = trace, cause, wrote
+        self.guards, self.line = trace.guards, cause.line if isinstance(cause, Refusal) else raised_at(cause, call.line)
+        # Whether eager code is known to raise it too, or would at least write something first.
+        self.needs_eager_run = trace.has_effects or any(cause is raised for raised in trace.raised)
+        if isinstance(cause, CompileError | RecursionError):
+            reason = "calls are nested too deeply to trace" if isinstance(cause, RecursionError) else str(cause)
+            cause = Refusal(reason, line=self.line)
+        self.cause = cause
 
 
 def traced(
-    call: Call, history: History, finish: Callable[[Trace, Any], Any], start: Callable[[Trace], None] | None = None
-) -> Any:
+    call: Call, history: History, finish: Callable[[Trace, Any], T], start: Callable[[Trace], None] | None = None
+) -> T:
     """`finish(trace, result)` for the most daring trace of `call` that succeeds. Nothing is written."""
-    daring, repeats = history.daring, 0
     open_axes = {} if call.specs is None else match_specs(call.specs, call.function, call.args, call.kwargs)
+    daring, repeats, failure = history.daring, 0, None
     while True:
-        trace, wrote = Trace(history, daring), False
+        trace = Trace(history, daring)
         trace.tensors.open_axes = open_axes
         try:
             with _running(trace):
-                try:
-                    result = _run(trace, call, start)
-                    outcome = None if trace.must_repeat else finish(trace, result)
-                finally:
-                    wrote = bool(trace.journal.frames[0]) or any(node.op.has_effect for node in trace.builder.nodes)
+                outcome = finish(trace, _run(trace, call, start))
         except (Refusal, Exception) as error:
-            if not trace.must_repeat or repeats >= _MAX_REPEATS:
+            if not trace.must_repeat:
+                bolder, failure = failure, Failure(trace, trace.refusal or error, call)
+                if bolder and bolder.line == failure.line:
+                    failure.guards = bolder.guards  # they cover more of the calls that will fail here too
                 if trace.dared == Daring.EXACT:
-                    raise Failure(trace, _as_refusal(trace.refusal or error, call), wrote) from None
+                    raise failure from None
                 daring = Daring(trace.dared - 1)
                 continue
         if not trace.must_repeat:
@@ -56,20 +63,7 @@ def traced(
             return outcome
         repeats += 1
         if repeats > _MAX_REPEATS:
-            raise Failure(trace, Refusal("the function creates new state on every call", line=call.line), wrote)
-
-
-def _as_refusal(error: BaseException, call: Call) -> BaseException:
-    if not isinstance(error, CompileError | RecursionError):
-        return error
-    frames = user_frames(error.__traceback__)
-    frame = frames[-1] if frames else None
-    line = (
-        Line(frame.tb_frame.f_code.co_filename, frame.tb_lineno, frame.tb_frame.f_code.co_name) if frame else call.line
-    )
-    return Refusal(
-        "calls are nested too deeply to trace" if isinstance(error, RecursionError) else str(error), line=line
-    )
+            raise Failure(trace, Refusal("the function creates new state on every call", line=call.line), call)
 
 
 @contextmanager
@@ -78,6 +72,7 @@ def _running(trace: Trace) -> Iterator[None]:
         try:
             yield
         finally:
+            trace.has_effects = bool(trace.journal.written())
             trace.journal.roll_back()
             for mapping, keys in trace.original_keys.values():
                 restore_order(mapping, keys)

@@ -8,9 +8,9 @@ import weakref
 
 import numpy as np
 import pytest
+from jit.cases import array, assert_same, fixed, tensor
 
 import jitgraph
-from jit.cases import array, assert_same, fixed, tensor
 from jitgraph import nn, to_static
 from jitgraph.jit import RecompileWarning, _cache, stats
 from jitgraph.static import InputSpec

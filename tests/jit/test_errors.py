@@ -7,9 +7,9 @@ import traceback
 import warnings
 
 import pytest
+from jit.cases import array, assert_same, fixed, tensor
 
 import jitgraph
-from jit.cases import array, assert_same, fixed, tensor
 from jitgraph import nn, to_static
 from jitgraph.jit import CompileError, FallbackWarning, _trace, stats
 

@@ -6,9 +6,9 @@ import warnings
 from pathlib import Path
 
 import pytest
+from jit.cases import assert_same
 
 import jitgraph
-from jit.cases import assert_same
 
 MODULES = [f"jit.programs.{path.stem}" for path in sorted((Path(__file__).parent / "programs").glob("*.py"))]
 CASES = [

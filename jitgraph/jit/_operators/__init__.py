@@ -4,6 +4,7 @@ from jitgraph.jit._journal import NOTHING
 from jitgraph.jit._objects import born as new
 from jitgraph.jit._operators.arithmetic import binary, compare, unary, update
 from jitgraph.jit._operators.attributes import Attributes, attribute
+from jitgraph.jit._operators.builtins import unzip
 from jitgraph.jit._operators.calls import callee
 from jitgraph.jit._operators.conditions import and_, choose, decide, if_, or_, truth
 from jitgraph.jit._operators.exceptions import Attempt, Managed, assert_, raising
@@ -51,6 +52,7 @@ __all__ = [
     "truth",
     "unary",
     "unpack",
+    "unzip",
     "update",
     "use",
     "while_",

@@ -12,6 +12,7 @@ import numpy as np
 from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Tensor
 from jitgraph.autograd import PyLayerContext
+from jitgraph.ir.builder import eagerly
 from jitgraph.jit import _objects
 from jitgraph.jit._errors import refuse
 from jitgraph.jit._journal import UNBOUND
@@ -22,7 +23,7 @@ from jitgraph.jit._policy import is_library, is_rewritten
 from jitgraph.jit._slots import AttributeSlot, ClassSlot, KeySlot, PythonSlot
 from jitgraph.jit._staging.branch import defined, split
 from jitgraph.jit._staging.values import Either, StandIn
-from jitgraph.jit._trace import current
+from jitgraph.jit._trace import active, current
 
 _IMMUTABLE_TYPE = 1 << 8
 _ARRAY_LAYOUT = frozenset({"shape", "dtype", "ndim", "size"})
@@ -73,8 +74,7 @@ def attribute(owner: Any, name: str) -> Any:
         instance = None if isinstance(owner.__self__, type) else owner.__self__
         return getattr(owner, name) if member is UNBOUND else _bind(member, instance, owner.__self_class__)
     if isinstance(owner, types.ModuleType):
-        value = module_slot(vars(owner), name, f"{owner.__name__}.").read()
-        return getattr(owner, name) if value is UNBOUND else defined(value)
+        return _module_attribute(owner, name)
     if isinstance(owner, type):
         member = (
             UNBOUND if name in vars(type) and name != "__call__" and name != "__init__" else class_member(owner, name)
@@ -89,6 +89,17 @@ def attribute(owner: Any, name: str) -> Any:
         if not hasattr(kind, "__getattr__"):
             raise
     return (special(owner, "__getattr__") or owner.__getattr__)(name)
+
+
+def _module_attribute(module: types.ModuleType, name: str) -> Any:
+    slot, lazy = module_slot(vars(module), name, f"{module.__name__}."), UNBOUND
+    if name not in vars(module):
+        with active(None), eagerly():  # the module may import it now
+            lazy = getattr(module, name, UNBOUND)
+    value = slot.read()
+    if value is UNBOUND and lazy is UNBOUND:
+        return getattr(module, name)  # raises
+    return lazy if value is UNBOUND else defined(value)
 
 
 def plain_attribute(owner: Any, name: str) -> Any:
@@ -154,7 +165,7 @@ def set_attribute(owner: Any, name: str, value: Any) -> None:
         ClassSlot(owner, name).write(value)
     elif value is UNBOUND and (remover := special(owner, "__delattr__")):
         remover(name)
-    elif value is not UNBOUND and getattr(getattr(owner, "__dataclass_params__", None), "frozen", False):
+    elif value is not UNBOUND and getattr(getattr(type(owner), "__dataclass_params__", None), "frozen", False):
         setattr(owner, name, value)  # raises
     elif value is not UNBOUND and (setter := special(owner, "__setattr__")):
         setter(name, value)

@@ -15,10 +15,12 @@ import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import numpy as np
+
 from jitgraph._core.scalar import Scalar, from_dim
 from jitgraph._core.tensor import Tensor, value_of
 from jitgraph.ir import ops
-from jitgraph.ir.types import BOOL, FLOAT64, INT64
+from jitgraph.ir.types import BOOL
 from jitgraph.jit import _objects
 from jitgraph.jit._errors import refuse
 from jitgraph.jit._journal import UNBOUND
@@ -30,6 +32,7 @@ from jitgraph.jit._operators import (
     items,
     iteration,
     prelude,
+    scalars,
     sequences,
     text,
 )
@@ -71,7 +74,9 @@ for _original in (slice, staticmethod, classmethod, property, functools.wraps, f
 replaces(print)(lambda *args, **kwargs: text.print_(*args, **kwargs))
 replaces(iter)(lambda value: _objects.born(iteration.iterate(value)))
 replaces(operator.getitem)(lambda owner, key: items.get_item(owner, key))
-replaces(operator.index)(lambda value: _number(int, value) if isinstance(value, Tensor | Scalar) else range(value).stop)
+replaces(operator.index)(
+    lambda value: scalars.convert(int, value) if isinstance(value, Tensor | Scalar) else range(value).stop
+)
 replaces(bool)(lambda value=False: conditions.truth(value))
 for _name in "add sub mul matmul truediv floordiv mod pow eq ne lt le gt ge".split():
     replaces(getattr(operator, _name))(lambda a, b, name=_name: arithmetic.binary(name, a, b))
@@ -126,7 +131,7 @@ def plain_length(value: Any) -> Any:
         return len(iteration.mapping(value)) if type(value) is dict else len(entries(value))
     if isinstance(value, tuple):
         return tuple.__len__(value)
-    if hasattr(value, "__array_interface__") and value.shape:
+    if isinstance(value, np.ndarray) and value.shape:
         return attributes.attribute(value, "shape")[0]
     return len(
         use(value) if isinstance(value, Tensor | set) or not trace.outside.source(value) else foreign(value, "len")
@@ -187,26 +192,8 @@ def _set_attribute(owner: Any, name: Any, value: Any) -> None:
     attributes.set_attribute(owner, _name_of(name), value)
 
 
-def _number(kind: type, value: Any = 0, *base: Any) -> Any:
-    if override := attributes.special(value, f"__{kind.__name__}__"):
-        return override()
-    if isinstance(value, Tensor) or (isinstance(value, Scalar) and not current().numbers.is_outside(value)):
-        held = value_of(value) if isinstance(value, Tensor) else value.value
-        dtype = INT64 if kind is int else FLOAT64
-        if isinstance(value, Scalar) and held.dtype == dtype:
-            return value
-        if (known := ops.known_array(held)) is not None and known.size == 1:
-            return kind(known.item())
-        ops.check_equal(held.type.size, 1, f"{kind.__name__}() needs a tensor of one element, not {{0}}", ValueError)
-        held = ops.reshape(ops.stop_gradient(held), ())
-        if kind is int and held.dtype.kind == "f":
-            ops.check(ops.abs(ops.cast(held, FLOAT64)) < 2.0**63, ValueError, "cannot convert this float to an integer")
-        return Scalar(ops.cast(held, dtype))
-    return calls.foreign_call(kind, value, *base)
-
-
-replaces(int)(functools.partial(_number, int))
-replaces(float)(functools.partial(_number, float))
+replaces(int)(lambda *args: scalars.convert(int, *args))
+replaces(float)(lambda *args: scalars.convert(float, *args))
 replaces(str)(lambda value="": text.combine(str, value))
 replaces(repr)(lambda value: text.format_value(value, "r", ""))
 replaces(format)(lambda value, spec="": text.format_value(value, "", spec))
@@ -272,6 +259,13 @@ def _zip(*iterables: Any, strict: bool = False) -> Any:
         ops.check(same, ValueError, "zip() arguments have different lengths")
     shortest = calls.callee(min)(*lengths) if len(lengths) > 1 else lengths[0]
     return Indexed(shortest, lambda index: tuple(sequence.item(index) for sequence in found), one_shot=True)
+
+
+def unzip(function: Any, rows: Any) -> Any:
+    """`zip(*rows)`, which also works if the number of rows is known only at run time."""
+    if function is not zip or not sequences.has_run(rows):
+        return calls.callee(function)(*iteration.iterate(rows))
+    return _objects.born(iter(calls.callee(prelude.columns)(rows)))
 
 
 @replaces(enumerate)

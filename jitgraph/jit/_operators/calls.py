@@ -14,7 +14,7 @@ from jitgraph._core.tensor import Tensor
 from jitgraph.jit import _objects
 from jitgraph.jit._errors import refuse
 from jitgraph.jit._guards import brief
-from jitgraph.jit._operators import attributes, builtins, methods, prelude, sequences
+from jitgraph.jit._operators import attributes, builtins, methods, prelude, scalars, sequences
 from jitgraph.jit._operators.using import foreign, use
 from jitgraph.jit._policy import has_python_state, is_library, is_pure, is_rewritten, module_of
 from jitgraph.jit._staging.branch import split
@@ -47,6 +47,8 @@ def callee(function: Any) -> Callable[..., Any]:
     if kind in _BUILTIN_METHODS and not isinstance(function.__self__, types.ModuleType | None):
         return methods.bound(function)
     if kind is functools.partial:
+        return _partial(function)
+    if isinstance(function, functools.partial) and is_library(kind):  # a method under `to_static`
         return _partial(function)
     if kind is _CACHED or getattr(kind, "inlined_when_traced", False):
         outside, source = current().outside, current().outside.source(function)
@@ -143,6 +145,8 @@ def foreign_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if Either in map(type, args):
         return splitting(functools.partial(foreign_call, function), args, kwargs)
     if not kwargs and (result := current().numbers.call(function, args)) is not None:
+        return result
+    if not kwargs and (result := scalars.staged_math(function, args)) is not None:
         return result
     return made(function(*foreign(args, name), **foreign(kwargs, name)))
 

@@ -110,3 +110,7 @@ def sequences_equal(left: Any, right: Any) -> bool:
 def pick(getter: Any, keys: tuple[Any, ...], owner: Any) -> Any:
     found = tuple([getter(owner, key) for key in keys])
     return found if len(keys) > 1 else found[0]
+
+
+def columns(rows: Any) -> list[list[Any]]:
+    return [[row[index] for row in rows] for index in range(len(rows[0]))]

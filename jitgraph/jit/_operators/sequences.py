@@ -123,6 +123,7 @@ def set_item_at(owner: list[Any], index: Any, value: Any) -> None:
 
 def row_of(run: Run, position: Value) -> Any:
     """The item of `run` at a position that is in range."""
+    current().aliases.reading(run)
     index = ops.reshape(position, (1,))
     rows = [ops.reshape(ops.Gather(0)(column, index), column.shape[1:]) for column in run.columns[1:]]
     current().tensors.copies.update(rows)
@@ -133,6 +134,7 @@ def joined(function: Callable[..., Any], items: Sequence[Any], axis: Any = 0, na
     """`stack` or `concat` of a list with runs in it."""
     blocks = []
     for item in items_of(items):
+        current().aliases.reading(item)
         if type(item) is not Run:
             blocks.append(ops.unsqueeze(value_of(item), 0) if isinstance(item, Tensor) else None)
         elif isinstance(item.element, forms.Kept) and isinstance(item.element.value, Tensor):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -49,7 +50,7 @@ def _deferred(value: Any, operands: list[Any]) -> Callable[[Sequence[Any]], Any]
     kind = type(value)
     if isinstance(value, Tensor | Scalar):
         operands.append(value if isinstance(value, Scalar) else wrap(value_of(value)))
-        return lambda values, index=len(operands) - 1: values[index]  # type: ignore[misc]
+        return operator.itemgetter(len(operands) - 1)
     if kind is Text:
         parts = [_deferred(part, operands) for part in value.operands]
         return lambda values: value.render(*(part(values) for part in parts))

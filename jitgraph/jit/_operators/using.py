@@ -109,14 +109,9 @@ def foreign(value: Any, function: str) -> Any:
             from jitgraph.jit._operators.calls import callee
 
             return callee(item)
-        if (
-            kind is types.GeneratorType
-            or has_python_state(kind)
-            or current().outside.source(item)
-            and not is_library(kind)
-        ):
-            if kind is not types.GeneratorType or current().outside.source(item):
-                refuse(f"`{function}` is given a {kind.__name__}, and what it reads there cannot be guarded")
+        is_outside = current().outside.source(item) and not (is_library(kind) or isinstance(item, type))
+        if is_outside or has_python_state(kind):
+            refuse(f"`{function}` is given a {kind.__name__}, and what it reads there cannot be guarded")
         return item
 
     return use(value, leaf)

@@ -6,7 +6,10 @@ import sys
 import types
 from typing import Any
 
+from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Tensor
+from jitgraph.ir.graph import Value
+from jitgraph.jit._errors import is_ours
 from jitgraph.jit._journal import UNBOUND
 from jitgraph.jit._slots import CellSlot, KeySlot, PythonSlot
 from jitgraph.jit._staging.branch import defined
@@ -79,7 +82,8 @@ def new_cells(holder: Any) -> None:
 
 
 def named(value: Any, name: str) -> Any:
-    """Give the IR value of a tensor the name of the user's variable."""
-    if type(value) is Tensor and not sys._getframe(1).f_globals.get("__name__", "").startswith("jitgraph."):
-        current().tensors.name(value, name)
+    """Give the IR value of a tensor or number the name of the user's variable."""
+    held = value._value if type(value) is Tensor else value.source if type(value) is Scalar else None
+    if isinstance(held, Value) and held.data is None and held.name is None and not is_ours(sys._getframe(1)):
+        held.name = name
     return value

@@ -12,7 +12,7 @@ from jitgraph.ir.builder import Builder, context, located
 from jitgraph.ir.graph import Location, scalar
 from jitgraph.ir.ops import check
 from jitgraph.ir.types import BOOL, CompileError
-from jitgraph.jit._errors import Line, Refusal, Surprise, refuse, user_frames, user_line
+from jitgraph.jit._errors import Misjudged, Refusal, raised_at, refuse, user_line
 from jitgraph.jit._journal import UNBOUND, Slot
 from jitgraph.jit._slots import CellSlot
 from jitgraph.jit._trace import current
@@ -76,7 +76,7 @@ class Arm:
         self.fails = False
         self._start: int | None = None
         self._contents: list[tuple[Slot, Any]] = []
-        grad_enabled = context.grad_enabled
+        grad_enabled, freed = context.grad_enabled, len(trace.freed)
         with self.resumed():
             for slot in variables.slots:
                 trace.journal.touch(slot)
@@ -90,6 +90,10 @@ class Arm:
             if context.grad_enabled != grad_enabled:
                 refuse("the gradient mode is switched under a tensor condition", "Use a `with` block")
             self._contents = [(slot, slot.peek()) for slot in trace.journal.written()]
+        # Another path, or another trace of this one, may run `backward` over the same nodes.
+        self.freed, trace.freed[freed:] = [node for node in trace.freed[freed:] if node.released], []
+        for node in self.freed:
+            node.released = False
         dead = variables.dead()
         self.slots = {slot.key: slot for slot, _ in self._contents if slot.key not in dead and not self.fails}
 
@@ -112,9 +116,7 @@ class Arm:
 def _stage_exception(error: Exception) -> None:
     """Eager code raises `error` only if it takes this path, so the program does the same."""
     trace = current()
-    frames = user_frames(error.__traceback__)
-    last = frames[-1] if frames else None
-    line = Line(last.tb_frame.f_code.co_filename, last.tb_lineno, last.tb_frame.f_code.co_name) if last else user_line()
+    line = raised_at(error, user_line())
     deliberate = any(error is raised for raised in trace.raised)
     if isinstance(error, CompileError | RecursionError) or (trace.speculating and not deliberate):
         trace.refusal = Refusal(str(error), line=line)
@@ -126,4 +128,4 @@ def _stage_exception(error: Exception) -> None:
             check(scalar(False, BOOL), kind, "".join(error.args))
         else:
             detail = "" if deliberate else f": {error}"
-            check(scalar(False, BOOL), Surprise, f"a path on which tracing raised {kind.__name__}{detail}\n{line}")
+            check(scalar(False, BOOL), Misjudged, f"tracing this path raised {kind.__name__}{detail}\n{line}")

@@ -14,6 +14,7 @@ from jitgraph.jit._journal import NOTHING, UNBOUND
 from jitgraph.jit._staging import forms
 from jitgraph.jit._staging.arm import Arm, DeadEnd, Variables
 from jitgraph.jit._staging.values import Either
+from jitgraph.jit._trace import current
 
 _NO_VARIABLES = Variables()
 
@@ -44,6 +45,9 @@ def branch(
         with arm.builder:
             results.append([value for index in distinct for value in layout.flatten(joined[index], side[index])])
     outputs = iter(close_cond(test, first.builder, results[0], arms[1].builder, results[1]))
+    for node in (*first.freed, *arms[1].freed):
+        node.released = True
+        current().freed.append(node)
     names = ["this value", *(slot.describe() for slot in slots)]
     merged = {index: forms.build(joined[index], outputs, names[index]) for index in distinct}
     for slot, index in zip(slots, firsts[1:]):

@@ -24,6 +24,7 @@ from jitgraph.ir.ops.loop import loop
 from jitgraph.ir.types import BOOL, FLOAT64, INT64, TensorType, extent_type
 from jitgraph.jit import _objects
 from jitgraph.jit._errors import refuse
+from jitgraph.jit._guards import Source
 from jitgraph.jit._journal import NOTHING
 from jitgraph.jit._slots import KeySlot, ListContent, ListSlot, entries
 from jitgraph.jit._staging.arm import next_symbol_number
@@ -115,6 +116,7 @@ def freeze(value: Any, *, inside: bool = True) -> Form:
     elif kind is Either:
         return Choice(parts(value.options), value.selector)
     elif kind is Run:
+        trace.aliases.reading(value)
         return Rows(value.element, value.columns)
     elif kind is ListContent:
         return Group(kind, value.appended, parts(value.items))
@@ -318,10 +320,14 @@ def build(form: Form, values: Iterator[Value], name: str) -> Any:
         case Choice(options):
             return Either(next(values), tuple(build(option, values, name) for option in options), name)
         case Rows(element):
-            return Run(element, [next(values) for _ in leaves(form)])
+            run = Run(element, [next(values) for _ in leaves(form)])
+            trace.aliases.merge(run, [origin for part in walk(element) for origin in getattr(part, "origins", ())])
+            return run
         case Leaf(holder):
             value = next(values)
             value.requires_grad |= form.requires_grad
+            if name.startswith("`"):
+                value.name = value.name or Source("", name).name
             if form.leaf_of is not None:
                 value.is_leaf, value.owner = True, form.leaf_of
             if holder is not Tensor:

@@ -22,6 +22,8 @@ class Calls(Rewriter):
             case ast.Call(ast.Name("sum" | "list" | "tuple" as name), [ast.GeneratorExp(item, clauses), *_]):
                 if name not in self.locals:  # these take every item at once, and a list can grow in a staged loop
                     node.args[0] = at(node, ast.ListComp(item, clauses))
+            case ast.Call(ast.Name("zip"), [ast.Starred(rows)], []):
+                return operator("unzip", self.expression(node.func), self.expression(rows))
         self.generic_visit(node)
         node.func = at(node, operator("callee", node.func))
         for keyword in node.keywords:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from jit.cases import array, case, fixed, probe, tensor
+
 import jitgraph as paddle
 
 nn = paddle.nn

@@ -2,6 +2,7 @@
 
 import numpy as np
 from jit.cases import array, case, fixed, tensor
+
 import jitgraph as paddle
 
 nn = paddle.nn
@@ -85,7 +86,7 @@ def global_read_by_a_called_function(jit):
 
     compiled = jit(f)
     results = []
-    for TEMPERATURE in (1.0, 0.1, 1.0):
+    for TEMPERATURE in (1.0, 0.1, 1.0):  # noqa: B007
         results.append(compiled(tensor(X)))
     return results
 

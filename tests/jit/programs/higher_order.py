@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 from jit.cases import array, case, fixed, probe, tensor
+
 import jitgraph as paddle
 
 nn = paddle.nn

@@ -6,6 +6,7 @@ import statistics
 
 import numpy as np
 from jit.cases import array, case, fixed, probe, tensor
+
 import jitgraph as paddle
 
 nn = paddle.nn

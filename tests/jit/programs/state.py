@@ -11,9 +11,9 @@ import math
 import types
 
 import numpy as np
+from jit.cases import array, case, fixed, probe, tensor
 
 import jitgraph as paddle
-from jit.cases import array, case, fixed, probe, tensor
 
 nn = paddle.nn
 F = paddle.nn.functional
@@ -126,7 +126,7 @@ def write_through_a_view_argument(jit):
     return [g(whole[0]), g(whole[1]), g(whole[0])], whole
 
 
-@case(may_refuse=True)
+@case
 def argument_is_a_view_of_another(jit):
     def f(whole, row):
         whole.add_(paddle.ones_like(whole))
@@ -544,3 +544,15 @@ def outside_iterators_and_arrays_are_changed_once(jit):
         return sum(recent)
 
     return [[g(tensor(POS)) for _ in range(3)] for g in map(jit, (draw, count, remember))], counts
+
+
+@case(may_refuse=True)
+def hook_fills_a_returned_list(jit):
+    def f(x):
+        h, seen = x * x, []
+        h.register_hook(seen.append)
+        return h.sum(), seen
+
+    loss, seen = jit(f)(tensor(POS, grad=True))
+    loss.backward()
+    return seen
