@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 
 from jitgraph.ir.graph import Region
 from jitgraph.ir.verifier import verify
+from jitgraph.passes.conv import rewrite_convolutions
 from jitgraph.passes.dce import dce, prune
 from jitgraph.passes.decompose import decompose
 from jitgraph.passes.hoist import hoist
@@ -26,6 +27,7 @@ PASSES: list[tuple[str, Pass]] = [
     ("simplify", simplify),
     ("dce", dce),
     ("hoist", _cleaned(hoist)),
+    ("conv", _cleaned(rewrite_convolutions)),
     ("layout", _cleaned(assign_layouts)),
 ]
 _REQUIRED = ("prim", "simplify")
