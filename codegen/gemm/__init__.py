@@ -82,6 +82,9 @@ def _launch(e: Emitter, name: str, problem: Problem, plan: Plan, partials: Reg |
     with e.kernel(name, tasks) as task:
         batches, rows, columns, depths = _divide(task, plan.split)
         part = problem if partials is None else _partial_problem(problem, plan, partials, depths)
+        if plan.even:
+            part = _equal_part(part, rows, columns)
+            rows = columns = Task(e, 0, 1)
         row_range, column_range = rows.share(part.rows, plan.height), columns.share(part.columns, plan.width)
         with e.loop(*batches.share(math.prod(problem.batch))) as index:
             LoopNest(e, _one_of_batch(e, part, index), plan).emit(row_range, column_range)
@@ -94,7 +97,18 @@ def _divide(task: Task, split: Split) -> list[Task]:
     if sum(parts > 1 for parts in split) == 1:  # the number of tasks may then be a run-time value
         return [task if parts > 1 else Task(task.emitter, 0, 1) for parts in split]
     places = [task.index // math.prod(split[axis + 1 :]) % parts for axis, parts in enumerate(split)]
-    return [Task(task.emitter, place, parts) for place, parts in zip(places, split)]
+    return [Task(task.emitter, place if parts > 1 else 0, parts) for place, parts in zip(places, split)]
+
+
+def _equal_part(problem: Problem, rows: Task, columns: Task) -> Problem:
+    height, width = problem.rows // rows.count, problem.columns // columns.count
+    top, left, element = rows.index * height, columns.index * width, problem.element
+    out, *extras = (matrix.starting_at(element, top, left) for matrix in (problem.out, *problem.extras))
+    products = [
+        Product(term.a.starting_at(element, top, 0), term.b.starting_at(element, 0, left), term.depth)
+        for term in problem.products
+    ]
+    return replace(problem, out=out, extras=extras, products=products, rows=height, columns=width)
 
 
 def _one_of_batch(e: Emitter, problem: Problem, index: Index) -> Problem:

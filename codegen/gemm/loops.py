@@ -54,23 +54,11 @@ class LoopNest:
                     self._emit_through_sums(row_block, column_block)
 
     def _emit_direct(self, rows: Range, columns: Range) -> None:
-        e, products = self.e, self.problem.products
-        for column, width, masks in self._panels(columns):
-            packed = self._panel(products[0], column, width, masks) if any(map(self._packs, products)) else None
-            for row, height in self._row_tiles(rows):
-                tile = Tile(e, self.vector, height, len(masks))
-                corner = self._corner(row, column)
-                self.prefetcher.fetch_result(corner, height, len(masks))
-                for group in self.groups:
-                    with group.each() as term:
-                        b, b_masks = packed or self._panel(term, column, width, masks)
-                        ahead = self.prefetcher.streams(
-                            term, self.prefetcher.next_batch(term), row, column, rows, columns
-                        )
-                        tile.add_outer_products(term.a.starting_at(self.vector, row, 0), b, term.depth, b_masks, ahead)
-                for down, values in enumerate(tile.rows()):
-                    for across, (value, mask) in enumerate(zip(values, masks)):
-                        store_result(e, corner, value, down, across * self.plan.lanes, mask)
+        for row, column, tile, masks in self._tiles(self.groups, rows, columns):
+            corner = self._corner(row, column)
+            for down, values in enumerate(tile):
+                for across, (value, mask) in enumerate(zip(values, masks)):
+                    store_result(self.e, corner, value, down, across * self.plan.lanes, mask)
 
     def _corner(self, row: Index, column: Index) -> Problem:
         """The problem with its result and extras starting at an element, so that further offsets are constants."""
@@ -78,69 +66,77 @@ class LoopNest:
         return replace(self.problem, out=out, extras=extras)
 
     def _emit_through_sums(self, rows: Range, columns: Range) -> None:
-        e, plan, products = self.e, self.plan, self.problem.products
+        e, plan, sum_type = self.e, self.plan, self.sum_type
         stride = -(-plan.column_block // plan.lanes) * plan.lanes
-        row_bytes = stride * self.sum_type.itemsize
-        sums = Matrix(e.stack(plan.row_block * row_bytes), stride, 1)
-        is_single = len(products) == 1 and isinstance(depth := products[0].depth, int) and depth <= plan.depth_block
-        if not is_single:
-            e.fill_bytes(sums.data, 0, (rows[1] - rows[0]) * row_bytes)
-        for group in self.groups:
-            with group.each() as term:
-                for begin, end in self._blocks((0, term.depth), plan.depth_block, term.depth):
-                    a, b = term.a.starting_at(self.vector, 0, begin), term.b.starting_at(self.vector, begin, 0)
-                    following = self.prefetcher.next_block(term, end)
-                    for row, column, values in self._tiles(Product(a, b, end - begin), rows, columns, following):
-                        if is_single:
-                            self.prefetcher.fetch_result(self._corner(row, column), len(values), len(values[0]))
-                        self._add_to_sums(
-                            sums.starting_at(self.sum_type, row - rows[0], column - columns[0]), values, is_single
-                        )
+        sums = Matrix(e.stack(plan.row_block * stride * sum_type.itemsize), stride, 1)
+        if not plan.one_pass:
+            e.fill_bytes(sums.data, 0, (rows[1] - rows[0]) * (stride * sum_type.itemsize))
+        for groups, following in self._passes():
+            for row, column, tile, _ in self._tiles(groups, rows, columns, following):
+                start = sums.starting_at(sum_type, row - rows[0], column - columns[0])
+                for down, values in enumerate(tile):
+                    for across, value in enumerate(values):
+                        address, wide = start.at(sum_type, down, across * plan.lanes), e.cast("fpext", value, sum_type)
+                        e.store(wide if plan.one_pass else e.load(wide.type, address) + wide, address)
 
         lanes = result_lanes(self.problem, plan)
         corner, width = self._corner(rows[0], columns[0]), columns[1] - columns[0]
         with e.loop(0, rows[1] - rows[0]) as row:
             for column, mask in e.vectors(0, width, lanes):
-                value = e.load(self.sum_type.vector(lanes), sums.at(self.sum_type, row, column))
+                value = e.load(sum_type.vector(lanes), sums.at(sum_type, row, column))
                 store_result(e, corner, e.cast("fptrunc", value, self.problem.element), row, column, mask)
 
-    def _add_to_sums(self, sums: Matrix, tile: list[list[Reg]], is_first: bool) -> None:
-        e = self.e
-        for row, values in enumerate(tile):
-            for index, value in enumerate(values):
-                address = sums.at(self.sum_type, row, index * self.plan.lanes)
-                value = e.cast("fpext", value, self.sum_type)
-                e.store(value if is_first else e.load(value.type, address) + value, address)
+    def _passes(self) -> Iterator[tuple[list[_Group], Product | None]]:
+        """What each sweep over a block's tiles multiplies, and the operands of the sweep after it."""
+        if self.plan.one_pass:
+            yield self.groups, None
+            return
+        for group in self.groups:
+            with group.each() as (term, next_term):
+                for begin, end in self._blocks((0, term.depth), self.plan.depth_block, term.depth):
+                    a, b = term.a.starting_at(self.vector, 0, begin), term.b.starting_at(self.vector, begin, 0)
+                    yield (
+                        [_Group(self.e, [Product(a, b, end - begin)])],
+                        self.prefetcher.next_block(term, end, next_term),
+                    )
 
     def _tiles(
-        self, term: Product, rows: Range, columns: Range, following: Product
-    ) -> Iterator[tuple[Index, Index, list[list[Reg]]]]:
-        """The position and values of each tile of one product."""
-        e, vector = self.e, self.vector
+        self, groups: list[_Group], rows: Range, columns: Range, following: Product | None = None
+    ) -> Iterator[tuple[Index, Index, list[list[Reg]], Masks]]:
+        """The position and values of each tile of a sum of products. Only a lone product can be packed."""
+        e, vector, prefetcher = self.e, self.vector, self.prefetcher
+
+        def terms() -> Iterator[tuple[Product, Product]]:
+            for group in groups:
+                with group.each() as (term, _):
+                    yield term, following or prefetcher.next_batch(term)
+
         if self.plan.along_depth:
             for column, count in _spans(e, columns, self.problem.columns, [self.plan.width, 1]):
                 for row, height in self._row_tiles(rows):
                     tile = Tile(e, vector, height, count)
-                    a, b = term.a.starting_at(vector, row, 0), term.b.starting_at(vector, 0, column)
-                    tile.add_dot_products(a, b, term.depth)
-                    yield row, column, tile.rows_of_lane_sums()
+                    for term, after in terms():
+                        a, b = term.a.starting_at(vector, row, 0), term.b.starting_at(vector, 0, column)
+                        tile.add_dot_products(a, b, term.depth, prefetcher.dot_streams(after, row, column))
+                    yield row, column, tile.rows_of_lane_sums(), ()
             return
         for column, width, masks in self._panels(columns):
-            b, b_masks = self._panel(term, column, width, masks)
+            packed = None
+            if groups and self._packs(lone := groups[0].products[0]):
+                b = lone.b.starting_at(vector, 0, column)
+                packed = pack_panel(e, vector, b, lone.depth, width, masks, self.pack_buffer), [None] * len(masks)
             for row, height in self._row_tiles(rows):
                 tile = Tile(e, vector, height, len(masks))
-                ahead = self.prefetcher.streams(term, following, row, column, rows, columns)
-                tile.add_outer_products(term.a.starting_at(vector, row, 0), b, term.depth, b_masks, ahead)
-                yield row, column, tile.rows()
+                if self.plan.one_pass:
+                    prefetcher.fetch_result(self._corner(row, column), height, len(masks))
+                for term, after in terms():
+                    b, b_masks = packed or (term.b.starting_at(vector, 0, column), masks)
+                    ahead = prefetcher.streams(term, after, row, column, rows, columns)
+                    tile.add_outer_products(term.a.starting_at(vector, row, 0), b, term.depth, b_masks, ahead)
+                yield row, column, tile.rows(), masks
 
     def _packs(self, term: Product) -> bool:
         return not self.plan.along_depth and (self.plan.pack or not is_static(term.b.column_stride, 1))
-
-    def _panel(self, term: Product, column: Index, width: Index, masks: Masks) -> tuple[Matrix, Masks]:
-        b = term.b.starting_at(self.vector, 0, column)
-        if not self._packs(term):
-            return b, masks
-        return pack_panel(self.e, self.vector, b, term.depth, width, masks, self.pack_buffer), [None] * len(masks)
 
     # Iteration. The body of a `for` over one of these is emitted once for each shape that it yields.
 
@@ -213,11 +209,16 @@ class _Group:
                 e.store(matrix.data, self.addresses, index)
 
     @contextmanager
-    def each(self) -> Iterator[Product]:
+    def each(self) -> Iterator[tuple[Product, Product | None]]:
+        """Loop over the products. Each comes with the next one, or with itself if it is the last."""
         first = self.products[0]
         if len(self.products) == 1:
-            yield first
+            yield first, None
             return
-        with self.e.loop(0, 2 * len(self.products), 2) as index:
-            a, b = (self.e.load(PTR, self.addresses, index + side) for side in (0, 1))
-            yield Product(replace(first.a, data=a), replace(first.b, data=b), first.depth)
+
+        def product(index: Index) -> Product:
+            a, b = (self.e.load(PTR, self.addresses, 2 * index + side) for side in (0, 1))
+            return Product(replace(first.a, data=a), replace(first.b, data=b), first.depth)
+
+        with self.e.loop(0, len(self.products)) as index:
+            yield product(index), product(self.e.minimum(index + 1, len(self.products) - 1))

@@ -24,6 +24,7 @@ _FORK_CYCLES = 1500
 _VARIANT_CYCLES = 0.004  # each further tile shape must gain this share of the time, to repay compiling it
 _PACK_BYTES = 256 << 10  # this and the next live on the stack
 _SUMS_BYTES = 128 << 10
+_WIDE = 8  # fused kernels split their outermost axis, unless the last is this many times as long
 _MAX_CHAIN = 1024  # terms that one accumulator adds in a row; rounding errors grow with it
 _MAX_NARROW_BLOCKS = 64  # more blocks than this are added up in float64
 
@@ -48,9 +49,11 @@ class Plan:
     depth_block: int
     pack: bool  # copy each panel of `b` to a dense buffer even when its rows are contiguous
     prefetch: bool
+    one_pass: bool  # each tile covers the whole depth of every product
     direct: bool  # tiles go straight from registers to the result, not through a buffer of sums
     wide_sums: bool
     split: Split
+    even: bool  # rows and columns divide into equal parts, rather than at multiples of the tile
     cycles: float  # for one task
 
 
@@ -102,7 +105,7 @@ def _outline(problem: Problem) -> _Outline:
 
 @functools.lru_cache(maxsize=1024)
 def _best(outline: _Outline, target: Target, threads: int, may_split_depth: bool) -> Plan:
-    model = _Model(outline, target)
+    model = _Model(outline, target, threads > 1)
     splits = list(model.splits(threads, may_split_depth))
     options = ((model.cycles(*tile, split), tile, split) for tile in model.tiles() for split in splits)
     cycles, tile, split = min(options, key=lambda option: option[0])
@@ -120,9 +123,10 @@ def _even_block(size: int | None, limit: int, multiple: int) -> int:
 
 
 class _Model:
-    def __init__(self, outline: _Outline, target: Target) -> None:
+    def __init__(self, outline: _Outline, target: Target, is_shared: bool) -> None:
         self.outline = outline
         self.target = target
+        self.is_shared = is_shared
         self.itemsize = outline.itemsize
         self.lanes = min(target.lanes(outline.itemsize), 16)
         self.batch = outline.batch or 8
@@ -185,11 +189,41 @@ class _Model:
         step = max(height * width / 2, (height + width) * (1 if self.misaligned else 0.5), _FMA_LATENCY)
         return steps * (step + 0.1 * height + 0.2 * width) + 30 + 2 * height * width + 2 * height
 
+    def _share(self, height: int, width: int, split: Split) -> tuple[int, int]:
+        """The most rows and columns that one task gets."""
+        rows, columns = (
+            _ceil(self.rows, height * split.rows) * height,
+            _ceil(self.columns, width * split.columns) * width,
+        )
+        if self._is_even(split):
+            rows, columns = self.rows // split.rows, self.columns // split.columns
+        return min(rows, self.rows), min(columns, self.columns)
+
+    def _is_even(self, split: Split) -> bool:
+        whole_vectors = split.columns == 1 or self.columns % (split.columns * self.lanes) == 0
+        return self.is_known and self.rows % split.rows == 0 and whole_vectors
+
+    def _remote_shares(self, split: Split) -> tuple[float, float, float]:
+        """How much of `a`, `b` and the result another core holds, if other kernels split them as they usually do."""
+
+        def remote(axes: tuple[str, str], sizes: tuple[int, int], last_is_inner: bool) -> float:
+            outer, inner = (0, 1) if last_is_inner else (1, 0)
+            home = axes[inner if sizes[inner] >= _WIDE * sizes[outer] else outer]
+            return 0 if getattr(split, home if self.batch == 1 else "batch") > 1 else 0.5
+
+        if not self.outline.terms:
+            return 0, 0, 0
+        term, depth = self.outline.terms[0], self.depths[0]
+        return (
+            remote(("rows", "depth"), (self.rows, depth), term.a_strides[1] == 1),
+            remote(("depth", "columns"), (depth, self.columns), term.b_strides[1] == 1),
+            2 * remote(("rows", "columns"), (self.rows, self.columns), self.outline.dense_result),
+        )
+
     def cycles(self, along_depth: bool, height: int, width: int, split: Split) -> float:
         outline, tile = self.outline, self._dot_tile if along_depth else self._outer_tile
         depth = self.depth / split.depth
-        rows = min(self.rows, _ceil(_ceil(self.rows, height), split.rows) * height)
-        columns = min(self.columns, _ceil(_ceil(self.columns, width), split.columns) * width)
+        rows, columns = self._share(height, width, split)
         heights = [(height, rows // height), (rows % height, 1)] if rows % height else [(height, rows // height)]
         widths = [(width, columns // width), (columns % width, 1)] if columns % width else [(width, columns // width)]
         total = sum(tile(h, w, depth) * down * across for h, down in heights for w, across in widths)
@@ -203,8 +237,11 @@ class _Model:
             total += rows * (4 + vectors * (2 + outline.epilogue_size / 2))
         else:
             total += rows * vectors * outline.epilogue_size / 2
-        # What a task touches has to reach its core. This favours cutting the longest axis, as other kernels do.
-        total += (rows * depth + depth * columns + rows * columns) * self.itemsize / 64
+        # What a task touches has to reach its core, and what another core wrote last comes more slowly.
+        sizes = rows * depth, depth * columns, rows * columns
+        total += sum(sizes) * self.itemsize / 48
+        if self.is_shared:
+            total += sum(size * share for size, share in zip(sizes, self._remote_shares(split))) * self.itemsize / 24
         total *= _ceil(self.batch, split.batch)
 
         if split != Split():
@@ -214,7 +251,7 @@ class _Model:
                 total *= 1.15  # it may turn out too short to share
         if split.depth > 1:
             total += 300 + rows * vectors * split.depth * 4
-        variants = (2 if self.rows % height else 1) * (2 if self.columns % width and self.columns > width else 1)
+        variants = len(heights) * (len(widths) if columns > width else 1)
         return total * (1 + _VARIANT_CYCLES * variants)
 
     # Blocking
@@ -225,7 +262,7 @@ class _Model:
 
     def plan(self, along_depth: bool, height: int, width: int, split: Split, cycles: float) -> Plan:
         outline, itemsize, lanes, l2 = self.outline, self.itemsize, self.lanes, self.target.l2_bytes
-        rows, columns = _ceil(self.rows, split.rows), _ceil(self.columns, split.columns)
+        rows, columns = self._share(height, width, split)
         longest = _ceil(max(self.depths, default=1), split.depth)
         panel_bytes, column_block, pack = width * itemsize, width, False
         if along_depth:
@@ -255,18 +292,31 @@ class _Model:
         finishes_cheaply = split.depth > 1 or outline.dense_result and outline.epilogue_size <= inline_limit
         # With run-time sizes there may be fewer tasks than planned, each with more of the depth.
         is_bounded = self.is_known if split.depth > 1 else self.depth_is_known
-        direct = is_bounded and in_one_go and finishes_cheaply and not along_depth
+        one_pass = is_bounded and in_one_go
+        direct = one_pass and finishes_cheaply and not along_depth
         is_long = not self.depth_is_known or blocks > _MAX_NARROW_BLOCKS and self.depth > 16 * _MAX_CHAIN
         wide_sums = outline.is_float and itemsize < 8 and is_long
 
-        row_limit = 1024 if packs else max(64, l2 // 4 // itemsize // max(1, min(self.depth, depth_block)))
+        row_limit = 1024 if packs else max(64, l2 // 2 // itemsize // max(1, min(self.depth, depth_block)))
         if not direct:
-            room = self.target.l1_bytes // 2 if blocks <= 1 and not packs else _SUMS_BYTES
+            room = self.target.l1_bytes // 2 if one_pass and not packs else _SUMS_BYTES
             row_limit = min(row_limit, room // (column_block * (8 if wide_sums else itemsize)))
-        row_block = _even_block(
-            outline.rows and _ceil(_ceil(self.rows, height), split.rows) * height, row_limit, height
-        )
+        row_block = _even_block(outline.rows and rows, row_limit, height)
         footprint = self.batch * (rows * self.depth + self.depth * columns + rows * columns) * itemsize
-        prefetch = footprint > self.target.l1_bytes and height * width >= 8 * lanes and not along_depth
+        prefetch = footprint > self.target.l1_bytes and height * width >= (8 if along_depth else 8 * lanes)
         blocking = row_block, column_block, depth_block
-        return Plan(lanes, along_depth, height, width, *blocking, pack, prefetch, direct, wide_sums, split, cycles)
+        return Plan(
+            lanes,
+            along_depth,
+            height,
+            width,
+            *blocking,
+            pack,
+            prefetch,
+            one_pass,
+            direct,
+            wide_sums,
+            split,
+            self._is_even(split),
+            cycles,
+        )

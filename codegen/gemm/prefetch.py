@@ -43,10 +43,12 @@ class Prefetcher:
 
         return Product(step(term.a), step(term.b), term.depth)
 
-    def next_block(self, term: Product, end: Index) -> Product:
+    def next_block(self, term: Product, end: Index, next_term: Product | None) -> Product:
         """The operands of the pass after the one that ends at depth `end`."""
         columns, block = self.problem.columns, self.plan.column_block
-        if isinstance(columns, int) and columns <= block:
+        if next_term is not None:
+            after = next_term
+        elif isinstance(columns, int) and columns <= block:
             after = self.next_batch(term)
         else:
             after = replace(term, b=term.b.starting_at(self.element, 0, block))
@@ -72,6 +74,24 @@ class Prefetcher:
             *self._cover(replace(term.a, data=a).transposed, plan.height, 0, 1),
             *self._cover(replace(term.b, data=b), plan.width, turn, turns),
         ]
+
+    def dot_streams(self, following: Product, row: Index, column: Index) -> list[Stream]:
+        """For this tile's own rows and columns in the next pass, shared with the other tiles that use them."""
+        plan = self.plan
+        if not plan.prefetch or plan.one_pass and not self.problem.batch:  # there is no next pass
+            return []
+        down, across = plan.row_block // plan.height, plan.column_block // plan.width
+        sides = [
+            (following.a.transposed, row, plan.height, self.e.binary("udiv", column, plan.width), across),
+            (following.b, column, plan.width, self.e.binary("udiv", row, plan.height), down),
+        ]
+        found: list[Stream] = []
+        for matrix, start, size, turn, turns in sides:
+            count = min(-(-size // turns), 2)
+            for index in range(count):
+                strip = matrix.starting_at(self.element, 0, start + (turn * count + index) % size)
+                found.append(partial(strip.at, self.element, column=0))
+        return found
 
     def _cover(self, strip: Matrix, width: int, turn: Index, turns: int) -> list[Stream]:
         """This tile's share of a strip that has a row for each step, when `turns` tiles share the job."""

@@ -44,10 +44,12 @@ class Tile:
                 for total, value in zip(sums, right):
                     total.set(e.multiply_add(left, value, total.get()))
 
-    def add_dot_products(self, a: Matrix, b: Matrix, depth: Index) -> None:
+    def add_dot_products(self, a: Matrix, b: Matrix, depth: Index, ahead: Sequence[Stream]) -> None:
         """Each accumulator holds the lanes of one element's sum. Both operands are contiguous along the depth."""
         e, vector = self.e, self.vector
         for k, mask in e.vectors(0, depth, vector.lanes):
+            for stream in ahead if mask is None else ():
+                e.prefetch(stream(k))
             a_start, b_start = e.offset(a.data, k, vector), e.offset(b.data, k, vector)
             left = [e.load(vector, a_start, row * a.row_stride, mask) for row in range(len(self.sums))]
             for column in range(len(self.sums[0])):
