@@ -12,7 +12,7 @@ from jitgraph.codegen.emitter import Emitter
 from jitgraph.codegen.registers import is_static
 
 _MOST_TAPS = 49
-_MOST_PRODUCTS = 100  # in the unrolled body
+_MOST_PRODUCTS = 200  # in the unrolled body
 _TALLEST_TILE = 7
 
 
@@ -41,6 +41,7 @@ def forward(e: Emitter, p: Problem) -> None:
     down, across = [Axis(1, 1, 1, 1, 1, 0), *p.axes][-2:]
     kernel_rows, kernel_columns = guess(down.kernel), guess(across.kernel)
     vector, height = row_vector(e, p.element, across), _tile_height(down, guess(p.taps))
+    together = min(across.stride, vector.lanes) if across.dilation == 1 else 1  # taps that share their loads
     # For each row of the image that a tile reads, the (row of the tile, row of the filter) pairs that use it.
     uses: dict[int, list[tuple[int, int]]] = {}
     for r in range(height):
@@ -53,7 +54,10 @@ def forward(e: Emitter, p: Problem) -> None:
         filters = e.offset(p.weight, group * p.taps, vector)
         weights = [e.splat(e.load(p.element, filters, tap), vector.lanes) for tap in range(guess(p.taps))]
         with e.loop(0, across.count, vector.lanes) as column:
-            columns = [Taps(e, vector, across, across.position(column, tap)) for tap in range(kernel_columns)]
+            columns = [
+                Taps(e, vector, across, across.position(column, tap), min(together, kernel_columns - tap))
+                for tap in range(0, kernel_columns, together)
+            ]
             mask = e.first_lanes(e.minimum(across.count - column, vector.lanes), vector.lanes)
             with e.loop(0, down.count, height) as top:
                 first = top if height == 1 else e.minimum(top, down.count - height)  # the last tile may overlap
@@ -61,10 +65,10 @@ def forward(e: Emitter, p: Problem) -> None:
                 for distance, pairs in sorted(uses.items()):
                     position = down.position(first, 0) + distance
                     row = e.offset(plane, position * across.size, vector)
-                    values = [e.variable(0.0, vector) for _ in columns]
+                    values = [e.variable(0.0, vector) for _ in range(kernel_columns)]
                     with only_if(e, _is_inside(down, height, distance) or down.holds(position)):
-                        for value, taps in zip(values, columns):
-                            value.set(taps.load(row))
+                        for value, loaded in zip(values, [x for taps in columns for x in taps.load(row)]):
+                            value.set(loaded)
                     if distance < height * down.stride:
                         columns[0].prefetch(e.offset(row, p.plane, vector))
                     for r, tap in pairs:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from jitgraph.codegen.conv.problem import Axis, product
+from jitgraph.codegen.conv.problem import Axis, guess, product
 from jitgraph.codegen.conv.rows import Taps, clear, flatten, locate_row, loops, only_if, row_vector, unrolled
 from jitgraph.codegen.emitter import Emitter
 from jitgraph.codegen.registers import I1, Index, Reg, Type, ceil_div
@@ -41,24 +41,26 @@ class _Windows:
         self.e.store(value, pooled, self._index, self._mask)
 
     def taps(self) -> Iterator[tuple[Taps, Index]]:
-        """Loop over the taps in row-major order, with the index of the row that each reads."""
-        e, axes = self.e, self.p.axes
-        for tap in unrolled(e, [axis.kernel for axis in axes], _UNROLLED_TAPS):
-            start, exists = locate_row(axes, self._at, tap)
+        """Loop over the taps in row-major order, several at once if they lie side by side, with the row they read."""
+        e, (*earlier, last) = self.e, self.p.axes
+        kernel = guess(last.kernel)
+        width = kernel if last.dilation == 1 and kernel <= min(last.stride, self.vector.lanes, _UNROLLED_TAPS) else 1
+        for tap in unrolled(e, [*(axis.kernel for axis in earlier), kernel // width], _UNROLLED_TAPS // width):
+            start, exists = locate_row(self.p.axes, self._at, tap)
             with only_if(e, exists):
-                first = axes[-1].position(self._at[-1], tap[-1])
-                yield Taps(e, self.vector, axes[-1], first), self._plane + start
+                yield Taps(e, self.vector, last, last.position(self._at[-1], tap[-1]), width), self._plane + start
 
-    def winners(self) -> Iterator[tuple[Taps, Index, Reg]]:
+    def winners(self) -> Iterator[tuple[Taps, Index, list[Reg]]]:
         """As `taps`, with the windows that each wins."""
         e, peaks = self.e, self.load(self.p.peaks)
         undecided = e.variable(True, I1.vector(self.vector.lanes))
         for taps, row in self.taps():
-            values = taps.load(e.offset(self.p.image, row, self.vector))
-            wins = (values.equals(peaks) | values.differs(values)) & undecided.get()
-            if not self.p.axes[-1].stays_inside and (inside := taps.inside()) is not None:
-                wins &= inside
-            undecided.set(undecided.get() & ~wins)
+            wins = []
+            for tap, values in enumerate(taps.load(e.offset(self.p.image, row, self.vector))):
+                won = (values.equals(peaks) | values.differs(values)) & undecided.get()
+                inside = None if self.p.axes[-1].stays_inside else taps.inside(tap)
+                wins.append(won if inside is None else won & inside)
+                undecided.set(undecided.get() & ~wins[-1])
             yield taps, row, wins
 
 
@@ -83,9 +85,10 @@ def maximum(e: Emitter, p: Planes) -> None:
         best = e.variable(-math.inf, windows.vector)
         has_nan = e.variable(False, I1.vector(windows.vector.lanes))  # apart, so that the rest is one instruction
         for taps, row in windows.taps():
-            values, before = taps.load(e.offset(p.image, row, p.element), -math.inf), best.get()
-            best.set(e.select(values > before, values, before))
-            has_nan.set(has_nan.get() | values.differs(values))
+            for values in taps.load(e.offset(p.image, row, p.element), -math.inf):
+                before = best.get()
+                best.set(e.select(values > before, values, before))
+                has_nan.set(has_nan.get() | values.differs(values))
         windows.store(e.select(has_nan.get(), math.nan, best.get()), p.peaks)
 
 
@@ -93,7 +96,8 @@ def gather(e: Emitter, p: Planes, source: Reg, out: Reg) -> None:
     for windows in _windows(e, p, "max_pool_gather"):
         picked = e.variable(0.0, windows.vector)
         for taps, row, wins in windows.winners():
-            picked.set(e.select(wins, taps.load(e.offset(source, row, p.element)), picked.get()))
+            for won, values in zip(wins, taps.load(e.offset(source, row, p.element))):
+                picked.set(e.select(won, values, picked.get()))
         windows.store(picked.get(), out)
 
 
@@ -102,4 +106,4 @@ def scatter(e: Emitter, p: Planes, source: Reg, out: Reg, *, overlaps: bool) -> 
     for windows in _windows(e, p, "max_pool_scatter", None if is_covered else out):
         values = windows.load(source)
         for taps, row, wins in windows.winners():
-            taps.store(e.select(wins, values, 0.0), e.offset(out, row, p.element), add=overlaps)
+            taps.store([e.select(won, values, 0.0) for won in wins], e.offset(out, row, p.element), add=overlaps)

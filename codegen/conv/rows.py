@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
@@ -20,20 +21,22 @@ def row_vector(e: Emitter, element: Type, axis: Axis) -> Type:
 
 
 class Taps:
-    """What one tap reads in neighbouring windows, the first at `start`, one window to a lane.
+    """What `width` adjacent taps read in neighbouring windows, the first at `start`: a vector for each tap, with one
+    window to a lane. The width is at most the stride.
 
     A stride is covered by several masked loads and shuffles, which beat a gather. Lanes past the last window are
     masked only where they leave the row.
     """
 
-    def __init__(self, e: Emitter, vector: Type, axis: Axis, start: Index) -> None:
-        self.e, self.vector, self.start, self.stride, self._size = e, vector, start, axis.stride, axis.size
-        used, each = min(vector.lanes, guess(axis.count, vector.lanes)), -(-vector.lanes // axis.stride)
-        self._parts = [range(lane, min(lane + each, used)) for lane in range(0, used, each)]
+    def __init__(self, e: Emitter, vector: Type, axis: Axis, start: Index, width: int = 1) -> None:
+        self.e, self.vector, self.start, self.width = e, vector, start, width
+        self._stride, self._size = axis.stride, axis.size
+        used, each = min(vector.lanes, guess(axis.count, vector.lanes)), (vector.lanes - width) // axis.stride + 1
+        self._parts = [range(lane, min(lane + each, used)) for lane in range(0, used, each)]  # windows, by load
         self._masks = []
         for part in self._parts:
-            distances = [lane * self.stride for lane in part]
-            spanned = range(distances[0], distances[0] + vector.lanes)
+            distances = {lane * self._stride + tap for lane in part for tap in range(width)}
+            spanned = range(min(distances), min(distances) + vector.lanes)
             self._masks.append(self._within([distance if distance in distances else None for distance in spanned]))
 
     def _within(self, distances: Sequence[int | None]) -> Reg | None:
@@ -49,33 +52,38 @@ class Taps:
         positions = e.constants(I32, [-2 * _FAR if distance is None else distance for distance in distances]) + first
         return e.compare("ult", positions, limit)
 
-    def inside(self) -> Reg | None:
+    def inside(self, tap: int) -> Reg | None:
         """The lanes that are not padding."""
-        return self._within([lane * self.stride for lane in range(self.vector.lanes)])
+        return self._within([lane * self._stride + tap for lane in range(self.vector.lanes)])
 
-    def load(self, row: Reg, fill: float = 0.0) -> Reg:
-        e, lanes = self.e, range(self.vector.lanes)
-        out = None
-        for part, mask in zip(self._parts, self._masks):
-            loaded = e.load(self.vector, row, self.start + part.start * self.stride, mask, fill)
-            if self.stride > 1:
-                picks = [len(lanes) + (lane - part.start) * self.stride if lane in part else lane for lane in lanes]
-                loaded = e.shuffle(loaded if out is None else out, loaded, picks)
-            out = loaded
-        assert out is not None
-        return out
+    def _index(self, part: range) -> Index:
+        return self.start + part.start * self._stride
+
+    def load(self, row: Reg, fill: float = 0.0) -> list[Reg]:
+        e, lanes = self.e, self.vector.lanes
+        loads = [
+            e.load(self.vector, row, self._index(part), mask, fill) for part, mask in zip(self._parts, self._masks)
+        ]
+        if self._stride == 1:
+            return loads
+        values = [loads[0]] * self.width
+        for tap, (part, loaded) in itertools.product(range(self.width), zip(self._parts, loads)):
+            picks = [lanes + (i - part.start) * self._stride + tap if i in part else i for i in range(lanes)]
+            values[tap] = e.shuffle(values[tap], loaded, picks)
+        return values
 
     def prefetch(self, row: Reg) -> None:
         """The hardware does not foresee walks down the columns of an image."""
         for part in self._parts:
-            self.e.prefetch(self.e.offset(row, self.start + part.start * self.stride, self.vector))
+            self.e.prefetch(self.e.offset(row, self._index(part), self.vector))
 
-    def store(self, value: Reg, row: Reg, *, add: bool) -> None:
-        e, lanes = self.e, range(self.vector.lanes)
+    def store(self, values: Sequence[Reg], row: Reg, *, add: bool) -> None:
+        e, lanes = self.e, self.vector.lanes
         for part, mask in zip(self._parts, self._masks):
-            index, spread = self.start + part.start * self.stride, value
-            if self.stride > 1:
-                spread = e.shuffle(value, value, [min(part.start + lane // self.stride, lanes[-1]) for lane in lanes])
+            index, spread = self._index(part), values[0]
+            for tap, value in enumerate(values if self._stride > 1 else ()):
+                windows = {(window - part.start) * self._stride + tap: window for window in part}
+                spread = e.shuffle(spread, value, [lanes + windows[i] if i in windows else i for i in range(lanes)])
             e.store(spread + e.load(self.vector, row, index, mask) if add else spread, row, index, mask)
 
 

@@ -104,7 +104,7 @@ class Stage:
         for taps, row, exists, staged, mask in self._segments(buffer, planes, channels, band):
             value = e.variable(0.0, taps.vector)
             with only_if(e, exists):
-                value.set(taps.load(row))
+                value.set(taps.load(row)[0])
                 taps.prefetch(e.offset(row, self.problem.plane, taps.vector))
             e.store(value.get(), staged, 0, mask)
 
@@ -117,7 +117,7 @@ class Stage:
             self._fold_rows(buffer, planes, channels, band)
             return
         for taps, row, _, staged, mask in self._segments(buffer, planes, channels, band):
-            taps.store(self.e.load(taps.vector, staged, 0, mask), row, add=True)
+            taps.store([self.e.load(taps.vector, staged, 0, mask)], row, add=True)
 
     def _fold_rows(self, buffer: Reg, planes: Reg, channels: Index, band: Band) -> None:
         """Sum the last axis's taps in a register: a load that overlaps a recent store would wait for it."""
@@ -142,10 +142,10 @@ class Stage:
                             with only_if(e, isinstance(rest, int) or rest.equals(0)):
                                 row = self._address(buffer, channel, [*copy, tap], [*windows, 0], extents)
                                 taps = Taps(e, vector, source, column + distance // last.stride)
-                                total.set(total.get() + taps.load(row))
+                                total.set(total.get() + taps.load(row)[0])
                         taps = Taps(e, vector, comb, column * last.stride + phase)
                         row = e.offset(planes, channel * self.problem.plane + start, element)
-                        taps.store(total.get(), row, add=not written_once)
+                        taps.store([total.get()], row, add=not written_once)
 
     def _extents(self, band: Band) -> list[Index]:
         """The shape of one copy."""
