@@ -39,8 +39,8 @@ def is_zeros(value: Value) -> bool:
             return fill is not None and not fill.any()
         case Node(ops.stop_gradient, [source]) if value.data is None:
             return is_zeros(source)
-        case Node(ops.Constant(array)) if not array.ndim:
-            return not array
+        case Node(ops.Constant(number)) if not number.ndim:
+            return not number
     array = value.data
     return array is not None and not any(array.strides) and not (array.size and array.flat[0])
 

@@ -15,6 +15,7 @@ PRELUDE = "jitgraph.jit._operators.prelude"
 _REWRITTEN_PACKAGES = tuple(
     f"jitgraph.{name}" for name in ("nn", "optimizer", "distribution", "distributed", "regularizer", "metric")
 )
+_INPUT_AND_OUTPUT = ("jitgraph.io", "jitgraph._checkpoint", "jitgraph.distributed._spawn")
 _REWRITTEN_STANDARD = frozenset(
     {"abc", "collections", "collections.abc", "contextlib", "dataclasses", "functools", "types", "typing"}
 )
@@ -40,7 +41,9 @@ def module_of(value: Any) -> str:
 
 
 def is_library(value: Any) -> bool:
-    return module_of(value).partition(".")[0] == "jitgraph"
+    """Whether `value` is ours, and reaches the outside only through the trace."""
+    module = module_of(value)
+    return module.partition(".")[0] == "jitgraph" and not module.startswith(_INPUT_AND_OUTPUT)
 
 
 def is_rewritten(function: types.FunctionType) -> bool:
