@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from typing import Any
 
 from jitgraph._core.tensor import Tensor, value_of
+from jitgraph._tensor.calling import choose
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.types import ShapeError
@@ -40,12 +40,6 @@ def require_rank(op: str, x: Value, *ranks: int) -> None:
         raise ShapeError(f"{op} takes a tensor of {' or '.join(map(str, ranks))} axes, but got {x.type}")
 
 
-def choice(what: str, given: Any, options: Collection[Any]) -> Any:
-    if given not in options:
-        raise ValueError(f"{what} must be one of {', '.join(map(repr, options))}, but got {given!r}")
-    return given
-
-
 def positive(**sizes: Any) -> None:
     for name, size in sizes.items():
         if not size > 0:
@@ -56,7 +50,7 @@ def channel_axis(op: str, data_format: str, x: Value) -> int:
     """Where `data_format` puts the channels of `x`."""
     if x.rank < 2:
         raise ShapeError(f"{op} takes a tensor with a batch and a channel axis, but got {x.type}")
-    return 1 if choice("data_format", data_format, _CHANNELS_FIRST + _CHANNELS_LAST) in _CHANNELS_FIRST else x.rank - 1
+    return 1 if choose(data_format, _CHANNELS_FIRST + _CHANNELS_LAST, "data_format") in _CHANNELS_FIRST else x.rank - 1
 
 
 def per_channel(op: str, tensor: Any, x: Value, axis: int) -> Value:

@@ -48,7 +48,7 @@ class Hook:
 
     def remove(self) -> None:
         """Stop calling the hook."""
-        self.layer._hooks = tuple([hook for hook in self.layer._hooks if hook is not self])
+        self.layer._hook_chain = tuple([hook for hook in self.layer._hook_chain if hook is not self])
 
     def on_inputs(self, inputs: Any, kwargs: Any) -> Any:
         if self.with_kwargs:
@@ -68,12 +68,12 @@ class Layer(Tree):
     def __init__(self, name_scope: str | None = None, dtype: Any = "float32") -> None:
         super().__init__()
         self.training = True
-        self._hooks: tuple[Hook, ...] = ()
+        self._hook_chain: tuple[Hook, ...] = ()
         self._full_name = unique_name(name_scope or _snake_case(type(self).__name__))
         self._dtype = dtype
 
     def __call__(self, /, *inputs: Any, **kwargs: Any) -> Any:
-        if self._hooks:
+        if self._hook_chain:
             return self._call_with_hooks(inputs, kwargs)
         return self.forward(*inputs, **kwargs)
 
@@ -82,7 +82,7 @@ class Layer(Tree):
         raise NotImplementedError(f"{type(self).__name__} must define forward")
 
     def _call_with_hooks(self, inputs: Any, kwargs: Any) -> Any:
-        hooks = self._hooks
+        hooks = self._hook_chain
         try:
             for hook in hooks:
                 if hook.before:
@@ -98,21 +98,21 @@ class Layer(Tree):
                 output = hook.on_output(inputs, kwargs, output)
         return output
 
-    def _add_hook(self, hook: Hook, prepend: bool) -> Hook:
-        self._hooks = (hook, *self._hooks) if prepend else (*self._hooks, hook)
+    def _attach_hook(self, hook: Hook, prepend: bool) -> Hook:
+        self._hook_chain = (hook, *self._hook_chain) if prepend else (*self._hook_chain, hook)
         return hook
 
     def register_forward_pre_hook(
         self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
     ) -> Hook:
         """Call `hook(layer, inputs)` before `forward`; what it returns, unless None, replaces the inputs."""
-        return self._add_hook(Hook(self, hook, True, with_kwargs), prepend)
+        return self._attach_hook(Hook(self, hook, True, with_kwargs), prepend)
 
     def register_forward_post_hook(
         self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False, always_call: bool = False
     ) -> Hook:
         """Call `hook(layer, inputs, output)` after `forward`; what it returns, unless None, replaces the output."""
-        return self._add_hook(Hook(self, hook, False, with_kwargs, always_call), prepend)
+        return self._attach_hook(Hook(self, hook, False, with_kwargs, always_call), prepend)
 
     register_forward_hook = register_forward_post_hook
 

@@ -84,7 +84,7 @@ def weight_norm(layer: AnyLayer, name: str = "weight", dim: int | None = 0) -> A
 
 def remove_weight_norm(layer: AnyLayer, name: str = "weight") -> AnyLayer:
     """Undo `weight_norm`, keeping the weight's present value."""
-    for hook in layer._hooks:
+    for hook in layer._hook_chain:
         if isinstance(hook.function, _WeightNorm) and hook.function.name == name:
             setattr(layer, name, _like(layer, getattr(layer, f"{name}_v"), hook.function.compute(layer)))
             delattr(layer, f"{name}_v")

@@ -38,7 +38,7 @@ class Tree:
     def __setattr__(self, name: str, value: Any) -> None:
         fields = self.__dict__
         if isinstance(value, Parameter | Tree) and not isinstance(getattr(type(self), name, None), property):
-            self._register("_parameters" if isinstance(value, Parameter) else "_sub_layers", name, value)
+            self._register_member("_parameters" if isinstance(value, Parameter) else "_sub_layers", name, value)
             return
         for key in _REGISTRIES:
             if key in fields and name in fields[key]:
@@ -59,7 +59,7 @@ class Tree:
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *[name for key in _REGISTRIES for name in self.__dict__.get(key, ())]]
 
-    def _register(self, registry: str, name: str, value: Any) -> None:
+    def _register_member(self, registry: str, name: str, value: Any) -> None:
         fields = self.__dict__
         if registry not in fields:
             raise ValueError(f"call super().__init__() before giving {type(self).__name__} its {name!r}")
@@ -70,23 +70,23 @@ class Tree:
                 del holder[name]
         fields[registry][name] = value
 
-    def _add_tensor(self, registry: str, name: str, tensor: Any, kind: type) -> None:
+    def _register_tensor(self, registry: str, name: str, tensor: Any, kind: type) -> None:
         if not (tensor is None or isinstance(tensor, kind)):
             raise TypeError(f"{name!r} must be a {kind.__name__} or None, but got {type(tensor).__name__}")
         if isinstance(name, str) and (not name or "." in name):
             raise KeyError(f"the name {name!r} must not be empty or contain a dot")
         if hasattr(self, name) and name not in self.__dict__[registry]:
             raise KeyError(f"{type(self).__name__} already has an attribute {name!r}")
-        self._register(registry, name, tensor)
+        self._register_member(registry, name, tensor)
 
     def add_parameter(self, name: str, parameter: Any) -> Any:
         """Register `parameter` under `name`, and return it."""
-        self._add_tensor("_parameters", name, parameter, Parameter)
+        self._register_tensor("_parameters", name, parameter, Parameter)
         return parameter
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistable: bool = True) -> None:
         """Register state that is not trained. The state dict holds it if it is `persistable`."""
-        self._add_tensor("_buffers", name, tensor, Tensor)
+        self._register_tensor("_buffers", name, tensor, Tensor)
         others = tuple([other for other in self._transient_buffers if other != name])
         self._transient_buffers = others if persistable else (*others, name)
 
@@ -94,7 +94,7 @@ class Tree:
         """Register `sublayer` under `name`, and return it."""
         if not (sublayer is None or isinstance(sublayer, Tree)):
             raise TypeError(f"the sublayer {name!r} must be a Layer, but got {type(sublayer).__name__}")
-        self._register("_sub_layers", name, sublayer)
+        self._register_member("_sub_layers", name, sublayer)
         return sublayer
 
     def get_sublayer(self, target: str) -> Any:
@@ -108,7 +108,7 @@ class Tree:
 
     def named_children(self) -> Iterator[tuple[str, Any]]:
         """The direct sublayers, each once, with their names."""
-        return self._unique([(name, layer) for name, layer in self._sub_layers.items()], True)
+        return self._first_of_each([(name, layer) for name, layer in self._sub_layers.items()], True)
 
     def children(self) -> Iterator[Any]:
         """The direct sublayers, each once."""
@@ -119,14 +119,14 @@ class Tree:
     ) -> Iterator[tuple[str, Any]]:
         """The layers at any depth, parents first, with dotted paths. Those in `layers_set` are skipped and added."""
         found: list[tuple[str, Any]] = []
-        self._walk(prefix, found, {} if remove_duplicate else None)
+        self._collect_layers(prefix, found, {} if remove_duplicate else None)
         found = found if include_self else found[1:]
         if layers_set is not None:
             found = [(path, layer) for path, layer in found if layer not in layers_set]
             layers_set.update([layer for _, layer in found])
         return iter(found)
 
-    def _walk(self, path: str, found: list[tuple[str, Any]], seen: dict[int, bool] | None) -> None:
+    def _collect_layers(self, path: str, found: list[tuple[str, Any]], seen: dict[int, bool] | None) -> None:
         if seen is not None:
             if id(self) in seen:
                 return
@@ -134,7 +134,7 @@ class Tree:
         found.append((path, self))
         for name, layer in self._sub_layers.items():
             if layer is not None:
-                layer._walk(joined(path, name), found, seen)
+                layer._collect_layers(joined(path, name), found, seen)
 
     def sublayers(self, include_self: bool = False) -> list[Any]:
         """The layers at any depth, each once."""
@@ -145,7 +145,7 @@ class Tree:
             return self.named_sublayers(prefix, True, None, remove_duplicate)
         return iter([(prefix, self)])
 
-    def _unique(self, named: list[tuple[str, Any]], remove_duplicate: bool) -> Iterator[tuple[str, Any]]:
+    def _first_of_each(self, named: list[tuple[str, Any]], remove_duplicate: bool) -> Iterator[tuple[str, Any]]:
         first: dict[int, tuple[str, Any]] = {}
         for position, (name, item) in enumerate(named):
             key = id(item) if remove_duplicate else position
@@ -159,7 +159,7 @@ class Tree:
         """The parameters, with dotted paths."""
         layers = self._descendants(prefix, include_sublayers, remove_duplicate)
         named = [(joined(path, name), item) for path, layer in layers for name, item in layer._parameters.items()]
-        return self._unique(named, remove_duplicate)
+        return self._first_of_each(named, remove_duplicate)
 
     def parameters(self, include_sublayers: bool = True) -> list[Parameter]:
         """The parameters, each once."""
@@ -175,7 +175,7 @@ class Tree:
             for name, item in [*layer._buffers.items(), *layer.__dict__.items()]
             if isinstance(item, Tensor)
         ]
-        return self._unique(named, remove_duplicate)
+        return self._first_of_each(named, remove_duplicate)
 
     def buffers(self, include_sublayers: bool = True) -> list[Tensor]:
         """The buffers, each once."""

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from jitgraph._core.tensor import Tensor
+from jitgraph._tensor.calling import choose
 from jitgraph._tensor.creation import full
-from jitgraph.nn._arguments import choice, positive
+from jitgraph.nn._arguments import positive
 from jitgraph.nn._initializers import Constant, Uniform
 from jitgraph.nn._layer import Layer, describe
 from jitgraph.nn._parameters import ParamAttr
@@ -86,7 +87,7 @@ class SimpleRNNCell(BuiltinCell):
         name: str | None = None,
     ) -> None:
         attrs = weight_ih_attr, weight_hh_attr, bias_ih_attr, bias_hh_attr
-        super().__init__(choice("activation", activation, ("tanh", "relu")), 1, input_size, hidden_size, attrs)
+        super().__init__(choose(activation, ("tanh", "relu"), "activation"), 1, input_size, hidden_size, attrs)
 
 
 class GRUCell(BuiltinCell):

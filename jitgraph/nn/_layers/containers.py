@@ -17,7 +17,7 @@ class _Ordered(Layer):
     def __iter__(self) -> Iterator[Any]:
         return iter(list(self._sub_layers.values()))
 
-    def _key(self, index: Any) -> str:
+    def _key_at(self, index: Any) -> str:
         if isinstance(index, str):
             return index
         keys = list(self._sub_layers)
@@ -27,19 +27,19 @@ class _Ordered(Layer):
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
-            return self._holding(list(self._sub_layers.values())[index])
-        return self._sub_layers[self._key(index)]
+            return self._container_of(list(self._sub_layers.values())[index])
+        return self._sub_layers[self._key_at(index)]
 
     def __setitem__(self, index: Any, layer: Layer) -> None:
-        self.add_sublayer(self._key(index), layer)
+        self.add_sublayer(self._key_at(index), layer)
 
     def __delitem__(self, index: Any) -> None:
-        for key in list(self._sub_layers)[index] if isinstance(index, slice) else [self._key(index)]:
+        for key in list(self._sub_layers)[index] if isinstance(index, slice) else [self._key_at(index)]:
             del self._sub_layers[key]
         if all([key.isdigit() for key in self._sub_layers]):
             self._renumber(list(self._sub_layers.values()))
 
-    def _holding(self, layers: list[Layer]) -> Layer:
+    def _container_of(self, layers: list[Layer]) -> Layer:
         raise NotImplementedError
 
     def _renumber(self, layers: list[Layer]) -> None:
@@ -85,7 +85,7 @@ class Sequential(_Ordered):
             else:
                 self.append(item)
 
-    def _holding(self, layers: list[Layer]) -> Layer:
+    def _container_of(self, layers: list[Layer]) -> Layer:
         return Sequential(*layers)
 
     def forward(self, input: Any) -> Any:
@@ -101,7 +101,7 @@ class LayerList(_Ordered):
         super().__init__()
         self.extend(() if sublayers is None else sublayers)
 
-    def _holding(self, layers: list[Layer]) -> Layer:
+    def _container_of(self, layers: list[Layer]) -> Layer:
         return LayerList(layers)
 
 

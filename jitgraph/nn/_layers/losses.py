@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from jitgraph._core.tensor import Tensor
+from jitgraph._tensor.calling import choose
 from jitgraph.nn import functional as F
-from jitgraph.nn._arguments import choice
 from jitgraph.nn._layer import Layer, describe
 from jitgraph.nn.functional._losses import REDUCTIONS
 
@@ -12,7 +12,7 @@ from jitgraph.nn.functional._losses import REDUCTIONS
 class _Loss(Layer):
     def __init__(self, reduction: str, *other_reductions: str) -> None:
         super().__init__()
-        self.reduction: str = choice("reduction", reduction, (*REDUCTIONS, *other_reductions))
+        self.reduction: str = choose(reduction, (*REDUCTIONS, *other_reductions), "reduction")
 
     def extra_repr(self) -> str:
         return describe(reduction=self.reduction)

@@ -6,9 +6,9 @@ import math
 from typing import Any
 
 from jitgraph._core.tensor import Tensor
-from jitgraph._tensor.calling import function
+from jitgraph._tensor.calling import choose, function
 from jitgraph.nn import functional as F
-from jitgraph.nn._arguments import choice, floats, positive, require_rank
+from jitgraph.nn._arguments import floats, positive, require_rank
 from jitgraph.nn._initializers import Constant
 from jitgraph.nn._layer import Layer, describe
 from jitgraph.nn._parameters import ParamAttr
@@ -143,7 +143,7 @@ class BatchNorm1D(_BatchNormBase):
         use_global_stats: bool | None = None,
         name: str | None = None,
     ) -> None:
-        layout, attrs = choice("data_format", data_format, _FORMATS[1]), (weight_attr, bias_attr)
+        layout, attrs = choose(data_format, _FORMATS[1], "data_format"), (weight_attr, bias_attr)
         super().__init__(num_features, momentum, epsilon, attrs, layout, use_global_stats, _statistic_names(name))
 
 
@@ -163,7 +163,7 @@ class BatchNorm2D(_BatchNormBase):
         use_global_stats: bool | None = None,
         name: str | None = None,
     ) -> None:
-        layout, attrs = choice("data_format", data_format, _FORMATS[2]), (weight_attr, bias_attr)
+        layout, attrs = choose(data_format, _FORMATS[2], "data_format"), (weight_attr, bias_attr)
         super().__init__(num_features, momentum, epsilon, attrs, layout, use_global_stats, _statistic_names(name))
 
 
@@ -183,7 +183,7 @@ class BatchNorm3D(_BatchNormBase):
         use_global_stats: bool | None = None,
         name: str | None = None,
     ) -> None:
-        layout, attrs = choice("data_format", data_format, _FORMATS[3]), (weight_attr, bias_attr)
+        layout, attrs = choose(data_format, _FORMATS[3], "data_format"), (weight_attr, bias_attr)
         super().__init__(num_features, momentum, epsilon, attrs, layout, use_global_stats, _statistic_names(name))
 
 
@@ -230,7 +230,7 @@ class _InstanceNorm(_Norm):
         super().__init__()
         self._rank = rank + 2
         self._num_features, self._epsilon = num_features, epsilon
-        self._data_format = choice("data_format", data_format, _FORMATS[rank])
+        self._data_format = choose(data_format, _FORMATS[rank], "data_format")
         self.scale, self.bias = self._scale_and_shift(num_features, *attrs)
 
     def forward(self, input: Tensor) -> Tensor:

@@ -6,9 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 from jitgraph._core.tensor import Tensor
+from jitgraph._tensor.calling import choose
 from jitgraph._tensor.joining import concat, flip, stack
 from jitgraph.nn import functional as F
-from jitgraph.nn._arguments import choice, positive
+from jitgraph.nn._arguments import positive
 from jitgraph.nn._layer import Layer, describe
 from jitgraph.nn._layers.cells import BuiltinCell, GRUCell, LSTMCell, SimpleRNNCell
 from jitgraph.nn._layers.containers import LayerList
@@ -22,7 +23,7 @@ class _Runner(Layer):
 
     def _run(self, cell: Any, reverse: bool, inputs: Any, states: Any, lengths: Tensor | None, kwargs: Any) -> Any:
         is_builtin = type(cell) in (SimpleRNNCell, GRUCell, LSTMCell) and "forward" not in cell.__dict__
-        if is_builtin and not (cell._hooks or kwargs):
+        if is_builtin and not (cell._hook_chain or kwargs):
             return _recurrent.scan(cell._kind, cell._weights(), inputs, states, lengths, self.time_major, reverse)
         # The user's code must run once for each step.
         axis = 0 if self.time_major else 1
@@ -102,7 +103,7 @@ class _Stack(LayerList):
         positive(num_layers=num_layers)
         self.input_size, self.hidden_size, self.num_layers = input_size, hidden_size, num_layers
         self.num_directions = (
-            1 if choice("direction", direction, ("forward", "bidirect", "bidirectional")) == "forward" else 2
+            1 if choose(direction, ("forward", "bidirect", "bidirectional"), "direction") == "forward" else 2
         )
         self.time_major, self.dropout = time_major, dropout
         for depth in range(num_layers):

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from jitgraph._core.tensor import Tensor
+from jitgraph._tensor.calling import choose
 from jitgraph._tensor.shapes import flatten
 from jitgraph.nn import functional as F
-from jitgraph.nn._arguments import choice
 from jitgraph.nn._layer import Layer, describe
 from jitgraph.nn.functional._padding import PAD_MODES
 
@@ -32,7 +32,7 @@ class _Pad(Layer):
         self._pad = [padding] * (2 * rank) if isinstance(padding, int) else padding
         if len(self._pad) != 2 * rank:
             raise ValueError(f"padding must be one count or {2 * rank}, but got {padding}")
-        self._mode, self._value, self._data_format = choice("mode", mode, PAD_MODES), value, data_format
+        self._mode, self._value, self._data_format = choose(mode, PAD_MODES, "mode"), value, data_format
 
     def forward(self, x: Tensor) -> Tensor:
         return F.pad(x, self._pad, self._mode, self._value, self._data_format, pad_from_left_axis=False)

@@ -9,11 +9,11 @@ from jitgraph._core import random, storage
 from jitgraph._core.arithmetic import number_as, to_float
 from jitgraph._core.dtypes import to_numpy_dtype
 from jitgraph._core.tensor import Tensor, wrap
-from jitgraph._tensor.calling import function, to_axis
+from jitgraph._tensor.calling import choose, function, to_axis
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops import composites
-from jitgraph.nn._arguments import channel_axis, choice, floats, matching, operand, per_channel
+from jitgraph.nn._arguments import channel_axis, floats, matching, operand, per_channel
 
 __all__ = [
     "celu",
@@ -124,7 +124,7 @@ def selu(x: Tensor, scale: float = SELU_SCALE, alpha: float = SELU_ALPHA, name: 
 
 def gelu(x: Tensor, approximate: bool | str = False, name: str | None = None) -> Tensor:
     """`x` times the normal distribution function of `x`, which `approximate` computes with a tanh."""
-    is_exact = choice("approximate", approximate, (False, True, "none", "tanh")) in (False, "none")
+    is_exact = choose(approximate, (False, True, "none", "tanh"), "approximate") in (False, "none")
     return wrap((composites.gelu if is_exact else composites.gelu_tanh)(floats("gelu", x)))
 
 
@@ -261,5 +261,5 @@ def gumbel_softmax(
 
 def activation_named(name: str) -> Callable[[Tensor], Tensor]:
     """The function that a layer's `activation` setting names."""
-    found: Callable[[Tensor], Tensor] = globals()[choice("the activation", name, __all__)]
+    found: Callable[[Tensor], Tensor] = globals()[choose(name, tuple(__all__), "the activation")]
     return found

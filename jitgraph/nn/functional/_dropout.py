@@ -8,12 +8,12 @@ from typing import Any
 from jitgraph._core import random, storage
 from jitgraph._core.arithmetic import number_as
 from jitgraph._core.tensor import Tensor, wrap
-from jitgraph._tensor.calling import function
+from jitgraph._tensor.calling import choose, function
 from jitgraph.ir import ops
 from jitgraph.ir.dims import Shape
 from jitgraph.ir.graph import Value
 from jitgraph.ir.types import FLOAT32, FLOAT64
-from jitgraph.nn._arguments import channel_axis, choice, floats, require_rank
+from jitgraph.nn._arguments import channel_axis, floats, require_rank
 from jitgraph.nn.functional._activations import SELU_ALPHA, SELU_SCALE
 
 __all__ = ["alpha_dropout", "dropout", "dropout2d", "dropout3d"]
@@ -50,7 +50,7 @@ def dropout(
 
     "upscale_in_train" divides by `1 - p` in training; "downscale_in_infer" multiplies by it otherwise.
     """
-    upscales = choice("mode", mode, MODES) == MODES[0]
+    upscales = choose(mode, MODES, "mode") == MODES[0]
     value, rate = floats("dropout", x), _probability(p)
     if isinstance(p, int | float) and p == 0:
         return x

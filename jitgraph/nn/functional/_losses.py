@@ -7,12 +7,12 @@ from typing import Any
 
 from jitgraph._core.arithmetic import number_as, promote_values, to_float
 from jitgraph._core.tensor import Tensor, wrap
-from jitgraph._tensor.calling import function, to_axis
+from jitgraph._tensor.calling import choose, function, to_axis
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops import composites
 from jitgraph.ir.types import INT64, INTEGERS, ShapeError, common_dtype, replace_axis
-from jitgraph.nn._arguments import choice, floats, matching, operand, per_channel
+from jitgraph.nn._arguments import floats, matching, operand, per_channel
 
 __all__ = [
     "binary_cross_entropy",
@@ -35,7 +35,7 @@ REDUCTIONS = ("mean", "sum", "none")
 
 def _reduced(loss: Value, reduction: str, weights: Value | None = None) -> Tensor:
     """With `weights`, which `loss` already includes, the mean divides by their sum; by 1 if that is 0."""
-    if choice("reduction", reduction, REDUCTIONS) == "none":
+    if choose(reduction, REDUCTIONS, "reduction") == "none":
         return wrap(loss)
     if reduction == "sum":
         return wrap(ops.reduce_sum(loss))
@@ -108,7 +108,7 @@ def kl_div(
     else:
         possible = ~(target <= 0)
         loss = target * ops.mask(possible, ops.log(ops.where(possible, target, ops.like(x, 1))) - x)
-    if choice("reduction", reduction, (*REDUCTIONS, "batchmean")) == "batchmean":
+    if choose(reduction, (*REDUCTIONS, "batchmean"), "reduction") == "batchmean":
         return wrap(ops.reduce_sum(loss) / ops.reduced_count(x, 0))
     return _reduced(loss, reduction)
 
@@ -219,11 +219,28 @@ def nll_loss(
     return _reduced(ops.reshape(loss, replace_axis(x.shape, 1)), reduction, weights)
 
 
-def _soft_cross_entropy(x: Value, target: Value, axis: int, use_softmax: bool) -> Value:
+def _soft_losses(
+    x: Value, target: Value, weight: Tensor | None, axis: int, use_softmax: bool
+) -> tuple[Value, Value | None]:
+    """The loss of each distribution over the classes, and its weight."""
     # A class that is impossible and also unlabelled adds nothing, rather than 0 * inf.
     possible = ops.not_equal(target, ops.like(x, 0)) | ops.not_equal(x, ops.like(x, -math.inf if use_softmax else 0))
     logs = composites.log_softmax(x, axis=axis) if use_softmax else ops.log(ops.where(possible, x, ops.like(x, 1)))
-    return -ops.reduce_sum(target * ops.mask(possible, logs), axis, keepdim=True)
+    loss = -ops.reduce_sum(target * ops.mask(possible, logs), axis, keepdim=True)
+    if weight is None:
+        return loss, None
+    return loss, ops.reduce_sum(target * per_channel("cross_entropy", weight, x, axis), axis, keepdim=True)
+
+
+def _hard_losses(
+    x: Value, classes: Value, counted: Value, weight: Tensor | None, axis: int, use_softmax: bool
+) -> tuple[Value, Value | None]:
+    """The loss of each class, and its weight."""
+    if use_softmax:
+        loss = composites.softmax_cross_entropy(x, classes, axis=axis)
+    else:
+        loss = -ops.log(ops.where(counted, composites.pick(x, classes, axis=axis), ops.like(x, 1)))
+    return loss, None if weight is None else _class_weights("cross_entropy", weight, x, axis, classes)
 
 
 @function
@@ -247,35 +264,26 @@ def cross_entropy(
     op = "cross_entropy"
     x, given = floats(op, input), operand(op, label)
     _require_classes(op, x, 1)
-    axis, counted, weights = to_axis(axis, x.rank), None, None
-    smooths = bool(label_smoothing != 0)
+    axis, smooths = to_axis(axis, x.rank), bool(label_smoothing != 0)
     if smooths and not 0 <= label_smoothing <= 1:
         raise ValueError(f"label_smoothing must be between 0 and 1, but got {label_smoothing}")
-    if soft_label or (smooths and given.shape == x.shape and given.dtype.kind == "f"):
+    if soft_label or (smooths and given.dtype.kind == "f"):
         if ignore_index != -100:
             raise ValueError("ignore_index needs labels that are classes, not probabilities")
         target = _pair(op, input, label)[1]
-    else:
-        classes, counted = _classes(op, x, given, axis, ignore_index, IndexError)
-        target = ops.cast(composites.is_class(x, classes, axis), x.dtype) if smooths else classes
-    if soft_label or smooths:
         target = _smoothed(target, label_smoothing, axis) if smooths else target
-        loss = _soft_cross_entropy(x, target, axis, use_softmax)
-        if weight is not None:
-            weights = ops.reduce_sum(target * per_channel(op, weight, x, axis), axis, keepdim=True)
-    elif use_softmax:
-        loss = composites.softmax_cross_entropy(x, target, axis=axis)
+        loss, weights = _soft_losses(x, target, weight, axis, use_softmax)
+        return _reduced(loss if weights is None else loss * weights, reduction, weights)
+    classes, counted = _classes(op, x, given, axis, ignore_index, IndexError)
+    if smooths:
+        target = _smoothed(ops.cast(composites.is_class(x, classes, axis), x.dtype), label_smoothing, axis)
+        loss, weights = _soft_losses(x, target, weight, axis, use_softmax)
     else:
-        loss = -ops.log(ops.where(counted, composites.pick(x, target, axis=axis), ops.like(x, 1)))  # type: ignore[arg-type]
-    if weight is not None and weights is None:
-        weights = _class_weights(op, weight, x, axis, target)
-    if weights is not None:
-        loss = loss * weights
-    if counted is not None:
-        loss = ops.mask(counted, loss)
-        if weights is not None or ignore_index >= 0:
-            weights = ops.mask(counted, ops.like(x, 1) if weights is None else weights)
-    if not (soft_label or smooths) and given.rank < x.rank:
+        loss, weights = _hard_losses(x, classes, counted, weight, axis, use_softmax)
+    loss = ops.mask(counted, loss if weights is None else loss * weights)
+    if weights is not None or ignore_index >= 0:
+        weights = ops.mask(counted, ops.like(x, 1) if weights is None else weights)
+    if given.rank < x.rank and not smooths:
         loss = ops.reshape(loss, replace_axis(x.shape, axis))
     return _reduced(loss, reduction, weights)
 

@@ -7,12 +7,12 @@ from typing import Any
 
 from jitgraph._core.arithmetic import number_as, to_shape
 from jitgraph._core.tensor import Tensor, wrap, wrap_copy
-from jitgraph._tensor.calling import function
+from jitgraph._tensor.calling import choose, function
 from jitgraph.ir import dims, ops
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value
 from jitgraph.ir.types import replace_axis
-from jitgraph.nn._arguments import channel_axis, choice, operand, positive, require_rank
+from jitgraph.nn._arguments import channel_axis, operand, positive, require_rank
 
 __all__ = ["channel_shuffle", "pad", "pixel_shuffle", "pixel_unshuffle"]
 
@@ -64,7 +64,7 @@ def pad(
     start at the last, or at the last spatial one if there is a pair for each of those.
     """
     given, widths = operand("pad", x), to_shape(pad)
-    choice("mode", mode, PAD_MODES)
+    choose(mode, PAD_MODES, "mode")
     pairs = len(widths) // 2
     if len(widths) % 2 or pairs > given.rank:
         raise ValueError(f"pad takes at most one pair of counts for each axis of {given.type}, but got {list(widths)}")

@@ -11,11 +11,12 @@ import numpy as np
 
 from jitgraph._core.arithmetic import to_dim
 from jitgraph._core.tensor import Tensor, wrap_copy
+from jitgraph._tensor.calling import choose
 from jitgraph.ir import ops
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value, scalar
 from jitgraph.ir.types import FLOAT64, INT64, replace_axis
-from jitgraph.nn._arguments import channel_axis, choice, floats, operand, positive, require_rank
+from jitgraph.nn._arguments import channel_axis, floats, operand, positive, require_rank
 
 __all__ = ["interpolate", "upsample"]
 
@@ -138,10 +139,10 @@ def interpolate(
     last elements coincide. Otherwise elements are compared by their centres, or for the linear modes with
     `align_mode=1` by their leading edges. `antialias` widens the bilinear or bicubic kernel when shrinking.
     """
-    mode = choice("mode", mode.lower(), _RANKS)
+    mode = choose(mode.lower(), tuple(_RANKS), "mode")
     given = operand("interpolate", x) if mode == "nearest" else floats("interpolate", x)
     require_rank(f"interpolate with mode {mode!r}", given, *_RANKS[mode])
-    choice("align_mode", align_mode, (0, 1))
+    choose(align_mode, (0, 1), "align_mode")
     if align_corners and mode in ("nearest", "area"):
         raise ValueError(f"align_corners does not apply to the mode {mode!r}")
     if antialias and mode not in ("bilinear", "bicubic"):
