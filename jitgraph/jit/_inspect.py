@@ -78,7 +78,7 @@ def trace_program(target: Any, /, *args: Any, **kwargs: Any) -> TracedProgram:
         args = tuple(getattr(target.forward if is_layer(target) else target, "input_spec", None) or ())
     specs: dict[int, InputSpec] = {}
     args, kwargs = _examples((args, kwargs), specs)
-    has_hooks = is_layer(target) and target._hooks
+    has_hooks = is_layer(target) and target._hook_chain
     call = Call(types.MethodType(type(target).__call__, target) if has_hooks else _function_of(target), args, kwargs)
     owner = getattr(call.function, "__self__", None)
     keys = {id(tensor): key for key, tensor in reversed(owner.state_dict().items())} if is_layer(owner) else {}  # type: ignore[union-attr]

@@ -7,8 +7,9 @@ from typing import Any
 
 from jitgraph._core.places import require_cpu
 from jitgraph._core.tensor import Tensor
+from jitgraph._tensor.calling import choose
 from jitgraph.nn import functional as F
-from jitgraph.nn._arguments import choice, positive
+from jitgraph.nn._arguments import positive
 from jitgraph.nn._initializers import Normal
 from jitgraph.nn._layer import Layer, describe
 from jitgraph.nn.functional._conv import convolve, convolve_transposed
@@ -37,7 +38,7 @@ class _ConvBase(Layer):
         self._dilation = list(per_axis("dilation", dilation, rank))
         self._padding, self._groups = padding, groups
         self._data_format = (
-            FORMATS[rank][0] if data_format is None else choice("data_format", data_format, FORMATS[rank])
+            FORMATS[rank][0] if data_format is None else choose(data_format, FORMATS[rank], "data_format")
         )
         self._amounts = explicit_padding(padding, rank, self._data_format)
 
@@ -83,7 +84,7 @@ class _Conv(_ConvBase):
         super().__init__()
         require_cpu(device)
         self._configure((in_channels, out_channels), kernel_size, stride, padding, dilation, groups, data_format)
-        self._padding_mode = choice("padding_mode", padding_mode, ("zeros", "reflect", "replicate", "circular"))
+        self._padding_mode = choose(padding_mode, ("zeros", "reflect", "replicate", "circular"), "padding_mode")
         if padding_mode != "zeros" and self._amounts is None:
             raise ValueError(f'padding_mode={padding_mode!r} needs amounts of padding, not "same"')
         initializer = Normal(0.0, math.sqrt(2 / (in_channels * math.prod(self._kernel_size))))

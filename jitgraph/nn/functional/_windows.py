@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from jitgraph._core.tensor import Tensor, wrap_copy
+from jitgraph._tensor.calling import choose
 from jitgraph.ir import dims, ops
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops.sliding import Padding, Sliding
-from jitgraph.nn._arguments import choice, floats, require_rank
+from jitgraph.nn._arguments import floats, require_rank
 
 FORMATS = {1: ("NCL", "NLC"), 2: ("NCHW", "NHWC"), 3: ("NCDHW", "NDHWC")}  # by the number of spatial axes
 
@@ -46,7 +47,7 @@ def per_axis(what: str, given: Any, rank: int, least: int = 1) -> tuple[int, ...
 
 
 def is_channels_last(data_format: str, rank: int) -> bool:
-    return bool(choice("data_format", data_format, FORMATS[rank]) != FORMATS[rank][0])
+    return bool(choose(data_format, FORMATS[rank], "data_format") != FORMATS[rank][0])
 
 
 def channels_first(op: str, x: Any, rank: int, data_format: str) -> Value:
@@ -63,7 +64,7 @@ def in_format(result: Value, data_format: str, *sources: Value) -> Tensor:
 def explicit_padding(padding: Any, rank: int, data_format: str) -> Padding | None:
     """The amounts before and after each spatial axis; None for "same", which depends on the image."""
     if isinstance(padding, str):
-        return None if choice("padding", padding.upper(), ("SAME", "VALID")) == "SAME" else ((0, 0),) * rank
+        return None if choose(padding.upper(), ("SAME", "VALID"), "padding") == "SAME" else ((0, 0),) * rank
     if is_sequence(padding) and len(padding) == rank + 2 and is_sequence(padding[0]):
         pairs = [per_axis("padding", pair, 2, 0) for pair in padding]
         if any(pairs.pop(-1 if is_channels_last(data_format, rank) else 1) + pairs.pop(0)):
