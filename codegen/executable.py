@@ -18,6 +18,7 @@ from jitgraph.codegen.target import Target, current_target
 from jitgraph.ir.graph import Region
 from jitgraph.ir.types import Array
 from jitgraph.passes.fuse import schedule
+from jitgraph.passes.fuse.tiling import Machine
 
 
 def compile_program(
@@ -63,8 +64,9 @@ def _write(
 ) -> entry.Call:
     shapes = [[size if isinstance(size, int) else None for size in param.shape] for param in program.params]
     parameters = [entry.Parameter(param.dtype, shape) for param, shape in zip(program.params, shapes)]
+    machine = Machine(target.threads, target.lanes(4), target.l2_bytes)
     with _without_collections(), entry.entry_point(Emitter(target), parameters) as call:
-        ProgramWriter(call, schedule(program, donate, fuse), donate, references, probes).write()
+        ProgramWriter(call, schedule(program, donate, fuse, machine), donate, references, probes).write()
     return call
 
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from jitgraph.codegen import entry
+from jitgraph.codegen.emitter import Emitter, Task
 from jitgraph.codegen.registers import I64, PTR, Index, Reg, round_up
 from jitgraph.codegen.runtime.blocks import MAX_BYTES
 from jitgraph.codegen.sharing import Sharing, Storage
@@ -15,6 +17,13 @@ from jitgraph.passes.fuse.steps import Schedule
 from jitgraph.passes.fuse.views import Buffer, Origin
 
 _ALIGNMENT = 64
+_PAGE = 4096
+
+
+def define_late(e: Emitter, name: str, number: int) -> None:
+    """Define a function that code has already called for a number that was not yet known."""
+    with e.function(name, [], I64):
+        e.leave(e.constant(I64, min(number, 2 * MAX_BYTES)))
 
 
 class Arena:
@@ -68,7 +77,7 @@ class Memory:
         self.sharing = sharing
         self._arguments = {buffer: index for index, buffer in enumerate(schedule.arguments)}
         self._arena = Arena()
-        self._offsets: dict[Storage, int] = {}
+        self._offsets: dict[Storage, tuple[Reg, int]] = {}  # from the start of an arena
         self._slots: dict[Storage, entry.Buffer] = {}
         self._spare_slots: list[entry.Buffer] = []
         self._fixed: dict[Storage, Reg] = {}
@@ -87,8 +96,22 @@ class Memory:
                     self._fixed[storage] = slot.reserve(min(storage.static_bytes, 2 * MAX_BYTES))
 
     def finish(self) -> None:
-        with self.e.function("arena_size", [], I64):
-            self.e.leave(self.e.constant(I64, min(self._arena.size, 2 * MAX_BYTES)))
+        define_late(self.e, "arena_size", self._arena.size)
+
+    @contextmanager
+    def private(self, task: Task) -> Iterator[None]:
+        """Inside a kernel, give each task an arena of its own."""
+        e, outer, name = self.e, (self._arena, self._base), self.e.scope.fresh("private")
+        start, spacing = e.call(I64, f"{name}.start"), e.call(I64, f"{name}.spacing")
+        self._arena, self._base = Arena(), e.offset(self._base, start + task.index * spacing)
+        yield
+        size = round_up(self._arena.size, _PAGE)  # hardware prefetchers would otherwise pull in a neighbour's lines
+        self._arena, self._base = outer
+        assert isinstance(size, int) and isinstance(task.count, int)
+        offset = self._arena.take(size * task.count)
+        self._arena.give_back(offset, size * task.count)
+        define_late(e, f"{name}.start", offset)
+        define_late(e, f"{name}.spacing", size)
 
     def acquire(self, storage: Storage) -> bool:
         """Whether it had no memory yet."""
@@ -98,13 +121,13 @@ class Memory:
         if size is None or self.call.guarded:
             self._slots[storage] = self._spare_slots.pop() if self._spare_slots else self.call.buffer()
         else:
-            self._offsets[storage] = self._arena.take(size)
+            self._offsets[storage] = self._base, self._arena.take(size)
         return True
 
     def release(self, storages: Iterable[Storage]) -> None:
         for storage in storages:
             if storage in self._offsets:
-                self._arena.give_back(self._offsets.pop(storage), storage.static_bytes or 0)
+                self._arena.give_back(self._offsets.pop(storage)[1], storage.static_bytes or 0)
             elif not self.call.guarded:
                 self._spare_slots.append(self._slots.pop(storage))
 
@@ -130,7 +153,7 @@ class Memory:
         if storage in self._slots:
             return self._slots[storage].data()
         if storage in self._offsets:
-            return self.e.offset(self._base, self._offsets[storage])
+            return self.e.offset(*self._offsets[storage])
         return self.e.constant(PTR, 0)  # it is empty, and nothing wrote it
 
     def address(self, buffer: Buffer) -> Reg:

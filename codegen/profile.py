@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jitgraph.codegen import entry
+from jitgraph.codegen.emitter import Task
 from jitgraph.codegen.registers import I64, Index, Reg
 from jitgraph.codegen.sizes import Sizes
 from jitgraph.ir import dims
@@ -41,17 +42,22 @@ class Probes:
         self._steps: list[tuple[str, str, tuple[Location, ...]]] = []
         self._counters: list[np.ndarray[tuple[int], np.dtype[np.int64]]] = []
 
-    def record(self, call: entry.Call, step: Step, name: str, start: Reg, flops: Index, sizes: Sizes) -> None:
+    def record(
+        self, call: entry.Call, step: Step, name: str, start: Reg, flops: Index, sizes: Sizes, task: Task
+    ) -> None:
+        """Of the tasks that share the tiles of a batch, the first stands for all."""
         e, elapsed = call.emitter, call.clock() - start
         locations = dict.fromkeys(node.location for node in step.nodes if node.location and node.location.file)
         self._steps.append((name, step.kind, tuple(locations)))
         self._counters.append(np.zeros(5, np.int64))
         counters = call.constant(self._counters[-1])
-        with e.when(e.load(I64, counters, 1).equals(0)):
-            e.store(start, counters)
         touched = {(v.buffer, v.offset): _bytes(step, v) for v in (*step.reads, *step.writes) if v.buffer.is_stored}
-        for position, amount in enumerate([1, elapsed, flops, sizes[sum(touched.values())]], 1):
-            e.store(e.load(I64, counters, position) + amount, counters, position)
+        amounts = [task.count, elapsed, flops * task.count, sizes[sum(touched.values())] * task.count]
+        with e.when(e.coerce(task.index).equals(0)):
+            with e.when(e.load(I64, counters, 1).equals(0)):
+                e.store(start, counters)
+            for position, amount in enumerate(amounts, 1):
+                e.store(e.load(I64, counters, position) + amount, counters, position)
 
     def collect(self) -> list[KernelProfile]:
         """What has run since the last time."""

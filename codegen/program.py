@@ -5,16 +5,18 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from functools import partial
 
 from jitgraph.codegen import entry, faults, ragged
+from jitgraph.codegen.emitter import Task
 from jitgraph.codegen.fused import FusedKernel
 from jitgraph.codegen.fused.arithmetic import clamp_index, from_memory, literal
 from jitgraph.codegen.fused.body import Body, describe
 from jitgraph.codegen.instructions import Variable
 from jitgraph.codegen.library import Call as LibraryCall
 from jitgraph.codegen.library import Extra, Operand, lowering_for
-from jitgraph.codegen.memory import Memory
+from jitgraph.codegen.memory import Memory, define_late
 from jitgraph.codegen.products import emit_epilogue, emit_product
 from jitgraph.codegen.profile import Probes
 from jitgraph.codegen.registers import I64, Index, Reg, storage_type
@@ -50,7 +52,8 @@ class ProgramWriter:
         self.sizes = Sizes(self.e)
         self.location: Location | None = None
         self.nanoseconds = 0
-        self._kernels: dict[Body, FusedKernel] = {}
+        self._kernels: dict[tuple[Body, int], FusedKernel] = {}
+        self._task: Task | None = None  # while the tiles are written
         self._bind_arguments()
         self.sharing = Sharing(schedule, donate)
         self.memory = Memory(call, schedule, self.sharing, references)
@@ -62,8 +65,7 @@ class ProgramWriter:
             for view in self.schedule.block.results:
                 self.call.result(*self.operand(view), *self.memory.owners(view.buffer))
         self.memory.finish()
-        with e.function("expected_nanoseconds", [], I64):
-            e.leave(e.constant(I64, _LONG if self.sizes.symbols else min(self.nanoseconds, _LONG)))
+        define_late(e, "expected_nanoseconds", _LONG if self.sizes.symbols else self.nanoseconds)
 
     def _bind_arguments(self) -> None:
         repeated = []
@@ -133,7 +135,9 @@ class ProgramWriter:
         def can_leave_main(numbered: tuple[int, steps.Step]) -> bool:
             step = numbered[1]
             has_room = all(self.sharing[view.buffer].static_bytes is not None for view in step.writes)
-            return has_room and not (may_fail(step) or isinstance(step, steps.Select) or self.call.guarded)
+            return has_room and not (
+                may_fail(step) or isinstance(step, steps.Select | steps.Tiles) or self.call.guarded
+            )
 
         for is_free, run in itertools.groupby(enumerate(block.steps), can_leave_main):
             while batch := list(itertools.islice(run, _BATCH)):
@@ -145,6 +149,8 @@ class ProgramWriter:
                 self._branch(step)
             case steps.Repeat():
                 self._repeat(step)
+            case steps.Tiles():
+                self._tiles(step)
             case steps.Select(inputs=[value], last=last):
                 index = self.scalar(value)
                 bounded = self.e.maximum(index, 0) if last is None else clamp_index(self.e, index, self.sizes[last + 1])
@@ -161,15 +167,16 @@ class ProgramWriter:
                 name, flops = self._work(step, scratch)
                 self.nanoseconds += flops // _FLOPS_PER_NANOSECOND if isinstance(flops, int) else _LONG
                 if self.probes and start is not None:
-                    self.probes.record(self.call, step, name, start, flops, self.sizes)
+                    self.probes.record(
+                        self.call, step, name, start, flops, self.sizes, self._task or Task(self.e, 0, 1)
+                    )
 
     def _work(self, step: steps.Step, scratch: Callable[[Index], Reg]) -> tuple[str, Index]:
         """Returns the name of the code, and its FLOPs."""
         if isinstance(step, steps.Kernel):
             body, pointers = describe(step)
-            if body not in self._kernels:
-                self._kernels[body] = FusedKernel(self.e, body)
-            kernel = self._kernels[body]
+            if (kernel := self._kernels.get((body, self.e.target.threads))) is None:
+                kernel = self._kernels[body, self.e.target.threads] = FusedKernel(self.e, body)
             kernel.launch([self.pointer(*pointer) for pointer in pointers], self.sizes, scratch)
             self.nanoseconds += kernel.nanoseconds
             return self.e.last_kernel, self.sizes[body.operations] if self.probes else 0
@@ -230,6 +237,27 @@ class ProgramWriter:
         for dim, variable in variables.items():
             self.sizes.bind(dim, variable.get())
 
+    def _tiles(self, step: steps.Tiles) -> None:
+        e, outside, target, before = self.e, self.sizes, self.e.target, self.nanoseconds
+        reserved = {view.buffer for view in step.outputs}
+        # Guarded buffers are allocated as they are used, which only the calling thread can do.
+        with self._in_turn(step.tasks) if self.call.guarded else e.kernel("tiles", step.tasks) as task:
+            self.sizes, self._task, e.target = Sizes(e, outside.symbols), task, replace(target, threads=1)
+            self.sizes.bind(step.task, task.index)
+            with self.memory.private(task), e.loop(*task.share(step.count)) as index:
+                self.sizes.bind(step.index, index)
+                arms = e.branch(index < step.count - 1) if len(step.blocks) > 1 else [nullcontext()]
+                for arm, block in zip(arms, step.blocks):
+                    with arm, self._block(block, set(reserved)):
+                        pass
+        self.sizes, self._task, e.target = outside, None, target
+        self.nanoseconds += (self.nanoseconds - before) * step.count
+
+    @contextmanager
+    def _in_turn(self, tasks: int) -> Iterator[Task]:
+        with self.e.loop(0, tasks) as index:
+            yield Task(self.e, index, tasks)
+
     def _repeat(self, step: steps.Repeat) -> None:
         e, op, (block,), outside = self.e, step.node.op, step.blocks, self.sizes
         assert isinstance(op, Loop)
@@ -254,7 +282,8 @@ class ProgramWriter:
                     self._advance(carry)
                 self._assign(variables, currents, block.results)
             trips.set(trip + 1)
-            self.call.poll()
+            if self._task is None:
+                self.call.poll()
         self.sizes = outside
         self.nanoseconds += (self.nanoseconds - before + 10) * length if isinstance(length, int) else _LONG
 

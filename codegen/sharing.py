@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from jitgraph.passes.fuse.ordering import may_fail
-from jitgraph.passes.fuse.steps import Block, Call, Carry, Kernel, Move, Repeat, Schedule, Step, is_like
+from jitgraph.passes.fuse.steps import Block, Call, Carry, Kernel, Move, Repeat, Schedule, Step, Tiles, is_like
 from jitgraph.passes.fuse.views import Buffer, Origin
 
 _COPIED_CARRY_BYTES = 2048  # a carry that cannot be updated in place is copied back if small, and otherwise swapped
@@ -43,6 +43,7 @@ class _Life:
 class Sharing:
     def __init__(self, schedule: Schedule, donate: Mapping[int, int]) -> None:
         self._storages: dict[Buffer, Storage] = {}
+        self._can_swap = True  # not in a tile: slots belong to the calling thread
         block = schedule.block
         results = [view.buffer for view in block.results]
         donors = {results[result]: param for result, param in donate.items()}
@@ -87,6 +88,8 @@ class Sharing:
                 continue
             if following not in lives or lives[current].last < lives[following].first:
                 self._merge(current, following, lives)
+            elif not self._can_swap:
+                continue
             elif None in (size := current.static_bytes, following.static_bytes) or (size or 0) > _COPIED_CARRY_BYTES:
                 current.is_swapped = following.is_swapped = True
         return lives
@@ -95,9 +98,11 @@ class Sharing:
         carries = step.carries if isinstance(step, Repeat) else []
         for view in step.outputs if isinstance(step, Call) and step.node.op.is_host else ():
             self[view.buffer].is_filled_by_host = True
+        could_swap, self._can_swap = self._can_swap, self._can_swap and not isinstance(step, Tiles)
         for block in step.blocks:
             foreign = {self[view.buffer] for view in (*step.inputs, *step.outputs)}
             self._share(block, carries, foreign - {self[carry.current] for carry in carries}, set())
+        self._can_swap = could_swap
 
     def _lives(self, block: Block, carries: Sequence[Carry], foreign: set[Storage]) -> dict[Storage, _Life]:
         lives = {self[carry.current]: _Life(-1, -1, carry) for carry in carries}

@@ -7,23 +7,31 @@ from dataclasses import dataclass
 
 from jitgraph.ir import dims
 from jitgraph.ir.graph import Node, Region, Value
+from jitgraph.ir.ops import MatMul
 from jitgraph.ir.ops.cond import Cond
 from jitgraph.ir.ops.loop import Loop
-from jitgraph.ir.types import INT64
+from jitgraph.ir.types import INT64, TensorType
 from jitgraph.passes.fuse.epilogues import add_products, attach_epilogues
 from jitgraph.passes.fuse.grouping import group
 from jitgraph.passes.fuse.lower import Views, lower
 from jitgraph.passes.fuse.ordering import order, without_dead
 from jitgraph.passes.fuse.placement import plan_places
 from jitgraph.passes.fuse.recompute import recompute_cheap_values
-from jitgraph.passes.fuse.steps import Block, Branch, Carry, Repeat, Schedule
+from jitgraph.passes.fuse.steps import Block, Branch, Carry, Repeat, Schedule, Tiles
+from jitgraph.passes.fuse.tiling import Machine, Tiled, tile
 from jitgraph.passes.fuse.views import Buffer, Origin, View, fresh, whole
-from jitgraph.passes.fuse.writer import BlockWriter, counting, mark_escaping
+from jitgraph.passes.fuse.writer import BlockWriter, counting, filled, mark_escaping
+
+_MOST_REPACKED = 1 << 20  # elements
 
 
-def schedule(program: Region, donate: Mapping[int, int] | None = None, fuse: bool = True) -> Schedule:
+def schedule(
+    program: Region, donate: Mapping[int, int] | None = None, fuse: bool = True, machine: Machine | None = None
+) -> Schedule:
     """The steps that run a program of primitives. `donate` maps results to the parameters that they may replace."""
     donate = donate or {}
+    if fuse and machine:
+        program = tile(program, machine)
     arguments = [Buffer(param.type, Origin.ARGUMENT) for param in program.params]
     donated = {arguments[param] for param in donate.values()}
 
@@ -61,6 +69,8 @@ class _Scheduler:
                 outputs = self._branch(node.op, w, node, inputs)
             elif isinstance(node.op, Loop):
                 outputs = self._repeat(node.op, w, node, inputs)
+            elif isinstance(node.op, Tiled):
+                outputs = self._tiles(node.op, w, node, inputs)
             else:
                 outputs = lower(node.op, w, node, inputs)
             views.update(zip(node.outputs, outputs, strict=True))
@@ -87,12 +97,7 @@ class _Scheduler:
                 out if out.shape == result.shape else whole(Buffer(result.type, home=out.buffer))
                 for result, out in zip(region.results, step.outputs)
             ]
-
-            def deliver(inner: BlockWriter, results: Views, targets: Views = targets) -> list[View]:
-                return [inner.copy(result, target) for result, target in zip(results, targets)]
-
-            places = dict(zip(region.results, targets))
-            step.blocks.append(self.finish(*self.lower(region, inputs[1:], places, w.symbols, deliver), {}))
+            step.blocks.append(self._into(region, inputs[1:], targets, w.symbols))
         w.add_barrier(step)
         return [view.written_by(step) for view in step.outputs]
 
@@ -110,6 +115,9 @@ class _Scheduler:
             )
             step.inputs.append(_hand_over(w, first, whole(step.carries[-1].initial)))
         scanned = [w.strided(x) for x in scanned]
+        right_operands = {n.inputs[1] for n in body.nodes if isinstance(n.op, MatMul) and n.inputs[0].shape[-2] != 1}
+        captured = zip(op.split(body.params[1:])[2], captures)
+        captures = [_untransposed(w, view) if param in right_operands else view for param, view in captured]
         step.inputs += [*scanned, *captures]
 
         targets: list[View | None] = [whole(carry.following) for carry in step.carries]
@@ -135,6 +143,51 @@ class _Scheduler:
         w.add_barrier(step)
         return [fresh(extent.type), *(view.written_by(step) for view in step.outputs)]
 
+    def _tiles(self, op: Tiled, w: BlockWriter, node: Node, inputs: Views) -> Views:
+        step = Tiles(node, op.count, op.tasks, dims.fresh(), dims.fresh())
+        step.inputs = [view if axis is None else w.strided(view) for view, axis in zip(inputs, op.input_axes)]
+        for out, axis in zip(node.outputs, op.output_axes):
+            step.outputs.append(_zeros_for_tasks(w, out.type) if axis is None else w.strided_destination(out))
+        sums = [view for view, axis in zip(step.outputs, op.output_axes) if axis is None]
+
+        def parts(views: Views, axes: Sequence[int | None], values: Sequence[Value]) -> list[View]:
+            start = step.index * op.size
+            return [
+                v if axis is None else v.part(axis, start, x.shape[axis]) for v, axis, x in zip(views, axes, values)
+            ]
+
+        so_far = [view.at(0, step.task).written_by() for view in sums]
+        for body in op.bodies:
+            arguments = [*so_far, *parts(step.inputs, op.input_axes, body.params[len(sums) :])]
+            # A sum is read only by the addition that replaces it, so that can work in place.
+            targets = parts([*so_far, *step.outputs[len(sums) :]], op.output_axes, body.results)
+            step.blocks.append(self._into(body, arguments, targets, w.symbols | dims.symbols([step.index, step.task])))
+        step.inputs += sums
+        w.add(step)
+        return [view.written_by(step) for view in step.outputs]
+
+    def _into(self, region: Region, arguments: Views, targets: Views, symbols: set[dims.Symbol]) -> Block:
+        def deliver(w: BlockWriter, results: Views) -> list[View]:
+            return [w.copy(result, target) for result, target in zip(results, targets)]
+
+        return self.finish(*self.lower(region, arguments, dict(zip(region.results, targets)), symbols, deliver), {})
+
+
+def _zeros_for_tasks(w: BlockWriter, type: TensorType) -> View:
+    """[tasks, ...], with no cache line in two tasks' parts."""
+    tasks, *shape = type.shape
+    size = dims.product(shape)
+    room = type.with_shape((tasks, (size + 63) // 32 * 32))
+    view = w.move(filled(room.shape, 0, type.dtype), fresh(room)).part(1, 0, size).reshaped(type.shape)
+    assert view is not None
+    return view
+
+
+def _untransposed(w: BlockWriter, weight: View) -> View:
+    """A product would repack a transposed right operand on every trip of a loop."""
+    is_small = weight.buffer.is_stored and dims.at_most(weight.type.size, _MOST_REPACKED)
+    return w.own(weight) if is_small and weight.strides[-1] not in (0, 1) else weight
+
 
 def _hand_over(w: BlockWriter, source: View, target: View) -> View:
     """Copy, in a way that is free if `source` is a whole buffer that nothing needs afterwards."""
@@ -147,8 +200,7 @@ def _stack(w: BlockWriter, step: Repeat, row: Value, out: Value) -> tuple[View, 
     if row.shape != out.shape[1:]:
         return fresh(out.type), None
     if dims.symbols(out.shape) <= w.symbols:
-        stack = w.destination(out)
-        stack = stack if stack.is_strided else fresh(out.type)
+        stack = w.strided_destination(out)
         return stack, stack.at(0, step.index)
     stack = fresh(out.type)
     so_far = Buffer(out.type.with_shape((step.index + 1, *row.shape)), home=stack.buffer)

@@ -115,13 +115,8 @@ def _slice(op: ops.Slice, w: BlockWriter, node: Node, inputs: Views) -> Views:
 # Ops that assemble their result from parts
 
 
-def _strided_destination(w: BlockWriter, node: Node) -> View:
-    place = w.destination(node.outputs[0])
-    return place if place.is_strided else fresh(place.type)
-
-
 def _assemble(w: BlockWriter, node: Node, parts: Views, windows: Sequence[ops.Window]) -> Views:
-    out = _strided_destination(w, node)
+    out = w.strided_destination(node.outputs[0])
     writers: dict[Writer, None] = {}
     for index, window in enumerate(windows):
         part = parts[index] if index < len(parts) else filled(window.sizes, 0, out.buffer.dtype)
@@ -140,7 +135,7 @@ def _embed(op: ops.Embed, w: BlockWriter, node: Node, inputs: Views) -> Views:
     _require_inside(w, op, op.shape)
     if windows := tiles(node):
         return _assemble(w, node, inputs, windows)
-    out = _strided_destination(w, node)
+    out = w.strided_destination(node.outputs[0])
     zeros = w.move(filled(op.shape, 0, out.buffer.dtype), out).writers
     return [out.written_by(*zeros, *w.copy(inputs[0], _window(out, op), after=zeros).writers)]
 
@@ -154,7 +149,7 @@ def _apart_from(w: BlockWriter, view: View, base: View) -> View:
 def _update(op: ops.Update, w: BlockWriter, node: Node, inputs: Views) -> Views:
     x, part = inputs
     _require_inside(w, op, x.shape)
-    part, out = _apart_from(w, part, x), _strided_destination(w, node)
+    part, out = _apart_from(w, part, x), w.strided_destination(node.outputs[0])
     old = w.move(x, out).writers
     # Fused with its producers, the write would read x too late for the move to be free.
     return [out.written_by(*old, *w.copy(part, _window(out, op), after=old, alone=True).writers)]
@@ -230,7 +225,7 @@ def _matmul(op: ops.MatMul, w: BlockWriter, node: Node, inputs: Views) -> Views:
         wide = [w.compute(ops.Cast(FLOAT32), [x], fresh(x.type.with_dtype(FLOAT32))) for x in inputs]
         product = w.add(Product(node, wide, [fresh(out.type.with_dtype(FLOAT32))]))
         return [w.compute(ops.Cast(FLOAT16), [product.outputs[0].written_by(product)], w.destination(out))]
-    place = _strided_destination(w, node)
+    place = w.strided_destination(node.outputs[0])
     if any(place.axes[-2:]) and 1 not in place.strides[-2:]:
         place = fresh(out.type)
     return [place.written_by(w.add(Product(node, [w.in_memory(x) for x in inputs], [place])))]

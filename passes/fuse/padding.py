@@ -7,6 +7,7 @@ from collections.abc import Collection
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Node, Region, Value
 from jitgraph.ir.types import TensorType
+from jitgraph.passes.fuse.batch_axes import Classes
 from jitgraph.passes.fuse.views import Buffer, View, whole
 
 _LINE = 16  # elements; a cache line of float32
@@ -19,26 +20,18 @@ def padded_places(region: Region, placed: Collection[Value]) -> dict[Value, View
 
     Values that meet in elementwise ops form a family. One member that must be dense keeps the whole family so.
     """
-    parents: dict[Value, Value] = {}
-
-    def family(value: Value) -> Value:
-        while (parent := parents.get(value, value)) is not value:
-            grandparent = parents[value] = parents.get(parent, parent)
-            value = grandparent
-        return value
-
+    families = Classes[Value]()
     dense, multiplied = [*region.params, *region.results, *placed], []
     for node in region.nodes:
         if isinstance(node.op, ops.MatMul):
             multiplied += [*node.inputs, *node.outputs]
         elif _keeps_rows(node):
-            for source in filter(_has_rows, node.inputs):
-                parents[family(source)] = family(node.outputs[0])
+            families.join([*node.outputs, *filter(_has_rows, node.inputs)])
         elif not isinstance(node.op, ops.Reduce):
             dense += [*node.inputs, *node.outputs]
-    chosen = set(map(family, multiplied)) - set(map(family, dense))
+    chosen = {families[value] for value in multiplied} - {families[value] for value in dense}
     values = [node.outputs[0] for node in region.nodes if isinstance(node.op, ops.MatMul | ops.Elementwise | ops.Cast)]
-    return {value: place for value in values if family(value) in chosen and (place := _padded(value.type))}
+    return {value: place for value in values if families[value] in chosen and (place := _padded(value.type))}
 
 
 def _keeps_rows(node: Node) -> bool:

@@ -254,6 +254,19 @@ class Repeat(Step):
         self.ragged: list[tuple[View, Buffer]] = []  # a row that changes shape, and the padded stack of them
 
 
+class Tiles(Step):
+    """A `Tiled`. Each of `tasks` runs its share of `count` tiles; the last tile has the last block."""
+
+    kind = "tiles"
+
+    def __init__(self, node: Node, count: int, tasks: int, index: Dim, task: Dim) -> None:
+        super().__init__(node)
+        self.count = count
+        self.tasks = tasks
+        self.index = index
+        self.task = task
+
+
 @dataclass
 class Block:
     steps: list[Step]

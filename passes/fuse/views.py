@@ -150,6 +150,12 @@ class View(NamedTuple):
                 axes.append(_axis(size, stride * step))
         return View(self.buffer, offset, tuple(axes), self.writers)
 
+    def part(self, axis: int, start: Dim, size: Dim) -> View:
+        """A run of positions of an axis that has a single stride."""
+        stride = self.strides[axis]
+        axes = (*self.axes[:axis], _axis(size, stride), *self.axes[axis + 1 :])
+        return View(self.buffer, self.offset + start * stride, axes, self.writers)
+
     def at(self, axis: int, index: Dim) -> View:
         """One position of an axis that has a single stride, without that axis."""
         offset = self.offset + sum(index * factor.stride for factor in self.axes[axis])

@@ -55,6 +55,10 @@ class BlockWriter:
         place = self.places.get(value)
         return place if place and dims.symbols(place.sizes()) <= self.symbols else fresh(value.type)
 
+    def strided_destination(self, value: Value) -> View:
+        place = self.destination(value)
+        return place if place.is_strided else fresh(value.type)
+
     def dense_destination(self, value: Value) -> View:
         place = self.destination(value)
         return place if place.is_dense else fresh(value.type)

@@ -13,6 +13,7 @@ from jitgraph.ir.ops.cond import cond
 from jitgraph.ir.ops.loop import loop
 from jitgraph.ir.replay import interpret, trace
 from jitgraph.ir.types import FLOAT64, INT64, TensorType
+from jitgraph.passes.fuse import tiling
 
 SIZES = 1, 2, 3, 4, 6, 8, 12, 17, 32, 40
 
@@ -207,3 +208,19 @@ def aligned(array):
 def test_random_program(seed, monkeypatch):
     monkeypatch.setenv("JITGRAPH_GUARD", str(seed % 2))
     check_seed(seed, fuse=seed % 10 != 0)
+
+
+def force_tiles(monkeypatch):
+    def thirds(split, machine):
+        is_possible = split.outputs and not any(0 in value.shape for value in split.outputs)
+        return -(-split.total // 3) if is_possible else None
+
+    monkeypatch.setattr(tiling, "_FEWEST_PRODUCTS", 1)
+    monkeypatch.setattr(tiling, "_FEWEST_ROWS", 1)
+    monkeypatch.setattr(tiling._Split, "tile_size", thirds)
+
+
+@pytest.mark.parametrize("seed", range(100, 130))
+def test_random_program_in_tiles(seed, monkeypatch):
+    force_tiles(monkeypatch)
+    check_seed(seed)

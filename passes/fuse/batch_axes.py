@@ -1,0 +1,117 @@
+"""Which axes of which values run together, so that an op on part of one gives that part of the others."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Generic, TypeVar
+
+from jitgraph.ir import dims, ops
+from jitgraph.ir.graph import Node, Region, Value
+from jitgraph.ir.ops.conv import Conv, ConvTranspose, ConvWeightGrad
+from jitgraph.ir.ops.loop import Loop
+from jitgraph.ir.ops.pool import Pooling
+
+T = TypeVar("T", bound=Hashable)
+Axis = tuple[Value, int]
+
+_LONGEST_LOOP = 4096  # a loop in a tile does not look for Ctrl-C
+
+
+class Classes(Generic[T]):
+    """Disjoint sets. Indexing gives the member that stands for an item's set."""
+
+    def __init__(self) -> None:
+        self._parents: dict[T, T] = {}
+
+    def __getitem__(self, item: T) -> T:
+        while (parent := self._parents.get(item, item)) != item:
+            grandparent = self._parents[item] = self._parents.get(parent, parent)
+            item = grandparent
+        return item
+
+    def join(self, items: Sequence[T]) -> None:
+        for item in items[1:]:
+            self._parents[self[item]] = self[items[0]]
+
+
+def links(node: Node) -> list[list[Axis]]:
+    """The sets of axes along which the node can be done in parts. One without the output is summed over."""
+    groups = ([(x, axis) for x, axis in group if axis >= 0 and x.shape[axis] != 1] for group in _links(node))
+    return [group for group in groups if group]
+
+
+def _links(node: Node) -> Iterator[list[Axis]]:
+    op, inputs = node.op, node.inputs
+    if isinstance(op, Loop):
+        yield from _loop_links(op, node)
+    if len(node.outputs) != 1:
+        return
+    (out,) = node.outputs
+    if isinstance(op, ops.Elementwise | ops.Cast | ops.Broadcast):
+        yield from ([(x, axis + x.rank - out.rank) for x in (out, *inputs)] for axis in range(out.rank))
+    elif isinstance(op, ops.Permute):
+        yield from ([(out, axis), (inputs[0], source)] for axis, source in enumerate(op.perm))
+    elif isinstance(op, ops.Reshape):
+        old, new = ({(dims.product(x.shape[:k]), x.shape[k]): (x, k) for k in range(x.rank)} for x in (inputs[0], out))
+        yield from ([new[span], old[span]] for span in new if span in old)
+    elif isinstance(op, ops.Reduce):
+        yield from ([(out, k), (inputs[0], k)] for k in range(out.rank) if k not in op.axes or op.kind == "sum")
+    elif isinstance(op, ops.Window | ops.Concat):
+        for axis, size in enumerate(out.shape):
+            is_forward = isinstance(op, ops.Concat) or op.steps[axis] == 1
+            if is_forward and all(x.shape[axis] == size for x in inputs):
+                yield [(x, axis) for x in (out, *inputs)]
+    elif isinstance(op, ops.MatMul):
+        (a, b), row, column = inputs, out.rank - 2, out.rank - 1
+        yield from ([(x, axis) for x in (out, a, b)] for axis in range(row))
+        yield from ([(out, row), (a, row)], [(out, column), (b, column)], [(a, column), (b, row)])
+    elif isinstance(op, Conv | ConvTranspose):
+        yield [(out, 0), (inputs[0], 0)]
+    elif isinstance(op, ConvWeightGrad | Pooling):
+        yield [(x, 0) for x in (inputs if isinstance(op, ConvWeightGrad) else (out, *inputs))]
+
+
+def _loop_links(op: Loop, node: Node) -> Iterator[list[Axis]]:
+    if not isinstance(op.length, int) or op.length > _LONGEST_LOOP:
+        return
+    body = op.body
+    pairs = [*zip(node.inputs, body.params[1:]), *zip(node.outputs[1:], body.results)]
+    for outer, inner in [*pairs, *zip(body.params[1 : 1 + op.carries], body.results)]:
+        yield from ([(outer, axis + outer.rank - inner.rank), (inner, axis)] for axis in range(inner.rank))
+
+
+class BatchAxes:
+    """The classes of axes that run together, in a program and its loops."""
+
+    def __init__(self, program: Region) -> None:
+        self.links = {node: links(node) for node in program.walk()}
+        self.classes = Classes[Axis]()
+        for groups in self.links.values():
+            for group in groups:
+                self.classes.join(group)
+
+    def axes_of(self, value: Value, batch: Axis) -> list[int]:
+        size = batch[0].shape[batch[1]]
+        return [axis for axis in range(value.rank) if value.shape[axis] == size and self.classes[value, axis] == batch]
+
+    def can_split(self, node: Node, batch: Axis) -> bool:
+        """Whether the node treats each position along the batch by itself, apart from perhaps summing over them."""
+        values = [*node.inputs, *node.outputs]
+        found = {(value, axis) for value in values for axis in self.axes_of(value, batch)}
+        if not all(value.type.is_static for value in values) or len(found) != len(dict(found)):
+            return False
+        if isinstance(node.op, Loop):
+            return bool(self.links[node]) and self._can_split_loop(node.op, node, batch)
+        return any(set(group) == found for group in self.links[node])
+
+    def _can_split_loop(self, op: Loop, node: Node, batch: Axis) -> bool:
+        for inner in op.body.nodes:
+            is_static = all(out.type.is_static for out in inner.outputs)
+            if inner.op.regions or inner.op.has_effect or inner.op.is_host or not is_static:
+                return False
+            if any(self.axes_of(value, batch) for value in (*inner.inputs, *inner.outputs)):
+                if not (self.can_split(inner, batch) and self.axes_of(inner.outputs[0], batch)):
+                    return False
+        pairs = [*zip(node.inputs, op.body.params[1:]), *zip(node.outputs[1:], op.body.results)]
+        is_along_trips = any(len(self.axes_of(a, batch)) != len(self.axes_of(b, batch)) for a, b in pairs)
+        return not is_along_trips and all(self.axes_of(out, batch) for out in node.outputs[1:])

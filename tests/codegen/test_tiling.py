@@ -1,0 +1,85 @@
+"""Running a program on one tile of its batch at a time."""
+
+import numpy as np
+import pytest
+from native import check_program, sample, traced
+
+from jitgraph.ir import dims, ops
+from jitgraph.ir.ops.loop import loop
+from jitgraph.ir.sweep import pullback
+from jitgraph.passes.fuse.tiling import Machine, Tiled, tile
+from jitgraph.passes.pipeline import optimize
+
+MACHINE = Machine(threads=2, lanes=16, l2_bytes=1 << 20)
+
+
+def training_step(between):
+    def step(x, *weights):
+        def loss(weights):
+            h = x
+            for w, b in zip(weights[::2], weights[1::2]):
+                h = between(ops.tanh(ops.matmul(h, w) + b))
+            outputs.extend([ops.reduce_mean(h * h), ops.reduce_sum(h, 1), ops.reduce_max(h)])
+            return outputs[:1]
+
+        outputs = []
+        grads = pullback(loss, weights, [True] * len(weights), lambda results: [ops.like(x, 1)])
+        return [*outputs, *(w - grad for w, grad in zip(weights, grads))]
+
+    return step
+
+
+def network(batch, width=20):
+    return [sample((batch, width)), *(sample(shape, seed=k) / 4 for k in range(3) for shape in ((width, width), width))]
+
+
+def tiles_of(program):
+    return [node.op for node in tile(program, MACHINE).nodes if isinstance(node.op, Tiled)]
+
+
+@pytest.mark.parametrize(("batch", "threads", "guard"), [(2560, 2, 0), (2543, 2, 1), (3001, 3, 0), (9001, 1, 0)])
+def test_a_training_step_runs_in_tiles(batch, threads, guard, monkeypatch):
+    monkeypatch.setenv("JITGRAPH_NUM_THREADS", str(threads))
+    monkeypatch.setenv("JITGRAPH_GUARD", str(guard))
+    program = optimize(traced(training_step(lambda h: h), arrays := network(batch)))
+    (tiled,) = tiles_of(program)
+    assert tiled.output_axes.count(None) == 7
+    assert not any(isinstance(node.op, ops.MatMul) for node in tile(program, MACHINE).nodes)
+    _, rows = check_program(program, arrays).profile(*arrays)
+    assert max(row.runs for row in rows) > 1
+
+
+@pytest.mark.parametrize("mix", [lambda h: h - ops.reduce_mean(h, 0), lambda h: h + ops.flip(h, 0), ops.CumSum(0)])
+def test_ops_across_samples_end_the_tiles(mix):
+    arrays = [array.astype("float64") / 8 for array in network(2560)]
+    program = optimize(traced(training_step(mix), arrays))
+    assert not tiles_of(program)
+    check_program(program, arrays)
+
+
+def test_small_and_unknown_batches_are_left_whole():
+    arrays = network(32)
+    shapes = [(dims.fresh(), 20), *(array.shape for array in arrays[1:])]
+    assert not any(tiles_of(optimize(traced(training_step(lambda h: h), arrays, s))) for s in (None, shapes))
+
+
+@pytest.mark.parametrize("batch", [32, 37])
+def test_a_recurrence_is_shared_among_threads_by_sample(batch, monkeypatch):
+    def recur(xs, w):
+        def body(index, carries, rows):
+            h = ops.tanh(ops.matmul(carries[0], ops.transpose(w)) + rows[0])
+            return [h, ops.flip(carries[1], 1) + h, h]
+
+        zeros = ops.full(xs.shape[1:], 0, xs.dtype)
+        return loop(body, [zeros, zeros], [xs], xs.shape[0])[1:]
+
+    monkeypatch.setenv("JITGRAPH_NUM_THREADS", "2")
+    program = optimize(traced(recur, arrays := [sample((30, batch, 70)), sample((70, 70), seed=1) / 9]))
+    assert [tiled.count for tiled in tiles_of(program)] == [2]
+    check_program(program, arrays)
+
+
+def test_sums_over_very_many_tiles_stay_accurate():
+    program = traced(training_step(lambda h: h), [np.empty((4_000_000, 20), "float32"), *network(1)[1:]])
+    tiled = next(node for node in tile(optimize(program), MACHINE).nodes if isinstance(node.op, Tiled))
+    assert {out.dtype.name for out, axis in zip(tiled.outputs, tiled.op.output_axes) if axis is None} == {"float64"}
