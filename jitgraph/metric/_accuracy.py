@@ -95,11 +95,11 @@ class Accuracy(Metric):
     def reset(self) -> None:
         self.total, self.count = [0.0] * len(self.topk), [0] * len(self.topk)
 
-    def compute(self, pred: Tensor, label: Tensor, *args: Any) -> Tensor:  # type: ignore[override]
+    def compute(self, pred: Tensor, label: Tensor, *args: Any) -> Tensor:
         """float32[..., max(topk)], with 1 at the label's place in the ranking. Labels are classes, or one-hot."""
         return _hits(pred, label, self.maxk)
 
-    def update(self, correct: Any, *args: Any) -> Any:  # type: ignore[override]
+    def update(self, correct: Any, *args: Any) -> Any:
         """Add what `compute` gave. Returns the accuracy of this batch."""
         hits = correct.numpy() if isinstance(correct, Tensor) else np.asarray(correct)
         count, totals = hits[..., 0].size, [float(hits[..., :k].sum(dtype=np.float64)) for k in self.topk]

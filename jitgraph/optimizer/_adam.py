@@ -19,8 +19,8 @@ class Adam(Optimizer):
     """`p -= lr * m / (sqrt(v) + epsilon)`, where m and v are unbiased running means of g and `g ** 2`.
 
     `beta1`, `beta2` and `epsilon` may be tensors of one element. With `amsgrad`, v is replaced by its maximum so far.
-    See `Optimizer` for the shared arguments. As in Paddle on CPU, three change nothing: `lazy_mode` concerns sparse
-    gradients, `multi_precision` float16 parameters, and `use_multi_tensor` a GPU kernel.
+    See `Optimizer` for the shared arguments. As in Paddle on CPU, two change nothing: `multi_precision` concerns
+    float16 parameters, and `use_multi_tensor` a GPU kernel. `lazy_mode` needs sparse gradients, and is refused.
     """
 
     _buffer_names: tuple[str, ...] = ("moment1", "moment2")
@@ -41,6 +41,8 @@ class Adam(Optimizer):
         amsgrad: bool = False,
         name: str | None = None,
     ) -> None:
+        if lazy_mode:
+            raise ValueError("lazy_mode updates only the rows of a sparse gradient, and jitgraph's are all dense")
         self._beta1, self._beta2, self._epsilon = beta1, beta2, epsilon
         if amsgrad:
             self._buffer_names = (*self._buffer_names, "moment2_max")
@@ -60,8 +62,8 @@ class Adam(Optimizer):
         return _updates.first_powers(len(group["params"]), self._setting(group, "beta1"), self._setting(group, "beta2"))
 
     def _update(self, group: Group, entries: list[_updates.Entry], rate: Tensor) -> None:
-        settings = [self._setting(group, name) for name in self._group_settings]
-        _updates.adam(entries, rate, group["powers"], *settings, self._shrinkage(group))
+        beta1, beta2, epsilon = [self._setting(group, name) for name in self._group_settings]
+        _updates.adam(entries, rate, group["powers"], beta1, beta2, epsilon, self._shrinkage(group))
 
     def _shrinkage(self, group: Group) -> list[Any] | None:
         return None
@@ -110,7 +112,9 @@ class AdamW(Adam):
             if function is not None and not callable(function):
                 raise TypeError(f"lr_ratio and apply_decay_param_fun must be functions, but one is {function!r}")
         self._weight_decay, self._lr_ratio, self._apply_decay_param_fun = weight_decay, lr_ratio, apply_decay_param_fun
-        super().__init__(learning_rate, beta1, beta2, epsilon, parameters, None, grad_clip, amsgrad=amsgrad, name=name)
+        super().__init__(
+            learning_rate, beta1, beta2, epsilon, parameters, None, grad_clip, lazy_mode, amsgrad=amsgrad, name=name
+        )
 
     def _prepare(self, group: Group) -> None:
         if not isinstance(decay := self._setting(group, "weight_decay"), numbers.Real | Tensor):

@@ -112,8 +112,10 @@ class Optimizer:
 
     def step(self) -> None:
         """Update each trainable parameter whose gradient is not None."""
+        schedule = self._schedule
+        rate = schedule._rate if type(schedule).__call__ is LRScheduler.__call__ else Tensor(schedule(), "float64")
         for group in self._groups:
-            self._update(group, self._entries(group), self._schedule._rate)
+            self._update(group, self._entries(group), rate)
 
     def _update(self, group: Group, entries: list[_updates.Entry], rate: Tensor) -> None:
         raise NotImplementedError(f"{type(self).__name__} must override step")
@@ -153,7 +155,7 @@ class Optimizer:
             raise TypeError(f"loss must be a tensor, but got {type(loss).__name__}")
         if startup_program is not None:
             raise ValueError("startup_program belongs to Paddle's static-graph mode, which jitgraph does not have")
-        chosen, hidden = self._parameter_list, []
+        chosen, hidden = self._parameter_list, list[tuple[Tensor, Tensor]]()
         if parameters or no_grad_set:
             chosen, hidden = _choose(self._parameter_list, parameters, no_grad_set or ())
         pairs = _updates.with_gradients(chosen)

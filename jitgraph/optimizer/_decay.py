@@ -10,6 +10,7 @@ class Decay:
     """The penalty `coeff * sum(|p| ** order) / order`."""
 
     _order: int
+    _coeff: float
 
     def __init__(self, coeff: float = 0.0) -> None:
         if not isinstance(coeff, numbers.Real):

@@ -71,7 +71,7 @@ class LBFGS(Optimizer):
         Returns the loss from before the first iteration.
         """
         closure = enable_grad(closure)
-        first = closure()
+        first: Tensor = closure()
         loss = float(first)
         state = self.state
         state.setdefault("func_evals", 0)

@@ -130,6 +130,10 @@ def test_every_truncation_is_reported_and_damage_never_escapes(name):
     for length in range(1, len(content)):
         with pytest.raises(ValueError, match="truncated"):
             jg.load(io.BytesIO(content[:length]))
+    for as_text in (content.replace(b"\n", b"\r\n"), content.decode("latin1").encode(), b"\xef\xbb\xbf" + content):
+        if as_text != content:
+            with pytest.raises(ValueError, match="cannot load"):
+                jg.load(io.BytesIO(as_text))
     for _ in range(500):
         damaged = bytearray(content)
         damaged[chance.randrange(len(content))] = chance.randrange(256)

@@ -192,6 +192,7 @@ def test_minimize_steps_the_chosen_parameters():
         (lambda p: SGD(0.1, [{"params": p, "lr": 0.1}]), ValueError, "one sets lr"),
         (lambda p: SGD(0.1, [{"params": p}, {"params": p}]), ValueError, "more than one group"),
         (lambda p: SGD(lr.StepDecay(0.1, 2), p).set_lr(0.1), RuntimeError, "schedule"),
+        (lambda p: AdamW(parameters=p, lazy_mode=True), ValueError, "sparse"),
         (lambda p: Adam(beta2=1.0, parameters=p), ValueError, "beta2"),
         (lambda p: AdamW(parameters=p, weight_decay=L2Decay(0.1)), TypeError, "weight_decay"),
         (lambda p: LBFGS(line_search_fn="armijo", parameters=p), ValueError, "strong_wolfe"),

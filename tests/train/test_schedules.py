@@ -93,3 +93,14 @@ def test_a_schedule_of_ones_own(capsys):
 def test_bad_arguments(make):
     with pytest.raises(ValueError):
         make()
+
+
+def test_a_schedule_that_overrides_call():
+    class Doubled(lr.StepDecay):
+        def __call__(self):
+            return 2 * self.last_lr
+
+    x = jg.to_tensor(1.0, stop_gradient=False)
+    x.backward()
+    jg.optimizer.SGD(Doubled(0.125, 5), [x]).step()
+    assert x.item() == 0.75
