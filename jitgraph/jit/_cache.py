@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from jitgraph.jit import _events
 from jitgraph.jit._call import Call
-from jitgraph.jit._errors import FallbackWarning, Line, Misjudged, RecompileWarning, Refusal, Surprise
+from jitgraph.jit._errors import FallbackWarning, Line, Misjudged, RecompileWarning, Refusal, Surprise, is_debugging
 from jitgraph.jit._events import Event
 from jitgraph.jit._guards import EAGER, MISS
 from jitgraph.jit._specs import as_specs
@@ -139,7 +139,9 @@ class Cache:
             raise cause
         # Eager code raises this too, after the side effects that come before it; unless tracing itself was the cause.
         result = call.function(*call.args, **call.kwargs)
-        self._report(call, Refusal(f"tracing raised {type(cause).__name__}: {cause}", line=failure.line))
+        refusal = Refusal(f"tracing raised {type(cause).__name__}: {cause}", line=failure.line)
+        refusal.__cause__ = cause
+        self._report(call, refusal)
         self._add(eager_entry(failure.guards))
         return result
 
@@ -165,7 +167,7 @@ class Cache:
 
     def _report(self, call: Call, refusal: Refusal) -> None:
         if self.full_graph:
-            raise refusal.as_error() from None
+            raise refusal.as_error() from (refusal if is_debugging() else None)
         counters[FALLBACKS] += 1
         if (refusal.line, refusal.reason) not in self._reported:
             self._record("fallback", call, refusal.line, refusal.reason.replace("\n", "; "))

@@ -65,7 +65,9 @@ class Draft:
             guards.require(test, source(changed[0]), "sharing memory with other tensors in another way", "")
             if not apart:
                 trace.history.follows_views = trace.must_repeat = True
-        watched = [tensor for tensor in others if trace.tensors.peek(tensor).requires_grad]  # type: ignore[union-attr]
+        watched = [
+            tensor for tensor in others if tensor._value.requires_grad or source(tensor) in trace.tensors.promoted
+        ]
         groups_of_objects: list[list[Any]] = [watched] if trace.tensors.identity_matters else []
         for kind in {type(value) for value in written.values()} - {gradients.GradSlot}:
             if not issubclass(kind, Tensor | type):
@@ -139,8 +141,8 @@ class Draft:
         lines = []
         for index in donated:
             # The program reuses an array that only its value refers to, so a value that is shared must hold it twice.
-            value = self._input(region.params[index], False)
-            lines.append(f"if {constant(sys.getrefcount)}({value}) > 3: kept{index} = {value}.data")
+            held = self._input(region.params[index], False)
+            lines.append(f"if {constant(sys.getrefcount)}({held}) > 3: kept{index} = {held}.data")
         native = getattr(program.native, "function", program.native)
         call = f"{constant(native)}({', '.join(self._input(value, True) for value in region.params)})"
         lines.append(

@@ -114,12 +114,16 @@ def _line_of(entry: TracebackType) -> Line:
     return Line(entry.tb_frame.f_code.co_filename, entry.tb_lineno, _function_name(entry.tb_frame.f_code))
 
 
+def is_debugging() -> bool:
+    return os.environ.get("JITGRAPH_DEBUG", "0") not in ("", "0")
+
+
 def tidy(error: BaseException) -> BaseException:
     """Drop our frames from `error`, unless JITGRAPH_DEBUG is set, and note the tensors on the failing line."""
     kept = user_frames(error.__traceback__)
     if kept and not getattr(error, "__notes__", None) and (note := _tensors_on_line(kept[-1])):
         error.add_note(note)
-    if os.environ.get("JITGRAPH_DEBUG", "0") in ("", "0"):
+    if not is_debugging():
         traceback = None
         for entry in reversed(kept):
             traceback = TracebackType(traceback, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
-    from jitgraph.ir import Region
+    from jitgraph.ir.graph import Region
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ arithmetic. The results go into the program as inputs, or are guarded if the tra
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -35,6 +36,16 @@ class Numbers:
         self._trace, self.guards = trace, trace.guards
         self.inputs: dict[Value, Host] = {}
         self._scalars: dict[str, Scalar] = {}
+        self._defers = False
+
+    @contextmanager
+    def deferring(self) -> Iterator[None]:
+        """Conditions on these numbers stay staged, for the caller to settle."""
+        before, self._defers = self._defers, True
+        try:
+            yield
+        finally:
+            self._defers = before
 
     def stage(self, number: Any, source: Source) -> Scalar | None:
         """A stand-in for a number read from outside, if it has changed often enough."""
@@ -57,7 +68,7 @@ class Numbers:
 
     def compute(self, template: str, function: Callable[..., Any], *operands: Any) -> Any:
         """`function(*operands)` in the guards, if each is a constant or a number from outside; else None."""
-        if all(self.is_outside(x) or isinstance(x, int | float | np.number) for x in operands):
+        if not self._defers and all(self.is_outside(x) or isinstance(x, int | float | np.number) for x in operands):
             return self._derive(template, function, operands)
         return None
 
@@ -104,7 +115,7 @@ class Numbers:
     def is_guardable(self, number: Scalar) -> bool:
         """Whether to specialise on a condition. One on a size that an InputSpec leaves open must not recompile."""
         symbols = self._symbols(number.source)
-        return symbols is not None and symbols.isdisjoint(self._trace.tensors.declared)
+        return not self._defers and symbols is not None and symbols.isdisjoint(self._trace.tensors.declared)
 
     def _symbols(self, start: Value | dims.Dim) -> set[dims.Symbol] | None:
         """The input sizes that `start` is computed from, or None if it needs anything that the guards lack."""

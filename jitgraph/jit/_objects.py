@@ -20,7 +20,7 @@ def is_record(value: object) -> bool:
     return kind is types.SimpleNamespace or (has_python_state(kind) and _builtin_base(kind) is object)
 
 
-def _builtin_base(kind: type) -> type:
+def _builtin_base(kind: type) -> Any:
     return next(base for base in kind.__mro__ if not base.__flags__ & (1 << 9) or base.__flags__ & (1 << 8))
 
 

@@ -108,7 +108,7 @@ class Results:
         for slot in dict.fromkeys(slot.owner for slot in slots if slot.name in ("grad", "present")):
             source = self.trace.outside.source(slot)
             grad, present = self.trace.tensors.load(slot, "grad"), self.trace.tensors.load(slot, "present")
-            if grad is not None and grad is self.trace.tensors.blank.get(id(slot)):
+            if isinstance(grad, Tensor) and grad is self.trace.tensors.blank.get(id(slot)):
                 self._refill(format(source), grad)
             elif FieldSlot(slot, "grad").peek() is not UNBOUND:
                 self.statements.append(f"{source}.grad = {self.rebuild(grad)}")

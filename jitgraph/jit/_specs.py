@@ -43,7 +43,7 @@ class InputSpec:
 
     def batch(self, batch_size: int | Sequence[int]) -> InputSpec:
         """Put `batch_size` in front of the shape, in place."""
-        sizes = list(batch_size) if isinstance(batch_size, list | tuple) else [batch_size]
+        sizes: list[Any] = list(batch_size) if isinstance(batch_size, list | tuple) else [batch_size]
         if len(sizes) != 1:
             raise ValueError(f"InputSpec.batch takes one size, but got {sizes}")
         self.shape = InputSpec([*sizes, *self.shape]).shape

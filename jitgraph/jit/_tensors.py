@@ -222,7 +222,7 @@ class Tensors:
         guards.require(test, source, "another view", "")
         root = self._trace.outside.admit(view.root, guards.derive(f"{source}._view.root", f"{source.label}.base"))
         self.followed.add(id(tensor))
-        return View(root, view.steps, view.tracked, None)
+        return View(root, view.steps, view.tracked, Value(root._value.type))  # stale, so that it is read again
 
     def _lift(self, tensor: Tensor, source: Source) -> Value:
         guards = self._trace.guards

@@ -13,7 +13,7 @@ from jitgraph._core.tensor import Size, Tensor
 from jitgraph.ir import ops
 from jitgraph.jit import _objects
 from jitgraph.jit._journal import UNBOUND
-from jitgraph.jit._operators import calls, prelude, sequences, text
+from jitgraph.jit._operators import calls, prelude, scalars, sequences, text
 from jitgraph.jit._operators.attributes import special
 from jitgraph.jit._operators.conditions import and_, negated, truth
 from jitgraph.jit._operators.iteration import iterate
@@ -60,7 +60,7 @@ def binary(name: str, left: Any, right: Any) -> Any:
 
 def _builtin_operator(name: str, base: str, left: Any, right: Any) -> Any:
     function, trace = getattr(operator, f"__{name}__"), current()
-    kinds = type(left), type(right)
+    kinds: tuple[Any, Any] = type(left), type(right)
     if (
         Scalar in kinds
         and (result := trace.numbers.compute(f"({{}} {_SYMBOLS[base]} {{}})", function, left, right)) is not None
@@ -91,7 +91,10 @@ def _builtin_operator(name: str, base: str, left: Any, right: Any) -> Any:
     if name != base and isinstance(left, np.ndarray | set):
         require_mutable(left, f"`{_SYMBOLS[base]}=`")
     if any(map(is_library, kinds)) and not (Scalar in kinds and {str, np.ndarray} & set(kinds)):
-        return function(trace.tensors.operand(left, use), trace.tensors.operand(right, use))
+        result = function(trace.tensors.operand(left, use), trace.tensors.operand(right, use))
+        if isinstance(result, Scalar) and result.kind is int and result.dim is None:
+            scalars.check_overflow(base, left, right)
+        return result
     what = _SYMBOLS[base]
     result = function(foreign(left, what), foreign(right, what))
     return result if result is left else _objects.born(result)
@@ -112,7 +115,7 @@ def _sequence_operator(name: str, left: Any, right: Any) -> Any:
         with sequences.editing(left) as content:
             content[:] = items
         return left
-    return _objects.born(items) if isinstance(left, list) else tuple(sequences.without_runs(items))
+    return _objects.born(items) if isinstance(left, list) else tuple(items)
 
 
 def _identical(left: Any, right: Any) -> Any:

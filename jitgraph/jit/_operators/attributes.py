@@ -53,8 +53,9 @@ def special(value: Any, name: str) -> Callable[..., Any] | None:
     kind = type(value)
     if kind.__flags__ & _IMMUTABLE_TYPE or kind is Tensor or kind is Scalar:
         return None
-    member = next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), None)
-    if type(member) is types.FunctionType and is_rewritten(member):
+    member: Any = next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), None)
+    is_borrowed = type(member) in calls.BUILTIN_DESCRIPTORS and member.__name__ != name  # __getattr__ = dict.get
+    if is_borrowed or (type(member) is types.FunctionType and is_rewritten(member)):
         return functools.partial(calls.callee(class_member(kind, name)), value)
     return None
 

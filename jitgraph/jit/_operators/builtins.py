@@ -38,6 +38,7 @@ from jitgraph.jit._operators import (
 )
 from jitgraph.jit._operators.using import concrete, foreign, hashable, use
 from jitgraph.jit._slots import entries
+from jitgraph.jit._staging.branch import splitting
 from jitgraph.jit._staging.values import Either, Indexed, Text
 from jitgraph.jit._trace import current
 
@@ -60,7 +61,7 @@ def bind(replacement: Callable[..., Any]) -> Callable[..., Any]:
         return calls.callee(replacement)
     if replacement in (_set_attribute, _cast):  # these only pass their last argument on
         return replacement
-    return lambda *args, **kwargs: calls.splitting(replacement, args, kwargs)
+    return lambda *args, **kwargs: splitting(replacement, args, kwargs)
 
 
 for _original, _name in {any: "any_", all: "all_", map: "map_", filter: "filter_", functools.reduce: "reduce"}.items():
@@ -130,7 +131,7 @@ def plain_length(value: Any) -> Any:
     if isinstance(value, dict):
         return len(iteration.mapping(value)) if type(value) is dict else len(entries(value))
     if isinstance(value, tuple):
-        return tuple.__len__(value)
+        return from_dim(sequences.length(sequences.items_of(value)))
     if isinstance(value, np.ndarray) and value.shape:
         return attributes.attribute(value, "shape")[0]
     return len(
@@ -179,7 +180,7 @@ def _get_attribute(owner: Any, name: Any, *default: Any) -> Any:
 
 
 def _name_of(name: Any) -> str:
-    return text.settled(name) if type(name) is Text else name  # type: ignore[no-any-return]
+    return text.settled(name) if type(name) is Text else name
 
 
 replaces(hasattr)(lambda owner, name: _get_attribute(owner, name, UNBOUND) is not UNBOUND)
@@ -328,7 +329,7 @@ replaces(types.SimpleNamespace)(lambda **named: _objects.born(types.SimpleNamesp
 
 @replaces(sorted)
 def _sorted(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> list[Any]:
-    rank = calls.callee(key) if key else lambda item: item
+    rank: Callable[[Any], Any] = calls.callee(key) if key else lambda item: item
 
     def order(a: Any, b: Any) -> int:
         less = conditions.folded(conditions.truth(arithmetic.binary("lt", a, b)))

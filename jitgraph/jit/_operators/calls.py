@@ -10,20 +10,23 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from jitgraph._core.tensor import Tensor
+import numpy as np
+
+from jitgraph._core.tensor import Tensor, wrap
+from jitgraph.ir import ops
 from jitgraph.jit import _objects
 from jitgraph.jit._errors import refuse
 from jitgraph.jit._guards import brief
 from jitgraph.jit._operators import attributes, builtins, methods, prelude, scalars, sequences
 from jitgraph.jit._operators.using import foreign, use
 from jitgraph.jit._policy import has_python_state, is_library, is_pure, is_rewritten, module_of
-from jitgraph.jit._staging.branch import split
+from jitgraph.jit._staging.branch import split, splitting
 from jitgraph.jit._staging.values import Either
 from jitgraph.jit._trace import current
 from jitgraph.jit._transform import Unconvertible, rewritten
 
 _BUILTIN_METHODS = (types.BuiltinMethodType, types.MethodWrapperType)
-_BUILTIN_DESCRIPTORS = (types.MethodDescriptorType, types.WrapperDescriptorType)
+BUILTIN_DESCRIPTORS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 _CACHED = type(functools.cache(len))
 
 
@@ -42,7 +45,7 @@ def callee(function: Any) -> Callable[..., Any]:
         return lambda *args, **kwargs: split(function, lambda option: callee(option)(*args, **kwargs))
     if isinstance(function, type):
         return attributes.special(function, "__call__") or functools.partial(construct, function)
-    if kind in _BUILTIN_DESCRIPTORS:
+    if kind in BUILTIN_DESCRIPTORS:
         return functools.partial(methods.call, function.__objclass__, function.__name__)
     if kind in _BUILTIN_METHODS and not isinstance(function.__self__, types.ModuleType | None):
         return methods.bound(function)
@@ -90,17 +93,6 @@ def _partial(function: functools.partial[Any]) -> Callable[..., Any]:
     return functools.partial(callee(inner), *args, **mapping(keywords))
 
 
-def splitting(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """`function(*args, **kwargs)`, called once for each option of any argument that is an `Either`."""
-    for index, argument in enumerate(args):
-        if type(argument) is Either:
-            return split(argument, lambda x, i=index: splitting(function, (*args[:i], x, *args[i + 1 :]), kwargs))  # type: ignore[misc]
-    for name, argument in kwargs.items():
-        if type(argument) is Either:
-            return split(argument, lambda x, key=name: splitting(function, args, {**kwargs, key: x}))  # type: ignore[misc]
-    return function(*args, **kwargs)
-
-
 def library_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """One of our functions, which reaches outside state only through the trace."""
     everything = (*args, *kwargs.values())
@@ -116,6 +108,10 @@ def library_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     tensors = current().tensors
     if name == "to_tensor" and args:
         args = tensors.operand(args[0], use), *args[1:]
+        if current().numbers.is_outside(data := args[0]) and isinstance(
+            current().numbers.inputs[data.source][0], np.generic
+        ):
+            args = wrap(ops.identity(data.value)), *args[1:]  # a NumPy scalar keeps its dtype
     return made(function(*map(use, args), **{key: use(value) for key, value in kwargs.items()}))
 
 

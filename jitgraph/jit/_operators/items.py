@@ -19,7 +19,7 @@ from jitgraph.jit._operators.using import foreign, hashable, require_mutable, us
 from jitgraph.jit._policy import is_library
 from jitgraph.jit._slots import KeySlot, ListSlot
 from jitgraph.jit._staging.branch import defined, split
-from jitgraph.jit._staging.values import Either, Indexed, Run
+from jitgraph.jit._staging.values import Either, Indexed
 from jitgraph.jit._trace import current
 
 
@@ -47,6 +47,8 @@ def plain_item(owner: Any, key: Any) -> Any:
         return owner[key]  # type: ignore[index]
     if is_library(type(owner)) and type(owner) is not Indexed:
         return owner[use(key)]
+    if type(owner) is np.ndarray and owner.ndim == 1 and sequences.is_staged_index(key):
+        return sequences.item_at(use(owner).tolist(), key)
     return _objects.born(foreign(owner, "indexing")[foreign(key, "indexing")])
 
 
@@ -64,17 +66,17 @@ def _dict_item(owner: dict[Any, Any], key: Any) -> Any:
 
 def _sequence_item(owner: list[Any] | tuple[Any, ...], key: Any) -> Any:
     trace = current()
-    if isinstance(key, Scalar) and trace.numbers.host(key) is None or isinstance(key, Tensor):
+    if sequences.is_staged_index(key) or (type(key) is slice and sequences.has_run(owner)):
         return sequences.item_at(owner, key)
     key = foreign(key, "indexing a list")
+    if sequences.has_run(owner):
+        return sequences.item_at(owner, key)
     if isinstance(owner, tuple):
         return tuple.__getitem__(owner, key)
     slot = ListSlot(owner)
     if type(key) is int and -len(owner) <= key < len(owner) and (source := slot.outside()):
         return trace.outside.item(list.__getitem__(owner, key), source, key)
     items = slot.items()
-    if any(type(item) is Run for item in items):
-        return sequences.item_at(owner, key)
     return _objects.born(items[key]) if type(key) is slice else items[key]
 
 
@@ -97,10 +99,10 @@ def plain_set_item(owner: Any, key: Any, value: Any = UNBOUND) -> None:
             raise KeyError(key)
         slot.write(value)
     elif isinstance(owner, list):
-        if isinstance(key, Scalar) and current().numbers.host(key) is None or isinstance(key, Tensor):
+        if sequences.is_staged_index(key):
             return sequences.set_item_at(owner, key, value)
         key = foreign(key, "indexing a list")
-        with sequences.editing(owner) as items:
+        with sequences.editing(owner, key) as items:
             if value is UNBOUND:
                 del items[key]
             else:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from jitgraph._core.scalar import from_dim
@@ -19,6 +19,8 @@ from jitgraph.jit._staging.branch import defined
 from jitgraph.jit._staging.values import Either, Indexed, Run
 from jitgraph.jit._trace import current
 
+_iter: Callable[[Any], Iterator[Any]] = iter
+
 
 def iterate(value: Any, pattern: Any = None) -> Iterator[Any]:
     """An iterator over `value` that reads nothing unguarded. Each item is unpacked as `pattern`, if there is one."""
@@ -28,8 +30,8 @@ def iterate(value: Any, pattern: Any = None) -> Iterator[Any]:
 
 def _iterator(value: Any) -> Iterator[Any]:
     kind = type(value)
-    if kind in ATOMS or kind is tuple or kind is Indexed:
-        return iter(value)
+    if kind in ATOMS or kind is Indexed:
+        return _iter(value)
     if kind is Either:
         return _iterator(use(value))
     if isinstance(value, Tensor):
@@ -49,11 +51,11 @@ def plain_iterator(value: Any) -> Iterator[Any]:
     if isinstance(value, dict):
         return iter(entries(value))
     if isinstance(value, tuple):
-        return tuple.__iter__(value)
+        return iter(sequences.without_runs(sequences.items_of(value)))
     if hasattr(type(value), "__next__"):
         advance(value)
-        return value  # type: ignore[no-any-return]
-    return iter(value if is_library(type(value)) else foreign(value, "iteration") if _is_outside(value) else value)
+        return _iter(value)
+    return _iter(value if is_library(type(value)) else foreign(value, "iteration") if _is_outside(value) else value)
 
 
 def _is_outside(value: Any) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -56,17 +57,25 @@ def while_(
         body()
         return _flag(again())
 
+    def stage(going: Truth) -> None:
+        StagedLoop(step, Variables.of(cells, live), enter=_flag(going)).run()
+
     for trips in itertools.count():
-        going = again()
-        if going is False:
-            return
-        loop = StagedLoop(step, Variables.of(cells, live), enter=_flag(going)) if going is not True else None
-        if loop:
-            return loop.run()
-        if not tried and trips >= _ROLL_TRIPS and _node_count() - start >= _ROLL_NODES // 2:
-            tried, loop = True, StagedLoop(step, Variables.of(cells, live), enter=ops.dim_value(1) > 0)
-            if trace.speculate(loop.run):
+        with trace.numbers.deferring():
+            going = again()
+        if not isinstance(going, bool):
+            if trace.numbers.host(going) is None:
+                return stage(going)
+            # The guards could settle this, but then each trip count would need a program of its own.
+            if not tried and trace.speculate(functools.partial(stage, going)):
                 return
+            tried, going = True, bool(going)
+        if not going:
+            return
+        if not tried and trips >= _ROLL_TRIPS and _node_count() - start >= _ROLL_NODES // 2:
+            if trace.speculate(functools.partial(stage, True)):
+                return
+            tried = True
         body()
         trace.check_size()
 
@@ -164,7 +173,7 @@ class _For:
                 and not guarded
                 and sequence.length - done >= _ROLL_TRIPS_WITH_BREAK
             ):
-                if trace.speculate(lambda first=done: self._staged(sequence, first)):  # type: ignore[misc]
+                if trace.speculate(functools.partial(self._staged, sequence, done)):
                     return
             clock = trace.journal.clock
             item = next(items, _END)
@@ -182,7 +191,7 @@ class _For:
                         "Loop over a range or a tensor",
                     )
                 trace.spent_iterators.append(items)
-                if_(going, lambda item=item: self.body(item), None, self.cells, self.live)  # type: ignore[misc]
+                if_(going, functools.partial(self.body, item), None, self.cells, self.live)
             trace.check_size()
 
 

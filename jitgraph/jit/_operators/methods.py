@@ -104,9 +104,10 @@ def _sequence_method(name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any
             return ListSlot(owner).write(ListContent(tuple(calls.callee(sorted)(owner, **kwargs))))
         case "remove", [item]:
             return items.plain_set_item(owner, calls.callee(prelude.index)(owner, item))
-        case "insert" | "pop", _:
-            with sequences.editing(owner) as content:
-                return getattr(content, name)(*foreign(args[:1], name), *args[1:])
+        case "insert", [index, item]:
+            return sequences.insert(owner, foreign(index, name), item)
+        case "pop", _:
+            return sequences.pop(owner, *foreign(args, name))
     refuse(f"`{type(owner).__name__}.{name}` with these arguments cannot be compiled")
 
 

@@ -15,7 +15,7 @@ from jitgraph._core.tensor import Tensor, value_of
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.types import FLOAT64, INT64
-from jitgraph.jit._errors import Surprise
+from jitgraph.jit._errors import Misjudged, Surprise, user_line
 from jitgraph.jit._operators import attributes, calls
 from jitgraph.jit._trace import current
 
@@ -49,6 +49,19 @@ def convert(kind: type, value: Any = 0, *base: Any) -> Any:
             ops.check(ops.abs(ops.cast(held, FLOAT64)) < 2.0**63, ValueError, "cannot convert this float to an integer")
         return Scalar(ops.cast(held, dtype))
     return calls.foreign_call(kind, value, *base)
+
+
+def check_overflow(name: str, left: Any, right: Any) -> None:
+    """Python's ints do not wrap, so a call on which a staged one would is made eagerly."""
+    counters = [loop.params[0] for loop in current().tensors.loops]
+    large = [
+        x
+        for x in (left, right)
+        if (x.source not in counters and x.dim is None if isinstance(x, Scalar) else abs(x) >= 2**31)
+    ]
+    if name == "pow" or (name == "mul" and large) or (name in ("add", "sub") and len(large) == 2):
+        estimate = getattr(ops, name)(*(number_value(convert(float, x)) for x in (left, right)))
+        ops.check(ops.abs(estimate) < 2.0**63, Misjudged, f"an integer needs more than 64 bits\n{user_line()}")
 
 
 def staged_math(function: Any, operands: Sequence[Any]) -> Any:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
+
+import numpy as np
 
 from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Tensor, value_of, wrap
@@ -13,6 +14,7 @@ from jitgraph.ir import dims, ops
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value
 from jitgraph.ir.types import INT64
+from jitgraph.jit import _objects
 from jitgraph.jit._errors import refuse
 from jitgraph.jit._slots import ListContent, ListSlot
 from jitgraph.jit._staging import forms
@@ -39,13 +41,39 @@ def without_runs(items: list[Any]) -> list[Any]:
     return items
 
 
+def is_staged_index(index: Any) -> bool:
+    return isinstance(index, Tensor) or (isinstance(index, Scalar) and current().numbers.host(index) is None)
+
+
+def _avoids_runs(items: list[Any], index: Any) -> bool:
+    """Whether `index` is known to name an item that is before or after all runs."""
+    runs = [place for place, item in enumerate(items) if type(item) is Run]
+    return not runs or (type(index) is int and (0 <= index < runs[0] or runs[-1] - len(items) < index < 0))
+
+
 @contextmanager
-def editing(owner: list[Any]) -> Iterator[list[Any]]:
-    """The items of a list, which replace its content once they have been changed."""
+def editing(owner: list[Any], index: Any = None) -> Iterator[list[Any]]:
+    """The items of a list, which replace its content once they have been changed at `index`, or anywhere."""
     slot = ListSlot(owner)
-    items = without_runs(slot.items())
-    yield items
+    items = slot.items()
+    yield items if _avoids_runs(items, index) else without_runs(items)
     slot.write(ListContent(tuple(items)))
+
+
+def insert(owner: list[Any], index: int, item: Any) -> None:
+    if index == 0:
+        return ListSlot(owner).write(ListContent((item, *items_of(owner))))
+    with editing(owner, index) as items:
+        items.insert(index, item)
+
+
+def pop(owner: list[Any], index: int = -1) -> Any:
+    if _avoids_runs(items_of(owner), index) or index not in (0, -1):
+        with editing(owner, index) as items:
+            return items.pop(index)
+    item = item_at(owner, index)
+    ListSlot(owner).write(ListContent(tuple(item_at(owner, slice(1, None) if index == 0 else slice(-1)))))
+    return item
 
 
 def as_index(index: Any) -> Value:
@@ -63,10 +91,6 @@ def length(items: Sequence[Any]) -> Dim:
 
 
 def _position(items: Sequence[Any], index: Any) -> Value:
-    if current().speculating:
-        refuse("a list is indexed by the counter of a loop")
-    if len(items) > _MAX_CHOICES:
-        refuse(f"a list of more than {_MAX_CHOICES} items is indexed by a tensor", "Stack the items into a tensor")
     given, size = as_index(index), ops.dim_value(length(items))
     ops.check((given >= -size) & (given < size), IndexError, "list index out of range")
     return ops.where(given < 0, given + size, given)
@@ -76,6 +100,10 @@ def _select(items: Sequence[Any], position: Value, action: Callable[[int, Value]
     """`action(place in items, position within that item)`, found by halving."""
     if len(items) <= 1:
         return action(first, position)
+    if current().speculating and not has_run(items):
+        refuse("a list is indexed by the counter of a loop")
+    if len(items) > _MAX_CHOICES:
+        refuse(f"a list of more than {_MAX_CHOICES} items is indexed by a tensor", "Stack the items into a tensor")
     half = len(items) // 2
     before = ops.dim_value(length(items[:half]))
     return branch(
@@ -87,29 +115,31 @@ def _select(items: Sequence[Any], position: Value, action: Callable[[int, Value]
 
 def item_at(sequence: Sequence[Any], index: Any) -> Any:
     items = items_of(sequence)
-    runs = [place for place, item in enumerate(items) if type(item) is Run]
     if type(index) is slice:
-        return _sliced(items, runs, index)
-    if type(index) is int and (0 <= index < runs[0] or runs[-1] - len(items) < index < 0):
+        return _objects.born(type(sequence)(_sliced(items, index)))
+    if type(index) is int and _avoids_runs(items, index):
         return items[index]
     if not items:
         raise IndexError("list index out of range")
+    position = _position(items, index)
+    if {type(item) for item in items} in ({int}, {float}):
+        table = ops.constant(np.array(items, forms.NUMBER_TYPES[type(items[0])]))
+        return Scalar(ops.reshape(ops.Gather(0)(table, ops.reshape(position, (1,))), ()))
 
     def read(place: int, position: Value) -> Any:
         return row_of(items[place], position) if type(items[place]) is Run else items[place]
 
-    return _select(items, _position(items, index), read)
+    return _select(items, position, read)
 
 
-def _sliced(items: list[Any], runs: list[int], bounds: slice) -> list[Any]:
-    start, stop = bounds.start or 0, bounds.stop
-    if bounds.step in (None, 1) and 0 <= start <= runs[0]:
-        if stop is None or 0 <= stop <= runs[0] or runs[-1] - len(items) < stop < 0:
-            return items[bounds]
-    if bounds == slice(None, None, -1):
-        flip = functools.partial(ops.flip, axis=0)
-        return [Run(i.element, [*map(flip, i.columns)]) if type(i) is Run else i for i in reversed(items)]
-    return without_runs(items)
+def _sliced(items: list[Any], bounds: slice) -> list[Any]:
+    """A slice of a list with runs in it."""
+    run = forms.as_run(items)
+    columns = [value_of(wrap(ops.identity(column))[bounds]) for column in run.columns]
+    # Each slice may have bound a symbol of its own for the one length.
+    return [
+        forms.build(forms.Rows(run.element), (ops.reshape(x, (columns[0].shape[0], *x.shape[1:])) for x in columns), "")
+    ]
 
 
 def set_item_at(owner: list[Any], index: Any, value: Any) -> None:

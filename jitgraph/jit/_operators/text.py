@@ -18,7 +18,7 @@ from jitgraph.ir.types import Array, TensorType
 from jitgraph.jit._errors import refuse
 from jitgraph.jit._operators import attributes, sequences
 from jitgraph.jit._operators.using import foreign, use
-from jitgraph.jit._staging.branch import split
+from jitgraph.jit._staging.branch import splitting
 from jitgraph.jit._staging.values import Either, Text
 from jitgraph.jit._tensors import from_array
 from jitgraph.jit._trace import active, current
@@ -68,11 +68,8 @@ def _deferred(value: Any, operands: list[Any]) -> Callable[[Sequence[Any]], Any]
 
 def combine(function: Callable[..., str], *arguments: Any) -> Any:
     """`function(*arguments)`, which gives a string: now, or when it is printed if tensors go into it."""
-    for index, argument in enumerate(arguments):
-        if type(argument) is Either:
-            return split(
-                argument, lambda option, i=index: combine(function, *arguments[:i], option, *arguments[i + 1 :])
-            )  # type: ignore[misc]
+    if Either in map(type, arguments):
+        return splitting(functools.partial(combine, function), arguments, {})
     operands: list[Any] = []
     parts = _deferred(arguments, operands)
     if not operands:
@@ -101,11 +98,6 @@ def join_text(*parts: Any) -> Any:
 
 
 def print_(*values: Any, file: Any = None, **options: Any) -> None:
-    for index, value in enumerate(values):
-        if type(value) is Either:
-            again = functools.partial(print_, file=file, **options)
-            split(value, lambda option, i=index: again(*values[:i], option, *values[i + 1 :]))  # type: ignore[misc]  # noqa: B023
-            return
     if file is not None and file is not sys.stdout and file is not sys.stderr:
         refuse("`print` writes to a file")
     stream = "stderr" if file is sys.stderr else "stdout"

@@ -89,7 +89,7 @@ def hashable(key: Any) -> Any:
 
 
 def _pinned(value: Any) -> Any:
-    kind = type(value)
+    kind: Any = type(value)
     if has_python_state(kind) and kind.__hash__ is not object.__hash__ and _objects.is_record(value):
         use(list(_objects.fields(value).values()), _pinned)
     current().outside.pin(value)

@@ -48,7 +48,7 @@ class Globals(_Scope):
         frame = sys._getframe(1)
         self._globals, self._builtins = frame.f_globals, frame.f_builtins
 
-    def slot(self, name: str) -> PythonSlot:
+    def slot(self, name: str) -> KeySlot:
         return module_slot(self._globals, name)
 
     def __getitem__(self, name: str) -> Any:

@@ -91,6 +91,20 @@ def split(either: Either, action: Callable[[Any], Any], variables: Variables = _
     return attempt(0)
 
 
+def splitting(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """`function(*args, **kwargs)`, called once for each option of any argument that is an `Either`."""
+    values = [*args, *kwargs.values()]
+    place = next((index for index, value in enumerate(values) if type(value) is Either), None)
+    if place is None:
+        return function(*args, **kwargs)
+
+    def with_option(option: Any) -> Any:
+        chosen = [*values[:place], option, *values[place + 1 :]]
+        return splitting(function, tuple(chosen[: len(args)]), dict(zip(kwargs, chosen[len(args) :])))
+
+    return split(values[place], with_option)
+
+
 def without(either: Either, unwanted: object, problem: str) -> Any:
     """`either`, on the understanding that it is not `unwanted`. A call on which it is runs eagerly."""
     index = next((i for i, option in enumerate(either.options) if option is unwanted), None)

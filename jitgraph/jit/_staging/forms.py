@@ -125,7 +125,7 @@ def freeze(value: Any, *, inside: bool = True) -> Form:
     elif kind is Text:
         return Group(kind, value.render, parts(value.operands))
     elif isinstance(value, tuple):
-        return Group(kind, len(value), parts(value))
+        return Group(kind, None if kind is tuple else len(value), parts(value))
     elif kind in (list, Size):
         form = Group(kind, None, parts(ListSlot(value).items()), (value,))
     elif kind in (dict, OrderedDict, defaultdict):
@@ -152,7 +152,7 @@ def _open(form: Form) -> Form:
 
 
 def _is_list(form: Form) -> bool:
-    return isinstance(form, Group) and form.kind in (list, Size, ListContent)
+    return isinstance(form, Group) and form.kind in (list, tuple, Size, ListContent)
 
 
 def _is_nothing(form: Form) -> bool:
@@ -262,7 +262,7 @@ class Layout:
         if isinstance(form, Choice):
             return self._choice(form, frozen)
         if isinstance(form, Rows):
-            return self._rows(form, [frozen])
+            return self.rows(form, [frozen])
         frozen = _open(frozen)
         if isinstance(frozen, Leaf):
             value = frozen.value.value if isinstance(frozen.value, Scalar) else frozen.value
@@ -272,7 +272,7 @@ class Layout:
         values = [value for pair in zip(form.parts[:fixed], frozen.parts) for value in self.flatten(*pair)]
         for rows in form.parts[fixed:]:
             assert isinstance(rows, Rows)
-            values += self._rows(rows, frozen.parts[fixed:])
+            values += self.rows(rows, frozen.parts[fixed:])
         return values
 
     def _choice(self, form: Choice, frozen: Form) -> list[Value]:
@@ -288,7 +288,7 @@ class Layout:
             values += self.flatten(option, given[places.index(place)] if place in places else Kept(NOTHING))
         return values
 
-    def _rows(self, form: Rows, items: Sequence[Form]) -> list[Value]:
+    def rows(self, form: Rows, items: Sequence[Form]) -> list[Value]:
         blocks = [self._block(form, item) for item in items]
         if not blocks:
             return self.placeholders(form)
@@ -309,6 +309,14 @@ class Layout:
             return self.flatten(form.element, freeze(build(run.element, iter(rows), "an item"), inside=False))
 
         return list(loop(convert, [], run.columns[1:], run.length))
+
+
+def as_run(items: Sequence[Any]) -> Run:
+    """One run that holds all of `items`, among which may be runs."""
+    frozen = [freeze(item, inside=False) for item in items]
+    form = Rows(functools.reduce(join, [part.element if isinstance(part, Rows) else part for part in frozen]))
+    run: Run = build(form, iter(Layout().rows(form, frozen)), "an item")
+    return run
 
 
 def build(form: Form, values: Iterator[Value], name: str) -> Any:
