@@ -25,31 +25,29 @@ def exact_solution(x, t):
     return -(heat * np.sin(angle)).sum(-1) / heat.sum(-1)
 
 
-class Solution(nn.Layer):
-    def __init__(self, width=20, depth=6):
-        super().__init__()
-        hidden = [layer for _ in range(depth - 1) for layer in (nn.Linear(width, width), nn.Tanh())]
-        self.net = nn.Sequential(nn.Linear(2, width), nn.Tanh(), *hidden, nn.Linear(width, 1))
+def make_model(width=20, depth=6):
+    hidden = [layer for _ in range(depth - 1) for layer in (nn.Linear(width, width), nn.Tanh())]
+    return nn.Sequential(nn.Linear(2, width), nn.Tanh(), *hidden, nn.Linear(width, 1))
 
-    def forward(self, points):
-        x, t = points[:, :1], points[:, 1:]
-        # This form meets the initial and boundary conditions exactly, so the loss is the residual alone.
-        return (1 - x * x) * t * self.net(points) - jg.sin(np.pi * x)
+
+def boundary_loss(model, count=64):
+    x, t = jg.uniform([count, 1], min=-1), jg.rand([count, 1])
+    initial, walls = jg.concat([x, 0 * t], axis=1), jg.concat([x.sign(), t], axis=1)
+    return (model(jg.concat([initial, walls])) + jg.concat([jg.sin(np.pi * x), 0 * t])).square().mean()
 
 
 def trainer(model, learning_rate, points_per_step):
     optimizer = jg.optimizer.Adam(learning_rate, parameters=model.parameters())
 
     def step():
-        x, t = jg.uniform([points_per_step, 1]), jg.rand([points_per_step, 1])
-        points = jg.concat([x * (0.1 + 0.9 * x * x), t], axis=1)  # denser near the shock at x = 0
+        points = jg.concat([jg.uniform([points_per_step, 1], min=-1), jg.rand([points_per_step, 1])], axis=1)
         points.stop_gradient = False
         u = model(points)
         (du,) = jg.grad(u, points, create_graph=True)
         u_x, u_t = du[:, :1], du[:, 1:]
         u_xx = jg.grad(u_x, points, create_graph=True)[0][:, :1]
         residual = u_t + u * u_x - VISCOSITY * u_xx
-        loss = jg.log1p(residual.square()).mean()  # the few points inside the shock must not drown the rest
+        loss = residual.square().mean() + 10 * boundary_loss(model)
         loss.backward()
         optimizer.step()
         optimizer.clear_grad()
@@ -93,7 +91,7 @@ def main():
     args = parser.parse_args()
 
     jg.seed(0)
-    model = Solution()
+    model = make_model()
     schedule = jg.optimizer.lr.CosineAnnealingDecay(5e-3, args.steps)
     step = jg.to_static(trainer(model, schedule, args.points), full_graph=True)
     for i in (progress := trange(args.steps, desc="training")):
@@ -109,7 +107,7 @@ def main():
     error = np.linalg.norm(predicted - exact) / np.linalg.norm(exact)
     plot(args.plot, x, t, predicted, exact)
 
-    compiled, eager = seconds_per_call(step, 50), seconds_per_call(trainer(Solution(), 1e-3, args.points), 20)
+    compiled, eager = seconds_per_call(step, 50), seconds_per_call(trainer(make_model(), 1e-3, args.points), 20)
     print(f"relative L2 error against the exact solution: {error:.2e}; plot saved to {args.plot}")
     print(f"step: {compiled * 1e3:.2f} ms compiled, {eager * 1e3:.2f} ms eager ({eager / compiled:.1f}x)")
     assert error < args.max_error

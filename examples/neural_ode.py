@@ -39,7 +39,7 @@ def main():
     args = parser.parse_args()
 
     jg.seed(0)
-    model = nn.Sequential(nn.Linear(2, 64), nn.Tanh(), nn.Linear(64, 2))
+    model = nn.Sequential(nn.Linear(2, 32), nn.Silu(), nn.Linear(32, 32), nn.Silu(), nn.Linear(32, 2))
     schedule = jg.optimizer.lr.CosineAnnealingDecay(2e-2, args.steps)
     optimizer = jg.optimizer.Adam(schedule, parameters=model.parameters())
 

@@ -8,7 +8,7 @@ import pytest
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 SMALL = {
-    "burgers_pinn.py": ("--steps 400 --points 256 --max-error 0.4", "relative L2 error"),
+    "burgers_pinn.py": ("--steps 2000 --points 256 --max-error 0.4", "relative L2 error"),
     "digits_cnn.py": ("--epochs 4 --min-accuracy 0.9", "accuracy on 450"),
     "force_field.py": ("--steps 400 --max-error 0.5", "relative force error"),
     "gpt2.py": ("--tiny --tokens 12", "tokens/s compiled"),
