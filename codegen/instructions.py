@@ -166,16 +166,18 @@ class Instructions:
 
     def transpose(self, rows: Sequence[Reg]) -> list[Reg]:
         """The columns of a square block, given as one vector a row."""
-        size = len(rows)
-        block, step = list(rows), size // 2
-        while step:
-            low = [lane + size - step if lane & step else lane for lane in range(size)]
-            high = [lane + size if lane & step else lane + step for lane in range(size)]
-            for row in range(size):
-                if not row & step:
-                    a, b = block[row], block[row + step]
-                    block[row], block[row + step] = self.shuffle(a, b, low), self.shuffle(a, b, high)
-            step //= 2
+        size, block = len(rows), list(rows)
+        # First within 16-byte groups, then whole groups: x86 has one cheap instruction for each of these shuffles.
+        group = min(size, 16 // rows[0].type.itemsize)
+        half = group // 2
+        zipped = [lane - lane % group + lane % group // 2 + lane % 2 * size for lane in range(size)]
+        for _ in range(group.bit_length() - 1):
+            pairs = [(block[row], block[row + half]) for row in range(size) if row % group < half]
+            block = [self.shuffle(a, b, [lane + side for lane in zipped]) for a, b in pairs for side in (0, half)]
+        evens = [lane + lane // group * group for lane in range(size)]
+        for _ in range((size // group).bit_length() - 1):
+            pairs = [(block[row], block[row + group]) for row in range(size) if not row & group]
+            block = [self.shuffle(a, b, [lane + side for lane in evens]) for side in (0, group) for a, b in pairs]
         return block
 
     # Memory

@@ -109,6 +109,10 @@ def _power_of_two(e: Emitter, exponent: Reg, type: Type, offset: int = 0) -> Reg
 def _scale(e: Emitter, x: Reg, shifted: Reg, n: Reg) -> Reg:
     """x * 2**n, overflowing and underflowing as the exact product would."""
     type = x.type
+    if e.target.has("avx512f") and type.lanes * type.bits > 512 and type.lanes.bit_count() == 1:
+        halves = range(type.lanes // 2), range(type.lanes // 2, type.lanes)
+        low, high = (_scale(e, *[e.shuffle(v, v, lanes) for v in (x, shifted, n)]) for lanes in halves)
+        return e.shuffle(low, high, range(type.lanes))
     if e.target.has("avx512f") and type.lanes * type.bits == 512:
         name = f"llvm.x86.avx512.mask.scalef.{'ps' if type.bits == 32 else 'pd'}.512"
         return e.instruction(type, f"call {type} @{name}({{}}, {{}}, {type} poison, i{type.lanes} -1, i32 4)", x, n)
@@ -140,14 +144,20 @@ def expm1(e: Emitter, x: Reg) -> Reg:
 
 
 def tanh(e: Emitter, x: Reg) -> Reg:
-    size = e.intrinsic("fabs", x)
-    doubled = _at_most(e, size + size, _format(x).saturation)
-    shifted, n, high = _reduce_by_ln2(e, doubled)
+    """h / (h + 1), where h = expm1(2|x|) / 2. The factors of two and the exponent's bias hide in the constants."""
+    format = _format(x)
+    size = _at_most(e, e.intrinsic("fabs", x), format.saturation / 2)
+    shifted = e.multiply_add(size, 2 / math.log(2), format.rounder + format.bias)
+    n = shifted - (format.rounder + format.bias)
     # One part of ln 2 is enough with FMA: its error grows with n, but the quotient's sensitivity shrinks faster.
-    r = e.multiply_add(n, -math.log(2), doubled) if e.target.has_fma else e.multiply_add(n, -_LN2_LOW, high)
-    scale = _power_of_two(e, _bits(e, shifted), x.type)
-    grown = e.multiply_add(scale, _expm1_near_zero(e, r), scale - 1.0)
-    return e.intrinsic("copysign", grown / (grown + 2.0), x)
+    r = size
+    for part in [math.log(2)] if e.target.has_fma else [_LN2_HIGH, _LN2_LOW]:
+        r = e.multiply_add(n, -part / 2, r)
+    coefficients = fit(polynomials.exp_tail, -_EXP_RADIUS, _EXP_RADIUS, format.exp_degree)
+    tail = _horner(e, r, [coefficient * 2 ** (power + 1) for power, coefficient in enumerate(coefficients)])
+    scale = _power_of_two(e, _bits(e, shifted), x.type, -format.bias)
+    h = e.multiply_add(scale, e.multiply_add(r * r, tail, r), e.multiply_add(scale, 0.5, -0.5))
+    return e.intrinsic("copysign", h / (h + 1.0), x)
 
 
 def sigmoid(e: Emitter, x: Reg) -> Reg:

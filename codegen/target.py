@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 from dataclasses import dataclass
+from pathlib import Path
 
 MAX_THREADS = 256
 
+_CGROUP = Path("/sys/fs/cgroup")
 _AARCH64 = "aarch64-unknown-linux-gnu"
 _X86_64 = "x86_64-unknown-linux-gnu"
 
@@ -91,14 +94,24 @@ def target_for(cpu: str, threads: int) -> Target:
 
 
 def thread_count() -> int:
-    """JITGRAPH_NUM_THREADS, or else the number of CPUs that this process may run on."""
+    """JITGRAPH_NUM_THREADS, or else the number of CPUs that this process may use."""
     setting = os.environ.get("JITGRAPH_NUM_THREADS", "").strip()
     if not setting:
         allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        return min(allowed, MAX_THREADS)
+        return min(allowed, _cpu_quota(), MAX_THREADS)
     if not setting.isdecimal() or not 1 <= int(setting) <= MAX_THREADS:
         raise ValueError(f"JITGRAPH_NUM_THREADS must be a whole number from 1 to {MAX_THREADS}; got {setting!r}")
     return int(setting)
+
+
+def _cpu_quota() -> int:
+    """A container may see many more CPUs than it gets time for, and spinning threads would use that time up."""
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with contextlib.suppress(OSError, ValueError):
+            quota, period = (int(word) for name in names for word in (_CGROUP / name).read_text().split())
+            if quota > 0 and period > 0:
+                return max(1, quota // period)
+    return MAX_THREADS
 
 
 @functools.cache

@@ -10,6 +10,7 @@ A direct plan has no sums in memory: each tile covers the whole depth and is sto
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -20,6 +21,9 @@ from jitgraph.codegen.gemm.prefetch import Prefetcher
 from jitgraph.codegen.gemm.problem import Matrix, Problem, Product, Range
 from jitgraph.codegen.gemm.tiles import Masks, Tile, load_row, pack_panel
 from jitgraph.codegen.registers import F64, PTR, Index, Reg, is_static
+
+# Several vectors at a time hide the latency of an epilogue this long, and still fit in the registers.
+_WORTH_INTERLEAVING = range(12, 64)
 
 
 def store_result(e: Emitter, problem: Problem, value: Reg, row: Index, column: Index, mask: Reg | None) -> None:
@@ -80,6 +84,8 @@ class LoopNest:
                         e.store(wide if plan.one_pass else e.load(wide.type, address) + wide, address)
 
         lanes = result_lanes(self.problem, plan)
+        if lanes > 1 and self.problem.epilogue_size in _WORTH_INTERLEAVING:
+            lanes *= math.gcd(stride // lanes, e.target.vector_registers // 8)
         corner, width = self._corner(rows[0], columns[0]), columns[1] - columns[0]
         with e.loop(0, rows[1] - rows[0]) as row:
             for column, mask in e.vectors(0, width, lanes):
@@ -131,8 +137,12 @@ class LoopNest:
                     prefetcher.fetch_result(self._corner(row, column), height, len(masks))
                 for term, after in terms():
                     b, b_masks = packed or (term.b.starting_at(vector, 0, column), masks)
-                    ahead = prefetcher.streams(term, after, row, column, rows, columns)
-                    tile.add_outer_products(term.a.starting_at(vector, row, 0), b, term.depth, b_masks, ahead)
+                    a = term.a.starting_at(vector, row, 0)
+                    if self.plan.fold > 1 and isinstance(width, int):
+                        tile.add_folded_products(a, b, term.depth, width, self.plan.fold)
+                    else:
+                        ahead = prefetcher.streams(term, after, row, column, rows, columns)
+                        tile.add_outer_products(a, b, term.depth, b_masks, ahead)
                 yield row, column, tile.rows(), masks
 
     def _packs(self, term: Product) -> bool:

@@ -44,6 +44,7 @@ class Plan:
     along_depth: bool  # vectors run along the depth (dot products) rather than along the columns (outer products)
     height: int  # of a tile, in rows
     width: int  # of a tile, in columns
+    fold: int  # steps of the depth that share a vector, when the columns fill only part of one
     row_block: int
     column_block: int
     depth_block: int
@@ -137,6 +138,10 @@ class _Model:
         self.depth_is_known = all(term.depth for term in outline.terms)
         self.is_known = None not in (outline.batch, outline.rows, outline.columns) and self.depth_is_known
         self.must_pack = any(term.b_strides[1] != 1 for term in outline.terms)
+        self.fold = 1
+        if outline.columns and len(outline.terms) == 1 and outline.terms[0].a_strides[1] == 1 and not self.must_pack:
+            fits = 1 << (self.lanes // outline.columns or 1).bit_length() - 1
+            self.fold = min(fits, 16 // self.itemsize) if self.depth >= 32 and self.itemsize >= 4 else 1
         self.b_stride = max((self._bytes(term.b_strides[0]) for term in outline.terms), default=0)
         self.misaligned = self.b_stride % (self.lanes * self.itemsize) != 0
         per_vector = [0 if t.b_strides[1] == 1 else 3 if t.b_strides[0] == 1 else 2 * self.lanes for t in outline.terms]
@@ -182,7 +187,7 @@ class _Model:
         vectors = _ceil(width, self.lanes)
         loads = height + vectors * (2 if self.misaligned and not self.must_pack else 1)
         step = max(height * vectors / 2, loads / 2, _FMA_LATENCY) + 0.08 * height + 0.12 * vectors + 0.2
-        return depth * step + 12 + height * vectors
+        return depth / self.fold * (step + self.fold - 1) + 12 + height * vectors * self.fold
 
     def _dot_tile(self, height: int, width: int, depth: float) -> float:
         steps = sum(math.ceil(k * depth / self.depth / self.lanes) for k in self.depths)
@@ -275,7 +280,7 @@ class _Model:
             limit = _MAX_CHAIN
             crowded = min(longest, limit) * self._crowding(self.b_stride, panel_bytes) > l2
             spread = longest * self.b_stride > 2 * l2 and self.b_stride > 2 * panel_bytes
-            pack = (
+            pack = self.fold == 1 and (
                 rows >= 8 * height and (crowded or spread) or rows >= 16 * height and self.misaligned and longest > 32
             )
             if pack or self.must_pack:
@@ -304,19 +309,6 @@ class _Model:
         row_block = _even_block(outline.rows and rows, row_limit, height)
         footprint = self.batch * (rows * self.depth + self.depth * columns + rows * columns) * itemsize
         prefetch = footprint > self.target.l1_bytes and height * width >= (8 if along_depth else 8 * lanes)
-        blocking = row_block, column_block, depth_block
-        return Plan(
-            lanes,
-            along_depth,
-            height,
-            width,
-            *blocking,
-            pack,
-            prefetch,
-            one_pass,
-            direct,
-            wide_sums,
-            split,
-            self._is_even(split),
-            cycles,
-        )
+        tile, blocking = (height, width, self.fold), (row_block, column_block, depth_block)
+        choices = pack, prefetch, one_pass, direct, wide_sums
+        return Plan(lanes, along_depth, *tile, *blocking, *choices, split, self._is_even(split), cycles)

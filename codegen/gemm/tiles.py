@@ -44,6 +44,29 @@ class Tile:
                 for total, value in zip(sums, right):
                     total.set(e.multiply_add(left, value, total.get()))
 
+    def add_folded_products(self, a: Matrix, b: Matrix, depth: Index, width: int, fold: int) -> None:
+        """For a result too narrow to fill a vector: its lanes take `fold` steps of the depth at once."""
+        e, vector, lanes = self.e, self.vector, self.vector.lanes
+        narrow, whole = vector.vector(lanes // fold), depth - depth % fold
+        folded = Tile(e, vector, len(self.sums), 1)
+        with e.loop(0, whole, fold) as k:
+            mask = e.first_lanes(width, narrow.lanes)
+            right = _interleave(
+                e, [e.load(narrow, b.at(vector, k, 0), step * b.row_stride, mask) for step in range(fold)]
+            )
+            for row, (total,) in enumerate(folded.sums):
+                steps = e.load(vector.vector(fold), a.at(vector, 0, k), row * a.row_stride)
+                left = e.shuffle(steps, steps, [lane % fold for lane in range(lanes)])
+                total.set(e.multiply_add(left, right, total.get()))
+        for (total,), (value,) in zip(self.sums, folded.rows()):
+            for _ in range(fold.bit_length() - 1):
+                value = value + e.shuffle(value, value, [lane ^ 1 for lane in range(lanes)])
+                value = e.shuffle(value, value, [2 * lane % lanes for lane in range(lanes)])
+            total.set(total.get() + value)
+        if not is_static(depth - whole, 0):
+            rest = a.starting_at(vector, 0, whole), b.starting_at(vector, whole, 0), depth - whole
+            self.add_outer_products(*rest, [e.first_lanes(width, lanes)], ())
+
     def add_dot_products(self, a: Matrix, b: Matrix, depth: Index, ahead: Sequence[Stream]) -> None:
         """Each accumulator holds the lanes of one element's sum. Both operands are contiguous along the depth."""
         e, vector = self.e, self.vector
@@ -64,6 +87,15 @@ class Tile:
         """For each row, vectors whose lanes are the totals of its accumulators."""
         lanes, rows = self.vector.lanes, self.rows()
         return [[_sum_each(self.e, row[at : at + lanes]) for at in range(0, len(row), lanes)] for row in rows]
+
+
+def _interleave(e: Emitter, vectors: list[Reg]) -> Reg:
+    """Lane 0 of each vector, then lane 1 of each, and so on."""
+    if len(vectors) == 1:
+        return vectors[0]
+    even, odd = _interleave(e, vectors[::2]), _interleave(e, vectors[1::2])
+    lanes = even.type.lanes
+    return e.shuffle(even, odd, [lane // 2 + lane % 2 * lanes for lane in range(2 * lanes)])
 
 
 def _sum_each(e: Emitter, vectors: list[Reg]) -> Reg:

@@ -56,7 +56,7 @@ def test_error_is_within_the_documented_bound(name, dtype, cpu, monkeypatch):
 @pytest.mark.parametrize("name", INLINE)
 def test_scalars_and_vectors_give_the_same_bits(name, dtype):
     inputs = ULP["arguments"](name, dtype, 4000)
-    scalar, vector = (ULP["compile_function"](name, dtype, len(inputs), lanes)(*inputs)[0] for lanes in (1, None))
+    scalar, vector = (ULP["compile_function"](name, dtype, len(inputs), lanes)(*inputs)[0] for lanes in (1, 32))
     np.testing.assert_array_equal(scalar, vector)
 
 

@@ -316,6 +316,15 @@ def test_bad_settings_are_named(name, value, monkeypatch):
         current_target()
 
 
+@pytest.mark.parametrize(("limit", "threads"), [("150000 100000", 1), ("max 100000", 8)])
+def test_a_container_quota_limits_the_threads(limit, threads, tmp_path, monkeypatch):
+    (tmp_path / "cpu.max").write_text(limit)
+    monkeypatch.setattr("jitgraph.codegen.target._CGROUP", tmp_path)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(8), raising=False)
+    monkeypatch.delenv("JITGRAPH_NUM_THREADS", raising=False)
+    assert current_target().threads == threads
+
+
 def test_code_for_another_architecture_is_not_run(monkeypatch):
     monkeypatch.setenv("JITGRAPH_CPU", "aarch64" if target_for("host", 1).is_x86 else "haswell")
     with pytest.raises(RuntimeError, match="cannot run code"):
