@@ -65,7 +65,9 @@ class Arena:
 
 
 def _aligned(size: int) -> int:
-    return max(1, -(-size // _ALIGNMENT)) * _ALIGNMENT
+    """Equal arrays a whole number of pages apart would fall in the same cache sets, so those are staggered."""
+    lines = max(1, -(-size // _ALIGNMENT))
+    return (lines + 3 if lines % 16 == 0 else lines) * _ALIGNMENT
 
 
 class Memory:

@@ -51,7 +51,7 @@ def _padded(type: TensorType) -> View | None:
     stride = -(-width // _LINE) * _LINE
     if stride * type.dtype.itemsize % _CROWDED_ROW_BYTES == 0 and not __import__("os").environ.get("NOCROWD"):
         stride += _LINE
-    if stride == width or __import__("os").environ.get("NOPAD"):
+    if stride == width:
         return None
     buffer = Buffer(type.with_shape((*type.shape[:-1], stride)))
     buffer.used = type.size

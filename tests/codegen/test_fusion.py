@@ -1,12 +1,14 @@
 """Which ops end up in one kernel. Each test gives a program, then its steps."""
 
-from native import check_program, sample
+from native import assert_same, check_program, sample
 
 from jitgraph.codegen import compile_program, llvm_text
 from jitgraph.codegen.link import assembly
 from jitgraph.codegen.target import target_for
 from jitgraph.ir.parser import parse
+from jitgraph.ir.verifier import verify
 from jitgraph.passes.fuse import fusion_groups, schedule
+from jitgraph.passes.slices import slices_first
 
 SOFTMAX = """
 program(%x: float32[64, 50], %w: float32[50]):
@@ -130,6 +132,22 @@ program(%x: float32[40, 40]):
 """
     assert len(steps_of(text)) == 2
     assert len(schedule(parse(text)).block.steps[0].writes) == 2
+
+
+def test_gates_split_from_a_sum_need_no_kernel_of_their_own():
+    program = parse("""
+program(%x: float32[8, 40], %b: float32[40]):
+  %z = add(%x, %b)
+  %left = slice(%z, starts=[0, 0], sizes=[8, 20], steps=[1, 1])
+  %right = slice(%z, starts=[0, 20], sizes=[8, 20], steps=[1, 1])
+  %y = mul(%left, %right)
+  return %y
+""")
+    x, b = arguments(program)
+    assert len(fusion_groups(program)) == 2
+    verify(slices_first(program))
+    assert len(fusion_groups(program)) == 1
+    assert_same(compile_program(program)(x, b), [(x + b)[:, :20] * (x + b)[:, 20:]], exact=True)
 
 
 def test_equal_kernels_are_compiled_once():
