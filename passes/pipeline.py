@@ -13,6 +13,7 @@ from jitgraph.passes.decompose import decompose
 from jitgraph.passes.hoist import hoist
 from jitgraph.passes.layout import assign_layouts
 from jitgraph.passes.simplify import simplify
+from jitgraph.passes.slices import slices_first
 
 Pass = Callable[[Region], Region]
 
@@ -29,6 +30,7 @@ PASSES: list[tuple[str, Pass]] = [
     ("hoist", _cleaned(hoist)),
     ("conv", _cleaned(rewrite_convolutions)),
     ("layout", _cleaned(assign_layouts)),
+    ("slices", slices_first),
 ]
 _REQUIRED = ("prim", "simplify")
 
