@@ -1,36 +1,55 @@
 """A JIT compiler for eager models with Paddle's API: gradients of any order, and one native CPU call."""
 
-# ruff: noqa: F401, F403, F405
+# ruff: noqa: F403, F405
+# `name as name` tells type checkers that the name is public.
 import importlib as _importlib
 import os as _os
 import typing as _typing
 
-from jitgraph import autograd, device, linalg
+from jitgraph import autograd as autograd
+from jitgraph import device as device
+from jitgraph import linalg as linalg
 from jitgraph._core import state as _state
-from jitgraph._core.dtypes import dtype, get_default_dtype, set_default_dtype
-from jitgraph._core.places import CPUPlace, disable_static, in_dynamic_mode
-from jitgraph._core.random import seed
-from jitgraph._core.tensor import Size, Tensor
+from jitgraph._core.dtypes import dtype as dtype
+from jitgraph._core.dtypes import get_default_dtype as get_default_dtype
+from jitgraph._core.dtypes import set_default_dtype as set_default_dtype
+from jitgraph._core.places import CPUPlace as CPUPlace
+from jitgraph._core.places import disable_static as disable_static
+from jitgraph._core.places import in_dynamic_mode as in_dynamic_mode
+from jitgraph._core.random import seed as seed
+from jitgraph._core.tensor import Size as Size
+from jitgraph._core.tensor import Tensor as Tensor
 from jitgraph._tensor import members as _members
 from jitgraph._tensor.creation import *
 from jitgraph._tensor.diagonals import *
 from jitgraph._tensor.einsum import *
 from jitgraph._tensor.elementwise import *
-from jitgraph._tensor.in_place import increment
+from jitgraph._tensor.in_place import increment as increment
 from jitgraph._tensor.indexing import *
-from jitgraph._tensor.interchange import from_dlpack, set_printoptions
+from jitgraph._tensor.interchange import from_dlpack as from_dlpack
+from jitgraph._tensor.interchange import set_printoptions as set_printoptions
+from jitgraph._tensor.interchange import to_dlpack as to_dlpack
 from jitgraph._tensor.joining import *
-from jitgraph._tensor.limits import finfo, iinfo
+from jitgraph._tensor.limits import finfo as finfo
+from jitgraph._tensor.limits import iinfo as iinfo
 from jitgraph._tensor.logic import *
-from jitgraph._tensor.matrices import cholesky, inverse
-from jitgraph._tensor.members import is_complex, is_floating_point, is_integer, tolist
+from jitgraph._tensor.matrices import cholesky as cholesky
+from jitgraph._tensor.matrices import inverse as inverse
+from jitgraph._tensor.members import is_complex as is_complex
+from jitgraph._tensor.members import is_floating_point as is_floating_point
+from jitgraph._tensor.members import is_integer as is_integer
+from jitgraph._tensor.members import tolist as tolist
 from jitgraph._tensor.norms import *
 from jitgraph._tensor.products import *
 from jitgraph._tensor.reductions import *
 from jitgraph._tensor.sampling import *
 from jitgraph._tensor.shapes import *
 from jitgraph._tensor.sorting import *
-from jitgraph.autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
+from jitgraph.autograd import enable_grad as enable_grad
+from jitgraph.autograd import grad as grad
+from jitgraph.autograd import is_grad_enabled as is_grad_enabled
+from jitgraph.autograd import no_grad as no_grad
+from jitgraph.autograd import set_grad_enabled as set_grad_enabled
 from jitgraph.device import *
 
 __version__ = "0.1.0"

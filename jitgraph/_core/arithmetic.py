@@ -118,13 +118,22 @@ def _binary(
     return apply
 
 
+def _numeric(name: str, op: Callable[[Value, Value], Value]) -> Callable[[Any, Any], core.Tensor]:
+    """NumPy would accept bools, which compiled code refuses."""
+
+    def refuse(a: Value, b: Value) -> Value:
+        raise TypeError(f"{name} is not defined for bool tensors")
+
+    return _binary(name, op, refuse)
+
+
 add = _binary("add", ops.add, ops.or_)
-subtract = _binary("subtract", ops.sub)
+subtract = _numeric("subtract", ops.sub)
 multiply = _binary("multiply", ops.mul, ops.and_)
 divide = _binary("divide", lambda a, b: to_float(a) / to_float(b))
-floor_divide = _binary("floor_divide", ops.floor_divide)
-remainder = _binary("remainder", ops.remainder)
-matmul = _binary("matmul", ops.matmul)
+floor_divide = _numeric("floor_divide", ops.floor_divide)
+remainder = _numeric("remainder", ops.remainder)
+matmul = _numeric("matmul", ops.matmul)
 bitwise_and = _binary("bitwise_and", ops.and_)
 bitwise_or = _binary("bitwise_or", ops.or_)
 bitwise_xor = _binary("bitwise_xor", ops.xor)
@@ -136,6 +145,8 @@ not_equal = _binary("not_equal", ops.not_equal)
 
 def power(x: Any, y: Any) -> core.Tensor:
     base, exponent = promote(x, y, "pow")
+    if base.dtype == BOOL:
+        raise TypeError("pow is not defined for bool tensors")
     return core.wrap(ops.power(base, y) if isinstance(y, int | float) else ops.pow(base, exponent))
 
 

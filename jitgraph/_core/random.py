@@ -30,7 +30,8 @@ counter = wrap(_word(int.from_bytes(os.urandom(8))))
 
 def seed(seed: int) -> None:
     """Restart the random numbers: one seed gives the same draws, eagerly and compiled."""
-    store(counter, "_value", ops.mix64(_word(operator.index(seed))))
+    # mix64(0) is 0, so without the offset the first draw after seed(0) would be exactly 0.
+    store(counter, "_value", ops.mix64(_word(operator.index(seed) + _STRIDE)))
 
 
 def _draw(shape: Shape, convert: Callable[[Value], Value]) -> Value:

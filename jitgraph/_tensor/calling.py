@@ -157,7 +157,7 @@ def float_dtype(dtype: Any) -> DType:
 
 
 def index_dtype(dtype: Any) -> DType:
-    return np.dtype(choose(to_numpy_dtype(dtype).name, ("int32", "int64"), "the dtype of indices"))
+    return to_numpy_dtype(choose(to_numpy_dtype(dtype).name, ("int32", "int64"), "the dtype of indices"))
 
 
 def as_list(items: Any) -> list[Any]:

@@ -67,7 +67,7 @@ def sizes(shape: Any, more: tuple[Any, ...], dtype: Any) -> tuple[Shape, Any]:
     if more and not isinstance(more[0], int | np.integer | Scalar | Tensor):
         if dtype is not None or len(more) > 2:
             raise TypeError("expected a shape, a dtype and a name at most")
-        more, dtype = (), more[0]
+        return checked_shape(shape), more[0]
     return checked_shape(spread(shape, more)), dtype
 
 

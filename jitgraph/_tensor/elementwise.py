@@ -187,7 +187,7 @@ def divide(x: Any, y: Any, *, rounding_mode: str | None = None) -> Tensor:
     """x / y, which is a float for integers too; `rounding_mode` is "floor" or "trunc" for a whole quotient."""
     if choose(rounding_mode, (None, "floor", "trunc"), "rounding_mode") != "trunc":
         return (arithmetic.floor_divide if rounding_mode else arithmetic.divide)(x, y)
-    a, b = promote(x, y, "divide")
+    a, b = (require_kind(value, NUMBERS, "divide") for value in promote(x, y, "divide"))
     if a.dtype.kind == "f":
         return wrap(_truncate(a / b))
     down = ops.floor_divide(a, b)

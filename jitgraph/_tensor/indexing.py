@@ -280,13 +280,13 @@ def masked_scatter(x: Any, mask: Any, value: Any) -> Tensor:
 @method
 def strided_slice(x: Any, axes: Any, starts: Any, ends: Any, strides: Any) -> Tensor:
     """The view `x[start:end:stride]` along each of `axes`."""
-    x, groups = as_tensor(x), [as_list(group) for group in (axes, starts, ends, strides)]
+    groups = [as_list(group) for group in (axes, starts, ends, strides)]
     if len({len(group) for group in groups}) > 1:
         raise ValueError(f"a slice needs a start and an end for each of its {len(groups[0])} axes")
     key = [builtins.slice(None)] * require_rank(to_value(x), "slice", 1).rank
     for axis, *span in zip(*groups):
         key[to_axis(axis, len(key))] = builtins.slice(*span)
-    return x[tuple(key)]
+    return as_tensor(x)[tuple(key)]
 
 
 @method

@@ -64,6 +64,7 @@ def call_numpy(x: Tensor, func: Any, types: Any, args: Any, kwargs: dict[str, An
 
 
 def to_dlpack(x: Tensor, **options: Any) -> Any:
+    """A DLPack capsule that holds a copy of the data."""
     return to_array(x, copy=options.get("copy")).__dlpack__(**options)
 
 

@@ -10,11 +10,11 @@ import numpy as np
 
 from jitgraph._core.arithmetic import number_as, promote, to_value
 from jitgraph._core.tensor import Tensor, wrap
-from jitgraph._tensor.calling import choose, fresh, function, method, require_rank, to_values
+from jitgraph._tensor.calling import choose, fresh, function, method, require_kind, require_rank, to_values
 from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops import lapack
-from jitgraph.ir.types import FLOAT32, FLOAT64
+from jitgraph.ir.types import FLOAT32, FLOAT64, INT64, NUMBERS
 
 _LARGEST_EXPANDED_DET = 3
 
@@ -184,7 +184,7 @@ def matrix_rank(x: Any, tol: Any = None, hermitian: bool = False) -> Tensor:
     else:
         limit = number_as(tol, a.dtype)
         limit = ops.unsqueeze(limit, limit.rank)
-    return wrap(ops.reduce_sum(ops.cast(values > limit, np.dtype("int64")), -1))
+    return wrap(ops.reduce_sum(ops.cast(values > limit, INT64), -1))
 
 
 @method
@@ -204,4 +204,5 @@ def matrix_power(x: Any, n: int) -> Tensor:
 @function
 def multi_dot(x: Any) -> Tensor:
     """The product of a list of matrices, from left to right."""
-    return fresh(functools.reduce(ops.matmul, to_values(x, "multi_dot")))
+    factors = [require_kind(value, NUMBERS, "multi_dot") for value in to_values(x, "multi_dot")]
+    return fresh(functools.reduce(ops.matmul, factors))

@@ -125,7 +125,7 @@ def tolist(x: Tensor) -> Any:
 @method
 def requires_grad_(x: Tensor, requires_grad: bool = True) -> Tensor:
     """Set `stop_gradient` to the opposite."""
-    x.stop_gradient = not requires_grad
+    _set_requires_grad(x, requires_grad)
     return x
 
 
@@ -153,6 +153,18 @@ def new_ones(x: Tensor, size: Any, *more: Any, dtype: Any = None) -> Tensor:
     return creation.ones(size, *more, dtype=dtype or x.dtype)
 
 
+@method
+def softmax(x: Tensor, axis: Any = -1, dtype: Any = None) -> Any:
+    """`nn.functional.softmax`."""
+    from jitgraph.nn import functional  # it is written in terms of this package
+
+    return functional.softmax(x, axis, dtype)
+
+
+def _set_requires_grad(x: Tensor, required: bool) -> None:
+    x.stop_gradient = not required
+
+
 def _set_data(x: Tensor, data: Any) -> None:
     value, trainable = to_value(data), not x.stop_gradient
     if value.type == value_of(x).type:
@@ -178,7 +190,7 @@ def _members() -> dict[str, Any]:
         "place": property(lambda x: CPUPlace(), doc="The device: the CPU."),
         "device": property(lambda x: CPUPlace(), doc="The device: the CPU."),
         "data": property(Tensor.detach, _set_data, doc="`detach()`. Assigning to it replaces the data."),
-        "requires_grad": property(lambda x: not x.stop_gradient, requires_grad_, doc="Not `stop_gradient`."),
+        "requires_grad": property(lambda x: not x.stop_gradient, _set_requires_grad, doc="Not `stop_gradient`."),
         "__repr__": interchange.describe,
         "__array__": interchange.to_array,
         "__array_function__": interchange.call_numpy,

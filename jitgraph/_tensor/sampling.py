@@ -9,9 +9,10 @@ from typing import Any
 from jitgraph._core import random
 from jitgraph._core.arithmetic import number_as, to_dim, to_float, to_value
 from jitgraph._core.dtypes import default_float, to_numpy_dtype
+from jitgraph._core.places import require_cpu
 from jitgraph._core.state import store
 from jitgraph._core.tensor import Tensor, value_of, wrap
-from jitgraph._tensor.calling import float_dtype, function, method, require_kind, require_rank
+from jitgraph._tensor.calling import float_dtype, fresh, function, method, require_kind, require_rank
 from jitgraph._tensor.creation import checked_shape, single, sizes
 from jitgraph._tensor.in_place import refill
 from jitgraph.ir import dims, ops
@@ -21,8 +22,8 @@ from jitgraph.ir.ops.sorting import ArgSort, SearchSorted
 from jitgraph.ir.types import FLOAT64, FLOATS, INT64, DType
 
 __all__ = [
-    "bernoulli", "multinomial", "normal", "rand", "rand_like", "randint", "randint_like", "randn", "randn_like",
-    "randperm", "standard_normal", "uniform",
+    "bernoulli", "get_rng_state", "multinomial", "normal", "rand", "rand_like", "randint", "randint_like", "randn",
+    "randn_like", "randperm", "set_rng_state", "standard_normal", "uniform",
 ]  # fmt: skip
 
 
@@ -45,9 +46,24 @@ def seeded(seed: int, draw: Callable[[], Value]) -> Value:
         store(random.counter, "_value", before)
 
 
+def get_rng_state(device: Any = None) -> list[Tensor]:
+    """The generator's state, which `set_rng_state` restores and `save` can store."""
+    require_cpu(device)
+    return [fresh(value_of(random.counter))]
+
+
+def set_rng_state(state_list: list[Any], device: Any = None) -> None:
+    """Continue the random numbers from where `get_rng_state` was called."""
+    require_cpu(device)
+    states = [to_value(state) for state in state_list]
+    if [state.type for state in states] != [value_of(random.counter).type]:
+        raise ValueError("set_rng_state takes a list that get_rng_state returned")
+    store(random.counter, "_value", ops.identity(states[0]))
+
+
 def _uniform(shape: Shape, dtype: DType, low: Any, high: Any, seed: int) -> Value:
-    low, high = single(low, dtype), single(high, dtype)
-    return seeded(seed, lambda: random.uniform(shape, dtype)) * (high - low) + low
+    start = single(low, dtype)
+    return seeded(seed, lambda: random.uniform(shape, dtype)) * (single(high, dtype) - start) + start
 
 
 def _exponential(shape: Shape, dtype: DType) -> Value:

@@ -67,7 +67,7 @@ class PackedContext:
 
     def _pack(self, item: Any) -> Any:
         if not isinstance(item, Tensor | Scalar):
-            return _map_items(self._pack, item)
+            return map_items(self._pack, item)
         value = value_of(item) if isinstance(item, Tensor) else item.value
         if value not in self._operands:
             self._operands.append(value)
@@ -76,23 +76,22 @@ class PackedContext:
     def unpack(self, operands: Sequence[Value]) -> tuple[PyLayerContext, list[Tensor]]:
         """A context that holds `operands`, and those of its tensors that `forward` stored as attributes."""
         tensors: list[Tensor] = []
-
-        def restore(item: Any) -> Any:
-            if not isinstance(item, _Operand):
-                return _map_items(restore, item)
-            if item.is_number:
-                return _number(operands[item.position])
-            tensors.append(wrap(operands[item.position]))
-            return tensors[-1]
-
         ctx = copy.copy(self._ctx)
-        ctx._saved = restore(self._fields.get("_saved", ()))
-        tensors.clear()
-        vars(ctx).update({key: restore(item) for key, item in self._fields.items() if key != "_saved"})
+        for key, item in self._fields.items():
+            setattr(ctx, key, _unpack(item, operands, [] if key == "_saved" else tensors))
         return ctx, tensors
 
 
-def _map_items(function: Any, item: Any) -> Any:
+def _unpack(item: Any, operands: Sequence[Value], made: list[Tensor]) -> Any:
+    if not isinstance(item, _Operand):
+        return map_items(lambda part: _unpack(part, operands, made), item)
+    if item.is_number:
+        return _number(operands[item.position])
+    made.append(wrap(operands[item.position]))
+    return made[-1]
+
+
+def map_items(function: Any, item: Any) -> Any:
     """A container with `function` applied to its items; the very same one if that changes none."""
     if not isinstance(item, list | tuple | dict):
         return item

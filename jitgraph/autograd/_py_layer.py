@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from jitgraph._core import storage
 from jitgraph._core.grad_mode import no_grad
 from jitgraph._core.state import call, concrete, store
 from jitgraph._core.tensor import Tensor, value_of, wrap
-from jitgraph.autograd._context import PackedContext, PyLayerContext
+from jitgraph._tensor.calling import overwrite
+from jitgraph.autograd._context import PackedContext, PyLayerContext, map_items
 from jitgraph.ir import ops
 from jitgraph.ir.builder import context, grad_mode
 from jitgraph.ir.graph import Value
@@ -83,7 +84,6 @@ def _apply(layer: type[PyLayer], args: tuple[Any, ...], kwargs: dict[str, Any]) 
     computed = [value_of(tensor) for tensor in outputs]
     differentiated = tuple(not _is_among(tensor, ctx._not_differentiable) for tensor in outputs)
     shared = ctx._not_in_place
-    # What is both an input and an output is saved as the input.
     operands = [*inputs, *(ops.stop_gradient(value) if value.requires_grad else value for value in computed)]
     rule = _Backward(layer, arguments, items, PackedContext(ctx, operands, everything=context.builder is not None))
     values = CustomGradient(layer.__name__, len(inputs), differentiated, rule).apply(*operands)
@@ -97,18 +97,19 @@ def _apply(layer: type[PyLayer], args: tuple[Any, ...], kwargs: dict[str, Any]) 
             tensors.append(storage.detach(tensor))
             store(tensors[-1], "_value", value)
         elif value.requires_grad:
-            tensors.append(storage.write_in_place(tensor, lambda _, new=value: new, f"{layer.__name__}.forward"))  # type: ignore[misc]
+            tensors.append(overwrite(tensor, value, f"{layer.__name__}.forward"))
         else:
             tensors.append(tensor)
-    remaining = iter(tensors)
+    return _with_tensors(result, iter(tensors), depth=2)
 
-    def replace(item: Any, depth: int) -> Any:
-        if isinstance(item, list | tuple) and depth and any(_tensors_in(part) for part in item):
-            parts = [replace(part, depth - 1) for part in item]
-            return type(item)(*parts) if hasattr(item, "_fields") else type(item)(parts)
-        return next(remaining) if isinstance(item, Tensor) else item
 
-    return replace(result, 2)
+def _with_tensors(item: Any, tensors: Iterator[Tensor], depth: int) -> Any:
+    """What `forward` returned, with each of its tensors replaced by the next of `tensors`."""
+    if isinstance(item, Tensor):
+        return next(tensors)
+    if depth and isinstance(item, list | tuple):
+        return map_items(lambda part: _with_tensors(part, tensors, depth - 1), item)
+    return item
 
 
 def _adopt(ctx: PyLayerContext, tensor: Tensor, value: Value) -> Tensor:

@@ -77,13 +77,18 @@ def _root() -> ModuleType:
     return paddle
 
 
+def _missing_method(name: str) -> property:
+    """A `__getattr__` on Tensor would slow every attribute access, so each name gets a property."""
+    return property(lambda _: _legacy.refusal("paddle.Tensor")(name))
+
+
 def install_as_paddle() -> None:
     """Make `import paddle`, and its submodules, give jitgraph in this process. Call it before importing Paddle code."""
     if any(isinstance(finder, _Finder) for finder in sys.meta_path):
         return
     if "paddle" in sys.modules:
         raise RuntimeError("paddle is already imported; call install_as_paddle() before the first `import paddle`")
-    for name in _legacy.MISSING_METHODS:
-        setattr(Tensor, name, property(lambda _, name=name: _legacy.refusal("paddle.Tensor")(name)))  # type: ignore[misc]
+    for name in _legacy.MISSING_METHODS - vars(Tensor).keys():
+        setattr(Tensor, name, _missing_method(name))
     sys.meta_path.insert(0, _Finder())
     importlib.import_module("paddle")

@@ -16,12 +16,13 @@ from jitgraph.ir.ops.composite import prim
 
 PADDLE_VERSION = "3.3.1"
 
-MISSING_METHODS = (
+MISSING_METHODS = set(
     "angle apply apply_ as_complex as_real as_strided baddbmm bfloat16 bitwise_left_shift bitwise_right_shift conj "
     "corrcoef cov cummax cummin data_ptr eig eigvals frexp gammainc gcd grad_fn histogram i0 i1 imag lcm ldexp "
     "logcumsumexp lstsq lu mode nanmedian nanquantile nextafter pin_memory real renorm scatter_add scatter_reduce "
-    "select_scatter sinc slice_scatter stft stride strides t_ to_dense to_sparse_coo to_sparse_csr transpose_ vander"
-).split()
+    "select_scatter sinc slice_scatter stft stride strides t_ to_dense to_sparse_coo to_sparse_csr "
+    "transpose_ vander".split()
+)
 
 
 def lacks(name: str) -> str:
@@ -37,7 +38,7 @@ def refusal(owner: str) -> Callable[[str], NoReturn]:
     return refuse
 
 
-def package(name: str, /, kind: type[ModuleType] = ModuleType, **members: Any) -> ModuleType:
+def package(name: str, kind: type[ModuleType] = ModuleType, /, **members: Any) -> ModuleType:
     module = kind(name)
     vars(module).update(members, __path__=[], __spec__=ModuleSpec(name, None, is_package=True))
     vars(module).setdefault("__getattr__", refusal(name))
@@ -104,6 +105,7 @@ def names() -> dict[str, Any]:
         relu=jitgraph.nn.functional.relu,
     )
     functions = {name: item for name, item in vars(jitgraph).items() if name in jitgraph.__all__ and callable(item)}
+    dlpack = package("paddle.utils.dlpack", from_dlpack=jitgraph.from_dlpack, to_dlpack=jitgraph.to_dlpack)
     major, minor, patch = PADDLE_VERSION.split(".")
     return {
         "__version__": PADDLE_VERSION,
@@ -113,6 +115,7 @@ def names() -> dict[str, Any]:
         "core": core,
         "enable_static": _enable_static,
         "framework": framework,
+        "utils": package("paddle.utils", dlpack=dlpack),
         "tensor": package("paddle.tensor", _TensorModule, **functions),
         **{f"{name}_": getattr(jitgraph.Tensor, f"{name}_") for name in (*in_place.SAME_SHAPE, *in_place.NEW_SHAPE)},
     }
