@@ -17,7 +17,7 @@ class _Ordered(Layer):
     def __iter__(self) -> Iterator[Any]:
         return iter(list(self._sub_layers.values()))
 
-    def _key_at(self, index: Any) -> str:
+    def _key_at(self, index: int | str) -> str:
         if isinstance(index, str):
             return index
         keys = list(self._sub_layers)
@@ -123,7 +123,7 @@ class _Keyed(Layer):
         return len(self.__dict__[self._registry])
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.__dict__[self._registry])
+        return iter(list(self.__dict__[self._registry]))
 
     def __contains__(self, key: str) -> bool:
         return key in self.__dict__[self._registry]

@@ -79,7 +79,7 @@ class GroupNorm(_Norm):
         positive(num_groups=num_groups, num_channels=num_channels)
         self._num_groups, self._num_channels = num_groups, num_channels
         self._epsilon, self._data_format = epsilon, data_format
-        attrs = (weight_attr, bias_attr) if affine else (False, False)
+        attrs = weight_attr if affine else False, bias_attr if affine else False
         self.weight, self.bias = self._scale_and_shift(num_channels, *attrs, dtype, device)
 
     def forward(self, input: Tensor) -> Tensor:

@@ -49,12 +49,12 @@ class _Cell(NamedTuple):
     weight_hh: Value
     bias_ih: Value
     bias_hh: Value
-    projection: Value | None
+    projection: Value | None = None
 
 
 def _prepare(kind: str, weights: Sequence[Tensor], x: Value) -> _Cell:
     weight_ih, weight_hh, bias_ih, bias_hh, *projection = (matching("a recurrent cell", w, x) for w in weights)
-    return _Cell(kind, ops.transpose(weight_ih), ops.transpose(weight_hh), bias_ih, bias_hh, *(projection or [None]))
+    return _Cell(kind, ops.transpose(weight_ih), ops.transpose(weight_hh), bias_ih, bias_hh, *projection)
 
 
 def _initial_states(cell: _Cell, given: Any, x: Value) -> States:
