@@ -99,8 +99,7 @@ class Printer:
 
     def attributes(self, op: Op) -> dict[str, str]:
         """The text of each attribute that is neither a region nor at its default."""
-        fields = dataclasses.fields(op) if dataclasses.is_dataclass(op) else ()
-        defaults = {field.name: field.default for field in fields}
+        defaults = {key: field.default for key, field in getattr(op, "__dataclass_fields__", {}).items()}
         return {
             key: self._item(item)
             for key, item in op.attributes.items()

@@ -12,7 +12,7 @@ import sys
 
 import numpy as np
 
-import jitgraph
+from jitgraph._core.random import seed
 from jitgraph.cli._errors import UsageError
 from jitgraph.cli._inputs import Input, Spec, add_input_option, parse_input
 from jitgraph.cli._targets import load_target
@@ -38,7 +38,7 @@ def run(args: argparse.Namespace) -> int:
     if args.seed < 0 or not (args.tolerance is None or args.tolerance >= 0):
         raise UsageError("--seed and --tolerance must be 0 or more")
     inputs, random = list(map(parse_input, args.input)), np.random.default_rng(args.seed)
-    jitgraph.seed(args.seed)
+    seed(args.seed)
     with contextlib.redirect_stdout(sys.stderr):
         target = load_target(args.target, inputs)
         comparison = Comparison(target, [_drawn(given, random) for given in target.inputs], args.tolerance)

@@ -22,7 +22,6 @@ from jitgraph.cli._targets import Target
 from jitgraph.ir.replay import interpret
 from jitgraph.ir.types import Array, TensorType
 from jitgraph.jit._inspect import Output, trace_program
-from jitgraph.jit._saving.snapshot import path_for
 from jitgraph.passes import autodiff
 
 T = TypeVar("T")
@@ -48,9 +47,7 @@ class Comparison:
         self._target, self._inputs, self._tolerance = target, inputs, tolerance
         self._traced = target.trace()
         self._state = {
-            path_for(item.name): item.tensor
-            for item in self._traced.inputs
-            if item.kind == "state" and item.tensor is not None
+            item.name: item.tensor for item in self._traced.inputs if item.kind == "state" and item.tensor is not None
         }
         self._differentiates, self.note = True, ""
         eager = _forked(self._run_eagerly)

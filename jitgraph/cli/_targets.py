@@ -10,6 +10,8 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jitgraph
+from jitgraph._core.dtypes import to_numpy_dtype
+from jitgraph._core.tensor import Tensor
 from jitgraph.cli._errors import UsageError
 from jitgraph.cli._inputs import Input, Literal, Spec
 from jitgraph.cli._scripts import import_file
@@ -122,8 +124,6 @@ def _require_arguments(function: Callable[..., Any], name: str, inputs: Sequence
 
 
 def _from_spec(spec: Any) -> Input:
-    from jitgraph._core.dtypes import to_numpy_dtype
-
-    if not isinstance(spec, jitgraph.static.InputSpec | jitgraph.Tensor):
+    if not isinstance(spec, jitgraph.static.InputSpec | Tensor):
         return Literal(spec)
     return Spec(to_numpy_dtype(spec.dtype), tuple(None if size is None or size < 0 else size for size in spec.shape))

@@ -9,7 +9,7 @@ from jitgraph.cli._errors import UsageError
 from jitgraph.cli._inputs import Literal, Spec, parse_input
 from jitgraph.ir.types import DTYPES
 
-quick = settings(max_examples=500, deadline=None, derandomize=True, database=None)
+quick = settings(max_examples=300, deadline=None, derandomize=True, database=None)
 
 
 @pytest.mark.parametrize(

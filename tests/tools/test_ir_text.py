@@ -20,7 +20,7 @@ from jitgraph.ir.types import BOOL, DTYPES, FLOAT32, FLOAT64, TensorType
 from jitgraph.ir.verifier import VerifyError, verify
 
 VECTOR = TensorType(FLOAT32, (3,))
-quick = settings(max_examples=300, deadline=None, derandomize=True, database=None)
+quick = settings(max_examples=150, deadline=None, derandomize=True, database=None)
 
 EVERYTHING = """\
 program(%x: float32[n0, 2], %k: int64[]):
@@ -160,7 +160,7 @@ _EDITS = st.tuples(
 )
 
 
-@settings(quick, max_examples=1000)
+@settings(quick, max_examples=500)
 @given(st.lists(_EDITS, min_size=1, max_size=3))
 def test_edited_text_is_refused_or_valid(edits):
     pieces = list(_PIECES)

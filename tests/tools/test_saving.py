@@ -1,6 +1,7 @@
 """`jit.save` and `jit.load`."""
 
 import copy
+import dataclasses
 import hashlib
 import os
 import pickle
@@ -224,6 +225,29 @@ def test_python_in_the_backward_pass_is_never_dropped_silently(reload):
         y.backward()
     with pytest.warns(UserWarning, match="without a hook"):
         reload(hooked, [VECTOR])
+
+
+def test_prints_are_left_out_with_a_warning(reload, capsys):
+    def chatty(x):
+        if x.sum() > 0:
+            print("positive", x)
+        return x + 1
+
+    with pytest.warns(UserWarning, match=r"test_saving.py:\d+: chatty is saved without this `print`"):
+        assert reload(chatty, [VECTOR])(jg.ones([1])).item() == 2
+    assert not capsys.readouterr().out
+
+
+def test_records_come_back_as_dicts(reload):
+    record = dataclasses.make_dataclass("Record", ["total", "label"])
+    out = reload(lambda x: record(x.sum(), "sum"), [VECTOR])(jg.ones([3]))
+    assert (out["total"].item(), out["label"]) == (3, "sum")
+
+
+def test_forward_hooks_are_part_of_the_program(reload):
+    net, x = nn.Linear(2, 2), jg.ones([1, 2])
+    net.register_forward_post_hook(lambda layer, inputs, output: output * 3)
+    assert_close(reload(net, [x])(x), net(x))
 
 
 def test_a_failed_save_leaves_the_old_file(reload, tmp_path, monkeypatch):

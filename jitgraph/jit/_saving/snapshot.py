@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 import itertools
 import os
-import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -20,6 +19,7 @@ from jitgraph.ir.builder import grad_mode
 from jitgraph.ir.graph import Region
 from jitgraph.ir.types import CompileError
 from jitgraph.jit._inspect import Output, ProgramInput, TracedProgram, trace_program
+from jitgraph.jit._operators.text import Print
 from jitgraph.jit._saving import structure
 from jitgraph.jit._saving.file import Saved, Weight
 from jitgraph.jit._specs import InputSpec
@@ -55,6 +55,7 @@ def take(target: Callable[..., Any], input_spec: Sequence[Any] | None) -> Saved:
     with _evaluating(layer), grad_mode(True):
         traced = trace_program(target, *args, **kwargs)
     _require_no_writes(traced, name)
+    _drop_prints(traced.region, name)
 
     slots = itertools.count()
     arguments = {
@@ -139,6 +140,14 @@ def _require_no_writes(traced: TracedProgram, name: str) -> None:
         warnings.warn(f"{name} {listed}; the saved program only computes its outputs", stacklevel=4)
 
 
+def _drop_prints(program: Region, name: str) -> None:
+    prints = [node for node in program.walk() if isinstance(node.op, Print)]
+    for region in [program, *(inner for node in program.walk() for inner in node.op.regions)]:
+        region.nodes = [node for node in region.nodes if node not in prints]
+    for location in dict.fromkeys(node.location for node in prints):
+        warnings.warn(f"{location}: {name} is saved without this `print`", stacklevel=4)
+
+
 def warn_of_lost_gradients(saved: Saved) -> None:
     """Python that runs in a backward pass cannot go into a file."""
     for node in saved.program.walk():
@@ -147,14 +156,6 @@ def warn_of_lost_gradients(saved: Saved) -> None:
                 "the backward of a PyLayer, so a gradient through that will raise" if node.op.calls_user else "a hook"
             )
             warnings.warn(f"{node.location}: {saved.name} is saved without {lost}", stacklevel=3)
-
-
-def path_for(label: str) -> str:
-    """A dotted path for a tensor that was read as `label`, such as `net._sub_layers['0'].weight`."""
-    words = [
-        word for word in re.findall(r"\w+", label) if word not in ("self", "_sub_layers", "_parameters", "_buffers")
-    ]
-    return ".".join(words) or "tensor"
 
 
 def _weights(layer: Layer | None, state: Sequence[ProgramInput]) -> tuple[list[Weight], list[int]]:
@@ -166,7 +167,7 @@ def _weights(layer: Layer | None, state: Sequence[ProgramInput]) -> tuple[list[W
     tensors = [item.tensor for item in state if item.tensor is not None]
     for tensor, item in zip(tensors, state, strict=True):
         if tensor not in names:
-            stem = path_for(item.name)
+            stem = item.name or "tensor"
             names[tensor] = [next(key for n in itertools.count() if (key := f"{stem}_{n}" if n else stem) not in taken)]
             taken.update(names[tensor])
 

@@ -5,7 +5,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -13,15 +12,13 @@ _PLAIN = (type(None), bool, int, float, str)
 
 
 def encode(item: Any, slot_of: Callable[[Any], int | None]) -> Any:
-    """`slot_of` gives the slot of a tensor, and None for anything else. Records lose their class."""
+    """`slot_of` gives the slot of a tensor, and None for anything else. Named tuples lose their class."""
     if (slot := slot_of(item)) is not None:
         return {"tensor": slot}
     if isinstance(item, _PLAIN):
         return {"value": item}
     if isinstance(item, tuple | list):
         return {"tuple" if isinstance(item, tuple) else "list": [encode(part, slot_of) for part in item]}
-    if dataclasses.is_dataclass(item):
-        item = {field.name: getattr(item, field.name) for field in dataclasses.fields(item)}
     if isinstance(item, Mapping) and all(isinstance(key, _PLAIN) for key in item):
         return {"dict": [[key, encode(part, slot_of)] for key, part in item.items()]}
     raise TypeError(
@@ -68,8 +65,6 @@ def match(encoded: Any, given: Any, name: str) -> Iterator[Any]:
             raise ValueError(f"the program was saved for {name}={encoded['value']!r}, but got {given!r}")
     else:
         parts = dict(_parts(encoded))
-        if dataclasses.is_dataclass(given):
-            given = vars(given)
         if isinstance(given, tuple | list) and "dict" not in encoded:
             given = dict(enumerate(given))
         if not isinstance(given, Mapping) or given.keys() != parts.keys():
