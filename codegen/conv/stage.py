@@ -36,9 +36,20 @@ class Stage:
     """Plans the buffer outside a kernel; `open` and the methods after it are for use inside."""
 
     def __init__(
-        self, e: Emitter, problem: Problem, *, budget: Index, band_unit: int, channel_unit: int = 1, blocks: Index = 1
+        self,
+        e: Emitter,
+        problem: Problem,
+        *,
+        budget: Index,
+        band_unit: int,
+        channel_unit: int = 1,
+        blocks: Index = 1,
+        ways: Index = 1,
     ) -> None:
-        """The buffer takes about `budget` bytes. The number of channel blocks is a multiple of `blocks` if it can."""
+        """The buffer takes about `budget` bytes.
+
+        If they can, the channel blocks number a multiple of `blocks`, and several bands a multiple of `ways`.
+        """
         self.e, self.problem = e, problem
         first, *later = problem.axes
         itemsize = problem.element.itemsize
@@ -55,7 +66,10 @@ class Stage:
         row_bytes = product(self._copies) * self.pitch * itemsize
         in_l1 = e.target.l1_bytes * 3 // 4 // (row_bytes * problem.inputs) - self._halo
         rows = e.maximum(e.maximum(ceil_div(_SHORTEST_BAND, self.pitch), 3 * self._halo), in_l1)
-        self.bands = Split.into(e, problem.positions, band_unit, (first.count + rows // 2) // rows)
+        bands = (first.count + rows // 2) // rows
+        self.bands = Split.into(
+            e, problem.positions, band_unit, e.maximum(bands // ways * ways, e.minimum(bands, ways))
+        )
         longest = first.count if self.bands.is_whole else ceil_div(self.bands.longest - 1, self.pitch) + 1
         # An odd number of vectors spreads the copies over the cache's sets.
         self._copy_size = (ceil_div((longest + self._halo) * self.pitch, lanes) | 1) * lanes
@@ -78,7 +92,7 @@ class Stage:
         e, (first, *later) = self.e, self.problem.axes
         self._table = e.offset(self._memory, task.index * self._task_bytes)
         sizes = [self.blocks.longest, first.kernel, product(axis.kernel for axis in later)]
-        with loops(e, sizes) as (channel, tap, rest):
+        with e.kernel("conv_offsets"), loops(e, sizes) as (channel, tap, rest):
             copy = (channel * self._copies[0] + tap % self._period) * sizes[2] + rest
             offset = copy * self._copy_size + tap // self._period * self._hop * self.pitch
             e.store(e.coerce(offset), self._table, flatten([channel, tap, rest], sizes))
@@ -101,23 +115,25 @@ class Stage:
 
     def fill(self, buffer: Reg, planes: Reg, channels: Index, band: Band) -> None:
         e = self.e
-        for taps, row, exists, staged, mask in self._segments(buffer, planes, channels, band):
-            value = e.variable(0.0, taps.vector)
-            with only_if(e, exists):
-                value.set(taps.load(row)[0])
-                taps.prefetch(e.offset(row, self.problem.plane, taps.vector))
-            e.store(value.get(), staged, 0, mask)
+        with e.kernel("conv_stage"):
+            for taps, row, exists, staged, mask in self._segments(buffer, planes, channels, band):
+                value = e.variable(0.0, taps.vector)
+                with only_if(e, exists):
+                    value.set(taps.load(row)[0])
+                    taps.prefetch(e.offset(row, self.problem.plane, taps.vector))
+                e.store(value.get(), staged, 0, mask)
 
     def clear(self, buffer: Reg, channels: Index) -> None:
         clear(self.e, self.problem.element, buffer, channels * self.channel_size)
 
     def fold(self, buffer: Reg, planes: Reg, channels: Index, band: Band) -> None:
         """The adjoint of `fill`: add each element of the buffer to the one that it is a copy of, which began as 0."""
-        if len(self.problem.axes) > 1:
-            self._fold_rows(buffer, planes, channels, band)
-            return
-        for taps, row, _, staged, mask in self._segments(buffer, planes, channels, band):
-            taps.store([self.e.load(taps.vector, staged, 0, mask)], row, add=True)
+        with self.e.kernel("conv_fold"):
+            if len(self._axes) > 1:
+                self._fold_rows(buffer, planes, channels, band)
+            else:
+                for taps, row, _, staged, mask in self._segments(buffer, planes, channels, band):
+                    taps.store([self.e.load(taps.vector, staged, 0, mask)], row, add=True)
 
     def _fold_rows(self, buffer: Reg, planes: Reg, channels: Index, band: Band) -> None:
         """Sum the last axis's taps in a register: a load that overlaps a recent store would wait for it."""
