@@ -37,16 +37,38 @@ def assert_close(got, wanted):
 
 
 WRAPPERS = {
-    nn.ReLU: (F.relu,), nn.ReLU6: (F.relu6,), nn.LeakyReLU: (F.leaky_relu, 0.3), nn.ELU: (F.elu, 2),
-    nn.SELU: (F.selu, 2, 3), nn.GELU: (F.gelu, True), nn.Sigmoid: (F.sigmoid,), nn.Tanh: (F.tanh,), nn.Silu: (F.silu,),
-    nn.Swish: (F.silu,), nn.Mish: (F.mish,), nn.Softplus: (F.softplus, 2, 1), nn.LogSigmoid: (F.log_sigmoid,),
-    nn.Softsign: (F.softsign,), nn.Hardtanh: (F.hardtanh, 0, 2), nn.Hardsigmoid: (F.hardsigmoid,),
-    nn.CELU: (F.celu, 2), nn.Hardswish: (F.hardswish,), nn.Hardshrink: (F.hardshrink, 1), nn.Softshrink: (F.softshrink, 1),
-    nn.Tanhshrink: (F.tanhshrink,), nn.ThresholdedReLU: (F.thresholded_relu, 0.5, 2), nn.GLU: (F.glu, 1),
-    nn.Softmax: (F.softmax, 1), nn.LogSoftmax: (F.log_softmax, 1), nn.Flatten: (jg.flatten, 1, 2),
-    nn.Pad2D: (F.pad, [1, 2, 0, 1], "constant", 3), nn.Upsample: (F.interpolate, [3, 5], None, "bilinear", True),
-    nn.PixelShuffle: (F.pixel_shuffle, 2), nn.Dropout2D: (F.dropout2d, 0.3), nn.AlphaDropout: (F.alpha_dropout, 0.3),
-}  # fmt: skip
+    nn.ReLU: (F.relu,),
+    nn.ReLU6: (F.relu6,),
+    nn.LeakyReLU: (F.leaky_relu, 0.3),
+    nn.ELU: (F.elu, 2),
+    nn.SELU: (F.selu, 2, 3),
+    nn.GELU: (F.gelu, True),
+    nn.Sigmoid: (F.sigmoid,),
+    nn.Tanh: (F.tanh,),
+    nn.Silu: (F.silu,),
+    nn.Swish: (F.silu,),
+    nn.Mish: (F.mish,),
+    nn.Softplus: (F.softplus, 2, 1),
+    nn.LogSigmoid: (F.log_sigmoid,),
+    nn.Softsign: (F.softsign,),
+    nn.Hardtanh: (F.hardtanh, 0, 2),
+    nn.Hardsigmoid: (F.hardsigmoid,),
+    nn.CELU: (F.celu, 2),
+    nn.Hardswish: (F.hardswish,),
+    nn.Hardshrink: (F.hardshrink, 1),
+    nn.Softshrink: (F.softshrink, 1),
+    nn.Tanhshrink: (F.tanhshrink,),
+    nn.ThresholdedReLU: (F.thresholded_relu, 0.5, 2),
+    nn.GLU: (F.glu, 1),
+    nn.Softmax: (F.softmax, 1),
+    nn.LogSoftmax: (F.log_softmax, 1),
+    nn.Flatten: (jg.flatten, 1, 2),
+    nn.Pad2D: (F.pad, [1, 2, 0, 1], "constant", 3),
+    nn.Upsample: (F.interpolate, [3, 5], None, "bilinear", True),
+    nn.PixelShuffle: (F.pixel_shuffle, 2),
+    nn.Dropout2D: (F.dropout2d, 0.3),
+    nn.AlphaDropout: (F.alpha_dropout, 0.3),
+}
 
 
 @pytest.mark.parametrize("layer", WRAPPERS)
