@@ -104,12 +104,13 @@ class Draft:
         lines.append(f"{constant(counters)}[0] += 1")
         run = self._recorded(program) if program.records else self._native(program, donate.values())
         if caught := self._faults_to_repeat():
-            kept = f"except {constant((Surprise, MemoryError))}: raise"
+            # Unless the function has a handler, it is news if eager code does not raise.
+            reason = "" if trace.caught else "f'the program raised {error!r}'"
             run = [
                 "try:",
                 *(f" {line}" for line in run),
-                kept,
-                f"except {constant(caught)}: raise {constant(Surprise)}()",
+                f"except {constant((Surprise, MemoryError))}: raise",
+                f"except {constant(caught)} as error: raise {constant(Surprise)}({reason})",
             ]
         return [*lines, *run, *self.results.statements, f"return {self.returned}"]
 

@@ -92,9 +92,11 @@ def _function_name(code: CodeType) -> str:
 def user_frames(traceback: TracebackType | None) -> list[TracebackType]:
     """The entries that eager code would show: none of ours, and one for each rewritten function."""
     kept: list[TracebackType] = []
+    hidden = False
     while traceback:
         frame = traceback.tb_frame
-        if not is_ours(frame):
+        hidden = is_ours(frame) or (hidden and is_standard(frame.f_code.co_filename))
+        if not hidden:
             if kept and frame.f_code.co_qualname.endswith(BLOCK_SUFFIX):
                 kept.pop()
             kept.append(traceback)

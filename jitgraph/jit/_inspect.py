@@ -14,6 +14,7 @@ from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Tensor, value_of
 from jitgraph.ir.graph import Region, Value
 from jitgraph.ir.types import CompileError
+from jitgraph.jit import _objects
 from jitgraph.jit._call import Call
 from jitgraph.jit._errors import Refusal, tidy
 from jitgraph.jit._function import is_layer
@@ -151,6 +152,8 @@ def _tensors(value: Any) -> Iterator[Tensor]:
 
 def _outputs(result: Any, values: list[Value]) -> Any:
     def output(item: Any) -> Any:
+        if _objects.is_record(item):
+            return _outputs(_objects.fields(item), values)
         if not isinstance(item, Tensor | Scalar):
             return item
         values.append(item.value if isinstance(item, Scalar) else value_of(item))

@@ -20,7 +20,8 @@ from jitgraph.jit._guards import Guards, Source, brief
 from jitgraph.jit._policy import has_python_state, is_library, is_rewritten
 
 _BY_VALUE = frozenset({int, str, bytes, complex, range, frozenset})
-_BY_IDENTITY = (type, types.ModuleType, enum.Enum, np.dtype, np.ufunc, types.EllipsisType, property)
+_DESCRIPTORS = (property, classmethod, staticmethod, functools.cached_property)
+_BY_IDENTITY = (type, types.ModuleType, enum.Enum, np.dtype, np.ufunc, types.EllipsisType, *_DESCRIPTORS)
 
 
 class Outside:

@@ -63,6 +63,7 @@ class Tensors:
         self._made: dict[int, object] = {}
         self._originals: dict[tuple[int, str], Any] = {}
         self._slot_paths: dict[int, tuple[str, str]] = {}
+        self._leaf_types: dict[int, TensorType] = {}  # by gradient slot
         self._open_sizes: dict[int, dims.SymDim] = {}
         self.shadow: dict[Any, Any] = {}
         self.inputs: dict[Value, tuple[str, Any]] = {}  # the expression for each on a call, and what it came from
@@ -142,14 +143,19 @@ class Tensors:
     def _is_blank(self, slot: GradSlot) -> bool:
         """Whether the gradient that is about to be written need not be read: it is None or zeros on every call."""
         trace, field = self._trace, FieldSlot(slot, "grad")
-        if self.is_own(slot) or trace.journal.depth or field.peek() is not UNBOUND or field.key in self._originals:
+        if (
+            id(slot) not in self._leaf_types
+            or trace.journal.depth
+            or field.peek() is not UNBOUND
+            or field.key in self._originals
+        ):
             return False
         with active(None):
             if not slot.is_blank or trace.outside.source(slot.grad):
                 return False
         source = self.source(slot)
         grad = trace.guards.derive(f"{source}.grad", f"{source.label}.grad")
-        type = next(value.type for value in self.lifted if value.owner is slot)
+        type = self._leaf_types[id(slot)]
         quick = f"{grad}._value.data is {trace.guards.constant(gradients.zeros(type))} or " if type.is_static else ""
         trace.guards.require(
             f"{grad} is None or {quick}{source}.is_blank", grad, "None or zeros", "'accumulated'.format({})"
@@ -238,7 +244,7 @@ class Tensors:
         guards.require(flags, held, status, "")
         value.requires_grad, value.is_leaf = example.requires_grad, example.is_leaf
         if example.is_leaf:
-            value.owner = example.owner
+            value.owner, self._leaf_types[id(example.owner)] = example.owner, value.type
             if not self._trace.outside.source(example.owner):
                 self._slot_paths[id(example.owner)] = f"{held}.owner", source.label
         self.inputs[value], self.lifted[value], self.examples[value] = (held.variable, tensor), held, example

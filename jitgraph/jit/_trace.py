@@ -74,6 +74,7 @@ class Trace:
         self.first_inner_symbol = 0  # symbols from this number on belong to the innermost region
         self.original_keys: dict[int, tuple[dict[Any, Any], list[Any]]] = {}
         self.original_lengths: dict[int, int | None] = {}
+        self.own_classes: set[type] = set()
         self.deleted: set[Hashable] = set()
         self.spent_iterators: list[object] = []
         self.raised: list[BaseException] = []

@@ -3,7 +3,7 @@
 from jitgraph.jit._journal import NOTHING
 from jitgraph.jit._objects import born as new
 from jitgraph.jit._operators.arithmetic import binary, compare, unary, update
-from jitgraph.jit._operators.attributes import Attributes, attribute
+from jitgraph.jit._operators.attributes import Attributes, attribute, new_class
 from jitgraph.jit._operators.builtins import unzip
 from jitgraph.jit._operators.calls import callee
 from jitgraph.jit._operators.conditions import and_, choose, decide, if_, or_, truth
@@ -46,6 +46,7 @@ __all__ = [
     "named",
     "new",
     "new_cells",
+    "new_class",
     "or_",
     "raising",
     "subject",

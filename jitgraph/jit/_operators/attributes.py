@@ -19,7 +19,7 @@ from jitgraph.jit._journal import UNBOUND
 from jitgraph.jit._operators import calls
 from jitgraph.jit._operators.using import ATOMS, concrete, require_mutable, use
 from jitgraph.jit._operators.variables import module_slot
-from jitgraph.jit._policy import is_library, is_rewritten
+from jitgraph.jit._policy import is_rewritten
 from jitgraph.jit._slots import AttributeSlot, ClassSlot, KeySlot, PythonSlot
 from jitgraph.jit._staging.branch import defined, split
 from jitgraph.jit._staging.values import Either, StandIn
@@ -38,14 +38,21 @@ def class_member(kind: type, name: str, after: type | None = None) -> Any:
     member, trace = vars(holder)[name], current()
     if holder.__flags__ & _IMMUTABLE_TYPE or trace.journal.was_written(ClassSlot(holder, name)):
         return member
-    start = holder if after else kind
-    if is_library(start) and hasattr(type(member), "__get__"):
-        return member  # our own methods and properties do not change
+    if holder in trace.own_classes:
+        return member
     if type(member) is types.FunctionType or not hasattr(type(member), "__get__"):
-        expression = f"{trace.guards.constant(start)}.{name}"  # this also sees an override added later
+        expression = (
+            f"{trace.guards.constant(holder if after else kind)}.{name}"  # this also sees an override added later
+        )
     else:
         expression = f"{trace.guards.constant(holder)}.__dict__[{name!r}]"
     return trace.outside.admit(member, trace.guards.derive(expression, f"{kind.__name__}.{name}"))
+
+
+def new_class(kind: type) -> type:
+    """Note a class that the traced code defines, whose members therefore need no guard."""
+    current().own_classes.add(kind)
+    return kind
 
 
 def special(value: Any, name: str) -> Callable[..., Any] | None:

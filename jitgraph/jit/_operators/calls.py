@@ -23,7 +23,7 @@ from jitgraph.jit._policy import has_python_state, is_library, is_pure, is_rewri
 from jitgraph.jit._staging.branch import split, splitting
 from jitgraph.jit._staging.values import Either
 from jitgraph.jit._trace import current
-from jitgraph.jit._transform import Unconvertible, rewritten
+from jitgraph.jit._transform import Unconvertible, is_nested_in_rewritten, rewritten
 
 _BUILTIN_METHODS = (types.BuiltinMethodType, types.MethodWrapperType)
 BUILTIN_DESCRIPTORS = (types.MethodDescriptorType, types.WrapperDescriptorType)
@@ -73,6 +73,8 @@ def python_function(function: types.FunctionType) -> Callable[..., Any]:
     except Unconvertible as problem:
         refuse(f"`{function.__qualname__}` cannot be compiled: {problem}")
     trace = current()
+    if not (is_library(function) or is_nested_in_rewritten(function.__code__)):
+        trace.outside.fixed(function, function.__name__)  # it was reached through a descriptor, or by our own code
     if source := trace.outside.source(function):
         for index, (name, cell) in enumerate(zip(function.__code__.co_freevars, function.__closure__ or ())):
             if name != "__class__":

@@ -15,11 +15,11 @@ from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value
 from jitgraph.ir.types import INT64
 from jitgraph.jit import _objects
-from jitgraph.jit._errors import refuse
+from jitgraph.jit._errors import Surprise, refuse
 from jitgraph.jit._slots import ListContent, ListSlot
 from jitgraph.jit._staging import forms
-from jitgraph.jit._staging.branch import branch
-from jitgraph.jit._staging.values import Run
+from jitgraph.jit._staging.branch import branch, without
+from jitgraph.jit._staging.values import Either, Run
 from jitgraph.jit._trace import current
 
 _MAX_CHOICES = 256
@@ -160,23 +160,40 @@ def row_of(run: Run, position: Value) -> Any:
     return forms.build(run.element, iter(rows), "an item of this list")
 
 
-def joined(function: Callable[..., Any], items: Sequence[Any], axis: Any = 0, name: Any = None) -> Any:
+def _stacked(item: Any) -> Value | None:
+    """An item of a list, or a run of items, with a leading axis of items; None unless they are tensors."""
+    if type(item) is Either:
+        item = without(item, None, "a list that is stacked holds None")
+    if type(item) is not Run:
+        return ops.unsqueeze(value_of(item), 0) if isinstance(item, Tensor) else None
+    current().aliases.reading(item)
+    element = item.element
+    if isinstance(element, forms.Choice):
+        others = [
+            i
+            for i, option in enumerate(element.options)
+            if not isinstance(option, forms.Kept) or option.value is not None
+        ]
+        if len(others) != 1:
+            return None
+        strays = ops.reduce_sum(ops.cast(ops.not_equal(item.columns[1], ops.dim_value(others[0])), INT64))
+        ops.check(strays < 1, Surprise, "")
+        return _stacked(Run(element.options[others[0]], [item.columns[0], *item.columns[2:]]))
+    if isinstance(element, forms.Kept) and isinstance(element.value, Tensor):
+        one = value_of(element.value)
+        return ops.broadcast_to(ops.unsqueeze(one, 0), (item.length, *one.shape))
+    return item.columns[1] if isinstance(element, forms.Leaf) and element.holder is Tensor else None
+
+
+def joined(function: Callable[..., Any], items: Sequence[Any], axis: Any = 0, name: Any = None, dim: Any = None) -> Any:
     """`stack` or `concat` of a list with runs in it."""
-    blocks = []
-    for item in items_of(items):
-        current().aliases.reading(item)
-        if type(item) is not Run:
-            blocks.append(ops.unsqueeze(value_of(item), 0) if isinstance(item, Tensor) else None)
-        elif isinstance(item.element, forms.Kept) and isinstance(item.element.value, Tensor):
-            one = value_of(item.element.value)
-            blocks.append(ops.broadcast_to(ops.unsqueeze(one, 0), (item.length, *one.shape)))
-        else:
-            blocks.append(item.columns[1] if getattr(item.element, "holder", None) is Tensor else None)
+    blocks = list(map(_stacked, items_of(items)))
     stacks = [block for block in blocks if block is not None]
     if len(stacks) != len(blocks) or len({(block.dtype, block.rank) for block in stacks}) > 1:
         without_runs(list(items))
     if not dims.at_most(1, length(items)):
         ops.check(ops.dim_value(length(items)) > 0, ValueError, f"{function.__name__} needs at least one tensor")
+    axis = axis if dim is None else dim
     rank = stacks[0].rank - (function.__name__ == "concat")
     axis = range(rank)[axis] if -rank <= axis < rank else rank
     if axis == rank:

@@ -24,7 +24,7 @@ from jitgraph.jit._transform.source import Unconvertible, find_definition, neste
 from jitgraph.jit._transform.syntax import RUNTIME, at, cells, define, load, operator
 from jitgraph.jit._transform.variables import Variables
 
-__all__ = ["Unconvertible", "rewritten", "rewritten_source"]
+__all__ = ["Unconvertible", "is_nested_in_rewritten", "rewritten", "rewritten_source"]
 
 _PLACEHOLDER = "<jitgraph run-time operators>"
 
@@ -54,6 +54,11 @@ def rewritten(function: FunctionType, operators: ModuleType, *, calls_only: bool
     result = FunctionType(code, function.__globals__, function.__name__, function.__defaults__, shared)
     result.__kwdefaults__ = function.__kwdefaults__
     return result
+
+
+def is_nested_in_rewritten(code: CodeType) -> bool:
+    """Whether functions with this code are defined by rewritten code."""
+    return id(code) in _made_here
 
 
 def rewritten_source(function: FunctionType) -> str:

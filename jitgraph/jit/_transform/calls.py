@@ -11,7 +11,7 @@ from typing import Any
 
 from jitgraph.jit._transform.base import Rewriter
 from jitgraph.jit._transform.source import Unconvertible
-from jitgraph.jit._transform.syntax import at, load, operator
+from jitgraph.jit._transform.syntax import at, load, operator, runtime
 
 
 class Calls(Rewriter):
@@ -57,6 +57,7 @@ class Calls(Rewriter):
                 raise Unconvertible(f"it defines the class `{node.name}`, whose body computes values")
         node.bases = [self.expression(base) for base in node.bases]
         self._decorators(node)
+        node.decorator_list.append(at(node, runtime("new_class")))
         return node
 
     def visit_AsyncFunctionDef(self, node: ast.AsyncFunctionDef) -> ast.stmt:

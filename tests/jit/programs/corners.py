@@ -377,3 +377,56 @@ def while_over_a_changing_size(jit):
     results = over(g, *[[array(n, 2)] for n in range(1, 9)])
     assert len(getattr(g, "events", ())) <= 3
     return results
+
+
+@case
+def cells_behind_descriptors_and_custom_gradients(jit):
+    gain = 1.0
+
+    class Scaled(paddle.autograd.PyLayer):
+        @staticmethod
+        def forward(ctx, x):
+            return x * gain
+
+        @staticmethod
+        def backward(ctx, dy):
+            return dy
+
+    class Holder:
+        value = property(lambda self: gain)
+
+        @classmethod
+        def twice(cls):
+            return 2 * gain
+
+    holder = Holder()
+    functions = [jit(f) for f in (lambda x: Scaled.apply(x), lambda x: x * holder.value, lambda x: x * Holder.twice())]
+    results = []
+    for gain in (1.0, 2.0, 3.0):  # noqa: B007
+        results.append([g(tensor(POS)) for g in functions])
+    return results
+
+
+@case
+def class_defined_inside(jit):
+    def f(x):
+        import itertools
+
+        h = x * 2
+
+        class Reverse(paddle.autograd.PyLayer):
+            @staticmethod
+            def forward(ctx, y):
+                return y * 1
+
+            @staticmethod
+            def backward(ctx, dy):
+                return -dy
+
+        class Box:
+            def get(self):
+                return h
+
+        return sum(itertools.chain([Reverse.apply(x)], [x])), Box().get()
+
+    return probe(jit(f), [POS], [NEG])
