@@ -23,9 +23,9 @@ def suits(p: Problem) -> bool:
 
 def _tile_height(down: Axis, taps: int) -> int:
     """Neighbouring rows of windows share their loads, so a tile is a column of vectors."""
-    if not isinstance(down.count, int):
+    if not isinstance(down.windows, int):
         return 1
-    count, tallest = down.count, min(_TALLEST_TILE, down.count, max(2, _MOST_PRODUCTS // taps))
+    count, tallest = down.windows, min(_TALLEST_TILE, down.windows, max(2, _MOST_PRODUCTS // taps))
     return min(range(1, tallest + 1), key=lambda height: -(-count // height) * (height + 1))
 
 
@@ -53,14 +53,14 @@ def forward(e: Emitter, p: Problem) -> None:
         plane, out = e.offset(p.image, slab * p.plane, vector), e.offset(p.result, slab * p.positions, vector)
         filters = e.offset(p.weight, group * p.taps, vector)
         weights = [e.splat(e.load(p.element, filters, tap), vector.lanes) for tap in range(guess(p.taps))]
-        with e.loop(0, across.count, vector.lanes) as column:
+        with e.loop(0, across.windows, vector.lanes) as column:
             columns = [
                 Taps(e, vector, across, across.position(column, tap), min(together, kernel_columns - tap))
                 for tap in range(0, kernel_columns, together)
             ]
-            mask = e.first_lanes(e.minimum(across.count - column, vector.lanes), vector.lanes)
-            with e.loop(0, down.count, height) as top:
-                first = top if height == 1 else e.minimum(top, down.count - height)  # the last tile may overlap
+            mask = e.first_lanes(e.minimum(across.windows - column, vector.lanes), vector.lanes)
+            with e.loop(0, down.windows, height) as top:
+                first = top if height == 1 else e.minimum(top, down.windows - height)  # the last tile may overlap
                 tile = Tile(e, vector, height, 1)
                 for distance, pairs in sorted(uses.items()):
                     position = down.position(first, 0) + distance
@@ -75,6 +75,6 @@ def forward(e: Emitter, p: Problem) -> None:
                         for index, value in enumerate(values, tap * kernel_columns):
                             tile[r, 0] = e.multiply_add(weights[index], value.get(), tile[r, 0])
                 for r in tile.rows:
-                    e.store(tile[r, 0], out, (first + r) * across.count + column, mask)
+                    e.store(tile[r, 0], out, (first + r) * across.windows + column, mask)
         if p.finish:
             p.finish(slab // p.groups, group, 0, p.positions)

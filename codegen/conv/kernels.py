@@ -51,13 +51,13 @@ def forward(e: Emitter, p: Problem, scratch: Scratch) -> None:
     vector, tasks = _vector(e, p), e.tasks_for(p.nanoseconds)
     height, width = _window_tile(e, p, p.outputs)
     stage = stage_for(p)(e, p, budget=e.target.l2_bytes * 3 // 8, band_unit=width * vector.lanes, ways=tasks)
-    units = p.batch * p.groups * stage.bands.count
+    units = p.batch * p.groups * stage.bands.pieces
     parts = Split.into(e, p.outputs, height, _extra_ways(e, units, tasks))
     stage.reserve(scratch, tasks)
     with e.kernel("conv", tasks) as task:
         buffer = stage.open(task)
-        with e.loop(*task.share(units * parts.count)) as unit, e.loop(0, stage.blocks.count) as block:
-            image, group, band_index, part = unflatten(unit, p.groups, stage.bands.count, parts.count)
+        with e.loop(*task.share(units * parts.pieces)) as unit, e.loop(0, stage.blocks.pieces) as block:
+            image, group, band_index, part = unflatten(unit, p.groups, stage.bands.pieces, parts.pieces)
             band, (low, high), slab = stage.band(band_index), stage.blocks.piece(e, block), image * p.groups + group
             planes = e.offset(p.image, (slab * p.inputs + low) * p.plane, vector)
             stage.fill(buffer, planes, high - low, band)
@@ -68,7 +68,7 @@ def forward(e: Emitter, p: Problem, scratch: Scratch) -> None:
                 out = e.offset(p.result, (slab * p.outputs + row) * p.positions, vector)
                 with e.kernel("conv_rows"):
                     _forward_rows(stage, (rows, width), filters, origin, out, band, depth, block)
-                with only_if(e, block + 1 >= stage.blocks.count):
+                with only_if(e, block + 1 >= stage.blocks.pieces):
                     _finish(e, p, image, (channel, channel + rows), band.begin, band.end)
 
 
@@ -113,13 +113,13 @@ def transposed(e: Emitter, p: Problem, scratch: Scratch) -> None:
     stage.reserve(scratch, tasks)
     with e.kernel("conv_transpose", tasks) as task:
         buffer = stage.open(task)
-        with e.loop(*task.share(p.batch * p.groups * stage.blocks.count)) as unit:
-            image, group, block = unflatten(unit, p.groups, stage.blocks.count)
+        with e.loop(*task.share(p.batch * p.groups * stage.blocks.pieces)) as unit:
+            image, group, block = unflatten(unit, p.groups, stage.blocks.pieces)
             (low, high), slab = stage.blocks.piece(e, block), image * p.groups + group
             planes = e.offset(p.image, (slab * p.inputs + low) * p.plane, vector)
             grads = e.offset(p.result, slab * p.outputs * p.positions, vector)
             clear(e, p.element, planes, (high - low) * p.plane)
-            with e.loop(0, stage.bands.count) as band_index:
+            with e.loop(0, stage.bands.pieces) as band_index:
                 band = stage.band(band_index)
                 stage.clear(buffer, high - low)
                 origin = stage.origin(buffer, planes, band)
@@ -169,13 +169,13 @@ def weight_gradient(e: Emitter, p: Problem, scratch: Scratch) -> None:
     )
     copies, stride = tasks - 1 if splits_images else 0, round_up(weights, 32)
     partials = stage.reserve(scratch, tasks, slots, copies * stride * p.element.itemsize)
-    items, units = p.batch * stage.bands.count, p.groups * stage.blocks.count
+    items, units = p.batch * stage.bands.pieces, p.groups * stage.blocks.pieces
     with e.kernel("conv_weight_grad", tasks) as task:
         buffers, total = stage.open(task), p.weight
         if not is_static(copies, 0):
             total = e.select(task.index > 0, e.offset(partials, (task.index - 1) * stride, vector), p.weight)
         with e.loop(*((0, units) if splits_images else task.share(units))) as unit:
-            group, block = unflatten(unit, stage.blocks.count)
+            group, block = unflatten(unit, stage.blocks.pieces)
             sums = e.offset(total, group * p.outputs * p.depth, vector)
             share = task.share(items) if splits_images else (0, items)
             _sum_block(stage, (height, width), buffers, slots, sums, group, stage.blocks.piece(e, block), share)
@@ -205,7 +205,7 @@ def _sum_block(
         last = e.minimum(first + slots, items[1])
 
         def locate(item: Index) -> tuple[Index, Reg, Reg, Band]:
-            image, band_index = unflatten(item, stage.bands.count)
+            image, band_index = unflatten(item, stage.bands.pieces)
             slab, buffer = image * p.groups + group, e.offset(buffers, (item - first) * stage.size, p.element)
             return slab, buffer, e.offset(p.image, (slab * p.inputs + low) * p.plane, p.element), stage.band(band_index)
 

@@ -16,12 +16,12 @@ _UNROLLED_COLUMNS = 2
 
 
 class Planes(NamedTuple):
-    """`count` dense images of one channel, and the maxima of their windows."""
+    """Dense images of one channel, and the maxima of their windows."""
 
     element: Type
     image: Reg
     peaks: Reg
-    count: Index
+    planes: Index
     axes: Sequence[Axis]
 
 
@@ -31,7 +31,7 @@ class _Windows:
     def __init__(self, e: Emitter, p: Planes, vector: Type, plane: Index, at: Sequence[Index], count: Index) -> None:
         self.e, self.p, self.vector, self._at = e, p, vector, at
         self._plane = plane * product(axis.size for axis in p.axes)
-        self._index = flatten([plane, *at], [p.count, *(axis.count for axis in p.axes)])
+        self._index = flatten([plane, *at], [p.planes, *(axis.windows for axis in p.axes)])
         self._mask = e.first_lanes(count, vector.lanes)
 
     def load(self, pooled: Reg) -> Reg:
@@ -68,15 +68,15 @@ def _windows(e: Emitter, p: Planes, name: str, cleared: Reg | None = None) -> It
     """A kernel that visits every window, after zeroing its plane of `cleared`."""
     last, size = p.axes[-1], product(axis.size for axis in p.axes)
     vector = row_vector(e, p.element, last)
-    rows = [axis.count for axis in p.axes[:-1]]
-    columns = ceil_div(last.count, vector.lanes)
-    tasks = e.tasks_for(p.count * product(rows) * columns * product(axis.kernel for axis in p.axes))
-    with e.kernel(name, tasks) as task, e.loop(*task.share(p.count)) as plane:
+    rows = [axis.windows for axis in p.axes[:-1]]
+    columns = ceil_div(last.windows, vector.lanes)
+    tasks = e.tasks_for(p.planes * product(rows) * columns * product(axis.kernel for axis in p.axes))
+    with e.kernel(name, tasks) as task, e.loop(*task.share(p.planes)) as plane:
         if cleared is not None:
             clear(e, p.element, e.offset(cleared, plane * size, vector), size)
         with loops(e, rows) as row:
             for (column,) in unrolled(e, [columns], _UNROLLED_COLUMNS):
-                count = e.minimum(last.count - column * vector.lanes, vector.lanes)
+                count = e.minimum(last.windows - column * vector.lanes, vector.lanes)
                 yield _Windows(e, p, vector, plane, [*row, column * vector.lanes], count)
 
 

@@ -28,7 +28,7 @@ class Axis(NamedTuple):
     """Tap t of window i reads position `i * stride + t * dilation - before`, if that lies in range(size)."""
 
     size: Index
-    count: Index
+    windows: Index
     kernel: Index
     stride: int
     dilation: int
@@ -44,13 +44,15 @@ class Axis(NamedTuple):
 
     @property
     def is_pointwise(self) -> bool:
-        return self.stride == 1 and is_static(self.kernel, 1) and is_static(self.before, 0) and self.size == self.count
+        return (
+            self.stride == 1 and is_static(self.kernel, 1) and is_static(self.before, 0) and self.size == self.windows
+        )
 
     @property
     def is_tiled(self) -> bool:
         """Whether every position is known to lie in exactly one window."""
         touch = self.dilation == 1 and self.kernel == self.stride
-        return self.stays_inside and touch and self.count * self.stride == self.size
+        return self.stays_inside and touch and self.windows * self.stride == self.size
 
     def holds(self, position: Index) -> Reg | bool:
         """Whether a position that some tap reads is not padding."""
@@ -72,7 +74,7 @@ def merge_axes(axes: Sequence[Axis]) -> list[Axis]:
     for axis in axes:
         if axis.is_pointwise and merged and merged[-1].is_pointwise:
             size = merged.pop().size * axis.size
-            merged.append(axis._replace(size=size, count=size))
+            merged.append(axis._replace(size=size, windows=size))
         elif not (axis.is_pointwise and is_static(axis.size, 1)):
             merged.append(axis)
     return merged or [axes[0]]
@@ -99,7 +101,7 @@ class Problem(NamedTuple):
 
     @property
     def positions(self) -> Index:
-        return product(axis.count for axis in self.axes)
+        return product(axis.windows for axis in self.axes)
 
     @property
     def taps(self) -> Index:

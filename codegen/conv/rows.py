@@ -16,7 +16,7 @@ _FAR = 1 << 29
 def row_vector(e: Emitter, element: Type, axis: Axis) -> Type:
     """The narrowest vector that spans a row: a wider one would straddle more cache lines."""
     lanes = e.target.lanes(element.itemsize)
-    span = max(guess(axis.count, lanes) - 1, 0) * axis.stride + 1
+    span = max(guess(axis.windows, lanes) - 1, 0) * axis.stride + 1
     return element.vector(min(lanes, max(2, 1 << (span - 1).bit_length())))
 
 
@@ -31,7 +31,7 @@ class Taps:
     def __init__(self, e: Emitter, vector: Type, axis: Axis, start: Index, width: int = 1) -> None:
         self.e, self.vector, self.start, self.width = e, vector, start, width
         self._stride, self._size = axis.stride, axis.size
-        used, each = min(vector.lanes, guess(axis.count, vector.lanes)), (vector.lanes - width) // axis.stride + 1
+        used, each = min(vector.lanes, guess(axis.windows, vector.lanes)), (vector.lanes - width) // axis.stride + 1
         self._parts = [range(lane, min(lane + each, used)) for lane in range(0, used, each)]  # windows, by load
         self._masks = []
         for part in self._parts:

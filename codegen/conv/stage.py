@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from jitgraph.codegen.conv.problem import Axis, Problem, Scratch, product
 from jitgraph.codegen.conv.rows import Taps, clear, flatten, locate_row, loops, only_if, row_vector, unrolled
@@ -60,17 +60,17 @@ class Stage:
         self._copies = [e.minimum(first.kernel, self._period), *(axis.kernel for axis in later)]
         self._halo = (first.kernel - 1) // self._period * self._hop
         # The first axis as the buffer sees it: one tap for each copy, and more windows.
-        self._axes = [first._replace(count=first.count + self._halo, kernel=self._copies[0]), *later]
-        self.pitch = product(axis.count for axis in later)
+        self._axes = [first._replace(windows=first.windows + self._halo, kernel=self._copies[0]), *later]
+        self.pitch = product(axis.windows for axis in later)
 
         row_bytes = product(self._copies) * self.pitch * itemsize
         in_l1 = e.target.l1_bytes * 3 // 4 // (row_bytes * problem.inputs) - self._halo
         rows = e.maximum(e.maximum(ceil_div(_SHORTEST_BAND, self.pitch), 3 * self._halo), in_l1)
-        bands = (first.count + rows // 2) // rows
+        bands = (first.windows + rows // 2) // rows
         self.bands = Split.into(
             e, problem.positions, band_unit, e.maximum(bands // ways * ways, e.minimum(bands, ways))
         )
-        longest = first.count if self.bands.is_whole else ceil_div(self.bands.longest - 1, self.pitch) + 1
+        longest = first.windows if self.bands.is_whole else ceil_div(self.bands.longest - 1, self.pitch) + 1
         # An odd number of vectors spreads the copies over the cache's sets.
         self._copy_size = (ceil_div((longest + self._halo) * self.pitch, lanes) | 1) * lanes
         self.channel_size = product(self._copies) * self._copy_size
@@ -105,7 +105,7 @@ class Stage:
     def band(self, index: Index) -> Band:
         begin, end = self.bands.piece(self.e, index)
         if self.bands.is_whole:
-            return Band(begin, end, 0, self.problem.axes[0].count)
+            return Band(begin, end, 0, self.problem.axes[0].windows)
         row = begin // self.pitch
         return Band(begin, end, row, ceil_div(end, self.pitch) - row)
 
@@ -140,13 +140,13 @@ class Stage:
         e, element, axes, extents = self.e, self.problem.element, self._axes, self._extents(band)
         last = axes[-1]
         # Positions a stride apart are read by the same taps of neighbouring windows.
-        comb = last._replace(count=ceil_div(last.size, last.stride))
+        comb = last._replace(windows=ceil_div(last.size, last.stride))
         vector = row_vector(e, element, comb)
-        source = Axis(last.count, comb.count, 1, 1, 1, 0)
+        source = Axis(last.windows, comb.windows, 1, 1, 1, 0)
         written_once = self.bands.is_whole and len(axes) == 2
         with e.loop(0, channels) as channel, loops(e, self._copies[:-1]) as copy:
             for (phase,) in unrolled(e, [last.stride], _UNROLLED_PHASES):
-                with e.loop(0, comb.count, vector.lanes) as column, loops(e, extents[:-1]) as windows:
+                with e.loop(0, comb.windows, vector.lanes) as column, loops(e, extents[:-1]) as windows:
                     start, exists = locate_row(axes, [band.row + windows[0], *windows[1:]], copy)
                     with only_if(e, exists):
                         total = e.variable(0.0, vector)
@@ -165,7 +165,7 @@ class Stage:
 
     def _extents(self, band: Band) -> list[Index]:
         """The shape of one copy."""
-        return [band.rows + self._halo, *(axis.count for axis in self._axes[1:])]
+        return [band.rows + self._halo, *(axis.windows for axis in self._axes[1:])]
 
     def _address(self, buffer: Reg, channel: Index, copy: Indices, window: Indices, extents: Indices) -> Reg:
         start = channel * self.channel_size + flatten(copy, self._copies) * self._copy_size
@@ -206,7 +206,7 @@ class Unstaged(Stage):
     def origin(self, buffer: Reg, planes: Reg, band: Band) -> Reg:
         return planes
 
-    def _skip(self, *_: object) -> None:
+    def _skip(self, *operands: Any, **named: Any) -> None:
         """There is nothing to copy."""
 
     fill = clear = fold = _skip

@@ -39,11 +39,11 @@ def choose_tile(registers: int, rows: int, columns: int, widest: int, row_loads:
 
 
 class Split(NamedTuple):
-    """range(total) in `count` nearly equal pieces that start at multiples of `unit`."""
+    """range(total) in nearly equal `pieces` that start at multiples of `unit`."""
 
     total: Index
     unit: int
-    count: Index
+    pieces: Index
 
     @classmethod
     def into(cls, e: Emitter, total: Index, unit: int, count: Index) -> Split:
@@ -52,17 +52,17 @@ class Split(NamedTuple):
 
     @property
     def is_whole(self) -> bool:
-        return is_static(self.count, 1)
+        return is_static(self.pieces, 1)
 
     @property
     def longest(self) -> Index:
-        return self.total if self.is_whole else ceil_div(ceil_div(self.total, self.unit), self.count) * self.unit
+        return self.total if self.is_whole else ceil_div(ceil_div(self.total, self.unit), self.pieces) * self.unit
 
     def piece(self, e: Emitter, index: Index) -> tuple[Index, Index]:
         if self.is_whole:
             return 0, self.total
         units = ceil_div(self.total, self.unit)
-        begin, end = (units * at // self.count * self.unit for at in (index, index + 1))
+        begin, end = (units * at // self.pieces * self.unit for at in (index, index + 1))
         return begin, e.minimum(end, self.total)
 
 

@@ -32,7 +32,7 @@ class Convolution(Sliding, Op):
     groups: int
     is_expensive = True
 
-    saved = MatMul.saved  # type: ignore[assignment]
+    saved = MatMul.saved
 
     def roles(self, first: Any, second: Any, result: Any) -> tuple[Any, Any, Any]:
         """The two operands and the result, in the order image, weight, convolution."""
@@ -90,7 +90,7 @@ class Convolution(Sliding, Op):
         x = self.pad(_as_work_array(x), 0)
         batch, channel, *steps = x.strides
         strides = (channel, *map(int.__mul__, steps, self.dilations), *map(int.__mul__, steps, self.strides), batch)
-        windows = np.lib.stride_tricks.as_strided(x, (x.shape[1], *w[2:], *y[2:], y[0]), strides)
+        windows: Any = np.lib.stride_tricks.as_strided(x, (x.shape[1], *w[2:], *y[2:], y[0]), strides)
         for images, rows in self._bands(w, y, x.itemsize):
             band = windows[*[slice(None)] * (len(w) - 1), rows, ..., images]
             yield images, rows, band.reshape(self.groups, math.prod(w[1:]), -1)
@@ -156,7 +156,7 @@ class ConvTranspose(Convolution):
     def result_shape(self, y: Shape, w: Shape) -> Shape:
         return (y[0], w[1] * self.groups, *self.sizes)
 
-    def compute(self, y: Array, w: Array, shape: tuple[int, ...]) -> Array:
+    def compute(self, y: Array, w: Array, shape: tuple[int, ...]) -> Any:
         y = _as_work_array(y)
         padded: Any = (*shape[:2], *self.padded(shape[2:]))
         x = _work_array(padded, y.dtype)
@@ -168,9 +168,9 @@ class ConvTranspose(Convolution):
             columns = columns.reshape(shape[1], math.prod(w.shape[2:]), *counts, -1)
             band = _batch_last(x[images, :, rows.start * self.strides[0] :])
             for tap, key in enumerate(self.taps(w.shape[2:], counts)):
-                target = band[:, *key]
+                target = band[*key, :]
                 target += columns[:, tap]
-        return x[..., *self.interior(shape[2:])]
+        return x[self.interior(shape[2:])]
 
     def vjp(self, grad: Value, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value | None]:
         y, w = inputs

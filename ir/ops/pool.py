@@ -37,7 +37,7 @@ class Pooling(Sliding, Op):
 
     @property
     def overlaps(self) -> bool:
-        return any(map(int.__gt__, self.spans(self.kernel), self.strides))
+        return not all(map(dims.at_most, self.spans(self.kernel), self.strides))
 
     def _require(self, got: Sequence[TensorType], wanted: Sequence[TensorType]) -> None:
         if list(got) != list(wanted):
@@ -47,8 +47,7 @@ class Pooling(Sliding, Op):
         """For each tap, what it reads of the padded image, and in which windows it wins."""
         padded, undecided = self.pad(x, np.nan), np.ones_like(peaks, bool)
         is_nan = self.pad(np.isnan(x), False) if np.isnan(peaks).any() else None
-        for tap in self.taps(self.kernel, peaks.shape[2:]):
-            key = (..., *tap)
+        for key in self.taps(self.kernel, peaks.shape[2:]):
             wins = padded[key] == peaks
             if is_nan is not None:
                 wins |= is_nan[key]
@@ -72,10 +71,10 @@ class MaxPool(Pooling):
     def infer(self, x: TensorType) -> TensorType:
         return self.pooled(x)
 
-    def evaluate(self, x: Array) -> Array:
+    def evaluate(self, x: Array) -> Any:
         counts: Any = self.counts(x.shape[2:], self.kernel)
         padded = self.pad(x, -np.inf)
-        first, *rest = (padded[..., *tap] for tap in self.taps(self.kernel, counts))
+        first, *rest = (padded[tap] for tap in self.taps(self.kernel, counts))
         out = np.maximum(rest[0], first) if rest else first
         for tap in rest[1:]:
             np.maximum(tap, out, out=out)
@@ -95,7 +94,7 @@ class MaxPoolScatter(Pooling):
         self._require([peaks, values], [self.pooled(x)] * 2)
         return x
 
-    def evaluate(self, x: Array, peaks: Array, values: Array) -> Array:
+    def evaluate(self, x: Array, peaks: Array, values: Array) -> Any:
         shape: Any = (*x.shape[:2], *self.padded(x.shape[2:]))
         out, ordered = np.zeros_like(x, shape=shape), np.empty_like(peaks)
         ordered[...] = values
@@ -104,7 +103,7 @@ class MaxPoolScatter(Pooling):
                 out[key] += (_bits(ordered) * wins).view(x.dtype)
             else:
                 np.multiply(_bits(ordered), wins, out=_bits(out)[key])
-        return out[..., *self.interior(x.shape[2:])]
+        return out[self.interior(x.shape[2:])]
 
     def vjp(self, grad: Value, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value | None]:
         return None, None, MaxPoolGather(**self.attributes)(*inputs[:2], grad) if needs[2] else None

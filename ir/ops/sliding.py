@@ -44,17 +44,17 @@ class Sliding:
         axes = zip(self.padded(sizes), self.spans(kernel), self.strides)
         return tuple(dims.maximum((size - span) // stride + 1, 0) for size, span, stride in axes)
 
-    def interior(self, sizes: Sequence[int]) -> tuple[slice, ...]:
-        """Where an array lies within its padded form."""
-        return tuple(slice(before, before + size) for size, (before, _) in zip(sizes, self.padding))
+    def interior(self, sizes: Sequence[int]) -> Any:
+        """The index of an image within its padded form."""
+        return (..., *[slice(before, before + size) for size, (before, _) in zip(sizes, self.padding)])
 
-    def taps(self, kernel: Sequence[int], counts: Sequence[int]) -> Iterator[tuple[slice, ...]]:
-        """For each tap in row-major order, what it reads of the padded array."""
+    def taps(self, kernel: Sequence[int], counts: Sequence[int]) -> Iterator[Any]:
+        """For each tap in row-major order, the index of what it reads of the padded image."""
         axes = [
             [slice(tap * dilation, tap * dilation + count * stride, stride) for tap in range(size)]
             for size, count, stride, dilation in zip(kernel, counts, self.strides, self.dilations)
         ]
-        return itertools.product(*axes)
+        return itertools.product([...], *axes)
 
     def pad(self, x: Array, fill: float) -> Array:
         """`x` within its padding, in the same memory order."""
@@ -62,5 +62,5 @@ class Sliding:
         if shape == x.shape:
             return x
         out = np.full_like(x, fill, shape=shape)
-        out[..., *self.interior(x.shape[2:])] = x
+        out[self.interior(x.shape[2:])] = x
         return out
