@@ -16,7 +16,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from jitgraph.codegen.emitter import Emitter
-from jitgraph.codegen.gemm.plan import Plan
+from jitgraph.codegen.gemm.plan import TILES_TO_REPAY_PACKING, Plan
 from jitgraph.codegen.gemm.prefetch import Prefetcher
 from jitgraph.codegen.gemm.problem import Matrix, Problem, Product, Range
 from jitgraph.codegen.gemm.tiles import Masks, Tile, load_row, pack_panel
@@ -129,8 +129,7 @@ class LoopNest:
         for column, width, masks in self._panels(columns):
             packed = None
             if groups and self._packs(lone := groups[0].products[0]):
-                b = lone.b.starting_at(vector, 0, column)
-                packed = pack_panel(e, vector, b, lone.depth, width, masks, self.pack_buffer), [None] * len(masks)
+                packed = self._packed(lone.b.starting_at(vector, 0, column), lone.depth, width, masks, rows)
             for row, height in self._row_tiles(rows):
                 tile = Tile(e, vector, height, len(masks))
                 if self.plan.one_pass:
@@ -144,6 +143,15 @@ class LoopNest:
                         ahead = prefetcher.streams(term, after, row, column, rows, columns)
                         tile.add_outer_products(a, b, term.depth, b_masks, ahead)
                 yield row, column, tile.rows(), masks
+
+    def _packed(self, b: Matrix, depth: Index, width: Index, masks: Masks, rows: Range) -> tuple[Matrix, Masks]:
+        e = self.e
+        if isinstance(self.problem.rows, int) or not is_static(b.column_stride, 1):
+            return pack_panel(e, self.vector, b, depth, width, masks, self.pack_buffer), [None] * len(masks)
+        pays = rows[1] - rows[0] >= TILES_TO_REPAY_PACKING * self.plan.height
+        with e.when(pays):
+            packed = pack_panel(e, self.vector, b, depth, width, masks, self.pack_buffer)
+        return Matrix(e.select(pays, packed.data, b.data), e.select(pays, packed.row_stride, b.row_stride), 1), masks
 
     def _packs(self, term: Product) -> bool:
         return not self.plan.along_depth and (self.plan.pack or not is_static(term.b.column_stride, 1))

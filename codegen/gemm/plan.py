@@ -17,6 +17,7 @@ from jitgraph.codegen.registers import Index
 from jitgraph.codegen.target import Target
 
 CYCLES_PER_NANOSECOND = 3
+TILES_TO_REPAY_PACKING = 8
 
 _TYPICAL_SIZE = 192  # stands for a size that is known only at run time
 _FMA_LATENCY = 4
@@ -280,8 +281,9 @@ class _Model:
             limit = _MAX_CHAIN
             crowded = min(longest, limit) * self._crowding(self.b_stride, panel_bytes) > l2
             spread = longest * self.b_stride > 2 * l2 and self.b_stride > 2 * panel_bytes
+            uses = rows // height // TILES_TO_REPAY_PACKING
             pack = self.fold == 1 and (
-                rows >= 8 * height and (crowded or spread) or rows >= 16 * height and self.misaligned and longest > 32
+                uses >= 1 and (crowded or spread) or uses >= 2 and self.misaligned and longest > 32
             )
             if pack or self.must_pack:
                 limit = min(limit, _PACK_BYTES // panel_bytes)

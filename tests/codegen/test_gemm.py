@@ -138,6 +138,11 @@ def test_kinds_of_shapes(m, k, n, layouts):
     check(m, [k], n, layouts)
 
 
+@pytest.mark.parametrize("rows", [1, 5, 300])
+def test_packing_is_chosen_at_run_time(rows):
+    check(rows, [600], 1030, dynamic="m")
+
+
 @pytest.mark.parametrize("dynamic", ["", "bmnk"])
 @pytest.mark.parametrize(("batch", "m", "k", "n"), [(0, 3, 3, 3), (2, 0, 3, 3), (2, 3, 0, 3), (2, 3, 3, 0)])
 def test_empty_axes(batch, m, k, n, dynamic):
