@@ -30,8 +30,9 @@ RESULT = "[a, b + box['v'], c * s + k, jg.stack(kept).sum(0), grown]"
 
 
 class _Writer:
-    def __init__(self, choose, mutates):
-        self.choose, self.mutates, self.lines, self.loops, self.indices = choose, mutates, [], 0, []
+    def __init__(self, choose, mutates, length):
+        self.choose, self.mutates, self.length = choose, mutates, length
+        self.lines, self.loops, self.indices = [], 0, []
 
     def name(self):
         return self.choose.one("a", "b", "c")
@@ -90,7 +91,7 @@ class _Writer:
         self.lines.append("    " * depth + line)
 
     def statement(self, depth, in_loop):
-        crowded = depth > 3 or len(self.lines) > 18
+        crowded = depth > 3 or len(self.lines) > self.length
         match "simple" if crowded else self.choose.one("simple", "if", "loop", "simple", "jump"):
             case "simple":
                 self.emit(depth, self.simple())
@@ -128,7 +129,8 @@ class _Writer:
 def control_programs(draw):
     choose = Chooser(draw)
     gradient, shape = choose.one(*GRADIENTS), choose.one((2, 3), (3, 17), (5, 2))
-    writer = _Writer(choose, mutates=gradient == "none" or choose.rarely(4))
+    length = 18 if gradient == "none" else 3 if "twice" in gradient else 7  # each order multiplies the compile time
+    writer = _Writer(choose, gradient == "none" or choose.rarely(4), length)
     writer.block(1, False)
     source = PRELUDE.format(dtype="float64") + "\n".join([*writer.lines, f"    return {RESULT}\n"])
     return Program(source, (shape, shape), "float64", gradient, choose.rarely(5))

@@ -46,7 +46,7 @@ def work(worker, count, first_seed, reports, current):
     quiet = settings(quiet, suppress_health_check=list(HealthCheck))
     for batch in range(count):
         if len(seen) < count:
-            programs = control_programs() if batch % 3 == worker else tensor_programs()
+            programs = control_programs() if batch % 4 == worker else tensor_programs()
             seed(f"{first_seed} {worker} {batch}")(quiet(given(programs)(try_one)))()
 
 
