@@ -15,7 +15,7 @@ from jitgraph.codegen.fused import arithmetic
 from jitgraph.codegen.fused.body import Kind, Term
 from jitgraph.codegen.fused.reductions import Reduction
 from jitgraph.codegen.fused.walk import Point, Walk
-from jitgraph.codegen.registers import I64, Index, Reg, storage_type
+from jitgraph.codegen.registers import I64, Index, Reg, Type, storage_type
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.types import INT64
 
@@ -52,6 +52,8 @@ class Loops:
                 self.passes[body.phases[index]].append(index)
         self.kept: dict[int, tuple[int, Reg]] = {}  # term to the phase that computes it and where it waits
         self.kept_strides: tuple[Dim, ...] = ()
+        self.kept_per_row = 0
+        self.row_in_block: Index = 0
         self.phase = 0
         self.prefetching_phase = max(range(len(self.passes)), key=self._cost_of_pass) if nest.lookahead else None
 
@@ -64,12 +66,14 @@ class Loops:
 
     # Loops
 
+    def _bounds(self, axis: int) -> tuple[Index, Index]:
+        size = self.walk.sizes[self.body.sizes[axis]]
+        if axis != self.nest.split:
+            return 0, size
+        return self.task.share(size, self.nest.lanes if axis == self.nest.vector else 1)
+
     def _loop(self, axis: int, point: Point) -> Iterator[Point]:
-        bounds = None
-        if axis == self.nest.split:
-            multiple = self.nest.lanes if axis == self.nest.vector else 1
-            bounds = self.task.share(self.walk.sizes[self.body.sizes[axis]], multiple)
-        return self.walk.loop(axis, point, bounds)
+        return self.walk.loop(axis, point, self._bounds(axis))
 
     @contextmanager
     def _accumulating(self, sinks: Sequence[int], depth: int, point: Point) -> Iterator[None]:
@@ -89,16 +93,44 @@ class Loops:
             with self._accumulating(list(self.reductions), depth, point):
                 self.phase = 0
                 self._hoist([i for i, phase in enumerate(self.body.phases) if phase == 0], depth, point)
-                for inner in self._loop(depth, point):
-                    self._outer(depth + 1, inner)
+                if depth == self.outer_loops - 1 and self.nest.block > 1:
+                    self._blocks(depth, point)
+                else:
+                    for inner in self._loop(depth, point):
+                        self._outer(depth + 1, inner)
             return
         for phase, sinks in enumerate(self.passes):
             if sinks:
                 self.phase = phase
                 self._inner(depth, sinks, point)
-        with self._accumulating(self.row_sinks, depth, point):
+        self._finish_row(point)
+
+    def _finish_row(self, point: Point) -> None:
+        with self._accumulating(self.row_sinks, self.outer_loops, point):
             for index in self._needed(self.row_sinks, point):
                 self._emit(index, point)
+
+    def _blocks(self, axis: int, outside: Point) -> None:
+        """The innermost loop over rows, with each pass made over a block of them. Their scalars wait on the stack."""
+        e, block, (start, stop) = self.e, self.nest.block, self._bounds(axis)
+        waiting: dict[int, tuple[Type, Reg]] = {}
+        with e.loop(start, stop, block) as first:
+            rows = first, e.minimum(first + block, stop)
+            for phase, sinks in enumerate(self.passes):
+                for point in self.walk.loop(axis, outside, rows):
+                    self.phase, self.row_in_block = phase, point.indices[axis] - first
+                    point.values.update((i, e.load(*place, self.row_in_block)) for i, place in waiting.items())
+                    known = set(point.values)
+                    if sinks:
+                        self._inner(axis + 1, sinks, point)
+                    if phase == len(self.passes) - 1:
+                        self._finish_row(point)
+                        continue
+                    self._hoist([i for i, own in enumerate(self.body.phases) if own <= phase + 1], axis + 1, point)
+                    for index, value in point.values.items():
+                        if index not in known:
+                            waiting[index] = value.type, e.stack(block * value.type.itemsize, 8)
+                            e.store(value, waiting[index][1], self.row_in_block)
 
     def _inner(self, depth: int, sinks: list[int], point: Point) -> None:
         with self._accumulating(sinks, depth, point):
@@ -159,6 +191,9 @@ class Loops:
     def _is_waiting(self, index: int) -> bool:
         return index in self.kept and self.kept[index][0] < self.phase
 
+    def _kept_offset(self, point: Point) -> Index:
+        return self.row_in_block * self.kept_per_row + self.walk.offset(self.kept_strides, point)
+
     def _choose_kept(self) -> None:
         body, nest = self.body, self.nest
         strides: list[Dim] = [0] * len(body.sizes)
@@ -168,7 +203,7 @@ class Loops:
             if not isinstance(size, int):
                 return
             slots *= -(-size // nest.lanes) * nest.lanes if axis == nest.vector else size
-        self.kept_strides = tuple(strides)
+        self.kept_strides, self.kept_per_row = tuple(strides), slots
 
         computed_in: dict[int, int] = {}
         room = _STACK_BYTES
@@ -181,7 +216,7 @@ class Loops:
                         continue
                     seen.add(index)
                     dtype = body.terms[index].dtype
-                    size = slots * arithmetic.register_type(dtype).itemsize
+                    size = nest.block * slots * arithmetic.register_type(dtype).itemsize
                     fits = dtype.kind != "b" and size <= room and body.row | {nest.vector} <= body.axes[index] | {None}
                     if computed_in.setdefault(index, phase) < phase and fits and self._is_dear(index):
                         self.kept[index] = computed_in[index], self.e.stack(size)
@@ -209,7 +244,7 @@ class Loops:
         e, term = self.e, self.body.terms[index]
         if self._is_waiting(index):
             type = arithmetic.register_type(term.dtype).vector(self.nest.lanes)
-            point.values[index] = e.load(type, self.kept[index][1], self.walk.offset(self.kept_strides, point))
+            point.values[index] = e.load(type, self.kept[index][1], self._kept_offset(point))
             return
         operands = [point.values[operand] for operand in term.operands]
         if term.kind is Kind.REDUCE:
@@ -219,7 +254,7 @@ class Loops:
         else:
             point.values[index] = value = self._value(term, operands, point)
             if index in self.kept:
-                e.store(value, self.kept[index][1], self.walk.offset(self.kept_strides, point))
+                e.store(value, self.kept[index][1], self._kept_offset(point))
 
     def _pointer(self, term: Term) -> Reg:
         assert term.pointer is not None

@@ -10,6 +10,7 @@ from math import prod
 from jitgraph.codegen.fused.arithmetic import instruction_count
 from jitgraph.codegen.fused.body import Body, Kind, Term
 from jitgraph.codegen.target import Target
+from jitgraph.ir import dims
 from jitgraph.passes.fuse.views import estimate
 
 _NANOSECONDS_PER_INSTRUCTION = 0.13
@@ -17,7 +18,9 @@ _ACCESS_COST = 2.5  # of one vector load or store, in instructions
 _ACROSS_LANES_COST = 12  # of reducing a vector to a scalar
 _SHORT_REDUCTION = 32
 _WIDE = 8  # a last axis this many times the rest is the one that GEMMs split among threads, so we do too
-_SMALL_BODY = 48
+_UNROLLED_WORK_PER_REGISTER = 6
+_BLOCK_ELEMENTS = 512  # of each operand; a block of rows must stay in L1 from its first pass to its last
+_MOST_BLOCK_ROWS = 16
 _LARGE_BODY = 120  # terms; compiling more twice costs too much for the tenth that masks take
 _PREFETCH_ELEMENTS = 512
 
@@ -32,6 +35,7 @@ class Nest:
     split: int | None
     nanoseconds: float  # for each element, on one thread
     peel: bool  # whether the last, partial vector gets its own copy of the loop; else every vector is masked
+    block: int  # rows that make each pass together, so that one's latency is hidden by the others' work
     lookahead: tuple[int, int] | None  # a loop, and how many of its steps ahead to prefetch
 
 
@@ -60,17 +64,25 @@ def plan_nest(body: Body, target: Target, is_worth_threads: Callable[[int], bool
     peel = not target.has("avx512vl") or len(body.terms) <= _LARGE_BODY
     vector, split = (None if axis is None else order.index(axis) for axis in (vector, split))
     body = body.reordered(order)
-    return Nest(body, vector, lanes, split, nanoseconds, peel, _lookahead(body, vector, target))
+    block = _block_rows(body, vector)
+    return Nest(body, vector, lanes, split, nanoseconds, peel, block, _lookahead(body, vector, block, target))
 
 
-def _lookahead(body: Body, vector: int | None, target: Target) -> tuple[int, int] | None:
+def _block_rows(body: Body, vector: int | None) -> int:
+    length = dims.product(body.sizes[axis] for axis in body.row)
+    if vector not in body.row or not isinstance(length, int):
+        return 1
+    return max(1, min(_BLOCK_ELEMENTS // length, _MOST_BLOCK_ROWS))
+
+
+def _lookahead(body: Body, vector: int | None, block: int, target: Target) -> tuple[int, int] | None:
     streamed = sum(term.dtype.itemsize for term in _accesses(body) if 0 not in term.strides)
     if vector != len(body.sizes) - 1 or streamed * prod(map(estimate, body.sizes)) <= target.l2_bytes * target.threads:
         return None
     if not body.row:
         return vector, _PREFETCH_ELEMENTS
     length = prod(estimate(body.sizes[axis]) for axis in body.row)
-    return len(body.sizes) - len(body.row) - 1, -(-_PREFETCH_ELEMENTS // length)
+    return len(body.sizes) - len(body.row) - 1, max(block, -(-_PREFETCH_ELEMENTS // length))
 
 
 def has_cheap_stride(stride: object, target: Target) -> bool:
@@ -162,8 +174,9 @@ def _unrolled(body: Body, vector: int, lanes: int, target: Target) -> int:
     if isinstance(size, int) and size <= lanes:
         return 1 << (size - 1).bit_length()
     work = sum(instruction_count(term.op, term.dtype) if term.kind is Kind.APPLY else 1 for term in body.terms)
-    if target.vector_registers < 32 and work > _SMALL_BODY // 2:
-        return lanes
     size = estimate(size)
-    wastes_little = size >= 16 * lanes or -size % (2 * lanes) < lanes
-    return 2 * lanes if wastes_little and (work <= _SMALL_BODY or body.row) else lanes
+    for factor in (2,) if body.row else (4, 2):
+        wastes_little = size >= 8 * factor * lanes or -size % (factor * lanes) < lanes
+        if wastes_little and (factor * work <= _UNROLLED_WORK_PER_REGISTER * target.vector_registers or body.row):
+            return factor * lanes
+    return lanes

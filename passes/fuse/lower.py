@@ -11,7 +11,7 @@ from jitgraph.ir.op import Op
 from jitgraph.ir.types import FLOAT16, FLOAT32, INT64
 from jitgraph.passes.fuse.placement import tiles
 from jitgraph.passes.fuse.steps import Call, Product, Select, Writer
-from jitgraph.passes.fuse.views import Origin, View, fresh
+from jitgraph.passes.fuse.views import Origin, View, fresh, fresh_like
 from jitgraph.passes.fuse.writer import BlockWriter, constant, counting, filled
 
 Views = Sequence[View]
@@ -174,7 +174,8 @@ def _elementwise(op: Op, w: BlockWriter, node: Node, inputs: Views) -> Views:
     (out,) = node.outputs
     if op in (ops.identity, ops.stop_gradient, ops.overlay):
         return [inputs[-1].broadcast(out.shape)]
-    return [w.compute(op, [x.broadcast(out.shape) for x in inputs], w.destination(out))]
+    reads = [x.broadcast(out.shape) for x in inputs]
+    return [w.compute(op, reads, w.destination(out) if out in w.places else fresh_like(out.type, reads))]
 
 
 @lower.register

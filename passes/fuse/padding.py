@@ -49,7 +49,7 @@ def _padded(type: TensorType) -> View | None:
     if not isinstance(width, int) or width < _SHORTEST_ROW or all(size == 1 for size in type.shape[:-1]):
         return None
     stride = -(-width // _LINE) * _LINE
-    if stride * type.dtype.itemsize % _CROWDED_ROW_BYTES == 0 and not __import__("os").environ.get("NOCROWD"):
+    if stride * type.dtype.itemsize % _CROWDED_ROW_BYTES == 0:
         stride += _LINE
     if stride == width:
         return None

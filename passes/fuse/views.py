@@ -223,6 +223,26 @@ def fresh(type: TensorType) -> View:
     return whole(Buffer(type))
 
 
+def fresh_like(type: TensorType, operands: Sequence[View]) -> View:
+    """If the operands are all transposed in one way, so is the result, which spares the kernel transposing."""
+    if type.rank > 1:
+        orders = {order for view in operands if (order := _memory_order(view))}
+        if len(orders) == 1 and (order := orders.pop()) != tuple(range(type.rank)):
+            stored = fresh(type.with_shape(type.shape[axis] for axis in order))
+            return stored.permuted([order.index(axis) for axis in range(type.rank)])
+    return fresh(type)
+
+
+def _memory_order(view: View) -> tuple[int, ...] | None:
+    """The axes from the longest stride to the shortest, unless the view repeats elements."""
+    if not view.is_strided or any(axis and axis[0].stride == 0 for axis in view.axes):
+        return None
+    moving = iter(
+        sorted((k for k, axis in enumerate(view.axes) if axis), key=lambda k: -abs(estimate(view.axes[k][0].stride)))
+    )
+    return tuple(next(moving) if axis else k for k, axis in enumerate(view.axes))
+
+
 def common_loops(views: Sequence[View]) -> Shape | None:
     """The fewest loops over equally shaped views in which each of them has plain strides."""
     loops: list[Dim] = []
