@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -43,8 +43,20 @@ def _bound(item: Any, size: Dim, shift: int) -> Dim:
     return ops.as_dim(ops.where(bound < 0, bound + limit, ops.minimum(bound, limit)) + shift)
 
 
+class FixedSpan(NamedTuple):
+    """As the stop of a slice, from a trace: `length` positions from `start`. Past the axis, it raises `error`."""
+
+    start: Value
+    length: int
+    error: type[Exception]
+
+
 def span(item: slice, size: Dim) -> tuple[Dim, Dim, int]:
     """The (start, count, step) that a slice selects on an axis of `size`."""
+    if isinstance(item.stop, FixedSpan):
+        start, count, error = item.stop
+        ops.check((start >= 0) & (start + count <= ops.dim_value(size)), error, "a slice runs off its axis")
+        return ops.as_dim(start), count, 1
     step = 1 if item.step is None else operator.index(item.step)
     if step == 0:
         raise ValueError("a slice step cannot be zero")

@@ -16,6 +16,7 @@ _REWRITTEN_PACKAGES = tuple(
     f"jitgraph.{name}" for name in ("nn", "optimizer", "distribution", "distributed", "regularizer", "metric")
 )
 _INPUT_AND_OUTPUT = ("jitgraph.io", "jitgraph._checkpoint", "jitgraph.distributed._spawn")
+_ACTING_OUTSIDE = frozenset("enable_to_static export load save set_global_initializer set_printoptions stats".split())
 _REWRITTEN_STANDARD = frozenset(
     {"abc", "collections", "collections.abc", "contextlib", "dataclasses", "functools", "types", "typing"}
 )
@@ -44,6 +45,11 @@ def is_library(value: Any) -> bool:
     """Whether `value` is ours, and reaches the outside only through the trace."""
     module = module_of(value)
     return module.partition(".")[0] == "jitgraph" and not module.startswith(_INPUT_AND_OUTPUT)
+
+
+def acts_outside(function: Any) -> bool:
+    """Whether one of our functions reads or changes files or settings, which no program can do for it."""
+    return type(function) is types.FunctionType and function.__name__ in _ACTING_OUTSIDE and is_library(function)
 
 
 def is_rewritten(function: types.FunctionType) -> bool:

@@ -27,7 +27,7 @@ from jitgraph.jit._staging import forms
 from jitgraph.jit._staging.values import Either, Indexed, Run, Text
 from jitgraph.jit._sweeps import upstream
 from jitgraph.jit._tensors import FieldSlot
-from jitgraph.jit._trace import Daring, Trace, active
+from jitgraph.jit._trace import Trace, active
 
 _CONSTANTS = (np.generic, np.dtype, np.ufunc, enum.Enum, type, types.ModuleType, frozenset, int, float, str)
 _TENSOR_FIELDS = frozenset({"_value", "_view", "_version", "_slot", "_heir"})
@@ -226,7 +226,7 @@ class Results:
 
     def _run(self, run: Run) -> str:
         """A function makes one item from row `index` of each column."""
-        if self.trace.dared == Daring.ROLLED and any(column.requires_grad for column in run.columns):
+        if self.trace.has_rolled and any(column.requires_grad for column in run.columns):
             # Unrolled, each item keeps its links to those computed from it.
             self.refuse("the items of a list that a rolled loop filled outlive the call")
         self.trace.aliases.reading(run)

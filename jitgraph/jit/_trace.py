@@ -31,13 +31,14 @@ class Daring(enum.IntEnum):
     FLOATS = 1  # floats that keep changing become inputs
     SIZES = 2  # and so do such ints and sizes
     ROLLED = 3  # and long Python loops become loops of the program
+    WINDOWS = 4  # and `x[t : t + k]` is taken to have k items
 
 
 @dataclass
 class History:
     """What the traces of one function have learnt."""
 
-    daring: Daring = Daring.ROLLED
+    daring: Daring = Daring.WINDOWS
     follows_views: bool = False  # inputs that are views are read from their roots, as some share written memory
     seen: dict[Hashable, set[Any]] = field(default_factory=dict)
 
@@ -68,7 +69,7 @@ class Trace:
         self.tensors = Tensors(self)
         self.refusal: Refusal | None = None
         self.must_repeat = False
-        self.has_effects = False
+        self.has_effects = self.has_rolled = False
         self.freed: list[Node] = []  # by `backward` inside a region
         self.speculating = 0
         self.first_inner_symbol = 0  # symbols from this number on belong to the innermost region
@@ -81,21 +82,20 @@ class Trace:
         self.caught: list[Any] = []  # exception types that a `try` would catch if the program raised them
         self.warnings: list[tuple[Any, Any]] = []
 
-    @property
-    def may_roll(self) -> bool:
-        return self.daring >= Daring.ROLLED and not self.is_eager
-
     def generalises(self, place: Hashable, value: Any) -> bool:
         """Whether `place` has changed so often that this trace takes it as an input: once for a float, else twice."""
         needed, variety = (Daring.FLOATS, 2) if isinstance(value, float) else (Daring.SIZES, 3)
-        if self.history.variety(place, repr(value)) < variety or self.daring < needed:
-            return False
-        self.dared = max(self.dared, needed)
-        return True
+        return self.history.variety(place, repr(value)) >= variety and self.dares(needed)
+
+    def dares(self, level: Daring) -> bool:
+        """Whether the trace may go as far as `level`, which it is then taken to do."""
+        if self.daring >= level:
+            self.dared = max(self.dared, level)
+        return self.daring >= level
 
     def speculate(self, attempt: Callable[[], object], *, probe: bool = False) -> bool:
         """Try to stage what could also stay in Python. A failed attempt leaves nothing behind but guards."""
-        if not self.may_roll:
+        if self.daring < Daring.ROLLED:
             return False
         assert context.builder
         nodes, count, writes = context.builder.nodes, len(context.builder.nodes), self.aliases.copy_writes()
@@ -111,7 +111,7 @@ class Trace:
         if probe:
             self.aliases.writes = writes
         else:
-            self.dared = Daring.ROLLED
+            self.has_rolled = self.dares(Daring.ROLLED)
         return True
 
     def check_size(self) -> None:

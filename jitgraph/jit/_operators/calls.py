@@ -19,7 +19,7 @@ from jitgraph.jit._errors import refuse
 from jitgraph.jit._guards import brief
 from jitgraph.jit._operators import attributes, builtins, methods, prelude, scalars, sequences
 from jitgraph.jit._operators.using import foreign, use
-from jitgraph.jit._policy import has_python_state, is_library, is_pure, is_rewritten, module_of
+from jitgraph.jit._policy import acts_outside, has_python_state, is_library, is_pure, is_rewritten, module_of
 from jitgraph.jit._staging.branch import split, splitting
 from jitgraph.jit._staging.values import Either
 from jitgraph.jit._trace import current
@@ -60,7 +60,7 @@ def callee(function: Any) -> Callable[..., Any]:
         return override
     if not callable(function):
         return function  # type: ignore[no-any-return]  # calling it raises the usual error
-    if is_library(function):
+    if is_library(function) and not acts_outside(function):
         return functools.partial(library_call, function)
     return functools.partial(foreign_call, function)
 

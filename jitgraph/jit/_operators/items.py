@@ -16,6 +16,7 @@ from jitgraph.jit._operators import calls, sequences
 from jitgraph.jit._operators.attributes import special
 from jitgraph.jit._operators.iteration import iterate
 from jitgraph.jit._operators.using import foreign, hashable, require_mutable, use
+from jitgraph.jit._operators.windows import with_fixed_spans
 from jitgraph.jit._policy import is_library
 from jitgraph.jit._slots import KeySlot, ListSlot
 from jitgraph.jit._staging.branch import defined, split
@@ -29,7 +30,7 @@ def get_item(owner: Any, key: Any) -> Any:
     if type(key) is Either:
         return split(key, lambda option: get_item(owner, option))
     if isinstance(owner, Tensor):
-        return owner[use(key)]
+        return owner[with_fixed_spans(use(key))]
     if override := special(owner, "__getitem__"):
         return override(key)
     return plain_item(owner, key)
@@ -112,7 +113,7 @@ def plain_set_item(owner: Any, key: Any, value: Any = UNBOUND) -> None:
     elif isinstance(owner, Tensor):
         if type(value) is Either:
             return split(value, lambda option: plain_set_item(owner, key, option))  # type: ignore[no-any-return]
-        owner[use(key)] = use(value)
+        owner[with_fixed_spans(use(key))] = use(value)
     else:
         if isinstance(owner, np.ndarray) and not owner.flags.writeable:
             refuse("this assignment writes to a NumPy array from outside the function")

@@ -430,3 +430,25 @@ def class_defined_inside(jit):
         return sum(itertools.chain([Reverse.apply(x)], [x])), Box().get()
 
     return probe(jit(f), [POS], [NEG])
+
+
+@case
+def windows_keep_their_size(jit):
+    def f(x, n):
+        outputs = []
+        for t in range(n):
+            outputs.append(x[t : t + 1] * x[2 * t : 2 * (t + 1), :].sum(axis=0))
+        return paddle.concat(outputs)
+
+    return probe(jit(f), [SEQ, ints(3)], [SEQ, ints(1)])
+
+
+@case
+def a_window_runs_off_the_end(jit):
+    def f(x, n):
+        total = x[0] * 0
+        for t in range(0, n, 4):
+            total = total + x[t : t + 4].mean(axis=0)
+        return total
+
+    return probe(jit(f), [SEQ, ints(4)], [SEQ, ints(6)], [SEQ, ints(5)])
