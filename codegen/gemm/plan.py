@@ -145,7 +145,7 @@ class _Model:
             self.fold = min(fits, 16 // self.itemsize) if self.depth >= 32 and self.itemsize >= 4 else 1
         self.b_stride = max((self._bytes(term.b_strides[0]) for term in outline.terms), default=0)
         self.misaligned = self.b_stride % (self.lanes * self.itemsize) != 0
-        per_vector = [0 if t.b_strides[1] == 1 else 3 if t.b_strides[0] == 1 else 2 * self.lanes for t in outline.terms]
+        per_vector = [0 if t.b_strides[1] == 1 else 4 if t.b_strides[0] == 1 else 2 * self.lanes for t in outline.terms]
         self.pack_cycles = sum(cost * _ceil(k, self.lanes) * self.lanes for cost, k in zip(per_vector, self.depths))
 
     def _bytes(self, stride: int | None) -> int:
@@ -188,7 +188,8 @@ class _Model:
         vectors = _ceil(width, self.lanes)
         loads = height + vectors * (2 if self.misaligned and not self.must_pack else 1)
         step = max(height * vectors / 2, loads / 2, _FMA_LATENCY) + 0.08 * height + 0.12 * vectors + 0.2
-        return depth / self.fold * (step + self.fold - 1) + 12 + height * vectors * self.fold
+        passes = len(self.depths) if self.must_pack else 1
+        return depth / self.fold * (step + self.fold - 1) + passes * (12 + height * vectors * self.fold)
 
     def _dot_tile(self, height: int, width: int, depth: float) -> float:
         steps = sum(math.ceil(k * depth / self.depth / self.lanes) for k in self.depths)

@@ -6,7 +6,10 @@ or could not be created delays nothing. Results depend on how work is split into
 
 from __future__ import annotations
 
+import sys
+
 from jitgraph.codegen.emitter import Emitter
+from jitgraph.codegen.instructions import Variable
 from jitgraph.codegen.registers import I32, I64, PTR, Index, Reg
 from jitgraph.codegen.runtime.records import Layout, Record, atomic_get, atomic_set, increase, null, try_change
 from jitgraph.codegen.target import MAX_THREADS
@@ -15,7 +18,7 @@ _IDLE, _POSTED, _RUNNING, _QUIT = range(4)
 
 _POOL = Layout(busy=I64, workers=I64)
 # What a worker needs to start comes in as few cache lines as possible: the captures follow these fields.
-_MAILBOX = Layout(state=I64, kernel=PTR, tasks=I64)
+_MAILBOX = Layout(state=I64, kernel=PTR, tasks=I64, caller_cpu=I32, worker_cpu=I32)
 _CAPTURE_BYTES = 512 - _MAILBOX.size
 _SLEEPER = Layout(asleep=I64, thread=PTR, index=I64)
 _SLEEPER_AT, _MUTEX_AT, _CONDITION_AT, _WORKER_BYTES = 512, 640, 768, 896
@@ -23,6 +26,7 @@ _STATE_BYTES = MAX_THREADS * _WORKER_BYTES
 
 # A worker stays awake for a millisecond or two, which bridges the Python between the steps of a training loop.
 # Yielding may give the core away for milliseconds, so it waits for a delay that no ordinary kernel causes.
+_PAUSES_PER_LOOK = 1 << 8
 _PAUSES_PER_YIELD = 1 << 14
 _PAUSES_BEFORE_SLEEP = 3 * _PAUSES_PER_YIELD
 
@@ -44,11 +48,16 @@ def _worker(e: Emitter, state: Reg, index: Index) -> Reg:
     return e.offset(state, index * _WORKER_BYTES)
 
 
-def _relax(e: Emitter, pauses: Reg) -> None:
-    """Wait a moment, and now and then let another thread have an oversubscribed core."""
+def _current_cpu(e: Emitter) -> Reg:
+    return e.call(I32, "sched_getcpu") if sys.platform == "linux" else e.constant(I32, -1)
+
+
+def _relax(e: Emitter, pauses: Reg, partner_cpu: Variable) -> None:
+    """Wait a moment. Give up the core soon if the awaited thread needs this very one, and otherwise rarely."""
     e.statement("call void @llvm.x86.sse2.pause()" if e.target.is_x86 else "call void @llvm.aarch64.hint(i32 1)")
-    with e.when((pauses & (_PAUSES_PER_YIELD - 1)).equals(_PAUSES_PER_YIELD - 1)):
-        e.call(I32, "sched_yield")
+    with e.when((pauses & _PAUSES_PER_LOOK - 1).equals(0)):
+        with e.when(_current_cpu(e).equals(partner_cpu.get()) | (pauses & _PAUSES_PER_YIELD - 1).equals(0)):
+            e.call(I32, "sched_yield")
 
 
 def _emit_worker(e: Emitter) -> None:
@@ -63,11 +72,12 @@ def _emit_worker(e: Emitter) -> None:
             with posted:
                 pauses.set(0)
                 with e.when(try_change(e, mailbox.state, _POSTED, _RUNNING)):
+                    mailbox.worker_cpu.set(_current_cpu(e))
                     e.call_void(mailbox.kernel.get(), e.offset(worker, _MAILBOX.size), index, mailbox.tasks.get())
                     atomic_set(e, mailbox.state, _IDLE)
             with idle:
                 increase(pauses, 1)
-                _relax(e, pauses.get())
+                _relax(e, pauses.get(), mailbox.caller_cpu)
             with e.when(pauses.get() > _PAUSES_BEFORE_SLEEP):
                 pauses.set(0)
                 e.call(I32, "pthread_mutex_lock", mutex)
@@ -126,17 +136,19 @@ def _emit_parallel(e: Emitter, state: Reg) -> None:
                     e.store(captures, payload, 1)
                     mailbox.kernel.set(e.address_of("forward"))
                 mailbox.tasks.set(tasks)
+                mailbox.caller_cpu.set(_current_cpu(e))
                 e.call_void("post", worker, _POSTED)
             e.call_void(kernel, captures, 0, tasks)
             with e.loop(1, tasks) as index:
-                progress, pauses = _MAILBOX(_worker(e, state, index)).state, e.variable(0)
+                mailbox = _MAILBOX(_worker(e, state, index))
+                progress, pauses = mailbox.state, e.variable(0)
                 with e.forever() as leave_if:
                     now = atomic_get(e, progress)
                     leave_if(now.equals(_IDLE))
                     with e.when(now.equals(_POSTED)), e.when(try_change(e, progress, _POSTED, _IDLE)):
                         e.call_void(kernel, captures, index, tasks)
                     increase(pauses, 1)
-                    _relax(e, pauses.get())
+                    _relax(e, pauses.get(), mailbox.worker_cpu)
             atomic_set(e, pool.busy, 0)
             e.leave()
         with e.loop(0, tasks) as index:  # one task, or another caller has the pool
