@@ -6,6 +6,7 @@ One worker compiles for one thread and the other for two. Half the programs get 
 import argparse
 import collections
 import faulthandler
+import itertools
 import multiprocessing.connection
 import os
 import sys
@@ -16,7 +17,6 @@ from pathlib import Path
 from tqdm import tqdm
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-BATCH = 250  # Hypothesis slows down as one search grows
 
 
 def work(worker, count, first_seed, reports, current):
@@ -27,6 +27,7 @@ def work(worker, count, first_seed, reports, current):
 
     from fuzz.control_programs import control_programs
     from fuzz.differential import compare
+    from fuzz.model_programs import model_programs
     from fuzz.tensor_programs import tensor_programs
 
     seen = set()
@@ -42,12 +43,14 @@ def work(worker, count, first_seed, reports, current):
         except Exception:
             reports.put(("FAILED", f"{program!r}\n{traceback.format_exc(-6)}"))
 
-    quiet = settings(max_examples=BATCH, database=None, deadline=None, phases=[Phase.generate])
-    quiet = settings(quiet, suppress_health_check=list(HealthCheck))
-    for batch in range(count):
-        if len(seen) < count:
-            programs = control_programs() if batch % 4 == worker else tensor_programs()
-            seed(f"{first_seed} {worker} {batch}")(quiet(given(programs)(try_one)))()
+    quiet = settings(database=None, deadline=None, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
+    # Many short searches: one long one slows down, and keeps returning to the same programs.
+    searches = [(tensor_programs(), 200), (model_programs(), 12), (control_programs(), 150), (tensor_programs(), 250)]
+    for number, (programs, size) in enumerate(itertools.cycle(searches), 1):
+        search = settings(quiet, max_examples=size)(given(programs)(try_one))
+        seed(f"{first_seed} {worker} {number}")(search)()
+        if len(seen) >= count:
+            return
 
 
 def main():

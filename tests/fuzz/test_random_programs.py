@@ -5,14 +5,17 @@ from hypothesis import HealthCheck, given, settings
 
 from fuzz.control_programs import control_programs
 from fuzz.differential import compare
+from fuzz.model_programs import model_programs
 from fuzz.tensor_programs import tensor_programs
 
 
-@pytest.mark.parametrize("programs", [tensor_programs, control_programs])
-def test_engines_agree(programs):
+@pytest.mark.parametrize(("programs", "count"), [(tensor_programs, 50), (control_programs, 40), (model_programs, 8)])
+def test_engines_agree(programs, count):
     verdicts = []
 
-    @settings(max_examples=50, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
+    @settings(
+        max_examples=count, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+    )
     @given(programs())
     def run(program):
         verdicts.append(compare(program))
