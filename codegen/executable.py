@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import gc
 import os
 import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from functools import cached_property
 
 from jitgraph.codegen import entry
@@ -15,6 +13,7 @@ from jitgraph.codegen.native import NativeFunction
 from jitgraph.codegen.profile import KernelProfile, Probes, listeners
 from jitgraph.codegen.program import ProgramWriter
 from jitgraph.codegen.target import Target, current_target
+from jitgraph.ir.collector import without_collections
 from jitgraph.ir.graph import Region
 from jitgraph.ir.types import Array
 from jitgraph.passes.fuse import schedule
@@ -42,18 +41,6 @@ def _fuses() -> bool:
     return os.environ.get("JITGRAPH_FUSE") != "0"
 
 
-@contextmanager
-def _without_collections() -> Iterator[None]:
-    """Each full collection visits every object made so far, which made compile time quadratic."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
 def _write(
     program: Region,
     target: Target,
@@ -65,7 +52,7 @@ def _write(
     shapes = [[size if isinstance(size, int) else None for size in param.shape] for param in program.params]
     parameters = [entry.Parameter(param.dtype, shape) for param, shape in zip(program.params, shapes)]
     machine = Machine(target.threads, target.lanes(4), target.l2_bytes)
-    with _without_collections(), entry.entry_point(Emitter(target), parameters) as call:
+    with without_collections(), entry.entry_point(Emitter(target), parameters) as call:
         ProgramWriter(call, schedule(program, donate, fuse, machine), donate, references, probes).write()
     return call
 

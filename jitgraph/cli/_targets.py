@@ -83,7 +83,7 @@ def load_target(text: str, inputs: Sequence[Input], *, to_call: bool = True) -> 
     if not callable(found):
         raise UsageError(f"{name} is a {type(found).__name__}, but must be a function, a Layer or a Layer class")
     called = found.forward if isinstance(found, jitgraph.nn.Layer) else found
-    inputs = inputs or [_from_spec(spec) for spec in getattr(called, "input_spec", None) or ()]
+    inputs = inputs or [_from_spec(spec) for spec in getattr(called, "_input_spec", None) or ()]
     if to_call:
         _require_arguments(called, name, inputs)
     return Target(found, name, inputs)

@@ -12,7 +12,6 @@ from jitgraph._core.state import current
 from jitgraph.jit._cache import Cache
 from jitgraph.jit._call import Call
 from jitgraph.jit._errors import Surprise, tidy
-from jitgraph.jit._events import Event
 from jitgraph.jit._guards import MISS
 
 _enabled = True
@@ -22,12 +21,12 @@ class StaticFunction:
     """A function that is compiled for each kind of arguments that it is called with. `to_static` makes it."""
 
     __module__ = "jitgraph.jit"
-    inlined_when_traced = True
+    _inlined_when_traced = True
 
     def __init__(self, function: Callable[..., Any], input_spec: Sequence[Any] | None, full_graph: bool) -> None:
         functools.update_wrapper(self, function, updated=())
         self.__wrapped__ = function
-        self.input_spec, self.full_graph = input_spec, full_graph
+        self._input_spec, self._full_graph = input_spec, full_graph
         self._cache = Cache(full_graph=full_graph)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -49,7 +48,7 @@ class StaticFunction:
             raise
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
-        return Call(self.__wrapped__, args, kwargs, self.input_spec)
+        return Call(self.__wrapped__, args, kwargs, self._input_spec)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         if instance is None or not isinstance(self.__wrapped__, types.FunctionType):
@@ -69,12 +68,7 @@ class StaticFunction:
         return transformed_source(self)
 
     @property
-    def events(self) -> list[Event]:
-        """The latest compiles and fallbacks, oldest first."""
-        return list(self._cache.events)
-
-    @property
-    def last_specs(self) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
+    def _last_specs(self) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
         """The (args, kwargs) of the latest compile, with an InputSpec for each tensor."""
         return self._cache.last_specs  # type: ignore[no-any-return]
 
@@ -90,16 +84,17 @@ class StaticFunction:
     def explain(self) -> str:
         """Each compile so far, each recompile with the guard that failed, and each fallback with its line."""
         return (
-            "\n".join(map(str, self.events)) or f"{getattr(self, '__qualname__', 'this function')} has not been called"
+            "\n".join(map(str, self._cache.events))
+            or f"{getattr(self, '__qualname__', 'this function')} has not been called"
         )
 
     def __deepcopy__(self, memo: dict[int, Any]) -> StaticFunction:
-        return StaticFunction(copy.deepcopy(self.__wrapped__, memo), self.input_spec, self.full_graph)
+        return StaticFunction(copy.deepcopy(self.__wrapped__, memo), self._input_spec, self._full_graph)
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         function = self.__wrapped__
         if isinstance(function, types.MethodType):  # by name it would be found again as this very object
-            return _rebind, (function.__self__, function.__name__, self.input_spec, self.full_graph)
+            return _rebind, (function.__self__, function.__name__, self._input_spec, self._full_graph)
         return self.__qualname__  # type: ignore[attr-defined, no-any-return]
 
     def __repr__(self) -> str:
@@ -125,12 +120,12 @@ class _BoundStaticFunction(functools.partial[Any]):
         return types.MethodType(self.func.dygraph_function, self.args[0])  # type: ignore[attr-defined]
 
     @property
-    def last_specs(self) -> Any:
-        specs = self.func.last_specs  # type: ignore[attr-defined]
+    def _last_specs(self) -> Any:
+        specs = self.func._last_specs  # type: ignore[attr-defined]
         return specs and (specs[0][1:], specs[1])
 
     def program(self, /, *args: Any, **kwargs: Any) -> Any:
-        return StaticFunction(self.dygraph_function, self.input_spec, True).program(*args, **kwargs)
+        return StaticFunction(self.dygraph_function, self._input_spec, True).program(*args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
         if name == "__wrapped__":
@@ -171,7 +166,7 @@ def to_static(
     if getattr(function, "_not_to_static", False):
         return function
     if isinstance(function, StaticFunction | _BoundStaticFunction):
-        function, input_spec = function.dygraph_function, function.input_spec if input_spec is None else input_spec
+        function, input_spec = function.dygraph_function, function._input_spec if input_spec is None else input_spec
     return StaticFunction(function, input_spec, bool(full_graph))
 
 

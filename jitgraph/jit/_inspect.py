@@ -76,7 +76,7 @@ def transformed_source(target: Any) -> str:
 def trace_program(target: Any, /, *args: Any, **kwargs: Any) -> TracedProgram:
     """Trace a function or layer on tensors or InputSpecs; with neither, on its own `input_spec`."""
     if not args and not kwargs:
-        args = tuple(getattr(target.forward if is_layer(target) else target, "input_spec", None) or ())
+        args = tuple(getattr(target.forward if is_layer(target) else target, "_input_spec", None) or ())
     specs: dict[int, InputSpec] = {}
     args, kwargs = _examples((args, kwargs), specs)
     has_hooks = is_layer(target) and target._hook_chain

@@ -236,6 +236,7 @@ class ListSlot(PythonSlot):
     def items(self) -> list[Any]:
         """Every item, guarded."""
         current().aliases.reading(self.owner)
+        items: list[Any]
         items, unread = self.peek()
         if unread is not None:
             outside = current().outside
@@ -243,7 +244,7 @@ class ListSlot(PythonSlot):
             assert source
             outside.length(source, unread)
             items[:unread] = [outside.item(item, source, index) for index, item in enumerate(items[:unread])]
-        return list(items)
+        return items
 
     def extend(self, items: list[Any]) -> None:
         self.touch()

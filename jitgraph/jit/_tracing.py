@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from jitgraph.ir.builder import context, eagerly, grad_mode
+from jitgraph.ir.collector import without_collections
 from jitgraph.ir.types import CompileError
 from jitgraph.jit._call import Call
 from jitgraph.jit._errors import Refusal, raised_at, refuse
@@ -68,7 +69,7 @@ def traced(
 
 @contextmanager
 def _running(trace: Trace) -> Iterator[None]:
-    with active(trace), eagerly(), grad_mode(context.grad_enabled), trace.builder:
+    with without_collections(), active(trace), eagerly(), grad_mode(context.grad_enabled), trace.builder:
         try:
             yield
         finally:

@@ -17,7 +17,7 @@ from jitgraph.static import InputSpec
 
 
 def compiles(function):
-    return sum(event.kind != "fallback" for event in function.events)
+    return sum(line.startswith(("compile ", "recompile ")) for line in function.explain().splitlines())
 
 
 def test_equal_calls_share_one_program():
@@ -197,4 +197,4 @@ def test_switching_compilation_off():
         assert f(tensor(2.0)) == 2.0
     finally:
         jitgraph.jit.enable_to_static(True)
-    assert not f.events
+    assert "has not been called" in f.explain()

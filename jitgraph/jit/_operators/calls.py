@@ -53,7 +53,7 @@ def callee(function: Any) -> Callable[..., Any]:
         return _partial(function)
     if isinstance(function, functools.partial) and is_library(kind):  # a method under `to_static`
         return _partial(function)
-    if kind is _CACHED or getattr(kind, "inlined_when_traced", False):
+    if kind is _CACHED or getattr(kind, "_inlined_when_traced", False):
         outside, source = current().outside, current().outside.source(function)
         return callee(outside.attribute(function, source, "__wrapped__") if source else function.__wrapped__)
     if override := attributes.special(function, "__call__"):

@@ -70,14 +70,14 @@ def _sequence_item(owner: list[Any] | tuple[Any, ...], key: Any) -> Any:
     if sequences.is_staged_index(key) or (type(key) is slice and sequences.has_run(owner)):
         return sequences.item_at(owner, key)
     key = foreign(key, "indexing a list")
+    if isinstance(owner, list) and (source := ListSlot(owner).outside()):
+        if type(key) is int and -list.__len__(owner) <= key < list.__len__(owner):
+            return trace.outside.item(list.__getitem__(owner, key), source, key)
     if sequences.has_run(owner):
         return sequences.item_at(owner, key)
     if isinstance(owner, tuple):
         return tuple.__getitem__(owner, key)
-    slot = ListSlot(owner)
-    if type(key) is int and -len(owner) <= key < len(owner) and (source := slot.outside()):
-        return trace.outside.item(list.__getitem__(owner, key), source, key)
-    items = slot.items()
+    items = ListSlot(owner).items()
     return _objects.born(items[key]) if type(key) is slice else items[key]
 
 

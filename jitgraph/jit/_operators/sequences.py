@@ -31,7 +31,7 @@ def items_of(sequence: Sequence[Any]) -> list[Any]:
 
 
 def has_run(value: Any) -> bool:
-    return type(value) in (list, tuple) and any(type(item) is Run for item in value)
+    return type(value) in (list, tuple) and Run in map(type, value)
 
 
 def without_runs(items: list[Any]) -> list[Any]:
@@ -47,8 +47,10 @@ def is_staged_index(index: Any) -> bool:
 
 def _avoids_runs(items: list[Any], index: Any) -> bool:
     """Whether `index` is known to name an item that is before or after all runs."""
+    if not has_run(items):
+        return True
     runs = [place for place, item in enumerate(items) if type(item) is Run]
-    return not runs or (type(index) is int and (0 <= index < runs[0] or runs[-1] - len(items) < index < 0))
+    return type(index) is int and (0 <= index < runs[0] or runs[-1] - len(items) < index < 0)
 
 
 @contextmanager

@@ -90,12 +90,12 @@ def _specs(function: Any, name: str, input_spec: Sequence[Any] | None) -> tuple[
             return getattr(item, "_make", type(item))(map(as_spec, item))
         return {key: as_spec(part) for key, part in item.items()} if isinstance(item, dict) else item
 
-    input_spec = getattr(function, "input_spec", None) if input_spec is None else input_spec
+    input_spec = getattr(function, "_input_spec", None) if input_spec is None else input_spec
     if not isinstance(input_spec, list | tuple | None):
         raise TypeError(
             f"input_spec must be a list with an entry for each argument, but got {type(input_spec).__name__}"
         )
-    args, kwargs = (input_spec, {}) if input_spec is not None else getattr(function, "last_specs", None) or ((), {})
+    args, kwargs = (input_spec, {}) if input_spec is not None else getattr(function, "_last_specs", None) or ((), {})
     try:
         inspect.signature(function).bind(*args, **kwargs)
     except TypeError as error:

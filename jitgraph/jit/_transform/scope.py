@@ -6,7 +6,6 @@ import ast
 from collections.abc import Iterable, Iterator
 
 Names = frozenset[str]
-COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 

@@ -375,7 +375,7 @@ def while_over_a_changing_size(jit):
 
     g = jit(f)
     results = over(g, *[[array(n, 2)] for n in range(1, 9)])
-    assert len(getattr(g, "events", ())) <= 3
+    assert g is f or len(g.explain().splitlines()) == 3
     return results
 
 
