@@ -53,6 +53,8 @@ class Loops:
         self.kept: dict[int, tuple[int, Reg]] = {}  # term to the phase that computes it and where it waits
         self.kept_strides: tuple[Dim, ...] = ()
         self.kept_per_row = 0
+        self.squares: dict[Term, Reg] = {}
+        self.stretch: tuple[Index, Index] | None = None
         self.row_in_block: Index = 0
         self.phase = 0
         self.prefetching_phase = max(range(len(self.passes)), key=self._cost_of_pass) if nest.lookahead else None
@@ -67,6 +69,8 @@ class Loops:
     # Loops
 
     def _bounds(self, axis: int) -> tuple[Index, Index]:
+        if self.stretch and axis == len(self.body.sizes) - 1:
+            return self.stretch
         size = self.walk.sizes[self.body.sizes[axis]]
         if axis != self.nest.split:
             return 0, size
@@ -74,6 +78,16 @@ class Loops:
 
     def _loop(self, axis: int, point: Point) -> Iterator[Point]:
         return self.walk.loop(axis, point, self._bounds(axis))
+
+    @contextmanager
+    def _stretches(self, depth: int) -> Iterator[None]:
+        if self.nest.transposes and depth == self.nest.vector:
+            size = self.walk.sizes[self.body.sizes[-1]]
+            with self.e.loop(0, size, self.nest.lanes) as first:
+                self.stretch = first, self.e.minimum(first + self.nest.lanes, size)
+                yield
+        else:
+            yield
 
     @contextmanager
     def _accumulating(self, sinks: Sequence[int], depth: int, point: Point) -> Iterator[None]:
@@ -137,8 +151,11 @@ class Loops:
             needed = self._needed(sinks, point)
             if depth < len(self.body.sizes):
                 self._hoist(needed, depth, point)
-                for inner in self._loop(depth, point):
-                    self._inner(depth + 1, sinks, inner)
+                if self.stretch and depth == len(self.body.sizes) - 1:
+                    self._load_squares(needed, self.stretch, point)
+                with self._stretches(depth):
+                    for inner in self._loop(depth, point):
+                        self._inner(depth + 1, sinks, inner)
             else:
                 if self.phase == self.prefetching_phase:
                     self._prefetch(point)
@@ -162,6 +179,12 @@ class Loops:
                         found.add(operand)
                         pending.append(operand)
         return sorted(found)
+
+    def _load_squares(self, needed: list[int], stretch: tuple[Index, Index], point: Point) -> None:
+        for term in map(self.body.terms.__getitem__, needed):
+            if term.kind is Kind.LOAD and term.strides[-1] == 1 and self.walk.lane_stride(term.strides) != 0:
+                element = storage_type(term.dtype)
+                self.squares[term] = self.walk.transposed(element, self._pointer(term), term.strides, stretch, point)
 
     # Prefetching
 
@@ -271,7 +294,11 @@ class Loops:
             return arithmetic.convert(e, e.coerce(position), INT64, term.dtype)
         if term.kind is Kind.GATHER:
             return arithmetic.from_memory(e, self._gather(term, operands[0], point), term.dtype)
-        loaded = walk.load(storage_type(term.dtype), self._pointer(term), term.strides, point)
+        if self.stretch and term in self.squares:
+            row = (point.indices[len(term.strides) - 1] - self.stretch[0]) * self.nest.lanes
+            loaded = e.load(storage_type(term.dtype).vector(self.nest.lanes), self.squares[term], row)
+        else:
+            loaded = walk.load(storage_type(term.dtype), self._pointer(term), term.strides, point)
         return arithmetic.from_memory(e, loaded, term.dtype)
 
     def _gather(self, term: Term, index: Reg, point: Point) -> Reg:

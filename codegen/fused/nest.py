@@ -17,6 +17,7 @@ _NANOSECONDS_PER_INSTRUCTION = 0.13
 _ACCESS_COST = 2.5  # of one vector load or store, in instructions
 _ACROSS_LANES_COST = 12  # of reducing a vector to a scalar
 _SHORT_REDUCTION = 32
+_LINE_ELEMENTS = 16
 _WIDE = 8  # a last axis this many times the rest is the one that GEMMs split among threads, so we do too
 _UNROLLED_WORK_PER_REGISTER = 6
 _BLOCK_ELEMENTS = 512  # of each operand; a block of rows must stay in L1 from its first pass to its last
@@ -35,6 +36,7 @@ class Nest:
     split: int | None
     nanoseconds: float  # for each element, on one thread
     peel: bool  # whether the last, partial vector gets its own copy of the loop; else every vector is masked
+    transposes: bool  # the last loop runs `lanes` steps at a time, inside the vector loop
     block: int  # rows that make each pass together, so that one's latency is hidden by the others' work
     lookahead: tuple[int, int] | None  # a loop, and how many of its steps ahead to prefetch
 
@@ -57,15 +59,22 @@ def plan_nest(body: Body, target: Target, is_worth_threads: Callable[[int], bool
     else:
         body = flat
 
-    inner = body.row or _reduced_innermost(body, parallel)
+    across = _transposed_axis(body, vector)
+    inner = body.row or _reduced_innermost(body, parallel) or across
     order = sorted(range(len(body.sizes)), key=lambda axis: (axis in inner, axis == vector))
     split = _choose_split(body, [axis for axis in order if axis not in inner], is_wide, target) if parallel else None
-    lanes = 1 if vector is None else _unrolled(body, vector, lanes, target)
+    lanes = (
+        1
+        if vector is None
+        else _unrolled(body, vector, lanes, target, (1,) if across else (2,) if body.row else (4, 2))
+    )
     peel = not target.has("avx512vl") or len(body.terms) <= _LARGE_BODY
     vector, split = (None if axis is None else order.index(axis) for axis in (vector, split))
     body = body.reordered(order)
     block = _block_rows(body, vector)
-    return Nest(body, vector, lanes, split, nanoseconds, peel, block, _lookahead(body, vector, block, target))
+    return Nest(
+        body, vector, lanes, split, nanoseconds, peel, bool(across), block, _lookahead(body, vector, block, target)
+    )
 
 
 def _block_rows(body: Body, vector: int | None) -> int:
@@ -132,7 +141,7 @@ def _choose_vector(body: Body, lanes: int, target: Target) -> tuple[int | None, 
                 stride = 0 if vector is None else term.strides[vector]
                 scattered = term.kind is Kind.GATHER and vector in body.axes[term.operands[0]]
                 if scattered or not (stride in (0, 1) or has_cheap_stride(stride, target)):
-                    work += _ACCESS_COST * min(size, lanes)
+                    work += _ACCESS_COST * min(size, lanes) * (1.5 if term.kind is Kind.STORE else 1)
                 else:
                     work += _ACCESS_COST * max(1, abs(estimate(stride)))
             if body.row and not body.axes[index] & body.row and term.kind is not Kind.REDUCE:
@@ -159,6 +168,18 @@ def _reduced_innermost(body: Body, parallel: bool) -> frozenset[int]:
     return frozenset()
 
 
+def _transposed_axis(body: Body, vector: int | None) -> frozenset[int]:
+    """The loop along which an operand that is moved lane by lane is contiguous.
+
+    Run in short stretches inside the vector loop, it reads whole squares, which are transposed in registers.
+    """
+    if vector is not None and not any(term.kind is Kind.REDUCE for term in body.terms):
+        for term in _accesses(body):
+            if 1 in term.strides and abs(estimate(term.strides[vector])) >= _LINE_ELEMENTS:
+                return frozenset([term.strides.index(1)])
+    return frozenset()
+
+
 def _choose_split(body: Body, candidates: list[int], is_wide: bool, target: Target) -> int | None:
     if not is_wide:
         for axis in candidates:
@@ -168,14 +189,14 @@ def _choose_split(body: Body, candidates: list[int], is_wide: bool, target: Targ
     return max(candidates, key=lambda axis: estimate(body.sizes[axis]), default=None)
 
 
-def _unrolled(body: Body, vector: int, lanes: int, target: Target) -> int:
+def _unrolled(body: Body, vector: int, lanes: int, target: Target, factors: tuple[int, ...]) -> int:
     """Lanes for each iteration: fewer for a short axis, and several registers' worth to hide latency."""
     size = body.sizes[vector]
     if isinstance(size, int) and size <= lanes:
         return 1 << (size - 1).bit_length()
     work = sum(instruction_count(term.op, term.dtype) if term.kind is Kind.APPLY else 1 for term in body.terms)
     size = estimate(size)
-    for factor in (2,) if body.row else (4, 2):
+    for factor in factors:
         wastes_little = size >= 8 * factor * lanes or -size % (factor * lanes) < lanes
         if wastes_little and (factor * work <= _UNROLLED_WORK_PER_REGISTER * target.vector_registers or body.row):
             return factor * lanes

@@ -92,6 +92,21 @@ class Walk:
             return e.store(e.shuffle(value, value, _sources(slots, abs(stride))), pointer, first, mask)
         e.scatter(value, pointer, self.lane_offsets(stride), point.mask)
 
+    def transposed(
+        self, element: Type, pointer: Reg, strides: tuple[Dim, ...], stretch: tuple[Index, Index], point: Point
+    ) -> Reg:
+        """Stack memory with a vector for each step of a stretch of the last loop, along which the stride is 1."""
+        e, lanes, vector, (start, stop) = self.e, self.nest.lanes, len(strides) - 2, stretch
+        corner = e.offset(pointer, self.offset((*strides[:-1], 0), point) + start, element)
+        last = self.sizes[self.nest.body.sizes[vector]] - 1 - point.indices[vector]
+        mask = e.first_lanes(stop - start, lanes)
+        positions = [lane if point.mask is None else e.minimum(lane, last) for lane in range(lanes)]
+        rows = [e.load(element.vector(lanes), corner, at * self.sizes[strides[vector]], mask) for at in positions]
+        square = e.stack(lanes * lanes * element.itemsize)
+        for step, column in enumerate(e.transpose(rows)):
+            e.store(column, square, step * lanes)
+        return square
+
     def _spread(self, stride: int, mask: Reg | None) -> tuple[int, list[int], Reg | None]:
         """The contiguous run that holds a strided vector: its start, each lane's slot in it, and its mask."""
         lanes = self.nest.lanes

@@ -98,7 +98,7 @@ class BatchAxes:
         """Whether the node treats each position along the batch by itself, apart from perhaps summing over them."""
         values = [*node.inputs, *node.outputs]
         found = {(value, axis) for value in values for axis in self.axes_of(value, batch)}
-        if not all(value.type.is_static for value in values) or len(found) != len(dict(found)):
+        if node.op.symbols() or not all(value.type.is_static for value in values) or len(found) != len(dict(found)):
             return False
         if isinstance(node.op, Loop):
             return bool(self.links[node]) and self._can_split_loop(node.op, node, batch)

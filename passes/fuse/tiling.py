@@ -7,7 +7,7 @@ every kernel. Sums over the batch, such as weight gradients, build up in each ta
 from __future__ import annotations
 
 import dataclasses
-import os
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -157,12 +157,7 @@ class _Split:
         shared = sum(map(_bytes, {_stored(x) for x in (*self.inputs, *self.outputs) if self.axis(x) is None}))
         exported = sum(_bytes(x) for x in self.outputs if self.axis(x) is not None)
         has_loop = any(isinstance(node.op, Loop) for node in heavy)
-        if os.environ.get("TILEDEBUG"):
-            print("tile?", self.total, len(heavy), "traffic", traffic, "shared", shared, "exported", exported)
-        if (
-            shared > machine.l2_bytes * float(os.environ.get("SHARED", 0.25))
-            or traffic < _FEWEST_BYTES * machine.threads
-        ):
+        if shared > 0.6 * machine.l2_bytes or traffic < max(_FEWEST_BYTES, 1.5 * shared) * machine.threads:
             return None
         if 2 * exported > traffic and not has_loop:
             return None
@@ -170,8 +165,8 @@ class _Split:
         along_lanes = 2 * sum(self.axis(value) == value.rank - 1 for value in activations) > len(activations)
         multiple, least = (machine.lanes, 2 * machine.lanes) if along_lanes else (1, _FEWEST_ROWS)
         # About half of the activations are live at once. Those of a loop stream through the cache whatever we do.
-        room = (machine.l2_bytes * float(os.environ.get("ROOM", 0.75)) - shared) * self.total // (traffic // 2)
-        fewest = machine.threads if has_loop else max(machine.threads, -(-self.total // int(max(least, room))))
+        room = max(2 * (0.7 * machine.l2_bytes - shared), 4 * shared) * self.total / traffic
+        fewest = max(machine.threads, 1 if has_loop else math.ceil(self.total / max(least, room)))
         sizes = {
             -(-self.total // (count * step)) * step
             for count in range(fewest, 2 * fewest + 1)[:64]
@@ -189,9 +184,7 @@ class _Split:
 
         size = min(sorted(size for size in sizes if size >= least), key=cost, default=self.total)
         is_balanced = cost(size) * machine.threads <= 2 * self.total
-        if os.environ.get("TILEDEBUG"):
-            print("   size", size, is_balanced)
-        return size if size < self.total and is_balanced and not os.environ.get("NOTILE") else None
+        return size if size < self.total and is_balanced else None
 
     def rewrite(self, size: int, threads: int) -> Region:
         count = -(-self.total // size)

@@ -7,6 +7,7 @@ from native import check_program, sample, traced
 from jitgraph.ir import dims, ops
 from jitgraph.ir.ops.loop import loop
 from jitgraph.ir.sweep import pullback
+from jitgraph.ir.types import INT64
 from jitgraph.passes.fuse.tiling import Machine, Tiled, tile
 from jitgraph.passes.pipeline import optimize
 
@@ -55,6 +56,14 @@ def test_ops_across_samples_end_the_tiles(mix):
     program = optimize(traced(training_step(mix), arrays))
     assert not tiles_of(program)
     check_program(program, arrays)
+
+
+def test_a_slice_at_a_computed_position_stays_outside():
+    def between(h):
+        start = dims.minimum(ops.as_dim(ops.cast(ops.reduce_max(ops.slice_axis(h, 0, 0, 1)), INT64)), 1)
+        return ops.slice_axis(ops.concat([h, h], 1), 1, start, 20)
+
+    check_program(optimize(traced(training_step(between), arrays := network(2560))), arrays)
 
 
 def test_small_and_unknown_batches_are_left_whole():

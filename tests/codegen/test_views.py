@@ -30,6 +30,16 @@ def test_reshapes_that_no_strides_describe():
     check(scramble, sample((4, 6)), sample((6, 4), seed=1), exact=True)
 
 
+@pytest.mark.parametrize("shape", [(37, 50), (3, 300, 161)], ids=str)
+def test_transposes_that_must_move_elements(shape):
+    check(
+        lambda x, y: [ops.transpose(x), ops.transpose(y * 2) + ops.reshape(x, ops.transpose(x).shape)],
+        sample(shape),
+        sample(shape, seed=1),
+        exact=True,
+    )
+
+
 def test_arguments_may_have_any_strides():
     big = sample((8, 8))
     layouts = big[:4, :4], big[1::2, ::2].T, big[::-2, ::-2], np.broadcast_to(big[0, :4], (4, 4))
