@@ -154,7 +154,7 @@ def _coin_flips(like: Value, p: Any) -> Value:
     return ops.cast(random.uniform(like.shape, like.dtype) < chance, like.dtype)
 
 
-@method
+@function
 def bernoulli(x: Any, p: Any = None) -> Tensor:
     """1 with probability `x`, or `p` if that is given, and otherwise 0."""
     return wrap(_coin_flips(to_value(x), x if p is None else p))

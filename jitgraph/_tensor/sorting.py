@@ -10,6 +10,7 @@ from jitgraph._tensor.calling import (
     along,
     choose,
     flat,
+    function,
     index_dtype,
     method,
     require_kind,
@@ -186,7 +187,7 @@ def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Tensor:
     return wrap(ops.Scatter(0, True)(ops.full([size], 0, amounts.dtype), index, amounts))
 
 
-@method
+@function
 def searchsorted(
     sorted_sequence: Any, values: Any, out_int32: bool = False, right: bool = False, *, side: str | None = None
 ) -> Tensor:

@@ -10,7 +10,7 @@ from jitgraph._core.tensor import Tensor
 from jitgraph._tensor.calling import require_rank
 from jitgraph._tensor.limits import finfo
 from jitgraph._tensor.logic import where
-from jitgraph._tensor.sampling import rand
+from jitgraph._tensor.sampling import bernoulli, rand
 from jitgraph.distribution._base import Distribution, parameters, require_family
 
 
@@ -94,7 +94,7 @@ class Bernoulli(Distribution):
 
     def sample(self, shape: Any = ()) -> Any:
         """Zeros and ones, in the dtype of `probs`."""
-        return self.probs.expand([*shape, *self.probs.shape]).bernoulli()
+        return bernoulli(self.probs.expand([*shape, *self.probs.shape]))
 
     def log_prob(self, value: Tensor) -> Any:
         """The logarithm of the probability."""

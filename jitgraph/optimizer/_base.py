@@ -141,7 +141,7 @@ class Optimizer:
         for group in self._groups:
             _updates.clear_gradients(group["params"], set_to_zero)
 
-    clear_gradients = zero_grad = clear_grad
+    zero_grad = clear_grad
 
     def minimize(
         self, loss: Tensor, startup_program: None = None, parameters: Any = None, no_grad_set: Any = None

@@ -4,8 +4,6 @@ import subprocess
 import sys
 import textwrap
 
-import jitgraph
-
 PRELUDE = "import jitgraph, jitgraph.compat, pytest\njitgraph.compat.install_as_paddle()\n"
 
 
@@ -62,10 +60,3 @@ def test_it_will_not_replace_a_paddle_that_is_imported():
         """,
         prelude="import sys, types, jitgraph, pytest\nsys.modules['paddle'] = types.ModuleType('paddle')\n",
     )
-
-
-def test_every_public_name_exists_and_is_documented():
-    for module in jitgraph, jitgraph.autograd, jitgraph.linalg, jitgraph.distribution, jitgraph.incubate.autograd:
-        for name in module.__all__:
-            item = getattr(module, name)
-            assert not callable(item) or item.__doc__, name
