@@ -12,6 +12,7 @@ import jitgraph._core.gradients as gradients
 import jitgraph._core.indexing as indexing
 import jitgraph._core.storage as storage
 from jitgraph._core import dtypes
+from jitgraph._core.places import require_cpu
 from jitgraph._core.scalar import Scalar, from_dim
 from jitgraph._core.state import concrete, current, load, store
 from jitgraph.ir import dims, ops
@@ -101,6 +102,7 @@ class Tensor:
     __array_priority__ = 100
 
     def __init__(self, data: Any = (), dtype: Any = None, place: Any = None, stop_gradient: bool = True) -> None:
+        require_cpu(place)
         if current.capture is not None:
             current.capture.born(self)
         self._value = ops.stop_gradient(arithmetic.to_value(data, dtype))

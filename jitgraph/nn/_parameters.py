@@ -14,6 +14,7 @@ from jitgraph._core.state import call
 from jitgraph._core.tensor import wrap
 from jitgraph.ir import ops
 from jitgraph.nn import _initializers as initializers
+from jitgraph.optimizer._decay import Decay
 
 _counters: dict[str, Iterator[int]] = collections.defaultdict(itertools.count)
 
@@ -58,7 +59,7 @@ def _as_attr(attr: Any) -> ParamAttr:
         return ParamAttr(attr)
     if isinstance(attr, initializers.Initializer):
         return ParamAttr(initializer=attr)
-    if type(attr).__module__.startswith("jitgraph.regularizer"):
+    if isinstance(attr, Decay):
         return ParamAttr(regularizer=attr)
     raise TypeError(f"expected a ParamAttr, a name, an initializer, a regularizer or a bool, but got {attr!r}")
 

@@ -77,7 +77,8 @@ def test_predicates_and_limits():
 
 def test_only_the_cpu():
     assert jg.set_device("cpu") == INTS.place == jg.CPUPlace() and jg.get_device() == "cpu"
-    for move in lambda: jg.set_device("gpu:0"), INTS.cuda, lambda: INTS.to("gpu"), lambda: jg.to_tensor(1, place="gpu"):
+    makers = lambda: jg.to_tensor(1, place="gpu"), lambda: jg.Tensor(1, place="gpu")
+    for move in lambda: jg.set_device("gpu:0"), INTS.cuda, lambda: INTS.to("gpu"), *makers:
         with pytest.raises(ValueError, match="CPU only"):
             move()
 

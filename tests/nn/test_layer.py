@@ -200,3 +200,9 @@ def test_the_global_initializer_yields_only_to_an_attribute():
     finally:
         init.set_global_initializer(None)
     assert (norm.weight.item(), norm.bias.item(), nn.LayerNorm(1).weight.item()) == (5, 7, 1)
+
+
+def test_a_regularizer_serves_as_an_attribute():
+    decay = jg.regularizer.L2Decay(0.5)
+    layer = nn.Linear(2, 2, weight_attr=decay)
+    assert layer.weight.regularizer is decay and layer.bias.regularizer is None
