@@ -46,7 +46,8 @@ class _Plan:
             elif op.length is not None and self._is_mapped(node, op.length):
                 self.mapped_nodes.append(node)
                 self.mapped.update(node.outputs)
-        self.sunk = self._find_sums() if op.length is not None else {}
+        self.terms = self._added_terms() if op.length is not None else {}
+        self.sunk = self._find_sums()
 
     def _is_invariant(self, node: Node) -> bool:
         # The loop may not run at all, and a check in it may be what makes a window or a reshape valid.
@@ -84,8 +85,8 @@ class _Plan:
             return is_product and inputs[0] in self.mapped and inputs[1] in self.invariant
         return self.row_axis(node, length) is not None
 
-    def _find_sums(self) -> dict[int, tuple[Value, Value | None]]:
-        """For each carry that only adds up `a @ b`, that (a, b); or the column sums of such a b, (b, None)."""
+    def _added_terms(self) -> dict[int, Value]:
+        """For each carry that is only added to, what each trip adds."""
         body = self.op.body
         uses = Counter([*(x for node in body.nodes for x in node.inputs), *body.results])
         terms = {}
@@ -95,18 +96,21 @@ class _Plan:
                 term = node.inputs[node.inputs[0] is param]
                 if term.shape == param.shape and not dims.symbols(term.shape) & self._varying:
                     terms[carry] = term
+        return terms
+
+    def _find_sums(self) -> dict[int, tuple[Value, Value | None]]:
+        """For each carry that only adds up `a @ b`, that (a, b); or the column sums of such a b, (b, None)."""
         sums: dict[int, tuple[Value, Value | None]] = {}
-        for carry, term in terms.items():
+        for carry, term in self.terms.items():
             match _without(ops.Permute, term).node:
                 case Node(ops.MatMul(), [a, b]) if a.rank == 2 and not dims.symbols(b.shape) & self._varying:
                     if _fits(b.shape[0], _MAX_SUNK_DEPTH) and self._can_stack(a) and self._can_stack(b):
                         sums[carry] = a, b
         stacked = {_without(ops.Permute, x) for pair in sums.values() for x in pair if x}
-        for carry, term in terms.items():
+        for carry, term in self.terms.items():
             match _without(ops.Reshape, term).node:
                 case Node(ops.Reduce("sum", (0,)), [x]) if x in stacked:
                     sums[carry] = x, None
-        self.terms = terms
         return sums
 
     def _can_stack(self, x: Value) -> bool:

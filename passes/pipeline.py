@@ -37,7 +37,7 @@ _REQUIRED = ("prim", "simplify")
 
 def stages(program: Region, optimizations: bool = True) -> Iterator[tuple[str, Region]]:
     """Each pass's name and result. The next pass may take that result apart; `program` is left as it is."""
-    checked = os.environ.get("JITGRAPH_DEBUG", "0") != "0"
+    checked = os.environ.get("JITGRAPH_DEBUG", "") not in ("", "0")
     for name, run in PASSES:
         if optimizations or name in _REQUIRED:
             before, program = program, run(program)

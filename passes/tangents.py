@@ -104,11 +104,8 @@ def _push(node: Node, tangents: Sequence[Value | None]) -> Value | None:
     if isinstance(op, ops.Elementwise):
         terms = [partial(t, out, *inputs) for t, partial in zip(tangents, op.partials) if t is not None and partial]
         return ops.broadcast_to(functools.reduce(ops.add, terms), out.shape) if terms else None
-    filled = (
-        [ops.zeros_like(x) if t is None else t for x, t in zip(inputs, tangents)] if isinstance(op, ops.Concat) else []
-    )
-    if filled:
-        return op(*filled)
+    if isinstance(op, ops.Concat):
+        return op(*[ops.zeros_like(x) if t is None else t for x, t in zip(inputs, tangents)])
     assert tangents[0] is not None
     if isinstance(op, Composite):  # its Jacobian is diagonal, so the two modes coincide
         return op.vjp(tangents[0], out, inputs, [True])[0]

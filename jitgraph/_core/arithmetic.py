@@ -75,13 +75,10 @@ def _with_number(x: Value, number: Any) -> tuple[Value, Value]:
         number = number.item()
     if x.dtype.kind != "f":
         kind = number.kind if isinstance(number, Scalar) else type(number)
-        x = (
-            to_float(x)
-            if issubclass(kind, float)
-            else ops.cast(x, INT64)
-            if x.dtype == BOOL and kind is not bool
-            else x
-        )
+        if issubclass(kind, float):
+            x = to_float(x)
+        elif x.dtype == BOOL and kind is not bool:
+            x = ops.cast(x, INT64)
     return x, number_as(number, x.dtype)
 
 

@@ -170,12 +170,16 @@ def set_data(tensor: core.Tensor, data: Value) -> None:
     _replace(tensor, with_data(old, data), recorded=False)
 
 
+def _leaf_error(what: str) -> ValueError:
+    return ValueError(f"{what} cannot write to a leaf tensor that needs a gradient; do it under no_grad()")
+
+
 def write_in_place(tensor: core.Tensor, compute: Callable[[Value], Value], what: str) -> core.Tensor:
     """Replace the tensor's value x by `compute(x)`, as a recorded operation. `what` names it in errors."""
     old, view = core.value_of(tensor), load(tensor, "_view")
     recorded = context.grad_enabled
     if recorded and (old.is_leaf or (view is not None and view.tracked and core.value_of(view.root).is_leaf)):
-        raise ValueError(f"{what} cannot write to a leaf tensor that needs a gradient; do it under no_grad()")
+        raise _leaf_error(what)
     before = next_order()
     new = ops.conform(compute(old), old.shape, what)
     new = ops.identity(new) if new.dtype == old.dtype else ops.cast(new, old.dtype)
@@ -189,7 +193,7 @@ def rebind(tensor: core.Tensor, new: Value, what: str) -> core.Tensor:
     """Give `tensor` a value of another shape or dtype. It stops being a view, and its own views become invalid."""
     old = core.value_of(tensor)
     if old.is_leaf and context.grad_enabled:
-        raise ValueError(f"{what} cannot write to a leaf tensor that needs a gradient; do it under no_grad()")
+        raise _leaf_error(what)
     new = ops.identity(new)
     if old.is_leaf:
         new.requires_grad, new.is_leaf, new.owner = True, True, old.owner

@@ -82,9 +82,13 @@ def _missing_method(name: str) -> property:
     return property(lambda _: _legacy.refusal("paddle.Tensor")(name))
 
 
+def is_installed() -> bool:
+    return any(isinstance(finder, _Finder) for finder in sys.meta_path)
+
+
 def install_as_paddle() -> None:
     """Make `import paddle`, and its submodules, give jitgraph in this process. Call it before importing Paddle code."""
-    if any(isinstance(finder, _Finder) for finder in sys.meta_path):
+    if is_installed():
         return
     if "paddle" in sys.modules:
         raise RuntimeError("paddle is already imported; call install_as_paddle() before the first `import paddle`")

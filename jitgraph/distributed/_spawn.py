@@ -7,13 +7,13 @@ import numbers
 import os
 import pickle
 import queue
-import sys
 import traceback
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from jitgraph._core.files import replacing
+from jitgraph.compat._alias import install_as_paddle, is_installed
 from jitgraph.distributed import _launcher
 from jitgraph.distributed._world import connection, cores, get_rank, get_world_size, init_parallel_env, meet
 
@@ -40,10 +40,7 @@ class _LocalJob(Job):
         super().__init__(count)
         setup = multiprocessing.spawn.get_preparation_data("rank")
         del setup["authkey"]
-        is_aliased = str(getattr(getattr(sys.modules.get("paddle"), "Tensor", None), "__module__", "")).startswith(
-            "jitgraph"
-        )
-        content = pickle.dumps((setup, is_aliased)) + pickle.dumps((func, tuple(args)))
+        content = pickle.dumps((setup, is_installed())) + pickle.dumps((func, tuple(args)))
         self._folder, self._owner = tempfile.TemporaryDirectory(prefix="jitgraph-spawn-"), os.getpid()
         Path(self._folder.name, "job").write_bytes(content)
         self._process = _launcher.start(count, ["-c", _ENTRY, self._folder.name])
@@ -96,8 +93,6 @@ def run_rank(folder: str) -> None:
         with open(Path(folder, "job"), "rb") as file:
             setup, is_aliased = pickle.load(file)
             if is_aliased:
-                from jitgraph.compat import install_as_paddle
-
                 install_as_paddle()
             _is_rank = True
             multiprocessing.spawn.prepare(setup)  # imports the caller's main module, where the function may be
