@@ -1,0 +1,235 @@
+"""Special values, accuracy, integers and casts.
+
+Special values fill tensors longer than any SIMD register, so vector bodies and loop tails both meet them.
+"""
+
+import numpy as np
+from jit.cases import array, case, tensor
+
+import jitgraph as paddle
+
+F = paddle.nn.functional
+INF, NAN = float("inf"), float("nan")
+
+
+def cycle(*values, n=19, dtype="float32"):
+    return np.resize(np.array(values, dtype), n)
+
+
+def f32(*truths):
+    return [np.asarray(truth).astype("float32") for truth in truths]
+
+
+# NaN, infinity and rewrites that hold only for real numbers
+
+NAN_LEFT, NAN_RIGHT = cycle(NAN, 2, -3), cycle(1, NAN, -1, 4)
+
+
+def nan_truth():
+    a, b = NAN_LEFT, NAN_RIGHT
+    return f32(np.maximum(a, b), np.minimum(a, b), np.clip(a, -1, 1), np.maximum(a, 0), b.max(), b.min())
+
+
+@case(expect=nan_truth)
+def nan_survives_max_min_clip(jit):
+    def f(a, b):
+        return paddle.maximum(a, b), paddle.minimum(a, b), paddle.clip(a, -1, 1), F.relu(a), b.max(), b.min()
+
+    return jit(f)(tensor(NAN_LEFT), tensor(NAN_RIGHT))
+
+
+@case
+def nan_and_infinity_are_not_assumed_away(jit):
+    def f(x):
+        tests = paddle.isnan(x), paddle.isfinite(x), x != x, paddle.logical_not(x < 1), x >= 1
+        return tests, x - x, x * 0, x / x
+
+    return jit(f)(tensor(cycle(NAN, INF, -INF, 0, 2.5)))
+
+
+def overflow_truth():
+    rows = (INF, -INF, 0.75, -1.5), (INF, INF, 0.75e19, 1.5e19), (120, NAN, 0.75, NAN), (128, -128, 0, 0)
+    return [cycle(*row) for row in rows]
+
+
+@case(expect=overflow_truth)
+def overflow_and_rounding_are_not_simplified_away(jit):
+    def f(x):
+        big = x * 1e19
+        return paddle.log(paddle.exp(x)), paddle.sqrt(big * big), paddle.exp(paddle.log(x)), (x + 1e9) - 1e9
+
+    return jit(f)(tensor(cycle(120, -120, 0.75, -1.5)))
+
+
+@case
+def softmax_of_huge_scaled_scores(jit):
+    """The row maximum must be subtracted from the same rounded product that it was taken over."""
+
+    def f(x, scale):
+        return F.softmax(x * scale), F.softmax(x / 0.3)
+
+    return jit(f)(tensor(array(2, 19) * 1e12), tensor(np.float32(3.7)))
+
+
+FAR_LOGITS = np.stack([array(19) * 500, array(19, seed=1) + 1000, array(19, seed=2) - 1000])
+FAR_LABELS = np.array([FAR_LOGITS[0].argmin(), 3, 18], "int64")
+
+
+def far_logits_truth():
+    x = FAR_LOGITS.astype("float64")
+    total = np.logaddexp.reduce(x, axis=1)
+    log_p = x - total[:, None]
+    return f32(total, log_p, -log_p[range(3), FAR_LABELS].mean(), (np.exp(log_p) - np.eye(19)[FAR_LABELS]) / 3)
+
+
+@case(expect=far_logits_truth)
+def log_probabilities_of_far_apart_logits(jit):
+    def f(x, labels):
+        return paddle.logsumexp(x, axis=1), F.log_softmax(x), F.cross_entropy(x, labels)
+
+    x = tensor(FAR_LOGITS, grad=True)
+    total, log_p, loss = jit(f)(x, tensor(FAR_LABELS))
+    loss.backward()
+    return total, log_p, loss, x.grad
+
+
+@case
+def fully_masked_row_stays_in_its_row(jit):
+    def attend(scores, keep, values):
+        weights = F.softmax(paddle.where(keep, scores, paddle.full_like(scores, -INF)))
+        weights = paddle.where(keep, weights, paddle.zeros_like(weights))
+        return weights @ values
+
+    keep = np.arange(19) < np.array([[19], [0], [1], [7]])
+    scores, values = tensor(array(4, 19), grad=True), tensor(array(19, 2, seed=1), grad=True)
+    out = jit(attend)(scores, tensor(keep), values)
+    out.square().sum().backward()
+    return out, scores.grad, values.grad
+
+
+SATURATING = cycle(-1e4, -200, -50, 50, 200, 1e4)
+
+
+def saturation_truth():
+    step, ramp = SATURATING > 0, np.maximum(SATURATING, 0)
+    values = f32(np.sign(SATURATING), step, ramp, ramp, ramp, np.maximum(SATURATING, -1))
+    return values, f32(0 * step, 0 * step, step, step, step, step)
+
+
+@case(expect=saturation_truth)
+def activations_saturate_without_nan(jit):
+    def f(a, b, c, d, e, g):
+        return paddle.tanh(a), F.sigmoid(b), F.softplus(c), F.silu(d), F.gelu(e), F.elu(g)
+
+    xs = [tensor(SATURATING, grad=True) for _ in range(6)]
+    ys = jit(f)(*xs)
+    sum(y.sum() for y in ys).backward()
+    return ys, [x.grad for x in xs]
+
+
+@case(expect=lambda: f32([0.5] * 3, [0.25] * 3, [0.5] * 3, [-0.25] * 3, [0.5] * 3, [0.5] * 3))
+def smooth_activations_have_no_kink_at_zero(jit):
+    """Stable formulas use abs and max; differentiating those gives wrong slopes at exactly zero."""
+
+    def f(x):
+        derivatives = []
+        for y in (F.softplus(x), F.log_sigmoid(x), F.silu(x)):
+            (slope,) = paddle.grad(y.sum(), x, create_graph=True)
+            derivatives += [slope, paddle.grad(slope.sum(), x)[0]]
+        return derivatives
+
+    return jit(f)(tensor(np.zeros(3, "float32"), grad=True))
+
+
+# Accuracy
+
+
+@case(rtol=1e-5, atol=0)
+def tiny_results_keep_relative_accuracy(jit):
+    def f(x, far):
+        return paddle.expm1(x), paddle.log1p(x), paddle.tanh(x), paddle.erf(x), F.sigmoid(far), paddle.exp(far)
+
+    return jit(f)(tensor(cycle(1e-12, -3e-8, 2e-5, -4e-3)), tensor(cycle(-18, -35, -70)))
+
+
+def long_rows():
+    return array(2_000_003, 2, low=0.09, high=0.11)
+
+
+def long_sum_truth():
+    x = long_rows().astype("float64")
+    return f32(x.sum(), x.mean(), x.sum(axis=0), (x * x).mean(axis=0))
+
+
+@case(expect=long_sum_truth, rtol=2e-5, atol=0)
+def long_float32_sums(jit):
+    def f(x):
+        return x.sum(), x.mean(), x.sum(axis=0), (x * x).mean(axis=0)
+
+    return jit(f)(tensor(long_rows()))
+
+
+OFFSET_ROWS = array(3, 1001) + np.float32(3000)
+
+
+def offset_truth():
+    x = OFFSET_ROWS.astype("float64")
+    normal = (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + 1e-5)
+    return f32(x.var(1, ddof=1), x.std(ddof=1), normal[:, :4])
+
+
+@case(expect=offset_truth, rtol=1e-3, atol=5e-3)
+def variance_far_from_zero(jit):
+    def f(x):
+        return x.var(axis=1), x.std(), F.layer_norm(x, [1001])[:, :4]
+
+    return jit(f)(tensor(OFFSET_ROWS))
+
+
+@case
+def reductions_ignore_lanes_past_the_end(jit):
+    def f(x):
+        return paddle.stack([(-x).max(), x.min(), paddle.exp(-x).sum(), paddle.log(x).mean(), x.prod()])
+
+    g = jit(f)
+    return [g(tensor(array(n, seed=n, low=1.01, high=1.2))) for n in (1, 3, 8, 15, 17, 33, 67)]
+
+
+@case
+def argmax_takes_the_first_of_equals(jit):
+    def f(x):
+        return x.argmax(axis=1), x.argmin(axis=1), x.argmax(axis=0), x.argmax(), x.T.argmax()
+
+    x = np.zeros((3, 37), "float32")
+    x[0, [9, 17, 36]] = x[1, [2, 17]] = 1
+    x[1, [15, 16, 32]] = -1
+    return jit(f)(tensor(x))
+
+
+# Integers and casts
+
+
+@case
+def integer_division_rounds_down(jit):
+    def f(a, b):
+        return a // b, a % b, a // 4, a % 4, a // -3, a % -3
+
+    return jit(f)(tensor(cycle(7, -7, 0, -8, 110, dtype="int64")), tensor(cycle(2, -2, 55, -1, dtype="int64")))
+
+
+@case
+def integers_are_exact_and_wrap(jit):
+    def f(wide, narrow):
+        return wide + 1, wide // 3, wide % 1000, wide.max(), narrow + 1 > narrow, narrow * 3, narrow.sum()
+
+    wide = np.array([2**53 + 1, 2**62 + 5, -(2**60) - 7], "int64")
+    return jit(f)(tensor(wide), tensor(np.array([2**31 - 1, 2**30, 5], "int32")))
+
+
+@case(rtol=0, atol=0)
+def cast_round_trips_lose_what_they_should(jit):
+    def f(x, wide):
+        whole, truth = x.astype("int64").astype("float32"), x.astype("bool").astype("float32")
+        return whole, truth, x * (x >= 0).astype("float32"), wide.astype("float32").astype("float64")
+
+    return jit(f)(tensor(cycle(2.75, -2.75, 0.25, 0, 256)), tensor(cycle(0.1, 2**24 + 1, dtype="float64")))
