@@ -53,10 +53,21 @@ class Emitter(Instructions):
         self.last_kernel = ""  # the name of the kernel that was finished last
 
     def text(self) -> str:
-        declarations = [text for name, text in self._declarations.items() if name not in self._definitions]
+        return self._module(self._definitions)
+
+    def text_apart(self, name: str) -> tuple[str, str]:
+        """Two modules to link together: one function, and all the others."""
+        others = {key: text.replace("define internal", "define", 1) for key, text in self._definitions.items()}
+        return self._module({name: others.pop(name)}), self._module(others)
+
+    def line_count(self, name: str) -> int:
+        return self._definitions[name].count("\n")
+
+    def _module(self, definitions: dict[str, str]) -> str:
+        declarations = [text for name, text in self._declarations.items() if name not in definitions]
         bits = 8 * self.target.vector_bytes
         attributes = f'attributes #0 = {{ nounwind "prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}" }}'
-        return "\n".join([*self._globals.values(), *declarations, "", *self._definitions.values(), attributes, ""])
+        return "\n".join([*self._globals.values(), *declarations, "", *definitions.values(), attributes, ""])
 
     # Control flow
 
@@ -227,6 +238,7 @@ class Emitter(Instructions):
             size += -(-value.type.itemsize * value.type.lanes // 8) * 8
         self.scope.launch_bytes = max(self.scope.launch_bytes, size, 8)
         function = self._deduplicate(name, self._body(scope, ["ptr %captures", "i64 %task", "i64 %tasks"]))
+        self._declarations[function] = f"declare void @{function}(ptr, i64, i64)"
         self.call_void("jitgraph_parallel", self.address_of(function), block, size, tasks)
 
     def reuse(self, name: str, key: Hashable, values: Sequence[Reg], emit: Callable[[], None]) -> None:

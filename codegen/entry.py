@@ -66,7 +66,7 @@ class Call:
     def link(self) -> NativeFunction:
         """Compile the finished program."""
         counts = {"results": self._results, "buffers": len(self._buffers)}
-        return NativeFunction(self.emitter.text(), self.emitter.target, self._parameters, self._table, counts)
+        return NativeFunction(self.emitter, self._parameters, self._table, counts)
 
     def finish(self) -> None:
         if not self._results:

@@ -147,12 +147,6 @@ class Instructions:
         picks = self.constants(I32, lanes)
         return self.instruction(first.type.vector(len(lanes)), "shufflevector {}, {}, {}", first, second, picks)
 
-    def sum_lanes(self, vector: Reg) -> Reg:
-        """Add the lanes pairwise. Their number must be a power of two."""
-        while (half := vector.type.lanes // 2) > 0:
-            vector = self.shuffle(vector, vector, range(half)) + self.shuffle(vector, vector, range(half, 2 * half))
-        return vector
-
     def any_lane(self, mask: Reg) -> Reg:
         if mask.type.lanes == 1:
             return mask

@@ -16,6 +16,8 @@ import llvmlite.binding as llvm
 from jitgraph.codegen import cache
 from jitgraph.codegen.target import Target
 
+QUICK, THOROUGH = 0, 2  # LLVM's optimisation levels
+
 _library_numbers = itertools.count()
 
 # A child must not inherit LLVM in the middle of another thread's compilation.
@@ -28,21 +30,23 @@ def _reset_lock() -> None:
 
 
 class Library:
-    """Linked code. It is unmapped when this object is dropped. `level` is LLVM's effort, from 0 to 3."""
+    """Linked code. It is unmapped when this object is dropped."""
 
     def __init__(
-        self, text: str, target: Target, exports: Iterable[str], imports: Mapping[str, int], level: int = 2
+        self, modules: Mapping[str, int], target: Target, exports: Iterable[str], imports: Mapping[str, int]
     ) -> None:
+        """`modules` maps the text of each to how hard LLVM should work on it: QUICK or THOROUGH."""
         if not target.runs_here:
             raise RuntimeError(f"this machine cannot run code for JITGRAPH_CPU={target.cpu}; unset it to use the host")
         versions = llvmlite.__version__, str(llvm.llvm_version_info)
-        key = cache.key_for(*versions, target.triple, target.cpu, target.features, str(level), text)
-        code = cache.load(key)
-        self.from_cache = code is not None
-        if code is None:
-            code = object_code(text, target, level)
-            cache.store(key, code)
-        builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+        builder = llvm.JITLibraryBuilder().add_current_process()
+        self.from_cache = True
+        for text, level in modules.items():
+            key = cache.key_for(*versions, target.triple, target.cpu, target.features, str(level), text)
+            if (code := cache.load(key)) is None:
+                cache.store(key, code := object_code(text, target, level))
+                self.from_cache = False
+            builder.add_object_img(code)
         for name in exports:
             builder.export_symbol(name)
         for name, address in imports.items():
@@ -64,7 +68,7 @@ def object_code(text: str, target: Target, level: int) -> bytes:
 
 
 def assembly(text: str, target: Target) -> str:
-    with _prepared(text, target, 2) as (machine, module):
+    with _prepared(text, target, THOROUGH) as (machine, module):
         return str(machine.emit_assembly(module))
 
 
@@ -75,11 +79,12 @@ def _prepared(text: str, target: Target, level: int) -> Iterator[tuple[Any, Any]
         machine = _machine(target.triple, target.cpu, target.features, level)
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
         module.verify()
-        # The text is already vectorised. The stock pipelines double the compile time and gain nothing.
-        with llvm.create_new_module_pass_manager() as passes:
-            passes.add_sroa_pass()
-            passes.add_simplify_cfg_pass()
-            passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(1)))
+        if level != QUICK:
+            # The text is already vectorised. The stock pipelines double the compile time and gain nothing.
+            with llvm.create_new_module_pass_manager() as passes:
+                passes.add_sroa_pass()
+                passes.add_simplify_cfg_pass()
+                passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(1)))
         yield machine, module
 
 

@@ -330,7 +330,7 @@ def _by_libm(name: str, e: Emitter, *operands: Reg) -> Reg:
     return e.call(type, helper, *values)
 
 
-_LIBM = ("tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "asinh", "acosh", "atanh", "log10", "lgamma", "fmod")
+_LIBM = ("tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "asinh", "acosh", "atanh", "log10", "fmod")
 
 FUNCTIONS: dict[str, Callable[..., Reg]] = {
     **{function.__name__: function for function in (exp, expm1, tanh, sigmoid, erf, log, log1p, log2)},

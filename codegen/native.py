@@ -13,10 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jitgraph.codegen import cache, link
+from jitgraph.codegen.emitter import Emitter
 from jitgraph.codegen.runtime import runtime
 from jitgraph.codegen.runtime.blocks import MAX_BYTES
 from jitgraph.codegen.runtime.calls import DESCRIPTOR
-from jitgraph.codegen.target import Target
+
+# `main` mostly calls kernels. Optimising a long one gains nothing, and takes more than linear time.
+_LONG_MAIN = 500
 
 _METH_FASTCALL = 0x80
 _NAME = ctypes.create_string_buffer(b"compiled_program")
@@ -44,16 +47,19 @@ class NativeFunction:
 
     def __init__(
         self,
-        text: str,
-        target: Target,
+        e: Emitter,
         parameters: Sequence[Parameter],
         table: Sequence[object],
         counts: dict[str, int],
     ) -> None:
-        self.llvm_ir = text
-        self._target = target
+        self.llvm_ir = e.text()
+        self._target = e.target
         shared = runtime()
-        library = link.Library(text, target, ["main"], shared.symbols)
+        if e.line_count("main") > _LONG_MAIN:
+            modules = dict(zip(e.text_apart("main"), (link.QUICK, link.THOROUGH)))
+        else:
+            modules = {self.llvm_ir: link.THOROUGH}
+        library = link.Library(modules, e.target, ["main"], shared.symbols)
         cache.counters.hits += library.from_cache
         weakref.finalize(library, shared.trim).atexit = False
 

@@ -61,7 +61,7 @@ def _type(element: str, lanes: int) -> Type:
     return Type(element, lanes)
 
 
-I1, I8, I16, I32, I64 = (_type(f"i{bits}", 1) for bits in (1, 8, 16, 32, 64))
+I1, I8, I32, I64 = (_type(f"i{bits}", 1) for bits in (1, 8, 32, 64))
 F16, F32, F64, PTR = (_type(name, 1) for name in ("half", "float", "double", "ptr"))
 
 

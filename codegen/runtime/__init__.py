@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jitgraph.codegen.emitter import Emitter
-from jitgraph.codegen.link import Library
+from jitgraph.codegen.link import QUICK, Library
 from jitgraph.codegen.runtime.blocks import HEAP, emit_blocks
 from jitgraph.codegen.runtime.calls import ARRAY, NUMPY_FUNCTIONS, emit_calls
 from jitgraph.codegen.runtime.threads import emit_thread_pool
@@ -31,7 +31,7 @@ class Runtime:
         target = target_for("host", 1)
         exports = [f"jitgraph_{name}" for name in _FOR_PROGRAMS + _FOR_PYTHON]
         # Unoptimised, this compiles six times as fast, and a call is not measurably slower.
-        self._library = Library(runtime_text(target), target, exports, _numpy_functions(), level=0)
+        self._library = Library({runtime_text(target): QUICK}, target, exports, _numpy_functions())
         self._library.keep_forever()
         self.symbols = {f"jitgraph_{name}": self.address(name) for name in _FOR_PROGRAMS}
         procedure = ctypes.PYFUNCTYPE(None)

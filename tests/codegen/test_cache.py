@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from jitgraph.codegen import cache
-from jitgraph.codegen.link import Library
+from jitgraph.codegen.link import QUICK, Library
 from jitgraph.codegen.target import target_for
 
 
@@ -19,7 +19,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def was_cached(number, cpu="host"):
-    library = Library(f"define i64 @number() {{ ret i64 {number} }}", target_for(cpu, 1), ["number"], {})
+    library = Library({f"define i64 @number() {{ ret i64 {number} }}": QUICK}, target_for(cpu, 1), ["number"], {})
     assert ctypes.CFUNCTYPE(ctypes.c_int64)(library.address("number"))() == number
     return library.from_cache
 

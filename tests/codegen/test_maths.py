@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import scipy.special
 
 from jitgraph.codegen import link
 from jitgraph.codegen.emitter import Emitter
@@ -80,7 +79,7 @@ def test_exact_cases_are_exact(dtype):
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize("name", sorted(set(FUNCTIONS) - set(INLINE)))
 def test_functions_from_libm(name, dtype):
-    reference = scipy.special.gammaln if name == "lgamma" else getattr(np, name)
+    reference = getattr(np, name)
     inputs = list(np.random.default_rng(0).uniform(-3, 3, (reference.nin, 37)).astype(dtype))
     with np.errstate(invalid="ignore"):
         expected = reference(*inputs)

@@ -235,6 +235,18 @@ def test_a_kernel_may_capture_more_than_a_mailbox_holds():
         assert function(np.zeros(size, FLOAT))[0].tolist() == [100 * size + 4950 + task for task in range(3)]
 
 
+def test_a_long_main_is_linked_with_its_kernels():
+    def body(e, call):
+        for number in range(100):
+            buffer = call.buffer()
+            out, value = buffer.reserve(16), e.coerce(number) + call.size(0, 0)
+            with e.kernel("fill", 1 + number % 2) as task, e.loop(*task.share(2)) as index:
+                e.store(value, out, index)
+            call.result(out, INT, [2], buffer)
+
+    assert [y.tolist() for y in build(body, VECTOR)(np.ones(3, FLOAT))] == [[n + 3] * 2 for n in range(100)]
+
+
 def test_concurrent_callers_get_their_own_results():
     double = doubling(3)
 
