@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
-from tools.ir_samples import SAMPLES
+from ir_samples import SAMPLES
 
 from jitgraph.ir import dims, ops
 from jitgraph.ir.builder import Builder, grad_mode, located

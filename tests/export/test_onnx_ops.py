@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from tools.ir_samples import SAMPLES
+from ir_samples import SAMPLES
 
 from jitgraph.ir import ops
 from jitgraph.ir.replay import interpret, trace

@@ -1,4 +1,4 @@
-"""A small model and its data, shared by these tests."""
+"""A small model and its data, shared by the tests of training."""
 
 import numpy as np
 

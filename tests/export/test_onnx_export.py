@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from tools.models import BATCHES, MODELS, Mlp, Residual, Settle, assert_close, batch, make
+from export.models import BATCHES, MODELS, Mlp, Residual, Settle, assert_close, batch, make
 
 import jitgraph as jg
 from jitgraph import nn

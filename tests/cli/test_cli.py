@@ -21,7 +21,7 @@ from jitgraph.cli._main import _COMMANDS
 from jitgraph.ir import ops
 from jitgraph.ir.builder import context
 
-FIXTURE = Path(__file__).parent / "fixtures" / "version1.jitgraph"
+FIXTURE = Path(__file__).parents[1] / "export" / "fixtures" / "version1.jitgraph"
 
 MODEL = """\
 import sys

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from export.models import BATCHES, MODELS, Cnn, Mlp, Residual, Settle, assert_close, batch, flat, make
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tools.models import BATCHES, MODELS, Cnn, Mlp, Residual, Settle, assert_close, batch, flat, make
 
 import jitgraph as jg
 from jitgraph import nn
