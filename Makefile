@@ -2,13 +2,17 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint fuzz bench clean
+.PHONY: demo test test-avx2 lint fuzz bench clean
 
 demo: $(VENV)/.examples
 	$(BIN)/python examples/burgers_pinn.py
 
 test: $(VENV)/.test
 	$(BIN)/pytest -q -n 2 --dist worksteal
+
+# AVX2 machines get other tiles and vector widths. Any x86-64 CPU since Haswell can run this.
+test-avx2: $(VENV)/.test
+	JITGRAPH_CPU=haswell $(BIN)/pytest -q -n 2 --dist worksteal tests/codegen tests/conv tests/ops/test_native.py
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
