@@ -10,7 +10,6 @@ import numpy as np
 
 from jitgraph._core.arithmetic import number_as, to_dim, to_integer, to_shape, to_value
 from jitgraph._core.dtypes import to_numpy_dtype
-from jitgraph._core.places import require_cpu
 from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Tensor, wrap
 from jitgraph._tensor.calling import (
@@ -40,8 +39,7 @@ __all__ = [
 @function
 def to_tensor(data: Any, dtype: Any = None, place: Any = None, stop_gradient: bool = True) -> Tensor:
     """A copy of `data`. Python floats get the default dtype and ints int64; NumPy arrays keep their dtype."""
-    require_cpu(place)
-    return Tensor(data, dtype, None, stop_gradient)
+    return Tensor(data, dtype, place, stop_gradient)
 
 
 def is_tensor(x: Any) -> bool:

@@ -30,7 +30,7 @@ from jitgraph.ir import dims, ops
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops.sorting import SearchSorted
-from jitgraph.ir.types import INT64, INTEGERS, ShapeError, replace_axis
+from jitgraph.ir.types import INT64, INTEGERS, ShapeError, TensorType, replace_axis
 
 __all__ = [
     "broadcast_shape", "broadcast_tensors", "broadcast_to", "cat", "chunk", "column_stack", "concat", "expand",
@@ -167,7 +167,7 @@ def broadcast_tensors(input: Any) -> list[Tensor]:
 
 def broadcast_shape(x_shape: Any, y_shape: Any) -> list[Any]:
     """The shape that two shapes broadcast to."""
-    types = [ops.scalar(0, INT64).type.with_shape(checked_shape(shape)) for shape in (x_shape, y_shape)]
+    types = [TensorType(INT64, checked_shape(shape)) for shape in (x_shape, y_shape)]
     return [from_dim(size) for size in ops.broadcast_shapes("broadcast_shape", types)]
 
 

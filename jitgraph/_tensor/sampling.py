@@ -19,7 +19,7 @@ from jitgraph.ir import dims, ops
 from jitgraph.ir.dims import Shape
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops.sorting import ArgSort, SearchSorted
-from jitgraph.ir.types import FLOAT64, FLOATS, INT64, DType
+from jitgraph.ir.types import FLOAT64, FLOATS, INT64, DType, TensorType
 
 __all__ = [
     "bernoulli", "get_rng_state", "multinomial", "normal", "rand", "rand_like", "randint", "randint_like", "randn",
@@ -115,7 +115,7 @@ def normal(mean: Any = 0.0, std: Any = 1.0, shape: Any = None) -> Tensor:
         raise ValueError("normal needs a shape unless mean or std is a tensor")
     dtype = given[0].dtype if given else default_float()
     if shape is not None:
-        given.append(ops.scalar(0, dtype).type.with_shape(checked_shape(shape)))
+        given.append(TensorType(dtype, checked_shape(shape)))
     return wrap(
         random.normal(ops.broadcast_shapes("normal", given), dtype) * number_as(std, dtype) + number_as(mean, dtype)
     )
