@@ -54,6 +54,7 @@ class Call:
         self.frame = frame
         # With JITGRAPH_GUARD=1 buffers start full of NaN, and a write just outside one is reported.
         self.guarded = os.environ.get("JITGRAPH_GUARD", "") not in ("", "0")
+        self.on_out_of_memory: Callable[[int], None] | None = None  # raises, given the bytes, for what is reserved next
         self._parameters = tuple(parameters)
         self._main = e.scope
         self._table: list[object] = []
@@ -255,7 +256,12 @@ class Buffer:
     def _reserve(self, size: Index, keep: bool) -> Reg:
         call = self._call
         data = call.emitter.call(PTR, "jitgraph_reserve", call.frame, self.index, size, int(keep))
-        call.unwind_if(data.equals(0))
+        if call.on_out_of_memory is None:
+            call.unwind_if(data.equals(0))
+        else:
+            with call.emitter.when(data.equals(0)):
+                call.emitter.call_void("PyErr_Clear")
+                call._call_python(call.on_out_of_memory, call.emitter.cast("inttoptr", call.emitter.coerce(size), PTR))
         return data
 
     def _reserve_guarded(self, size: Index, keep: bool) -> Reg:

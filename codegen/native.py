@@ -73,7 +73,7 @@ class NativeFunction:
             "ndarray": np.ndarray,
             "conform": tuple(partial(_conform, index, parameter) for index, parameter in enumerate(parameters)),
             "wrong_count": partial(_wrong_count, len(parameters)),
-            "out_of_memory": _out_of_memory,
+            "out_of_memory": out_of_memory,
         }
         fields = {"main": library.address("main"), "parameters": len(parameters), **counts}
         fields |= {name: array.ctypes.data for name, array in arrays.items()}
@@ -113,6 +113,6 @@ def _wrong_count(expected: int, given: int) -> NoReturn:
     raise TypeError(f"the compiled program takes {expected} arrays, got {given}")
 
 
-def _out_of_memory(size: int) -> NoReturn:
+def out_of_memory(size: int) -> NoReturn:
     amount = f"{size / 2**30:,.1f} GiB" if 0 <= size <= MAX_BYTES else f"more than {MAX_BYTES >> 40} TiB"
     raise MemoryError(f"cannot allocate {amount} for a tensor of the compiled program")
