@@ -8,6 +8,7 @@ import operator
 from collections.abc import Sequence
 
 from jitgraph.codegen import entry
+from jitgraph.codegen.native import out_of_memory
 from jitgraph.codegen.sizes import Sizes
 from jitgraph.ir import dims
 from jitgraph.ir.builder import eagerly, grad_mode
@@ -22,6 +23,13 @@ from jitgraph.passes.fuse.steps import Require
 def _located(error: Exception, location: Location | None) -> Exception:
     note_location(error, location)
     return error
+
+
+def no_memory(location: Location | None, size: int) -> None:
+    try:
+        out_of_memory(size)
+    except MemoryError as error:
+        raise _located(error, location) from None
 
 
 def failed_check(op: Check, location: Location | None, *numbers: int) -> Exception:

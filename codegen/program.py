@@ -56,6 +56,12 @@ class ProgramWriter:
         self._task: Task | None = None  # while the tiles are written
         self._bind_arguments()
         self.sharing = Sharing(schedule, donate)
+        # What has a known size is allocated up front, so a failure is put down to the step with the largest result.
+        writes = [(view.buffer.size, step) for step in schedule.block.walk() for view in step.writes]
+        known = [(size, step) for size, step in writes if isinstance(size, int)]
+        if known:
+            self._enter(max(known, key=lambda pair: pair[0])[1], None)
+        self.location = None
         self.memory = Memory(call, schedule, self.sharing, references)
 
     def write(self) -> None:
@@ -66,6 +72,11 @@ class ProgramWriter:
                 self.call.result(*self.operand(view), *self.memory.owners(view.buffer))
         self.memory.finish()
         define_late(e, "expected_nanoseconds", _LONG if self.sizes.symbols else self.nanoseconds)
+
+    def _enter(self, step: steps.Step, enclosing: Location | None) -> None:
+        """Faults from here on name this step's line."""
+        self.location = next((node.location for node in reversed(step.nodes) if node.location), enclosing)
+        self.call.on_out_of_memory = partial(faults.no_memory, self.location)
 
     def _bind_arguments(self) -> None:
         repeated = []
@@ -115,7 +126,7 @@ class ProgramWriter:
         for batch, is_apart in self._batches(block):
             with self.e.kernel("steps") if is_apart else nullcontext():
                 for index, step in batch:
-                    self.location = next((node.location for node in step.nodes if node.location), outer[1])
+                    self._enter(step, outer[1])
                     for buffer in dict.fromkeys(view.buffer for view in step.writes):
                         if self.memory.acquire(storage := self.sharing[buffer]):
                             expiring.setdefault(last_use[storage], []).append(storage)
@@ -246,9 +257,8 @@ class ProgramWriter:
             self.sizes.bind(step.task, task.index)
             with self.memory.private(task), e.loop(*task.share(step.count)) as index:
                 self.sizes.bind(step.index, index)
-                arms = e.branch(index < step.count - 1) if len(step.blocks) > 1 else [nullcontext()]
-                for arm, block in zip(arms, step.blocks):
-                    with arm, self._block(block, set(reserved)):
+                for arm, block in zip(e.branch(index < step.count - (len(step.blocks) - 1)), [*step.blocks, None]):
+                    with arm, self._block(block, set(reserved)) if block else nullcontext():
                         pass
         self.sizes, self._task, e.target = outside, None, target
         self.nanoseconds += (self.nanoseconds - before) * step.count

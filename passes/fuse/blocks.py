@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from jitgraph.ir import dims
 from jitgraph.ir.graph import Node, Region, Value
-from jitgraph.ir.ops import MatMul
+from jitgraph.ir.ops import Iota, MatMul
 from jitgraph.ir.ops.cond import Cond
 from jitgraph.ir.ops.loop import Loop
 from jitgraph.ir.types import INT64, TensorType
@@ -19,7 +19,7 @@ from jitgraph.passes.fuse.placement import plan_places
 from jitgraph.passes.fuse.recompute import recompute_cheap_values
 from jitgraph.passes.fuse.steps import Block, Branch, Carry, Repeat, Schedule, Tiles
 from jitgraph.passes.fuse.tiling import Machine, Tiled, tile
-from jitgraph.passes.fuse.views import Buffer, Origin, View, fresh, whole
+from jitgraph.passes.fuse.views import VIEW_OPS, Buffer, Origin, View, fresh, whole
 from jitgraph.passes.fuse.writer import BlockWriter, counting, filled, mark_escaping
 
 _MOST_REPACKED = 1 << 20  # elements
@@ -41,7 +41,12 @@ def schedule(
                 return view.is_dense and view.buffer not in donated
             return view.is_whole and view.buffer.origin is Origin.COMPUTED
 
-        return [view if is_returnable(view) else w.own(view) for view in results]
+        delivered = []
+        for view, value in zip(results, program.results):
+            # A result that is only a view is copied out on that view's account.
+            w.node = value.node if value.node and isinstance(value.node.op, VIEW_OPS | Iota) else None
+            delivered.append(view if is_returnable(view) else w.own(view))
+        return delivered
 
     places = {result: fresh(result.type) for result in program.results}
     w, results = _Scheduler(fuse).lower(program, [whole(buffer) for buffer in arguments], places, set(), deliver)

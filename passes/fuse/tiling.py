@@ -20,9 +20,8 @@ from jitgraph.ir.op import MultiOp, Op
 from jitgraph.ir.ops.loop import Loop
 from jitgraph.ir.types import FLOAT16, FLOAT32, FLOAT64, TensorType, replace_axis
 from jitgraph.passes.fuse.batch_axes import Axis, BatchAxes
-from jitgraph.passes.fuse.views import estimate
+from jitgraph.passes.fuse.views import VIEW_OPS, estimate
 
-_VIEWS = ops.Reshape | ops.Permute | ops.Slice | ops.Broadcast
 _CLASSES_TRIED = 3
 _FEWEST_PRODUCTS = 4
 _FEWEST_ROWS = 8  # in a tile, or twice the lanes if the batch runs along them
@@ -66,11 +65,18 @@ def tile(program: Region, machine: Machine) -> Region:
         for axis, size in enumerate(value.shape):
             if estimate(size) >= 2 * _FEWEST_ROWS:
                 weights[axes.classes[value, axis]] += _bytes(value)
+    ordered = set(filter(_is_ordered, program.nodes))
     for batch, _ in weights.most_common(_CLASSES_TRIED):
-        split = _Split(program, axes, batch)
-        if (size := split.tile_size(machine)) is not None:
-            return split.rewrite(size, machine.threads)
+        split = _Split(program, axes, batch, ordered)
+        if (samples := split.tile_size(machine)) is not None:
+            return split.rewrite(samples, machine.threads)
     return program
+
+
+def _is_ordered(node: Node) -> bool:
+    """Effects, and whatever involves the run-time sizes that they vouch for, keep their order."""
+    op, is_static = node.op, all(x.type.is_static for x in (*node.inputs, *node.outputs))
+    return op.has_effect or op.is_host or not is_static or bool(op.regions or op.symbols())
 
 
 def _is_heavy(node: Node) -> bool:
@@ -88,7 +94,7 @@ def _bytes(value: Value) -> int:
 
 
 def _stored(value: Value) -> Value:
-    while value.node is not None and isinstance(value.node.op, _VIEWS):
+    while value.node is not None and isinstance(value.node.op, VIEW_OPS):
         value = value.node.inputs[0]
     return value
 
@@ -96,21 +102,21 @@ def _stored(value: Value) -> Value:
 class _Split:
     """The program in three parts: before the tiles, inside them, and after."""
 
-    def __init__(self, program: Region, axes: BatchAxes, batch: Axis) -> None:
+    def __init__(self, program: Region, axes: BatchAxes, batch: Axis, ordered: set[Node]) -> None:
         self.program, self.axes, self.batch = program, axes, batch
         self.total = estimate(batch[0].shape[batch[1]])
         self.before: list[Node] = []
         self.inside: list[Node] = []
         self.after: list[Node] = []
         self.sums: set[Value] = set()
-        self._partition()
+        self._partition(ordered)
         made = {out for node in self.inside for out in node.outputs}
         self.inputs = list(dict.fromkeys(x for node in self.inside for x in node.inputs if x not in made))
 
         # A view is taken again outside, so that what leaves the tiles keeps its layout.
         wanted = dict.fromkeys([*(x for node in self.after for x in node.inputs), *program.results])
         for node in reversed(self.inside):
-            if isinstance(node.op, _VIEWS) and node.outputs[0] in wanted:
+            if isinstance(node.op, VIEW_OPS) and node.outputs[0] in wanted:
                 self.after.insert(0, node)
                 del wanted[node.outputs[0]]
                 wanted[node.inputs[0]] = None
@@ -119,13 +125,12 @@ class _Split:
     def axis(self, value: Value) -> int | None:
         return next(iter(self.axes.axes_of(value, self.batch)), None)
 
-    def _partition(self) -> None:
+    def _partition(self, ordered: set[Node]) -> None:
         tiled: set[Value] = set()
         late: set[Value] = set()
-        must_wait = False  # effects, and the sizes that they vouch for, keep their order
+        must_wait = False
         for node in self.program.nodes:
-            is_ordered = node.op.has_effect or node.op.is_host or bool(node.op.regions or node.op.symbols())
-            is_ordered = is_ordered or not all(x.type.is_static for x in (*node.inputs, *node.outputs))
+            is_ordered = node in ordered
             summed = [x in self.sums for x in node.inputs]
             if node.op is ops.add and all(summed) and node.inputs[0].type == node.inputs[1].type:
                 self.inside.append(node)
@@ -235,7 +240,7 @@ class _Split:
             if isinstance(op, Loop):
                 op = dataclasses.replace(op, body=self._resized(op.body, size))
             elif fields := [
-                name for name in ("shape", "sizes") if isinstance(op, _VIEWS | ops.Window) and hasattr(op, name)
+                name for name in ("shape", "sizes") if isinstance(op, VIEW_OPS | ops.Window) and hasattr(op, name)
             ]:
                 op = dataclasses.replace(op, **{name: shrunk(getattr(op, name), node.outputs[0]) for name in fields})
             nodes.append(copy := Node(op, [values[value] for value in node.inputs]))

@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from jitgraph.ir import dims
 from jitgraph.ir.dims import Dim, Shape
-from jitgraph.ir.ops import Window
+from jitgraph.ir.ops import Broadcast, Permute, Reshape, Slice, Window
 from jitgraph.ir.types import Array, TensorType
 
 if TYPE_CHECKING:
     from jitgraph.passes.fuse.steps import Writer
+
+VIEW_OPS = Reshape | Permute | Slice | Broadcast
 
 _TYPICAL_SIZE = 200  # what cost models take an unknown size to be
 
@@ -226,7 +228,7 @@ def fresh(type: TensorType) -> View:
 def fresh_like(type: TensorType, operands: Sequence[View]) -> View:
     """If the operands are all transposed in one way, so is the result, which spares the kernel transposing."""
     if type.rank > 1:
-        orders = {order for view in operands if (order := _memory_order(view))}
+        orders = {found for view in operands if (found := _memory_order(view))}
         if len(orders) == 1 and (order := orders.pop()) != tuple(range(type.rank)):
             stored = fresh(type.with_shape(type.shape[axis] for axis in order))
             return stored.permuted([order.index(axis) for axis in range(type.rank)])

@@ -99,9 +99,12 @@ def test_a_failed_check_names_its_line_and_the_next_call_works():
 def test_a_size_too_large_to_count_is_a_memory_error():
     def square(count):
         size = ops.as_dim(count)
-        return [ops.Iota(size)() + ops.reshape(ops.Iota(size)(), (size, 1))]
+        with located(Location("model.py", 7)):
+            return [ops.Iota(size)() + ops.reshape(ops.Iota(size)(), (size, 1))]
 
     executable = compile_program(traced(square, [np.array(0)]))
-    with pytest.raises(MemoryError):
+    with pytest.raises(MemoryError, match="at model.py:7"):
         executable(np.array(2**32))
+    with pytest.raises(MemoryError, match="at model.py:7"):
+        compile_program(traced(lambda: square(ops.dim_value(2**31)), []))()
     assert executable(np.array(2))[0].tolist() == [[0, 1], [1, 2]]

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from native import check, sample
 
+from jitgraph.codegen.maths import FUNCTIONS
 from jitgraph.ir import ops
 from jitgraph.ir.types import DTYPES
 
@@ -14,7 +15,6 @@ ELEMENTWISE = [
     for op in vars(ops.elementwise).values()
     if isinstance(op, ops.Elementwise) and op not in (ops.where, ops.overlay)
 ]
-INEXACT = "pow exp expm1 log log1p tanh sigmoid erf sin cos tan asin acos atan atan2 sinh cosh asinh".split()
 
 
 def edge_values(dtype):
@@ -28,7 +28,7 @@ def edge_values(dtype):
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_exact_ops_match_to_the_bit(dtype):
     x, y = np.array(list(itertools.product(edge_values(dtype), repeat=2)), dtype).T
-    chosen = [op for op in ELEMENTWISE if dtype.kind in op.kinds and (op.name not in INEXACT or dtype.kind != "f")]
+    chosen = [op for op in ELEMENTWISE if dtype.kind in op.kinds and (op.name not in FUNCTIONS or dtype.kind != "f")]
     if dtype.itemsize == 2:  # NumPy's float16 loops break a tie between 0.0 and -0.0 the other way
         y = np.where((x == 0) & (y == 0), x, y)
     check(lambda x, y: [op(*(x, y)[: len(op.partials)]) for op in chosen] + [ops.where(x < y, x, y)], x, y, exact=True)
@@ -37,7 +37,7 @@ def test_exact_ops_match_to_the_bit(dtype):
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
 def test_transcendental_ops(dtype):
     x, y = np.array(list(itertools.product(edge_values(np.dtype(dtype)), repeat=2)), dtype).T
-    chosen = [op for op in ELEMENTWISE if op.name in INEXACT]
+    chosen = [op for op in ELEMENTWISE if op.name in FUNCTIONS]
     check(lambda x, y: [op(*(x, y)[: len(op.partials)]) for op in chosen], x, y)
 
 
