@@ -36,6 +36,7 @@ class Numbers:
         self._trace, self.guards = trace, trace.guards
         self.inputs: dict[Value, Host] = {}
         self._scalars: dict[str, Scalar] = {}
+        self._extents: dict[Value, Value] = {}
         self._defers = False
 
     @contextmanager
@@ -62,6 +63,17 @@ class Numbers:
             if not isinstance(number, float):
                 self.guards.require(f"abs({source}) < {2**63}", source, "an integer of 64 bits")
         return self._scalars[source.variable]
+
+    def as_size(self, count: Value) -> dims.Dim:
+        """`count` as a size. One from outside all regions is bound there, so that it is the same on every trip."""
+        root = self._trace.builder
+        if count.depth != root.depth or ops.known_dim(count) is not None:
+            return ops.as_dim(count)
+        if count not in self._extents or self._extents[count].node not in root.nodes:
+            with root:
+                self._extents[count] = extent = ops.BindDim()(count)
+            self._trace.tensors.symbols.update(dict.fromkeys(dims.symbols(extent.shape)))
+        return self._extents[count].shape[0]
 
     def is_outside(self, number: Any) -> bool:
         return isinstance(number, Scalar) and number.source in self.inputs

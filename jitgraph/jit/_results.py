@@ -229,7 +229,7 @@ class Results:
         if self.trace.has_rolled and any(column.requires_grad for column in run.columns):
             # Unrolled, each item keeps its links to those computed from it.
             self.refuse("the items of a list that a rolled loop filled outlive the call")
-        self.trace.aliases.reading(run)
+        self.trace.aliases.reading(forms.require_stacked(run))
         extent, *columns = map(self.output, run.columns)
         rows = [Value(column.type.with_shape(column.shape[1:])) for column in run.columns[1:]]
         index = f"index{len(self._rows)}"

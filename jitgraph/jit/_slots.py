@@ -236,8 +236,7 @@ class ListSlot(PythonSlot):
     def items(self) -> list[Any]:
         """Every item, guarded."""
         current().aliases.reading(self.owner)
-        items: list[Any]
-        items, unread = self.peek()
+        items, unread = list.copy(self.owner), self._unread()
         if unread is not None:
             outside = current().outside
             source = outside.source(self.owner)

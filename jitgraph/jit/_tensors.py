@@ -69,7 +69,7 @@ class Tensors:
         self.inputs: dict[Value, tuple[str, Any]] = {}  # the expression for each on a call, and what it came from
         self.lifted: dict[Value, Source] = {}
         self.examples: dict[Value, Value] = {}
-        self.symbols: dict[dims.Symbol, Host | None] = {}  # None: there is no call, so nothing can be specialised
+        self.symbols: dict[dims.Symbol, Host | None] = {}  # None if the guards cannot compute it
         self.declared: set[dims.Symbol] = set()
         self.open_axes: dict[int, Collection[int]] = {}  # by tensor, from InputSpecs
         self.are_examples = False

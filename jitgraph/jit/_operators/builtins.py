@@ -225,7 +225,7 @@ def _range(*bounds: Any) -> Any:
     trips = (
         numbers.extreme(max, (count, 0))
         if numbers.is_outside(count)
-        else from_dim(ops.as_dim(sequences.as_index(count)))
+        else from_dim(numbers.as_size(sequences.as_index(count)))
     )
     return Indexed(trips, lambda index: iteration.affine(index, start, step))
 

@@ -12,8 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Tensor, wrap
 from jitgraph.ir import ops
+from jitgraph.ir.types import INT64
 from jitgraph.jit import _objects
 from jitgraph.jit._errors import refuse
 from jitgraph.jit._guards import brief
@@ -101,6 +103,9 @@ def library_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if Either in map(type, everything):
         return splitting(functools.partial(library_call, function), args, kwargs)
     name = getattr(function, "__name__", "")
+    if any(map(_is_switch, everything)) and module_of(function).startswith("jitgraph.nn"):  # such as `training`
+        options = {key: _as_options(value) for key, value in kwargs.items()}
+        return library_call(function, *map(_as_options, args), **options)
     if everything and sequences.has_run(everything[0]) and name in ("stack", "concat", "add_n"):
         if name == "add_n":
             return callee(prelude.sum_)(everything[0])
@@ -115,6 +120,14 @@ def library_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         ):
             args = wrap(ops.identity(data.value)), *args[1:]  # a NumPy scalar keeps its dtype
     return made(function(*map(use, args), **{key: use(value) for key, value in kwargs.items()}))
+
+
+def _is_switch(value: Any) -> bool:
+    return isinstance(value, Scalar) and value.kind is bool
+
+
+def _as_options(value: Any) -> Any:
+    return Either(ops.cast(value.value, INT64), (False, True), "this flag") if _is_switch(value) else value
 
 
 def _reads_python_state(function: types.FunctionType, arguments: tuple[Any, ...]) -> bool:

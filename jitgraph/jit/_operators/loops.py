@@ -7,7 +7,6 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from jitgraph.ir import ops
 from jitgraph.ir.builder import context
 from jitgraph.ir.graph import Value, scalar
 from jitgraph.ir.types import BOOL
@@ -143,7 +142,7 @@ class _For:
         if self.stopped:
             loop = StagedLoop(step, self._variables(), enter=(count > 0) & _flag(_running(self.stopped)))
         else:
-            loop = StagedLoop(step, self._variables(), length=ops.as_dim(count))
+            loop = StagedLoop(step, self._variables(), length=current().numbers.as_size(count))
         loop.run(allow_choices=allow_choices)
 
     def _endless(self, counter: Any) -> None:

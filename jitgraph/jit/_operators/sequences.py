@@ -118,7 +118,7 @@ def _select(items: Sequence[Any], position: Value, action: Callable[[int, Value]
 def item_at(sequence: Sequence[Any], index: Any) -> Any:
     items = items_of(sequence)
     if type(index) is slice:
-        return _objects.born(type(sequence)(_sliced(items, index)))
+        return _objects.born(_sliced(items, index)) if isinstance(sequence, list) else tuple(_sliced(items, index))
     if type(index) is int and _avoids_runs(items, index):
         return items[index]
     if not items:
@@ -155,7 +155,7 @@ def set_item_at(owner: list[Any], index: Any, value: Any) -> None:
 
 def row_of(run: Run, position: Value) -> Any:
     """The item of `run` at a position that is in range."""
-    current().aliases.reading(run)
+    current().aliases.reading(forms.require_stacked(run))
     index = ops.reshape(position, (1,))
     rows = [ops.reshape(ops.Gather(0)(column, index), column.shape[1:]) for column in run.columns[1:]]
     current().tensors.copies.update(rows)
@@ -168,7 +168,7 @@ def _stacked(item: Any) -> Value | None:
         item = without(item, None, "a list that is stacked holds None")
     if type(item) is not Run:
         return ops.unsqueeze(value_of(item), 0) if isinstance(item, Tensor) else None
-    current().aliases.reading(item)
+    current().aliases.reading(forms.require_stacked(item))
     element = item.element
     if isinstance(element, forms.Choice):
         others = [
@@ -187,22 +187,30 @@ def _stacked(item: Any) -> Value | None:
     return item.columns[1] if isinstance(element, forms.Leaf) and element.holder is Tensor else None
 
 
+def _in_one_piece(item: Any, axis: int) -> Any:
+    """A run that is already concatenated along `axis` as one tensor; anything else as it is."""
+    along = forms.ragged_axis(item.element) if type(item) is Run else None
+    if along is None or axis not in (along, along - item.columns[1].rank):
+        return item
+    current().aliases.reading(item)
+    return wrap(ops.identity(item.columns[1]))
+
+
 def joined(function: Callable[..., Any], items: Sequence[Any], axis: Any = 0, name: Any = None, dim: Any = None) -> Any:
     """`stack` or `concat` of a list with runs in it."""
+    axis = axis if dim is None else dim
+    if not dims.at_most(1, count := length(items_of(items))):
+        ops.check(ops.dim_value(count) > 0, ValueError, f"{function.__name__} needs at least one tensor")
+    if function.__name__ == "concat":
+        items = [_in_one_piece(item, axis) for item in items_of(items)]
     blocks = list(map(_stacked, items_of(items)))
     stacks = [block for block in blocks if block is not None]
     if len(stacks) != len(blocks) or len({(block.dtype, block.rank) for block in stacks}) > 1:
         without_runs(list(items))
-    if not dims.at_most(1, length(items)):
-        ops.check(ops.dim_value(length(items)) > 0, ValueError, f"{function.__name__} needs at least one tensor")
-    axis = axis if dim is None else dim
     rank = stacks[0].rank - (function.__name__ == "concat")
     axis = range(rank)[axis] if -rank <= axis < rank else rank
     if axis == rank:
         raise ValueError(f"{function.__name__}: the axis is out of range for tensors of rank {stacks[0].rank - 1}")
-    moved = [ops.move_axis(block, 0, axis) for block in stacks]
     if function.__name__ == "concat":
-        moved = [
-            ops.reshape(x, (*x.shape[:axis], x.shape[axis] * x.shape[axis + 1], *x.shape[axis + 2 :])) for x in moved
-        ]
-    return wrap(ops.concat(moved, axis))
+        return wrap(ops.concat([forms.concatenated(block, axis) for block in stacks], axis))
+    return wrap(ops.concat([ops.move_axis(block, 0, axis) for block in stacks], axis))

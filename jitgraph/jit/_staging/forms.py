@@ -21,7 +21,7 @@ from jitgraph.ir import dims, ops
 from jitgraph.ir.builder import context
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops.loop import loop
-from jitgraph.ir.types import BOOL, FLOAT64, INT64, TensorType, extent_type
+from jitgraph.ir.types import BOOL, FLOAT64, INT64, TensorType, extent_type, replace_axis
 from jitgraph.jit import _objects
 from jitgraph.jit._errors import refuse
 from jitgraph.jit._guards import Source
@@ -52,6 +52,7 @@ class Leaf:
     value: Any = None  # in a frozen form: a Value or a Python number
     origins: tuple[Any, ...] = ()
     leaf_of: Any = None  # the gradient slot, if this is the value of one and the same leaf tensor on every path
+    varying: frozenset[int] = frozenset()  # the axes whose size may differ between paths or trips
 
 
 @dataclass(eq=False)
@@ -74,6 +75,18 @@ class Choice:
 class Rows:
     element: Form
     columns: list[Value] = field(default_factory=list)
+
+
+def ragged_axis(element: Form) -> int | None:
+    """The one axis on which the tensors of a run differ in size. They are then kept concatenated along it."""
+    is_ragged = isinstance(element, Leaf) and element.holder is Tensor and len(element.varying) == 1
+    return min(element.varying) if isinstance(element, Leaf) and is_ragged else None
+
+
+def concatenated(stacked: Value, axis: int) -> Value:
+    """The rows of `stacked`, joined along their own `axis`."""
+    x = ops.move_axis(stacked, 0, axis)
+    return ops.reshape(x, (*x.shape[:axis], x.shape[axis] * x.shape[axis + 1], *x.shape[axis + 2 :]))
 
 
 Form = Kept | Leaf | Group | Choice | Rows
@@ -101,6 +114,10 @@ def freeze(value: Any, *, inside: bool = True) -> Form:
     if isinstance(value, Tensor):
         held = value_of(value)
         form = Leaf(Tensor, held.type, held.requires_grad, held, (root_of(value),))
+        if inside:
+            form.varying = frozenset(
+                a for a, size in enumerate(held.shape) if not _in_scope(size, trace.first_inner_symbol)
+            )
     elif isinstance(value, Scalar):
         form = Leaf(Scalar, TensorType(NUMBER_TYPES[value.kind], ()), value=value)
         is_new = inside and (
@@ -194,7 +211,12 @@ def join(a: Form, b: Form) -> Form:
     a, b = _open(a), _open(b)
     if isinstance(a, Leaf) and isinstance(b, Leaf):
         leaf_of = a.leaf_of if a.leaf_of is b.leaf_of else None
-        return Leaf(a.holder, a.type, a.requires_grad or b.requires_grad, None, _origins(a, b), leaf_of)
+        varying = (
+            a.varying
+            | b.varying
+            | {axis for axis, sizes in enumerate(zip(a.type.shape, b.type.shape)) if len(set(sizes)) > 1}
+        )
+        return Leaf(a.holder, a.type, a.requires_grad or b.requires_grad, None, _origins(a, b), leaf_of, varying)
     assert isinstance(a, Group) and isinstance(b, Group)
     left, right = a.parts, b.parts
     if _is_list(a) and [isinstance(part, Rows) for part in left] != [isinstance(part, Rows) for part in right]:
@@ -221,6 +243,7 @@ def signature(form: Form) -> list[Any]:
             type(part),
             getattr(part, "requires_grad", None),
             id(getattr(part, "leaf_of", None)),
+            ragged_axis(part.element) if isinstance(part, Rows) else None,
             len(getattr(part, "parts", getattr(part, "options", ()))),
         )
         for part in walk(form)
@@ -236,6 +259,9 @@ def leaves(form: Form) -> list[Leaf]:
             return [leaf for part in form.parts for leaf in leaves(part)]
         case Choice():
             return [Leaf(Value, TensorType(INT64, ())), *(leaf for part in form.options for leaf in leaves(part))]
+        case Rows(Leaf() as element) if (axis := ragged_axis(element)) is not None:
+            empty = element.type.with_shape(replace_axis(element.type.shape, axis, 0))
+            return [Leaf(Value, extent_type(0)), replace(element, type=empty)]
         case Rows():
             stacked = [replace(leaf, type=leaf.type.with_shape((0, *leaf.type.shape))) for leaf in leaves(form.element)]
             return [Leaf(Value, extent_type(0)), *stacked]
@@ -292,18 +318,24 @@ class Layout:
         blocks = [self._block(form, item) for item in items]
         if not blocks:
             return self.placeholders(form)
-        for column in zip(*blocks):
-            if len({value.shape[1:] for value in column}) > 1:
-                refuse("a list whose length depends on a tensor holds tensors of different shapes")
-        return [ops.concat(column, 0) for column in zip(*blocks)]
+        axes = [0, ragged_axis(form.element) or 0, *[0] * len(blocks[0])]
+        for column, axis in zip(zip(*blocks), axes):
+            if len({replace_axis(value.shape, axis) for value in column}) > 1:
+                refuse("a list whose length depends on a tensor holds tensors that differ in size on several axes")
+        return [ops.concat(column, axis) for column, axis in zip(zip(*blocks), axes)]
 
     def _block(self, form: Rows, item: Form) -> list[Value]:
+        axis = ragged_axis(form.element)
         if not isinstance(item, Rows):
             values = self.flatten(form.element, item)
-            return [ops.zeros_like(extent_type(1)), *(ops.unsqueeze(value, 0) for value in values)]
+            return [ops.zeros_like(extent_type(1)), *(ops.unsqueeze(x, 0) if axis is None else x for x in values)]
+        if (before := ragged_axis(item.element)) != axis:
+            if before is not None or axis is None or not isinstance(item.element, Leaf):
+                Run(item.element, item.columns).explain()
+            return [item.columns[0], concatenated(item.columns[1], axis)]
         if [type(part) for part in walk(item.element)] == [type(part) for part in walk(form.element)]:
             return item.columns
-        run = Run(item.element, item.columns)
+        run = require_stacked(Run(item.element, item.columns))
 
         def convert(index: Value, carries: Sequence[Value], rows: Sequence[Value]) -> list[Value]:
             return self.flatten(form.element, freeze(build(run.element, iter(rows), "an item"), inside=False))
@@ -311,12 +343,18 @@ class Layout:
         return list(loop(convert, [], run.columns[1:], run.length))
 
 
+def require_stacked(run: Run) -> Run:
+    if ragged_axis(run.element) is not None:
+        refuse("a list whose length depends on a tensor holds tensors of different sizes, so only `concat` can take it")
+    return run
+
+
 def as_run(items: Sequence[Any]) -> Run:
     """One run that holds all of `items`, among which may be runs."""
     frozen = [freeze(item, inside=False) for item in items]
     form = Rows(functools.reduce(join, [part.element if isinstance(part, Rows) else part for part in frozen]))
     run: Run = build(form, iter(Layout().rows(form, frozen)), "an item")
-    return run
+    return require_stacked(run)
 
 
 def build(form: Form, values: Iterator[Value], name: str) -> Any:

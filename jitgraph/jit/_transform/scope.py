@@ -91,6 +91,8 @@ class Liveness:
                 return entry
             case ast.AugAssign(ast.Name(name)):
                 return live | read_names(node) | {name}
+            case ast.FunctionDef(name):
+                return live - {name} | read_names(node)
             case ast.Assign(targets):
                 return live - bound_names(targets) | read_names(node)
         return live | read_names(node)

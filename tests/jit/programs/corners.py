@@ -452,3 +452,41 @@ def a_window_runs_off_the_end(jit):
         return total
 
     return probe(jit(f), [SEQ, ints(4)], [SEQ, ints(6)], [SEQ, ints(5)])
+
+
+@case
+def lists_inside_lists(jit):
+    def f(x, n, m):
+        return paddle.stack([paddle.stack([(x[i] * x[j]).sum() for j in range(m)]) for i in range(n)])
+
+    return probe(jit(f), [SEQ, ints(3), ints(2)], [SEQ, ints(1), ints(4)])
+
+
+@case
+def pieces_of_different_sizes_are_concatenated(jit):
+    def f(x, n):
+        positives, columns = [x[0]], []
+        for i in range(n):
+            positives.append(x[i][x[i] > 0])
+            if i != 1:
+                columns.append(x[: i + 1].T * 2)
+        return paddle.concat(positives) * len(positives), paddle.concat(columns, axis=-1)
+
+    return probe(jit(f), [SEQ, ints(4)], [SEQ, ints(1)])
+
+
+@case
+def closures_made_in_a_loop_and_a_mode_set_in_a_branch(jit):
+    norm = nn.BatchNorm1D(3)
+
+    def f(x, n):
+        norm.train(False) if x.sum() > 0 else norm.train()
+        for i in range(n):
+
+            def shifted(v):
+                return norm(v) + i  # noqa: B023
+
+            x = shifted(x)
+        return x
+
+    return over(jit(f), [POS, ints(2)], [NEG, ints(2)], [POS, ints(1)]), norm.training
