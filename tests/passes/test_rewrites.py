@@ -16,6 +16,7 @@ from jitgraph.passes.decompose import decompose
 from jitgraph.passes.hoist import hoist
 from jitgraph.passes.layout import assign_layouts
 from jitgraph.passes.simplify import simplify
+from jitgraph.passes.slices import slices_first
 
 
 def anonymous(program):
@@ -195,3 +196,24 @@ def test_layout_transposes_a_narrow_chain():
     check(
         lambda program: dce(assign_layouts(program)), *(head + text.replace("; ", "\n  ") for text in (before, after))
     )
+
+
+def test_slices_move_above_a_cheap_op():
+    before = """
+    program(%x: float32[2, 6], %bias: float32[6]):
+      %sum = add(%x, %bias)
+      %gate = slice(%sum, starts=[0, 3], sizes=[2, 3], steps=[1, 1])
+      %y = tanh(%gate)
+      return %y
+    """
+    after = """
+    program(%x: float32[2, 6], %bias: float32[6]):
+      %xs = broadcast(%x, shape=[2, 6])
+      %a = slice(%xs, starts=[0, 3], sizes=[2, 3], steps=[1, 1])
+      %biases = broadcast(%bias, shape=[2, 6])
+      %b = slice(%biases, starts=[0, 3], sizes=[2, 3], steps=[1, 1])
+      %gate = add(%a, %b)
+      %y = tanh(%gate)
+      return %y
+    """
+    check(slices_first, before, after)
