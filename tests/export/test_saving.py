@@ -121,6 +121,14 @@ def test_structures_keywords_and_fixed_values(reload):
         loaded(pair)
 
 
+def test_each_call_of_a_loaded_program_is_counted(reload):
+    loaded, x = reload(lambda x: x.tanh(), [VECTOR]), jg.ones([3])
+    before = jg.jit.stats().native_calls
+    loaded(x)
+    jg.to_static(lambda x: loaded(loaded(x)), full_graph=True)(x)
+    assert jg.jit.stats().native_calls == before + 2
+
+
 def test_inputs_are_checked(reload):
     loaded = reload(*make(Mlp))
     with pytest.raises(ValueError, match=r"Mlp was saved for x: float32\[None, 6\], but got float32\[2, 5\]"):

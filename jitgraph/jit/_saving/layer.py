@@ -12,11 +12,13 @@ from jitgraph._core.parameter import Parameter
 from jitgraph._core.random import random_bits
 from jitgraph._core.tensor import Tensor, value_of, wrap, wrap_copy
 from jitgraph.ir import dims, ops
+from jitgraph.ir.builder import context
 from jitgraph.ir.graph import Value
 from jitgraph.ir.types import ShapeError
 from jitgraph.jit._program import CompiledProgram
 from jitgraph.jit._saving import structure
 from jitgraph.jit._saving.file import Saved, Weight
+from jitgraph.jit._stats import NATIVE_CALLS, counters
 from jitgraph.nn._layer import Layer
 
 
@@ -87,6 +89,7 @@ class _Runner:
             for x in structure.match(self._arguments[name], given[name], name)
         ]
         inputs = self._conformed([*tensors, *weights])
+        counters[NATIVE_CALLS] += context.builder is None  # in a trace it becomes part of the caller's program
         results = self._program(inputs)
         taken = list(inputs)
 
