@@ -8,9 +8,9 @@ import itertools
 import math
 
 import numpy as np
+from authors.harness import data, ints, mlp, with_gradients
 
 import jitgraph as paddle
-from authors.harness import data, ints, mlp, with_gradients
 from jitgraph import nn
 
 F = nn.functional

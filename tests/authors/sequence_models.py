@@ -2,8 +2,9 @@
 
 import math
 
-import jitgraph as paddle
 from authors.harness import data, ints, mlp, needs_python, with_gradients
+
+import jitgraph as paddle
 from jitgraph import nn
 
 F = nn.functional

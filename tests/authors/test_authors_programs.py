@@ -5,9 +5,9 @@ import warnings
 
 import numpy as np
 import pytest
+from authors import layers, sequence_models, training_steps
 
 import jitgraph as jg
-from authors import layers, sequence_models, training_steps
 
 PROGRAMS = [
     function

@@ -1,8 +1,7 @@
 """Random Python with nested control flow on tensors, and with mutation of tensors, containers and outer state."""
 
-from hypothesis import strategies as st
-
 from fuzz.programs import GRADIENTS, Chooser, Program
+from hypothesis import strategies as st
 
 PRELUDE = """\
 class State:

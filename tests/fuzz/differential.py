@@ -4,9 +4,9 @@ import functools
 from unittest import mock
 
 import numpy as np
+from fuzz.programs import FILE, derivatives
 
 import jitgraph as jg
-from fuzz.programs import FILE, derivatives
 from jitgraph.codegen import compile_program
 from jitgraph.ir.replay import interpret
 from jitgraph.ir.types import CompileError
@@ -58,7 +58,8 @@ def difference(got, want, tolerance):
     for call, (a, b) in enumerate(zip(got, want, strict=True)):
         if isinstance(a, type) or isinstance(b, type):
             if a is not b:
-                return f"call {call}: {a if isinstance(a, type) else 'no error'}, expected {b if isinstance(b, type) else 'none'}"
+                raised, expected = (x if isinstance(x, type) else "no error" for x in (a, b))
+                return f"call {call}: {raised}, expected {expected}"
             continue
         for index, (p, q) in enumerate(zip(a, b, strict=True)):
             if (p.shape, p.dtype) != (q.shape, q.dtype):

@@ -1,8 +1,7 @@
 """Random training steps, at sizes that bring in threads, batch tiling, layout changes and rolled loops."""
 
-from hypothesis import strategies as st
-
 from fuzz.programs import Chooser, Program
+from hypothesis import strategies as st
 
 TEMPLATE = """\
 nn = jg.nn

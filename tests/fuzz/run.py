@@ -23,12 +23,11 @@ def work(worker, count, first_seed, reports, current):
     os.environ |= {"JITGRAPH_NUM_THREADS": str(worker + 1), "OPENBLAS_NUM_THREADS": "1"}
     os.environ["JITGRAPH_CACHE_DIR"] = str(current.parent / f"cache{worker}")
     faulthandler.enable()
-    from hypothesis import HealthCheck, Phase, given, seed, settings
-
     from fuzz.control_programs import control_programs
     from fuzz.differential import compare
     from fuzz.model_programs import model_programs
     from fuzz.tensor_programs import tensor_programs
+    from hypothesis import HealthCheck, Phase, given, seed, settings
 
     seen = set()
 

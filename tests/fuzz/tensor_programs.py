@@ -3,10 +3,10 @@
 import math
 
 import numpy as np
+from fuzz.programs import GRADIENTS, Chooser, Program
 from hypothesis import strategies as st
 
 import jitgraph as jg
-from fuzz.programs import GRADIENTS, Chooser, Program
 
 SIZES = 3, 1, 2, 4, 5, 7, 8, 15, 16, 17, 20, 33, 0
 LARGE_SHAPES = (300, 20), (130, 67), (2, 5000), (4100, 3), (9, 40, 48), (70000,)

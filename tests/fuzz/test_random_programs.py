@@ -1,12 +1,11 @@
 """A short seeded sample of what `make fuzz` runs."""
 
 import pytest
-from hypothesis import HealthCheck, given, settings
-
 from fuzz.control_programs import control_programs
 from fuzz.differential import compare
 from fuzz.model_programs import model_programs
 from fuzz.tensor_programs import tensor_programs
+from hypothesis import HealthCheck, given, settings
 
 
 @pytest.mark.parametrize(("programs", "count"), [(tensor_programs, 50), (control_programs, 40), (model_programs, 8)])
