@@ -80,7 +80,7 @@ def _normal(param: Tensor, mean: float, std: float) -> None:
 
 
 def _inverse_erf(y: Value) -> Value:
-    """Winitzki's approximation, then one Newton step."""
+    """Winitzki's approximation, then one Newton step. The op `erfinv` is exact, but too slow for a large weight."""
     log = ops.log1p(-(y * y))
     middle = 2 / (math.pi * 0.147) + log * 0.5
     x = ops.sign(y) * ops.sqrt(ops.sqrt(middle * middle - log / 0.147) - middle)
