@@ -56,6 +56,7 @@ class Value:
     hooks: tuple[Callable[[Value], Value], ...] = ()  # applied to the summed gradient of a non-leaf
     owner: Any = None  # where `backward` puts the gradient
     overwritten: tuple[int, int] | None = None  # (node order, tensor version) when its tensor was mutated
+    unlinked: tuple[float, ...] = ()  # the orders of nodes that computed gradients from a copy of it
     shape: Shape
     dtype: DType
 
@@ -128,7 +129,7 @@ class Node:
     def __init__(self, op: Op, inputs: Sequence[Value]) -> None:
         self.op = op
         self.inputs = inputs
-        self.order = next_order()
+        self.order: float = next_order()
 
     def __repr__(self) -> str:
         return f"<{self.op.name} at {self.location}>"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextvars
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias, cast
 
 import numpy as np
@@ -177,6 +177,14 @@ class MultiOp(Op):
     def feeds(self, result: int) -> set[int]:
         """The other results that are computed from this one inside the op."""
         return set()
+
+    def unfold(self, node: Node, taps: Sequence[Value]) -> bool:
+        """Replace `node` on the tape by the nodes that it stands for, if `backward` cannot serve these taps."""
+        return False
+
+    def release(self, node: Node, results: Collection[int]) -> bool:
+        """Free the graph behind `results`. Gives whether that leaves nothing to differentiate."""
+        return True
 
     def apply(self, *inputs: Value) -> Sequence[Value]:
         if context.builder is not None:

@@ -27,6 +27,10 @@ class Replay:
     def visit(self, node: Node, inputs: Sequence[Value]) -> Sequence[Value]:
         return node.op.replay(inputs, self)
 
+    def hooks_of(self, value: Value) -> tuple[Callable[[Value], Value], ...]:
+        """The hooks for the copy of `value`."""
+        return value.hooks
+
     def run(self, region: Region, args: Sequence[Value]) -> list[Value]:
         outer = self.sizes, context.grad_enabled, context.location
         self.sizes = dict(self.sizes)
@@ -50,7 +54,7 @@ class Replay:
             if old.name and new.name is None and new.data is None:
                 new.name = old.name
             if old.hooks and new.requires_grad:
-                new.hooks += old.hooks
+                new.hooks += self.hooks_of(old)
             for declared, actual in zip(old.shape, new.shape):
                 if not isinstance(declared, int) and (symbol := dims.as_symbol(declared)) is not None:
                     self.sizes.setdefault(symbol, actual)

@@ -55,15 +55,21 @@ def accumulate(total: Grad, grad: Value | Maybe) -> Value | Maybe:
 
 def through_hooks(grad: Value | Maybe, hooks: Iterable[Callable[[Value], Value]]) -> Value | Maybe:
     for hook in hooks:
-        grad = hook(grad) if isinstance(grad, Value) else Maybe(hook(grad.value), grad.present)
+        grad = hook(grad) if isinstance(grad, Value) else _hooked_if_present(grad, hook)
     return grad
+
+
+def _hooked_if_present(grad: Maybe, hook: Callable[[Value], Value]) -> Maybe:
+    from jitgraph.ir.ops.cond import cond  # it is written in terms of this module
+
+    return Maybe(cond(grad.present, lambda: [hook(grad.value)], lambda: [grad.value])[0], grad.present)
 
 
 def sweep(
     seeds: Iterable[tuple[Value, Grad]],
     is_target: Callable[[Value], bool],
     *,
-    since: int = 0,
+    since: float = 0,
     blocked: Callable[[Value], bool] | None = None,
     release: bool = False,
     stop_at_targets: bool = False,
@@ -79,10 +85,19 @@ def sweep(
         if seed is not None and value.requires_grad:
             pending[value] = accumulate(pending.get(value), seed)
     produced, targets = _search(pending, is_target, since, blocked, stop_at_targets)
+    while any([op.unfold(node, taps) for op, node, taps in _tapped(produced, targets)]):
+        produced, targets = _search(pending, is_target, since, blocked, stop_at_targets)
+    for value in targets:
+        if value.unlinked and any(node.order in value.unlinked for node in produced):
+            raise CompileError(
+                "a gradient of a gradient is taken for one result of a compiled branch, loop or call, from which "
+                "another result is computed inside. Compute that other result afterwards"
+            )
+    tapped = {node for _, node, _ in _tapped(produced, targets)}
     nodes = sorted(produced, key=lambda node: node.order)
     wanted = set(targets)
     for node in nodes:
-        if not wanted.isdisjoint(node.inputs) or node.released:
+        if not wanted.isdisjoint(node.inputs) or node.released or node in tapped:
             wanted.update(produced[node])
 
     found: dict[Value, Value | Maybe] = {}
@@ -97,10 +112,9 @@ def sweep(
                         found[value] = grads[value]
             if not grads:
                 continue
-            if node.released and not (since and all(value in targets for value in grads)):
-                raise SystemError(
-                    "this graph was freed by an earlier backward(); pass retain_graph=True to that call to keep it"
-                )
+            # The results of a branch or loop may have nothing in common; what they do share is freed by itself.
+            if node.released and not node.op.regions and not (since and all(value in targets for value in grads)):
+                raise freed_error()
             if tracing:
                 context.location = node.location
             needs = [value in wanted for value in node.inputs]
@@ -113,7 +127,7 @@ def sweep(
             for value, need, grad in zip(node.inputs, needs, results):
                 if need and grad is not None:
                     pending[value] = accumulate(pending.get(value), grad)
-            if release:
+            if release and (not isinstance(node.op, MultiOp) or node.op.release(node, [out.index for out in grads])):
                 node.released = True
                 if not node.outputs:
                     node.inputs = ()
@@ -127,7 +141,7 @@ def sweep(
 def _search(
     roots: Iterable[Value],
     is_target: Callable[[Value], bool],
-    since: int,
+    since: float,
     blocked: Callable[[Value], bool] | None,
     stop_at_targets: bool,
 ) -> tuple[dict[Node, list[Value]], set[Value]]:
@@ -164,14 +178,38 @@ def _search(
     return produced, targets
 
 
+def _taps(op: MultiOp, node: Node, used: Iterable[Value], targets: set[Value]) -> list[Value]:
+    """The results whose whole gradient is wanted, and from which one of those `used` is computed inside `node`."""
+    watched = [value for value in op.results_of(node) if value in targets or value.hooks]
+    return [value for value in watched if not op.feeds(value.index).isdisjoint(other.index for other in used)]
+
+
+def _tapped(produced: dict[Node, list[Value]], targets: set[Value]) -> list[tuple[MultiOp, Node, list[Value]]]:
+    return [
+        (node.op, node, taps)
+        for node, used in produced.items()
+        if isinstance(node.op, MultiOp) and (taps := _taps(node.op, node, used, targets))
+    ]
+
+
+def freed_error() -> SystemError:
+    return SystemError("this graph was freed by an earlier backward(); pass retain_graph=True to that call to keep it")
+
+
+def check_unchanged(value: Value, node: Node, reader: str) -> None:
+    """The gradient of the op named `reader` needs `value` as it was when `node` was recorded."""
+    if value.overwritten and node.order < value.overwritten[0]:
+        version = value.overwritten[1]
+        raise RuntimeError(
+            f"a {value.type} tensor that the gradient of {reader} needs was modified in place: "
+            f"received tensor_version:{version + 1} != wrapper_version_snapshot:{version}"
+        )
+
+
 def _step_one(node: Node, out: Value, grad: Value | Maybe, needs: Sequence[bool]) -> Sequence[Grad]:
     for value in node.op.saved(out, node.inputs, needs):
-        if value.overwritten and node.order < value.overwritten[0]:
-            version = value.overwritten[1]
-            raise RuntimeError(
-                f"a {value.type} tensor that the gradient of {node.op.name} needs was modified in place: "
-                f"received tensor_version:{version + 1} != wrapper_version_snapshot:{version}"
-            )
+        if value.overwritten:
+            check_unchanged(value, node, node.op.name)
     if isinstance(grad, Value):
         return node.op.vjp(grad, out, node.inputs, needs)
     return [guarded(result, grad.present) for result in node.op.vjp(grad.value, out, node.inputs, needs)]
@@ -186,8 +224,7 @@ def _step_many(
     found: dict[Value, Value | Maybe],
 ) -> Sequence[Grad]:
     by_index = {value.index: grad for value, grad in grads.items()}
-    watched = [value for value in op.results_of(node) if value in targets or value.hooks]
-    taps = [value for value in watched if op.feeds(value.index) & by_index.keys()]
+    taps = _taps(op, node, grads, targets)
     if any(value.hooks for value in taps):
         raise CompileError(
             f"{node.location}: a hook is registered on one result of a compiled branch, loop or call, and another "
@@ -195,7 +232,13 @@ def _step_many(
         )
     if not taps and True not in needs:
         return ()
+    # A gradient that can be differentiated again is computed from the operands, bypassing these results.
+    inner = op.results_of(node) if context.grad_enabled else ()
+    bypassed = [value for value in inner if value.requires_grad and not op.feeds(value.index).isdisjoint(by_index)]
     results = op.backward(Step(node, by_index, needs, [value.index for value in taps]))
+    for value in bypassed:
+        grads_made = (grad.value if isinstance(grad, Maybe) else grad for grad in results if grad is not None)
+        value.unlinked += tuple({grad.node.order for grad in grads_made if grad.node})
     found.update((value, grad) for value, grad in zip(taps, results[len(needs) :]) if grad is not None)
     return results
 

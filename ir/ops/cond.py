@@ -55,7 +55,12 @@ def free_symbols(region: Region) -> set[dims.Symbol]:
 
 
 def fed_results(region: Region, result: int) -> set[int]:
-    reached = region.reached([region.results[result]])
+    source = region.results[result]
+    maker = source.node
+    siblings = (
+        [maker.outputs[i] for i in maker.op.feeds(source.index)] if maker and isinstance(maker.op, MultiOp) else []
+    )
+    reached = region.reached([source, *siblings])
     return {index for index, value in enumerate(region.results) if index != result and value in reached}
 
 

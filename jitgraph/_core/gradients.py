@@ -10,7 +10,7 @@ import numpy as np
 
 import jitgraph._core.storage as storage
 import jitgraph._core.tensor as core
-from jitgraph._core.state import call, concrete, current, load, store
+from jitgraph._core.state import call, current, load, optional, store
 from jitgraph.ir import dims, ops
 from jitgraph.ir.builder import context, grad_mode
 from jitgraph.ir.graph import Node, Value
@@ -136,10 +136,8 @@ def stored_gradient(tensor: core.Tensor) -> Grad:
 
 def gradient_of(tensor: core.Tensor) -> core.Tensor | None:
     grad = stored_gradient(tensor)
-    if grad is None or (isinstance(grad, Maybe) and not concrete(grad.present, "whether `.grad` is None")):
-        return None
-    result: core.Tensor = load(slot_of(tensor), "grad")
-    return result
+    result: core.Tensor | None = None if grad is None else load(slot_of(tensor), "grad")
+    return optional(grad.present, result, "`.grad`") if isinstance(grad, Maybe) else result
 
 
 def set_gradient(tensor: core.Tensor, grad: core.Tensor | None) -> None:
@@ -190,16 +188,18 @@ def register_hook(tensor: core.Tensor, function: Callable[[core.Tensor], Any]) -
     return hook
 
 
-def tensor_list(items: Any, what: str, optional: bool = False) -> list[Any]:
+def tensor_list(items: Any, what: str, with_none: bool = False) -> list[Any]:
     found = list(items) if isinstance(items, list | tuple) else [items]
     for item in found:
-        if not isinstance(item, core.Tensor) and not (optional and item is None):
+        if not isinstance(item, core.Tensor) and not (with_none and item is None):
             raise TypeError(f"{what} must be tensors, but one is {type(item).__name__}")
     return found
 
 
 def _seeds(outputs: Sequence[Value], given: Any, what: str) -> list[tuple[Value, Grad]]:
-    seeds = [None] * len(outputs) if given is None else tensor_list(given, what, optional=True) or [None] * len(outputs)
+    seeds = (
+        [None] * len(outputs) if given is None else tensor_list(given, what, with_none=True) or [None] * len(outputs)
+    )
     if len(seeds) != len(outputs):
         raise ValueError(f"{what} must have one entry for each of the {len(outputs)} outputs, but has {len(seeds)}")
     pairs: list[tuple[Value, Grad]] = []
@@ -283,12 +283,14 @@ def total_gradients(
     return reverse() if blocked else tangents.gradients(seeds, xs, reverse)
 
 
-def _grad_result(total: Grad, index: int, create_graph: bool, allow_unused: bool) -> core.Tensor | None:
+def _grad_result(total: Grad, index: int, create_graph: bool, allow_unused: bool) -> Any:
     message = f"input {index} has no gradient: the outputs do not depend on it; set allow_unused=True to get None"
     if isinstance(total, Maybe):
-        if not allow_unused:
-            ops.check(total.present, NoGradientError, message)
-        total = total.value if not allow_unused or concrete(total.present, "whether a gradient is None") else None
+        result = _grad_result(total.value, index, create_graph, allow_unused)
+        if allow_unused:
+            return optional(total.present, result, f"the gradient of input {index}")
+        ops.check(total.present, NoGradientError, message)
+        return result
     if total is None:
         if not allow_unused:
             raise NoGradientError(message)

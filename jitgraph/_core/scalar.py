@@ -51,6 +51,8 @@ def _binary(
         a, b = (x.item() if isinstance(x, np.generic) else x for x in (a, b))
         if not all(isinstance(x, int | float | Scalar) for x in (a, b)):
             return NotImplemented
+        if at_least == FLOAT64 or any(getattr(x, "kind", type(x)) is float for x in (a, b)):
+            a, b = (float(x) if type(x) is int else x for x in (a, b))  # it may not fit 64 bits
         left, right = _size_of(a), _size_of(b)
         if left is not None and right is not None and (known := on_sizes(left, right)) is not None:
             return from_dim(known)
@@ -125,6 +127,21 @@ class Scalar:
     __lt__, __gt__ = _binary(ops.less, lambda a, b: _at_most(a + 1, b))
     __eq__ = _binary(ops.equal, _equal)[0]
     __ne__ = _binary(ops.not_equal, lambda a, b: None if (same := _equal(a, b)) is None else not same)[0]
+
+    def __lshift__(self, places: Any) -> Any:
+        return self * 2**places
+
+    def __rlshift__(self, number: Any) -> Any:
+        return number * 2**self
+
+    def __rshift__(self, places: Any) -> Any:
+        return self // 2**places
+
+    def __rrshift__(self, number: Any) -> Any:
+        return number // 2**self
+
+    def __invert__(self) -> Any:
+        return -1 - self
 
     def __divmod__(self, other: Any) -> tuple[Any, Any]:
         return self // other, self % other

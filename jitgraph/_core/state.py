@@ -27,6 +27,9 @@ class Capture(Protocol):
     def concretize(self, value: Value, reason: str) -> Array:
         """The data of a symbolic value, which Python needs for `reason`: specialise, fall back or raise."""
 
+    def optional(self, present: Value, item: Any, name: str) -> Any:
+        """What stands for `item` on the runs where `present` holds, and for None on the others."""
+
     def call(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
         """Call the user's function, converted."""
 
@@ -67,6 +70,13 @@ def concrete(value: Value, reason: str) -> Array:
     if value.data is not None or current.capture is None:
         return value.array
     return current.capture.concretize(value, reason)
+
+
+def optional(present: Value, item: Any, name: str) -> Any:
+    """`item if present else None`, where only a run may be able to tell. `name` describes it in errors."""
+    if present.data is not None or current.capture is None:
+        return item if present.array else None
+    return current.capture.optional(present, item, name)
 
 
 def outside_capture() -> AbstractContextManager[None]:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from jitgraph._core import gradients
+from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Tensor
 from jitgraph.ir import dims
 from jitgraph.ir.builder import context, eagerly, grad_mode
@@ -21,6 +22,7 @@ from jitgraph.jit._errors import Line, Surprise
 from jitgraph.jit._guards import EAGER, Guards
 from jitgraph.jit._program import CompiledProgram
 from jitgraph.jit._results import Results
+from jitgraph.jit._staging.values import StandIn
 from jitgraph.jit._stats import counters
 from jitgraph.jit._trace import Daring, Trace, active
 from jitgraph.jit._user_backward import runs_user_code
@@ -85,6 +87,8 @@ class Draft:
         nodes = list(self.region.walk())
         roots = [node.op for node in nodes if node.op.calls_user] + [v.hooks for node in nodes for v in node.outputs]
         for value in _reachable(roots, self.trace.outside.source):
+            if isinstance(value, Scalar | StandIn):
+                self.results.refuse("a gradient hook holds a Python value that is known only when the program runs")
             self.trace.outside.pin(value)
             if self.results.is_rebuilt(value) and not isinstance(value, Tensor):
                 self.results.refuse(

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import functools
-import weakref
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 from jitgraph.ir import ops
 from jitgraph.ir.builder import context
 from jitgraph.ir.graph import Node, Region, Value
-from jitgraph.ir.op import Grad, MultiOp, Step
+from jitgraph.ir.op import Grad, Step
 from jitgraph.ir.ops.cond import fed_results
+from jitgraph.ir.ops.loop import Loop
 from jitgraph.ir.replay import replay
 from jitgraph.ir.sweep import dense
 from jitgraph.ir.types import Array
+from jitgraph.jit._tape import RecordedCall, path_of
 from jitgraph.jit._user_backward import runs_user_code, user_backward
 from jitgraph.passes import autodiff
 from jitgraph.passes.cse import cse
@@ -50,12 +50,17 @@ class CompiledProgram:
         self.records = any(flows)  # with the traced parameters' `requires_grad`
         self.flow = functools.cache(region.flow)
         self.feeds = functools.cache(functools.partial(fed_results, region))
+        self.path = functools.cache(functools.partial(path_of, region))
         self._backwards: dict[object, tuple[autodiff.Backward, CompiledProgram]] = {}
 
     @functools.cached_property
     def native(self) -> Native:
         """Arrays to arrays. Unless the program `records`, this and `mark_dangling` are a whole call."""
         return _compile(self.region, self._donate)
+
+    @functools.cached_property
+    def loops(self) -> bool:
+        return any(isinstance(node.op, Loop) for node in self.region.walk())
 
     @functools.cached_property
     def _interprets_backward(self) -> bool:
@@ -82,7 +87,7 @@ class CompiledProgram:
         if context.grad_enabled and any(self.flow(tuple([value.requires_grad for value in inputs]))):
             results = [Value(array) for array in self._native_with_residuals(*arrays)]
             outputs = results[:count]
-            _Call(self, outputs, results[count:]).record(inputs, outputs)
+            RecordedCall(self, outputs, results[count:]).record(inputs, outputs)
         else:
             outputs = [Value(array) for array in self.native(*arrays)]
         for index in self.dangling:
@@ -111,24 +116,3 @@ def _unmarked(program: Region) -> Region:
     for value in program.results:
         value.requires_grad = False
     return program
-
-
-class _Call(MultiOp):
-    """One call of a program, on the eager tape."""
-
-    def __init__(self, program: CompiledProgram, outputs: Sequence[Value], residuals: Sequence[Value]) -> None:
-        self.name = "compiled call"
-        self._program, self._residuals = program, residuals
-        self._outputs: list[Any] = [weakref.ref(value) for value in outputs] if len(outputs) > 1 else []
-
-    def flow(self, active: Sequence[bool], results: int) -> Sequence[bool]:
-        return self._program.flow(tuple(active))
-
-    def results_of(self, node: Node) -> Sequence[Value]:
-        return [value for output in self._outputs if (value := output()) is not None and value.node is node]
-
-    def feeds(self, result: int) -> set[int]:
-        return self._program.feeds(result)
-
-    def backward(self, step: Step) -> Sequence[Grad]:
-        return self._program.backward(step, self._residuals)

@@ -16,8 +16,11 @@ from jitgraph._core.gradients import GradSlot
 from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Size, Tensor, value_of, wrap
 from jitgraph.ir import ops
-from jitgraph.ir.builder import eagerly, grad_mode
 from jitgraph.ir.graph import Value
+from jitgraph.ir.ops.cond import bound_symbols, free_symbols
+from jitgraph.ir.replay import replay
+from jitgraph.ir.replay import trace as trace_region
+from jitgraph.ir.types import CompileError
 from jitgraph.jit import _objects, _replay
 from jitgraph.jit._errors import Line, Refusal
 from jitgraph.jit._journal import NOTHING, UNBOUND
@@ -274,8 +277,8 @@ class Results:
         for tensor, view in list(self._views):
             root = view.root
             reachable = id(root) in self._built or not self.trace.tensors.is_own(root) or sharers[id(root)] > 1
-            if reachable and _is_static(view, value_of(root)):
-                arguments = self.rebuild(tensor), self.rebuild(root), self.constant(view.steps), view.tracked
+            if reachable and (steps := _portable_steps(view, value_of(root))):
+                arguments = self.rebuild(tensor), self.rebuild(root), self.constant(steps), view.tracked
                 self.statements.append(self._call(_replay.attach_view, *arguments))
 
     def _check_leaves(self) -> None:
@@ -294,10 +297,14 @@ def _overlaid(value: Value) -> list[Value]:
     return found
 
 
-def _is_static(view: storage.View, whole: Value) -> bool:
-    """Whether the view can be read outside the trace, which it cannot if it was cut with run-time sizes."""
+def _portable_steps(view: storage.View, whole: Value) -> Any:
+    """The view's steps in a form that works outside the trace; None if they need more than the root's own sizes."""
     try:
-        with active(None), eagerly(), grad_mode(False):
-            return whole.type.is_static and view.read(Value(gradients.zeros(whole.type))).type.is_static
-    except (TypeError, RuntimeError, AssertionError):
-        return False
+        with active(None):
+            reader = trace_region(lambda x: [view.read(x)], [whole.type])
+            writer = trace_region(lambda x, part: [view.write(x, part)], [whole.type, reader.results[0].type])
+    except CompileError:
+        return None
+    if not free_symbols(reader) | free_symbols(writer) <= bound_symbols([whole], set()):
+        return None
+    return ((lambda x: replay(reader, [x])[0], lambda x, part: replay(writer, [x, part])[0]),)

@@ -10,6 +10,7 @@ from typing import Any
 from jitgraph.jit._errors import refuse
 from jitgraph.jit._guards import Source
 from jitgraph.jit._journal import UNBOUND, Slot
+from jitgraph.jit._staging.values import Run
 from jitgraph.jit._trace import current
 
 Rebuild = Callable[[Any], str]
@@ -258,3 +259,29 @@ class ListSlot(PythonSlot):
         return (
             f"list.extend({owner}, {items})" if content.appended else f"list.__setitem__({owner}, slice(None), {items})"
         )
+
+
+class DequeSlot(PythonSlot):
+    """A whole deque, as a tuple."""
+
+    def peek(self) -> Any:
+        return tuple(self.owner)
+
+    def poke(self, value: Any) -> None:
+        if self.owner.maxlen is not None and any(type(item) is Run for item in value):
+            refuse("the length of a deque with a `maxlen` depends on a tensor", "Fill it before the loop or branch")
+        self.owner.clear()
+        self.owner.extend(value)
+
+    def read(self) -> Any:
+        items, source, outside = self.peek(), self.outside(), current().outside
+        if source is None:
+            return items
+        outside.length(source, len(items))
+        return tuple(outside.item(item, source, index) for index, item in enumerate(items))
+
+    def describe(self) -> str:
+        return "a deque"
+
+    def replay(self, owner: Source, content: Any, rebuild: Rebuild) -> str:
+        return f"{current().guards.constant(DequeSlot)}({owner}).poke({rebuild(content)})"

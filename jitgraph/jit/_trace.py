@@ -7,16 +7,19 @@ import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from jitgraph._core import state
+from jitgraph.ir import ops
 from jitgraph.ir.builder import Builder, context, eagerly
 from jitgraph.ir.graph import Node, Value
+from jitgraph.ir.types import INT64
 from jitgraph.jit._aliases import Aliases
 from jitgraph.jit._errors import Refusal, refuse
 from jitgraph.jit._guards import Guards
 from jitgraph.jit._journal import Journal
 from jitgraph.jit._outside import Outside
+from jitgraph.jit._staging.values import Either
 
 T = TypeVar("T")
 
@@ -147,8 +150,21 @@ class _Capture:
     def call(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
         from jitgraph.jit._operators import callee
 
-        result: T = callee(function)(*args, **kwargs)
-        return result
+        journal = self._trace.journal
+        if context.builder is None or context.builder.depth <= journal.depth + 1:
+            return cast(T, callee(function)(*args, **kwargs))
+        # This is the gradient of a branch or loop: it may run any number of times, and can carry no Python state.
+        journal.begin()
+        try:
+            result = callee(function)(*args, **kwargs)
+            for slot in journal.written():
+                refuse(f"a hook or PyLayer changes {slot.describe()}, and how often it runs depends on a tensor")
+        finally:
+            journal.roll_back()
+        return cast(T, result)
+
+    def optional(self, present: Value, item: Any, name: str) -> Any:
+        return Either(ops.cast(present, INT64), (None, item), name)
 
     def differentiate(self, outputs: Sequence[Value], targets: Sequence[Value] | None) -> None:
         from jitgraph.jit._sweeps import check_sweep

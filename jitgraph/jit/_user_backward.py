@@ -6,12 +6,14 @@ is eager: it recomputes the call on the tape and sweeps back over it, running th
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import functools
+from collections import ChainMap
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
 from jitgraph._core.state import current
-from jitgraph.ir.graph import Region, Value
+from jitgraph.ir.graph import Node, Region, Value
 from jitgraph.ir.op import Grad, Step
 from jitgraph.ir.ops.cond import Recompute
 from jitgraph.ir.sweep import pullback
@@ -24,8 +26,37 @@ def runs_user_code(program: Region) -> bool:
     return any(node.op.calls_user or any(value.hooks for value in node.outputs) for node in program.walk())
 
 
-class _Resolver(Recompute):
+class Resolver(Recompute):
     """A capture that traces nothing: it gives the tensors that a hook kept from the trace this call's data."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._runs: ChainMap[Value, Value] = ChainMap()  # one for each region that is running
+
+    def run(self, region: Region, args: Sequence[Value]) -> list[Value]:
+        self._runs = self._runs.new_child(dict(zip(region.params, args)))
+        self.copies.update(self._runs.maps[0])
+        try:
+            return super().run(region, args)
+        finally:
+            self._runs = self._runs.parents
+
+    def visit(self, node: Node, inputs: Sequence[Value]) -> Sequence[Value]:
+        outputs = super().visit(node, inputs)
+        self._runs.update(zip(node.outputs, outputs))
+        return outputs
+
+    def hooks_of(self, value: Value) -> tuple[Callable[[Value], Value], ...]:
+        return tuple(functools.partial(self._in_run, self._runs, hook) for hook in value.hooks)
+
+    def _in_run(self, values: Mapping[Value, Value], hook: Callable[[Value], Value], grad: Value) -> Value:
+        """A hook from one trip of a loop sees the tensors of that trip."""
+        before = self.copies, current.capture
+        self.copies, current.capture = ChainMap(values, self.copies), self  # type: ignore[assignment, arg-type]
+        try:
+            return hook(grad)
+        finally:
+            self.copies, current.capture = before
 
     def load(self, owner: Any, field: str) -> Any:
         value = getattr(owner, field)
@@ -42,6 +73,9 @@ class _Resolver(Recompute):
     def concretize(self, value: Value, reason: str) -> Array:
         return self.copies.get(value, value).array
 
+    def optional(self, present: Value, item: Any, name: str) -> Any:
+        return item if self.concretize(present, name) else None
+
     def call(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
         return function(*args, **kwargs)
 
@@ -53,17 +87,13 @@ class _Resolver(Recompute):
 
 
 def user_backward(program: Region, step: Step, needs: Sequence[bool]) -> Sequence[Grad]:
-    resolver, before = _Resolver(), current.capture
-
-    def recompute(args: list[Value]) -> Sequence[Value]:
-        resolver.copies.update(zip(program.params, args))
-        return resolver.run(program, args)
+    resolver, before = Resolver(), current.capture
 
     def seeds(results: Sequence[Value]) -> list[Grad]:
         return [step.grads.get(index) for index in range(len(results))]
 
     current.capture = resolver
     try:
-        return pullback(recompute, step.node.inputs, needs, seeds, step.taps)
+        return pullback(functools.partial(resolver.run, program), step.node.inputs, needs, seeds, step.taps)
     finally:
         current.capture = before

@@ -10,7 +10,6 @@ import numpy as np
 
 from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Size, Tensor
-from jitgraph.ir import ops
 from jitgraph.jit import _objects
 from jitgraph.jit._journal import UNBOUND
 from jitgraph.jit._operators import calls, prelude, scalars, sequences, text
@@ -20,7 +19,7 @@ from jitgraph.jit._operators.iteration import iterate
 from jitgraph.jit._operators.using import ATOMS, foreign, hashable, require_mutable, use
 from jitgraph.jit._policy import has_python_state, is_library
 from jitgraph.jit._slots import KeySlot, ListSlot, entries
-from jitgraph.jit._staging.branch import split
+from jitgraph.jit._staging.branch import holds, split
 from jitgraph.jit._staging.values import Either, Text
 from jitgraph.jit._trace import current
 
@@ -123,8 +122,7 @@ def _identical(left: Any, right: Any) -> Any:
         left, right = right, left
     if type(left) is Either:
         if right is None:
-            places = [index for index, option in enumerate(left.options) if option is None]
-            return bool(places) and Scalar(ops.equal(left.selector, ops.dim_value(places[0])))
+            return (flag := holds(left, None)) is not None and Scalar(flag)
         return split(left, lambda option: _identical(option, right))
     trace = current()
     for flag, other in ((left, right), (right, left)):

@@ -85,6 +85,16 @@ replaces(operator.neg)(lambda value: arithmetic.unary("neg", value))
 replaces(abs, operator.abs)(lambda value: arithmetic.unary("abs", value))
 
 
+@replaces(np.prod)
+def _numpy_product(factors: Any, *args: Any, **options: Any) -> Any:
+    """The product of a shape with open sizes stays open."""
+    if isinstance(factors, list | tuple) and not args and not options:
+        sizes = sequences.items_of(factors)
+        if Scalar in map(type, sizes) and all(_python_type(size) is int for size in sizes):
+            return calls.callee(prelude.product)(sizes)
+    return calls.foreign_call(np.prod, factors, *args, **options)
+
+
 @replaces(pow)
 def _power(base: Any, exponent: Any, *modulus: Any) -> Any:
     return calls.foreign_call(pow, base, exponent, *modulus) if modulus else arithmetic.binary("pow", base, exponent)
@@ -129,7 +139,9 @@ def plain_length(value: Any) -> Any:
             return before if added == 0 else arithmetic.binary("add", before, from_dim(added))
         return from_dim(sequences.length(sequences.items_of(value)))
     if isinstance(value, dict):
-        return len(iteration.mapping(value)) if type(value) is dict else len(entries(value))
+        return calls.callee(len)(keys) if type(keys := iteration.view(value, "keys")) is Either else len(keys)
+    if type(value) is collections.deque:
+        return len(iteration.deque_items(value))
     if isinstance(value, tuple):
         return from_dim(sequences.length(sequences.items_of(value)))
     if isinstance(value, np.ndarray) and value.shape:
@@ -327,6 +339,13 @@ replaces(collections.deque)(lambda of=(), maxlen=None: _objects.born(collections
 replaces(types.SimpleNamespace)(lambda **named: _objects.born(types.SimpleNamespace(**named)))
 
 
+_MAX_SORTED = 12
+
+
+class _Undecided(Exception):
+    """Only a run can tell which of two items is less."""
+
+
 @replaces(sorted)
 def _sorted(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> list[Any]:
     rank: Callable[[Any], Any] = calls.callee(key) if key else lambda item: item
@@ -334,11 +353,18 @@ def _sorted(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> list[
     def order(a: Any, b: Any) -> int:
         less = conditions.folded(conditions.truth(arithmetic.binary("lt", a, b)))
         if not isinstance(less, bool):
-            refuse("`sorted` compares tensors", "Use sort or argsort")
+            raise _Undecided
         return -less
 
     comparable = functools.cmp_to_key(order)
-    return _objects.born(sorted(iteration.iterate(iterable), key=lambda x: comparable(rank(x)), reverse=bool(reverse)))
+    ranked = [(rank(item), item) for item in iteration.iterate(iterable)]
+    try:
+        ranked = sorted(ranked, key=lambda pair: comparable(pair[0]), reverse=bool(reverse))
+    except _Undecided:
+        if len(ranked) > _MAX_SORTED:
+            refuse(f"`sorted` compares more than {_MAX_SORTED} tensors", "Use sort or argsort")
+        calls.callee(prelude.sort_by_rank)(_objects.born(ranked), bool(reverse))
+    return _objects.born([items.get_item(pair, 1) for pair in ranked])
 
 
 def _over_iterables(function: Any, count: int | None) -> None:

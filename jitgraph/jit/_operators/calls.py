@@ -43,6 +43,8 @@ def callee(function: Any) -> Callable[..., Any]:
         return python_function(function)
     if replacement := builtins.REPLACEMENTS.get(id(function)):
         return builtins.bind(replacement)
+    if kind is types.GenericAlias:  # list[int]()
+        return callee(function.__origin__)
     if kind is Either:
         return lambda *args, **kwargs: split(function, lambda option: callee(option)(*args, **kwargs))
     if isinstance(function, type):

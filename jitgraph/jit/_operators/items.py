@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from jitgraph.jit._errors import refuse
 from jitgraph.jit._journal import UNBOUND
 from jitgraph.jit._operators import calls, sequences
 from jitgraph.jit._operators.attributes import special
-from jitgraph.jit._operators.iteration import iterate
+from jitgraph.jit._operators.iteration import deque_items, iterate
 from jitgraph.jit._operators.using import foreign, hashable, require_mutable, use
 from jitgraph.jit._operators.windows import with_fixed_spans
 from jitgraph.jit._policy import is_library
@@ -44,6 +44,8 @@ def plain_item(owner: Any, key: Any) -> Any:
         return _dict_item(owner, hashable(key))
     if isinstance(owner, list | tuple):
         return _sequence_item(owner, key)
+    if type(owner) is deque and type(key) is not slice:
+        return _sequence_item(tuple(deque_items(owner)), key)
     if isinstance(owner, type):
         return owner[key]  # type: ignore[index]
     if is_library(type(owner)) and type(owner) is not Indexed:
@@ -67,7 +69,7 @@ def _dict_item(owner: dict[Any, Any], key: Any) -> Any:
 
 def _sequence_item(owner: list[Any] | tuple[Any, ...], key: Any) -> Any:
     trace = current()
-    if sequences.is_staged_index(key) or (type(key) is slice and sequences.has_run(owner)):
+    if sequences.is_staged_index(key) or (type(key) is slice and sequences.is_staged_slice(owner, key)):
         return sequences.item_at(owner, key)
     key = foreign(key, "indexing a list")
     if isinstance(owner, list) and (source := ListSlot(owner).outside()):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import itertools
 import types
 from collections.abc import Callable, Iterator
@@ -9,15 +10,20 @@ from typing import Any
 
 from jitgraph._core.scalar import from_dim
 from jitgraph._core.tensor import Tensor, value_of
+from jitgraph.ir import ops
+from jitgraph.ir.types import INT64
 from jitgraph.jit import _objects
 from jitgraph.jit._errors import refuse
+from jitgraph.jit._journal import UNBOUND
 from jitgraph.jit._operators import attributes, calls, sequences
 from jitgraph.jit._operators.using import ATOMS, foreign, require_mutable, use
 from jitgraph.jit._policy import is_library
-from jitgraph.jit._slots import ListSlot, entries
-from jitgraph.jit._staging.branch import defined
+from jitgraph.jit._slots import DequeSlot, ListSlot, entries
+from jitgraph.jit._staging.branch import defined, excluding, holds
 from jitgraph.jit._staging.values import Either, Indexed, Run
 from jitgraph.jit._trace import current
+
+_MAX_OPTIONAL_KEYS = 4
 
 _iter: Callable[[Any], Iterator[Any]] = iter
 
@@ -49,7 +55,9 @@ def plain_iterator(value: Any) -> Iterator[Any]:
     if isinstance(value, list):
         return _list_items(value)
     if isinstance(value, dict):
-        return iter(entries(value))
+        return iter({key: defined(item) for key, item in entries(value).items()})
+    if type(value) is collections.deque:
+        return iter(deque_items(value))
     if isinstance(value, tuple):
         return iter(sequences.without_runs(sequences.items_of(value)))
     if hasattr(type(value), "__next__"):
@@ -123,6 +131,26 @@ def mapping(value: Any) -> dict[Any, Any]:
         return dict(foreign(value, "**"))
     getter = calls.callee(attributes.attribute(value, "__getitem__"))
     return {key: getter(key) for key in iterate(calls.callee(attributes.attribute(value, "keys"))())}
+
+
+def view(owner: dict[Any, Any], name: str) -> Any:
+    """The `keys`, `values` or `items` of a dict. If only some paths set a key, there is one with it and one without."""
+    content = entries(owner)
+    optional = [key for key, item in content.items() if holds(item, UNBOUND) is not None]
+    if not 0 < len(optional) <= _MAX_OPTIONAL_KEYS:
+        return getattr({key: defined(item) for key, item in content.items()}, name)()
+    selector, options = ops.dim_value(0), []
+    for key in optional:
+        selector = selector * 2 + ops.cast(holds(content[key], UNBOUND), INT64)
+        content[key] = excluding(content[key], UNBOUND)
+    for flags in itertools.product((False, True), repeat=len(optional)):
+        absent = set(itertools.compress(optional, flags))
+        options.append(getattr({key: item for key, item in content.items() if key not in absent}, name)())
+    return Either(selector, tuple(options), f"the {name} of this dict")
+
+
+def deque_items(owner: collections.deque[Any]) -> list[Any]:
+    return sequences.without_runs(list(DequeSlot(owner).read()))
 
 
 def indexed(value: Any) -> Indexed | None:

@@ -14,7 +14,7 @@ from jitgraph.jit import _objects
 from jitgraph.jit._errors import refuse
 from jitgraph.jit._operators import sequences
 from jitgraph.jit._operators.conditions import Truth, choose, folded, if_, negated, truth
-from jitgraph.jit._operators.iteration import indexed, iterate
+from jitgraph.jit._operators.iteration import indexed, iterate, view
 from jitgraph.jit._slots import ListSlot
 from jitgraph.jit._staging.arm import Arm, Variables
 from jitgraph.jit._staging.branch import split
@@ -200,6 +200,8 @@ _END = object()
 def for_(
     iterable: Any, body: Callable[[Any], Any], stopped: Stopped = None, cells: Any = None, live: Sequence[str] = ()
 ) -> None:
+    if type(iterable) is dict:
+        iterable = view(iterable, "keys")
     if type(iterable) is Either:
         split(iterable, _For(body, stopped, cells, live).run, Variables.of(cells, live))
     else:

@@ -17,12 +17,13 @@ from jitgraph.jit._errors import refuse
 from jitgraph.jit._journal import UNBOUND
 from jitgraph.jit._operators import arithmetic, attributes, builtins, calls, items, iteration, prelude, sequences, text
 from jitgraph.jit._operators.using import foreign, hashable, require_mutable, use
-from jitgraph.jit._slots import KeySlot, ListContent, ListSlot, entries
-from jitgraph.jit._staging.branch import defined
+from jitgraph.jit._slots import DequeSlot, KeySlot, ListContent, ListSlot, entries
+from jitgraph.jit._staging.branch import defined, holds, split
 from jitgraph.jit._trace import current
 
 _IMMUTABLE = (str, bytes, int, float, complex, range, slice, frozenset, np.generic, np.dtype, re.Pattern, re.Match)
 _ARRAY_WRITERS = frozenset("fill itemset partition put resize setfield setflags sort tofile dump __setitem__".split())
+_DEQUE_METHODS = frozenset("append appendleft clear extend extendleft insert pop popleft reverse rotate".split())
 _SET_WRITERS = frozenset("add clear discard pop remove update".split())
 
 
@@ -74,7 +75,9 @@ def call(kind: type, name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any
         return text.combine(lambda args, kwargs: owner.format(*args, **kwargs), args, kwargs)
     if kind is str and name == "join":
         return text.combine(owner.join, list(iteration.iterate(*args)))
-    if kind in (types.GeneratorType, collections.deque) or (kind is set and name.rpartition("_")[2] in _SET_WRITERS):
+    if kind is collections.deque:
+        return _deque_method(name, owner, *args)
+    if kind is types.GeneratorType or (kind is set and name.rpartition("_")[2] in _SET_WRITERS):
         require_mutable(owner, f"`{what}`")
         return method(owner, *(map(hashable, args) if kind is set else args), **kwargs)
     if kind is set:
@@ -111,10 +114,23 @@ def _sequence_method(name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any
     refuse(f"`{type(owner).__name__}.{name}` with these arguments cannot be compiled")
 
 
+def _deque_method(name: str, owner: Any, /, *args: Any) -> Any:
+    if name in ("index", "count"):
+        return _sequence_method(name, iteration.deque_items(owner), *args)
+    if name not in _DEQUE_METHODS or type(owner) is not collections.deque:
+        refuse(f"`{type(owner).__name__}.{name}` cannot be compiled")
+    changed = collections.deque(iteration.deque_items(owner), attributes.attribute(owner, "maxlen"))
+    result = getattr(changed, name)(*(map(iteration.iterate, args) if name.startswith("extend") else args))
+    DequeSlot(owner).write(tuple(changed))
+    return result
+
+
 def _dict_method(name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
     match name, args:
         case "get" | "pop" | "setdefault", [key, *default]:
             slot = KeySlot(owner, hashable(key))
+            if name == "get" and holds(value := slot.read(), UNBOUND) is not None:
+                return split(value, lambda option: next(iter(default), None) if option is UNBOUND else option)
             if (value := slot.read()) is not UNBOUND:
                 if name == "pop":
                     slot.write(UNBOUND)
@@ -125,10 +141,10 @@ def _dict_method(name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
             if name == "setdefault":
                 slot.write(value)
             return value
-        case "keys" | "values" | "items" | "copy", []:
+        case "keys" | "values" | "items", []:
+            return iteration.view(owner, name)
+        case "copy", []:
             content = {key: defined(value) for key, value in entries(owner).items()}
-            if name != "copy":
-                return getattr(content, name)()
             duplicate = owner.copy()
             duplicate.update(content)
             return _objects.born(duplicate)

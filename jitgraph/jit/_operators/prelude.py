@@ -65,6 +65,14 @@ def reduce(function: Any, iterable: Any, *initial: Any) -> Any:
     return total
 
 
+def sort_by_rank(ranked: list[tuple[Any, Any]], reverse: bool) -> None:
+    for end in range(len(ranked), 1, -1):
+        for place in range(1, end):
+            left, right = ranked[place - 1], ranked[place]
+            if left[0] < right[0] if reverse else right[0] < left[0]:
+                ranked[place - 1], ranked[place] = right, left
+
+
 def listed(iterable: Any) -> list[Any]:
     return [item for item in iterable]
 

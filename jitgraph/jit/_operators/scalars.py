@@ -53,6 +53,9 @@ def convert(kind: type, value: Any = 0, *base: Any) -> Any:
 
 def check_overflow(name: str, left: Any, right: Any) -> None:
     """Python's ints do not wrap, so a call on which a staged one would is made eagerly."""
+    if name in ("lshift", "rshift"):
+        check_overflow("pow", 2, right)
+        return check_overflow("mul", left, 2**right) if name == "lshift" else None
     counters = [loop.params[0] for loop in current().tensors.loops]
     large = [
         x

@@ -45,6 +45,10 @@ def is_staged_index(index: Any) -> bool:
     return isinstance(index, Tensor) or (isinstance(index, Scalar) and current().numbers.host(index) is None)
 
 
+def is_staged_slice(sequence: Sequence[Any], bounds: slice) -> bool:
+    return has_run(sequence) or (bool(sequence) and any(map(is_staged_index, (bounds.start, bounds.stop, bounds.step))))
+
+
 def _avoids_runs(items: list[Any], index: Any) -> bool:
     """Whether `index` is known to name an item that is before or after all runs."""
     if not has_run(items):
@@ -135,7 +139,7 @@ def item_at(sequence: Sequence[Any], index: Any) -> Any:
 
 
 def _sliced(items: list[Any], bounds: slice) -> list[Any]:
-    """A slice of a list with runs in it."""
+    """A slice of a list with runs in it, or between bounds that only a run knows."""
     run = forms.as_run(items)
     columns = [value_of(wrap(ops.identity(column))[bounds]) for column in run.columns]
     # Each slice may have bound a symbol of its own for the one length.

@@ -105,12 +105,23 @@ def splitting(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[
     return split(values[place], with_option)
 
 
+def holds(value: Any, wanted: object) -> Any:
+    """A flag for whether `value` is `wanted`, if it is an `Either` with that option; else None."""
+    places = [i for i, option in enumerate(value.options) if option is wanted] if type(value) is Either else []
+    return ops.equal(value.selector, ops.dim_value(places[0])) if places else None
+
+
 def without(either: Either, unwanted: object, problem: str) -> Any:
     """`either`, on the understanding that it is not `unwanted`. A call on which it is runs eagerly."""
-    index = next((i for i, option in enumerate(either.options) if option is unwanted), None)
-    if index is None:
+    if (flag := holds(either, unwanted)) is None:
         return either
-    ops.check(ops.not_equal(either.selector, ops.dim_value(index)), Surprise, f"{problem}\n{user_line()}")
+    ops.check(~flag, Surprise, f"{problem}\n{user_line()}")
+    return excluding(either, unwanted)
+
+
+def excluding(either: Either, unwanted: object) -> Any:
+    """`either`, for paths on which it is known not to be `unwanted`, one of its options."""
+    index = next(i for i, option in enumerate(either.options) if option is unwanted)
     rest = either.options[:index] + either.options[index + 1 :]
     if not rest:
         raise DeadEnd
