@@ -55,6 +55,15 @@ class History:
         return len(values)
 
 
+@dataclass(frozen=True)
+class DictView:
+    """A result of `keys`, `values` or `items`. Each use reads `owner` again, as it may have changed since."""
+
+    snapshot: Any
+    owner: dict[Any, Any]
+    name: str
+
+
 class Trace:
     def __init__(self, history: History, daring: Daring, *, is_eager: bool = False) -> None:
         from jitgraph.jit._numbers import Numbers  # these two are written in terms of the trace
@@ -78,6 +87,7 @@ class Trace:
         self.first_inner_symbol = 0  # symbols from this number on belong to the innermost region
         self.original_keys: dict[int, tuple[dict[Any, Any], list[Any]]] = {}
         self.original_lengths: dict[int, int | None] = {}
+        self.dict_views: dict[int, DictView] = {}  # by the id of the snapshot that the traced code holds
         self.own_classes: set[type] = set()
         self.deleted: set[Hashable] = set()
         self.spent_iterators: list[object] = []

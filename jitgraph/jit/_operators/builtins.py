@@ -140,6 +140,8 @@ def plain_length(value: Any) -> Any:
         return from_dim(sequences.length(sequences.items_of(value)))
     if isinstance(value, dict):
         return calls.callee(len)(keys) if type(keys := iteration.view(value, "keys")) is Either else len(keys)
+    if held := trace.dict_views.get(id(value)):
+        return plain_length(held.owner)
     if type(value) is collections.deque:
         return len(iteration.deque_items(value))
     if isinstance(value, tuple):

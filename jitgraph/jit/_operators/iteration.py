@@ -18,10 +18,10 @@ from jitgraph.jit._journal import UNBOUND
 from jitgraph.jit._operators import attributes, calls, sequences
 from jitgraph.jit._operators.using import ATOMS, foreign, require_mutable, use
 from jitgraph.jit._policy import is_library
-from jitgraph.jit._slots import DequeSlot, ListSlot, entries
+from jitgraph.jit._slots import DequeSlot, KeySlot, ListSlot, entries
 from jitgraph.jit._staging.branch import defined, excluding, holds
 from jitgraph.jit._staging.values import Either, Indexed, Run
-from jitgraph.jit._trace import current
+from jitgraph.jit._trace import DictView, current
 
 _MAX_OPTIONAL_KEYS = 4
 
@@ -56,6 +56,8 @@ def plain_iterator(value: Any) -> Iterator[Any]:
         return _list_items(value)
     if isinstance(value, dict):
         return iter({key: defined(item) for key, item in entries(value).items()})
+    if held := current().dict_views.get(id(value)):
+        return _view_items(held)
     if type(value) is collections.deque:
         return iter(deque_items(value))
     if isinstance(value, tuple):
@@ -147,6 +149,24 @@ def view(owner: dict[Any, Any], name: str) -> Any:
         absent = set(itertools.compress(optional, flags))
         options.append(getattr({key: item for key, item in content.items() if key not in absent}, name)())
     return Either(selector, tuple(options), f"the {name} of this dict")
+
+
+def live_view(owner: dict[Any, Any], name: str) -> Any:
+    """A `view` that follows later writes to `owner`."""
+    snapshot = view(owner, name)
+    if type(snapshot) is not Either:
+        current().dict_views[id(snapshot)] = DictView(snapshot, owner, name)
+    return snapshot
+
+
+def _view_items(held: DictView) -> Iterator[Any]:
+    def item(key: Any) -> Any:
+        value = KeySlot(held.owner, key).read()  # only now: the loop's body may have replaced it
+        if value is UNBOUND:
+            raise RuntimeError("dictionary changed size during iteration")
+        return key if held.name == "keys" else defined(value) if held.name == "values" else (key, defined(value))
+
+    return map(item, plain_iterator(held.owner))
 
 
 def deque_items(owner: collections.deque[Any]) -> list[Any]:

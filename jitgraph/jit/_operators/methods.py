@@ -142,7 +142,7 @@ def _dict_method(name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
                 slot.write(value)
             return value
         case "keys" | "values" | "items", []:
-            return iteration.view(owner, name)
+            return iteration.live_view(owner, name)
         case "copy", []:
             content = {key: defined(value) for key, value in entries(owner).items()}
             duplicate = owner.copy()

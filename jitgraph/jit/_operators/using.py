@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import types
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, MappingView
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,8 @@ def use(value: Any, leaf: Callable[[Any], Any] | None = None) -> Any:
         if all(item is dict.get(value, key) for key, item in content.items()):
             return value
         return OrderedDict(content) if isinstance(value, OrderedDict) else content
+    if isinstance(value, MappingView) and (held := current().dict_views.get(id(value))):
+        return getattr({key: defined(item) for key, item in entries(held.owner).items()}, held.name)()
     if kind is slice:
         return slice(use(value.start, leaf), use(value.stop, leaf), use(value.step, leaf))
     if kind is Either:

@@ -456,3 +456,22 @@ def randomness_is_drawn_on_every_call(jit):
     again = compiled(x)
     pairs = [*zip(first, second), (first[1], first[2]), *zip(first, again)]
     return [np.array_equal(a.numpy(), b.numpy()) for a, b in pairs]
+
+
+@case
+def dict_views_follow_their_dict(jit):
+    totals = {"a": 1.0}
+
+    def f(x):
+        terms = {"a": x}
+        keys, values, outer = terms.keys(), terms.values(), totals.values()
+        terms["b"], totals["b"] = x * 2, 2.0
+        if x.sum() > 0:
+            terms["a"] = x + 1
+        seen = sum(values), x * sum(outer), len(keys), "b" in keys, sorted(keys & {"b"})
+        for _, value in terms.items():
+            terms["b"] = value * 3
+        return seen, terms
+
+    compiled = jit(f)
+    return compiled(tensor(POS)), compiled(tensor(NEG))
