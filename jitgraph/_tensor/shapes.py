@@ -65,6 +65,8 @@ def _resolve(old: Shape, given: list[Any]) -> Shape:
     ):
         wanted = [size if isinstance(size, int) else to_dim(size) for size in given]
         raise ShapeError(f"reshape: a tensor of shape {list(old)} does not fit the shape {wanted}")
+    # A check of its own outlives the reshape, which may be merged with the next one or be dead code.
+    ops.check_equal(dims.product(old), count, "reshape: {0} elements do not fit a shape of {1}")
     return tuple(sizes)
 
 

@@ -1,6 +1,7 @@
 """Compare many random programs between eager mode, the interpreter and native code.
 
-One worker compiles for one thread and the other for two. Half the programs get guard zones round their buffers.
+One worker compiles for one thread and the other for two. A quarter of the programs are compiled without
+optimisations, half get guard zones round their buffers, and a third also run on the interpreter.
 """
 
 import argparse
@@ -37,8 +38,9 @@ def work(worker, count, first_seed, reports, current):
         seen.add(program)
         current.write_text(repr(program))
         os.environ["JITGRAPH_GUARD"] = str(len(seen) // 4 % 2)
+        engines = ["native" if len(seen) % 4 else "unoptimised", *["interpreter"] * (len(seen) % 3 == 0)]
         try:
-            reports.put((compare(program, ["interpreter", "native" if len(seen) % 4 else "unoptimised"]), ""))
+            reports.put((compare(program, engines), ""))
         except Exception:
             reports.put(("FAILED", f"{program!r}\n{traceback.format_exc(-6)}"))
 

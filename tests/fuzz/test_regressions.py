@@ -1,0 +1,19 @@
+"""Programs on which the fuzzer once found a mismatch, made small."""
+
+import pytest
+from fuzz.differential import compare
+from fuzz.programs import Program
+
+FOUND = {
+    "a value's extra axis is 1 only at run time": ("v = y * 2; v[2] = y[n:]; return [v]", (3, 1), False),
+    "a dead reshape does not fit": ("v = x.reshape([-1, 2]); return [x * 2]", (4, 3), True),
+    "a merged reshape does not fit": ("return [x.reshape([-1, 2]).reshape(x.shape) * 2]", (4, 3), True),
+}
+
+
+@pytest.mark.parametrize(("body", "shape", "free_first_axis"), FOUND.values(), ids=FOUND)
+def test_engines_agree(body, shape, free_first_axis):
+    assert (
+        compare(Program(f"def f(x, y, n):\n    {body}\n", (shape, shape), "float64", "none", free_first_axis))
+        == "agreed"
+    )
