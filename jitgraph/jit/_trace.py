@@ -43,6 +43,7 @@ class History:
 
     daring: Daring = Daring.WINDOWS
     follows_views: bool = False  # inputs that are views are read from their roots, as some share written memory
+    pushes_items: bool = False  # generators run the bodies of the loops over them, as a trace without that failed
     seen: dict[Hashable, set[Any]] = field(default_factory=dict)
 
     def variety(self, place: Hashable, value: Any) -> int:
@@ -91,6 +92,8 @@ class Trace:
         self.own_classes: set[type] = set()
         self.deleted: set[Hashable] = set()
         self.spent_iterators: list[object] = []
+        self.generators: dict[object, Any] = {}  # the function and arguments that made each
+        self.loops_over_generator = False
         self.raised: list[BaseException] = []
         self.caught: list[Any] = []  # exception types that a `try` would catch if the program raised them
         self.warnings: list[tuple[Any, Any]] = []

@@ -51,6 +51,9 @@ def traced(
             with _running(trace):
                 outcome = finish(trace, _run(trace, call, start))
         except (Refusal, Exception) as error:
+            if trace.loops_over_generator and not history.pushes_items:
+                history.pushes_items = True
+                continue
             if not trace.must_repeat:
                 bolder, failure = failure, Failure(trace, trace.refusal or error, call)
                 if bolder and bolder.line == failure.line:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +14,7 @@ from jitgraph._core.tensor import Size, Tensor
 from jitgraph.jit import _objects
 from jitgraph.jit._journal import UNBOUND
 from jitgraph.jit._operators import calls, prelude, scalars, sequences, text
-from jitgraph.jit._operators.attributes import special
+from jitgraph.jit._operators.attributes import attribute, special
 from jitgraph.jit._operators.conditions import and_, negated, truth
 from jitgraph.jit._operators.iteration import iterate
 from jitgraph.jit._operators.using import ATOMS, foreign, hashable, require_mutable, use
@@ -48,6 +49,9 @@ def binary(name: str, left: Any, right: Any) -> Any:
     if name == "in":
         return _contains(right, left)
     base = name if name in _SYMBOLS else name[1:]
+    if name in ("eq", "ne") and type(left) is type(right) and _compares_fields(type(left)):
+        names = [field.name for field in dataclasses.fields(left) if field.compare]
+        return binary(name, *(tuple(attribute(side, field) for field in names) for side in (left, right)))
     mirrored = _MIRRORED.get(base, f"r{base}")
     for owner, method, other in ((left, name, right), (left, base, right), (right, mirrored, left)):
         if (override := special(owner, f"__{method}__")) and (result := override(other)) is not NotImplemented:
@@ -55,6 +59,13 @@ def binary(name: str, left: Any, right: Any) -> Any:
     if name == "ne" and (special(left, "__eq__") or special(right, "__eq__")):
         return negated(truth(binary("eq", left, right)))
     return _builtin_operator(name, base, left, right)
+
+
+def _compares_fields(kind: Any) -> bool:
+    """Whether its `==` is the one that `dataclass` generates, which has no source."""
+    code = getattr(kind.__eq__, "__code__", None)
+    generated = code is not None and code.co_filename == "<string>" and kind.__ne__ is object.__ne__
+    return generated and "__eq__" in vars(kind) and "__dataclass_fields__" in vars(kind)
 
 
 def _builtin_operator(name: str, base: str, left: Any, right: Any) -> Any:

@@ -49,6 +49,14 @@ def class_member(kind: type, name: str, after: type | None = None) -> Any:
     return trace.outside.admit(member, trace.guards.derive(expression, f"{kind.__name__}.{name}"))
 
 
+def guard_absence(kind: type, name: str) -> None:
+    """The traced code has found no such attribute, so none may be added to the class later."""
+    trace = current()
+    if not (kind.__flags__ & _IMMUTABLE_TYPE or kind in trace.own_classes or hasattr(kind, name)):
+        source = trace.outside.fixed(kind, kind.__name__)
+        trace.guards.require(f"not hasattr({source}, {name!r})", source, f"without `{name}`", "")
+
+
 def new_class(kind: type) -> type:
     """Note a class that the traced code defines, whose members therefore need no guard."""
     current().own_classes.add(kind)

@@ -190,6 +190,7 @@ def _get_attribute(owner: Any, name: Any, *default: Any) -> Any:
     except AttributeError:
         if not default:
             raise
+        attributes.guard_absence(owner if isinstance(owner, type) else type(owner), _name_of(name))
         return default[0]
 
 
@@ -255,12 +256,22 @@ def _index(bound: Any) -> Any:
 
 def _staged_sequences(iterables: tuple[Any, ...]) -> list[Indexed] | None:
     """The iterables by index, if all can be and a loop over them might be staged."""
-    found = [sequence for iterable in iterables if (sequence := iteration.indexed(iterable)) is not None]
+    staged = list(map(iteration.indexed, iterables))
+    if any(s is not None and sequences.is_staged_index(s.length) for s in staged):  # Python cannot tell where it ends
+        staged = [_by_position(iterable) if s is None else s for s, iterable in zip(staged, iterables)]
+    found = [sequence for sequence in staged if sequence is not None]
     if not found or len(found) < len(iterables) or all(type(s.length) is int and s.length < 8 for s in found):
         return None
     for sequence in found:
         sequence.begin()
     return found
+
+
+def _by_position(iterable: Any) -> Indexed | None:
+    if not hasattr(type(iterable), "__len__"):
+        return None
+    listed = _objects.born(list(iteration.iterate(iterable)))
+    return Indexed(len(listed), functools.partial(items.get_item, listed))
 
 
 @replaces(zip)
@@ -315,7 +326,7 @@ def _next(iterator: Any, *default: Any) -> Any:
 def _list(iterable: Any = ()) -> list[Any]:
     if type(iterable) in (list, tuple):
         return _objects.born(sequences.items_of(iterable))
-    if type(iterable) is Indexed:
+    if type(iterable) is Indexed or (type(iterable) is types.GeneratorType and iterable in current().generators):
         return calls.callee(prelude.listed)(iterable)  # type: ignore[no-any-return]
     return _objects.born(list(iteration.iterate(iterable)))
 

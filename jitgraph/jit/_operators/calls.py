@@ -8,24 +8,22 @@ import inspect
 import sys
 import types
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Tensor, wrap
 from jitgraph.ir import ops
-from jitgraph.ir.types import INT64
 from jitgraph.jit import _objects
-from jitgraph.jit._errors import refuse
+from jitgraph.jit._errors import Refusal, refuse
 from jitgraph.jit._guards import brief
-from jitgraph.jit._operators import attributes, builtins, methods, prelude, scalars, sequences
+from jitgraph.jit._operators import attributes, builtins, iteration, methods, prelude, scalars, sequences
 from jitgraph.jit._operators.using import foreign, use
 from jitgraph.jit._policy import acts_outside, has_python_state, is_library, is_pure, is_rewritten, module_of
 from jitgraph.jit._staging.branch import split, splitting
 from jitgraph.jit._staging.values import Either
 from jitgraph.jit._trace import current
-from jitgraph.jit._transform import Unconvertible, is_nested_in_rewritten, rewritten
+from jitgraph.jit._transform import CONSUMER, Unconvertible, is_nested_in_rewritten, rewritten
 
 _BUILTIN_METHODS = (types.BuiltinMethodType, types.MethodWrapperType)
 BUILTIN_DESCRIPTORS = (types.MethodDescriptorType, types.WrapperDescriptorType)
@@ -45,6 +43,8 @@ def callee(function: Any) -> Callable[..., Any]:
         return builtins.bind(replacement)
     if kind is types.GenericAlias:  # list[int]()
         return callee(function.__origin__)
+    if kind is Consumer:
+        return function.take  # type: ignore[no-any-return]
     if kind is Either:
         return lambda *args, **kwargs: split(function, lambda option: callee(option)(*args, **kwargs))
     if isinstance(function, type):
@@ -88,8 +88,42 @@ def python_function(function: types.FunctionType) -> Callable[..., Any]:
         if function.__kwdefaults__:
             result.__kwdefaults__ = dict(use(trace.outside.attribute(function, source, "__kwdefaults__")))
     if function.__code__.co_flags & inspect.CO_GENERATOR:
-        return lambda *args, **kwargs: _objects.born(result(*args, **kwargs))
+        return functools.partial(_start_generator, function, result)
     return result
+
+
+def _start_generator(original: types.FunctionType, function: types.FunctionType, /, *args: Any, **kwargs: Any) -> Any:
+    generator = _objects.born(function(*args, **kwargs))
+    current().generators[generator] = original, function, args, kwargs
+    return generator
+
+
+class Consumer(NamedTuple):
+    """The body of a loop, which is already rewritten."""
+
+    take: Callable[[Any], Any]
+
+
+def push_items(generator: Any, take: Callable[[Any], Any]) -> bool:
+    """Run a generator that has not started as a function which calls `take`. Gives False if it cannot be run so."""
+    from jitgraph.jit import _operators
+
+    trace = current()
+    if generator not in trace.generators or inspect.getgeneratorstate(generator) != inspect.GEN_CREATED:
+        return False
+    trace.loops_over_generator = True
+    if not trace.history.pushes_items:
+        return False
+    original, guarded, args, kwargs = trace.generators[generator]
+    try:
+        function = rewritten(original, _operators, pushing=True)
+    except Unconvertible:
+        return False
+    function.__defaults__, function.__kwdefaults__ = guarded.__defaults__, guarded.__kwdefaults__
+    iteration.advance(generator)
+    trace.spent_iterators.append(generator)
+    function(*args, **kwargs, **{CONSUMER: Consumer(take)})
+    return True
 
 
 def _partial(function: functools.partial[Any]) -> Callable[..., Any]:
@@ -105,9 +139,6 @@ def library_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if Either in map(type, everything):
         return splitting(functools.partial(library_call, function), args, kwargs)
     name = getattr(function, "__name__", "")
-    if any(map(_is_switch, everything)) and module_of(function).startswith("jitgraph.nn"):  # such as `training`
-        options = {key: _as_options(value) for key, value in kwargs.items()}
-        return library_call(function, *map(_as_options, args), **options)
     if everything and sequences.has_run(everything[0]) and name in ("stack", "concat", "add_n"):
         if name == "add_n":
             return callee(prelude.sum_)(everything[0])
@@ -115,21 +146,23 @@ def library_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if type(function) is types.FunctionType and _reads_python_state(function, everything):
         return python_function(function)(*args, **kwargs)
     tensors = current().tensors
-    if name == "to_tensor" and args:
+    if name == "to_tensor" and args and sequences.has_run(args[0]):
+        args = sequences.as_tensor(args[0], exact=len(args) > 1 or "dtype" in kwargs), *args[1:]
+    elif name == "to_tensor" and args:
         args = tensors.operand(args[0], use), *args[1:]
         if current().numbers.is_outside(data := args[0]) and isinstance(
             current().numbers.inputs[data.source][0], np.generic
         ):
             args = wrap(ops.identity(data.value)), *args[1:]  # a NumPy scalar keeps its dtype
-    return made(function(*map(use, args), **{key: use(value) for key, value in kwargs.items()}))
-
-
-def _is_switch(value: Any) -> bool:
-    return isinstance(value, Scalar) and value.kind is bool
-
-
-def _as_options(value: Any) -> Any:
-    return Either(ops.cast(value.value, INT64), (False, True), "this flag") if _is_switch(value) else value
+    try:
+        return made(function(*map(use, args), **{key: use(value) for key, value in kwargs.items()}))
+    except Refusal:
+        # It may need a number, such as an axis or a flag, that a branch chose among constants.
+        options = [scalars.as_choice(item) for item in (*args, *kwargs.values())]
+        if Either not in map(type, options):
+            raise
+    current().refusal = None
+    return library_call(function, *options[: len(args)], **dict(zip(kwargs, options[len(args) :])))
 
 
 def _reads_python_state(function: types.FunctionType, arguments: tuple[Any, ...]) -> bool:

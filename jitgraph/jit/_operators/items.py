@@ -29,6 +29,8 @@ def get_item(owner: Any, key: Any) -> Any:
         return split(owner, lambda option: get_item(option, key))
     if type(key) is Either:
         return split(key, lambda option: get_item(owner, option))
+    if isinstance(owner, Tensor) and type(key) is list and sequences.has_run(key):
+        return owner[sequences.as_tensor(key, exact=True)]
     if isinstance(owner, Tensor):
         return owner[with_fixed_spans(use(key))]
     if override := special(owner, "__getitem__"):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,7 +13,7 @@ from jitgraph.ir.graph import Value, scalar
 from jitgraph.ir.types import BOOL
 from jitgraph.jit import _objects
 from jitgraph.jit._errors import refuse
-from jitgraph.jit._operators import sequences
+from jitgraph.jit._operators import calls, sequences
 from jitgraph.jit._operators.conditions import Truth, choose, folded, if_, negated, truth
 from jitgraph.jit._operators.iteration import indexed, iterate, view
 from jitgraph.jit._slots import ListSlot
@@ -86,6 +87,8 @@ class _For:
     def run(self, iterable: Any) -> None:
         if type(iterable) is itertools.count and not current().outside.source(iterable):
             return self._endless(iterable)
+        if type(iterable) is types.GeneratorType and calls.push_items(iterable, self._take):
+            return
         if sequences.has_run(iterable) and not self.stopped:
             for item in sequences.items_of(iterable):
                 self._counted(indexed([item])) if type(item) is Run else self.body(item)
@@ -93,6 +96,15 @@ class _For:
             self._counted(sequence)
         else:
             self._unrolled(iterate(iterable))
+
+    def _take(self, item: Any) -> Truth:
+        """One trip, run by a generator whose own branches and loops must carry this loop's variables."""
+        variables, journal = self._variables(), current().journal
+        for slot in variables.slots if journal.depth else ():
+            journal.touch(slot)
+        self.body(item)
+        variables.forget_dead()
+        return negated(_running(self.stopped))
 
     def _counted(self, sequence: Indexed | None) -> None:
         assert sequence is not None
@@ -165,6 +177,9 @@ class _For:
 
     def _unrolled(self, items: Any, sequence: Indexed | None = None, done: int = 0) -> None:
         trace, guarded = current(), 0
+        # A generator may be endless, and the next trace lets it run the loop itself.
+        is_pushable = type(items) is types.GeneratorType and items in trace.generators
+        limit = _ROLL_TRIPS if is_pushable and not trace.history.pushes_items else _MAX_GUARDED_TRIPS
         while (going := _running(self.stopped)) is not False:
             if (
                 going is not True
@@ -183,9 +198,9 @@ class _For:
                 self.body(item)
             else:
                 guarded += 1
-                if clock != trace.journal.clock or guarded > _MAX_GUARDED_TRIPS:
+                if clock != trace.journal.clock or guarded > limit:
                     refuse(
-                        f"a loop that a tensor condition may leave takes over {_MAX_GUARDED_TRIPS} items from Python, "
+                        f"a loop that a tensor condition may leave takes over {limit} items from Python, "
                         "or items that have side effects",
                         "Loop over a range or a tensor",
                     )

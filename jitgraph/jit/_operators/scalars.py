@@ -14,9 +14,11 @@ from jitgraph._core.scalar import Scalar, number_value
 from jitgraph._core.tensor import Tensor, value_of
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Value
+from jitgraph.ir.ops.cond import Cond
 from jitgraph.ir.types import FLOAT64, INT64
 from jitgraph.jit._errors import Misjudged, Surprise, user_line
 from jitgraph.jit._operators import attributes, calls
+from jitgraph.jit._staging.values import Either
 from jitgraph.jit._trace import current
 
 _REAL: dict[Any, Callable[..., Value]] = {
@@ -49,6 +51,28 @@ def convert(kind: type, value: Any = 0, *base: Any) -> Any:
             ops.check(ops.abs(ops.cast(held, FLOAT64)) < 2.0**63, ValueError, "cannot convert this float to an integer")
         return Scalar(ops.cast(held, dtype))
     return calls.foreign_call(kind, value, *base)
+
+
+def as_choice(number: Any) -> Any:
+    """A staged number that can only be one of a few constants as a choice among them; anything else as it is."""
+    found = _constants(number.source) if isinstance(number, Scalar) and isinstance(number.source, Value) else None
+    if not found:
+        return number
+    options, selector = tuple(dict.fromkeys(found)), ops.dim_value(0)
+    for index, option in enumerate(options):
+        selector = ops.where(ops.equal(number.value, ops.like(number.value, option)), ops.dim_value(index), selector)
+    return Either(selector, options, "this number")
+
+
+def _constants(value: Value) -> list[Any] | None:
+    if value.dtype.kind != "i":
+        return [False, True] if value.dtype.kind == "b" else None
+    if (known := ops.known_array(value)) is not None:
+        return [known.item()]
+    if value.node is None or not isinstance(value.node.op, Cond):
+        return None
+    first, second = (_constants(region.results[value.index]) for region in value.node.op.regions)
+    return first + second if first and second else None
 
 
 def check_overflow(name: str, left: Any, right: Any) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from jitgraph._core.arithmetic import to_value
 from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.ir import dims, ops
@@ -15,7 +16,7 @@ from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value
 from jitgraph.ir.types import INT64
 from jitgraph.jit import _objects
-from jitgraph.jit._errors import Surprise, refuse
+from jitgraph.jit._errors import Surprise, refuse, user_line
 from jitgraph.jit._slots import ListContent, ListSlot
 from jitgraph.jit._staging import forms
 from jitgraph.jit._staging.branch import branch, without
@@ -189,6 +190,20 @@ def _stacked(item: Any) -> Value | None:
         one = value_of(element.value)
         return ops.broadcast_to(ops.unsqueeze(one, 0), (item.length, *one.shape))
     return item.columns[1] if isinstance(element, forms.Leaf) and element.holder is Tensor else None
+
+
+def as_tensor(items: Sequence[Any], exact: bool = False) -> Tensor:
+    """A list of numbers or tensors with runs in it. Unless `exact`, floats take the default dtype."""
+    run = forms.require_stacked(forms.as_run(items_of(items)))
+    element = run.element
+    if not isinstance(element, forms.Leaf):
+        run.explain()
+    if element.type.rank or not exact:  # an empty list has no items to take a dtype and a shape from
+        ops.check(ops.dim_value(run.length) > 0, Surprise, f"an empty list is made into a tensor\n{user_line()}")
+    column = run.columns[1]
+    if element.holder is Scalar and column.dtype.kind == "f" and not exact:
+        column = ops.cast(column, to_value(0.0).dtype)
+    return wrap(ops.identity(column))
 
 
 def _in_one_piece(item: Any, axis: int) -> Any:

@@ -17,6 +17,7 @@ from jitgraph.jit._transform.accesses import Accesses
 from jitgraph.jit._transform.calls import Calls, CallsOnly, strip_annotations
 from jitgraph.jit._transform.comprehensions import Comprehensions
 from jitgraph.jit._transform.exceptions import Exceptions
+from jitgraph.jit._transform.generators import CONSUMER, push_items
 from jitgraph.jit._transform.jumps import is_generator, lower_jumps
 from jitgraph.jit._transform.loops import Loops
 from jitgraph.jit._transform.operators import Operators
@@ -24,12 +25,12 @@ from jitgraph.jit._transform.source import Unconvertible, find_definition, neste
 from jitgraph.jit._transform.syntax import RUNTIME, at, cells, define, load, operator
 from jitgraph.jit._transform.variables import Variables
 
-__all__ = ["Unconvertible", "is_nested_in_rewritten", "rewritten", "rewritten_source"]
+__all__ = ["CONSUMER", "Unconvertible", "is_nested_in_rewritten", "rewritten", "rewritten_source"]
 
 _PLACEHOLDER = "<jitgraph run-time operators>"
 
 # Keyed by identity: code objects from different files can compare equal.
-_cache: dict[int, dict[ModuleType, CodeType]] = {}
+_cache: dict[int, dict[tuple[ModuleType, bool], CodeType]] = {}
 _made_here: set[int] = set()
 
 
@@ -37,8 +38,13 @@ class _Everything(Variables, Accesses, Operators, Calls, Loops, Comprehensions, 
     pass
 
 
-def rewritten(function: FunctionType, operators: ModuleType, *, calls_only: bool = False) -> FunctionType:
-    """`function` rewritten to use `operators`. It shares the original's globals, cells and defaults."""
+def rewritten(
+    function: FunctionType, operators: ModuleType, *, calls_only: bool = False, pushing: bool = False
+) -> FunctionType:
+    """`function` rewritten to use `operators`. It shares the original's globals, cells and defaults.
+
+    With `pushing`, a generator hands its items to the keyword argument that `CONSUMER` names.
+    """
     original = function.__code__
     if operators in original.co_consts:
         return function
@@ -46,9 +52,9 @@ def rewritten(function: FunctionType, operators: ModuleType, *, calls_only: bool
         _cache[id(original)] = {}
         weakref.finalize(original, _cache.pop, id(original), None)
     variants = _cache[id(original)]
-    if operators not in variants:
-        variants[operators] = _compile(_rewrite(function, calls_only), original, operators)
-    code = variants[operators]
+    if (operators, pushing) not in variants:
+        variants[operators, pushing] = _compile(_rewrite(function, calls_only, pushing), original, operators)
+    code = variants[operators, pushing]
     closure = dict(zip(original.co_freevars, function.__closure__ or ()))
     shared = tuple(closure[name] for name in code.co_freevars)
     result = FunctionType(code, function.__globals__, function.__name__, function.__defaults__, shared)
@@ -66,7 +72,7 @@ def rewritten_source(function: FunctionType) -> str:
     return ast.unparse(ast.fix_missing_locations(_rewrite(function, calls_only=False)))
 
 
-def _rewrite(function: FunctionType, calls_only: bool) -> ast.FunctionDef:
+def _rewrite(function: FunctionType, calls_only: bool, pushing: bool = False) -> ast.FunctionDef:
     code = function.__code__
     if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         raise Unconvertible("it is a coroutine")
@@ -80,6 +86,8 @@ def _rewrite(function: FunctionType, calls_only: bool) -> ast.FunctionDef:
     if calls_only:
         CallsOnly().generic_visit(node)
         return node
+    if pushing:
+        push_items(node)
     if not is_generator(node):
         lower_jumps(node)
         ast.fix_missing_locations(node)

@@ -1,9 +1,10 @@
-"""Dicts, deques and lists whose content or order only a run can settle."""
+"""Dicts, deques, lists and generators whose content or order only a run can settle."""
 
 import collections
+import dataclasses
 
 import numpy as np
-from jit.cases import array, case, probe, tensor
+from jit.cases import array, case, fixed, probe, tensor
 
 import jitgraph as paddle
 
@@ -115,3 +116,120 @@ def optional_keys_loop(jit):
         return t
 
     return probe(jit(f), [POS], [NEG], [POS * 0.3])
+
+
+@case
+def axis_chosen_by_a_branch(jit):
+    def f(x):
+        axis = 0 if x.sum() > 0 else -1
+        return nn.functional.softmax(x, axis=axis) + x.sum(axis).max()
+
+    return two(jit, f)
+
+
+@case
+def layers_zipped_with_a_tensor_range(jit):
+    layers = fixed(nn.LayerList([nn.Linear(3, 3) for _ in range(3)]))
+
+    def f(x, n):
+        for layer, i in zip(layers, range(n)):
+            x = layer(x) + i
+        return x
+
+    return with_lengths(jit, f)
+
+
+@case
+def collected_numbers_become_a_tensor(jit):
+    def f(x, n):
+        picked = [i for i in range(n) if i != 1]
+        return x[picked], paddle.to_tensor(picked), paddle.to_tensor([i / 3 for i in picked])
+
+    return with_lengths(jit, f)
+
+
+@case
+def attribute_added_to_a_class(jit):
+    @dataclasses.dataclass
+    class Options:
+        power: int = 1
+
+    mine, default = Options(), Options()
+
+    def f(x):
+        return x * getattr(mine, "gain", 1.0) + (mine == default)
+
+    compiled = jit(f)
+    results = [compiled(tensor(MIX))]
+    Options.gain = 3.0
+    results.append(compiled(tensor(MIX)))
+    mine.power = 2
+    return results, compiled(tensor(MIX))
+
+
+@case
+def generator_steered_by_tensors(jit):
+    def halvings(x, floor=0.3):
+        while x.abs().max() > floor:
+            x = x * 0.5
+            yield x
+        yield -x
+
+    def both(x):
+        yield from halvings(x)
+        yield from halvings(x * 4, 1.0)
+
+    def f(x):
+        total, count = x, 0
+        for term in both(x):
+            scaled = term * count
+            if term.sum() > 0:
+                count += 1
+            total = total * 0.5 + scaled
+        return total, paddle.stack(list(halvings(x))), sum(halvings(x))
+
+    return probe(jit(f), [POS], [NEG * 5], [MIX * 0.1])
+
+
+@case
+def endless_generator_left_on_a_tensor(jit):
+    def terms(x):
+        term, k = x, 1
+        while True:
+            yield term
+            k += 1
+            term = term * x / k
+
+    def series(x):
+        total = 1.0
+        for term in terms(x):
+            if term.abs().max() < 0.01:
+                break
+            total = total + term
+        return total * term
+
+    def f(x):
+        return series(x) if x.sum() > 0 else series(x * 2)
+
+    return two(jit, f)
+
+
+@case
+def generator_sees_what_its_consumer_changes(jit):
+    def f(x, n):
+        scale = [1.0]
+
+        def rows():
+            for i in range(n):
+                if x[i].sum() * scale[0] > -0.2:
+                    yield x[i] * scale[0]
+
+        for row in rows():
+            scale[0] = -scale[0]
+            if row.max() > 0.95:
+                return row
+        else:
+            scale[0] *= 3
+        return sum(map(lambda i: x[i], range(n))) * scale[0]
+
+    return with_lengths(jit, f)
