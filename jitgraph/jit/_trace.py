@@ -44,6 +44,7 @@ class History:
     daring: Daring = Daring.WINDOWS
     follows_views: bool = False  # inputs that are views are read from their roots, as some share written memory
     pushes_items: bool = False  # generators run the bodies of the loops over them, as a trace without that failed
+    lifts_conditions: bool | None = None  # out of a `try` that catches what they raise; False once that has failed
     seen: dict[Hashable, set[Any]] = field(default_factory=dict)
 
     def variety(self, place: Hashable, value: Any) -> int:
@@ -94,6 +95,9 @@ class Trace:
         self.spent_iterators: list[object] = []
         self.generators: dict[object, Any] = {}  # the function and arguments that made each
         self.loops_over_generator = False
+        self.handlers: list[Callable[[], Any]] = []  # each gives the types that an open `try` catches
+        self.handled = 0  # how many exceptions were staged that one of them would catch
+        self.route: Any = None
         self.raised: list[BaseException] = []
         self.caught: list[Any] = []  # exception types that a `try` would catch if the program raised them
         self.warnings: list[tuple[Any, Any]] = []

@@ -54,6 +54,9 @@ def traced(
             if trace.loops_over_generator and not history.pushes_items:
                 history.pushes_items = True
                 continue
+            if history.lifts_conditions:
+                history.lifts_conditions = False
+                continue
             if not trace.must_repeat:
                 bolder, failure = failure, Failure(trace, trace.refusal or error, call)
                 if bolder and bolder.line == failure.line:
@@ -62,6 +65,9 @@ def traced(
                     raise failure from None
                 daring = Daring(trace.dared - 1)
                 continue
+        if trace.handled and history.lifts_conditions is None:
+            history.lifts_conditions = True
+            continue
         if not trace.must_repeat:
             history.daring = daring
             return outcome

@@ -7,7 +7,7 @@ from jitgraph.jit._operators.attributes import Attributes, attribute, new_class
 from jitgraph.jit._operators.builtins import unzip
 from jitgraph.jit._operators.calls import callee
 from jitgraph.jit._operators.conditions import and_, choose, decide, if_, or_, truth
-from jitgraph.jit._operators.exceptions import Attempt, Managed, assert_, raising
+from jitgraph.jit._operators.exceptions import Attempt, Managed, assert_, raising, try_
 from jitgraph.jit._operators.items import Items, Keys
 from jitgraph.jit._operators.iteration import iterate, mapping, unpack
 from jitgraph.jit._operators.loops import collect, for_, while_
@@ -51,6 +51,7 @@ __all__ = [
     "raising",
     "subject",
     "truth",
+    "try_",
     "unary",
     "unpack",
     "unzip",

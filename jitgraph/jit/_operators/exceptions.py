@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import TracebackType
 from typing import Any
 
@@ -13,7 +13,9 @@ from jitgraph.jit._operators import calls
 from jitgraph.jit._operators.attributes import special
 from jitgraph.jit._operators.conditions import Truth, if_, negated
 from jitgraph.jit._policy import is_library
+from jitgraph.jit._staging.arm import Variables
 from jitgraph.jit._staging.branch import split
+from jitgraph.jit._staging.handlers import lift_conditions
 from jitgraph.jit._staging.values import Either
 from jitgraph.jit._trace import current
 
@@ -44,6 +46,13 @@ def assert_(test: Truth, message: Callable[[], Any] | None) -> None:
     if_(negated(test), fail)
 
 
+def try_(statement: Callable[[], Any], cells: Any, live: Sequence[str]) -> None:
+    if current().history.lifts_conditions:
+        lift_conditions(statement, Variables.of(cells, live), {})
+    else:
+        statement()
+
+
 class Attempt:
     """Wraps the body of a `try`. A program cannot catch its own faults, so a call that has one is made eagerly."""
 
@@ -53,9 +62,12 @@ class Attempt:
     def __enter__(self) -> None:
         assert context.builder
         self._nodes, self._start = context.builder.nodes, len(context.builder.nodes)
+        self._handlers = current().handlers
+        self._handlers.append(self._caught)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         trace = current()
+        self._handlers.remove(self._caught)
         if isinstance(error, Exception) and any(name in str(error) for name in _STAND_INS):
             refuse(f"tracing raised an error that eager code may not raise: {error}")
         if error is None or isinstance(error, Exception):

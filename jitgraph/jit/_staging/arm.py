@@ -121,6 +121,8 @@ def _stage_exception(error: Exception) -> None:
     if isinstance(error, CompileError | RecursionError) or (trace.speculating and not deliberate):
         trace.refusal = Refusal(str(error), line=line)
         raise trace.refusal from error
+    if deliberate and any(isinstance(error, caught()) for caught in trace.handlers):
+        trace.handled += 1
     kind = type(error)
     plain = not any("__init__" in vars(base) for base in kind.__mro__ if base.__module__ != "builtins")
     with located(Location(line.file, line.number, line.function)):

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from jitgraph.ir import ops
-from jitgraph.ir.builder import Builder, located
+from jitgraph.ir.builder import Builder, context, located
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops.cond import close_cond
 from jitgraph.jit._errors import Surprise, user_line
@@ -19,10 +20,37 @@ from jitgraph.jit._trace import current
 _NO_VARIABLES = Variables()
 
 
+@dataclass
+class Route:
+    """The way through the outermost branches of a `try`, which are numbered as they are met. See `handlers`."""
+
+    outcomes: Mapping[int, bool]
+    builder: Builder | None = None
+    met: int = 0
+    raising: tuple[int, Value, int] | None = None  # the first that raises for a handler, its test, the nodes before it
+
+
 def branch(
     test: Value, then: Callable[[], Any], otherwise: Callable[[], Any], variables: Variables = _NO_VARIABLES
 ) -> Any:
     """`then() if test else otherwise()`."""
+    trace = current()
+    route = trace.route
+    if route is None or route.builder is None or route.builder is not context.builder:
+        return _both_sides(test, then, otherwise, variables)
+    ordinal, route.met = route.met, route.met + 1
+    if ordinal in route.outcomes:
+        ops.check(test if route.outcomes[ordinal] else ~test, Surprise, "a condition in a `try` gave two answers")
+        return then() if route.outcomes[ordinal] else otherwise()
+    handled, length = trace.handled, len(route.builder.nodes)
+    try:
+        return _both_sides(test, then, otherwise, variables)
+    finally:
+        if trace.handled > handled and (route.raising is None or ordinal < route.raising[0]):
+            route.raising = ordinal, test, length
+
+
+def _both_sides(test: Value, then: Callable[[], Any], otherwise: Callable[[], Any], variables: Variables) -> Any:
     layout = forms.Layout()
     first = Arm(then, variables)
     if first.fails:

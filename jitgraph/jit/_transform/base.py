@@ -22,7 +22,7 @@ class Rewriter(ast.NodeTransformer):
         self.parameters = [node.arg for node in ast.iter_child_nodes(function.args) if isinstance(node, ast.arg)]
         self.locals = (scope.bound_names(function.body) - declared) | set(self.parameters)
         self.shared = scope.shared_names(function.body) & self.locals
-        compound = [node for node in nodes if isinstance(node, ast.If | ast.For | ast.While)]
+        compound = [node for node in nodes if isinstance(node, ast.If | ast.For | ast.While | ast.Try | ast.TryStar)]
         self.merged = scope.bound_names(compound) | self.shared
         self.free = frozenset(free)
         self.comprehension_variables: frozenset[str] = frozenset()

@@ -1,9 +1,11 @@
 """`assert`, `raise`, `try` and `with`.
 
 assert ok, "why"        _jg.assert_(ok, lambda: "why")
-try: body               try:
-except E: ...               with _jg.Attempt(lambda: E): body
-                        except E: ...
+try: body               def _jg_try1():
+except E: ...               try:
+                                with _jg.Attempt(lambda: E): body
+                            except E: ...
+                        _jg.try_(_jg_try1, ...)
 """
 
 from __future__ import annotations
@@ -11,6 +13,7 @@ from __future__ import annotations
 import ast
 
 from jitgraph.jit._transform.branches import Branches
+from jitgraph.jit._transform.jumps import escapes
 from jitgraph.jit._transform.syntax import at, constant, load, operator, thunk
 
 
@@ -26,7 +29,11 @@ class Exceptions(Branches):
         node.exc = node.exc and operator("raising", node.exc)
         return node
 
-    def visit_Try(self, node: ast.Try | ast.TryStar) -> ast.stmt:
+    def visit_Try(self, node: ast.Try | ast.TryStar) -> ast.stmt | list[ast.stmt]:
+        if node.handlers and not (self.is_generator or escapes(node) or hasattr(node, "is_block")):
+            variables, vars(node)["is_block"] = self.variables(node), True
+            function = self.block_function(node, "try", [node])
+            return [function, ast.Expr(operator("try_", load(function.name), *variables))]
         self.generic_visit(node)
         if node.handlers:
             caught = ast.Tuple([handler.type or load("BaseException") for handler in node.handlers], ast.Load())

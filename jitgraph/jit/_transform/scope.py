@@ -62,7 +62,7 @@ def shared_names(body: list[ast.stmt]) -> Names:
 
 
 class Liveness:
-    """For each `if` and loop, the variables that may be read afterwards. Jumps must have been lowered."""
+    """For each `if`, loop and `try`, the variables that may be read afterwards. Jumps must have been lowered."""
 
     def __init__(self, body: list[ast.stmt]) -> None:
         self.after: dict[ast.stmt, Names] = {}
@@ -82,6 +82,7 @@ class Liveness:
             case ast.While() | ast.For():
                 return self._loop(node, live)
             case ast.Try() | ast.TryStar() | ast.With() | ast.Match():
+                self.after[node] = live
                 # Control may leave these at any point, so nothing in them ends a variable's life.
                 always, self._always = self._always, self._always | live | self._read_on_exit(node)
                 entry = self._always
