@@ -56,7 +56,7 @@ class Value:
     hooks: tuple[Callable[[Value], Value], ...] = ()  # applied to the summed gradient of a non-leaf
     owner: Any = None  # where `backward` puts the gradient
     overwritten: tuple[int, int] | None = None  # (node order, tensor version) when its tensor was mutated
-    unlinked: tuple[float, ...] = ()  # the orders of nodes that computed gradients from a copy of it
+    unlinked: Sequence[float] = ()  # the orders of nodes that depend on it in a way that the tape does not show
     shape: Shape
     dtype: DType
 

@@ -90,8 +90,8 @@ def sweep(
     for value in targets:
         if value.unlinked and any(node.order in value.unlinked for node in produced):
             raise CompileError(
-                "a gradient of a gradient is taken for one result of a compiled branch, loop or call, from which "
-                "another result is computed inside. Compute that other result afterwards"
+                "this gradient is taken for one result of a compiled branch, loop or call, and must flow through "
+                "another that is computed from it inside. Compute that other result afterwards"
             )
     tapped = {node for _, node, _ in _tapped(produced, targets)}
     nodes = sorted(produced, key=lambda node: node.order)
@@ -238,7 +238,7 @@ def _step_many(
     results = op.backward(Step(node, by_index, needs, [value.index for value in taps]))
     for value in bypassed:
         grads_made = (grad.value if isinstance(grad, Maybe) else grad for grad in results if grad is not None)
-        value.unlinked += tuple({grad.node.order for grad in grads_made if grad.node})
+        value.unlinked = (*value.unlinked, *{grad.node.order for grad in grads_made if grad.node})
     found.update((value, grad) for value, grad in zip(taps, results[len(needs) :]) if grad is not None)
     return results
 

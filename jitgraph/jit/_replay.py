@@ -11,6 +11,7 @@ import numpy as np
 from jitgraph._core import gradients, storage
 from jitgraph._core.gradients import GradSlot
 from jitgraph._core.tensor import Tensor, value_of
+from jitgraph.ir import ops
 from jitgraph.ir.graph import Value, next_order
 
 
@@ -58,6 +59,16 @@ def attach_view(tensor: Tensor, root: Tensor, steps: Any, tracked: bool) -> None
     if parent is not None:
         root, steps, tracked = parent.root, parent.steps + steps, parent.tracked and tracked
     tensor._view = storage.View(root, steps, tracked, root._value.data)
+
+
+def rows_of(column: Value, chained: bool) -> list[Value]:
+    """The items that a loop appended. If `chained`, later ones may come from earlier ones, which the tape hides."""
+    rows = [ops.row(column, index) for index in range(len(column.array))]
+    end = next_order()
+    for row in rows if chained else ():
+        if row.node is not None:
+            row.unlinked = range(int(row.node.order) + 1, end)
+    return rows
 
 
 def share_no_memory(written: Sequence[Tensor], others: Sequence[Tensor]) -> bool:

@@ -18,6 +18,7 @@ from jitgraph._core.tensor import Size, Tensor, value_of, wrap
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops.cond import bound_symbols, free_symbols
+from jitgraph.ir.ops.loop import Loop
 from jitgraph.ir.replay import replay
 from jitgraph.ir.replay import trace as trace_region
 from jitgraph.ir.types import CompileError
@@ -236,7 +237,9 @@ class Results:
         extent, *columns = map(self.output, run.columns)
         rows = [Value(column.type.with_shape(column.shape[1:])) for column in run.columns[1:]]
         index = f"index{len(self._rows)}"
-        self._rows.update((row, self._call(ops.row, column, index)) for row, column in zip(rows, columns))
+        for row, column, value in zip(rows, columns, run.columns[1:]):
+            self.statements.append(f"{column}_rows = {self._call(_replay.rows_of, column, _is_recurrent(value))}")
+            self._rows[row] = f"{column}_rows[{index}]"
         for part in forms.walk(run.element):  # these are the same object in every item
             if isinstance(part, forms.Kept):
                 self.rebuild(part.value)
@@ -285,6 +288,18 @@ class Results:
         live = [value for value in self.values if value.requires_grad and not (value.node and value.node.released)]
         if self._leaves and not upstream(live).isdisjoint(self._leaves):
             self.refuse("a leaf tensor made in the function outlives the call, together with results that depend on it")
+
+
+def _is_recurrent(column: Value) -> bool:
+    """Whether `column` was stacked by a loop that carries something computed from its rows."""
+    while column.node is not None and isinstance(column.node.op, ops.Reshape | ops.Concat):
+        column = column.node.inputs[-1]
+    if column.node is None or not isinstance(loop := column.node.op, Loop) or column.index <= loop.carries:
+        return False
+    item = loop.body.results[column.index - 1]
+    while item.node is not None and isinstance(item.node.op, ops.Reshape):
+        item = item.node.inputs[0]
+    return not loop.body.reached([item]).isdisjoint(loop.body.results[: loop.carries])
 
 
 def _overlaid(value: Value) -> list[Value]:

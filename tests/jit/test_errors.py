@@ -165,3 +165,18 @@ def test_not_to_static():
     marked = jitgraph.jit.not_to_static(lambda x: x.item())
     with warnings.catch_warnings(action="error"):
         assert to_static(marked, full_graph=True)(tensor(2.0)) == 2.0
+
+
+def test_a_gradient_between_the_items_of_a_recurrence_is_refused():
+    @jitgraph.to_static(full_graph=True)
+    def states(x, n):
+        seen = []
+        for _ in range(n):
+            x = jitgraph.sin(x)
+            seen.append(x)
+        return seen
+
+    first, _, last = states(jitgraph.to_tensor([0.5], stop_gradient=False), jitgraph.to_tensor(3))
+    assert jitgraph.grad(first + 3 * last, last)[0].tolist() == [3]
+    with pytest.raises(jitgraph.jit.CompileError, match="computed from it inside"):
+        jitgraph.grad(first + last, first)

@@ -36,12 +36,13 @@ def branch(
     """`then() if test else otherwise()`."""
     trace = current()
     route = trace.route
-    if route is None or route.builder is None or route.builder is not context.builder:
+    if route is None or route.builder is not context.builder:
         return _both_sides(test, then, otherwise, variables)
     ordinal, route.met = route.met, route.met + 1
     if ordinal in route.outcomes:
         ops.check(test if route.outcomes[ordinal] else ~test, Surprise, "a condition in a `try` gave two answers")
         return then() if route.outcomes[ordinal] else otherwise()
+    assert route.builder
     handled, length = trace.handled, len(route.builder.nodes)
     try:
         return _both_sides(test, then, otherwise, variables)
