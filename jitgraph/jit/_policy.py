@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from jitgraph._core import state
 from jitgraph.jit._errors import is_standard
 
 PRELUDE = "jitgraph.jit._operators.prelude"
@@ -49,7 +50,9 @@ def is_library(value: Any) -> bool:
 
 def acts_outside(function: Any) -> bool:
     """Whether one of our functions reads or changes files or settings, which no program can do for it."""
-    return type(function) is types.FunctionType and function.__name__ in _ACTING_OUTSIDE and is_library(function)
+    if type(function) is not types.FunctionType or function is state.load:  # a namesake, which the trace follows
+        return False
+    return function.__name__ in _ACTING_OUTSIDE and is_library(function)
 
 
 def is_rewritten(function: types.FunctionType) -> bool:
