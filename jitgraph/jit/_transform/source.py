@@ -107,8 +107,11 @@ def _encloses(node: FunctionNode, code: CodeType) -> bool:
         for line, end_line, column, end_column in code.co_positions()
         if line and end_line and column is not None and end_column
     ]
+    if not spans:  # Python 3.12.1 gives a constant body no columns; any lambda with the same code will do
+        fresh = next(c for c in nested_codes(compile(ast.unparse(node), "", "eval")) if c.co_name == "<lambda>")
+        return fresh.co_varnames == code.co_varnames and _instructions(fresh) == _instructions(code)
     start, end = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
-    return bool(spans) and all(start <= first and last <= end for first, last in spans)
+    return all(start <= first and last <= end for first, last in spans)
 
 
 def _same_code(loaded: CodeType, fresh: CodeType) -> bool:
