@@ -21,7 +21,7 @@ from jitgraph.cli._scripts import show_error
 from jitgraph.cli._targets import Target
 from jitgraph.ir.replay import interpret
 from jitgraph.ir.types import Array, TensorType
-from jitgraph.jit._inspect import Output, trace_program
+from jitgraph.jit._dispatch.inspect import Output, trace_program
 from jitgraph.passes import autodiff
 
 T = TypeVar("T")

@@ -72,7 +72,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _from_target(args: argparse.Namespace) -> Program:
-    from jitgraph.jit._inspect import transformed_source
+    from jitgraph.jit._dispatch.inspect import transformed_source
     from jitgraph.jit._view import Program
 
     if args.script_args:

@@ -18,7 +18,7 @@ from jitgraph.cli._scripts import import_file
 from jitgraph.jit._saving import file as saved_file
 
 if TYPE_CHECKING:
-    from jitgraph.jit._inspect import TracedProgram
+    from jitgraph.jit._dispatch.inspect import TracedProgram
 
 
 class Target(NamedTuple):
@@ -37,7 +37,7 @@ class Target(NamedTuple):
         ]
 
     def trace(self) -> TracedProgram:
-        from jitgraph.jit._inspect import trace_program
+        from jitgraph.jit._dispatch.inspect import trace_program
 
         return trace_program(self.function, *self.specs)
 

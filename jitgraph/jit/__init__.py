@@ -1,8 +1,8 @@
 """Compile functions and layers to native code."""
 
 from jitgraph.ir.types import CompileError
+from jitgraph.jit._dispatch.function import StaticFunction, enable_to_static, not_to_static, to_static
 from jitgraph.jit._errors import FallbackWarning, RecompileWarning
-from jitgraph.jit._function import StaticFunction, enable_to_static, not_to_static, to_static
 from jitgraph.jit._saving import load, save
 from jitgraph.jit._stats import Stats, stats
 

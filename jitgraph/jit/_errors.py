@@ -134,7 +134,7 @@ def tidy(error: BaseException) -> BaseException:
 
 
 def _tensors_on_line(entry: TracebackType) -> str:
-    from jitgraph.jit._tensors import describe
+    from jitgraph.jit._trace.tensors import describe
 
     frame = entry.tb_frame
     words = dict.fromkeys(re.findall(r"(?<![.\w])\w+", linecache.getline(frame.f_code.co_filename, entry.tb_lineno)))
@@ -144,7 +144,7 @@ def _tensors_on_line(entry: TracebackType) -> str:
 
 def refuse(reason: str, advice: str = "") -> NoReturn:
     """Give up the current trace."""
-    from jitgraph.jit._trace import current
+    from jitgraph.jit._trace.state import current
 
     trace = current()
     trace.refusal = Refusal(reason, advice)  # kept, in case a bare `except` swallows it

@@ -6,7 +6,7 @@ import pytest
 import jitgraph as jg
 from jitgraph import nn
 from jitgraph.ir.ops.columns import Columns
-from jitgraph.jit._inspect import trace_program
+from jitgraph.jit._dispatch.inspect import trace_program
 from jitgraph.passes.dce import prune
 
 

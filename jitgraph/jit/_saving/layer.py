@@ -15,7 +15,7 @@ from jitgraph.ir import dims, ops
 from jitgraph.ir.builder import context
 from jitgraph.ir.graph import Value
 from jitgraph.ir.types import ShapeError
-from jitgraph.jit._program import CompiledProgram
+from jitgraph.jit._dispatch.program import CompiledProgram
 from jitgraph.jit._saving import structure
 from jitgraph.jit._saving.file import Saved, Weight
 from jitgraph.jit._stats import NATIVE_CALLS, counters

@@ -18,8 +18,8 @@ from jitgraph._core.tensor import Tensor, value_of
 from jitgraph.ir.builder import grad_mode
 from jitgraph.ir.graph import Region
 from jitgraph.ir.types import CompileError
-from jitgraph.jit._inspect import Output, ProgramInput, TracedProgram, trace_program
-from jitgraph.jit._operators.text import Print
+from jitgraph.jit._dispatch.inspect import Output, ProgramInput, TracedProgram, trace_program
+from jitgraph.jit._python.text import Print
 from jitgraph.jit._saving import structure
 from jitgraph.jit._saving.file import Saved, Weight
 from jitgraph.jit._specs import InputSpec

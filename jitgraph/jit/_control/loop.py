@@ -1,0 +1,168 @@
+"""A loop that runs in the program. Its body is traced again until the set and the forms of its carries settle."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+
+from jitgraph._core.scalar import Scalar
+from jitgraph.ir import dims, ops
+from jitgraph.ir.builder import Builder
+from jitgraph.ir.dims import Dim
+from jitgraph.ir.graph import Value, scalar
+from jitgraph.ir.ops.cond import used_symbols
+from jitgraph.ir.ops.loop import close_loop, generalize
+from jitgraph.ir.types import BOOL, INT64, TensorType
+from jitgraph.jit._control import forms
+from jitgraph.jit._control.arm import Arm, Variables, next_symbol_number
+from jitgraph.jit._errors import refuse
+from jitgraph.jit._trace.journal import UNBOUND, Slot
+from jitgraph.jit._trace.state import current
+from jitgraph.jit._trace.sweeps import check_inner_gradients
+
+_MAX_PASSES = 24
+
+Step = Callable[[Scalar], Value | None]
+"""Runs one trip, given its index. In a `while` loop, returns whether there is another."""
+
+
+@dataclass
+class _Carry:
+    slot: Slot
+    initial: forms.Form
+    form: forms.Form
+    laid_out: bool = False
+
+
+class StagedLoop:
+    """A counted loop if `length` is given, else one that starts if `enter` holds."""
+
+    def __init__(
+        self, step: Step, variables: Variables, *, length: Dim | None = None, enter: Value | None = None
+    ) -> None:
+        self.step, self.variables, self.length = step, variables, length
+        self.flag = [] if enter is None else [enter]
+        self.layout = forms.Layout()
+        self._first_symbol = next_symbol_number()
+        self.carries: dict[Hashable, _Carry] = {}
+
+    def run(self, *, allow_choices: bool = True) -> None:
+        trace = current()
+        initial = list(self.flag)
+        types = [value.type for value in initial]
+        for _ in range(_MAX_PASSES):
+            overwritten = trace.aliases.overwritten()
+            arm, params = self._trace_trip(types)
+            frozen, widened = self._widen(arm)
+            if widened:
+                if not allow_choices and any(map(_has_choice, self.carries.values())):
+                    refuse("a variable changes its kind in the first trip of this loop")
+                initial = [*self.flag, *self._flatten([carry.initial for carry in self.carries.values()])]
+                types = [value.type for value in initial]
+                continue
+            with arm.builder:
+                flag = [scalar(False, BOOL) if arm.fails else arm.result] if self.flag else []
+                results = params if arm.fails else [*flag, *self._flatten(frozen)]
+            wider = generalize([value.type for value in initial], types, [value.type for value in results])
+            # A write through an alias may spoil a read that comes before it in the body: look again.
+            if wider is None and trace.aliases.overwritten() <= overwritten:
+                check_inner_gradients(arm.builder, params, initial, results)
+                self._finish(_close(arm.builder, params, initial, results, self.length))
+                return
+            types = wider or types
+        refuse("what this loop changes does not settle into a fixed set of tensors and numbers")
+
+    def _trace_trip(self, types: Sequence[TensorType]) -> tuple[Arm, list[Value]]:
+        builder = Builder()
+        index = builder.param(TensorType(INT64, ()))
+        params = [builder.param(type) for type in types]
+
+        def trip() -> Value | None:
+            self._finish(params)
+            return self.step(Scalar(index))
+
+        current().tensors.loops.append(builder)
+        try:
+            return Arm(trip, self.variables, builder, self._first_symbol), params
+        finally:
+            current().tensors.loops.pop()
+
+    def _finish(self, values: Sequence[Value]) -> None:
+        """Give the carried slots the Python values that are laid out over `values`."""
+        remaining = iter(values[len(self.flag) :])
+        for carry in self.carries.values():
+            self.variables.settle(carry.slot, forms.build(carry.form, remaining, carry.slot.describe()))
+        self.variables.forget_dead()
+
+    def _widen(self, arm: Arm) -> tuple[list[forms.Form], bool]:
+        """The frozen value of each carry after the trip, and whether any no longer fits its form."""
+        if arm.fails:
+            return [], False
+        for key, slot in arm.slots.items():
+            if key not in self.carries:
+                initial = forms.freeze(slot.read(), inside=False)
+                self.carries[key] = _Carry(slot, initial, initial)
+        with arm.resumed():
+            frozen = [forms.freeze(carry.slot.read()) for carry in self.carries.values()]
+        widened = False
+        for carry, after in zip(self.carries.values(), frozen):
+            form = forms.join(carry.form, after)
+            widened |= forms.signature(form) != forms.signature(carry.form)
+            widened |= not carry.laid_out and bool(forms.leaves(form))
+            carry.form, carry.laid_out = form, True
+        return frozen, widened
+
+    def _flatten(self, frozen: Sequence[forms.Form]) -> list[Value]:
+        pairs = zip(self.carries.values(), frozen)
+        return [value for carry, form in pairs for value in self.layout.flatten(carry.form, form)]
+
+
+def _has_choice(carry: _Carry) -> bool:
+    choices = (part for part in forms.walk(carry.form) if isinstance(part, forms.Choice))
+    return any(sum(getattr(option, "value", None) is not UNBOUND for option in c.options) > 1 for c in choices)
+
+
+def _close(
+    builder: Builder, params: list[Value], initial: list[Value], results: list[Value], length: Dim | None
+) -> list[Value]:
+    """Emit the loop. A carry that is only ever appended to becomes a stacked output, which is linear in the trips."""
+    appended = _append_only(builder, params, results)
+    kept = [index for index in range(len(params)) if index not in appended]
+    additions = []
+    with builder:
+        for index in appended:
+            node = results[index].node
+            assert node
+            builder.nodes.remove(node)
+            builder.params.remove(params[index])
+            additions.append(ops.concat(node.inputs[1:], 0))
+    _, *outputs = close_loop(builder, [*(results[i] for i in kept), *additions], [initial[i] for i in kept], (), length)
+    finals = dict(zip(kept, outputs))
+    for index, stacked in zip(appended, outputs[len(kept) :]):
+        trips, rows, *rest = stacked.shape
+        flat = ops.reshape(stacked, (trips * rows, *rest))
+        finals[index] = flat if initial[index].shape[0] == 0 else ops.concat([initial[index], flat], 0)
+    return [finals[index] for index in range(len(params))]
+
+
+def _append_only(builder: Builder, params: list[Value], results: list[Value]) -> list[int]:
+    """The carries that grow along axis 0 by a fixed amount, and whose content and length the body never reads."""
+    candidates = {}
+    for index, (param, result) in enumerate(zip(params, results)):
+        node = result.node
+        if node and node.op == ops.Concat(0) and node.inputs[0] is param and dims.as_symbol(param.shape[0]):
+            if all(isinstance(part.shape[0], int) for part in node.inputs[1:]) and node in builder.nodes:
+                candidates[index] = node
+    if not candidates:
+        return []
+    others = [node for node in builder.nodes if node not in candidates.values()]
+    rest = [value for index, value in enumerate(results) if index not in candidates]
+    rest += [value for index, value in enumerate(params) if index not in candidates]
+    rest += [part for node in candidates.values() for part in node.inputs[1:]]
+    needed = dims.symbols(size for value in rest for size in value.shape).union(*map(used_symbols, others))
+    varying = dims.symbols(size for value in params for size in value.shape) - set(current().tensors.symbols)
+    if any(
+        dims.symbols(params[i].shape[:1]) & needed or dims.symbols(params[i].shape[1:]) & varying for i in candidates
+    ):
+        return []
+    return list(candidates)

@@ -1,0 +1,192 @@
+"""`to_static`, and the callable that it makes."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from jitgraph._core.state import current
+from jitgraph.jit._dispatch.cache import Cache
+from jitgraph.jit._dispatch.call import Call
+from jitgraph.jit._errors import Surprise, tidy
+from jitgraph.jit._trace.guards import MISS
+
+_enabled = True
+
+
+class StaticFunction:
+    """A function that is compiled for each kind of arguments that it is called with. `to_static` makes it."""
+
+    __module__ = "jitgraph.jit"
+    _inlined_when_traced = True
+
+    def __init__(self, function: Callable[..., Any], input_spec: Sequence[Any] | None, full_graph: bool) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self.__wrapped__ = function
+        self._input_spec, self._full_graph = input_spec, full_graph
+        self._cache = Cache(full_graph=full_graph)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if current.capture is not None:
+            return current.capture.call(self.__wrapped__, *args, **kwargs)
+        if not _enabled:
+            return self.__wrapped__(*args, **kwargs)
+        cache = self._cache
+        try:
+            try:
+                result = cache.quick(None, args, kwargs)
+            except Surprise as error:
+                surprise = error
+            else:
+                return cache.call(self._call(args, kwargs)) if result is MISS else result
+            return cache.surprised(self._call(args, kwargs), surprise)
+        except Exception as error:
+            tidy(error)
+            raise
+
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+        return Call(self.__wrapped__, args, kwargs, self._input_spec)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        if instance is None or not isinstance(self.__wrapped__, types.FunctionType):
+            return self
+        return _BoundStaticFunction(self, instance)
+
+    @property
+    def dygraph_function(self) -> Callable[..., Any]:
+        """The function as it was written."""
+        return self.__wrapped__
+
+    @property
+    def code(self) -> str:
+        """The source of the function, as it is rewritten for tracing."""
+        from jitgraph.jit._dispatch.inspect import transformed_source
+
+        return transformed_source(self)
+
+    @property
+    def _last_specs(self) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
+        """The (args, kwargs) of the latest compile, with an InputSpec for each tensor."""
+        return self._cache.last_specs  # type: ignore[no-any-return]
+
+    def program(self, /, *args: Any, **kwargs: Any) -> Any:
+        """The program for these arguments, which may be InputSpecs; with none, for `input_spec`. Nothing is run."""
+        from jitgraph.jit._dispatch.inspect import trace_program
+        from jitgraph.jit._view import Program
+
+        return Program(
+            trace_program(self, *args, **kwargs).region, getattr(self, "__name__", "program"), lambda: self.code
+        )
+
+    def explain(self) -> str:
+        """Each compile so far, each recompile with the guard that failed, and each fallback with its line."""
+        return (
+            "\n".join(map(str, self._cache.events))
+            or f"{getattr(self, '__qualname__', 'this function')} has not been called"
+        )
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> StaticFunction:
+        return StaticFunction(copy.deepcopy(self.__wrapped__, memo), self._input_spec, self._full_graph)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        function = self.__wrapped__
+        if isinstance(function, types.MethodType):  # by name it would be found again as this very object
+            return _rebind, (function.__self__, function.__name__, self._input_spec, self._full_graph)
+        return self.__qualname__  # type: ignore[attr-defined, no-any-return]
+
+    def __repr__(self) -> str:
+        return f"<StaticFunction {getattr(self, '__qualname__', self.__wrapped__)}>"
+
+
+def _rebind(owner: object, name: str, input_spec: Sequence[Any] | None, full_graph: bool) -> StaticFunction:
+    function = getattr(type(owner), name)
+    return StaticFunction(
+        types.MethodType(getattr(function, "dygraph_function", function), owner), input_spec, full_graph
+    )
+
+
+class _BoundStaticFunction(functools.partial[Any]):
+    """A method under `to_static`. Its instances share programs, as far as the guards allow."""
+
+    @property
+    def __self__(self) -> Any:
+        return self.args[0]
+
+    @property
+    def dygraph_function(self) -> Any:
+        return types.MethodType(self.func.dygraph_function, self.args[0])  # type: ignore[attr-defined]
+
+    @property
+    def _last_specs(self) -> Any:
+        specs = self.func._last_specs  # type: ignore[attr-defined]
+        return specs and (specs[0][1:], specs[1])
+
+    def program(self, /, *args: Any, **kwargs: Any) -> Any:
+        return StaticFunction(self.dygraph_function, self._input_spec, True).program(*args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "__wrapped__":
+            return self.dygraph_function
+        return getattr(self.func, name)
+
+
+def to_static(
+    function: Any = None,
+    input_spec: Sequence[Any] | None = None,
+    build_strategy: Any = None,
+    backend: str | None = None,
+    *,
+    full_graph: bool | None = False,
+) -> Any:
+    """Compile a function, a method or a layer; use it as a decorator or call it.
+
+    A layer is returned itself, with its `forward` compiled. With `full_graph=False`, a call that needs Python at run
+    time is made eagerly, with one warning; with True it raises `CompileError`. `input_spec` lists an `InputSpec` for
+    each leading argument, to leave sizes open. There is one backend, which "CINN" also names, and it has no
+    `build_strategy` to choose.
+    """
+    if backend not in (None, "CINN"):
+        raise ValueError(f"to_static: backend must be None or 'CINN', but got {backend!r}")
+    if build_strategy is not None:
+        raise ValueError("to_static: there is no build_strategy to choose; leave it out")
+    if input_spec is not None and not isinstance(input_spec, list | tuple):
+        raise TypeError(f"to_static: input_spec must be a list or tuple, but got {type(input_spec).__name__}")
+    if function is None:
+        return functools.partial(to_static, input_spec=input_spec, full_graph=full_graph)
+    if isinstance(function, staticmethod | classmethod):
+        return type(function)(to_static(function.__func__, input_spec, full_graph=full_graph))
+    if not callable(function) or isinstance(function, type):
+        raise TypeError(f"to_static takes a function, a method or a layer, but got {function!r}")
+    if is_layer(function):
+        function.forward = to_static(function.forward, input_spec, full_graph=full_graph)
+        return function
+    if getattr(function, "_not_to_static", False):
+        return function
+    if isinstance(function, StaticFunction | _BoundStaticFunction):
+        function, input_spec = function.dygraph_function, function._input_spec if input_spec is None else input_spec
+    return StaticFunction(function, input_spec, bool(full_graph))
+
+
+def is_layer(value: object) -> bool:
+    from jitgraph.nn import Layer
+
+    return isinstance(value, Layer)
+
+
+def not_to_static(func: Any = None) -> Any:
+    """Mark a function never to be compiled by itself. A compiled caller still takes it into its own program."""
+    if func is None:
+        return not_to_static
+    getattr(func, "__func__", func)._not_to_static = True
+    return func
+
+
+def enable_to_static(enable_to_static_bool: bool) -> None:
+    """With False, every function under `to_static` runs eagerly, as for debugging, until it is switched back."""
+    global _enabled
+    if not isinstance(enable_to_static_bool, bool):
+        raise TypeError(f"enable_to_static takes a bool, but got {type(enable_to_static_bool).__name__}")
+    _enabled = enable_to_static_bool

@@ -1,0 +1,162 @@
+"""Tracing without running: the program of a function or layer, for printing, saving and export."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from jitgraph._core.dtypes import to_numpy_dtype
+from jitgraph._core.scalar import Scalar
+from jitgraph._core.tensor import Tensor, value_of
+from jitgraph.ir.graph import Region, Value
+from jitgraph.ir.types import CompileError
+from jitgraph.jit._dispatch.call import Call
+from jitgraph.jit._dispatch.function import is_layer
+from jitgraph.jit._dispatch.tracing import Failure, traced
+from jitgraph.jit._errors import Refusal, tidy
+from jitgraph.jit._python.using import use
+from jitgraph.jit._rewrite import Unconvertible, rewritten_source
+from jitgraph.jit._specs import InputSpec, map_leaves
+from jitgraph.jit._trace import objects
+from jitgraph.jit._trace.state import History, Trace
+from jitgraph.jit._trace.tensors import from_array
+
+
+@dataclass(frozen=True)
+class ProgramInput:
+    """A parameter of the program. `tensor` is what it holds now; for an argument, only an example."""
+
+    name: str
+    kind: Literal["argument", "state", "scalar"]
+    tensor: Tensor | None
+
+
+@dataclass(frozen=True)
+class Output:
+    """Stands for a result of the program in the structure that the function returned."""
+
+    index: int
+
+
+@dataclass(frozen=True)
+class TracedProgram:
+    """`inputs` describes each parameter of `region`: first the tensor arguments in order, then the state.
+
+    The results are the returned tensors, and after them the values of the writes that `effects` describes.
+    """
+
+    region: Region
+    inputs: list[ProgramInput]
+    outputs: Any
+    effects: list[str]
+    written: list[Any]  # the outside objects that those writes change
+
+
+def _function_of(target: Any) -> Any:
+    function = target.forward if is_layer(target) else target
+    return getattr(function, "dygraph_function", function)
+
+
+def transformed_source(target: Any) -> str:
+    """The source of a function, or of a layer's `forward`, as it is rewritten for tracing."""
+    function = _function_of(target)
+    function = getattr(function, "__func__", function)
+    if not isinstance(function, types.FunctionType):
+        raise TypeError(f"{target!r} is not a Python function")
+    try:
+        return rewritten_source(function)
+    except Unconvertible as problem:
+        raise CompileError(f"`{function.__qualname__}` cannot be compiled: {problem}") from None
+
+
+def trace_program(target: Any, /, *args: Any, **kwargs: Any) -> TracedProgram:
+    """Trace a function or layer on tensors or InputSpecs; with neither, on its own `input_spec`."""
+    if not args and not kwargs:
+        args = tuple(getattr(target.forward if is_layer(target) else target, "_input_spec", None) or ())
+    specs: dict[int, InputSpec] = {}
+    args, kwargs = _examples((args, kwargs), specs)
+    has_hooks = is_layer(target) and target._hook_chain
+    call = Call(types.MethodType(type(target).__call__, target) if has_hooks else _function_of(target), args, kwargs)
+    owner = getattr(call.function, "__self__", None)
+    keys = {id(tensor): key for key, tensor in reversed(owner.state_dict().items())} if is_layer(owner) else {}  # type: ignore[union-attr]
+    arguments: list[Value] = []
+
+    def start(trace: Trace) -> None:
+        trace.tensors.are_examples = True
+        trace.tensors.open_axes = {
+            key: [a for a, size in enumerate(spec.shape) if size < 0] for key, spec in specs.items()
+        }
+        use((args, kwargs))
+        arguments[:] = map(value_of, _tensors((args, kwargs)))
+
+    def finish(trace: Trace, result: Any) -> TracedProgram:
+        from jitgraph.jit._dispatch.results import Results
+
+        results = Results(trace, call.line)
+        outputs = _outputs(result, results.values)
+        results.finish(None)
+        region = trace.builder.close(results.values)
+        given = {id(trace.tensors.inputs[value][1]): value for value in arguments}
+        # An argument that the function turned into a leaf is still one input.
+        again = {v: given[id(t)] for v, (_, t) in trace.tensors.inputs.items() if given.get(id(t), v) is not v}
+        trace.builder.substitute(again)
+        params = [value for value in region.params if value not in again]
+        inputs = []
+        for value in params:
+            held = trace.tensors.inputs[value][1]
+            source = trace.outside.source(held)
+            assert source
+            name = specs[id(held)].name if id(held) in specs else keys.get(id(held))
+            tensor = from_array(held.copy()) if isinstance(held, np.ndarray) else held
+            inputs.append(ProgramInput(name or source.name, "argument" if value in arguments else "state", tensor))
+        region = Region(params, region.nodes, [again.get(value, value) for value in region.results])
+        return TracedProgram(region, inputs, outputs, results.effects, results.written)
+
+    try:
+        program = traced(call, History(), finish, start)
+    except Failure as failure:
+        cause = failure.cause
+    else:
+        return program
+    raise CompileError(cause.explanation()) if isinstance(cause, Refusal) else tidy(cause)
+
+
+def _examples(arguments: Any, specs: dict[int, InputSpec]) -> Any:
+    """The arguments with a tensor for each InputSpec, and a tensor of its own for each that is given twice."""
+    seen: set[int] = set()
+
+    def example(item: Any) -> Any:
+        if isinstance(item, InputSpec):
+            dtype = to_numpy_dtype(item.dtype)
+            array = np.broadcast_to(np.zeros((), dtype), [2 if size < 0 else size for size in item.shape])
+            tensor = from_array(array, dtype.kind == "f" and not item.stop_gradient)
+            specs[id(tensor)] = item
+            return tensor
+        if isinstance(item, Tensor) and id(item) in seen:
+            return from_array(value_of(item).array, not item.stop_gradient)
+        seen.add(id(item))
+        return item
+
+    return map_leaves(arguments, example)
+
+
+def _tensors(value: Any) -> Iterator[Tensor]:
+    found: list[Any] = []
+    map_leaves(value, found.append)
+    return (item for item in found if isinstance(item, Tensor))
+
+
+def _outputs(result: Any, values: list[Value]) -> Any:
+    def output(item: Any) -> Any:
+        if objects.is_record(item):
+            return _outputs(objects.fields(item), values)
+        if not isinstance(item, Tensor | Scalar):
+            return item
+        values.append(item.value if isinstance(item, Scalar) else value_of(item))
+        return Output(len(values) - 1)
+
+    return map_leaves(use(result), output)

@@ -1,0 +1,118 @@
+"""A traced program as a function of values: one native call, and one node on the eager tape."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+
+from jitgraph.ir import ops
+from jitgraph.ir.builder import context
+from jitgraph.ir.graph import Node, Region, Value
+from jitgraph.ir.op import Grad, Step
+from jitgraph.ir.ops.cond import fed_results
+from jitgraph.ir.ops.loop import Loop
+from jitgraph.ir.replay import replay
+from jitgraph.ir.sweep import dense
+from jitgraph.ir.types import Array
+from jitgraph.jit._dispatch.tape import RecordedCall, path_of
+from jitgraph.jit._dispatch.user_backward import runs_user_code, user_backward
+from jitgraph.passes import autodiff
+from jitgraph.passes.cse import cse
+from jitgraph.passes.pipeline import optimize
+
+Native = Callable[..., Sequence[Array]]
+
+# Stands for a graph that `backward()` freed inside the program.
+_FREED = Node(ops.identity, ())
+_FREED.released = True
+
+
+def _compile(program: Region, donate: Mapping[int, int] | None = None) -> Native:
+    from jitgraph.codegen import compile_program  # llvmlite is slow to import
+
+    return compile_program(optimize(program), donate=donate or {})
+
+
+class CompiledProgram:
+    """Each native variant is compiled when it is first needed. `donate` maps results to parameters."""
+
+    def __init__(self, region: Region, donate: Mapping[int, int] | None = None) -> None:
+        self.region, self._donate = region, donate
+        freed = [node for node in region.nodes if node.released]
+        for node in freed:
+            node.frozen = True
+        flows = region.flow([param.requires_grad for param in region.params])
+        # Results that needed a gradient in the trace, but not by way of the parameters.
+        self.dangling = [
+            index for index, value in enumerate(region.results) if value.requires_grad and not flows[index]
+        ]
+        self._dangling_node = _FREED if freed else None
+        self.records = any(flows)  # with the traced parameters' `requires_grad`
+        self.flow = functools.cache(region.flow)
+        self.feeds = functools.cache(functools.partial(fed_results, region))
+        self.path = functools.cache(functools.partial(path_of, region))
+        self._backwards: dict[object, tuple[autodiff.Backward, CompiledProgram]] = {}
+
+    @functools.cached_property
+    def native(self) -> Native:
+        """Arrays to arrays. Unless the program `records`, this and `mark_dangling` are a whole call."""
+        return _compile(self.region, self._donate)
+
+    @functools.cached_property
+    def loops(self) -> bool:
+        return any(isinstance(node.op, Loop) for node in self.region.walk())
+
+    @functools.cached_property
+    def _interprets_backward(self) -> bool:
+        return runs_user_code(self.region)
+
+    @functools.cached_property
+    def _residuals(self) -> list[Value]:
+        return [] if self._interprets_backward else autodiff.residuals(self.region)
+
+    @functools.cached_property
+    def _native_with_residuals(self) -> Native:
+        region = self.region
+        if not self._residuals and not self._donate:
+            return self.native
+        return _compile(Region(region.params, region.nodes, [*region.results, *self._residuals]))
+
+    def mark_dangling(self, value: Value) -> None:
+        value.requires_grad, value.node = True, self._dangling_node
+
+    def __call__(self, inputs: Sequence[Value]) -> Sequence[Value]:
+        if context.builder is not None:
+            return replay(self.region, inputs)
+        arrays, count = [value.data for value in inputs], len(self.region.results)
+        if context.grad_enabled and any(self.flow(tuple([value.requires_grad for value in inputs]))):
+            results = [Value(array) for array in self._native_with_residuals(*arrays)]
+            outputs = results[:count]
+            RecordedCall(self, outputs, results[count:]).record(inputs, outputs)
+        else:
+            outputs = [Value(array) for array in self.native(*arrays)]
+        for index in self.dangling:
+            if not outputs[index].requires_grad:
+                self.mark_dangling(outputs[index])
+        return outputs
+
+    def backward(self, step: Step, residuals: Sequence[Value]) -> Sequence[Grad]:
+        inputs = step.node.inputs
+        needs = tuple(need or bool(step.taps and value.requires_grad) for value, need in zip(inputs, step.needs))
+        if self._interprets_backward:
+            return user_backward(self.region, step, needs)
+        # To a higher derivative the residuals would be constants, so there the inputs alone must serve.
+        again = context.grad_enabled
+        seeded = sorted(step.grads)
+        key = needs, tuple(seeded), tuple(step.taps), again
+        if key not in self._backwards:
+            built = autodiff.backward(self.region, needs, seeded, step.taps, () if again else self._residuals)
+            self._backwards[key] = built, CompiledProgram(_unmarked(cse(built.program) if again else built.program))
+        built, program = self._backwards[key]
+        grads = [dense(step.grads[index]) for index in seeded]
+        return built.gradients(program([*inputs, *(() if again else residuals), *grads]))
+
+
+def _unmarked(program: Region) -> Region:
+    for value in program.results:
+        value.requires_grad = False
+    return program

@@ -1,0 +1,231 @@
+"""`for` and `while`: unrolled on Python values, staged on tensors, and rolled up again when they are long."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from jitgraph.ir.builder import context
+from jitgraph.ir.graph import Value, scalar
+from jitgraph.ir.types import BOOL
+from jitgraph.jit._control.arm import Arm, Variables
+from jitgraph.jit._control.branch import split
+from jitgraph.jit._control.loop import StagedLoop
+from jitgraph.jit._errors import refuse
+from jitgraph.jit._python import calls, sequences
+from jitgraph.jit._python.conditions import Truth, choose, folded, if_, negated, truth
+from jitgraph.jit._python.iteration import indexed, iterate, view
+from jitgraph.jit._trace import objects
+from jitgraph.jit._trace.slots import ListSlot
+from jitgraph.jit._trace.stand_ins import Either, Indexed, Run
+from jitgraph.jit._trace.state import current
+
+# A Python loop is rolled if it has this many trips, and unrolling it would add this many nodes.
+_ROLL_TRIPS, _ROLL_NODES = 16, 1000
+_ROLL_TRIPS_WITH_BREAK = 8
+_MAX_GUARDED_TRIPS = 1024
+
+Stopped = Callable[[], Any] | None
+
+
+def _running(stopped: Stopped) -> Truth:
+    return negated(folded(truth(stopped()))) if stopped else True
+
+
+def _flag(test: Truth) -> Value:
+    return scalar(test, BOOL) if isinstance(test, bool) else test.value
+
+
+def _node_count() -> int:
+    assert context.builder
+    return len(context.builder.nodes)
+
+
+def while_(
+    test: Callable[[], Truth], body: Callable[[], None], stopped: Stopped, cells: Any, live: Sequence[str]
+) -> None:
+    trace, start, tried = current(), _node_count(), False
+
+    def again() -> Truth:
+        going: Truth = choose(_running(stopped), test, lambda: False)
+        return going
+
+    def step(_: Any) -> Value:
+        body()
+        return _flag(again())
+
+    def stage(going: Truth) -> None:
+        StagedLoop(step, Variables.of(cells, live), enter=_flag(going)).run()
+
+    for trips in itertools.count():
+        with trace.numbers.deferring():
+            going = again()
+        if not isinstance(going, bool):
+            if trace.numbers.host(going) is None:
+                return stage(going)
+            # The guards could settle this, but then each trip count would need a program of its own.
+            if not tried and trace.speculate(functools.partial(stage, going)):
+                return
+            tried, going = True, bool(going)
+        if not going:
+            return
+        if not tried and trips >= _ROLL_TRIPS and _node_count() - start >= _ROLL_NODES // 2:
+            if trace.speculate(functools.partial(stage, True)):
+                return
+            tried = True
+        body()
+        trace.check_size()
+
+
+class _For:
+    def __init__(self, body: Callable[[Any], Any], stopped: Stopped, cells: Any, live: Sequence[str]) -> None:
+        self.body, self.stopped, self.cells, self.live = body, stopped, cells, live
+
+    def run(self, iterable: Any) -> None:
+        if type(iterable) is itertools.count and not current().outside.source(iterable):
+            return self._endless(iterable)
+        if type(iterable) is types.GeneratorType and calls.push_items(iterable, self._take):
+            return
+        if sequences.has_run(iterable) and not self.stopped:
+            for item in sequences.items_of(iterable):
+                self._counted(indexed([item])) if type(item) is Run else self.body(item)
+        elif (sequence := indexed(iterable)) is not None:
+            self._counted(sequence)
+        else:
+            self._unrolled(iterate(iterable))
+
+    def _take(self, item: Any) -> Truth:
+        """One trip, run by a generator whose own branches and loops must carry this loop's variables."""
+        variables, journal = self._variables(), current().journal
+        for slot in variables.slots if journal.depth else ():
+            journal.touch(slot)
+        self.body(item)
+        variables.forget_dead()
+        return negated(_running(self.stopped))
+
+    def _counted(self, sequence: Indexed | None) -> None:
+        assert sequence is not None
+        trace, length = current(), sequence.length
+        sequence.begin()
+        if not isinstance(length, int):
+            if trace.numbers.host(length) is None:
+                return self._staged(sequence, 0)
+            if trace.speculate(lambda: self._staged(sequence, 0)):
+                return
+            length = trace.numbers.concrete(length)
+        first = 0
+        if self._is_worth_rolling(sequence, length):
+            # If a variable changes kind in the first trip, as from None to a tensor, that trip goes ahead of the loop.
+            if trace.speculate(lambda: self._staged(sequence, 0, allow_choices=False)):
+                return
+            self.body(sequence.item(0))
+            first = 1
+            if _running(self.stopped) is False or trace.speculate(lambda: self._staged(sequence, 1)):
+                return
+        self._unrolled(map(sequence.item, range(first, length)), sequence, first)
+
+    def _is_worth_rolling(self, sequence: Indexed, length: int) -> bool:
+        if length < (_ROLL_TRIPS_WITH_BREAK if self.stopped else _ROLL_TRIPS):
+            return False
+        arms: list[Arm] = []
+
+        def trip() -> Truth:
+            self.body(sequence.item(0))
+            return _running(self.stopped)
+
+        if not current().speculate(lambda: arms.append(Arm(trip, self._variables())), probe=True) or arms[0].fails:
+            return False
+        nodes = sum(1 + sum(len([*region.walk()]) for region in node.op.regions) for node in arms[0].builder.nodes)
+        return not isinstance(arms[0].result, bool) or (length >= _ROLL_TRIPS and length * nodes >= _ROLL_NODES)
+
+    def _variables(self) -> Variables:
+        return Variables.of(self.cells, self.live)
+
+    def _staged(self, sequence: Indexed, first: int, allow_choices: bool = True) -> None:
+        count = sequences.as_index(sequence.length - first if first else sequence.length)
+
+        def step(index: Any) -> Value | None:
+            self.body(sequence.item(index + first if first else index))
+            return (index.value + 1 < count) & _flag(_running(self.stopped)) if self.stopped else None
+
+        if self.stopped:
+            loop = StagedLoop(step, self._variables(), enter=(count > 0) & _flag(_running(self.stopped)))
+        else:
+            loop = StagedLoop(step, self._variables(), length=current().numbers.as_size(count))
+        loop.run(allow_choices=allow_choices)
+
+    def _endless(self, counter: Any) -> None:
+        for item in iterate(counter):
+            self.body(item)
+            going = _running(self.stopped)
+            if going is False:
+                return
+            if going is not True:
+                start = next(counter)
+                stride = next(counter) - start
+                current().spent_iterators.append(counter)
+
+                def step(index: Any, start: Any = start, stride: Any = stride) -> Value:
+                    self.body(start + index * stride)
+                    return _flag(_running(self.stopped))
+
+                return StagedLoop(step, self._variables(), enter=_flag(going)).run()
+            current().check_size()
+
+    def _unrolled(self, items: Any, sequence: Indexed | None = None, done: int = 0) -> None:
+        trace, guarded = current(), 0
+        # A generator may be endless, and the next trace lets it run the loop itself.
+        is_pushable = type(items) is types.GeneratorType and items in trace.generators
+        limit = _ROLL_TRIPS if is_pushable and not trace.history.pushes_items else _MAX_GUARDED_TRIPS
+        while (going := _running(self.stopped)) is not False:
+            if (
+                going is not True
+                and sequence is not None
+                and not guarded
+                and sequence.length - done >= _ROLL_TRIPS_WITH_BREAK
+            ):
+                if trace.speculate(functools.partial(self._staged, sequence, done)):
+                    return
+            clock = trace.journal.clock
+            item = next(items, _END)
+            if item is _END:
+                return
+            done += 1
+            if going is True:
+                self.body(item)
+            else:
+                guarded += 1
+                if clock != trace.journal.clock or guarded > limit:
+                    refuse(
+                        f"a loop that a tensor condition may leave takes over {limit} items from Python, "
+                        "or items that have side effects",
+                        "Loop over a range or a tensor",
+                    )
+                trace.spent_iterators.append(items)
+                if_(going, functools.partial(self.body, item), None, self.cells, self.live)
+            trace.check_size()
+
+
+_END = object()
+
+
+def for_(
+    iterable: Any, body: Callable[[Any], Any], stopped: Stopped = None, cells: Any = None, live: Sequence[str] = ()
+) -> None:
+    if type(iterable) is dict:
+        iterable = view(iterable, "keys")
+    if type(iterable) is Either:
+        split(iterable, _For(body, stopped, cells, live).run, Variables.of(cells, live))
+    else:
+        _For(body, stopped, cells, live).run(iterable)
+
+
+def collect(fill: Callable[[Callable[[Any], None]], None]) -> list[Any]:
+    """The list of a comprehension, whose loops `fill` runs."""
+    result: list[Any] = objects.born([])
+    slot = ListSlot(result)
+    fill(lambda item: slot.extend([item]))
+    return result

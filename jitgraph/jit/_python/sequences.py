@@ -1,0 +1,235 @@
+"""Lists whose length or index is known only at run time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from jitgraph._core.arithmetic import to_value
+from jitgraph._core.scalar import Scalar
+from jitgraph._core.tensor import Tensor, value_of, wrap
+from jitgraph.ir import dims, ops
+from jitgraph.ir.dims import Dim
+from jitgraph.ir.graph import Value
+from jitgraph.ir.types import INT64
+from jitgraph.jit._control import forms
+from jitgraph.jit._control.branch import branch, without
+from jitgraph.jit._errors import Surprise, refuse, user_line
+from jitgraph.jit._trace import objects
+from jitgraph.jit._trace.slots import ListContent, ListSlot
+from jitgraph.jit._trace.stand_ins import Either, Run
+from jitgraph.jit._trace.state import current
+
+_MAX_CHOICES = 256
+
+
+def items_of(sequence: Sequence[Any]) -> list[Any]:
+    """The guarded items of a list or tuple, among which may be runs."""
+    return ListSlot(sequence).items() if isinstance(sequence, list) else list(sequence)
+
+
+def has_run(value: Any) -> bool:
+    return type(value) in (list, tuple) and Run in map(type, value)
+
+
+def without_runs(items: list[Any]) -> list[Any]:
+    for item in items:
+        if type(item) is Run:
+            item.explain()
+    return items
+
+
+def is_staged_index(index: Any) -> bool:
+    return isinstance(index, Tensor) or (isinstance(index, Scalar) and current().numbers.host(index) is None)
+
+
+def is_staged_slice(sequence: Sequence[Any], bounds: slice) -> bool:
+    return has_run(sequence) or (bool(sequence) and any(map(is_staged_index, (bounds.start, bounds.stop, bounds.step))))
+
+
+def _avoids_runs(items: list[Any], index: Any) -> bool:
+    """Whether `index` is known to name an item that is before or after all runs."""
+    if not has_run(items):
+        return True
+    runs = [place for place, item in enumerate(items) if type(item) is Run]
+    return type(index) is int and (0 <= index < runs[0] or runs[-1] - len(items) < index < 0)
+
+
+@contextmanager
+def editing(owner: list[Any], index: Any = None) -> Iterator[list[Any]]:
+    """The items of a list, which replace its content once they have been changed at `index`, or anywhere."""
+    slot = ListSlot(owner)
+    items = slot.items()
+    yield items if _avoids_runs(items, index) else without_runs(items)
+    slot.write(ListContent(tuple(items)))
+
+
+def insert(owner: list[Any], index: int, item: Any) -> None:
+    if index == 0:
+        return ListSlot(owner).write(ListContent((item, *items_of(owner))))
+    with editing(owner, index) as items:
+        items.insert(index, item)
+
+
+def pop(owner: list[Any], index: int = -1) -> Any:
+    if _avoids_runs(items_of(owner), index) or index not in (0, -1):
+        with editing(owner, index) as items:
+            return items.pop(index)
+    item = item_at(owner, index)
+    ListSlot(owner).write(ListContent(tuple(item_at(owner, slice(1, None) if index == 0 else slice(-1)))))
+    return item
+
+
+def as_index(index: Any) -> Value:
+    """An int, or a staged integer of one element, as an int64 scalar."""
+    if isinstance(index, Tensor | Scalar):
+        value = value_of(index) if isinstance(index, Tensor) else index.value
+        if value.dtype.kind == "f" or any(size != 1 for size in value.shape):
+            raise TypeError(f"a {value.type} tensor cannot be interpreted as an integer")
+        return ops.cast(ops.reshape(value, ()), INT64)
+    return ops.dim_value(range(index).stop)
+
+
+def length(items: Sequence[Any]) -> Dim:
+    return sum(item.length if type(item) is Run else 1 for item in items)
+
+
+def _position(items: Sequence[Any], index: Any) -> Value:
+    given, size = as_index(index), ops.dim_value(length(items))
+    ops.check((given >= -size) & (given < size), IndexError, "list index out of range")
+    return ops.where(given < 0, given + size, given)
+
+
+def _select(items: Sequence[Any], position: Value, action: Callable[[int, Value], Any], first: int = 0) -> Any:
+    """`action(place in items, position within that item)`, found by halving."""
+    if len(items) <= 1:
+        return action(first, position)
+    if current().speculating and not has_run(items):
+        refuse("a list is indexed by the counter of a loop")
+    if len(items) > _MAX_CHOICES:
+        refuse(f"a list of more than {_MAX_CHOICES} items is indexed by a tensor", "Stack the items into a tensor")
+    half = len(items) // 2
+    before = ops.dim_value(length(items[:half]))
+    return branch(
+        position < before,
+        lambda: _select(items[:half], position, action, first),
+        lambda: _select(items[half:], position - before, action, first + half),
+    )
+
+
+def item_at(sequence: Sequence[Any], index: Any) -> Any:
+    items = items_of(sequence)
+    if type(index) is slice:
+        return objects.born(_sliced(items, index)) if isinstance(sequence, list) else tuple(_sliced(items, index))
+    if type(index) is int and _avoids_runs(items, index):
+        return items[index]
+    if not items:
+        raise IndexError("list index out of range")
+    position = _position(items, index)
+    if {type(item) for item in items} in ({int}, {float}):
+        table = ops.constant(np.array(items, forms.NUMBER_TYPES[type(items[0])]))
+        return Scalar(ops.reshape(ops.Gather(0)(table, ops.reshape(position, (1,))), ()))
+
+    def read(place: int, position: Value) -> Any:
+        return row_of(items[place], position) if type(items[place]) is Run else items[place]
+
+    return _select(items, position, read)
+
+
+def _sliced(items: list[Any], bounds: slice) -> list[Any]:
+    """A slice of a list with runs in it, or between bounds that only a run knows."""
+    run = forms.as_run(items)
+    columns = [value_of(wrap(ops.identity(column))[bounds]) for column in run.columns]
+    # Each slice may have bound a symbol of its own for the one length.
+    return [
+        forms.build(forms.Rows(run.element), (ops.reshape(x, (columns[0].shape[0], *x.shape[1:])) for x in columns), "")
+    ]
+
+
+def set_item_at(owner: list[Any], index: Any, value: Any) -> None:
+    def write(place: int, _: Value) -> None:
+        with editing(owner) as items:
+            items[place] = value
+
+    items = without_runs(items_of(owner))
+    _select(items, _position(items, index), write)
+
+
+def row_of(run: Run, position: Value) -> Any:
+    """The item of `run` at a position that is in range."""
+    current().aliases.reading(forms.require_stacked(run))
+    index = ops.reshape(position, (1,))
+    rows = [ops.reshape(ops.Gather(0)(column, index), column.shape[1:]) for column in run.columns[1:]]
+    current().tensors.copies.update(rows)
+    return forms.build(run.element, iter(rows), "an item of this list")
+
+
+def _stacked(item: Any) -> Value | None:
+    """An item of a list, or a run of items, with a leading axis of items; None unless they are tensors."""
+    if type(item) is Either:
+        item = without(item, None, "a list that is stacked holds None")
+    if type(item) is not Run:
+        return ops.unsqueeze(value_of(item), 0) if isinstance(item, Tensor) else None
+    current().aliases.reading(forms.require_stacked(item))
+    element = item.element
+    if isinstance(element, forms.Choice):
+        others = [
+            i
+            for i, option in enumerate(element.options)
+            if not isinstance(option, forms.Kept) or option.value is not None
+        ]
+        if len(others) != 1:
+            return None
+        strays = ops.reduce_sum(ops.cast(ops.not_equal(item.columns[1], ops.dim_value(others[0])), INT64))
+        ops.check(strays < 1, Surprise, "")
+        return _stacked(Run(element.options[others[0]], [item.columns[0], *item.columns[2:]]))
+    if isinstance(element, forms.Kept) and isinstance(element.value, Tensor):
+        one = value_of(element.value)
+        return ops.broadcast_to(ops.unsqueeze(one, 0), (item.length, *one.shape))
+    return item.columns[1] if isinstance(element, forms.Leaf) and element.holder is Tensor else None
+
+
+def as_tensor(items: Sequence[Any], exact: bool = False) -> Tensor:
+    """A list of numbers or tensors with runs in it. Unless `exact`, floats take the default dtype."""
+    run = forms.require_stacked(forms.as_run(items_of(items)))
+    element = run.element
+    if not isinstance(element, forms.Leaf):
+        run.explain()
+    if element.type.rank or not exact:  # an empty list has no items to take a dtype and a shape from
+        ops.check(ops.dim_value(run.length) > 0, Surprise, f"an empty list is made into a tensor\n{user_line()}")
+    column = run.columns[1]
+    if element.holder is Scalar and column.dtype.kind == "f" and not exact:
+        column = ops.cast(column, to_value(0.0).dtype)
+    return wrap(ops.identity(column))
+
+
+def _in_one_piece(item: Any, axis: int) -> Any:
+    """A run that is already concatenated along `axis` as one tensor; anything else as it is."""
+    along = forms.ragged_axis(item.element) if type(item) is Run else None
+    if along is None or axis not in (along, along - item.columns[1].rank):
+        return item
+    current().aliases.reading(item)
+    return wrap(ops.identity(item.columns[1]))
+
+
+def joined(function: Callable[..., Any], items: Sequence[Any], axis: Any = 0, name: Any = None, dim: Any = None) -> Any:
+    """`stack` or `concat` of a list with runs in it."""
+    axis = axis if dim is None else dim
+    if not dims.at_most(1, count := length(items_of(items))):
+        ops.check(ops.dim_value(count) > 0, ValueError, f"{function.__name__} needs at least one tensor")
+    if function.__name__ == "concat":
+        items = [_in_one_piece(item, axis) for item in items_of(items)]
+    blocks = list(map(_stacked, items_of(items)))
+    stacks = [block for block in blocks if block is not None]
+    if len(stacks) != len(blocks) or len({(block.dtype, block.rank) for block in stacks}) > 1:
+        without_runs(list(items))
+    rank = stacks[0].rank - (function.__name__ == "concat")
+    axis = range(rank)[axis] if -rank <= axis < rank else rank
+    if axis == rank:
+        raise ValueError(f"{function.__name__}: the axis is out of range for tensors of rank {stacks[0].rank - 1}")
+    if function.__name__ == "concat":
+        return wrap(ops.concat([forms.concatenated(block, axis) for block in stacks], axis))
+    return wrap(ops.concat([ops.move_axis(block, 0, axis) for block in stacks], axis))

@@ -1,0 +1,49 @@
+"""`assert`, `raise`, `try` and `with`.
+
+assert ok, "why"        _jg.assert_(ok, lambda: "why")
+try: body               def _jg_try1():
+except E: ...               try:
+                                with _jg.Attempt(lambda: E): body
+                            except E: ...
+                        _jg.try_(_jg_try1, ...)
+"""
+
+from __future__ import annotations
+
+import ast
+
+from jitgraph.jit._rewrite.branches import Branches
+from jitgraph.jit._rewrite.jumps import escapes
+from jitgraph.jit._rewrite.syntax import at, constant, load, operator, thunk
+
+
+class Exceptions(Branches):
+    def visit_Assert(self, node: ast.Assert) -> ast.stmt:
+        if not __debug__:
+            return ast.Pass()
+        message = thunk(self.expression(node.msg)) if node.msg else constant(None)
+        return ast.Expr(operator("assert_", self.condition(node.test), message))
+
+    def visit_Raise(self, node: ast.Raise) -> ast.stmt:
+        self.generic_visit(node)
+        node.exc = node.exc and operator("raising", node.exc)
+        return node
+
+    def visit_Try(self, node: ast.Try | ast.TryStar) -> ast.stmt | list[ast.stmt]:
+        if node.handlers and not (self.is_generator or escapes(node) or hasattr(node, "is_block")):
+            variables, vars(node)["is_block"] = self.variables(node), True
+            function = self.block_function(node, "try", [node])
+            return [function, ast.Expr(operator("try_", load(function.name), *variables))]
+        self.generic_visit(node)
+        if node.handlers:
+            caught = ast.Tuple([handler.type or load("BaseException") for handler in node.handlers], ast.Load())
+            node.body = [at(node, ast.With([ast.withitem(operator("Attempt", thunk(caught)))], node.body))]
+        return node
+
+    visit_TryStar = visit_Try
+
+    def visit_With(self, node: ast.With) -> ast.stmt:
+        self.generic_visit(node)
+        for item in node.items:
+            item.context_expr = at(item.context_expr, operator("Managed", item.context_expr))
+        return node

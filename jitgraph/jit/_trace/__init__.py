@@ -1,0 +1,1 @@
+"""The state of a trace: what it read, as guards, and what it wrote, as a journal."""
