@@ -22,6 +22,7 @@ Rewrite: TypeAlias = Callable[["Builder", "Op", Sequence[Value]], Sequence[Value
 class _Context(threading.local):
     builder: Builder | None = None
     grad_enabled = True
+    is_rerun = False  # given to new nodes
     location: Location | None = None  # given to new nodes in place of the user's current line
 
 
@@ -54,7 +55,7 @@ def located(location: Location | None) -> Iterator[None]:
 @contextmanager
 def eagerly() -> Iterator[None]:
     """Suspend any open builder: ops evaluate at once, and a new builder starts a program of its own."""
-    with _setting(builder=None, location=None):
+    with _setting(builder=None, location=None, is_rerun=False):
         yield
 
 
@@ -114,6 +115,8 @@ class Builder:
         node = Node(op, inputs)
         node.location = context.location or user_location()
         node.frozen = not context.grad_enabled
+        if context.is_rerun:
+            node.is_rerun = True
         attach_outputs(node, types, self.depth)
         self.nodes.append(node)
         return node.outputs

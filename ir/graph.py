@@ -124,12 +124,18 @@ class Node:
     outputs: tuple[Value, ...] = ()
     location: Location | None = None
     frozen = False  # traced under no_grad: no gradient flows through it
+    is_rerun = False  # it repeats a node that has run on the same operands, so it cannot raise
     released = False  # a backward pass without retain_graph has used it
 
     def __init__(self, op: Op, inputs: Sequence[Value]) -> None:
         self.op = op
         self.inputs = inputs
         self.order: float = next_order()
+
+    @property
+    def must_run(self) -> bool:
+        """Whether it stays in the program even if nothing uses its results."""
+        return self.op.has_effect or (self.op.may_raise and not self.is_rerun)
 
     def __repr__(self) -> str:
         return f"<{self.op.name} at {self.location}>"

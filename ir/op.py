@@ -50,6 +50,7 @@ class Op:
     name: str = ""
     differentiable: bool = True
     has_effect: bool = False  # kept, and kept in order, even if unused
+    may_raise: bool = False  # on some operands of the right types, so it is kept even if unused
     is_host: ClassVar[bool] = False  # native code calls back to `evaluate_all`; results may bind new symbols
     calls_user: ClassVar[bool] = False  # its derivative runs the user's Python
     is_expensive: ClassVar[bool] = False  # worth storing for the backward pass rather than recomputing

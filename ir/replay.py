@@ -14,6 +14,8 @@ from jitgraph.ir.types import Array, TensorType
 class Replay:
     """Passes subclass this and override `apply` or `visit`; nested regions are replayed by the same object."""
 
+    reruns = False  # whether the region has already run on the same operands
+
     def __init__(self) -> None:
         self.sizes: dict[dims.Symbol, dims.Dim] = {}
 
@@ -32,20 +34,21 @@ class Replay:
         return value.hooks
 
     def run(self, region: Region, args: Sequence[Value]) -> list[Value]:
-        outer = self.sizes, context.grad_enabled, context.location
+        outer = self.sizes, context.grad_enabled, context.location, context.is_rerun
         self.sizes = dict(self.sizes)
         values: dict[Value, Value] = {}
         try:
             self._bind(values, region.params, args)
             for node in region.nodes:
                 context.grad_enabled, context.location = outer[1] and not node.frozen, node.location or outer[2]
+                context.is_rerun = outer[3] or self.reruns or node.is_rerun
                 outputs = self.visit(node, [values[value] for value in node.inputs])
                 self._bind(values, node.outputs, outputs)
         except Exception as error:
             note_location(error, context.location)
             raise
         finally:
-            self.sizes, context.grad_enabled, context.location = outer
+            self.sizes, context.grad_enabled, context.location, context.is_rerun = outer
         return [values[value] for value in region.results]
 
     def _bind(self, values: dict[Value, Value], olds: Sequence[Value], news: Sequence[Value]) -> None:

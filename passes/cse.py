@@ -29,7 +29,7 @@ class Sharing:
         # Each region gets its own constants and broadcasts, which cost nothing where they are used.
         while found is None and scope is not None and inputs and not isinstance(op, ops.Broadcast):
             found, scope = self._tables.get(scope, {}).get(key), scope.parent
-        if found is None:
+        if found is None or (op.may_raise and not context.is_rerun and found and found[0].node.is_rerun):  # type: ignore[union-attr]
             found = table[key] = builder.append(op, inputs)
         return found
 

@@ -26,7 +26,7 @@ class _Liveness:
         """The live nodes, and the live values. With `deep`, nodes with regions are replaced by trimmed copies."""
         live, nodes = set(results), []
         for node in reversed(self.region.nodes):
-            if live.isdisjoint(node.outputs) and not node.op.has_effect:
+            if live.isdisjoint(node.outputs) and not node.must_run:
                 continue
             if deep and isinstance(node.op, Cond | Loop):
                 node = _trim(node, [value in live for value in node.outputs])
@@ -66,6 +66,7 @@ def _trim(node: Node, used: list[bool]) -> Node:
     trimmed = Node(op, _pick(node.inputs, read))
     op.result_types([value.type for value in trimmed.inputs])
     trimmed.outputs, trimmed.location, trimmed.frozen = tuple(_pick(node.outputs, used)), node.location, node.frozen
+    trimmed.is_rerun = node.is_rerun
     return trimmed
 
 

@@ -155,6 +155,11 @@ class _Tangents:
         self.nested = self.nested or bool(products and any(value.node in self.twins for value in moving))
         return rows if products and not x.hooks else None
 
+    def _commute(self, directions: Sequence[Direction]) -> bool:
+        """Derivatives by two inputs commute only if neither is computed from the other."""
+        inputs = {self.inputs[index] for index, _ in directions}
+        return len(inputs) == 1 or all(x.is_leaf for x in inputs)
+
     def along(self, value: Value, direction: Direction) -> Task:
         key = value, direction
         if key in self.known:
@@ -164,7 +169,7 @@ class _Tangents:
         if value is x:
             unit = np.eye(1, _width(x), direction[1], dtype=x.dtype).reshape([1, -1][: x.rank])
             result = ops.broadcast_to(ops.constant(unit), x.shape)
-        elif path and direction < path[-1] and key not in self._rerouting:
+        elif path and direction < path[-1] and key not in self._rerouting and self._commute([*path, direction]):
             # Derivatives commute, so take them in one fixed order, and each mixed one is computed once.
             self._rerouting.add(key)
             result = base

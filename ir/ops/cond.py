@@ -24,6 +24,10 @@ class RegionOp(MultiOp):
     def has_effect(self) -> bool:  # type: ignore[override]
         return any(node.op.has_effect for region in self.regions for node in region.nodes)
 
+    @cached_property
+    def may_raise(self) -> bool:  # type: ignore[override]
+        return any(node.op.may_raise and not node.is_rerun for region in self.regions for node in region.nodes)
+
     def symbols(self) -> set[dims.Symbol]:
         """The outer symbols that the regions name."""
         return super().symbols().union(*map(free_symbols, self.regions))
@@ -66,6 +70,8 @@ def fed_results(region: Region, result: int) -> set[int]:
 
 class Recompute(Replay):
     """Replays for a backward pass, which must not print or check again."""
+
+    reruns = True
 
     def __init__(self) -> None:
         super().__init__()

@@ -70,7 +70,7 @@ class Solve(Op):
     """x such that a @ x = b, with equal leading axes."""
 
     name = "solve"
-    is_host = is_expensive = True
+    is_host = is_expensive = may_raise = True
 
     def infer(self, a: TensorType, b: TensorType) -> TensorType:
         _require_matrices(self.name, a)
@@ -102,6 +102,7 @@ class Cholesky(_SquareOp):
     """The lower factor. It reads the lower triangle, and its gradient is symmetric."""
 
     name = "cholesky"
+    may_raise = True
 
     def evaluate(self, a: Array) -> Any:
         try:
@@ -211,6 +212,7 @@ class Eigh(_Factorization):
     """Ascending eigenvalues, and eigenvectors as columns. It reads the lower triangle; its gradient is symmetric."""
 
     name = "eigh"
+    may_raise = True  # if it does not converge
 
     def result_types(self, types: Sequence[TensorType]) -> Sequence[TensorType]:
         (a,) = types
@@ -234,6 +236,7 @@ class Svd(_Factorization):
 
     full: bool = False
     name = "svd"
+    may_raise = True  # if it does not converge
 
     def result_types(self, types: Sequence[TensorType]) -> Sequence[TensorType]:
         (a,) = types

@@ -109,6 +109,8 @@ def known_array(value: Value) -> Array | None:
             continue
         if node is None or node.op.has_effect or node.op.regions or node.op.symbols() or len(nodes) > _MAX_FOLDED_NODES:
             return None
+        if node.op.may_raise:  # the branch that holds it may never be taken
+            return None
         sizes = [out.type.size for out in node.outputs]
         if not all(isinstance(size, int) and (size <= _MAX_FOLDED_SIZE or not node.inputs) for size in sizes):
             return None

@@ -57,4 +57,7 @@ def fold(op: Op, inputs: Sequence[Value]) -> Sequence[Value] | None:
         or (type.size == 1 and type.rank > 0 and not inputs[0].shape)
     ):
         return None
-    return [ops.constant(op.evaluate_all(arrays)[0].copy())]
+    try:
+        return [ops.constant(op.evaluate_all(arrays)[0].copy())]
+    except ValueError:  # it must raise when it is reached, which may be never
+        return None
