@@ -12,7 +12,8 @@ from jit.cases import array, assert_same, fixed, tensor
 
 import jitgraph
 from jitgraph import nn, to_static
-from jitgraph.jit import RecompileWarning, _cache, stats
+from jitgraph.jit import RecompileWarning, stats
+from jitgraph.jit._dispatch import cache
 from jitgraph.static import InputSpec
 
 
@@ -129,7 +130,7 @@ def test_a_long_loop_is_not_unrolled():
 
 
 def test_a_storm_warns_once_and_the_cache_is_bounded(monkeypatch):
-    monkeypatch.setattr(_cache, "MAX_ENTRIES", 4)
+    monkeypatch.setattr(cache, "MAX_ENTRIES", 4)
     f = to_static(lambda x, label: x * len(label))
     with pytest.warns(RecompileWarning) as caught:
         for size in range(12):

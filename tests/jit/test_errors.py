@@ -11,7 +11,8 @@ from jit.cases import array, assert_same, fixed, tensor
 
 import jitgraph
 from jitgraph import nn, to_static
-from jitgraph.jit import CompileError, FallbackWarning, _trace, stats
+from jitgraph.jit import CompileError, FallbackWarning, stats
+from jitgraph.jit._trace import state
 
 X = array(2, 3)
 
@@ -111,7 +112,7 @@ def test_recursion_on_a_tensor_is_refused():
 
 
 def test_a_huge_unrolled_program_is_refused(monkeypatch):
-    monkeypatch.setattr(_trace, "MAX_NODES", 500)
+    monkeypatch.setattr(state, "MAX_NODES", 500)
 
     def f(x):
         for scale in [0.5] * 1000:
