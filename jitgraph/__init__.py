@@ -8,7 +8,9 @@ import typing as _typing
 
 from jitgraph import autograd as autograd
 from jitgraph import device as device
+from jitgraph import fft as fft
 from jitgraph import linalg as linalg
+from jitgraph import sparse as sparse
 from jitgraph._core import state as _state
 from jitgraph._core.dtypes import dtype as dtype
 from jitgraph._core.dtypes import get_default_dtype as get_default_dtype
@@ -62,7 +64,9 @@ pi, e, inf, nan, newaxis = 3.141592653589793, 2.718281828459045, float("inf"), f
 clamp, mul, sub, div = clip, multiply, subtract, divide
 
 # These are imported when they are first used, which keeps `import jitgraph` quick.
-_SUBMODULES = "compat distributed distribution incubate io jit metric nn onnx optimizer regularizer static".split()
+_SUBMODULES = (
+    "amp compat distributed distribution incubate io jit metric nn onnx optimizer regularizer static vision"
+).split()
 _LAZY = {
     "DataParallel": "distributed",
     "ParamAttr": "nn._parameters",

@@ -15,18 +15,22 @@ from typing import Any
 import jitgraph
 from jitgraph._core.tensor import Tensor
 from jitgraph.compat import _legacy
+from jitgraph.compat._paths import is_out_of_scope, lacks
 
 
 class _Finder:
     """Finds and loads every module under `paddle`."""
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if name.partition(".")[0] != "paddle":
+        root, _, rest = name.partition(".")
+        if root == "jitgraph" and is_out_of_scope(f"paddle.{rest}"):  # `from paddle.static import Program` asks so
+            raise ModuleNotFoundError(lacks(f"paddle.{rest}"))
+        if root != "paddle":
             return None
         parent, _, leaf = name.rpartition(".")
         module = _submodule(sys.modules[parent], leaf) if parent else _root()
         if module is None:
-            raise ModuleNotFoundError(_legacy.lacks(name))  # with a `name`, `from paddle import x` would drop the text
+            raise ModuleNotFoundError(lacks(name))  # with a `name`, `from paddle import x` would drop the text
         _explain_missing_names()
         return ModuleSpec(name, self, loader_state=module)  # type: ignore[arg-type]
 
@@ -57,12 +61,13 @@ def _explain_missing_names() -> None:
     for name, module in list(sys.modules.items()):
         path = name.split(".")
         if path[0] == "jitgraph" and path[1:2] and path[1] in jitgraph.__all__ and "._" not in name:
-            vars(module).setdefault("__getattr__", _legacy.refusal(".".join(["paddle", *path[1:]])))
+            vars(module).setdefault("__getattr__", _legacy.fallback(".".join(["paddle", *path[1:]])))
+            vars(module).setdefault("__path__", [])  # in Paddle it may be a package
 
 
 def _root() -> ModuleType:
     paddle = _legacy.package("paddle", **_legacy.names())
-    refuse = _legacy.refusal("paddle")
+    refuse = _legacy.fallback("paddle")
 
     def find(name: str) -> Any:
         if name not in jitgraph.__all__:
@@ -79,7 +84,7 @@ def _root() -> ModuleType:
 
 def _missing_method(name: str) -> property:
     """A `__getattr__` on Tensor would slow every attribute access, so each name gets a property."""
-    return property(lambda _: _legacy.refusal("paddle.Tensor")(name))
+    return property(lambda _: _legacy.fallback("paddle.Tensor")(name))
 
 
 def is_installed() -> bool:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import importlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.machinery import ModuleSpec
@@ -12,6 +14,7 @@ import jitgraph
 from jitgraph._core.parameter import Parameter
 from jitgraph._core.places import require_cpu
 from jitgraph._tensor import in_place
+from jitgraph.compat._paths import lacks, public_home
 from jitgraph.ir.ops.composite import prim
 
 PADDLE_VERSION = "3.3.1"
@@ -20,28 +23,38 @@ MISSING_METHODS = set(
     "angle apply apply_ as_complex as_real as_strided baddbmm bfloat16 bitwise_left_shift bitwise_right_shift conj "
     "corrcoef cov cummax cummin data_ptr eig eigvals frexp gammainc gcd grad_fn histogram i0 i1 imag lcm ldexp "
     "logcumsumexp lstsq lu mode nanmedian nanquantile nextafter pin_memory real renorm scatter_add scatter_reduce "
-    "select_scatter sinc slice_scatter stft stride strides t_ to_dense to_sparse_coo to_sparse_csr "
+    "select_scatter sinc slice_scatter stft stride strides t_ to_dense to_sparse_csr "
     "transpose_ vander".split()
 )
 
 
-def lacks(name: str) -> str:
-    return f"jitgraph, which stands in for Paddle here, does not provide {name}"
+def fallback(owner: str) -> Callable[[str], Any]:
+    """The `__getattr__` of the module at the path `owner`: it finds Paddle's files, and says why a name is missing."""
+
+    def find(name: str) -> Any:
+        path = f"{owner}.{name}"
+        if public_home(path) is None:
+            raise AttributeError(lacks(path))
+        return _internal_module(path)
+
+    return find
 
 
-def refusal(owner: str) -> Callable[[str], NoReturn]:
-    """A module's `__getattr__` that says why a name is missing."""
-
-    def refuse(name: str) -> NoReturn:
-        raise AttributeError(lacks(f"{owner}.{name}"))
-
-    return refuse
+@functools.cache
+def _internal_module(path: str) -> ModuleType:
+    """What stands for the file of Paddle's at `path`: a module with the names of its public one."""
+    public = importlib.import_module(str(public_home(path)))
+    members = {name: getattr(public, name) for name in public.__all__}
+    if path == "paddle.tensor.linalg":
+        members |= {name: getattr(jitgraph.linalg, name) for name in jitgraph.linalg.__all__}
+    members = {name: item for name, item in members.items() if not isinstance(item, ModuleType)}
+    return package(path, **members, __all__=list(members))
 
 
 def package(name: str, kind: type[ModuleType] = ModuleType, /, **members: Any) -> ModuleType:
     module = kind(name)
     vars(module).update(members, __path__=[], __spec__=ModuleSpec(name, None, is_package=True))
-    vars(module).setdefault("__getattr__", refusal(name))
+    vars(module).setdefault("__getattr__", fallback(name))
     return module
 
 
@@ -71,7 +84,7 @@ def _set_prim_eager(value: bool, print_flag: bool = False) -> None:
 
 
 def _enable_static() -> NoReturn:
-    raise NotImplementedError(f"{lacks('the static graph mode')}; compile functions with paddle.jit.to_static")
+    raise NotImplementedError(f"{lacks('the static graph mode')}, which is out of scope; use paddle.jit.to_static")
 
 
 def names() -> dict[str, Any]:
@@ -116,6 +129,6 @@ def names() -> dict[str, Any]:
         "enable_static": _enable_static,
         "framework": framework,
         "utils": package("paddle.utils", dlpack=dlpack),
-        "tensor": package("paddle.tensor", _TensorModule, **functions),
+        "tensor": package("paddle.tensor", _TensorModule, **functions, __all__=list(functions)),
         **{f"{name}_": getattr(jitgraph.Tensor, f"{name}_") for name in (*in_place.SAME_SHAPE, *in_place.NEW_SHAPE)},
     }

@@ -1,5 +1,6 @@
 """Data-parallel training over MPI. With no launcher there is one rank, and MPI need not be installed."""
 
+from jitgraph.distributed import fleet
 from jitgraph.distributed._collectives import ReduceOp, all_gather, all_reduce, barrier, broadcast
 from jitgraph.distributed._parallel import DataParallel
 from jitgraph.distributed._spawn import spawn
@@ -13,6 +14,7 @@ __all__ = [
     "all_reduce",
     "barrier",
     "broadcast",
+    "fleet",
     "get_rank",
     "get_world_size",
     "init_parallel_env",

@@ -70,6 +70,16 @@ def _average(bucket: Sequence[Tensor]) -> None:
             slot_of(parameter).write(grad)
 
 
+def fused_allreduce_gradients(parameter_list: Sequence[Tensor], hcg: Any) -> None:
+    """Average the gradients of `parameter_list` over all ranks. `hcg`, a layout of hybrid parallelism, must be None."""
+    if hcg is not None:
+        raise ValueError("jitgraph has data parallelism only, so hcg must be None")
+    if get_world_size() > 1:
+        trainable = [parameter for parameter in parameter_list if value_of(parameter).requires_grad]
+        for bucket in _buckets(trainable, 128 * _MEGABYTE, 128 * _MEGABYTE):
+            _average(bucket)
+
+
 def _switch(reducer: _Reducer | None, is_enabled: bool) -> bool:
     """Returns the setting before."""
     if reducer is None:

@@ -1,5 +1,5 @@
 """What Paddle keeps under `incubate`."""
 
-from jitgraph.incubate import autograd
+from jitgraph.incubate import autograd, optimizer
 
-__all__ = ["autograd"]
+__all__ = ["autograd", "optimizer"]

@@ -34,16 +34,41 @@ def test_submodules_are_jitgraphs_own_and_legacy_names_are_not():
     """)
 
 
+def test_paddles_internal_paths_are_aliases():
+    run("""
+        import paddle
+        import paddle.nn.layer.norm
+        from paddle.nn.functional.activation import relu
+        from paddle.nn.layer import Linear
+        from paddle.nn.layer.layers import Layer
+        from paddle.nn.layer.conv import *
+        from paddle.optimizer.adam import Adam
+        from paddle.tensor.linalg import det, matmul
+
+        nn = jitgraph.nn
+        assert (relu, Linear, Layer, Conv2D) == (nn.functional.relu, nn.Linear, nn.Layer, nn.Conv2D)
+        assert paddle.nn.layer.norm.LayerNorm is nn.LayerNorm and paddle.nn.layer.activation.ReLU is nn.ReLU
+        assert (Adam, det, matmul) == (jitgraph.optimizer.Adam, jitgraph.linalg.det, jitgraph.matmul)
+        assert paddle.tensor.math.clip is jitgraph.clip and "layer" not in nn.__all__
+    """)
+
+
 def test_a_missing_name_says_who_lacks_it():
     run("""
         import paddle
         for statement, name, error in [
-            ("paddle.fft", "paddle.fft", AttributeError),
-            ("paddle.nn.functional.ctc_loss", "paddle.nn.functional.ctc_loss", AttributeError),
+            ("paddle.audio", "paddle.audio", AttributeError),
+            ("paddle.nn.functional.rnnt_loss", "paddle.nn.functional.rnnt_loss", AttributeError),
             ("paddle.optimizer.Nothing", "paddle.optimizer.Nothing", AttributeError),
             ("paddle.ones([1]).stft", "paddle.Tensor.stft", AttributeError),
-            ("import paddle.sparse.nn", "paddle.sparse", ModuleNotFoundError),
-            ("from paddle import fft", "paddle.fft", ImportError),
+            ("import paddle.text.datasets", "paddle.text", ModuleNotFoundError),
+            ("from paddle import audio", "paddle.audio", ImportError),
+            ("paddle.nn.layer.norm.Nothing", "paddle.nn.layer.norm.Nothing", AttributeError),
+            ("paddle.Model", "paddle.Model: .* out of scope", AttributeError),
+            ("from paddle.vision.models import resnet18", "paddle.vision.models: .* out of scope", ImportError),
+            ("from paddle.vision import datasets", "paddle.vision.datasets: .* out of scope", ImportError),
+            ("paddle.static.Executor", "paddle.static.Executor: .* out of scope", AttributeError),
+            ("from paddle.static import Program", "paddle.static.Program: .* out of scope", ImportError),
             ("paddle.enable_static()", "the static graph", NotImplementedError),
         ]:
             with pytest.raises(error, match=f"jitgraph, which stands in for Paddle here, does not provide {name}"):

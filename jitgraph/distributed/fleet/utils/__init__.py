@@ -1,0 +1,5 @@
+"""Tools for large models."""
+
+from jitgraph.distributed.fleet.utils import hybrid_parallel_util
+
+__all__ = ["hybrid_parallel_util"]
