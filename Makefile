@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-avx2 lint fuzz bench clean
+.PHONY: demo test test-avx2 lint api fuzz bench clean
 
 demo: $(VENV)/.examples
 	$(BIN)/python examples/burgers_pinn.py
@@ -19,6 +19,10 @@ lint: $(VENV)/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The type stubs and the tables of docs/api.md.
+api: $(VENV)/.lint
+	$(BIN)/python scripts/generate_api.py
 
 fuzz: $(VENV)/.test
 	$(BIN)/python tests/fuzz/run.py

@@ -1,5 +1,6 @@
 """Discrete Fourier transforms."""
 
-from jitgraph._tensor.fourier import fftfreq, fftshift, ifftshift, rfftfreq
+# ruff: noqa: F401
+from jitgraph import _api, _tensor
 
-__all__ = ["fftfreq", "fftshift", "ifftshift", "rfftfreq"]
+__all__ = _api.export(globals())

@@ -1,5 +1,6 @@
 """Sparse tensors in coordinate form."""
 
-from jitgraph._tensor.sparse import coalesce, matmul, sparse_coo_tensor, transpose
+# ruff: noqa: F401
+from jitgraph import _api, _tensor
 
-__all__ = ["coalesce", "matmul", "sparse_coo_tensor", "transpose"]
+__all__ = _api.export(globals())

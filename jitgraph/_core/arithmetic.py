@@ -34,10 +34,10 @@ def _holds_values(data: Any) -> bool:
 
 def to_value(data: Any, dtype: Any = None) -> Value:
     """A tensor's own value, or a copy of an array, a number or nested lists of them, typed as by `to_tensor`."""
-    wanted = None if dtype is None else to_numpy_dtype(dtype)
     if isinstance(data, core.Tensor):
-        value = core.value_of(data)
-    elif isinstance(data, Scalar):
+        return core.value_of(data) if dtype is None else ops.cast(core.value_of(data), to_numpy_dtype(dtype))
+    wanted = None if dtype is None else to_numpy_dtype(dtype)
+    if isinstance(data, Scalar):
         value = data.value
         if wanted is None and data.kind is float:
             wanted = default_float()

@@ -66,7 +66,7 @@ def get_default_dtype() -> str:
 
 
 def set_default_dtype(d: Any) -> None:
-    """Set the dtype that floats get when none is given."""
+    """Make `d` the dtype that floats get when none is given."""
     chosen = to_numpy_dtype(d)
     if chosen.kind != "f":
         raise TypeError(f"the default dtype must be float16, float32 or float64, but got {chosen.name}")

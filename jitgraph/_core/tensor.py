@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import jitgraph._core.arithmetic as arithmetic  # these four are written in terms of Tensor
 import jitgraph._core.gradients as gradients
@@ -18,6 +18,11 @@ from jitgraph._core.state import concrete, current, load, store
 from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Value, scalar
 from jitgraph.ir.types import Array
+
+if TYPE_CHECKING:
+    from jitgraph._core.methods import Methods
+else:
+    Methods = object  # `@api` adds the methods that the stub lists
 
 _tensor_numbers = itertools.count()
 
@@ -63,7 +68,10 @@ class _StagedCount(Scalar):
     __call__ = _Count.__call__
 
 
-def _operators(name: str, op: Callable[[Value, Value], Value] | None = None) -> tuple[Any, Any]:
+_Operator: TypeAlias = "Callable[[Tensor, Any], Tensor]"
+
+
+def _operators(name: str, op: Callable[[Value, Value], Value] | None = None) -> tuple[_Operator, _Operator]:
     """An operator and its reflection. `op` is what it comes to for floats of one dtype, the usual case."""
 
     def general(a: Any, b: Any) -> Any:
@@ -88,7 +96,7 @@ def _operators(name: str, op: Callable[[Value, Value], Value] | None = None) -> 
     return forward, reflected
 
 
-class Tensor:
+class Tensor(Methods):
     """An n-dimensional array that records the operations applied to it, for gradients. See `to_tensor`."""
 
     # Reach these through `value_of`, `load` and `store`.
@@ -109,12 +117,8 @@ class Tensor:
         if not stop_gradient:
             self.stop_gradient = False
 
-    if TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Any: ...
-
     @property
-    def shape(self) -> Any:
+    def shape(self) -> Size:
         """The size of each axis, as a list."""
         value = value_of(self)
         return Size(value.shape if value.data is not None else map(from_dim, value.shape))
@@ -275,7 +279,7 @@ class Tensor:
     __xor__, __rxor__ = _operators("bitwise_xor")
     __lt__, __gt__ = _operators("less")
     __le__, __ge__ = _operators("less_equal")
-    __eq__, __ne__ = _operators("equal")[0], _operators("not_equal")[0]
+    __eq__, __ne__ = _operators("equal")[0], _operators("not_equal")[0]  # type: ignore[assignment]
     __hash__ = object.__hash__
 
     def __neg__(self) -> Tensor:

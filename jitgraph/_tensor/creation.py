@@ -8,21 +8,25 @@ from typing import Any
 
 import numpy as np
 
-from jitgraph._core.arithmetic import number_as, to_dim, to_integer, to_shape, to_value
-from jitgraph._core.dtypes import to_numpy_dtype
-from jitgraph._core.scalar import Scalar
-from jitgraph._core.tensor import Tensor, wrap
-from jitgraph._tensor.calling import (
+from jitgraph._api import Section
+from jitgraph._arguments import (
+    AnyTensor,
+    Count,
+    DTypeLike,
+    Integers,
+    Number,
     choose,
     float_dtype,
     fresh,
-    function,
-    method,
     overwrite,
     require_rank,
     spread,
     to_values,
 )
+from jitgraph._core.arithmetic import number_as, to_dim, to_integer, to_shape, to_value
+from jitgraph._core.dtypes import to_numpy_dtype
+from jitgraph._core.scalar import Scalar
+from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph._tensor.elementwise import is_float, is_number
 from jitgraph.ir import dims, ops
 from jitgraph.ir.dims import Dim, Shape
@@ -30,34 +34,32 @@ from jitgraph.ir.graph import Value
 from jitgraph.ir.ops import lapack
 from jitgraph.ir.types import BOOL, FLOAT32, FLOAT64, INT64, DType, ShapeError
 
-__all__ = [
-    "arange", "assign", "clone", "empty", "empty_like", "eye", "full", "full_like", "is_tensor", "linspace",
-    "logspace", "meshgrid", "ones", "ones_like", "to_tensor", "tril_indices", "triu_indices", "zeros", "zeros_like",
-]  # fmt: skip
+api = Section("Creation", "jitgraph")
 
 
-@function
-def to_tensor(data: Any, dtype: Any = None, place: Any = None, stop_gradient: bool = True) -> Tensor:
+@api
+def to_tensor(data: Any, dtype: DTypeLike | None = None, place: Any = None, stop_gradient: bool = True) -> Tensor:
     """A copy of `data`. Python floats get the default dtype and ints int64; NumPy arrays keep their dtype."""
     return Tensor(data, dtype, place, stop_gradient)
 
 
-def is_tensor(x: Any) -> bool:
+@api.plain
+def is_tensor(x: AnyTensor) -> bool:
     """Whether `x` is a Tensor."""
     return isinstance(x, Tensor)
 
 
-@function
+@api
 def assign(x: Any, output: Tensor | None = None) -> Tensor:
     """A copy of `x` that gradients flow through, written into `output` if that is given."""
     value = to_value(np.array([x]) if isinstance(x, int | float) else x)
     return fresh(value) if output is None else overwrite(output, value, "assign")
 
 
-@method
-def clone(x: Any) -> Tensor:
+@api(method=True)
+def clone(x: AnyTensor) -> Tensor:
     """A copy that gradients flow through."""
-    return fresh(to_value(x))
+    return fresh(value_of(x))
 
 
 def sizes(shape: Any, more: tuple[Any, ...], dtype: Any) -> tuple[Shape, Any]:
@@ -89,52 +91,49 @@ def _filled(shape: Shape, fill: Any, dtype: DType) -> Tensor:
     return wrap(ops.Broadcast(shape)(single(fill, dtype)))
 
 
-@function
-def full(shape: Any, fill_value: Any, dtype: Any = None) -> Tensor:
-    """A tensor of one repeated value: bool for a bool, and otherwise of the default float dtype."""
+@api
+def full(shape: Integers, fill_value: Any, dtype: DTypeLike | None = None) -> Tensor:
+    """A tensor that holds `fill_value` everywhere: bool for a bool, and otherwise of the default float dtype."""
     is_bool = isinstance(fill_value, bool | np.bool_) or (isinstance(fill_value, Scalar) and fill_value.kind is bool)
     return _filled(checked_shape(shape), fill_value, BOOL if dtype is None and is_bool else float_dtype(dtype))
 
 
-@function
-def zeros(shape: Any, *more: Any, dtype: Any = None) -> Tensor:
+@api(aliases="empty")
+def zeros(shape: Integers, *more: Any, dtype: DTypeLike | None = None) -> Tensor:
     """A tensor of zeros: `zeros([2, 3], dtype)` or `zeros(2, 3)`."""
-    shape, dtype = sizes(shape, more, dtype)
-    return _filled(shape, 0, float_dtype(dtype))
+    chosen, dtype = sizes(shape, more, dtype)
+    return _filled(chosen, 0, float_dtype(dtype))
 
 
-@function
-def ones(shape: Any, *more: Any, dtype: Any = None) -> Tensor:
+@api
+def ones(shape: Integers, *more: Any, dtype: DTypeLike | None = None) -> Tensor:
     """A tensor of ones: `ones([2, 3], dtype)` or `ones(2, 3)`."""
-    shape, dtype = sizes(shape, more, dtype)
-    return _filled(shape, 1, float_dtype(dtype))
+    chosen, dtype = sizes(shape, more, dtype)
+    return _filled(chosen, 1, float_dtype(dtype))
 
 
-@function
-def full_like(x: Any, fill_value: Any, dtype: Any = None) -> Tensor:
-    """One repeated value, in the shape of `x` and by default its dtype."""
-    value = to_value(x)
+@api
+def full_like(x: AnyTensor, fill_value: Any, dtype: DTypeLike | None = None) -> Tensor:
+    """`fill_value` everywhere, in the shape of `x` and by default its dtype."""
+    value = value_of(x)
     return _filled(value.shape, fill_value, value.dtype if dtype is None else to_numpy_dtype(dtype))
 
 
-@function
-def zeros_like(x: Any, dtype: Any = None) -> Tensor:
+@api(aliases="empty_like")
+def zeros_like(x: AnyTensor, dtype: DTypeLike | None = None) -> Tensor:
     """Zeros, in the shape of `x` and by default its dtype."""
     return full_like(x, 0, dtype)
 
 
-@function
-def ones_like(x: Any, dtype: Any = None) -> Tensor:
+@api
+def ones_like(x: AnyTensor, dtype: DTypeLike | None = None) -> Tensor:
     """Ones, in the shape of `x` and by default its dtype."""
     return full_like(x, 1, dtype)
 
 
-empty, empty_like = zeros, zeros_like  # zeros take no memory until they are written to
-
-
-@function
-def eye(num_rows: Any, num_columns: Any = None, dtype: Any = None) -> Tensor:
-    """A matrix with ones on its diagonal and zeros elsewhere."""
+@api
+def eye(num_rows: Count, num_columns: Count | None = None, dtype: DTypeLike | None = None) -> Tensor:
+    """A matrix of `num_rows` by `num_columns`, by default square, with ones on its diagonal and zeros elsewhere."""
     rows, columns = checked_shape([num_rows, num_rows if num_columns is None else num_columns])
     return wrap(lapack.eye(rows, columns, float_dtype(dtype)))
 
@@ -147,8 +146,8 @@ def _integer_count(start: Dim | Value, end: Dim | Value, step: Dim | Value) -> D
     return ops.as_dim(-ops.floor_div(first - last, stride))
 
 
-@function
-def arange(start: Any = 0, end: Any = None, step: Any = 1, dtype: Any = None) -> Tensor:
+@api
+def arange(start: Number = 0, end: Number | None = None, step: Number = 1, dtype: DTypeLike | None = None) -> Tensor:
     """start, start + step, ... up to but without `end`: int64, or the default float dtype given a float."""
     given = (0, start, step) if end is None else (start, end, step)
     floats = any(map(is_float, given))
@@ -174,19 +173,19 @@ def _evenly_spaced(start: Any, stop: Any, num: Any) -> Value:
     return ops.where(ops.equal(index, gaps), last, index * ((last - first) / gaps) + first)
 
 
-@function
-def linspace(start: Any, stop: Any, num: Any, dtype: Any = None) -> Tensor:
-    """`num` evenly spaced values, both ends included."""
+@api
+def linspace(start: Number, stop: Number, num: Count, dtype: DTypeLike | None = None) -> Tensor:
+    """`num` evenly spaced values from `start` to `stop`, both included."""
     return wrap(ops.cast(_evenly_spaced(start, stop, num), float_dtype(dtype)))
 
 
-@function
-def logspace(start: Any, stop: Any, num: Any, base: Any = 10.0, dtype: Any = None) -> Tensor:
+@api
+def logspace(start: Number, stop: Number, num: Count, base: Number = 10.0, dtype: DTypeLike | None = None) -> Tensor:
     """`base` to the powers `linspace(start, stop, num)`."""
     return wrap(ops.cast(ops.pow(single(base, FLOAT64), _evenly_spaced(start, stop, num)), float_dtype(dtype)))
 
 
-@function
+@api
 def meshgrid(*args: Any, indexing: str | None = None) -> list[Tensor]:
     """A grid for each vector, with an axis for each. `indexing="xy"` swaps the first two axes."""
     vectors = to_values(args[0] if len(args) == 1 and isinstance(args[0], list | tuple) else args, "meshgrid")
@@ -204,13 +203,13 @@ def _triangle_indices(row: Any, col: Any, offset: int, dtype: Any, compare: Any)
     return wrap(ops.cast(ops.stack([ops.floor_div(found, width), ops.mod(found, width)]), to_numpy_dtype(dtype)))
 
 
-@function
-def tril_indices(row: Any, col: Any = None, offset: int = 0, dtype: Any = "int64") -> Tensor:
-    """The rows and columns, as [2, count], of the elements on and below a diagonal."""
+@api
+def tril_indices(row: Count, col: Count | None = None, offset: int = 0, dtype: DTypeLike = "int64") -> Tensor:
+    """The coordinates, as [2, count], of the elements on and below a diagonal of a `row` by `col` matrix."""
     return _triangle_indices(row, col, offset, dtype, operator.le)
 
 
-@function
-def triu_indices(row: Any, col: Any = None, offset: int = 0, dtype: Any = "int64") -> Tensor:
-    """The rows and columns, as [2, count], of the elements on and above a diagonal."""
+@api
+def triu_indices(row: Count, col: Count | None = None, offset: int = 0, dtype: DTypeLike = "int64") -> Tensor:
+    """The coordinates, as [2, count], of the elements on and above a diagonal of a `row` by `col` matrix."""
     return _triangle_indices(row, col, offset, dtype, operator.ge)

@@ -5,32 +5,31 @@ from __future__ import annotations
 import operator
 from typing import Any
 
+from jitgraph._api import Section
+from jitgraph._arguments import AnyTensor, Axis, Count, Number, NumericTensor, flat, require_rank, to_axis
 from jitgraph._core import storage
-from jitgraph._core.arithmetic import number_as, to_value
-from jitgraph._core.tensor import Tensor, wrap
-from jitgraph._tensor.calling import as_tensor, flat, method, require_kind, require_rank, to_axis
+from jitgraph._core.arithmetic import number_as
+from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph._tensor.creation import single
 from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops.lapack import diagonal_offsets
-from jitgraph.ir.types import INT64, NUMBERS, ShapeError
+from jitgraph.ir.types import INT64, ShapeError
 
-__all__ = [
-    "diag", "diag_embed", "diagflat", "diagonal", "trace", "tril", "triu",
-]  # fmt: skip
+api = Section("Diagonals and triangles", "jitgraph")
 
 
-@method
-def tril(x: Any, diagonal: Any = 0) -> Tensor:
-    """Each matrix with zeros above that diagonal."""
-    value = require_rank(to_value(x), "tril", 2)
+@api(method=True, in_place=True)
+def tril(x: AnyTensor, diagonal: Count = 0) -> Tensor:
+    """Each matrix of `x` with zeros above the one `diagonal` places above the main one."""
+    value = require_rank(value_of(x), "tril", 2)
     return wrap(ops.mask(diagonal_offsets(*value.shape[-2:]) <= single(diagonal, INT64), value))
 
 
-@method
-def triu(x: Any, diagonal: Any = 0) -> Tensor:
-    """Each matrix with zeros below that diagonal."""
-    value = require_rank(to_value(x), "triu", 2)
+@api(method=True, in_place=True)
+def triu(x: AnyTensor, diagonal: Count = 0) -> Tensor:
+    """Each matrix of `x` with zeros below the one `diagonal` places above the main one."""
+    value = require_rank(value_of(x), "triu", 2)
     return wrap(ops.mask(diagonal_offsets(*value.shape[-2:]) >= single(diagonal, INT64), value))
 
 
@@ -63,17 +62,17 @@ class Diagonal:
         return ops.permute(x, map(self.perm.index, range(x.rank)))
 
 
-@method
-def diagonal(x: Any, offset: int = 0, axis1: Any = 0, axis2: Any = 1) -> Tensor:
-    """A view of a diagonal of two axes, as the last axis."""
-    chosen = Diagonal(to_value(x).rank, offset, axis1, axis2)
-    return storage.make_view(as_tensor(x), chosen.read, chosen.write)
+@api(method=True, also_in="jitgraph.linalg")
+def diagonal(x: AnyTensor, offset: int = 0, axis1: Axis = 0, axis2: Axis = 1) -> Tensor:
+    """A view of a diagonal of `axis1` and `axis2`, as the last axis."""
+    chosen = Diagonal(value_of(x).rank, offset, axis1, axis2)
+    return storage.make_view(x, chosen.read, chosen.write)
 
 
-@method
-def trace(x: Any, offset: int = 0, axis1: Any = 0, axis2: Any = 1) -> Tensor:
-    """The sum of a diagonal."""
-    value = require_kind(to_value(x), NUMBERS, "trace")
+@api(method=True)
+def trace(x: NumericTensor, offset: int = 0, axis1: Axis = 0, axis2: Axis = 1) -> Tensor:
+    """The sum of a diagonal of `axis1` and `axis2`."""
+    value = value_of(x)
     return wrap(ops.reduce_sum(Diagonal(value.rank, offset, axis1, axis2).read(value), -1))
 
 
@@ -84,24 +83,24 @@ def _embed(vectors: Value, offset: int, padding: Value) -> Value:
     return ops.where(chosen, ops.unsqueeze(by_row, by_row.rank), padding)
 
 
-@method
-def diag(x: Any, offset: int = 0, padding_value: Any = 0) -> Tensor:
+@api(method=True)
+def diag(x: AnyTensor, offset: int = 0, padding_value: Number = 0) -> Tensor:
     """A matrix with a vector as that diagonal and `padding_value` elsewhere; or that diagonal of a matrix."""
-    value = require_rank(to_value(x), "diag", 0, 2)
+    value = require_rank(value_of(x), "diag", 0, 2)
     if value.rank == 2:
         return wrap(Diagonal(2, offset, 0, 1).read(value))
     return wrap(_embed(flat(value), offset, number_as(padding_value, value.dtype)))
 
 
-@method
-def diagflat(x: Any, offset: int = 0) -> Tensor:
+@api(method=True)
+def diagflat(x: AnyTensor, offset: int = 0) -> Tensor:
     """A matrix with the flattened tensor as that diagonal."""
-    value = to_value(x)
+    value = value_of(x)
     return wrap(_embed(flat(value), offset, ops.like(value, 0)))
 
 
-@method
-def diag_embed(input: Any, offset: int = 0, dim1: Any = -2, dim2: Any = -1) -> Tensor:
+@api(method=True)
+def diag_embed(input: AnyTensor, offset: int = 0, dim1: Axis = -2, dim2: Axis = -1) -> Tensor:
     """Matrices, over the axes `dim1` and `dim2`, with the vectors along the last axis as that diagonal."""
-    value = require_rank(to_value(input), "diag_embed", 1)
+    value = require_rank(value_of(input), "diag_embed", 1)
     return wrap(Diagonal(value.rank + 1, offset, dim1, dim2).restore(_embed(value, offset, ops.like(value, 0))))

@@ -6,22 +6,23 @@ import re
 from collections import Counter
 from typing import Any
 
+from jitgraph._api import Section
+from jitgraph._arguments import fresh, require_kind, to_values
 from jitgraph._core.tensor import Tensor
-from jitgraph._tensor.calling import fresh, require_kind, to_values
 from jitgraph._tensor.diagonals import Diagonal
 from jitgraph.ir import dims, ops
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value
 from jitgraph.ir.types import NUMBERS, ShapeError, replace_axis
 
-__all__ = [
-    "einsum",
-]  # fmt: skip
+api = Section("Products", "jitgraph")
+
 
 Term = tuple[Value, list[int]]  # an operand, and a label for each of its axes
 _SUBSCRIPTS = re.compile(r"[A-Za-z]*(\.\.\.)?[A-Za-z]*")
 
 
+@api
 def einsum(equation: str, *operands: Any) -> Tensor:
     """Sum products as `equation` says, such as "bij,bjk->bik". `...` stands for other axes; sizes of 1 broadcast."""
     given = operands[0] if len(operands) == 1 and isinstance(operands[0], list | tuple) else operands

@@ -3,68 +3,48 @@
 from __future__ import annotations
 
 import math
-import operator
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
 
 import numpy as np
 
+from jitgraph._api import Section
+from jitgraph._arguments import (
+    AsFloat,
+    AsInexact,
+    Integer,
+    Number,
+    NumericTensor,
+    Operand,
+    RealNumericTensor,
+    RealTensor,
+    fresh,
+    require_kind,
+    to_values,
+)
 from jitgraph._core import arithmetic
 from jitgraph._core.arithmetic import number_as, promote, to_float, to_value
 from jitgraph._core.scalar import Scalar
-from jitgraph._core.tensor import Tensor, wrap, wrap_copy
-from jitgraph._tensor.calling import choose, fresh, method, require_kind, to_values
+from jitgraph._core.tensor import Tensor, value_of, wrap, wrap_copy
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Value
-from jitgraph.ir.ops import rare
 from jitgraph.ir.types import FLOAT64, NUMBERS
 
-__all__ = [
-    "abs", "acos", "acosh", "add", "add_n", "asin", "asinh", "atan", "atan2", "atanh", "ceil", "clip", "copysign",
-    "cos", "cosh", "deg2rad", "digamma", "divide", "erf", "erfinv", "exp", "expm1", "floor", "floor_divide",
-    "floor_mod", "fmax", "fmin", "frac", "heaviside", "hypot", "lerp", "lgamma", "log", "log10", "log1p", "log2",
-    "logaddexp", "logit", "maximum", "minimum", "mod", "multiply", "nan_to_num", "neg", "polygamma", "pow",
-    "rad2deg", "reciprocal", "remainder", "round", "rsqrt", "scale", "sigmoid", "sign", "sin", "sinh", "sqrt",
-    "square", "stanh", "subtract", "tan", "tanh", "trunc",
-]  # fmt: skip
-
-Function = Callable[..., Tensor]
+api = Section("Elementwise", "jitgraph")
 
 
-def unary(name: str, compute: Callable[[Value], Value], doc: str) -> Function:
-    def apply(x: Any) -> Tensor:
-        return wrap(compute(to_value(x)))
-
-    apply.__name__, apply.__qualname__, apply.__doc__ = name, name, doc
-    return method(apply)
+def _numbers(x: Operand, y: Operand, what: str) -> tuple[Value, Value]:
+    a, b = promote(x, y, what)
+    return require_kind(a, NUMBERS, what), b
 
 
-def binary(name: str, compute: Callable[[Any, Any], Tensor], doc: str) -> Function:
-    def apply(x: Any, y: Any) -> Tensor:
-        return compute(x, y)
-
-    apply.__name__, apply.__qualname__, apply.__doc__ = name, name, doc
-    return method(apply)
+def _floats(x: Operand, y: Operand, what: str) -> tuple[Value, Value]:
+    a, b = promote(x, y, what)
+    return to_float(a), to_float(b)
 
 
-def _real(name: str, op: Callable[[Value], Value], doc: str) -> Function:
-    return unary(name, lambda x: op(to_float(x)), doc)
-
-
-def _numeric(name: str, op: Callable[[Value], Value], doc: str) -> Function:
-    return unary(name, lambda x: op(require_kind(x, NUMBERS, name)), doc)
-
-
-def _rounding(op: Callable[[Value], Value]) -> Callable[[Value], Value]:
-    return lambda x: op(x) if x.dtype.kind == "f" else ops.identity(x)
-
-
-def _numeric_pair(name: str, op: Callable[[Value, Value], Value], doc: str) -> Function:
-    return binary(name, lambda x, y: wrap(op(*[require_kind(v, NUMBERS, name) for v in promote(x, y, name)])), doc)
-
-
-def _real_pair(name: str, op: Callable[[Value, Value], Value], doc: str) -> Function:
-    return binary(name, lambda x, y: wrap(op(*map(to_float, promote(x, y, name)))), doc)
+def _rounded(op: Callable[[Value], Value], x: Value) -> Value:
+    return op(x) if x.dtype.kind == "f" else ops.identity(x)
 
 
 def is_nan(x: Value) -> Value:
@@ -97,72 +77,286 @@ def safe_root(total: Value, degree: float) -> Value:
     return ops.mask(~zero, ops.sqrt(positive) if degree == 2 else ops.power(positive, 1 / degree))
 
 
-def _logaddexp(x: Value, y: Value) -> Value:
+def log_add_exp(x: Value, y: Value) -> Value:
     larger = x > y
     high, low = ops.where(larger, x, y), ops.where(larger, y, x)
     return high + ops.log1p(ops.exp(ops.mask(~(ops.equal(x, y) & (ops.abs(x) >= math.inf)), low - high)))
 
 
-abs = _numeric("abs", ops.abs, "The absolute value. Its slope at 0 is 0.")
-neg = _numeric("neg", ops.neg, "-x.")
-sign = _numeric("sign", ops.sign, "-1, 0 or 1.")
-square = _numeric("square", lambda x: x * x, "x * x.")
-floor = _numeric("floor", _rounding(ops.floor), "Round down.")
-ceil = _numeric("ceil", _rounding(ops.ceil), "Round up.")
-trunc = _numeric("trunc", _rounding(_truncate), "Round towards zero.")
-frac = _numeric("frac", lambda x: x - _rounding(_truncate)(x), "x - trunc(x).")
+@api(method=True, in_place=True)
+def abs(x: NumericTensor) -> Tensor:
+    """The magnitude of each element of `x`. Its slope at 0 is 0."""
+    return wrap(ops.abs(value_of(x)))
 
-reciprocal = _real("reciprocal", lambda x: 1 / x, "1 / x.")
-sqrt = _real("sqrt", ops.sqrt, "The square root.")
-rsqrt = _real("rsqrt", lambda x: 1 / ops.sqrt(x), "1 / sqrt(x).")
-exp = _real("exp", ops.exp, "e to the power x.")
-expm1 = _real("expm1", ops.expm1, "exp(x) - 1, accurate near 0.")
-log = _real("log", ops.log, "The natural logarithm.")
-log1p = _real("log1p", ops.log1p, "log(1 + x), accurate near 0.")
-log2 = _real("log2", ops.log2, "The logarithm to base 2.")
-log10 = _real("log10", ops.log10, "The logarithm to base 10.")
-sin = _real("sin", ops.sin, "The sine, of radians.")
-cos = _real("cos", ops.cos, "The cosine, of radians.")
-tan = _real("tan", ops.tan, "The tangent, of radians.")
-asin = _real("asin", ops.asin, "The inverse sine.")
-acos = _real("acos", ops.acos, "The inverse cosine.")
-atan = _real("atan", ops.atan, "The inverse tangent.")
-sinh = _real("sinh", ops.sinh, "The hyperbolic sine.")
-cosh = _real("cosh", ops.cosh, "The hyperbolic cosine.")
-tanh = _real("tanh", ops.tanh, "The hyperbolic tangent.")
-asinh = _real("asinh", ops.asinh, "The inverse hyperbolic sine.")
-acosh = _real("acosh", ops.acosh, "The inverse hyperbolic cosine.")
-atanh = _real("atanh", ops.atanh, "The inverse hyperbolic tangent.")
-sigmoid = _real("sigmoid", ops.sigmoid, "1 / (1 + exp(-x)).")
-erf = _real("erf", ops.erf, "The error function.")
-erfinv = _real("erfinv", rare.ErfInv(), "The inverse of the error function.")
-lgamma = _real("lgamma", rare.LogGamma(0), "The logarithm of the gamma function's magnitude.")
-digamma = _real("digamma", rare.LogGamma(1), "The derivative of `lgamma`.")
-deg2rad = _real("deg2rad", lambda x: x * (math.pi / 180), "Degrees as radians.")
-rad2deg = _real("rad2deg", lambda x: x * (180 / math.pi), "Radians as degrees.")
 
-multiply = binary("multiply", arithmetic.multiply, "x * y.")
-floor_divide = binary("floor_divide", arithmetic.floor_divide, "x // y, rounded down as in Python.")
-remainder = binary("remainder", arithmetic.remainder, "x % y, with the sign of y as in Python.")
-pow = binary("pow", arithmetic.power, "x ** y.")
-mod = floor_mod = remainder
-maximum = _numeric_pair("maximum", ops.maximum, "The larger, or NaN if either is. A tie shares the gradient.")
-minimum = _numeric_pair("minimum", ops.minimum, "The smaller, or NaN if either is. A tie shares the gradient.")
-fmax = _numeric_pair("fmax", lambda x, y: ops.where((x >= y) | is_nan(y), x, y), "The larger, passing over NaN.")
-fmin = _numeric_pair("fmin", lambda x, y: ops.where((x <= y) | is_nan(y), x, y), "The smaller, passing over NaN.")
-heaviside = _numeric_pair(
-    "heaviside",
-    lambda x, y: ops.where(is_zero(x), y, ops.where(x < 0, ops.like(x, 0), ops.sign(x))),
-    "0 where x < 0, y where x = 0, and 1 where x > 0.",
-)
-atan2 = _real_pair("atan2", ops.atan2, "The angle of the point whose ordinate is x and whose abscissa is y.")
-hypot = _real_pair("hypot", _hypot, "sqrt(x * x + y * y), without overflow.")
-logaddexp = _real_pair("logaddexp", _logaddexp, "log(exp(x) + exp(y)), without overflow.")
-copysign = _numeric_pair(
-    "copysign",
-    lambda x, y: ops.where(_has_sign_bit(y), -ops.abs(x), ops.abs(x)),
-    "The magnitude of x with the sign of y.",
-)
+@api(method=True, in_place=True)
+def neg(x: NumericTensor) -> Tensor:
+    """`-x`."""
+    return wrap(ops.neg(value_of(x)))
+
+
+@api(method=True)
+def sign(x: RealNumericTensor) -> Tensor:
+    """-1, 0 or 1, as each element of `x` is negative, zero or positive."""
+    return wrap(ops.sign(value_of(x)))
+
+
+@api(method=True, in_place=True)
+def square(x: NumericTensor) -> Tensor:
+    """`x * x`."""
+    value = value_of(x)
+    return wrap(value * value)
+
+
+@api(method=True, in_place=True)
+def floor(x: RealNumericTensor) -> Tensor:
+    """`x` rounded down."""
+    return wrap(_rounded(ops.floor, value_of(x)))
+
+
+@api(method=True, in_place=True)
+def ceil(x: RealNumericTensor) -> Tensor:
+    """`x` rounded up."""
+    return wrap(_rounded(ops.ceil, value_of(x)))
+
+
+@api(method=True, in_place=True)
+def trunc(x: RealNumericTensor) -> Tensor:
+    """`x` rounded towards zero."""
+    return wrap(_rounded(_truncate, value_of(x)))
+
+
+@api(method=True, in_place=True)
+def frac(x: RealNumericTensor) -> Tensor:
+    """`x - trunc(x)`."""
+    value = value_of(x)
+    return wrap(value - _rounded(_truncate, value))
+
+
+@api(method=True, in_place=True)
+def reciprocal(x: AsInexact) -> Tensor:
+    """`1 / x`."""
+    return wrap(1 / value_of(x))
+
+
+@api(method=True, in_place=True)
+def rsqrt(x: AsInexact) -> Tensor:
+    """`1 / sqrt(x)`."""
+    return wrap(1 / ops.sqrt(value_of(x)))
+
+
+@api(method=True, in_place=True)
+def sqrt(x: AsInexact) -> Tensor:
+    """The square root of `x`."""
+    return wrap(ops.sqrt(value_of(x)))
+
+
+@api(method=True, in_place=True)
+def exp(x: AsInexact) -> Tensor:
+    """e to the power `x`."""
+    return wrap(ops.exp(value_of(x)))
+
+
+@api(method=True, in_place=True)
+def expm1(x: AsInexact) -> Tensor:
+    """`exp(x) - 1`, accurate near 0."""
+    return wrap(ops.expm1(value_of(x)))
+
+
+@api(method=True, in_place=True)
+def log(x: AsInexact) -> Tensor:
+    """The natural logarithm of `x`."""
+    return wrap(ops.log(value_of(x)))
+
+
+@api(method=True, in_place=True)
+def log1p(x: AsInexact) -> Tensor:
+    """`log(1 + x)`, accurate near 0."""
+    return wrap(ops.log1p(value_of(x)))
+
+
+@api(method=True, in_place=True)
+def log2(x: AsInexact) -> Tensor:
+    """The logarithm of `x` to base 2."""
+    return wrap(ops.log2(value_of(x)))
+
+
+@api(method=True, in_place=True)
+def log10(x: AsInexact) -> Tensor:
+    """The logarithm of `x` to base 10."""
+    return wrap(ops.log10(value_of(x)))
+
+
+@api(method=True, in_place=True)
+def sin(x: AsInexact) -> Tensor:
+    """The sine of `x`, which is in radians."""
+    return wrap(ops.sin(value_of(x)))
+
+
+@api(method=True, in_place=True)
+def cos(x: AsInexact) -> Tensor:
+    """The cosine of `x`, which is in radians."""
+    return wrap(ops.cos(value_of(x)))
+
+
+@api(method=True, in_place=True)
+def tan(x: AsInexact) -> Tensor:
+    """The tangent of `x`, which is in radians."""
+    return wrap(ops.tan(value_of(x)))
+
+
+@api(method=True, in_place=True)
+def asin(x: AsInexact) -> Tensor:
+    """The angle whose sine is `x`."""
+    return wrap(ops.asin(value_of(x)))
+
+
+@api(method=True, in_place=True)
+def acos(x: AsInexact) -> Tensor:
+    """The angle whose cosine is `x`."""
+    return wrap(ops.acos(value_of(x)))
+
+
+@api(method=True, in_place=True)
+def atan(x: AsInexact) -> Tensor:
+    """The angle whose tangent is `x`."""
+    return wrap(ops.atan(value_of(x)))
+
+
+@api(method=True, in_place=True)
+def sinh(x: AsInexact) -> Tensor:
+    """The hyperbolic sine of `x`."""
+    return wrap(ops.sinh(value_of(x)))
+
+
+@api(method=True, in_place=True)
+def cosh(x: AsInexact) -> Tensor:
+    """The hyperbolic cosine of `x`."""
+    return wrap(ops.cosh(value_of(x)))
+
+
+@api(method=True, in_place=True)
+def tanh(x: AsInexact) -> Tensor:
+    """The hyperbolic tangent of `x`."""
+    return wrap(ops.tanh(value_of(x)))
+
+
+@api(method=True, in_place=True)
+def asinh(x: AsInexact) -> Tensor:
+    """The inverse hyperbolic sine of `x`."""
+    return wrap(ops.asinh(value_of(x)))
+
+
+@api(method=True, in_place=True)
+def acosh(x: AsInexact) -> Tensor:
+    """The inverse hyperbolic cosine of `x`."""
+    return wrap(ops.acosh(value_of(x)))
+
+
+@api(method=True, in_place=True)
+def atanh(x: AsInexact) -> Tensor:
+    """The inverse hyperbolic tangent of `x`."""
+    return wrap(ops.atanh(value_of(x)))
+
+
+@api(method=True, in_place=True)
+def sigmoid(x: AsInexact) -> Tensor:
+    """`1 / (1 + exp(-x))`."""
+    return wrap(ops.sigmoid(value_of(x)))
+
+
+@api(method=True)
+def deg2rad(x: AsFloat) -> Tensor:
+    """The degrees `x` as radians."""
+    return wrap(value_of(x) * (math.pi / 180))
+
+
+@api(method=True)
+def rad2deg(x: AsFloat) -> Tensor:
+    """The radians `x` as degrees."""
+    return wrap(value_of(x) * (180 / math.pi))
+
+
+@api(method=True, in_place=True, aliases="mul")
+def multiply(x: Operand, y: Operand) -> Tensor:
+    """`x * y`."""
+    return arithmetic.multiply(x, y)
+
+
+@api(method=True, in_place=True)
+def floor_divide(x: Operand, y: Operand) -> Tensor:
+    """`x // y`, rounded down as in Python."""
+    return arithmetic.floor_divide(x, y)
+
+
+@api(method=True, in_place=True, aliases="mod floor_mod")
+def remainder(x: Operand, y: Operand) -> Tensor:
+    """`x % y`, with the sign of `y` as in Python."""
+    return arithmetic.remainder(x, y)
+
+
+@api(method=True, in_place=True)
+def pow(x: Operand, y: Operand) -> Tensor:
+    """`x ** y`."""
+    return arithmetic.power(x, y)
+
+
+@api(method=True)
+def maximum(x: Operand, y: Operand) -> Tensor:
+    """The larger of `x` and `y`, or NaN if either is. A tie shares the gradient."""
+    return wrap(ops.maximum(*_numbers(x, y, "maximum")))
+
+
+@api(method=True)
+def minimum(x: Operand, y: Operand) -> Tensor:
+    """The smaller of `x` and `y`, or NaN if either is. A tie shares the gradient."""
+    return wrap(ops.minimum(*_numbers(x, y, "minimum")))
+
+
+@api(method=True)
+def fmax(x: Operand, y: Operand) -> Tensor:
+    """The larger of `x` and `y`, passing over NaN."""
+    a, b = _numbers(x, y, "fmax")
+    return wrap(ops.where((a >= b) | is_nan(b), a, b))
+
+
+@api(method=True)
+def fmin(x: Operand, y: Operand) -> Tensor:
+    """The smaller of `x` and `y`, passing over NaN."""
+    a, b = _numbers(x, y, "fmin")
+    return wrap(ops.where((a <= b) | is_nan(b), a, b))
+
+
+@api(method=True)
+def heaviside(x: Operand, y: Operand) -> Tensor:
+    """0 where `x < 0`, `y` where `x == 0`, and 1 where `x > 0`."""
+    a, b = _numbers(x, y, "heaviside")
+    return wrap(ops.where(is_zero(a), b, ops.where(a < 0, ops.like(a, 0), ops.sign(a))))
+
+
+@api(method=True)
+def atan2(x: Operand, y: Operand) -> Tensor:
+    """The angle of the point whose ordinate is `x` and whose abscissa is `y`."""
+    return wrap(ops.atan2(*_floats(x, y, "atan2")))
+
+
+@api(method=True, in_place=True)
+def hypot(x: Operand, y: Operand) -> Tensor:
+    """`sqrt(x * x + y * y)`, without overflow."""
+    return wrap(_hypot(*_floats(x, y, "hypot")))
+
+
+@api(method=True)
+def logaddexp(x: Operand, y: Operand) -> Tensor:
+    """`log(exp(x) + exp(y))`, without overflow."""
+    return wrap(log_add_exp(*_floats(x, y, "logaddexp")))
+
+
+@api(method=True, in_place=True)
+def copysign(x: Operand, y: Operand) -> Tensor:
+    """The magnitude of `x` with the sign of `y`."""
+    a, b = _numbers(x, y, "copysign")
+    return wrap(ops.where(_has_sign_bit(b), -ops.abs(a), ops.abs(a)))
 
 
 def is_number(item: Any, number: float) -> bool:
@@ -170,33 +364,33 @@ def is_number(item: Any, number: float) -> bool:
     return isinstance(item, int | float) and item == number
 
 
-@method
-def add(x: Any, y: Any, *, alpha: Any = 1) -> Tensor:
+@api(method=True, in_place=True)
+def add(x: Operand, y: Operand, *, alpha: Number = 1) -> Tensor:
     """x + alpha * y."""
-    return arithmetic.add(x, y if is_number(alpha, 1) else y * alpha)
+    return arithmetic.add(x, y if is_number(alpha, 1) else arithmetic.multiply(y, alpha))
 
 
-@method
-def subtract(x: Any, y: Any, *, alpha: Any = 1) -> Tensor:
+@api(method=True, in_place=True, aliases="sub")
+def subtract(x: Operand, y: Operand, *, alpha: Number = 1) -> Tensor:
     """x - alpha * y."""
-    return arithmetic.subtract(x, y if is_number(alpha, 1) else y * alpha)
+    return arithmetic.subtract(x, y if is_number(alpha, 1) else arithmetic.multiply(y, alpha))
 
 
-@method
-def divide(x: Any, y: Any, *, rounding_mode: str | None = None) -> Tensor:
+@api(method=True, in_place=True, aliases="div")
+def divide(x: Operand, y: Operand, *, rounding_mode: Literal["floor", "trunc"] | None = None) -> Tensor:
     """x / y, which is a float for integers too; `rounding_mode` is "floor" or "trunc" for a whole quotient."""
-    if choose(rounding_mode, (None, "floor", "trunc"), "rounding_mode") != "trunc":
+    if rounding_mode != "trunc":
         return (arithmetic.floor_divide if rounding_mode else arithmetic.divide)(x, y)
-    a, b = (require_kind(value, NUMBERS, "divide") for value in promote(x, y, "divide"))
+    a, b = _numbers(x, y, "divide")
     if a.dtype.kind == "f":
         return wrap(_truncate(a / b))
     down = ops.floor_divide(a, b)
     return wrap(down + ops.cast(((a < 0) ^ (b < 0)) & ~is_zero(ops.mod(a, b)), a.dtype))
 
 
-@method
-def add_n(inputs: Any) -> Tensor:
-    """The sum of a list of tensors of one shape."""
+@api(method=True)
+def add_n(inputs: Tensor | Sequence[Tensor]) -> Tensor:
+    """The sum of `inputs`, a list of tensors of one shape."""
     total, *rest = to_values([inputs] if isinstance(inputs, Tensor) else inputs, "add_n")
     for value in rest:
         total = require_kind(total, NUMBERS, "add_n") + ops.conform(value, total.shape, "add_n")
@@ -216,10 +410,16 @@ def _operand(number: Any, x: Value) -> Value:
     return ops.reshape(value, ()) if value.rank and value.type.size == 1 else value
 
 
-@method
-def scale(x: Any, scale: Any = 1.0, bias: Any = 0.0, bias_after_scale: bool = True, act: str | None = None) -> Tensor:
-    """x * scale + bias, or (x + bias) * scale, in the dtype of `x`; then "tanh", "sigmoid" or "relu" as `act`."""
-    source = value = require_kind(to_value(x), NUMBERS, "scale")
+@api(method=True, in_place=True)
+def scale(
+    x: NumericTensor,
+    scale: Number = 1.0,
+    bias: Number = 0.0,
+    bias_after_scale: bool = True,
+    act: Literal["tanh", "sigmoid", "relu"] | None = None,
+) -> Tensor:
+    """`x * scale + bias`, or without `bias_after_scale` `(x + bias) * scale`, in the dtype of `x`; then `act`."""
+    source = value = value_of(x)
     if source.dtype.kind != "f" and any(
         is_float(n) and not (isinstance(n, float) and n.is_integer()) for n in (scale, bias)
     ):
@@ -230,15 +430,15 @@ def scale(x: Any, scale: Any = 1.0, bias: Any = 0.0, bias_after_scale: bool = Tr
     else:
         value = value * factor + _operand(bias, value) if bias_after_scale else (value + _operand(bias, value)) * factor
     value = ops.cast(value, source.dtype)
-    if choose(act, (None, "tanh", "sigmoid", "relu"), "act") == "relu":
+    if act == "relu":
         return wrap(ops.mask(~(value <= 0), value))
     return wrap(value if act is None else (ops.tanh if act == "tanh" else ops.sigmoid)(to_float(value)))
 
 
-@method
-def clip(x: Any, min: Any = None, max: Any = None) -> Tensor:
+@api(method=True, in_place=True, aliases="clamp")
+def clip(x: RealNumericTensor, min: Number | None = None, max: Number | None = None) -> Tensor:
     """`x` limited to [min, max]. NaN stays, and on a bound the slope is 1."""
-    source = value = require_kind(to_value(x), NUMBERS, "clip")
+    source = value = value_of(x)
     if value.dtype.kind != "f":
         if is_float(min) or is_float(max):
             value = to_float(value)
@@ -255,12 +455,12 @@ def clip(x: Any, min: Any = None, max: Any = None) -> Tensor:
     return wrap_copy(value, source)
 
 
-@method
-def round(x: Any, decimals: int = 0) -> Tensor:
-    """Round to that many decimals; halves go to the even side."""
-    value, decimals = require_kind(to_value(x), NUMBERS, "round"), operator.index(decimals)
+@api(method=True, in_place=True)
+def round(x: RealNumericTensor, decimals: Integer = 0) -> Tensor:
+    """`x` rounded to that many `decimals`; halves go to the even side."""
+    value = value_of(x)
     if decimals == 0 or (decimals > 0 and value.dtype.kind != "f"):
-        return wrap(_rounding(ops.round)(value))
+        return wrap(_rounded(ops.round, value))
     wide = value if value.dtype.kind == "f" else ops.cast(value, FLOAT64)
     rounded = (
         ops.round(wide * 10.0**decimals) / 10.0**decimals
@@ -270,10 +470,10 @@ def round(x: Any, decimals: int = 0) -> Tensor:
     return wrap(ops.cast(rounded, value.dtype))
 
 
-@method
-def nan_to_num(x: Any, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Tensor:
-    """Replace NaN and the infinities; by default these become the largest and the smallest finite number."""
-    value = to_value(x)
+@api(method=True, in_place=True)
+def nan_to_num(x: RealTensor, nan: Number = 0.0, posinf: Number | None = None, neginf: Number | None = None) -> Tensor:
+    """`x` with `nan` for NaN, and `posinf` and `neginf` for the infinities: by default the extreme finite numbers."""
+    value = value_of(x)
     if value.dtype.kind != "f":
         return fresh(value)
     largest = float(np.finfo(value.dtype).max)
@@ -282,29 +482,21 @@ def nan_to_num(x: Any, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -
     return wrap(ops.where(is_nan(value), _operand(nan, value), finite))
 
 
-@method
-def lerp(x: Any, y: Any, weight: Any) -> Tensor:
+@api(method=True, in_place=True)
+def lerp(x: Operand, y: Operand, weight: Operand) -> Tensor:
     """x + weight * (y - x)."""
-    start, end = map(to_float, promote(x, y, "lerp"))
+    start, end = _floats(x, y, "lerp")
     return wrap(start + number_as(weight, start.dtype) * (end - start))
 
 
-@method
-def logit(x: Any, eps: float | None = None) -> Tensor:
+@api(method=True, in_place=True)
+def logit(x: AsFloat, eps: float | None = None) -> Tensor:
     """log(x / (1 - x)), after clipping `x` to [eps, 1 - eps] if `eps` is given."""
-    value = to_float(to_value(x if eps is None else clip(x, eps, 1 - eps)))
+    value = value_of(x if eps is None else clip(x, eps, 1 - eps))
     return wrap(ops.log(value / (1 - value)))
 
 
-@method
-def stanh(x: Any, scale_a: Any = 0.67, scale_b: Any = 1.7159) -> Tensor:
+@api(method=True)
+def stanh(x: AsInexact, scale_a: Number = 0.67, scale_b: Number = 1.7159) -> Tensor:
     """scale_b * tanh(scale_a * x)."""
     return arithmetic.multiply(tanh(arithmetic.multiply(x, scale_a)), scale_b)
-
-
-@method
-def polygamma(x: Any, n: int) -> Tensor:
-    """The n-th derivative of `digamma`."""
-    if operator.index(n) < 0:
-        raise ValueError(f"polygamma: n must not be negative, but is {n}")
-    return wrap(rare.LogGamma(operator.index(n) + 1)(to_float(to_value(x))))

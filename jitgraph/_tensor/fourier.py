@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from typing import Any
 
+from jitgraph._api import Section
+from jitgraph._arguments import AnyTensor, Count, DTypeLike, Integers, Number, as_list, float_dtype, to_axis
 from jitgraph._core.arithmetic import to_dim, to_value
 from jitgraph._core.scalar import from_dim
 from jitgraph._core.tensor import Tensor, wrap
-from jitgraph._tensor.calling import as_list, float_dtype, function, to_axis
 from jitgraph._tensor.creation import single
 from jitgraph._tensor.joining import roll
 from jitgraph.ir import ops
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value
 from jitgraph.ir.types import FLOAT64
+
+api = Section("Fourier transforms", "jitgraph.fft")
 
 
 def _frequencies(cycles: Value, count: Dim, spacing: Any, dtype: Any) -> Tensor:
@@ -23,8 +26,8 @@ def _frequencies(cycles: Value, count: Dim, spacing: Any, dtype: Any) -> Tensor:
     return wrap(ops.cast(ops.cast(cycles, FLOAT64) / duration, float_dtype(dtype)))
 
 
-@function
-def fftfreq(n: Any, d: Any = 1.0, dtype: Any = None) -> Tensor:
+@api
+def fftfreq(n: Count, d: Number = 1.0, dtype: DTypeLike | None = None) -> Tensor:
     """The frequency of each element of the `fft` of `n` samples that are `d` apart: 0, the positive, the negative."""
     count = to_dim(n)
     index = ops.Iota(count)()
@@ -32,8 +35,8 @@ def fftfreq(n: Any, d: Any = 1.0, dtype: Any = None) -> Tensor:
     return _frequencies(cycles, count, d, dtype)
 
 
-@function
-def rfftfreq(n: Any, d: Any = 1.0, dtype: Any = None) -> Tensor:
+@api
+def rfftfreq(n: Count, d: Number = 1.0, dtype: DTypeLike | None = None) -> Tensor:
     """The frequency of each element of the `rfft` of `n` samples that are `d` apart."""
     count = to_dim(n)
     return _frequencies(ops.Iota(count // 2 + 1)(), count, d, dtype)
@@ -45,13 +48,13 @@ def _shifted(x: Any, axes: Any, direction: int) -> Tensor:
     return roll(x, [from_dim(shape[axis] // 2 * direction) for axis in chosen], chosen) if shape else roll(x, 0)
 
 
-@function
-def fftshift(x: Any, axes: Any = None) -> Tensor:
+@api
+def fftshift(x: AnyTensor, axes: Integers | None = None) -> Tensor:
     """The spectrum `x` with frequency 0 moved to the middle of `axes`, by default of all."""
     return _shifted(x, axes, 1)
 
 
-@function
-def ifftshift(x: Any, axes: Any = None) -> Tensor:
+@api
+def ifftshift(x: AnyTensor, axes: Integers | None = None) -> Tensor:
     """The spectrum `x` with frequency 0 moved back from the middle of `axes`, by default of all."""
     return _shifted(x, axes, -1)

@@ -6,23 +6,27 @@ import builtins
 import operator
 from typing import Any
 
-from jitgraph._core.arithmetic import number_as, to_value
-from jitgraph._core.scalar import from_dim
-from jitgraph._core.tensor import Tensor, wrap
-from jitgraph._tensor.calling import (
+from jitgraph._api import Section
+from jitgraph._arguments import (
+    AnyTensor,
+    Axis,
+    Integers,
+    Number,
+    Operand,
+    RealTensor,
     along,
     as_list,
-    as_tensor,
     choose,
     common_shape,
     flat,
     fresh,
-    function,
-    method,
     require_kind,
     require_rank,
     to_axis,
 )
+from jitgraph._core.arithmetic import number_as, to_value
+from jitgraph._core.scalar import from_dim
+from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph._tensor.creation import checked_shape
 from jitgraph._tensor.elementwise import is_number
 from jitgraph._tensor.logic import to_mask, truth
@@ -33,11 +37,7 @@ from jitgraph.ir.ops.along_axis import flat_positions, take_along
 from jitgraph.ir.ops.sorting import ArgSort
 from jitgraph.ir.types import INT64, INTEGERS, NUMBERS, ShapeError, replace_axis
 
-__all__ = [
-    "crop", "gather", "gather_nd", "index_add", "index_fill", "index_put", "index_sample", "index_select",
-    "masked_fill", "masked_scatter", "masked_select", "put_along_axis", "scatter", "scatter_nd", "scatter_nd_add",
-    "slice", "strided_slice", "take", "take_along_axis",
-]  # fmt: skip
+api = Section("Indexing", "jitgraph")
 
 
 def _row_index(index: Any, x: Value, axis: int, what: str) -> Value:
@@ -48,8 +48,8 @@ def _row_index(index: Any, x: Value, axis: int, what: str) -> Value:
     return ops.checked_index(value, x.shape[axis])
 
 
-@method
-def gather(x: Any, index: Any, axis: Any = None) -> Tensor:
+@api(method=True)
+def gather(x: AnyTensor, index: Any, axis: Any = None) -> Tensor:
     """The slices at `index` along `axis`, by default the first. `gather(x, axis, index)` is `take_along_axis`."""
     if isinstance(index, int) and isinstance(axis, Tensor):
         return take_along_axis(x, axis, index, False)
@@ -57,19 +57,19 @@ def gather(x: Any, index: Any, axis: Any = None) -> Tensor:
     return wrap(ops.Gather(chosen)(value, _row_index(index, value, chosen, "gather")))
 
 
-@method
-def index_select(x: Any, index: Any, axis: Any = 0) -> Tensor:
-    """The slices at a vector of positions along `axis`."""
+@api(method=True)
+def index_select(x: AnyTensor, index: Any, axis: Any = 0) -> Tensor:
+    """The slices along `axis` at the vector of positions `index`."""
     if isinstance(index, int) and isinstance(axis, Tensor):  # PyTorch's order
         index, axis = axis, index
     value, chosen = along(x, axis)
     return wrap(ops.Gather(chosen)(value, flat(_row_index(index, value, chosen, "index_select"))))
 
 
-@method
-def take(x: Any, index: Any, mode: str = "raise") -> Tensor:
-    """Elements of the flattened tensor. A position out of range may also "wrap" or "clip"."""
-    value, places = flat(to_value(x)), ops.cast(require_kind(to_value(index), INTEGERS, "the index of take"), INT64)
+@api(method=True)
+def take(x: AnyTensor, index: Tensor, mode: str = "raise") -> Tensor:
+    """The elements of the flattened tensor at `index`. By `mode`, one out of range may "raise", "wrap" or "clip"."""
+    value, places = flat(value_of(x)), ops.cast(require_kind(to_value(index), INTEGERS, "the index of take"), INT64)
     if choose(mode, ("raise", "wrap", "clip"), "mode") == "raise":
         places = ops.checked_index(places, value.shape[0])
     elif mode == "wrap":
@@ -90,10 +90,10 @@ def _nd_rows(x: Value, index: Any, what: str) -> tuple[Value, Value]:
     return ops.reshape(x, (dims.product(x.shape[:depth]), *x.shape[depth:])), places
 
 
-@method
-def gather_nd(x: Any, index: Any) -> Tensor:
+@api(method=True)
+def gather_nd(x: AnyTensor, index: Tensor) -> Tensor:
     """The elements or slices whose leading coordinates lie along the last axis of `index`."""
-    return wrap(ops.Gather(0)(*_nd_rows(to_value(x), index, "gather_nd")))
+    return wrap(ops.Gather(0)(*_nd_rows(value_of(x), index, "gather_nd")))
 
 
 def _scatter(x: Value, axis: int, index: Value, updates: Value, add: bool, what: str) -> Value:
@@ -102,29 +102,29 @@ def _scatter(x: Value, axis: int, index: Value, updates: Value, add: bool, what:
     return ops.Scatter(axis, add)(x, index, ops.conform(updates, replace_axis(x.shape, axis, *index.shape), what))
 
 
-@method
-def scatter_nd_add(x: Any, index: Any, updates: Any) -> Tensor:
-    """`x` with `updates` added to what `gather_nd` would read."""
-    value = to_value(x)
+@api(method=True)
+def scatter_nd_add(x: AnyTensor, index: Tensor, updates: Tensor) -> Tensor:
+    """`x` with `updates` added to what `gather_nd` would read at `index`."""
+    value = value_of(x)
     rows, places = _nd_rows(value, index, "scatter_nd_add")
     return wrap(ops.reshape(_scatter(rows, 0, places, to_value(updates), True, "scatter_nd_add"), value.shape))
 
 
-@function
-def scatter_nd(index: Any, updates: Any, shape: Any) -> Tensor:
-    """`scatter_nd_add` into zeros of `shape`."""
+@api
+def scatter_nd(index: Tensor, updates: Tensor, shape: Integers) -> Tensor:
+    """Zeros of `shape`, with `updates` added to what `gather_nd` would read at `index`."""
     return scatter_nd_add(wrap(ops.full(checked_shape(shape), 0, to_value(updates).dtype)), index, updates)
 
 
-@method
-def scatter(x: Any, index: Any, updates: Any, overwrite: Any = True) -> Tensor:
-    """`x` with the rows at `index` replaced: by the last update for each, or without `overwrite` by their sum.
+@api(method=True, in_place=True)
+def scatter(x: AnyTensor, index: Any, updates: Any, overwrite: Any = True) -> Tensor:
+    """`x` with the rows at `index` replaced: by the last of their `updates`, or without `overwrite` by the sum.
 
     `scatter(x, axis, index, values)` is `put_along_axis`.
     """
     if isinstance(index, int):
         return put_along_axis(x, updates, overwrite, index, broadcast=False)
-    value, rows = require_rank(to_value(x), "scatter", 1), to_value(updates)
+    value, rows = require_rank(value_of(x), "scatter", 1), to_value(updates)
     places = _row_index(index, value, 0, "scatter")
     if places.rank and rows.rank:
         ops.check_at_most(places.shape[0], rows.shape[0], "scatter: {0} indices need as many rows, but got {1}")
@@ -134,8 +134,8 @@ def scatter(x: Any, index: Any, updates: Any, overwrite: Any = True) -> Tensor:
     return wrap(_scatter(value, 0, places, rows, not overwrite, "scatter"))
 
 
-@method
-def index_add(x: Any, index: Any, axis: Any, value: Any, alpha: Any = 1) -> Tensor:
+@api(method=True, in_place=True)
+def index_add(x: AnyTensor, index: Any, axis: Any, value: Any, alpha: Number = 1) -> Tensor:
     """`x` with `alpha * value` added to the slices at `index` along `axis`."""
     if isinstance(index, int) and isinstance(axis, Tensor):  # PyTorch's order
         index, axis = axis, index
@@ -145,8 +145,8 @@ def index_add(x: Any, index: Any, axis: Any, value: Any, alpha: Any = 1) -> Tens
     )
 
 
-@method
-def index_fill(x: Any, index: Any, axis: Any, value: Any) -> Tensor:
+@api(method=True, in_place=True)
+def index_fill(x: AnyTensor, index: Tensor, axis: Axis, value: Operand) -> Tensor:
     """`x` with the slices at `index` along `axis` set to one value."""
     target, chosen = along(x, axis)
     places = flat(_row_index(index, target, chosen, "index_fill"))
@@ -154,10 +154,10 @@ def index_fill(x: Any, index: Any, axis: Any, value: Any) -> Tensor:
     return wrap(ops.Scatter(chosen, False)(target, places, fill))
 
 
-@method
-def index_put(x: Any, indices: Any, value: Any, accumulate: bool = False) -> Tensor:
+@api(method=True, in_place=True)
+def index_put(x: AnyTensor, indices: Any, value: Operand, accumulate: bool = False) -> Tensor:
     """`x` after `x[indices] = value`; with `accumulate` the values are added, once for each mention."""
-    target = to_value(x)
+    target = value_of(x)
     places = to_value(wrap(ops.reshape(ops.Iota(target.type.size)(), target.shape))[tuple(indices)])
     updates = ops.broadcast_to(number_as(value, target.dtype), places.shape)
     return wrap(ops.reshape(ops.Scatter(0, bool(accumulate))(flat(target), places, updates), target.shape))
@@ -173,9 +173,12 @@ def _along_index(x: Value, indices: Any, axis: int, broadcast: bool, what: str) 
     return index
 
 
-@method
-def take_along_axis(arr: Any, indices: Any, axis: Any, broadcast: bool = True) -> Tensor:
-    """For each index, the element at that position along `axis` and at the index's own along the others."""
+@api(method=True)
+def take_along_axis(arr: AnyTensor, indices: Tensor, axis: Axis, broadcast: bool = True) -> Tensor:
+    """For each of `indices`, the element of `arr` at that position along `axis` and at its own along the others.
+
+    With `broadcast`, the two are first broadcast along those others.
+    """
     value, chosen = along(arr, axis)
     index = to_value(indices)
     if broadcast and index.rank == value.rank:  # the tensor may be the smaller of the two
@@ -185,8 +188,8 @@ def take_along_axis(arr: Any, indices: Any, axis: Any, broadcast: bool = True) -
     return wrap(take_along(value, _along_index(value, indices, chosen, broadcast, "take_along_axis"), chosen))
 
 
-@method
-def index_sample(x: Any, index: Any) -> Tensor:
+@api(method=True)
+def index_sample(x: AnyTensor, index: Tensor) -> Tensor:
     """For each row of a matrix, its elements at that row of `index`."""
     value, places = (require_rank(to_value(item), "index_sample", 2, 2) for item in (x, index))
     ops.check_equal(value.shape[0], places.shape[0], "index_sample: the tensor has {0} rows, but the index has {1}")
@@ -212,17 +215,17 @@ def _reversed_order(x: Value) -> Value:
     return -x if x.dtype.kind == "f" else ~x
 
 
-@method
+@api(method=True, in_place=True)
 def put_along_axis(
-    arr: Any,
-    indices: Any,
-    values: Any,
-    axis: Any,
+    arr: AnyTensor,
+    indices: Tensor,
+    values: Operand,
+    axis: Axis,
     reduce: str = "assign",
     include_self: bool = True,
     broadcast: bool = True,
 ) -> Tensor:
-    """`arr` with `values` where `take_along_axis` would read.
+    """`arr` with `values` where `take_along_axis` would read for `indices` and `broadcast`.
 
     `reduce` combines those for one place, the old one too with `include_self`: "add", "mul", "mean", "amax", "amin".
     """
@@ -251,24 +254,24 @@ def _corner(x: Value, shape: Shape) -> Value:
     return ops.crop(x, shape)
 
 
-@method
-def masked_fill(x: Any, mask: Any, value: Any) -> Tensor:
+@api(method=True, in_place=True)
+def masked_fill(x: AnyTensor, mask: RealTensor, value: Operand) -> Tensor:
     """`x` with `value` wherever the mask is true."""
-    source = to_value(x)
-    return wrap(ops.where(truth(to_value(mask)), number_as(value, source.dtype), source))
+    source = value_of(x)
+    return wrap(ops.where(truth(value_of(mask)), number_as(value, source.dtype), source))
 
 
-@method
-def masked_select(x: Any, mask: Any) -> Tensor:
+@api(method=True)
+def masked_select(x: AnyTensor, mask: Tensor) -> Tensor:
     """The elements at which a bool mask is true, as a vector."""
-    value, keep = common_shape("masked_select", to_value(x), to_mask(mask, "the mask of masked_select"))
+    value, keep = common_shape("masked_select", value_of(x), to_mask(mask, "the mask of masked_select"))
     return wrap(ops.Gather(0)(flat(value), ops.flat_nonzero(keep)))
 
 
-@method
-def masked_scatter(x: Any, mask: Any, value: Any) -> Tensor:
+@api(method=True, in_place=True)
+def masked_scatter(x: AnyTensor, mask: Tensor, value: Operand) -> Tensor:
     """`x` with the places where the mask is true filled, in order, from the elements of `value`."""
-    source = to_value(x)
+    source = value_of(x)
     keep = flat(ops.broadcast_to(to_mask(mask, "the mask of masked_scatter"), source.shape))
     supply, counts = flat(number_as(value, source.dtype)), ops.cast(keep, INT64)
     needed, given = ops.reduce_sum(counts), ops.dim_value(supply.shape[0])
@@ -277,28 +280,28 @@ def masked_scatter(x: Any, mask: Any, value: Any) -> Tensor:
     return wrap(ops.reshape(filled, source.shape))
 
 
-@method
-def strided_slice(x: Any, axes: Any, starts: Any, ends: Any, strides: Any) -> Tensor:
-    """The view `x[start:end:stride]` along each of `axes`."""
+@api(method=True)
+def strided_slice(x: AnyTensor, axes: Integers, starts: Integers, ends: Integers, strides: Integers) -> Tensor:
+    """The view `x[start:end:stride]` along each of `axes`, with one each of `starts`, `ends` and `strides`."""
     groups = [as_list(group) for group in (axes, starts, ends, strides)]
     if len({len(group) for group in groups}) > 1:
         raise ValueError(f"a slice needs a start and an end for each of its {len(groups[0])} axes")
-    key = [builtins.slice(None)] * require_rank(to_value(x), "slice", 1).rank
+    key = [builtins.slice(None)] * require_rank(value_of(x), "slice", 1).rank
     for axis, *span in zip(*groups):
         key[to_axis(axis, len(key))] = builtins.slice(*span)
-    return as_tensor(x)[tuple(key)]
+    return x[tuple(key)]
 
 
-@method
-def slice(input: Any, axes: Any, starts: Any, ends: Any) -> Tensor:
-    """The view `input[start:end]` along each of `axes`."""
+@api(method=True)
+def slice(input: AnyTensor, axes: Integers, starts: Integers, ends: Integers) -> Tensor:
+    """The view `input[start:end]` along each of `axes`, with one each of `starts` and `ends`."""
     return strided_slice(input, axes, starts, ends, [1] * len(as_list(axes)))
 
 
-@function
-def crop(x: Any, shape: Any = None, offsets: Any = None) -> Tensor:
+@api
+def crop(x: AnyTensor, shape: Integers | None = None, offsets: Integers | None = None) -> Tensor:
     """A copy of the block of that shape at those offsets; a size of -1 runs to the end."""
-    value = to_value(x)
+    value = value_of(x)
     starts = (0,) * value.rank if offsets is None else checked_shape(offsets)
     sizes = [-1] * value.rank if shape is None else as_list(shape)
     if not len(starts) == len(sizes) == value.rank:

@@ -8,16 +8,19 @@ from typing import Any
 
 import numpy as np
 
+from jitgraph._api import Section
 from jitgraph._core.state import concrete
 from jitgraph._core.tensor import Tensor, value_of
-from jitgraph._tensor.calling import function
 from jitgraph.ir.types import Array
+
+api = Section("Printing and interchange", "jitgraph")
 
 _DLPACK_CPU = (1, 0)
 _copy_numbers = itertools.count()
 _print_options: dict[str, Any] = {"precision": 8, "threshold": 1000, "edgeitems": 3, "max_line_width": 80}
 
 
+@api.plain
 def set_printoptions(
     precision: int | None = None,
     threshold: int | None = None,
@@ -25,7 +28,10 @@ def set_printoptions(
     sci_mode: bool | None = None,
     linewidth: int | None = None,
 ) -> None:
-    """Set how tensors print: digits, the size above which only `edgeitems` show at each end, notation and width."""
+    """Set how tensors print: with `precision` digits, with exponents if `sci_mode`, and in lines of `linewidth`.
+
+    Of one with more than `threshold` elements, only `edgeitems` show at each end of an axis.
+    """
     given = {"precision": precision, "threshold": threshold, "edgeitems": edgeitems, "max_line_width": linewidth}
     _print_options.update((key, int(item)) for key, item in given.items() if item is not None)
     if sci_mode is not None:
@@ -63,6 +69,7 @@ def call_numpy(x: Tensor, func: Any, types: Any, args: Any, kwargs: dict[str, An
     return result.copy() if isinstance(result, np.ndarray) and not result.flags.writeable else result
 
 
+@api.plain
 def to_dlpack(x: Tensor, **options: Any) -> Any:
     """A DLPack capsule that holds a copy of the data."""
     return to_array(x, copy=options.get("copy")).__dlpack__(**options)
@@ -84,9 +91,9 @@ class _Capsule:
     __dlpack_device__ = dlpack_device
 
 
-@function
+@api
 def from_dlpack(dlpack: Any, *, copy: bool | None = None) -> Tensor:
-    """A copy of an object with `__dlpack__`, or of a DLPack capsule, on the CPU."""
+    """A copy of `dlpack`, which is an object with `__dlpack__` or a capsule. `copy=False` is an error."""
     if copy is False:
         raise BufferError("from_dlpack must copy: a tensor does not share memory with other libraries")
     return Tensor(np.from_dlpack(dlpack if hasattr(dlpack, "__dlpack__") else _Capsule(dlpack)))

@@ -4,27 +4,31 @@ from __future__ import annotations
 
 import itertools
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from jitgraph._core.arithmetic import to_dim, to_integer, to_value
-from jitgraph._core.scalar import from_dim
-from jitgraph._core.tensor import Tensor, wrap, wrap_copy
-from jitgraph._tensor.calling import (
+from jitgraph._api import Section
+from jitgraph._arguments import (
+    AnyTensor,
+    Axis,
+    Count,
+    Integers,
     along,
     as_list,
     common_shape,
     flat,
     fresh,
-    function,
-    method,
     require_kind,
     require_rank,
     spread,
     to_axis,
     to_values,
 )
+from jitgraph._core.arithmetic import to_dim, to_integer, to_value
+from jitgraph._core.scalar import from_dim
+from jitgraph._core.tensor import Tensor, value_of, wrap, wrap_copy
 from jitgraph._tensor.creation import checked_shape
 from jitgraph.ir import dims, ops
 from jitgraph.ir.dims import Dim
@@ -32,25 +36,18 @@ from jitgraph.ir.graph import Value
 from jitgraph.ir.ops.sorting import SearchSorted
 from jitgraph.ir.types import INT64, INTEGERS, ShapeError, TensorType, replace_axis
 
-__all__ = [
-    "broadcast_shape", "broadcast_tensors", "broadcast_to", "cat", "chunk", "column_stack", "concat", "expand",
-    "expand_as", "flip", "hstack", "repeat_interleave", "roll", "rot90", "split", "stack", "tensor_split", "tile",
-    "unfold", "unstack", "vstack",
-]  # fmt: skip
+api = Section("Joining, splitting and repeating", "jitgraph")
 
 
-@function
-def concat(x: Any, axis: Any = 0) -> Tensor:
+@api(aliases="cat")
+def concat(x: Sequence[Tensor], axis: int = 0) -> Tensor:
     """Join a list of tensors of one dtype along an axis that they have."""
     parts = to_values(x, "concat")
     return wrap_copy(ops.concat(parts, to_axis(axis, require_rank(parts[0], "concat", 1).rank)), parts[0])
 
 
-cat = concat
-
-
-@function
-def stack(x: Any, axis: Any = 0) -> Tensor:
+@api
+def stack(x: Sequence[Tensor], axis: int = 0) -> Tensor:
     """Join a list of tensors of one shape and dtype along a new axis."""
     parts = to_values(x, "stack")
     shape = parts[0].shape
@@ -61,21 +58,21 @@ def _at_least(rank: int, x: Any, what: str) -> list[Value]:
     return [ops.reshape(part, (*[1] * (rank - part.rank), *part.shape)) for part in to_values(x, what)]
 
 
-@function
-def hstack(x: Any) -> Tensor:
+@api
+def hstack(x: Sequence[Tensor]) -> Tensor:
     """Join along the second axis, or vectors along their only one."""
     parts = _at_least(1, x, "hstack")
     return fresh(ops.concat(parts, min(parts[0].rank - 1, 1)))
 
 
-@function
-def vstack(x: Any) -> Tensor:
+@api
+def vstack(x: Sequence[Tensor]) -> Tensor:
     """Join along the first axis, with vectors as rows."""
     return fresh(ops.concat(_at_least(2, x, "vstack"), 0))
 
 
-@function
-def column_stack(x: Any) -> Tensor:
+@api
+def column_stack(x: Sequence[Tensor]) -> Tensor:
     """Join along the second axis, with vectors as columns."""
     parts = [part if part.rank > 1 else ops.reshape(part, (part.type.size, 1)) for part in to_values(x, "column_stack")]
     return fresh(ops.concat(parts, 1))
@@ -86,10 +83,10 @@ def _pieces(x: Value, axis: int, sizes: list[Dim]) -> list[Tensor]:
     return [wrap_copy(ops.slice_axis(x, axis, start, size), x) for start, size in zip(starts, sizes)]
 
 
-@method
-def split(x: Any, num_or_sections: Any, axis: Any = 0) -> list[Tensor]:
-    """Cut an axis into that many equal parts, or into parts of the given sizes, of which one may be -1."""
-    value = require_rank(to_value(x), "split", 1)
+@api(method=True)
+def split(x: AnyTensor, num_or_sections: Any, axis: int = 0) -> list[Tensor]:
+    """Cut `axis` into `num_or_sections` equal parts, or into parts of those sizes, of which one may be -1."""
+    value = require_rank(value_of(x), "split", 1)
     axis = to_axis(axis, value.rank)
     total = value.shape[axis]
     if not isinstance(num_or_sections, list | tuple | np.ndarray):
@@ -108,16 +105,16 @@ def split(x: Any, num_or_sections: Any, axis: Any = 0) -> list[Tensor]:
     return _pieces(value, axis, sizes)
 
 
-@method
-def chunk(x: Any, chunks: Any, axis: Any = 0) -> list[Tensor]:
-    """Cut an axis into that many equal parts."""
+@api(method=True)
+def chunk(x: AnyTensor, chunks: Count, axis: int = 0) -> list[Tensor]:
+    """Cut `axis` into `chunks` equal parts."""
     return split(x, chunks, axis)
 
 
-@method
-def tensor_split(x: Any, num_or_indices: Any, axis: Any = 0) -> list[Tensor]:
-    """Cut an axis into that many nearly equal parts, or at the given positions."""
-    value = require_rank(to_value(x), "tensor_split", 1)
+@api(method=True)
+def tensor_split(x: AnyTensor, num_or_indices: Any, axis: Axis = 0) -> list[Tensor]:
+    """Cut `axis` into `num_or_indices` nearly equal parts, or at those positions."""
+    value = require_rank(value_of(x), "tensor_split", 1)
     axis = to_axis(axis, value.rank)
     if isinstance(num_or_indices, list | tuple):
         spans = itertools.pairwise([0, *num_or_indices, None])
@@ -127,10 +124,10 @@ def tensor_split(x: Any, num_or_indices: Any, axis: Any = 0) -> list[Tensor]:
     return _pieces(value, axis, [(value.shape[axis] + count - 1 - part) // count for part in range(count)])
 
 
-@method
-def unstack(x: Any, axis: Any = 0, num: int | None = None) -> list[Tensor]:
+@api(method=True)
+def unstack(x: AnyTensor, axis: Axis = 0, num: int | None = None) -> list[Tensor]:
     """Copies of the slices along an axis, each without that axis. `num`, if given, must be its size."""
-    value = require_rank(to_value(x), "unstack", 1)
+    value = require_rank(value_of(x), "unstack", 1)
     axis = to_axis(axis, value.rank)
     count = operator.index(from_dim(value.shape[axis]) if num is None else num)
     if num is not None:
@@ -138,10 +135,10 @@ def unstack(x: Any, axis: Any = 0, num: int | None = None) -> list[Tensor]:
     return [wrap(ops.row(value, index, axis)) for index in range(count)]
 
 
-@method
-def expand(x: Any, shape: Any, *more: Any) -> Tensor:
+@api(method=True, aliases="broadcast_to")
+def expand(x: AnyTensor, shape: Integers, *more: Any) -> Tensor:
     """Broadcast to `shape`, where -1 keeps that axis."""
-    value, sizes = to_value(x), [to_dim(size) for size in spread(shape, more)]
+    value, sizes = value_of(x), [to_dim(size) for size in spread(shape, more)]
     added = len(sizes) - value.rank
     sizes = [
         value.shape[axis - added] if size == -1 and 0 <= added <= axis else size for axis, size in enumerate(sizes)
@@ -149,41 +146,44 @@ def expand(x: Any, shape: Any, *more: Any) -> Tensor:
     return wrap_copy(ops.broadcast_to(value, sizes), value)
 
 
-broadcast_to = expand
-
-
-@method
-def expand_as(x: Any, y: Any) -> Tensor:
+@api(method=True)
+def expand_as(x: AnyTensor, y: Tensor) -> Tensor:
     """Broadcast to the shape of `y`."""
-    value = to_value(x)
+    value = value_of(x)
     return wrap_copy(ops.broadcast_to(value, to_value(y).shape), value)
 
 
-@function
-def broadcast_tensors(input: Any) -> list[Tensor]:
+@api
+def broadcast_tensors(input: Sequence[Tensor]) -> list[Tensor]:
     """Each of a list of tensors, broadcast to their common shape."""
     return [fresh(value) for value in common_shape("broadcast_tensors", *map(to_value, input))]
 
 
+@api
 def broadcast_shape(x_shape: Any, y_shape: Any) -> list[Any]:
-    """The shape that two shapes broadcast to."""
+    """The shape that `x_shape` and `y_shape` broadcast to."""
     types = [TensorType(INT64, checked_shape(shape)) for shape in (x_shape, y_shape)]
     return [from_dim(size) for size in ops.broadcast_shapes("broadcast_shape", types)]
 
 
-@method
-def tile(x: Any, repeat_times: Any, *more: Any) -> Tensor:
-    """Repeat the whole tensor that many times along each of its last axes."""
-    value, times = to_value(x), checked_shape(spread(repeat_times, more))
+@api(method=True, aliases="jitgraph.Tensor.repeat")
+def tile(x: AnyTensor, repeat_times: Integers, *more: Any) -> Tensor:
+    """Repeat the whole tensor along each of its last axes, as often as `repeat_times` says."""
+    value, times = value_of(x), checked_shape(spread(repeat_times, more))
     sizes, times = (*[1] * (len(times) - value.rank), *value.shape), (*[1] * (value.rank - len(times)), *times)
     spaced = ops.reshape(value, [part for size in sizes for part in (1, size)])
     copies = ops.broadcast_to(spaced, [part for pair in zip(times, sizes) for part in pair])
     return wrap_copy(ops.reshape(copies, map(operator.mul, times, sizes)), value)
 
 
-@method
-def repeat_interleave(x: Any, repeats: Any, axis: Any = None, *, output_size: Any = None) -> Tensor:
-    """Repeat each element along `axis`, or of the flattened tensor: all equally often, or each by its own count."""
+@api(method=True)
+def repeat_interleave(
+    x: AnyTensor, repeats: Integers, axis: Axis | None = None, *, output_size: Count | None = None
+) -> Tensor:
+    """Repeat each element along `axis`, or of the flattened tensor, `repeats` times: one count, or one for each.
+
+    `output_size`, if given, must be the size of that axis afterwards.
+    """
     value, axis = along(x, axis)
     size = value.shape[axis]
     counts = to_value(repeats) if isinstance(repeats, Tensor | list | tuple | np.ndarray) else None
@@ -202,10 +202,10 @@ def repeat_interleave(x: Any, repeats: Any, axis: Any = None, *, output_size: An
     return wrap(result)
 
 
-@method
-def flip(x: Any, axis: Any) -> Tensor:
+@api(method=True)
+def flip(x: AnyTensor, axis: Integers) -> Tensor:
     """Reverse the order along each given axis."""
-    source = value = to_value(x)
+    source = value = value_of(x)
     for item in ops.normalize_axes([operator.index(item) for item in as_list(axis)], value.rank):
         value = ops.flip(value, item)
     return wrap_copy(value, source)
@@ -221,10 +221,10 @@ def _roll(x: Value, shift: Dim | Value, axis: int) -> Value:
     return ops.Gather(axis)(x, ops.mod(places, ops.dim_value(dims.maximum(size, 1))))
 
 
-@method
-def roll(x: Any, shifts: Any, axis: Any = None) -> Tensor:
-    """Shift elements along axes, or along the flattened tensor, bringing those that fall off round to the front."""
-    source, shifts = to_value(x), as_list(shifts)
+@api(method=True)
+def roll(x: AnyTensor, shifts: Integers, axis: Integers | None = None) -> Tensor:
+    """Move elements by `shifts` along `axis`, or along the flattened tensor; those that fall off come round."""
+    source, shifts = value_of(x), as_list(shifts)
     value, axes = (flat(source), [0]) if axis is None or not source.rank else (source, as_list(axis))
     if len(shifts) != len(axes):
         raise ValueError(f"roll needs one shift for each axis, but got {len(shifts)} for {len(axes)}")
@@ -233,10 +233,10 @@ def roll(x: Any, shifts: Any, axis: Any = None) -> Tensor:
     return wrap_copy(ops.reshape(value, source.shape), source)
 
 
-@method
-def rot90(x: Any, k: int = 1, axes: Any = (0, 1)) -> Tensor:
+@api(method=True)
+def rot90(x: AnyTensor, k: int = 1, axes: Any = (0, 1)) -> Tensor:
     """Turn by `k` right angles, from the first of two axes towards the second."""
-    value = require_rank(to_value(x), "rot90", 2)
+    value = require_rank(value_of(x), "rot90", 2)
     first, second = (to_axis(axis, value.rank) for axis in axes)
     if first == second:
         raise ShapeError(f"rot90 needs two different axes, but got {list(axes)}")
@@ -246,8 +246,8 @@ def rot90(x: Any, k: int = 1, axes: Any = (0, 1)) -> Tensor:
     return fresh(value)
 
 
-@method
-def unfold(x: Any, axis: Any, size: Any, step: int) -> Tensor:
+@api(method=True)
+def unfold(x: AnyTensor, axis: Axis, size: Count, step: int) -> Tensor:
     """The windows of `size` elements, `step` apart, along an axis. A new last axis runs over each window."""
     (value, axis), (width,), step = along(x, axis), checked_shape([size]), operator.index(step)
     if step < 1:

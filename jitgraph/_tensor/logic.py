@@ -6,58 +6,133 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from jitgraph._api import Section
+from jitgraph._arguments import AnyTensor, BitsTensor, Number, Operand, flat, require_rank
 from jitgraph._core import arithmetic
 from jitgraph._core.arithmetic import number_as, promote, to_float, to_value
-from jitgraph._core.tensor import Tensor, wrap
-from jitgraph._tensor.calling import flat, method, require_kind, require_rank
-from jitgraph._tensor.elementwise import Function, binary, is_nan, unary
+from jitgraph._core.tensor import Tensor, value_of, wrap
+from jitgraph._tensor.elementwise import is_nan
 from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Value
-from jitgraph.ir.types import BITS, BOOL
+from jitgraph.ir.types import BOOL
 
-__all__ = [
-    "allclose", "bitwise_and", "bitwise_not", "bitwise_or", "bitwise_xor", "equal", "equal_all", "greater_equal",
-    "greater_than", "isclose", "isfinite", "isin", "isinf", "isnan", "less_equal", "less_than", "logical_and",
-    "logical_not", "logical_or", "logical_xor", "nonzero", "not_equal", "where",
-]  # fmt: skip
+api = Section("Comparison and logic", "jitgraph")
 
 
 def truth(x: Value) -> Value:
     return x if x.dtype == BOOL else ops.not_equal(x, ops.like(x, 0))
 
 
-def _logical(name: str, op: Callable[[Value, Value], Value], doc: str) -> Function:
-    return binary(name, lambda x, y: wrap(op(truth(to_value(x)), truth(to_value(y)))), doc)
+def _float_test(x: Tensor, test: Callable[[Value], Value], otherwise: bool) -> Tensor:
+    value = value_of(x)
+    return wrap(test(value) if value.dtype.kind == "f" else ops.full(value.shape, otherwise, BOOL))
 
 
-def _float_test(name: str, test: Callable[[Value], Value], otherwise: bool, doc: str) -> Function:
-    return unary(name, lambda x: test(x) if x.dtype.kind == "f" else ops.full(x.shape, otherwise, BOOL), doc)
+@api(method=True, aliases="eq")
+def equal(x: Operand, y: Operand) -> Tensor:
+    """`x == y`, element by element."""
+    return arithmetic.equal(x, y)
 
 
-equal = binary("equal", arithmetic.equal, "x == y, element by element.")
-not_equal = binary("not_equal", arithmetic.not_equal, "x != y.")
-less_than = binary("less_than", arithmetic.less, "x < y.")
-less_equal = binary("less_equal", arithmetic.less_equal, "x <= y.")
-greater_than = binary("greater_than", lambda x, y: arithmetic.less(y, x), "x > y.")
-greater_equal = binary("greater_equal", lambda x, y: arithmetic.less_equal(y, x), "x >= y.")
-
-logical_and = _logical("logical_and", ops.and_, "Where both are not zero.")
-logical_or = _logical("logical_or", ops.or_, "Where either is not zero.")
-logical_xor = _logical("logical_xor", ops.xor, "Where exactly one is not zero.")
-logical_not = unary("logical_not", lambda x: ~truth(x), "Where x is zero.")
-bitwise_and = binary("bitwise_and", arithmetic.bitwise_and, "x & y.")
-bitwise_or = binary("bitwise_or", arithmetic.bitwise_or, "x | y.")
-bitwise_xor = binary("bitwise_xor", arithmetic.bitwise_xor, "x ^ y.")
-bitwise_not = unary("bitwise_not", lambda x: ~require_kind(x, BITS, "bitwise_not"), "~x.")
-
-isnan = _float_test("isnan", is_nan, False, "Where x is NaN.")
-isinf = _float_test("isinf", lambda x: ops.abs(x) >= math.inf, False, "Where x is infinite.")
-isfinite = _float_test("isfinite", lambda x: ops.abs(x) < math.inf, True, "Where x is neither NaN nor infinite.")
+@api(method=True, aliases="ne")
+def not_equal(x: Operand, y: Operand) -> Tensor:
+    """`x != y`, element by element."""
+    return arithmetic.not_equal(x, y)
 
 
-@method
-def isclose(x: Any, y: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False) -> Tensor:
-    """Where |x - y| <= atol + rtol * |y|."""
+@api(method=True, aliases="lt")
+def less_than(x: Operand, y: Operand) -> Tensor:
+    """`x < y`, element by element."""
+    return arithmetic.less(x, y)
+
+
+@api(method=True, aliases="le")
+def less_equal(x: Operand, y: Operand) -> Tensor:
+    """`x <= y`, element by element."""
+    return arithmetic.less_equal(x, y)
+
+
+@api(method=True, aliases="gt")
+def greater_than(x: Operand, y: Operand) -> Tensor:
+    """`x > y`, element by element."""
+    return arithmetic.less(y, x)
+
+
+@api(method=True, aliases="ge")
+def greater_equal(x: Operand, y: Operand) -> Tensor:
+    """`x >= y`, element by element."""
+    return arithmetic.less_equal(y, x)
+
+
+@api(method=True, in_place=True)
+def logical_and(x: Operand, y: Operand) -> Tensor:
+    """Where both `x` and `y` are not zero."""
+    return wrap(ops.and_(truth(to_value(x)), truth(to_value(y))))
+
+
+@api(method=True, in_place=True)
+def logical_or(x: Operand, y: Operand) -> Tensor:
+    """Where `x` or `y` is not zero."""
+    return wrap(ops.or_(truth(to_value(x)), truth(to_value(y))))
+
+
+@api(method=True, in_place=True)
+def logical_xor(x: Operand, y: Operand) -> Tensor:
+    """Where exactly one of `x` and `y` is not zero."""
+    return wrap(ops.xor(truth(to_value(x)), truth(to_value(y))))
+
+
+@api(method=True, in_place=True)
+def logical_not(x: AnyTensor) -> Tensor:
+    """Where `x` is zero."""
+    return wrap(~truth(value_of(x)))
+
+
+@api(method=True, in_place=True)
+def bitwise_and(x: Operand, y: Operand) -> Tensor:
+    """`x & y`."""
+    return arithmetic.bitwise_and(x, y)
+
+
+@api(method=True, in_place=True)
+def bitwise_or(x: Operand, y: Operand) -> Tensor:
+    """`x | y`."""
+    return arithmetic.bitwise_or(x, y)
+
+
+@api(method=True, in_place=True)
+def bitwise_xor(x: Operand, y: Operand) -> Tensor:
+    """`x ^ y`."""
+    return arithmetic.bitwise_xor(x, y)
+
+
+@api(method=True, in_place=True)
+def bitwise_not(x: BitsTensor) -> Tensor:
+    """`~x`."""
+    return wrap(~value_of(x))
+
+
+@api(method=True)
+def isnan(x: AnyTensor) -> Tensor:
+    """Where `x` is NaN."""
+    return _float_test(x, is_nan, False)
+
+
+@api(method=True)
+def isinf(x: AnyTensor) -> Tensor:
+    """Where `x` is infinite."""
+    return _float_test(x, lambda value: ops.abs(value) >= math.inf, False)
+
+
+@api(method=True)
+def isfinite(x: AnyTensor) -> Tensor:
+    """Where `x` is neither NaN nor infinite."""
+    return _float_test(x, lambda value: ops.abs(value) < math.inf, True)
+
+
+@api(method=True)
+def isclose(x: Operand, y: Operand, rtol: Number = 1e-05, atol: Number = 1e-08, equal_nan: bool = False) -> Tensor:
+    """Where `|x - y| <= atol + rtol * |y|`; with `equal_nan`, also where both are NaN."""
     a, b = map(to_float, promote(x, y, "isclose"))
     gap = ops.abs(a - b)
     near = (gap <= number_as(atol, a.dtype) + number_as(rtol, a.dtype) * ops.abs(b)) & (gap < math.inf)
@@ -65,14 +140,14 @@ def isclose(x: Any, y: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: boo
     return wrap(close | (is_nan(a) & is_nan(b)) if equal_nan else close)
 
 
-@method
-def allclose(x: Any, y: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False) -> Tensor:
-    """Whether `isclose` holds everywhere, as a 0-d tensor."""
+@api(method=True)
+def allclose(x: Operand, y: Operand, rtol: Number = 1e-05, atol: Number = 1e-08, equal_nan: bool = False) -> Tensor:
+    """Whether `isclose(x, y, rtol, atol, equal_nan)` holds everywhere, as a 0-d tensor."""
     return wrap(ops.reduce_all(to_value(isclose(x, y, rtol, atol, equal_nan))))
 
 
-@method
-def equal_all(x: Any, y: Any) -> Tensor:
+@api(method=True)
+def equal_all(x: Operand, y: Operand) -> Tensor:
     """Whether the shapes and all elements are equal, as a 0-d tensor."""
     a, b = promote(x, y, "equal_all")
     if a.rank != b.rank or any(map(dims.differ, a.shape, b.shape)):
@@ -85,18 +160,18 @@ def equal_all(x: Any, y: Any) -> Tensor:
     return wrap(same)
 
 
-@method
-def isin(x: Any, test_x: Any, assume_unique: bool = False, invert: bool = False) -> Tensor:
-    """Where `x` is one of the elements of `test_x`. The result is the same with and without `assume_unique`."""
+@api(method=True)
+def isin(x: Operand, test_x: Operand, assume_unique: bool = False, invert: bool = False) -> Tensor:
+    """Where `x` is one of the elements of `test_x`, or with `invert` is not. `assume_unique` changes nothing."""
     value, candidates = promote(x, test_x, "isin")
     found = ops.reduce_any(ops.equal(ops.unsqueeze(value, value.rank), flat(candidates)), -1)
     return wrap(~found if invert else found)
 
 
-@method
-def nonzero(x: Any, as_tuple: bool = False) -> Any:
-    """The coordinates of the elements that are not zero: [count, rank], or a vector for each axis."""
-    value = require_rank(to_value(x), "nonzero", 1)
+@api(method=True)
+def nonzero(x: AnyTensor, as_tuple: bool = False) -> Any:
+    """The coordinates of the elements that are not zero: [count, rank], or with `as_tuple` a vector for each axis."""
+    value = require_rank(value_of(x), "nonzero", 1)
     rest, columns = ops.flat_nonzero(truth(value)), []
     for size in map(ops.dim_value, value.shape[:0:-1]):
         columns.append(ops.mod(rest, size))
@@ -112,8 +187,8 @@ def to_mask(mask: Any, what: str) -> Value:
     return value
 
 
-@method
-def where(condition: Any, x: Any = None, y: Any = None) -> Any:
+@api(method=True)
+def where(condition: Tensor, x: Operand | None = None, y: Operand | None = None) -> Any:
     """`x` where the condition holds and `y` elsewhere. With neither, `nonzero(condition, as_tuple=True)`."""
     if x is None and y is None:
         return nonzero(condition, as_tuple=True)

@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import functools
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from jitgraph._api import Section
+from jitgraph._arguments import AnyTensor, Integer, Number, choose, fresh, require_kind, require_rank, to_values
 from jitgraph._core.arithmetic import number_as, promote, to_value
-from jitgraph._core.tensor import Tensor, wrap
-from jitgraph._tensor.calling import choose, fresh, function, method, require_kind, require_rank, to_values
+from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops import lapack
 from jitgraph.ir.types import FLOAT32, FLOAT64, INT64, NUMBERS
+
+api = Section("Solving and factorising", "jitgraph.linalg")
+matrices = Section("Solving and factorising", "jitgraph")
 
 _LARGEST_EXPANDED_DET = 3
 
@@ -47,14 +52,14 @@ def _triangle(a: Value, upper: bool, strict: bool = False) -> Value:
     return ops.mask((offsets if upper else -offsets) >= int(strict), a)
 
 
-@method
-def inverse(x: Any) -> Tensor:
+@matrices(method=True, aliases="jitgraph.linalg.inv")
+def inverse(x: AnyTensor) -> Tensor:
     """The inverse. A singular matrix is a ValueError."""
-    return wrap(lapack.inverse(_square(to_value(x), "inverse")))
+    return wrap(lapack.inverse(_square(value_of(x), "inverse")))
 
 
-@method
-def solve(x: Any, y: Any, left: bool = True) -> Tensor:
+@api(method=True)
+def solve(x: Tensor, y: Tensor, left: bool = True) -> Tensor:
     """The solution of `x @ out = y`, or without `left` of `out @ x = y`. `y` may be a vector or a batch of them."""
     a, b = promote(x, y, "solve")
     a = _square(a, "solve")
@@ -65,11 +70,11 @@ def solve(x: Any, y: Any, left: bool = True) -> Tensor:
     return wrap(_solve(a, b, "solve"))
 
 
-@function
+@api
 def triangular_solve(
-    x: Any, y: Any, upper: bool = True, transpose: bool = False, unitriangular: bool = False
+    x: Tensor, y: Tensor, upper: bool = True, transpose: bool = False, unitriangular: bool = False
 ) -> Tensor:
-    """`solve` with one triangle of `x`, transposed on request; `unitriangular` takes its diagonal as ones."""
+    """`solve` with the lower or `upper` triangle of `x`, or its `transpose`; `unitriangular` has a unit diagonal."""
     a, b = promote(x, y, "triangular_solve")
     a = _triangle(_square(a, "triangular_solve"), upper, unitriangular)
     if unitriangular:
@@ -77,16 +82,16 @@ def triangular_solve(
     return wrap(_solve(ops.transpose(a) if transpose else a, b, "triangular_solve"))
 
 
-@method
-def cholesky(x: Any, upper: bool = False) -> Tensor:
-    """The triangular factor L with `L @ L.T = x`, or its transpose; `x` is symmetric and positive definite."""
-    a = _square(to_value(x), "cholesky")
+@api(method=True, also_in="jitgraph")
+def cholesky(x: AnyTensor, upper: bool = False) -> Tensor:
+    """The lower factor L with `L @ L.T = x`, or with `upper` its transpose; `x` is symmetric and positive definite."""
+    a = _square(value_of(x), "cholesky")
     return wrap(ops.transpose(lapack.Cholesky()(ops.transpose(a))) if upper else lapack.Cholesky()(a))
 
 
-@method
-def cholesky_solve(x: Any, y: Any, upper: bool = False) -> Tensor:
-    """The solution of `a @ out = x`, given the Cholesky factor `y` of `a`."""
+@api(method=True)
+def cholesky_solve(x: Tensor, y: Tensor, upper: bool = False) -> Tensor:
+    """The solution of `a @ out = x`, given the lower or `upper` Cholesky factor `y` of `a`."""
     return triangular_solve(y, triangular_solve(y, x, upper, transpose=upper), upper, transpose=not upper)
 
 
@@ -101,26 +106,29 @@ def _expand_det(a: Value, rows: range, columns: list[int]) -> Value:
     return total
 
 
-@function
-def det(x: Any) -> Tensor:
+@api
+def det(x: AnyTensor) -> Tensor:
     """The determinant."""
-    a = _square(to_value(x), "det")
+    a = _square(value_of(x), "det")
     size = a.shape[-1]
     if isinstance(size, int) and 0 < size <= _LARGEST_EXPANDED_DET:  # a polynomial fuses, and is smooth everywhere
         return wrap(ops.cast(_expand_det(ops.cast(a, FLOAT64), range(size), list(range(size))), a.dtype))
     return wrap(lapack.Det()(a))
 
 
-@method
-def slogdet(x: Any) -> Tensor:
+@api(method=True)
+def slogdet(x: AnyTensor) -> Tensor:
     """The determinant's sign and the logarithm of its magnitude, stacked along a new first axis."""
-    return wrap(ops.stack(lapack.SlogDet().apply(_square(to_value(x), "slogdet"))))
+    return wrap(ops.stack(lapack.SlogDet().apply(_square(value_of(x), "slogdet"))))
 
 
-@method
-def qr(x: Any, mode: str = "reduced") -> Any:
-    """(q, r) with orthonormal columns in q and r upper triangular. q is square if "complete"; "r" gives r alone."""
-    a = _matrices(to_value(x), "qr")
+@api(method=True)
+def qr(x: AnyTensor, mode: str = "reduced") -> Any:
+    """(q, r) with orthonormal columns in q and r upper triangular.
+
+    With `mode` "complete" q is square, and "r" gives r alone.
+    """
+    a = _matrices(value_of(x), "qr")
     rows, columns = a.shape[-2:]
     inner = dims.minimum(rows, columns)
     complete = choose(mode, ("reduced", "complete", "r"), "mode") == "complete" and inner != rows
@@ -131,37 +139,40 @@ def qr(x: Any, mode: str = "reduced") -> Any:
     return wrap(r) if mode == "r" else (wrap(q), wrap(r))
 
 
-@function
-def eigh(x: Any, UPLO: str = "L") -> tuple[Tensor, Tensor]:
-    """The ascending eigenvalues of a symmetric matrix, of which one triangle is read, and its vectors as columns."""
-    a = _square(to_value(x), "eigh")
+@api
+def eigh(x: AnyTensor, UPLO: str = "L") -> tuple[Tensor, Tensor]:
+    """The ascending eigenvalues of a symmetric matrix, and its vectors as columns.
+
+    Only the lower or the upper triangle is read, as `UPLO` is "L" or "U".
+    """
+    a = _square(value_of(x), "eigh")
     values, vectors = lapack.Eigh().apply(a if choose(UPLO, ("L", "U"), "UPLO") == "L" else ops.transpose(a))
     return wrap(values), wrap(vectors)
 
 
-@method
-def eigvalsh(x: Any, UPLO: str = "L") -> Tensor:
-    """The ascending eigenvalues of a symmetric matrix."""
+@api(method=True)
+def eigvalsh(x: AnyTensor, UPLO: str = "L") -> Tensor:
+    """The ascending eigenvalues of a symmetric matrix, whose lower or upper triangle `UPLO`, "L" or "U", is read."""
     return eigh(x, UPLO)[0]
 
 
-@function
-def svd(x: Any, full_matrices: bool = False) -> tuple[Tensor, ...]:
+@api
+def svd(x: AnyTensor, full_matrices: bool = False) -> tuple[Tensor, ...]:
     """(u, s, vh) with `u @ diag(s) @ vh = x` and descending s. With `full_matrices`, u and vh are square."""
-    a = _matrices(to_value(x), "svd")
+    a = _matrices(value_of(x), "svd")
     return tuple(map(wrap, lapack.Svd(bool(full_matrices) and a.shape[-1] != a.shape[-2]).apply(a)))
 
 
-@function
-def svdvals(x: Any) -> Tensor:
+@api
+def svdvals(x: AnyTensor) -> Tensor:
     """The singular values, in descending order."""
     return svd(x)[1]
 
 
-@method
-def pinv(x: Any, rcond: Any = 1e-15, hermitian: bool = False) -> Tensor:
+@api(method=True)
+def pinv(x: AnyTensor, rcond: Number = 1e-15, hermitian: bool = False) -> Tensor:
     """The pseudo-inverse, without singular values under `rcond` times the largest. `hermitian` reads one triangle."""
-    a = _matrices(to_value(x), "pinv")
+    a = _matrices(value_of(x), "pinv")
     if hermitian:
         values, u = lapack.Eigh().apply(_square(a, "pinv"))
         vh = ops.transpose(u)
@@ -173,10 +184,13 @@ def pinv(x: Any, rcond: Any = 1e-15, hermitian: bool = False) -> Tensor:
     return wrap(ops.matmul(ops.transpose(vh) * ops.unsqueeze(inverted, inverted.rank - 1), ops.transpose(u)))
 
 
-@function
-def matrix_rank(x: Any, tol: Any = None, hermitian: bool = False) -> Tensor:
-    """How many singular values exceed `tol`, by default the rounding error of the largest."""
-    a = _matrices(to_value(x), "matrix_rank")
+@api
+def matrix_rank(x: AnyTensor, tol: Number | None = None, hermitian: bool = False) -> Tensor:
+    """How many singular values exceed `tol`, by default the rounding error of the largest.
+
+    With `hermitian`, only the lower triangle is read.
+    """
+    a = _matrices(value_of(x), "matrix_rank")
     values = ops.abs(to_value(eigvalsh(x) if hermitian else svdvals(x)))
     if tol is None:
         longest = ops.cast(ops.dim_value(dims.maximum(*a.shape[-2:])), a.dtype)
@@ -187,10 +201,10 @@ def matrix_rank(x: Any, tol: Any = None, hermitian: bool = False) -> Tensor:
     return wrap(ops.reduce_sum(ops.cast(values > limit, INT64), -1))
 
 
-@method
-def matrix_power(x: Any, n: int) -> Tensor:
+@api(method=True)
+def matrix_power(x: AnyTensor, n: Integer) -> Tensor:
     """The n-th power; a negative one is a power of the inverse."""
-    a, n = _square(to_value(x), "matrix_power"), operator.index(n)
+    a, n = _square(value_of(x), "matrix_power"), operator.index(n)
     if n == 0:
         return wrap(ops.broadcast_to(lapack.eye(a.shape[-1], a.shape[-1], a.dtype), a.shape))
     result = base = a if n > 0 else lapack.inverse(a)
@@ -201,8 +215,8 @@ def matrix_power(x: Any, n: int) -> Tensor:
     return fresh(result)
 
 
-@function
-def multi_dot(x: Any) -> Tensor:
+@api
+def multi_dot(x: Sequence[Tensor]) -> Tensor:
     """The product of a list of matrices, from left to right."""
     factors = [require_kind(value, NUMBERS, "multi_dot") for value in to_values(x, "multi_dot")]
     return fresh(functools.reduce(ops.matmul, factors))

@@ -5,54 +5,49 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from jitgraph._api import Section
+from jitgraph._api.declarations import TENSOR
+from jitgraph._arguments import DTypeLike, Integers, Number
 from jitgraph._core import storage
 from jitgraph._core.arithmetic import to_value
 from jitgraph._core.dtypes import to_numpy_dtype
 from jitgraph._core.places import CPUPlace, require_cpu
 from jitgraph._core.tensor import Tensor, value_of
-from jitgraph._tensor import creation, in_place, interchange, shapes
-from jitgraph._tensor.calling import method
+from jitgraph._tensor import creation, interchange, shapes
 from jitgraph.ir.types import DTYPES
 
-_SYNONYMS = {
-    "amax": "max",
-    "amin": "min",
-    "broadcast_to": "expand",
-    "clamp": "clip",
-    "div": "divide",
-    "eq": "equal",
-    "floor_mod": "remainder",
-    "ge": "greater_equal",
-    "gt": "greater_than",
-    "le": "less_equal",
-    "lt": "less_than",
-    "mod": "remainder",
-    "mul": "multiply",
-    "ndimension": "dim",
-    "ne": "not_equal",
-    "repeat": "tile",
-    "sub": "subtract",
-}
+attributes, gradients = Section("Attributes", TENSOR), Section("Gradients", TENSOR)
+conversion, new_tensors = Section("Conversion", TENSOR), Section("New tensors", TENSOR)
+queries, activations = Section("Tensors and parameters", "jitgraph"), Section("Activations", TENSOR)
+
 _CASTS = {"half": "float16", "float": "float32", "double": "float64", "int": "int32", "long": "int64"}
 
 
-@method
-def astype(x: Tensor, dtype: Any) -> Tensor:
+@conversion
+def astype(x: Tensor, dtype: DTypeLike) -> Tensor:
     """This tensor if it has that dtype, and otherwise `cast`."""
     return x if value_of(x).dtype == to_numpy_dtype(dtype) else shapes.cast(x, dtype)
 
 
-@method
+@conversion
 def type_as(x: Tensor, other: Tensor) -> Tensor:
     """`astype` to the dtype of `other`."""
     return astype(x, other.dtype)
 
 
-@method
+@conversion
 def to(
-    x: Tensor, *targets: Any, dtype: Any = None, other: Any = None, blocking: Any = None, copy: bool = False
+    x: Tensor,
+    *targets: Any,
+    dtype: DTypeLike | None = None,
+    other: Any = None,
+    blocking: Any = None,
+    copy: bool = False,
 ) -> Tensor:
-    """This tensor on a device, which must be the CPU, and in a dtype or that of another tensor."""
+    """This tensor on a device, which must be the CPU, and in `dtype` or that of the tensor `other`.
+
+    `targets` gives any of these by position. With `copy` the result is always a new tensor. `blocking` changes nothing.
+    """
     for target in (*targets, other):
         if isinstance(target, Tensor):
             dtype = target.dtype
@@ -63,98 +58,99 @@ def to(
     return (shapes.cast if copy else astype)(x, x.dtype if dtype is None else dtype)
 
 
-@method
+@conversion
 def cpu(x: Tensor) -> Tensor:
     """This tensor, which is on the CPU already."""
     return x
 
 
-@method
+@conversion
 def cuda(x: Tensor, *args: Any, **kwargs: Any) -> None:
     """An error: jitgraph runs on the CPU only."""
     require_cpu("gpu")
 
 
-@method
+@conversion
 def contiguous(x: Tensor) -> Tensor:
     """This tensor: every operation accepts any layout."""
     return x
 
 
-@method
+@attributes
 def is_contiguous(x: Tensor) -> bool:
     """True: no operation can tell a tensor's layout."""
     return True
 
 
-@method
+@attributes(aliases="ndimension")
 def dim(x: Tensor) -> int:
     """The number of axes."""
     return x.ndim
 
 
-@method
+@attributes
 def element_size(x: Tensor) -> int:
     """The bytes that one element takes."""
     return value_of(x).dtype.itemsize
 
 
-@method
+@queries(method=True)
 def is_floating_point(x: Tensor) -> bool:
     """Whether the dtype is a float one."""
     return value_of(x).dtype.kind == "f"
 
 
-@method
+@queries(method=True)
 def is_integer(x: Tensor) -> bool:
     """Whether the dtype is an integer one."""
     return value_of(x).dtype.kind in "iu"
 
 
-@method
+@queries(method=True)
 def is_complex(x: Tensor) -> bool:
     """False: there are no complex dtypes."""
     return False
 
 
+@queries.plain
 def tolist(x: Tensor) -> Any:
     """The data as nested lists."""
     return x.tolist()
 
 
-@method
+@gradients
 def requires_grad_(x: Tensor, requires_grad: bool = True) -> Tensor:
-    """Set `stop_gradient` to the opposite."""
+    """Set `stop_gradient` to the opposite of `requires_grad`."""
     _set_requires_grad(x, requires_grad)
     return x
 
 
-@method
+@gradients
 def detach_(x: Tensor) -> Tensor:
     """Stop gradients at this tensor."""
     return requires_grad_(x, False)
 
 
-@method
-def new_full(x: Tensor, size: Any, fill_value: Any, dtype: Any = None) -> Tensor:
-    """`full`, by default in this tensor's dtype."""
+@new_tensors
+def new_full(x: Tensor, size: Integers, fill_value: Number, dtype: DTypeLike | None = None) -> Tensor:
+    """`full(size, fill_value)`, by default in this tensor's dtype."""
     return creation.full(size, fill_value, dtype or x.dtype)
 
 
-@method
-def new_zeros(x: Tensor, size: Any, *more: Any, dtype: Any = None) -> Tensor:
-    """`zeros`, by default in this tensor's dtype."""
+@new_tensors
+def new_zeros(x: Tensor, size: Integers, *more: Any, dtype: DTypeLike | None = None) -> Tensor:
+    """`zeros(size)`, by default in this tensor's dtype."""
     return creation.zeros(size, *more, dtype=dtype or x.dtype)
 
 
-@method
-def new_ones(x: Tensor, size: Any, *more: Any, dtype: Any = None) -> Tensor:
-    """`ones`, by default in this tensor's dtype."""
+@new_tensors
+def new_ones(x: Tensor, size: Integers, *more: Any, dtype: DTypeLike | None = None) -> Tensor:
+    """`ones(size)`, by default in this tensor's dtype."""
     return creation.ones(size, *more, dtype=dtype or x.dtype)
 
 
-@method
-def softmax(x: Tensor, axis: Any = -1, dtype: Any = None) -> Any:
+@activations
+def softmax(x: Tensor, axis: int = -1, dtype: DTypeLike | None = None) -> Tensor:
     """`nn.functional.softmax`."""
     from jitgraph.nn import functional  # it is written in terms of this package
 
@@ -175,38 +171,45 @@ def _set_data(x: Tensor, data: Any) -> None:
         x.stop_gradient = not trainable
 
 
-def _caster(dtype: str) -> Callable[[Tensor], Tensor]:
+def _caster(name: str, dtype: str) -> Callable[[Tensor], Tensor]:
     def convert(x: Tensor) -> Tensor:
         return astype(x, dtype)
 
-    convert.__doc__ = f'`astype("{dtype}")`.'
+    convert.__name__, convert.__doc__ = name, f'`x.astype("{dtype}")`.'
     return convert
 
 
-def _members() -> dict[str, Any]:
-    return {
-        "T": property(lambda x: storage.permuted_view(x, range(x.ndim)[::-1]), doc="A view with the axes reversed."),
-        "mT": property(shapes.matrix_transpose),
-        "place": property(lambda x: CPUPlace(), doc="The device: the CPU."),
-        "device": property(lambda x: CPUPlace(), doc="The device: the CPU."),
-        "data": property(Tensor.detach, _set_data, doc="`detach()`. Assigning to it replaces the data."),
-        "requires_grad": property(lambda x: not x.stop_gradient, _set_requires_grad, doc="Not `stop_gradient`."),
-        "__repr__": interchange.describe,
-        "__array__": interchange.to_array,
-        "__array_function__": interchange.call_numpy,
-        "__dlpack__": interchange.to_dlpack,
-        "__dlpack_device__": interchange.dlpack_device,
-        "__reduce__": interchange.reduce_for_pickle,
-        "__copy__": interchange.duplicate,
-        "__deepcopy__": interchange.duplicate,
-        **{name: _caster(dtype) for name, dtype in (_CASTS | {dtype.name: dtype.name for dtype in DTYPES}).items()},
-        **{name: getattr(Tensor, original) for name, original in _SYNONYMS.items()},
-    }
+def _reversed_axes(x: Tensor) -> Tensor:
+    """A view with the axes reversed."""
+    return storage.permuted_view(x, range(x.ndim)[::-1])
 
 
-def attach() -> None:
-    """Give Tensor the rest of its attributes. Every family of functions must be imported first."""
-    for name, member in _members().items():
-        setattr(Tensor, name, member)
-    for name in (*in_place.SAME_SHAPE, *in_place.NEW_SHAPE):
-        setattr(Tensor, f"{name}_", in_place.writing_form(name))
+def _place(x: Tensor) -> CPUPlace:
+    """The device: the CPU."""
+    return CPUPlace()
+
+
+def _requires_grad(x: Tensor) -> bool:
+    """The opposite of `stop_gradient`."""
+    return not x.stop_gradient
+
+
+attributes.add(
+    T=property(_reversed_axes),
+    mT=property(shapes.matrix_transpose),
+    place=property(_place),
+    device=property(_place),
+    data=property(Tensor.detach, _set_data, doc="`detach()`. Assigning to it replaces the data."),
+)
+gradients.add(requires_grad=property(_requires_grad, _set_requires_grad))
+conversion.add(*(_caster(name, dtype) for name, dtype in (_CASTS | {d.name: d.name for d in DTYPES}).items()))
+Section("Protocols", TENSOR).add(
+    __repr__=interchange.describe,
+    __array__=interchange.to_array,
+    __array_function__=interchange.call_numpy,
+    __dlpack__=interchange.to_dlpack,
+    __dlpack_device__=interchange.dlpack_device,
+    __reduce__=interchange.reduce_for_pickle,
+    __copy__=interchange.duplicate,
+    __deepcopy__=interchange.duplicate,
+)

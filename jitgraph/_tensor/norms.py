@@ -5,9 +5,22 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from jitgraph._api import Section
+from jitgraph._arguments import (
+    AnyTensor,
+    AsInexact,
+    DTypeLike,
+    Integers,
+    Operand,
+    as_list,
+    choose,
+    fresh,
+    require_rank,
+    to_axes,
+    to_axis,
+)
 from jitgraph._core.arithmetic import promote, to_float, to_value
-from jitgraph._core.tensor import Tensor, wrap
-from jitgraph._tensor.calling import as_list, choose, fresh, function, method, require_rank, to_axes, to_axis
+from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph._tensor.elementwise import is_zero, safe_root
 from jitgraph._tensor.reductions import drop_axes
 from jitgraph.ir import ops
@@ -15,9 +28,8 @@ from jitgraph.ir.graph import Value
 from jitgraph.ir.ops.lapack import Svd
 from jitgraph.ir.types import ShapeError
 
-__all__ = [
-    "cdist", "dist", "norm",
-]  # fmt: skip
+api = Section("Norms and distances", "jitgraph")
+linalg = Section("Norms and distances", "jitgraph.linalg")
 
 
 def p_norm(x: Value, p: Any, axes: tuple[int, ...], keepdim: bool) -> Value:
@@ -38,17 +50,19 @@ def p_norm(x: Value, p: Any, axes: tuple[int, ...], keepdim: bool) -> Value:
     return safe_root(total, p) if p > 0 else ops.power(total, 1 / p)
 
 
-@function
-def vector_norm(x: Any, p: Any = 2.0, axis: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
+@linalg
+def vector_norm(
+    x: AnyTensor, p: float = 2.0, axis: Integers | None = None, keepdim: bool = False, *, dtype: DTypeLike | None = None
+) -> Tensor:
     """sum(|x| ** p) ** (1 / p) over the axes; an infinite `p` gives an extreme, and 0 counts what is not zero."""
     value = to_float(to_value(x, dtype))
     return wrap(p_norm(value, p, to_axes(axis, value.rank), keepdim))
 
 
-@function
-def matrix_norm(x: Any, p: Any = "fro", axis: Any = (-2, -1), keepdim: bool = False) -> Tensor:
-    """The norm of the matrices over two axes: "fro", "nuc", or the one induced by ±1, ±2 or ±inf."""
-    value = require_rank(to_float(to_value(x)), "matrix_norm", 2)
+@linalg
+def matrix_norm(x: AsInexact, p: Any = "fro", axis: Integers = (-2, -1), keepdim: bool = False) -> Tensor:
+    """The norm of the matrices over two axes. `p` is "fro", "nuc", or ±1, ±2 or ±inf for the norm that it induces."""
+    value = require_rank(value_of(x), "matrix_norm", 2)
     pair = [to_axis(item, value.rank) for item in as_list(axis)]
     if len(pair) != 2 or pair[0] == pair[1]:
         raise ShapeError(f"a matrix norm needs two different axes, but got {axis}")
@@ -66,22 +80,24 @@ def matrix_norm(x: Any, p: Any = "fro", axis: Any = (-2, -1), keepdim: bool = Fa
     return wrap(drop_axes(found, axes, keepdim))
 
 
-@method
-def norm(x: Any, p: Any = None, axis: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
+@api(method=True, also_in="jitgraph.linalg")
+def norm(
+    x: AnyTensor, p: Any = None, axis: Integers | None = None, keepdim: bool = False, *, dtype: DTypeLike | None = None
+) -> Tensor:
     """`matrix_norm` over two axes, and otherwise `vector_norm`. `p` defaults to 2; "fro" takes any axes."""
     if p == "nuc" or (p != "fro" and axis is not None and len(as_list(axis)) == 2):
         return matrix_norm(fresh(to_value(x, dtype)), 2 if p is None else p, axis or (-2, -1), keepdim)
     return vector_norm(x, 2 if p in (None, "fro") else p, axis, keepdim, dtype=dtype)
 
 
-@method
-def dist(x: Any, y: Any, p: Any = 2) -> Tensor:
+@api(method=True)
+def dist(x: Operand, y: Operand, p: float = 2) -> Tensor:
     """The p-norm of `x - y`."""
     return vector_norm(wrap(ops.sub(*map(to_float, promote(x, y, "dist")))), p)
 
 
-@method
-def cdist(x: Any, y: Any, p: Any = 2.0, compute_mode: str = "use_mm_for_euclid_dist_if_necessary") -> Tensor:
+@api(method=True)
+def cdist(x: Tensor, y: Tensor, p: float = 2.0, compute_mode: str = "use_mm_for_euclid_dist_if_necessary") -> Tensor:
     """The p-norm distance from each row of `x` to each of `y`. Every `compute_mode` takes exact differences."""
     modes = "use_mm_for_euclid_dist_if_necessary", "use_mm_for_euclid_dist", "donot_use_mm_for_euclid_dist"
     choose(compute_mode, modes, "compute_mode")

@@ -5,19 +5,19 @@ from __future__ import annotations
 import operator
 from typing import Any
 
+from jitgraph._api import Section
+from jitgraph._arguments import Number, Operand, as_list, common_shape, flat, require_kind, require_rank, to_axis
 from jitgraph._core.arithmetic import number_as, promote
 from jitgraph._core.scalar import from_dim
 from jitgraph._core.tensor import Tensor, wrap
-from jitgraph._tensor.calling import as_list, common_shape, flat, method, require_kind, require_rank, to_axis
 from jitgraph._tensor.einsum import contract
 from jitgraph._tensor.elementwise import is_number
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.types import NUMBERS, ShapeError
 
-__all__ = [
-    "addmm", "bmm", "cross", "dot", "inner", "kron", "matmul", "mm", "mv", "outer", "tensordot",
-]  # fmt: skip
+api = Section("Products", "jitgraph")
+
 
 _FIRST_AXIS_OF_THREE = 9  # Paddle's default for `cross`
 
@@ -27,65 +27,68 @@ def _factors(x: Any, y: Any, what: str) -> tuple[Value, Value]:
     return require_kind(a, NUMBERS, what), b
 
 
-@method
-def matmul(x: Any, y: Any, transpose_x: bool = False, transpose_y: bool = False) -> Tensor:
-    """The matrix product. Leading axes broadcast, and a vector acts as a row on the left or a column on the right."""
+@api(method=True, also_in="jitgraph.linalg")
+def matmul(x: Tensor, y: Tensor, transpose_x: bool = False, transpose_y: bool = False) -> Tensor:
+    """The matrix product. Leading axes broadcast, and a vector acts as a row on the left or a column on the right.
+
+    `transpose_x` and `transpose_y` first swap the last two axes of that factor.
+    """
     a, b = _factors(x, y, "matmul")
     a = ops.transpose(a) if transpose_x and a.rank > 1 else a
     return wrap(ops.matmul(a, ops.transpose(b) if transpose_y and b.rank > 1 else b))
 
 
-@method
-def mm(input: Any, mat2: Any) -> Tensor:
-    """The matrix product, as `matmul`."""
+@api(method=True)
+def mm(input: Tensor, mat2: Tensor) -> Tensor:
+    """The matrix product of `input` and `mat2`, as `matmul`."""
     return matmul(input, mat2)
 
 
-@method
-def bmm(x: Any, y: Any) -> Tensor:
+@api(method=True)
+def bmm(x: Tensor, y: Tensor) -> Tensor:
     """[batch, m, k] times [batch, k, n]."""
     a, b = (require_rank(value, "bmm", 3, 3) for value in _factors(x, y, "bmm"))
     return wrap(ops.matmul(a, ops.conform(b, (a.shape[0], *b.shape[1:]), "bmm")))
 
 
-@method
-def mv(x: Any, vec: Any) -> Tensor:
-    """A matrix times a vector."""
+@api(method=True)
+def mv(x: Tensor, vec: Tensor) -> Tensor:
+    """The matrix `x` times the vector `vec`."""
     a, b = _factors(x, vec, "mv")
     return wrap(ops.matmul(require_rank(a, "mv", 2, 2), require_rank(b, "mv", 1, 1)))
 
 
-@method
-def addmm(input: Any, x: Any, y: Any, beta: Any = 1.0, alpha: Any = 1.0) -> Tensor:
+@api(method=True, in_place=True)
+def addmm(input: Operand, x: Tensor, y: Tensor, beta: Number = 1.0, alpha: Number = 1.0) -> Tensor:
     """beta * input + alpha * (x @ y), for matrices."""
     product = ops.matmul(*[require_rank(value, "addmm", 2, 2) for value in _factors(x, y, "addmm")])
     terms = (ops.broadcast_to(number_as(input, product.dtype), product.shape), beta), (product, alpha)
     return wrap(ops.add(*[term if is_number(k, 1) else term * number_as(k, term.dtype) for term, k in terms]))
 
 
-@method
-def dot(x: Any, y: Any) -> Tensor:
+@api(method=True)
+def dot(x: Tensor, y: Tensor) -> Tensor:
     """The dot product of two vectors, or of each pair of rows of two matrices."""
     a, b = _factors(x, y, "dot")
     return wrap(ops.reduce_sum(require_rank(a, "dot", 1, 2) * ops.conform(b, a.shape, "dot"), -1))
 
 
-@method
-def outer(x: Any, y: Any) -> Tensor:
+@api(method=True)
+def outer(x: Tensor, y: Tensor) -> Tensor:
     """The product of each element of `x` with each of `y`, as a matrix."""
     a, b = map(flat, _factors(x, y, "outer"))
     return wrap(ops.unsqueeze(a, 1) * b)
 
 
-@method
-def inner(x: Any, y: Any) -> Tensor:
+@api(method=True)
+def inner(x: Operand, y: Operand) -> Tensor:
     """Sum products over the last axis of each."""
     a, b = _factors(x, y, "inner")
-    return tensordot(x, y, [[-1], [-1]]) if a.rank and b.rank else wrap(a * b)
+    return tensordot(wrap(a), wrap(b), [[-1], [-1]]) if a.rank and b.rank else wrap(a * b)
 
 
-@method
-def tensordot(x: Any, y: Any, axes: Any = 2) -> Tensor:
+@api(method=True)
+def tensordot(x: Tensor, y: Tensor, axes: Any = 2) -> Tensor:
     """Sum products over the last `axes` axes of `x` and the first of `y`, a list of axes, or a list for each."""
     a, b = _factors(x, y, "tensordot")
     if not isinstance(axes, list | tuple):
@@ -103,8 +106,8 @@ def tensordot(x: Any, y: Any, axes: Any = 2) -> Tensor:
     return wrap(contract([(a, list(range(a.rank))), (b, labels)], kept))
 
 
-@method
-def kron(x: Any, y: Any) -> Tensor:
+@api(method=True)
+def kron(x: Operand, y: Operand) -> Tensor:
     """The Kronecker product: a copy of `y` for each element of `x`, scaled by it."""
     a, b = _factors(x, y, "kron")
     left, right = ((*[1] * (max(a.rank, b.rank) - value.rank), *value.shape) for value in (a, b))
@@ -114,8 +117,8 @@ def kron(x: Any, y: Any) -> Tensor:
     return wrap(ops.reshape(blocks, map(operator.mul, left, right)))
 
 
-@method
-def cross(x: Any, y: Any, axis: Any = _FIRST_AXIS_OF_THREE) -> Tensor:
+@api(method=True, also_in="jitgraph.linalg")
+def cross(x: Tensor, y: Tensor, axis: Any = _FIRST_AXIS_OF_THREE) -> Tensor:
     """The cross product along `axis`, by default the first of size 3."""
     a, b = common_shape("cross", *_factors(x, y, "cross"))
     if axis is None or is_number(axis, _FIRST_AXIS_OF_THREE):

@@ -6,21 +6,35 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from jitgraph._api import Section
+from jitgraph._arguments import (
+    AnyTensor,
+    AsFloat,
+    AsInexact,
+    Axis,
+    DTypeLike,
+    Integer,
+    Integers,
+    Number,
+    RealTensor,
+    along,
+    fresh,
+    index_dtype,
+    require_kind,
+    to_axes,
+    to_axis,
+)
 from jitgraph._core.arithmetic import number_as, promote_values, to_float, to_value
 from jitgraph._core.dtypes import to_numpy_dtype
-from jitgraph._core.tensor import Tensor, wrap, wrap_copy
-from jitgraph._tensor.calling import along, fresh, index_dtype, method, require_kind, to_axes, to_axis
-from jitgraph._tensor.elementwise import Function, is_nan
+from jitgraph._core.tensor import Tensor, value_of, wrap, wrap_copy
+from jitgraph._tensor.elementwise import is_nan
 from jitgraph._tensor.logic import truth
 from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops import composites
 from jitgraph.ir.types import BOOL, INT32, INT64, NUMBERS
 
-__all__ = [
-    "all", "amax", "amin", "any", "argmax", "argmin", "count_nonzero", "cumprod", "cumsum", "diff", "logsumexp",
-    "max", "mean", "min", "nanmean", "nansum", "prod", "std", "sum", "trapezoid", "var",
-]  # fmt: skip
+api = Section("Reductions and scans", "jitgraph")
 
 
 def _summand(x: Value, dtype: Any) -> Value:
@@ -38,87 +52,127 @@ def drop_axes(x: Value, axes: tuple[int, ...], keepdim: bool) -> Value:
     return x if keepdim else ops.reshape(x, [size for axis, size in enumerate(x.shape) if axis not in axes])
 
 
-@method
-def sum(x: Any, axis: Any = None, dtype: Any = None, keepdim: bool = False) -> Tensor:
+@api(method=True)
+def sum(x: AnyTensor, axis: Integers | None = None, dtype: Any = None, keepdim: bool = False) -> Tensor:
     """The sum. That of bool or int32 is int64."""
     if isinstance(dtype, bool):  # sum(x, axis, keepdim), as in PyTorch
         dtype, keepdim = None, dtype
-    value = to_value(x)
+    value = value_of(x)
     return wrap_copy(ops.reduce_sum(_summand(value, dtype), to_axes(axis, value.rank), keepdim), value)
 
 
-@method
-def mean(x: Any, axis: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
+@api(method=True)
+def mean(
+    x: AnyTensor, axis: Integers | None = None, keepdim: bool = False, *, dtype: DTypeLike | None = None
+) -> Tensor:
     """The mean, which is a float for integers too."""
     value = to_float(to_value(x, dtype))
     return wrap(ops.reduce_mean(value, to_axes(axis, value.rank), keepdim))
 
 
-@method
-def prod(x: Any, axis: Any = None, keepdim: bool = False, dtype: Any = None) -> Tensor:
+@api(method=True)
+def prod(x: AnyTensor, axis: Integers | None = None, keepdim: bool = False, dtype: DTypeLike | None = None) -> Tensor:
     """The product. Its gradient is right where a factor is zero."""
-    value = to_value(x)
+    value = value_of(x)
     return wrap_copy(ops.reduce_prod(_factor(value, dtype), to_axes(axis, value.rank), keepdim), value)
 
 
-def _reduction(name: str, reduce: Callable[[Value, tuple[int, ...], bool], Value], doc: str) -> Function:
-    def apply(x: Any, axis: Any = None, keepdim: bool = False) -> Tensor:
-        value = to_value(x)
-        return wrap_copy(reduce(value, to_axes(axis, value.rank), keepdim), value)
-
-    apply.__name__, apply.__qualname__, apply.__doc__ = name, name, doc
-    return method(apply)
+def _reduced(
+    reduce: Callable[[Value, tuple[int, ...], bool], Value], x: Tensor, axis: Integers | None, keepdim: bool
+) -> Tensor:
+    value = value_of(x)
+    return wrap_copy(reduce(value, to_axes(axis, value.rank), keepdim), value)
 
 
 def _logsumexp(x: Value, axes: tuple[int, ...], keepdim: bool) -> Value:
-    return drop_axes(composites.logsumexp(to_float(x), axes=axes), axes, keepdim) if axes else to_float(x)
+    return drop_axes(composites.logsumexp(x, axes=axes), axes, keepdim) if axes else x
 
 
 def _nanmean(x: Value, axes: tuple[int, ...], keepdim: bool) -> Value:
-    x, counted = to_float(x), ~is_nan(x)
+    counted = ~is_nan(x)
     return ops.reduce_sum(ops.mask(counted, x), axes, keepdim) / ops.reduce_sum(
         ops.cast(counted, x.dtype), axes, keepdim
     )
 
 
-max = _reduction("max", ops.reduce_max, "The largest value, or NaN if there is one. Ties share the gradient.")
-min = _reduction("min", ops.reduce_min, "The smallest value, or NaN if there is one. Ties share the gradient.")
-amax, amin = max, min
-all = _reduction("all", lambda x, *how: ops.reduce_all(truth(x), *how), "Whether no element is zero.")
-any = _reduction("any", lambda x, *how: ops.reduce_any(truth(x), *how), "Whether some element is not zero.")
-count_nonzero = _reduction(
-    "count_nonzero", lambda x, *how: ops.reduce_sum(ops.cast(truth(x), INT64), *how), "How many elements are not zero."
-)
-logsumexp = _reduction("logsumexp", _logsumexp, "log(sum(exp(x))), without overflow.")
-nanmean = _reduction("nanmean", _nanmean, "The mean of the elements that are not NaN.")
+@api(method=True, aliases="amax")
+def max(x: RealTensor, axis: Integers | None = None, keepdim: bool = False) -> Tensor:
+    """The largest value, or NaN if there is one. Ties share the gradient."""
+    return _reduced(ops.reduce_max, x, axis, keepdim)
 
 
-@method
-def nansum(x: Any, axis: Any = None, dtype: Any = None, keepdim: bool = False) -> Tensor:
+@api(method=True, aliases="amin")
+def min(x: RealTensor, axis: Integers | None = None, keepdim: bool = False) -> Tensor:
+    """The smallest value, or NaN if there is one. Ties share the gradient."""
+    return _reduced(ops.reduce_min, x, axis, keepdim)
+
+
+@api(method=True)
+def all(x: AnyTensor, axis: Integers | None = None, keepdim: bool = False) -> Tensor:
+    """Whether no element is zero."""
+    return _reduced(lambda value, *how: ops.reduce_all(truth(value), *how), x, axis, keepdim)
+
+
+@api(method=True)
+def any(x: AnyTensor, axis: Integers | None = None, keepdim: bool = False) -> Tensor:
+    """Whether some element is not zero."""
+    return _reduced(lambda value, *how: ops.reduce_any(truth(value), *how), x, axis, keepdim)
+
+
+@api(method=True)
+def count_nonzero(x: AnyTensor, axis: Integers | None = None, keepdim: bool = False) -> Tensor:
+    """How many elements are not zero."""
+    return _reduced(lambda value, *how: ops.reduce_sum(ops.cast(truth(value), INT64), *how), x, axis, keepdim)
+
+
+@api(method=True)
+def logsumexp(x: AsFloat, axis: Integers | None = None, keepdim: bool = False) -> Tensor:
+    """`log(sum(exp(x)))`, without overflow."""
+    return _reduced(_logsumexp, x, axis, keepdim)
+
+
+@api(method=True)
+def nanmean(x: AsFloat, axis: Integers | None = None, keepdim: bool = False) -> Tensor:
+    """The mean of the elements that are not NaN."""
+    return _reduced(_nanmean, x, axis, keepdim)
+
+
+@api(method=True)
+def nansum(x: AnyTensor, axis: Integers | None = None, dtype: DTypeLike | None = None, keepdim: bool = False) -> Tensor:
     """The sum of the elements that are not NaN."""
-    value = to_value(x)
+    value = value_of(x)
     return sum(wrap(ops.mask(~is_nan(value), value)), axis, dtype, keepdim)
 
 
-@method
+@api(method=True)
 def var(
-    x: Any, axis: Any = None, unbiased: bool | None = None, keepdim: bool = False, *, correction: float = 1
+    x: AsFloat,
+    axis: Integers | None = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float = 1,
 ) -> Tensor:
     """The variance. It divides by the count less `correction`, which `unbiased=False` sets to 0."""
     if unbiased is not None and correction != 1:
         raise ValueError("var takes unbiased or correction, but not both")
-    value = to_float(to_value(x))
+    value = value_of(x)
     axes, correction = to_axes(axis, value.rank), float(correction if unbiased is None else bool(unbiased))
     if not axes:
         return wrap(ops.reshape(composites.var(ops.reshape(value, [1]), axes=(0,), correction=correction), ()))
     return wrap(drop_axes(composites.var(value, axes=axes, correction=correction), axes, keepdim))
 
 
-@method
+@api(method=True)
 def std(
-    x: Any, axis: Any = None, unbiased: bool | None = None, keepdim: bool = False, *, correction: float = 1
+    x: AsFloat,
+    axis: Integers | None = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float = 1,
 ) -> Tensor:
-    """The square root of `var`."""
+    """The square root of `var`, which divides by the count less `correction`; `unbiased=False` sets that to 0."""
     return wrap(ops.sqrt(to_value(var(x, axis, unbiased, keepdim, correction=correction))))
 
 
@@ -131,14 +185,14 @@ def _arg_extreme(kind: str, x: Any, axis: Any, keepdim: bool, dtype: Any) -> Ten
     return wrap(ops.cast(found, index_dtype(dtype)))
 
 
-@method
-def argmax(x: Any, axis: Any = None, keepdim: bool = False, dtype: Any = "int64") -> Tensor:
+@api(method=True)
+def argmax(x: RealTensor, axis: int | None = None, keepdim: bool = False, dtype: DTypeLike = "int64") -> Tensor:
     """The first position of the largest value; with no axis, in the flattened tensor."""
     return _arg_extreme("max", x, axis, keepdim, dtype)
 
 
-@method
-def argmin(x: Any, axis: Any = None, keepdim: bool = False, dtype: Any = "int64") -> Tensor:
+@api(method=True)
+def argmin(x: RealTensor, axis: int | None = None, keepdim: bool = False, dtype: DTypeLike = "int64") -> Tensor:
     """The first position of the smallest value; with no axis, in the flattened tensor."""
     return _arg_extreme("min", x, axis, keepdim, dtype)
 
@@ -148,14 +202,14 @@ def _scan(x: Any, axis: Any, scan: Callable[[Value, int], Value]) -> Tensor:
     return wrap(scanned if axis is None else ops.reshape(scanned, to_value(x).shape))
 
 
-@method
-def cumsum(x: Any, axis: Any = None, dtype: Any = None) -> Tensor:
+@api(method=True, in_place=True)
+def cumsum(x: AnyTensor, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
     """Running sums; with no axis, of the flattened tensor."""
     return _scan(x, axis, lambda value, chosen: ops.CumSum(chosen)(_summand(value, dtype)))
 
 
-@method
-def cumprod(x: Any, dim: Any = None, dtype: Any = None) -> Tensor:
+@api(method=True, in_place=True)
+def cumprod(x: AnyTensor, dim: Axis | None = None, dtype: DTypeLike | None = None) -> Tensor:
     """Running products; with no axis, of the flattened tensor."""
     return _scan(x, dim, lambda value, chosen: ops.cumprod(_factor(value, dtype), chosen))
 
@@ -166,8 +220,10 @@ def _neighbours(x: Value, axis: int) -> tuple[Value, Value]:
     return ops.slice_axis(x, axis, 0, count), ops.slice_axis(x, axis, 1, count)
 
 
-@method
-def diff(x: Any, n: int = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Tensor:
+@api(method=True)
+def diff(
+    x: AnyTensor, n: Integer = 1, axis: Axis = -1, prepend: Tensor | None = None, append: Tensor | None = None
+) -> Tensor:
     """The n-th differences along `axis`, after joining `prepend` and `append` to the ends."""
     if operator.index(n) < 1:
         raise ValueError(f"diff: n must be at least 1, but is {n}")
@@ -180,8 +236,8 @@ def diff(x: Any, n: int = 1, axis: Any = -1, prepend: Any = None, append: Any = 
     return wrap(value)
 
 
-@method
-def trapezoid(y: Any, x: Any = None, dx: Any = None, axis: Any = -1) -> Tensor:
+@api(method=True)
+def trapezoid(y: AsInexact, x: Tensor | None = None, dx: Number | None = None, axis: Axis = -1) -> Tensor:
     """The integral of samples `y` by the trapezoid rule, at the points `x` or with the spacing `dx` (1)."""
     if x is not None and dx is not None:
         raise ValueError("trapezoid takes x or dx, but not both")

@@ -6,13 +6,27 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from jitgraph._api import Section
+from jitgraph._api.declarations import TENSOR
+from jitgraph._arguments import (
+    AnyTensor,
+    Count,
+    DTypeLike,
+    FloatTensor,
+    Integers,
+    Number,
+    RealTensor,
+    float_dtype,
+    fresh,
+    require_kind,
+    require_rank,
+)
 from jitgraph._core import random
 from jitgraph._core.arithmetic import number_as, to_dim, to_float, to_value
 from jitgraph._core.dtypes import default_float, to_numpy_dtype
 from jitgraph._core.places import require_cpu
 from jitgraph._core.state import store
 from jitgraph._core.tensor import Tensor, value_of, wrap
-from jitgraph._tensor.calling import float_dtype, fresh, function, method, require_kind, require_rank
 from jitgraph._tensor.creation import checked_shape, single, sizes
 from jitgraph._tensor.in_place import refill
 from jitgraph.ir import dims, ops
@@ -21,10 +35,8 @@ from jitgraph.ir.graph import Value
 from jitgraph.ir.ops.sorting import ArgSort, SearchSorted
 from jitgraph.ir.types import FLOAT64, FLOATS, INT64, DType, TensorType
 
-__all__ = [
-    "bernoulli", "get_rng_state", "multinomial", "normal", "rand", "rand_like", "randint", "randint_like", "randn",
-    "randn_like", "randperm", "set_rng_state", "standard_normal", "uniform",
-]  # fmt: skip
+api = Section("Random numbers", "jitgraph")
+in_place = Section("In place", TENSOR)
 
 
 def _floats(dtype: Any) -> DType:
@@ -46,14 +58,16 @@ def seeded(seed: int, draw: Callable[[], Value]) -> Value:
         store(random.counter, "_value", before)
 
 
+@api
 def get_rng_state(device: Any = None) -> list[Tensor]:
     """The generator's state, which `set_rng_state` restores and `save` can store."""
     require_cpu(device)
     return [fresh(value_of(random.counter))]
 
 
+@api
 def set_rng_state(state_list: list[Any], device: Any = None) -> None:
-    """Continue the random numbers from where `get_rng_state` was called."""
+    """Continue the random numbers from where `get_rng_state` returned `state_list`."""
     require_cpu(device)
     states = [to_value(state) for state in state_list]
     if [state.type for state in states] != [value_of(random.counter).type]:
@@ -70,45 +84,44 @@ def _exponential(shape: Shape, dtype: DType) -> Value:
     return -ops.log1p(-random.uniform(shape, dtype))
 
 
-@function
-def rand(shape: Any, *more: Any, dtype: Any = None) -> Tensor:
+@api
+def rand(shape: Integers, *more: Any, dtype: DTypeLike | None = None) -> Tensor:
     """Uniform draws from [0, 1)."""
-    shape, dtype = sizes(shape, more, dtype)
-    return wrap(random.uniform(shape, _floats(dtype)))
+    chosen, dtype = sizes(shape, more, dtype)
+    return wrap(random.uniform(chosen, _floats(dtype)))
 
 
-@function
-def randn(shape: Any, *more: Any, dtype: Any = None) -> Tensor:
+@api(aliases="standard_normal")
+def randn(shape: Integers, *more: Any, dtype: DTypeLike | None = None) -> Tensor:
     """Standard normal draws."""
-    shape, dtype = sizes(shape, more, dtype)
-    return wrap(random.normal(shape, _floats(dtype)))
+    chosen, dtype = sizes(shape, more, dtype)
+    return wrap(random.normal(chosen, _floats(dtype)))
 
 
-standard_normal = randn
-
-
-@function
-def rand_like(x: Any, dtype: Any = None) -> Tensor:
+@api
+def rand_like(x: AnyTensor, dtype: DTypeLike | None = None) -> Tensor:
     """`rand` in the shape of `x`, and by default its dtype."""
-    value = to_value(x)
+    value = value_of(x)
     return wrap(random.uniform(value.shape, _floats(dtype or value.dtype.name)))
 
 
-@function
-def randn_like(x: Any, dtype: Any = None) -> Tensor:
+@api
+def randn_like(x: AnyTensor, dtype: DTypeLike | None = None) -> Tensor:
     """`randn` in the shape of `x`, and by default its dtype."""
-    value = to_value(x)
+    value = value_of(x)
     return wrap(random.normal(value.shape, _floats(dtype or value.dtype.name)))
 
 
-@function
-def uniform(shape: Any, dtype: Any = None, min: Any = 0.0, max: Any = 1.0, seed: int = 0) -> Tensor:
+@api
+def uniform(
+    shape: Integers, dtype: DTypeLike | None = None, min: Number = 0.0, max: Number = 1.0, seed: int = 0
+) -> Tensor:
     """Uniform draws between `min` and `max`. A `seed` other than 0 gives the same ones on every call."""
     return wrap(_uniform(checked_shape(shape), _floats(dtype), min, max, seed))
 
 
-@function
-def normal(mean: Any = 0.0, std: Any = 1.0, shape: Any = None) -> Tensor:
+@api
+def normal(mean: Number = 0.0, std: Number = 1.0, shape: Integers | None = None) -> Tensor:
     """Normal draws. If `mean` or `std` is a tensor they set the shape and dtype, and gradients flow to them."""
     given = [to_float(value_of(item)).type for item in (mean, std) if isinstance(item, Tensor)]
     if not given and shape is None:
@@ -127,23 +140,23 @@ def _integers(shape: Shape, low: Any, high: Any, dtype: DType) -> Tensor:
     return wrap(ops.cast(ops.mod(random.random_bits(shape), high - low) + low, dtype))
 
 
-@function
-def randint(low: Any = 0, high: Any = None, shape: Any = (1,), dtype: Any = None) -> Tensor:
+@api
+def randint(low: Number = 0, high: Any = None, shape: Integers = (1,), dtype: DTypeLike | None = None) -> Tensor:
     """Uniform integers from [low, high), or from [0, low) with no `high`."""
     if isinstance(high, list | tuple):  # randint(high, shape), as in PyTorch
         high, shape = None, high
     return _integers(checked_shape(shape), low, high, INT64 if dtype is None else to_numpy_dtype(dtype))
 
 
-@function
-def randint_like(x: Any, low: Any = 0, high: Any = None, dtype: Any = None) -> Tensor:
-    """`randint` in the shape of `x`, and by default its dtype."""
-    value = to_value(x)
+@api
+def randint_like(x: RealTensor, low: Number = 0, high: Number | None = None, dtype: DTypeLike | None = None) -> Tensor:
+    """`randint(low, high)` in the shape of `x`, and by default its dtype."""
+    value = value_of(x)
     return _integers(value.shape, low, high, value.dtype if dtype is None else to_numpy_dtype(dtype))
 
 
-@function
-def randperm(n: Any, dtype: Any = "int64") -> Tensor:
+@api
+def randperm(n: Count, dtype: DTypeLike = "int64") -> Tensor:
     """The integers below `n` in random order."""
     return wrap(ops.cast(ArgSort(0)(random.random_bits(checked_shape([n]))), to_numpy_dtype(dtype)))
 
@@ -154,16 +167,19 @@ def _coin_flips(like: Value, p: Any) -> Value:
     return ops.cast(random.uniform(like.shape, like.dtype) < chance, like.dtype)
 
 
-@function
-def bernoulli(x: Any, p: Any = None) -> Tensor:
+@api
+def bernoulli(x: FloatTensor, p: Number | None = None) -> Tensor:
     """1 with probability `x`, or `p` if that is given, and otherwise 0."""
-    return wrap(_coin_flips(to_value(x), x if p is None else p))
+    return wrap(_coin_flips(value_of(x), x if p is None else p))
 
 
-@method
-def multinomial(x: Any, num_samples: Any = 1, replacement: bool = False) -> Tensor:
-    """Positions along the last axis of a vector or matrix, drawn in proportion to its weights."""
-    given = require_kind(require_rank(to_value(x), "multinomial", 1, 2), FLOATS, "multinomial")
+@api(method=True)
+def multinomial(x: FloatTensor, num_samples: Count = 1, replacement: bool = False) -> Tensor:
+    """`num_samples` positions along the last axis of a vector or matrix, drawn in proportion to its weights.
+
+    A position can be drawn again only with `replacement`.
+    """
+    given = require_kind(require_rank(value_of(x), "multinomial", 1, 2), FLOATS, "multinomial")
     count, rows = to_dim(num_samples), dims.product(given.shape[:-1])
     ops.check_at_most(1, count, "multinomial: num_samples must be at least 1, but is {1}")
     weights = ops.cast(ops.reshape(ops.stop_gradient(given), (rows, given.shape[-1])), FLOAT64)
@@ -187,15 +203,15 @@ def _refill(x: Tensor, draw: Callable[[Value], Value], what: str) -> Tensor:
     return refill(x, draw, what)
 
 
-@method
-def uniform_(x: Tensor, min: Any = 0.0, max: Any = 1.0, seed: int = 0) -> Tensor:
-    """Fill with uniform draws between `min` and `max`."""
+@in_place
+def uniform_(x: Tensor, min: Number = 0.0, max: Number = 1.0, seed: int = 0) -> Tensor:
+    """Fill with uniform draws between `min` and `max`. A `seed` other than 0 gives the same ones on every call."""
     return _refill(x, lambda old: _uniform(old.shape, old.dtype, min, max, seed), "uniform_")
 
 
-@method
-def normal_(x: Tensor, mean: Any = 0.0, std: Any = 1.0) -> Tensor:
-    """Fill with normal draws."""
+@in_place
+def normal_(x: Tensor, mean: Number = 0.0, std: Number = 1.0) -> Tensor:
+    """Fill with normal draws of that `mean` and standard deviation `std`."""
 
     def draw(old: Value) -> Value:
         return random.normal(old.shape, old.dtype) * single(std, old.dtype) + single(mean, old.dtype)
@@ -203,13 +219,13 @@ def normal_(x: Tensor, mean: Any = 0.0, std: Any = 1.0) -> Tensor:
     return _refill(x, draw, "normal_")
 
 
-@method
-def exponential_(x: Tensor, lam: Any = 1.0) -> Tensor:
+@in_place
+def exponential_(x: Tensor, lam: Number = 1.0) -> Tensor:
     """Fill with exponential draws of rate `lam`."""
     return _refill(x, lambda old: _exponential(old.shape, old.dtype) / single(lam, old.dtype), "exponential_")
 
 
-@method
-def bernoulli_(x: Tensor, p: Any = 0.5) -> Tensor:
+@in_place
+def bernoulli_(x: Tensor, p: Number = 0.5) -> Tensor:
     """Fill with 1 with probability `p`, and otherwise 0."""
     return _refill(x, lambda old: _coin_flips(old, p), "bernoulli_")

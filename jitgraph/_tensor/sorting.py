@@ -4,19 +4,25 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from jitgraph._core.arithmetic import number_as, promote, to_dim, to_float, to_value
-from jitgraph._core.tensor import Tensor, wrap
-from jitgraph._tensor.calling import (
+from jitgraph._api import Section
+from jitgraph._arguments import (
+    AsFloat,
+    Axis,
+    Count,
+    DTypeLike,
+    Integers,
+    IntegerTensor,
+    RealTensor,
     along,
     choose,
     flat,
-    function,
     index_dtype,
-    method,
     require_kind,
     require_rank,
     to_axes,
 )
+from jitgraph._core.arithmetic import number_as, promote, to_dim, to_float, to_value
+from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph._tensor.elementwise import is_nan
 from jitgraph._tensor.reductions import drop_axes
 from jitgraph.ir import dims, ops
@@ -26,10 +32,7 @@ from jitgraph.ir.ops.along_axis import take_along
 from jitgraph.ir.ops.sorting import ArgSort, SearchSorted, UniqueRows
 from jitgraph.ir.types import FLOAT64, INT32, INT64, INTEGERS, replace_axis
 
-__all__ = [
-    "argsort", "bincount", "bucketize", "kthvalue", "median", "quantile", "searchsorted", "sort", "topk", "unique",
-    "unique_consecutive",
-]  # fmt: skip
+api = Section("Sorting and searching", "jitgraph")
 
 
 class Selection(NamedTuple):
@@ -45,34 +48,34 @@ def _ranked(x: Value, axis: int, start: Dim, count: Dim, descending: bool = Fals
     return take_along(x, order, axis), order
 
 
-@method
-def argsort(x: Any, axis: Any = -1, descending: bool = False, stable: bool = False) -> Tensor:
-    """The positions that sort `x`. The sort is stable whatever `stable` says."""
+@api(method=True)
+def argsort(x: RealTensor, axis: Axis = -1, descending: bool = False, stable: bool = False) -> Tensor:
+    """The positions that sort `x`, in ascending or `descending` order. The sort is stable whatever `stable` says."""
     value, chosen = along(x, axis)
     order = ArgSort(chosen, bool(descending))(value)
-    return wrap(order if to_value(x).rank else ops.reshape(order, ()))
+    return wrap(order if value_of(x).rank else ops.reshape(order, ()))
 
 
-@method
-def sort(x: Any, axis: Any = -1, descending: bool = False, stable: bool = False) -> Tensor:
-    """The sorted values. The sort is stable whatever `stable` says."""
+@api(method=True)
+def sort(x: RealTensor, axis: Axis = -1, descending: bool = False, stable: bool = False) -> Tensor:
+    """The values in ascending or `descending` order. The sort is stable whatever `stable` says."""
     value, chosen = along(x, axis)
     ordered, _ = _ranked(value, chosen, 0, value.shape[chosen], descending)
-    return wrap(ordered if to_value(x).rank else ops.reshape(ordered, ()))
+    return wrap(ordered if value_of(x).rank else ops.reshape(ordered, ()))
 
 
-@method
-def topk(x: Any, k: Any, axis: Any = None, largest: bool = True, sorted: bool = True) -> Selection:
+@api(method=True)
+def topk(x: RealTensor, k: Count, axis: Axis | None = None, largest: bool = True, sorted: bool = True) -> Selection:
     """The `k` largest or smallest along `axis`, by default the last. They are in order whatever `sorted` says."""
     (value, chosen), count = along(x, -1 if axis is None else axis), to_dim(k)
     ops.check_at_most(0, count, "topk: k must not be negative, but is {1}")
     ops.check_at_most(count, value.shape[chosen], "topk: k is {0}, but the axis has only {1} elements")
     parts = _ranked(value, chosen, 0, count, largest)
-    return Selection(*[wrap(part if to_value(x).rank else ops.reshape(part, ())) for part in parts])
+    return Selection(*[wrap(part if value_of(x).rank else ops.reshape(part, ())) for part in parts])
 
 
-@method
-def kthvalue(x: Any, k: Any, axis: Any = None, keepdim: bool = False) -> Selection:
+@api(method=True)
+def kthvalue(x: RealTensor, k: Count, axis: Axis | None = None, keepdim: bool = False) -> Selection:
     """The k-th smallest, counting from 1, along `axis`, by default the last."""
     (value, chosen), place = along(x, -1 if axis is None else axis), to_dim(k)
     ops.check_at_most(1, place, "kthvalue: k counts from 1, but is {1}")
@@ -99,21 +102,26 @@ class _Rows:
         return ops.reshape(ops.where(self.has_nan, last, chosen), self.shape)
 
 
-@method
-def median(x: Any, axis: Any = None, keepdim: bool = False, mode: str = "avg") -> Any:
-    """The middle value. Of two, "avg" gives their mean and "min" the lower; with an axis, also its position."""
-    rows = _Rows(to_value(x), axis, keepdim, "median")
+@api(method=True)
+def median(x: RealTensor, axis: Integers | None = None, keepdim: bool = False, mode: str = "avg") -> Any:
+    """The middle value. Of two, `mode` "avg" gives their mean, and "min" the lower and, with an axis, its position."""
+    rows = _Rows(value_of(x), axis, keepdim, "median")
     lower = rows.at((rows.count - 1) // 2, rows.sorted)
     if choose(mode, ("avg", "min"), "mode") == "avg":
         return wrap(to_float(lower) * 0.5 + to_float(rows.at(rows.count // 2, rows.sorted)) * 0.5)
     return wrap(lower) if axis is None else Selection(wrap(lower), wrap(rows.at((rows.count - 1) // 2, rows.order)))
 
 
-@method
-def quantile(x: Any, q: Any, axis: Any = None, keepdim: bool = False, interpolation: str = "linear") -> Tensor:
-    """The value that a share `q` of the elements lie below. Several shares add a first axis."""
+@api(method=True)
+def quantile(
+    x: AsFloat, q: Any, axis: Integers | None = None, keepdim: bool = False, interpolation: str = "linear"
+) -> Tensor:
+    """The value that a share `q` of the elements lie below. Several shares add a first axis.
+
+    Between two elements, `interpolation` is "linear", "lower", "higher", "midpoint" or "nearest".
+    """
     choose(interpolation, ("linear", "lower", "higher", "midpoint", "nearest"), "interpolation")
-    rows = _Rows(to_float(to_value(x)), axis, keepdim, "quantile")
+    rows = _Rows(value_of(x), axis, keepdim, "quantile")
     shares = ops.stop_gradient(flat(require_rank(number_as(q, FLOAT64), "the q of quantile", 0, 1)))
     ops.check(ops.reduce_all((shares >= 0) & (shares <= 1)), ValueError, "quantile: q must be in [0, 1]")
     place = shares * ops.cast(ops.dim_value(rows.count - 1), FLOAT64)
@@ -140,19 +148,20 @@ def _with_extras(values: Value, extras: list[tuple[bool, Value]], dtype: Any) ->
     return (wrap(values), *wanted) if wanted else wrap(values)
 
 
-@method
+@api(method=True)
 def unique(
-    x: Any,
+    x: RealTensor,
     return_index: bool = False,
     return_inverse: bool = False,
     return_counts: bool = False,
-    axis: Any = None,
-    dtype: Any = "int64",
+    axis: Axis | None = None,
+    dtype: DTypeLike = "int64",
     sorted: bool = True,
 ) -> Any:
     """The distinct elements, or slices along `axis`, in order whatever `sorted` says.
 
-    On request also: where each first occurs, which of them each element is, and how often each occurs.
+    On request also: where each first occurs, which of them each element is, and how often each occurs. Those are
+    `return_index`, `return_inverse` and `return_counts`.
     """
     value, chosen = along(x, axis)
     first, ranks, counts = UniqueRows().apply(_slices_as_rows(value, chosen))
@@ -160,11 +169,18 @@ def unique(
     return _with_extras(ops.Gather(chosen)(value, first), extras, dtype)
 
 
-@method
+@api(method=True)
 def unique_consecutive(
-    x: Any, return_inverse: bool = False, return_counts: bool = False, axis: Any = None, dtype: Any = "int64"
+    x: RealTensor,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: Axis | None = None,
+    dtype: DTypeLike = "int64",
 ) -> Any:
-    """The first of each run of equal elements; on request, the run of each element and the runs' lengths."""
+    """The first of each run of equal elements.
+
+    `return_inverse` adds the run of each element, and `return_counts` the lengths of the runs.
+    """
     value, chosen = along(x, axis)
     rows, index = _slices_as_rows(value, chosen), ops.Iota(value.shape[chosen])()
     is_first = ops.reduce_any(ops.not_equal(rows, ops.Gather(0)(rows, index - 1)), 1) | (index < 1)
@@ -173,10 +189,13 @@ def unique_consecutive(
     return _with_extras(ops.Gather(chosen)(value, first), [(return_inverse, runs), (return_counts, counts)], dtype)
 
 
-@method
-def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Tensor:
-    """How often each of 0, 1, ..., max(x) occurs in a vector, or the sum of its `weights`."""
-    index = ops.cast(require_kind(require_rank(to_value(x), "bincount", 1, 1), INTEGERS, "bincount"), INT64)
+@api(method=True)
+def bincount(x: IntegerTensor, weights: Tensor | None = None, minlength: Count = 0) -> Tensor:
+    """How often each of 0, 1, ..., max(x) occurs in a vector, or the sum of its `weights`.
+
+    The result has at least `minlength` elements.
+    """
+    index = ops.cast(require_kind(require_rank(value_of(x), "bincount", 1, 1), INTEGERS, "bincount"), INT64)
     ops.check(ops.reduce_all(index >= 0), ValueError, "bincount: the values must not be negative")
     least = to_dim(minlength)
     ops.check_at_most(0, least, "bincount: minlength must not be negative, but is {1}")
@@ -187,11 +206,19 @@ def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Tensor:
     return wrap(ops.Scatter(0, True)(ops.full([size], 0, amounts.dtype), index, amounts))
 
 
-@function
+@api
 def searchsorted(
-    sorted_sequence: Any, values: Any, out_int32: bool = False, right: bool = False, *, side: str | None = None
+    sorted_sequence: RealTensor,
+    values: RealTensor,
+    out_int32: bool = False,
+    right: bool = False,
+    *,
+    side: str | None = None,
 ) -> Tensor:
-    """Where each value would go in a sorted vector, or in its own sorted row: after its equals if `right`."""
+    """Where each of `values` would go in `sorted_sequence`: a vector, or a row for each row of `values`.
+
+    That is after its equals with `right`, or a `side` of "right". The positions are int64 unless `out_int32`.
+    """
     right = bool(right) or choose(side, (None, "left", "right"), "side") == "right"
     rows, wanted = promote(sorted_sequence, values, "searchsorted")
     batch = require_rank(rows, "searchsorted", 1).shape[:-1]
@@ -202,8 +229,11 @@ def searchsorted(
     return wrap(ops.cast(ops.reshape(found, wanted.shape), INT32 if out_int32 else INT64))
 
 
-@method
-def bucketize(x: Any, sorted_sequence: Any, out_int32: bool = False, right: bool = False) -> Tensor:
-    """The bucket of each element, given the buckets' sorted edges."""
-    require_rank(to_value(sorted_sequence), "bucketize", 1, 1)
+@api(method=True)
+def bucketize(x: RealTensor, sorted_sequence: RealTensor, out_int32: bool = False, right: bool = False) -> Tensor:
+    """The bucket of each element of `x`, given their edges `sorted_sequence`; an edge opens its bucket if `right`.
+
+    The positions are int64 unless `out_int32`.
+    """
+    require_rank(value_of(sorted_sequence), "bucketize", 1, 1)
     return searchsorted(sorted_sequence, x, out_int32, right)

@@ -5,13 +5,15 @@ from __future__ import annotations
 import operator
 from typing import Any
 
+from jitgraph._api import Section
+from jitgraph._api.declarations import TENSOR
+from jitgraph._arguments import AnyTensor, DTypeLike, Integers, as_list, require_kind, require_rank, to_axis
 from jitgraph._core import dtypes
 from jitgraph._core.arithmetic import promote_values, to_value
 from jitgraph._core.places import require_cpu
 from jitgraph._core.scalar import from_dim
 from jitgraph._core.state import load
 from jitgraph._core.tensor import Size, Tensor, value_of, wrap
-from jitgraph._tensor.calling import as_list, function, method, require_kind, require_rank, to_axis
 from jitgraph._tensor.creation import checked_shape
 from jitgraph._tensor.indexing import gather_nd, scatter_nd
 from jitgraph._tensor.logic import nonzero, truth
@@ -20,6 +22,9 @@ from jitgraph.ir.dims import Shape
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops.sorting import UniqueRows
 from jitgraph.ir.types import INT64, INTEGERS, NUMBERS, ShapeError
+
+api = Section("Sparse tensors", "jitgraph.sparse")
+conversion = Section("Conversion", TENSOR)
 
 
 class SparseTensor:
@@ -107,9 +112,14 @@ def _coordinates(indices: Value) -> list[Value]:
     return [ops.row(indices, axis) for axis in range(operator.index(from_dim(indices.shape[0])))]
 
 
-@function
+@api
 def sparse_coo_tensor(
-    indices: Any, values: Any, shape: Any = None, dtype: Any = None, place: Any = None, stop_gradient: bool = True
+    indices: Any,
+    values: Any,
+    shape: Integers | None = None,
+    dtype: DTypeLike | None = None,
+    place: Any = None,
+    stop_gradient: bool = True,
 ) -> SparseTensor:
     """A sparse tensor with `values[i]` at the coordinates `indices[:, i]`. A value may be a dense slice.
 
@@ -138,17 +148,17 @@ def sparse_coo_tensor(
     return SparseTensor(wrap(ops.identity(places)), held, sizes)
 
 
-@method
-def to_sparse_coo(x: Any, sparse_dim: int) -> SparseTensor:
+@conversion
+def to_sparse_coo(x: AnyTensor, sparse_dim: int) -> SparseTensor:
     """`x` as a sparse tensor whose first `sparse_dim` axes have coordinates. Slices of zeros are left out."""
-    value = to_value(x)
+    value = value_of(x)
     if not 1 <= sparse_dim <= value.rank:
         raise ValueError(f"to_sparse_coo: sparse_dim must be from 1 to {value.rank}, but is {sparse_dim}")
     places = nonzero(wrap(ops.identity(ops.reduce_any(truth(value), range(sparse_dim, value.rank)))))
     return SparseTensor(wrap(ops.transpose(value_of(places))), gather_nd(x, places), value.shape, True)
 
 
-@function
+@api
 def coalesce(x: SparseTensor) -> SparseTensor:
     """`x` with its coordinates in order, and the values of each added up."""
     indices, values, shape = _parts(x, "coalesce")
@@ -158,8 +168,8 @@ def coalesce(x: SparseTensor) -> SparseTensor:
     return SparseTensor(wrap(ops.Gather(1)(indices, first)), wrap(totals), shape, True)
 
 
-@function
-def transpose(x: SparseTensor, perm: Any) -> SparseTensor:
+@api
+def transpose(x: SparseTensor, perm: Integers) -> SparseTensor:
     """Axis i of the result is axis `perm[i]` of `x`. The axes with coordinates must stay before the dense ones."""
     indices, values, shape = _parts(x, "transpose")
     columns, order = _coordinates(indices), [to_axis(axis, len(shape)) for axis in as_list(perm)]
@@ -171,7 +181,7 @@ def transpose(x: SparseTensor, perm: Any) -> SparseTensor:
     return SparseTensor(wrap(moved), wrap(values), tuple(shape[axis] for axis in order))
 
 
-@function
+@api
 def matmul(x: SparseTensor, y: Any) -> Tensor:
     """The dense product of the sparse `x`, [..., m, k], and the dense `y`, [..., k, n], with equal leading axes."""
     indices, values, shape = _parts(x, "matmul")

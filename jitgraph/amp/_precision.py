@@ -6,8 +6,8 @@ import contextlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from jitgraph._arguments import choose
 from jitgraph._core.tensor import Tensor
-from jitgraph._tensor.calling import choose
 from jitgraph.optimizer import Optimizer
 
 

@@ -6,11 +6,11 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from jitgraph._arguments import overwrite
 from jitgraph._core import storage
 from jitgraph._core.grad_mode import no_grad
 from jitgraph._core.state import call, concrete, store
 from jitgraph._core.tensor import Tensor, value_of, wrap
-from jitgraph._tensor.calling import overwrite
 from jitgraph.autograd._context import PackedContext, PyLayerContext, map_items
 from jitgraph.ir import ops
 from jitgraph.ir.builder import context, grad_mode

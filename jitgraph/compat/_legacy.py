@@ -13,7 +13,6 @@ from typing import Any, NoReturn
 import jitgraph
 from jitgraph._core.parameter import Parameter
 from jitgraph._core.places import require_cpu
-from jitgraph._tensor import in_place
 from jitgraph.compat._paths import lacks, public_home
 from jitgraph.ir.ops.composite import prim
 
@@ -130,5 +129,4 @@ def names() -> dict[str, Any]:
         "framework": framework,
         "utils": package("paddle.utils", dlpack=dlpack),
         "tensor": package("paddle.tensor", _TensorModule, **functions, __all__=list(functions)),
-        **{f"{name}_": getattr(jitgraph.Tensor, f"{name}_") for name in (*in_place.SAME_SHAPE, *in_place.NEW_SHAPE)},
     }

@@ -1,7 +1,7 @@
 """Probability distributions whose samples, densities and entropies are tensors."""
 
-from jitgraph.distribution._base import Distribution, kl_divergence
-from jitgraph.distribution._continuous import Normal, Uniform
-from jitgraph.distribution._discrete import Bernoulli, Categorical
+# ruff: noqa: F401
+from jitgraph import _api
+from jitgraph.distribution import _continuous, _discrete
 
-__all__ = ["Bernoulli", "Categorical", "Distribution", "Normal", "Uniform", "kl_divergence"]
+__all__ = _api.export(globals())

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 from typing import Any
 
+from jitgraph._api import Section
+from jitgraph._arguments import common_shape, fresh
 from jitgraph._core.arithmetic import number_as, to_float, to_value
 from jitgraph._core.dtypes import default_float
 from jitgraph._core.tensor import Tensor
-from jitgraph._tensor.calling import common_shape, fresh
+
+api = Section("Distributions", "jitgraph.distribution")
 
 
+@api
 class Distribution:
-    """A batch of distributions of one family. A sample has the shape `[*shape, *batch_shape]`."""
+    """A batch of distributions of one family. A sample has the shape `[*shape, *batch_shape, *event_shape]`."""
 
     def __init__(self, batch_shape: Any = (), event_shape: Any = ()) -> None:
         self.batch_shape, self.event_shape = tuple(batch_shape), tuple(event_shape)
@@ -42,6 +46,7 @@ class Distribution:
         raise NotImplementedError(f"{type(self).__name__} does not define kl_divergence")
 
 
+@api.plain
 def kl_divergence(p: Distribution, q: Distribution) -> Tensor:
     """KL(p || q), for two distributions of one family."""
     return p.kl_divergence(q)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from jitgraph._api import Section
 from jitgraph._core import random
 from jitgraph._core.dtypes import to_numpy_dtype
 from jitgraph._core.tensor import Tensor, wrap
@@ -13,6 +14,8 @@ from jitgraph._tensor.logic import where
 from jitgraph._tensor.sampling import seeded, uniform
 from jitgraph.distribution._base import Distribution, parameters, require_family
 
+api = Section("Distributions", "jitgraph.distribution")
+
 _LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 
 
@@ -20,6 +23,7 @@ def _standard_normal(shape: Any, dtype: Any, seed: int) -> Tensor:
     return wrap(seeded(seed, lambda: random.normal(checked_shape(shape), to_numpy_dtype(dtype))))
 
 
+@api
 class Normal(Distribution):
     """The normal distribution with mean `loc` and standard deviation `scale`."""
 
@@ -66,6 +70,7 @@ class Normal(Distribution):
         return 0.5 * (ratio * ratio + score * score - 1) - ratio.log()
 
 
+@api
 class Uniform(Distribution):
     """The uniform distribution between `low` and `high`."""
 

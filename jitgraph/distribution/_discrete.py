@@ -5,13 +5,16 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from jitgraph._api import Section
+from jitgraph._arguments import require_rank
 from jitgraph._core.arithmetic import to_value
 from jitgraph._core.tensor import Tensor
-from jitgraph._tensor.calling import require_rank
 from jitgraph._tensor.limits import finfo
 from jitgraph._tensor.logic import where
 from jitgraph._tensor.sampling import bernoulli, rand
 from jitgraph.distribution._base import Distribution, parameters, require_family
+
+api = Section("Distributions", "jitgraph.distribution")
 
 
 def _category_scores(logits: Any) -> Tensor:
@@ -33,6 +36,7 @@ def _clamped(probs: Tensor) -> Any:
     return probs.clip(epsilon, 1 - epsilon)
 
 
+@api
 class Categorical(Distribution):
     """A distribution over the positions along the last axis of `logits`.
 
@@ -73,6 +77,7 @@ class Categorical(Distribution):
         return _expectation(log_p, log_p - _log_softmax(other.logits), keepdim=True)
 
 
+@api
 class Bernoulli(Distribution):
     """1 with probability `probs`, which is kept one rounding step away from 0 and 1, and otherwise 0."""
 

@@ -7,11 +7,14 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+from jitgraph._api import Section
 from jitgraph._core.arithmetic import number_as
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Value
 from jitgraph.nn._layer import describe
+
+api = Section("Gradient clipping", "jitgraph.nn")
 
 
 def _data(grad: Tensor) -> Value:
@@ -51,6 +54,7 @@ class ClipGradBase:
         return f"{type(self).__name__}({describe(**vars(self))})"
 
 
+@api
 class ClipGradByValue(ClipGradBase):
     """Limits each element to the range from `min`, by default `-max`, to `max`."""
 
@@ -63,6 +67,7 @@ class ClipGradByValue(ClipGradBase):
         return [limit_values(grad, self.min, self.max) for grad in grads]
 
 
+@api
 class ClipGradByNorm(ClipGradBase):
     """Scales down each gradient whose L2 norm exceeds `clip_norm`."""
 
@@ -75,6 +80,7 @@ class ClipGradByNorm(ClipGradBase):
         return [_limit_norm([grad], self.clip_norm)[0] for grad in grads]
 
 
+@api
 class ClipGradByGlobalNorm(ClipGradByNorm):
     """Scales down all gradients alike if their joint L2 norm exceeds `clip_norm`.
 

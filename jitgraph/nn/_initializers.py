@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from jitgraph._api import Section
 from jitgraph._core import random, storage
 from jitgraph._core.arithmetic import number_as, to_value
 from jitgraph._core.state import concrete
@@ -15,6 +16,8 @@ from jitgraph.ir import ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.types import FLOAT64
 
+api = Section("Initializers", "jitgraph.nn.initializer")
+
 global_initializers: dict[bool, Initializer | None] = {False: None, True: None}  # by whether it is for biases
 
 _GAINS = {"tanh": 5 / 3, "relu": math.sqrt(2), "selu": 0.75, "sigmoid": 1.0, "linear": 1.0} | {
@@ -22,16 +25,18 @@ _GAINS = {"tanh": 5 / 3, "relu": math.sqrt(2), "selu": 0.75, "sigmoid": 1.0, "li
 }
 
 
+@api.plain
 def set_global_initializer(weight_init: Initializer | None, bias_init: Initializer | None = None) -> None:
-    """Use these for every later parameter whose `ParamAttr` names none. None restores the layers' own."""
+    """Use `weight_init` and `bias_init` for every later parameter whose `ParamAttr` names none; None undoes that."""
     for given in weight_init, bias_init:
         if not isinstance(given, Initializer | None):
             raise TypeError(f"expected an initializer or None, but got {given!r}")
     global_initializers.update({False: weight_init, True: bias_init})
 
 
+@api.plain
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
-    """The factor on a weight's deviation that suits the activation after it; `param` is leaky_relu's slope."""
+    """The factor on a weight's deviation that suits the `nonlinearity` after it; `param` is leaky_relu's slope."""
     if nonlinearity == "leaky_relu":
         return math.sqrt(2 / (1 + (0.01 if param is None else param) ** 2))
     if nonlinearity not in _GAINS:
@@ -118,6 +123,7 @@ def _dirac(param: Tensor, groups: int) -> None:
     _assign(param, array)
 
 
+@api
 class Initializer:
     """The base of initializers. A subclass overrides `forward`."""
 
@@ -131,6 +137,7 @@ class Initializer:
         raise NotImplementedError(f"{type(self).__name__} must define forward")
 
 
+@api
 class Constant(Initializer):
     """One value everywhere."""
 
@@ -141,8 +148,9 @@ class Constant(Initializer):
         _fill(param, self._value)
 
 
+@api
 class Assign(Initializer):
-    """The elements of an array, list or tensor."""
+    """The elements of `value`, an array, list or tensor."""
 
     def __init__(self, value: Any, name: str | None = None) -> None:
         self._value = value
@@ -151,6 +159,7 @@ class Assign(Initializer):
         _assign(param, self._value)
 
 
+@api
 class Uniform(Initializer):
     """Uniform between `low` and `high`."""
 
@@ -163,8 +172,9 @@ class Uniform(Initializer):
         _uniform(param, self._low, self._high)
 
 
+@api
 class Normal(Initializer):
-    """Normally distributed."""
+    """Normally distributed, with that `mean` and standard deviation `std`."""
 
     def __init__(self, mean: float = 0.0, std: float = 1.0, name: str | None = None) -> None:
         self._mean, self._std = mean, std
@@ -173,8 +183,9 @@ class Normal(Initializer):
         _normal(param, self._mean, self._std)
 
 
+@api
 class TruncatedNormal(Initializer):
-    """Normally distributed between the values `a` and `b`."""
+    """Normally distributed with that `mean` and `std`, but only between the values `a` and `b`."""
 
     def __init__(
         self, mean: float = 0.0, std: float = 1.0, a: float = -2.0, b: float = 2.0, name: str | None = None
@@ -213,10 +224,12 @@ class _Xavier(_Scaled):
         return self._gain * math.sqrt(2 / ((self._fan_in or fan_in) + (self._fan_out or fan_out) or 1))
 
 
+@api
 class XavierNormal(_Xavier):
     """Normal, with the deviation `gain * sqrt(2 / (fan_in + fan_out))`."""
 
 
+@api
 class XavierUniform(_Xavier):
     """Uniform within `gain * sqrt(6 / (fan_in + fan_out))`."""
 
@@ -235,16 +248,27 @@ class _Kaiming(_Scaled):
         return self._gain / math.sqrt(self._fan_in or (fan_in if self._mode == "fan_in" else fan_out) or 1)
 
 
+@api
 class KaimingNormal(_Kaiming):
-    """Normal, with the deviation `gain / sqrt(fan)`."""
+    """Normal, with the deviation `gain / sqrt(fan)`.
+
+    The gain suits `nonlinearity` and its `negative_slope`. The fan is `fan_in` if given, and otherwise the weight's
+    "fan_in" or "fan_out", as `mode` says.
+    """
 
 
+@api
 class KaimingUniform(_Kaiming):
-    """Uniform within `gain * sqrt(3 / fan)`."""
+    """Uniform within `gain * sqrt(3 / fan)`.
+
+    The gain suits `nonlinearity` and its `negative_slope`. The fan is `fan_in` if given, and otherwise the weight's
+    "fan_in" or "fan_out", as `mode` says.
+    """
 
     _is_uniform = True
 
 
+@api
 class Orthogonal(Initializer):
     """A random matrix with orthonormal rows or columns, times `gain`. Later axes are flattened."""
 
@@ -255,6 +279,7 @@ class Orthogonal(Initializer):
         _orthogonal(param, self._gain)
 
 
+@api
 class Dirac(Initializer):
     """A convolution weight that passes its input channels through."""
 

@@ -8,6 +8,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
+from jitgraph._api import Section
 from jitgraph._core import storage
 from jitgraph._core.arithmetic import to_value
 from jitgraph._core.dtypes import to_numpy_dtype
@@ -16,6 +17,8 @@ from jitgraph._core.tensor import Tensor, value_of
 from jitgraph.ir import ops
 from jitgraph.nn._parameters import make_parameter, unique_name
 from jitgraph.nn._tree import Tree, joined
+
+api = Section("Containers", "jitgraph.nn")
 
 
 def describe(**settings: Any) -> str:
@@ -62,8 +65,12 @@ class Hook:
         return output if result is None else result
 
 
+@api
 class Layer(Tree):
-    """The base of models. It registers the parameters and layers assigned to it, and a call runs `forward`."""
+    """The base of models. It registers the parameters and layers assigned to it, and a call runs `forward`.
+
+    `name_scope` starts the automatic names of its parameters.
+    """
 
     def __init__(self, name_scope: str | None = None, dtype: Any = "float32") -> None:
         super().__init__()

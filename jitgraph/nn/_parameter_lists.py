@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+from jitgraph._arguments import matching
 from jitgraph._core import gradients, storage
-from jitgraph._core.arithmetic import number_as
+from jitgraph._core.arithmetic import number_as, to_value
 from jitgraph._core.dtypes import default_float
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph._tensor.norms import p_norm
@@ -14,7 +15,6 @@ from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.op import Maybe
 from jitgraph.ir.sweep import dense
-from jitgraph.nn._arguments import matching, operand
 from jitgraph.nn._clip import limit_values
 
 
@@ -57,7 +57,7 @@ def parameters_to_vector(parameters: Iterable[Tensor], name: str | None = None) 
     tensors = list(parameters)
     if not tensors:
         raise ValueError("parameters_to_vector needs at least one parameter")
-    values = [matching("parameters_to_vector", tensor, value_of(tensors[0])) for tensor in tensors]
+    values = [matching(tensor, value_of(tensors[0]), "parameters_to_vector") for tensor in tensors]
     vector = wrap(ops.stop_gradient(ops.concat([ops.reshape(value, [value.type.size]) for value in values], 0)))
     vector.stop_gradient = False
     return vector
@@ -65,8 +65,8 @@ def parameters_to_vector(parameters: Iterable[Tensor], name: str | None = None) 
 
 def vector_to_parameters(vec: Tensor, parameters: Iterable[Tensor], name: str | None = None) -> None:
     """The inverse of `parameters_to_vector`: overwrite the parameters with the elements of `vec`."""
-    tensors, vector = list(parameters), ops.stop_gradient(operand("vector_to_parameters", vec))
-    shapes = [matching("vector_to_parameters", tensor, vector).shape for tensor in tensors]
+    tensors, vector = list(parameters), ops.stop_gradient(to_value(vec))
+    shapes = [matching(tensor, vector, "vector_to_parameters").shape for tensor in tensors]
     vector = ops.conform(vector, [sum(map(dims.product, shapes))], "vector_to_parameters")
     start: dims.Dim = 0
     for tensor, shape in zip(tensors, shapes):

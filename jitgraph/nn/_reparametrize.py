@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from typing import Any, TypeVar
 
+from jitgraph._arguments import positive, to_axis
 from jitgraph._core import random, storage
 from jitgraph._core.arithmetic import number_as
 from jitgraph._core.parameter import Parameter
 from jitgraph._core.tensor import Tensor, value_of, wrap
-from jitgraph._tensor.calling import to_axis
 from jitgraph._tensor.norms import p_norm
 from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Value
-from jitgraph.nn._arguments import positive
 from jitgraph.nn._initializers import Assign
 from jitgraph.nn._layer import Layer
 from jitgraph.nn._layers.conv import Conv1DTranspose, Conv2DTranspose, Conv3DTranspose

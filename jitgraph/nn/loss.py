@@ -1,25 +1,7 @@
 """The loss layers, which `jitgraph.nn` also exports."""
 
-from jitgraph.nn._layers.losses import (
-    BCELoss,
-    BCEWithLogitsLoss,
-    CrossEntropyLoss,
-    KLDivLoss,
-    L1Loss,
-    MarginRankingLoss,
-    MSELoss,
-    NLLLoss,
-    SmoothL1Loss,
-)
+# ruff: noqa: F401
+from jitgraph import _api
+from jitgraph.nn import _layers
 
-__all__ = [
-    "BCELoss",
-    "BCEWithLogitsLoss",
-    "CrossEntropyLoss",
-    "KLDivLoss",
-    "L1Loss",
-    "MSELoss",
-    "MarginRankingLoss",
-    "NLLLoss",
-    "SmoothL1Loss",
-]
+__all__ = _api.export(globals())

@@ -1,9 +1,7 @@
 """Optimizers. Their `step` and `clear_grad` work eagerly and inside a compiled function."""
 
-from jitgraph.optimizer import lr
-from jitgraph.optimizer._adam import Adam, AdamW
-from jitgraph.optimizer._base import Optimizer
-from jitgraph.optimizer._descent import SGD, Momentum, RMSProp
-from jitgraph.optimizer._lbfgs import LBFGS
+# ruff: noqa: F401
+from jitgraph import _api
+from jitgraph.optimizer import _adam, _descent, _lbfgs, lr
 
-__all__ = ["LBFGS", "SGD", "Adam", "AdamW", "Momentum", "Optimizer", "RMSProp", "lr"]
+__all__ = _api.export(globals())

@@ -6,15 +6,19 @@ import numbers
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from jitgraph._api import Section
 from jitgraph._core.tensor import Tensor
 from jitgraph.optimizer import _updates
 from jitgraph.optimizer._base import Group, Optimizer, Parameters
 from jitgraph.optimizer._decay import Decay
 from jitgraph.optimizer._scheduler import LRScheduler, require_rate
 
+api = Section("Optimizers", "jitgraph.optimizer")
+
 _POWERS = ("beta1_pow_acc", "beta2_pow_acc")
 
 
+@api
 class Adam(Optimizer):
     """`p -= lr * m / (sqrt(v) + epsilon)`, where m and v are unbiased running means of g and `g ** 2`.
 
@@ -84,11 +88,13 @@ class Adam(Optimizer):
         group["powers"].set_value(powers)
 
 
+@api
 class AdamW(Adam):
     """Adam, after `p *= 1 - lr * weight_decay`.
 
     Only parameters whose name passes `apply_decay_param_fun` decay. `lr_ratio(parameter)` multiplies that parameter's
     rate. Like `multi_precision`, `use_lowprecision_moment` concerns only float16 parameters. See `Adam` for the rest.
+    That covers `beta1`, `beta2`, `lazy_mode` and `amsgrad`.
     """
 
     def __init__(

@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
+from jitgraph._api import Section
 from jitgraph._core.parameter import Parameter
 from jitgraph._core.tensor import Tensor
 from jitgraph.optimizer import _saved_state, _updates
 from jitgraph.optimizer._decay import Decay, as_decay
 from jitgraph.optimizer._scheduler import ConstantRate, LRScheduler, require_rate
+
+api = Section("Optimizers", "jitgraph.optimizer")
 
 Parameters: TypeAlias = Iterable[Tensor] | Iterable[Mapping[str, Any]] | None
 Group: TypeAlias = dict[str, Any]  # "params", their "buffers", and the settings that differ from the optimizer's
@@ -41,6 +44,7 @@ def _read_groups(dicts: Sequence[Any], settings: Sequence[str]) -> list[Group]:
     return groups
 
 
+@api
 class Optimizer:
     """The base of the optimizers.
 

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
+from jitgraph._api import Section
 from jitgraph._core.tensor import Tensor
 from jitgraph.optimizer import _updates
 from jitgraph.optimizer._base import Group, Optimizer, Parameters
 from jitgraph.optimizer._decay import Decay
 from jitgraph.optimizer._scheduler import LRScheduler, require_rate
 
+api = Section("Optimizers", "jitgraph.optimizer")
 
+
+@api
 class SGD(Optimizer):
     """`p -= lr * g`. See `Optimizer` for the shared arguments.
 
@@ -32,6 +36,7 @@ class SGD(Optimizer):
         _updates.sgd(entries, rate)
 
 
+@api
 class Momentum(Optimizer):
     """`v = momentum * v + rescale_grad * g; p -= lr * v`, or `p -= lr * (g + momentum * v)` with `use_nesterov`.
 
@@ -63,6 +68,7 @@ class Momentum(Optimizer):
         _updates.momentum(entries, rate, *[self._setting(group, name) for name in self._group_settings])
 
 
+@api
 class RMSProp(Optimizer):
     """`s = rho * s + (1 - rho) * g ** 2; v = momentum * v + lr * g / sqrt(s + epsilon); p -= v`.
 

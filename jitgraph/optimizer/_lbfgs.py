@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from jitgraph._api import Section
 from jitgraph._core.grad_mode import enable_grad, no_grad
 from jitgraph._core.storage import set_data
 from jitgraph._core.tensor import Tensor, value_of
@@ -18,6 +19,8 @@ from jitgraph.optimizer._base import Optimizer, Parameters
 from jitgraph.optimizer._decay import Decay
 from jitgraph.optimizer._line_search import Trial, strong_wolfe
 from jitgraph.optimizer._scheduler import LRScheduler
+
+api = Section("Optimizers", "jitgraph.optimizer")
 
 _MIN_CURVATURE = 1e-10
 
@@ -31,6 +34,7 @@ def _convert(item: Any, kind: type | tuple[type, ...], function: Callable[[Any],
     return function(item) if isinstance(item, kind) else item
 
 
+@api
 class LBFGS(Optimizer):
     """Limited-memory BFGS, which remembers `history_size` steps. `line_search_fn` is None or "strong_wolfe".
 

@@ -6,8 +6,11 @@ import numbers
 from collections.abc import Mapping
 from typing import Any
 
+from jitgraph._api import Section
 from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Tensor
+
+api = Section("Schedules", "jitgraph.optimizer.lr")
 
 
 def require_rate(rate: Any, what: str = "learning_rate") -> None:
@@ -17,6 +20,7 @@ def require_rate(rate: Any, what: str = "learning_rate") -> None:
         raise ValueError(f"{what} must not be negative or NaN, but got {rate}")
 
 
+@api
 class LRScheduler:
     """A learning rate that depends on `last_epoch`, the count of calls to `step`.
 

@@ -6,7 +6,10 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from jitgraph._api import Section
 from jitgraph.optimizer._scheduler import LRScheduler, require_rate
+
+api = Section("Schedules", "jitgraph.optimizer.lr")
 
 
 def _require(holds: bool, name: str, rule: str, value: object) -> None:
@@ -18,6 +21,7 @@ def _require_increasing(name: str, epochs: Sequence[int]) -> None:
     _require(list(epochs) == sorted(set(epochs)), name, "increasing", epochs)
 
 
+@api
 class NoamDecay(LRScheduler):
     """`learning_rate * min(t ** -0.5, t * warmup_steps ** -1.5) / sqrt(d_model)`."""
 
@@ -34,6 +38,7 @@ class NoamDecay(LRScheduler):
         return self.base_lr * factor / math.sqrt(self.d_model)
 
 
+@api
 class PiecewiseDecay(LRScheduler):
     """`values[i]`, where i is the number of `boundaries` that t has reached."""
 
@@ -52,6 +57,7 @@ class PiecewiseDecay(LRScheduler):
         return self.values[-1]
 
 
+@api
 class InverseTimeDecay(LRScheduler):
     """`learning_rate / (1 + gamma * t)`."""
 
@@ -63,6 +69,7 @@ class InverseTimeDecay(LRScheduler):
         return self.base_lr / (1 + self.gamma * self.last_epoch)
 
 
+@api
 class ExponentialDecay(LRScheduler):
     """`learning_rate * gamma ** t`."""
 
@@ -75,6 +82,7 @@ class ExponentialDecay(LRScheduler):
         return self.base_lr * self.gamma**self.last_epoch
 
 
+@api
 class StepDecay(LRScheduler):
     """`learning_rate * gamma ** (t // step_size)`."""
 
@@ -90,6 +98,7 @@ class StepDecay(LRScheduler):
         return self.base_lr * self.gamma ** (self.last_epoch // self.step_size)
 
 
+@api
 class MultiStepDecay(LRScheduler):
     """`learning_rate * gamma ** i`, where i is the number of `milestones` that t has reached."""
 
@@ -110,6 +119,7 @@ class MultiStepDecay(LRScheduler):
         return self.base_lr * self.gamma ** sum([self.last_epoch >= milestone for milestone in self.milestones])
 
 
+@api
 class PolynomialDecay(LRScheduler):
     """Falls to `end_lr` over `decay_steps`, as `(1 - t / decay_steps) ** power`.
 
@@ -137,6 +147,7 @@ class PolynomialDecay(LRScheduler):
         return (self.base_lr - self.end_lr) * left + self.end_lr
 
 
+@api
 class LambdaDecay(LRScheduler):
     """`learning_rate * lr_lambda(t)`."""
 
@@ -152,6 +163,7 @@ class LambdaDecay(LRScheduler):
         return self.base_lr * self.lr_lambda(self.last_epoch)
 
 
+@api
 class CosineAnnealingDecay(LRScheduler):
     """`eta_min + (learning_rate - eta_min) * (1 + cos(pi * t / T_max)) / 2`."""
 
@@ -166,6 +178,7 @@ class CosineAnnealingDecay(LRScheduler):
         return self.eta_min + (self.base_lr - self.eta_min) * (1 + math.cos(math.pi * self.last_epoch / self.T_max)) / 2
 
 
+@api
 class LinearWarmup(LRScheduler):
     """Goes from `start_lr` to `end_lr` over `warmup_steps`, then follows `learning_rate`, a number or a schedule."""
 
@@ -208,11 +221,12 @@ class LinearWarmup(LRScheduler):
     set_dict = set_state_dict
 
 
+@api
 class OneCycleLR(LRScheduler):
     """Rises from `max_learning_rate / divide_factor` for `phase_pct` of the steps, then falls to `end_learning_rate`.
 
     With `three_phase` it first falls back to where it started, as quickly as it rose. `anneal_strategy` is "cos" or
-    "linear".
+    "linear". The whole cycle takes `total_steps`.
     """
 
     def __init__(
@@ -251,6 +265,7 @@ class OneCycleLR(LRScheduler):
         return first + (last - first) * ((1 - math.cos(math.pi * done)) / 2 if self._is_cosine else done)
 
 
+@api
 class ReduceOnPlateau(LRScheduler):
     """Multiplies the rate by `factor` once the metric given to `step` has not improved for over `patience` epochs.
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from jitgraph._arguments import choose
 from jitgraph._core.tensor import Tensor
-from jitgraph._tensor.calling import choose
 
 
 class Compose:

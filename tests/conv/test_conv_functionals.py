@@ -179,7 +179,7 @@ def test_layers_have_paddles_parameters():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda x, w: F.conv2d(x[0], w), "4 axes"),
+        (lambda x, w: F.conv2d(x[0], w), "rank 4"),
         (lambda x, w: F.conv2d(x[:, :1], w), "has 1 channels, but the weight is for 2"),
         (lambda x, w: F.conv2d(x, w, groups=2), "groups=2 must divide"),
         (lambda x, w: F.conv2d(x, w, dilation=4), "window of 9 does not fit an axis of 5"),

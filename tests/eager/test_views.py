@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import jitgraph as jg
-from jitgraph._tensor.in_place import SAME_SHAPE
 
 GRID = np.arange(6, dtype="float32").reshape(2, 3)
 # The same code gives a view in NumPy, which is the reference.
@@ -78,7 +77,6 @@ def test_in_place_forms_store_the_pure_result():
     x = jg.to_tensor([[0.25, 0.5], [0.75, 0.125]])
     arguments = {"add": [x], "subtract": [x.T], "multiply": [x], "clip": [0.3, 0.6], "scale": [2.0, 1.0], "pow": [2]}
     arguments |= {"masked_fill": [x > 0.3, 5.0], "tanh": [], "tril": [], "cumsum": [1]}
-    assert arguments.keys() <= set(SAME_SHAPE)
     for name, args in arguments.items():
         target = x.clone()
         view = target[1]

@@ -150,7 +150,7 @@ def test_select_keeps_every_bit(other):
 
 BAD = [
     (lambda x: F.relu(x.astype("int64")), TypeError, "float tensors"),
-    (lambda x: F.relu([1.0]), TypeError, "takes tensors"),
+    (lambda x: F.relu("text"), TypeError, "relu takes a tensor as `x`"),
     (lambda x: F.softmax(x, 2), ValueError, "axis 2"),
     (lambda x: F.glu(x), ValueError, "even size"),
     (lambda x: F.linear(x, x), ValueError, "cannot multiply"),
@@ -172,7 +172,7 @@ BAD = [
     (lambda x: F.pad(x, [3, 0], "reflect"), ValueError, "reflection of 3"),
     (lambda x: F.pad(x, [1, 1, 1]), ValueError, "pair"),
     (lambda x: F.interpolate(x[None], [2], 2), ValueError, "either size"),
-    (lambda x: F.interpolate(x[None], [2], mode="bilinear"), ValueError, "4 axes"),
+    (lambda x: F.interpolate(x[None], [2], mode="bilinear"), ValueError, "rank 4"),
 ]
 
 

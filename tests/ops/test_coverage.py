@@ -30,6 +30,7 @@ def test_every_tensor_function_has_a_row():
         for module in (jg, jg.linalg)
         for name in module.__all__
         if getattr(vars(module).get(name), "__module__", "").startswith("jitgraph._tensor")
+        if not name.endswith("_")  # an in-place form follows from its function
     }
     named = {name.split()[0] for name in (*(row.name for row in ROWS), *SAMPLERS)} | NOT_OPS
     covered = {function for name, function in functions.items() if name in named}  # a synonym shares its row

@@ -4,12 +4,16 @@ import importlib
 import inspect
 import pkgutil
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 import jitgraph
 from jitgraph import nn, optimizer
+from jitgraph._api.declarations import DECLARED
+from jitgraph._api.glossary import unexplained
 
 REFERENCE = Path(__file__).parents[2] / "docs" / "api.md"
 INTERNAL = {"jitgraph.cli", "jitgraph.codegen", "jitgraph.ir", "jitgraph.passes"}
@@ -81,3 +85,17 @@ def test_public_names_are_our_own_and_have_docstrings():
             if callable(item) or inspect.ismodule(item):
                 assert inspect.getmodule(item).__name__.startswith("jitgraph"), name
                 assert item.__doc__, name
+
+
+def test_a_declared_name_explains_each_of_its_arguments():
+    # The layers below `_api` have docstrings of their own kind, and an in-place form points to its function.
+    items = {name: item for names in DECLARED.values() for name, (item, _) in names.items() if callable(item)}
+    items = {name: item for name, item in items.items() if "._core" not in item.__module__ and name[0] != "_"}
+    missing = {name: unexplained(item) for name, item in items.items() if name[-1] != "_" or name[:-1] not in items}
+    assert {name: parameters for name, parameters in missing.items() if parameters} == {}
+
+
+def test_the_stubs_and_the_reference_are_up_to_date():
+    script = REFERENCE.parents[1] / "scripts" / "generate_api.py"
+    done = subprocess.run([sys.executable, script, "--check"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

@@ -2,212 +2,47 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
+from jitgraph._api import Section
 from jitgraph._core.tensor import Tensor
-from jitgraph._tensor.calling import function
 from jitgraph.nn import functional as F
 from jitgraph.nn._initializers import Constant
 from jitgraph.nn._layer import Layer, describe
-from jitgraph.nn.functional._activations import SELU_ALPHA, SELU_SCALE
-
-
-class _Activation(Layer):
-    def __init__(self, apply: Callable[..., Tensor], **settings: Any) -> None:
-        super().__init__()
-        self._function, self._settings = apply, settings
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self._function(x, **self._settings)
-
-    def extra_repr(self) -> str:
-        return describe(**self._settings)
-
-
-class ReLU(_Activation):
-    """`max(x, 0)`."""
-
-    def __init__(self, name: str | None = None) -> None:
-        super().__init__(F.relu)
-
-
-class ReLU6(_Activation):
-    """`min(max(x, 0), 6)`."""
-
-    def __init__(self, name: str | None = None) -> None:
-        super().__init__(F.relu6)
-
-
-class LeakyReLU(_Activation):
-    """`x`, times `negative_slope` where it is negative."""
-
-    def __init__(self, negative_slope: float = 0.01, name: str | None = None) -> None:
-        super().__init__(F.leaky_relu, negative_slope=negative_slope)
-
-
-class ThresholdedReLU(_Activation):
-    """`x` above `threshold`, and `value` elsewhere."""
-
-    def __init__(self, threshold: float = 1.0, value: float = 0.0, name: str | None = None) -> None:
-        super().__init__(F.thresholded_relu, threshold=threshold, value=value)
-
-
-class ELU(_Activation):
-    """`x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
-
-    def __init__(self, alpha: float = 1.0, name: str | None = None) -> None:
-        super().__init__(F.elu, alpha=alpha)
-
-
-class CELU(_Activation):
-    """`x` where it is positive, and `alpha * (exp(x / alpha) - 1)` elsewhere."""
-
-    def __init__(self, alpha: float = 1.0, name: str | None = None) -> None:
-        super().__init__(F.celu, alpha=alpha)
-
-
-class SELU(_Activation):
-    """`scale * elu(x, alpha)`."""
-
-    def __init__(self, scale: float = SELU_SCALE, alpha: float = SELU_ALPHA, name: str | None = None) -> None:
-        super().__init__(F.selu, scale=scale, alpha=alpha)
-
-
-class GELU(_Activation):
-    """`x` times the normal distribution function of `x`."""
-
-    def __init__(self, approximate: bool | str = False, name: str | None = None) -> None:
-        super().__init__(F.gelu, approximate=approximate)
-
-
-class Sigmoid(_Activation):
-    """`1 / (1 + exp(-x))`."""
-
-    def __init__(self, name: str | None = None) -> None:
-        super().__init__(F.sigmoid)
-
-
-class Tanh(_Activation):
-    """The hyperbolic tangent."""
-
-    def __init__(self, name: str | None = None) -> None:
-        super().__init__(F.tanh)
-
-
-class Silu(_Activation):
-    """`x * sigmoid(x)`."""
-
-    def __init__(self, inplace: bool = False, name: str | None = None) -> None:
-        super().__init__(F.silu, inplace=inplace)
-
-
-class Swish(_Activation):
-    """`x * sigmoid(x)`."""
-
-    def __init__(self, name: str | None = None) -> None:
-        super().__init__(F.swish)
-
-
-class Mish(_Activation):
-    """`x * tanh(softplus(x))`."""
-
-    def __init__(self, name: str | None = None) -> None:
-        super().__init__(F.mish)
-
-
-class Softplus(_Activation):
-    """`log(1 + exp(beta * x)) / beta`."""
-
-    def __init__(self, beta: float = 1, threshold: float = 20, name: str | None = None) -> None:
-        super().__init__(F.softplus, beta=beta, threshold=threshold)
-
-
-class LogSigmoid(_Activation):
-    """`log(sigmoid(x))`."""
-
-    def __init__(self, name: str | None = None) -> None:
-        super().__init__(F.log_sigmoid)
-
-
-class Softsign(_Activation):
-    """`x / (1 + |x|)`."""
-
-    def __init__(self, name: str | None = None) -> None:
-        super().__init__(F.softsign)
-
-
-class Hardtanh(_Activation):
-    """`x` limited to the range from `min` to `max`."""
-
-    def __init__(self, min: float = -1.0, max: float = 1.0, name: str | None = None) -> None:
-        super().__init__(F.hardtanh, min=min, max=max)
-
-
-class Hardsigmoid(_Activation):
-    """`x / 6 + 0.5`, limited to the range from 0 to 1."""
-
-    def __init__(self, name: str | None = None) -> None:
-        super().__init__(F.hardsigmoid)
-
-
-class Hardswish(_Activation):
-    """`x * relu6(x + 3) / 6`."""
-
-    def __init__(self, name: str | None = None) -> None:
-        super().__init__(F.hardswish)
-
-
-class Hardshrink(_Activation):
-    """`x` where `|x|` reaches `threshold`, and 0 elsewhere."""
-
-    def __init__(self, threshold: float = 0.5, name: str | None = None) -> None:
-        super().__init__(F.hardshrink, threshold=threshold)
-
-
-class Softshrink(_Activation):
-    """`x` moved towards 0 by at most `threshold`."""
-
-    def __init__(self, threshold: float = 0.5, name: str | None = None) -> None:
-        super().__init__(F.softshrink, threshold=threshold)
-
-
-class Tanhshrink(_Activation):
-    """`x - tanh(x)`."""
-
-    def __init__(self, name: str | None = None) -> None:
-        super().__init__(F.tanhshrink)
-
-
-class GLU(_Activation):
-    """The first half along `axis`, times the sigmoid of the second."""
-
-    @function
-    def __init__(self, axis: int = -1, name: str | None = None) -> None:
-        super().__init__(F.glu, axis=axis)
-
-
-class Softmax(_Activation):
-    """`exp(x)`, scaled to sum to 1 along `axis`."""
-
-    @function
-    def __init__(self, axis: int = -1, name: str | None = None) -> None:
-        super().__init__(F.softmax, axis=axis)
-
-
-class LogSoftmax(_Activation):
-    """`log(softmax(x))`."""
-
-    @function
-    def __init__(self, axis: int = -1, name: str | None = None) -> None:
-        super().__init__(F.log_softmax, axis=axis)
-
-
-SiLU = Silu
-
-
+from jitgraph.nn._stateless import layer_of
+
+api = Section("Activations", "jitgraph.nn")
+
+ReLU = api(layer_of("ReLU", F.relu))
+ReLU6 = api(layer_of("ReLU6", F.relu6))
+LeakyReLU = api(layer_of("LeakyReLU", F.leaky_relu))
+ThresholdedReLU = api(layer_of("ThresholdedReLU", F.thresholded_relu))
+ELU = api(layer_of("ELU", F.elu))
+CELU = api(layer_of("CELU", F.celu))
+SELU = api(layer_of("SELU", F.selu))
+GELU = api(layer_of("GELU", F.gelu))
+Sigmoid = api(layer_of("Sigmoid", F.sigmoid))
+Tanh = api(layer_of("Tanh", F.tanh))
+Silu = api(aliases="SiLU")(layer_of("Silu", F.silu))
+Swish = api(layer_of("Swish", F.swish))
+Mish = api(layer_of("Mish", F.mish))
+Softplus = api(layer_of("Softplus", F.softplus))
+LogSigmoid = api(layer_of("LogSigmoid", F.log_sigmoid))
+Softsign = api(layer_of("Softsign", F.softsign))
+Hardtanh = api(layer_of("Hardtanh", F.hardtanh))
+Hardsigmoid = api(layer_of("Hardsigmoid", F.hardsigmoid, settings=""))
+Hardswish = api(layer_of("Hardswish", F.hardswish))
+Hardshrink = api(layer_of("Hardshrink", F.hardshrink))
+Softshrink = api(layer_of("Softshrink", F.softshrink))
+Tanhshrink = api(layer_of("Tanhshrink", F.tanhshrink))
+GLU = api(layer_of("GLU", F.glu))
+Softmax = api(layer_of("Softmax", F.softmax, settings="axis"))
+LogSoftmax = api(layer_of("LogSoftmax", F.log_softmax, settings="axis"))
+
+
+@api
 class PReLU(Layer):
-    """`LeakyReLU` with a learned slope: one, or one for each channel."""
+    """`LeakyReLU` with `num_parameters` learned slopes, one or one for each channel, that start at `init`."""
 
     def __init__(
         self,

@@ -4,20 +4,26 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from jitgraph._api import Section
+from jitgraph._arguments import positive
 from jitgraph._core.tensor import Tensor
 from jitgraph._tensor.creation import zeros
 from jitgraph._tensor.joining import concat
-from jitgraph.nn._arguments import positive
 from jitgraph.nn._layer import Layer, describe
 from jitgraph.nn._layers.linear import Linear
 from jitgraph.nn.functional._attention import attend_heads, split_heads
 
+api = Section("Attention", "jitgraph.nn")
 
+
+@api
 class MultiHeadAttention(Layer):
     """Attention over tensors of shape [batch, length, features].
 
     In a bool or int mask true means attend; a float mask is added to the scores. It returns the output, then the
-    weights if `need_weights`, then the new cache if it was given one.
+    weights if `need_weights`, then the new cache if it was given one. Queries have `embed_dim` features, which
+    `num_heads` share; keys and values have `kdim` and `vdim`, by default as many. `dropout` is the rate for the
+    weights.
     """
 
     class Cache(NamedTuple):

@@ -4,18 +4,24 @@ from __future__ import annotations
 
 from typing import Any
 
+from jitgraph._api import Section
+from jitgraph._arguments import choose, positive
 from jitgraph._core.tensor import Tensor
-from jitgraph._tensor.calling import choose
 from jitgraph._tensor.creation import full
-from jitgraph.nn._arguments import positive
 from jitgraph.nn._initializers import Constant, Uniform
 from jitgraph.nn._layer import Layer, describe
 from jitgraph.nn._parameters import ParamAttr
 from jitgraph.nn.functional import _recurrent
 
+api = Section("Recurrent", "jitgraph.nn")
 
+
+@api
 class RNNCellBase(Layer):
-    """The base of cells. `forward(inputs, states)` gives `(outputs, new states)`; `state_shape` omits the batch."""
+    """The base of cells. `forward(inputs, states)` gives `(outputs, new states)`; `state_shape` omits the batch.
+
+    `name_scope` starts the automatic names of its parameters.
+    """
 
     def get_initial_states(
         self, batch_ref: Any, shape: Any = None, dtype: Any = None, init_value: float = 0.0, batch_dim_idx: int = 0
@@ -72,6 +78,7 @@ class BuiltinCell(RNNCellBase):
         return describe(input_size=self.input_size, hidden_size=self.hidden_size)
 
 
+@api
 class SimpleRNNCell(BuiltinCell):
     """An Elman cell, with the activation "tanh" or "relu". Returns `(h, h)`."""
 
@@ -90,6 +97,7 @@ class SimpleRNNCell(BuiltinCell):
         super().__init__(choose(activation, ("tanh", "relu"), "activation"), 1, input_size, hidden_size, attrs)
 
 
+@api
 class GRUCell(BuiltinCell):
     """A gated recurrent unit, with the gates reset, update and candidate. Returns `(h, h)`."""
 
@@ -108,6 +116,7 @@ class GRUCell(BuiltinCell):
         )
 
 
+@api
 class LSTMCell(BuiltinCell):
     """A long short-term memory, with the gates input, forget, candidate and output. Returns `(h, (h, c))`.
 

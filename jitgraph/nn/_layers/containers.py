@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
+from jitgraph._api import Section
 from jitgraph.nn._layer import Layer
+
+api = Section("Containers", "jitgraph.nn")
 
 
 class _Ordered(Layer):
@@ -69,6 +72,7 @@ class _Ordered(Layer):
         return self
 
 
+@api
 class Sequential(_Ordered):
     """Calls layers in turn. Takes layers, (name, layer) pairs, or one dict of them."""
 
@@ -94,8 +98,9 @@ class Sequential(_Ordered):
         return input
 
 
+@api
 class LayerList(_Ordered):
-    """A list whose layers are registered."""
+    """A list whose layers, at first `sublayers`, are registered."""
 
     def __init__(self, sublayers: Iterable[Layer] | None = None) -> None:
         super().__init__()
@@ -154,8 +159,9 @@ class _Keyed(Layer):
             self[key] = item
 
 
+@api
 class LayerDict(_Keyed):
-    """A dict whose layers are registered."""
+    """A dict whose layers, at first `sublayers`, are registered."""
 
     _registry = "_sub_layers"
 
@@ -167,6 +173,7 @@ class LayerDict(_Keyed):
         self.add_sublayer(key, item)
 
 
+@api
 class ParameterDict(_Keyed):
     """A dict whose parameters are registered."""
 
@@ -180,6 +187,7 @@ class ParameterDict(_Keyed):
         self.add_parameter(key, item)
 
 
+@api
 class ParameterList(Layer):
     """A list whose parameters are registered."""
 

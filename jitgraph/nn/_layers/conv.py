@@ -5,15 +5,18 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from jitgraph._api import Section
+from jitgraph._arguments import choose, positive
 from jitgraph._core.places import require_cpu
+from jitgraph._core.scalar import from_dim
 from jitgraph._core.tensor import Tensor
-from jitgraph._tensor.calling import choose
 from jitgraph.nn import functional as F
-from jitgraph.nn._arguments import positive
 from jitgraph.nn._initializers import Normal
 from jitgraph.nn._layer import Layer, describe
 from jitgraph.nn.functional._conv import convolve, convolve_transposed
 from jitgraph.nn.functional._windows import FORMATS, explicit_padding, per_axis
+
+api = Section("Convolution", "jitgraph.nn")
 
 
 class _ConvBase(Layer):
@@ -95,7 +98,7 @@ class _Conv(_ConvBase):
     def forward(self, x: Tensor) -> Tensor:
         padding, data_format = self._padding, self._data_format
         if self._padding_mode != "zeros" and self._amounts is not None:
-            last_axis_first = [amount for pair in self._amounts[::-1] for amount in pair]
+            last_axis_first = [from_dim(amount) for pair in self._amounts[::-1] for amount in pair]
             x, padding = F.pad(x, last_axis_first, self._padding_mode, data_format=data_format), 0
         return convolve(
             self._rank, x, self.weight, self.bias, self._stride, padding, self._dilation, self._groups, data_format
@@ -135,30 +138,44 @@ class _ConvTranspose(_ConvBase):
         return self._describe(output_padding=None if self.output_padding == 0 else self.output_padding)
 
 
+@api
 class Conv1D(_Conv):
-    """`conv1d` with a learned weight and bias. `data_format` defaults to "NCL"."""
+    """`conv1d` with a learned weight and bias. `data_format` defaults to "NCL".
+
+    `padding_mode` is "zeros", "reflect", "replicate" or "circular". `bias=False` leaves the bias out.
+    """
 
     _rank = 1
 
 
+@api
 class Conv2D(_Conv):
-    """`conv2d` with a learned weight and bias. `data_format` defaults to "NCHW"."""
+    """`conv2d` with a learned weight and bias. `data_format` defaults to "NCHW".
+
+    `padding_mode` is "zeros", "reflect", "replicate" or "circular". `bias=False` leaves the bias out.
+    """
 
     _rank = 2
 
 
+@api
 class Conv3D(_Conv):
-    """`conv3d` with a learned weight and bias. `data_format` defaults to "NCDHW"."""
+    """`conv3d` with a learned weight and bias. `data_format` defaults to "NCDHW".
+
+    `padding_mode` is "zeros", "reflect", "replicate" or "circular". `bias=False` leaves the bias out.
+    """
 
     _rank = 3
 
 
+@api
 class Conv1DTranspose(_ConvTranspose):
     """`conv1d_transpose` with a learned weight and bias. `data_format` defaults to "NCL"."""
 
     _rank = 1
 
 
+@api
 class Conv2DTranspose(_ConvTranspose):
     """`conv2d_transpose` with a learned weight and bias. `data_format` defaults to "NCHW"."""
 
@@ -183,6 +200,7 @@ class Conv2DTranspose(_ConvTranspose):
         super().__init__(in_channels, out_channels, *window, weight_attr, bias_attr, data_format)
 
 
+@api
 class Conv3DTranspose(_ConvTranspose):
     """`conv3d_transpose` with a learned weight and bias. `data_format` defaults to "NCDHW"."""
 

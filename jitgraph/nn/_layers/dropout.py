@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
+from jitgraph._api import Section
 from jitgraph._core.tensor import Tensor
 from jitgraph.nn import functional as F
 from jitgraph.nn._layer import Layer, describe
 
+api = Section("Dropout", "jitgraph.nn")
 
+
+@api
 class Dropout(Layer):
-    """Zeroes each element with probability `p`; see `functional.dropout`."""
+    """Zeroes each element with probability `p`; see `functional.dropout` for `axis` and `mode`."""
 
     def __init__(
         self,
@@ -30,8 +34,9 @@ class Dropout(Layer):
         return describe(p=self.p, axis=self.axis, mode=self.mode)
 
 
+@api
 class Dropout2D(Layer):
-    """Zeroes whole channels of images."""
+    """Zeroes each channel of each image with probability `p`."""
 
     def __init__(self, p: float = 0.5, data_format: str = "NCHW", name: str | None = None) -> None:
         super().__init__()
@@ -44,8 +49,9 @@ class Dropout2D(Layer):
         return describe(p=self.p, data_format=self.data_format)
 
 
+@api
 class Dropout3D(Dropout2D):
-    """Zeroes whole channels of volumes."""
+    """Zeroes each channel of each volume with probability `p`."""
 
     def __init__(self, p: float = 0.5, data_format: str = "NCDHW", name: str | None = None) -> None:
         super().__init__(p, data_format)
@@ -54,8 +60,9 @@ class Dropout3D(Dropout2D):
         return F.dropout3d(input, self.p, self.training, self.data_format)
 
 
+@api
 class AlphaDropout(Layer):
-    """Dropout that keeps a zero mean and a unit variance, for use with `SELU`."""
+    """Dropout with probability `p` that keeps a zero mean and a unit variance, for use with `SELU`."""
 
     def __init__(self, p: float = 0.5, name: str | None = None) -> None:
         super().__init__()

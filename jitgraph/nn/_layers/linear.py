@@ -4,15 +4,20 @@ from __future__ import annotations
 
 from typing import Any
 
+from jitgraph._api import Section
+from jitgraph._arguments import positive
 from jitgraph._core.grad_mode import no_grad
 from jitgraph._core.tensor import Tensor
 from jitgraph.nn import functional as F
-from jitgraph.nn._arguments import positive
 from jitgraph.nn._initializers import Assign
 from jitgraph.nn._layer import Layer, describe
+from jitgraph.nn._stateless import layer_of
 from jitgraph.nn.functional._linear import padding_row
 
+api = Section("Linear and embedding", "jitgraph.nn")
 
+
+@api
 class Identity(Layer):
     """Returns its input. It accepts any settings, so that it can stand in for another layer."""
 
@@ -23,6 +28,7 @@ class Identity(Layer):
         return input
 
 
+@api
 class Linear(Layer):
     """`input @ weight + bias`, with a weight of shape [in_features, out_features]. `bias_attr=False` drops the bias."""
 
@@ -47,8 +53,9 @@ class Linear(Layer):
         return describe(in_features=rows, out_features=columns, dtype=self.weight.dtype.name.lower(), name=self.name)
 
 
+@api
 class Bilinear(Layer):
-    """`out[b, k] = x1[b] @ weight[k] @ x2[b] + bias[0, k]`."""
+    """`out[b, k] = x1[b] @ weight[k] @ x2[b] + bias[0, k]`, for rows of `in1_features` and `in2_features`."""
 
     def __init__(
         self,
@@ -71,8 +78,13 @@ class Bilinear(Layer):
         return describe(in1_features=first, in2_features=second, out_features=out)
 
 
+@api
 class Embedding(Layer):
-    """A learned row for each id; see `functional.embedding`. `_weight` gives the rows, and `_freeze` fixes them."""
+    """A learned row of `embedding_dim` for each of `num_embeddings` ids.
+
+    `_weight` gives the rows, and `_freeze` fixes them. See `functional.embedding` for `padding_idx`, `max_norm`,
+    `norm_type`, `scale_grad_by_freq` and `sparse`.
+    """
 
     def __init__(
         self,
@@ -124,15 +136,5 @@ class Embedding(Layer):
         )
 
 
-class CosineSimilarity(Layer):
-    """The cosine of the angle between vectors along `axis`."""
-
-    def __init__(self, axis: int = 1, eps: float = 1e-8) -> None:
-        super().__init__()
-        self._axis, self._eps = axis, eps
-
-    def forward(self, x1: Tensor, x2: Tensor) -> Tensor:
-        return F.cosine_similarity(x1, x2, self._axis, self._eps)
-
-    def extra_repr(self) -> str:
-        return describe(axis=self._axis, eps=self._eps)
+CosineSimilarity = api(layer_of("CosineSimilarity", F.cosine_similarity, inputs=2))
+PairwiseDistance = api(layer_of("PairwiseDistance", F.pairwise_distance, inputs=2))

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from jitgraph._api import Section
+from jitgraph._arguments import choose
 from jitgraph._core.tensor import Tensor
-from jitgraph._tensor.calling import choose
 from jitgraph.nn import functional as F
 from jitgraph.nn._layer import Layer, describe
 from jitgraph.nn.functional._losses import REDUCTIONS
+
+api = Section("Losses", "jitgraph.nn", "jitgraph.nn.loss")
 
 
 class _Loss(Layer):
@@ -18,6 +21,7 @@ class _Loss(Layer):
         return describe(reduction=self.reduction)
 
 
+@api
 class MSELoss(_Loss):
     """The squared difference."""
 
@@ -28,6 +32,7 @@ class MSELoss(_Loss):
         return F.mse_loss(input, label, self.reduction)
 
 
+@api
 class L1Loss(_Loss):
     """The absolute difference."""
 
@@ -38,8 +43,9 @@ class L1Loss(_Loss):
         return F.l1_loss(input, label, self.reduction)
 
 
+@api
 class SmoothL1Loss(_Loss):
-    """Half the squared difference up to `delta`, and linear beyond."""
+    """Half the squared difference up to `delta`, and linear beyond. Unless `is_huber`, it is divided by `delta`."""
 
     def __init__(
         self, reduction: str = "mean", delta: float = 1.0, is_huber: bool = True, name: str | None = None
@@ -52,6 +58,7 @@ class SmoothL1Loss(_Loss):
         return F.smooth_l1_loss(input, label, self.reduction, self.delta, self.is_huber)
 
 
+@api
 class MarginRankingLoss(_Loss):
     """`max(0, margin - label * (input - other))`."""
 
@@ -63,8 +70,9 @@ class MarginRankingLoss(_Loss):
         return F.margin_ranking_loss(input, other, label, self.margin, self.reduction)
 
 
+@api
 class KLDivLoss(_Loss):
-    """The Kullback-Leibler divergence, from log-probabilities."""
+    """The Kullback-Leibler divergence, from log-probabilities. The labels are logarithms too with `log_target`."""
 
     def __init__(self, reduction: str = "mean", log_target: bool = False) -> None:
         super().__init__(reduction, "batchmean")
@@ -74,6 +82,7 @@ class KLDivLoss(_Loss):
         return F.kl_div(input, label, self.reduction, self.log_target)
 
 
+@api
 class BCELoss(_Loss):
     """The binary cross entropy of probabilities."""
 
@@ -85,8 +94,9 @@ class BCELoss(_Loss):
         return F.binary_cross_entropy(input, label, self.weight, self.reduction)
 
 
+@api
 class BCEWithLogitsLoss(_Loss):
-    """The binary cross entropy of logits."""
+    """The binary cross entropy of logits. `pos_weight` scales the term of the positive label."""
 
     def __init__(
         self,
@@ -103,8 +113,12 @@ class BCEWithLogitsLoss(_Loss):
         return F.binary_cross_entropy_with_logits(logit, label, self.weight, self.reduction, self.pos_weight)
 
 
+@api
 class NLLLoss(_Loss):
-    """Minus the log-probability of the labelled class."""
+    """Minus the log-probability of the labelled class.
+
+    `weight` has one for each class, and labels of `ignore_index` add nothing.
+    """
 
     def __init__(
         self, weight: Tensor | None = None, ignore_index: int = -100, reduction: str = "mean", name: str | None = None
@@ -117,8 +131,12 @@ class NLLLoss(_Loss):
         return F.nll_loss(input, label, self.weight, self.ignore_index, self.reduction)
 
 
+@api
 class CrossEntropyLoss(_Loss):
-    """The cross entropy of logits; see `functional.cross_entropy`."""
+    """The cross entropy of logits.
+
+    See `functional.cross_entropy` for `weight`, `ignore_index`, `soft_label`, `use_softmax` and `label_smoothing`.
+    """
 
     def __init__(
         self,

@@ -5,14 +5,19 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from jitgraph._api import Section
+from jitgraph._api.calling import with_aliases
+from jitgraph._arguments import choose, positive, require_kind, require_rank
+from jitgraph._core.arithmetic import to_value
 from jitgraph._core.tensor import Tensor
-from jitgraph._tensor.calling import choose, function
+from jitgraph.ir.types import FLOATS
 from jitgraph.nn import functional as F
-from jitgraph.nn._arguments import floats, positive, require_rank
 from jitgraph.nn._initializers import Constant
 from jitgraph.nn._layer import Layer, describe
 from jitgraph.nn._parameters import ParamAttr
 from jitgraph.nn.functional._activations import activation_named
+
+api = Section("Normalisation", "jitgraph.nn")
 
 _FORMATS = {1: ("NC", "NCL", "NLC", "NCHW", "NHWC"), 2: ("NCHW", "NHWC"), 3: ("NCDHW", "NDHWC", "NCHW", "NHWC")}
 
@@ -25,10 +30,14 @@ class _Norm(Layer):
         )
 
 
+@api
 class LayerNorm(_Norm):
-    """Standardises the trailing axes of each sample, then scales and shifts each element. The parameters are flat."""
+    """Standardises the trailing axes, of `normalized_shape`, then scales and shifts each element.
 
-    @function
+    The parameters are flat. There are none without `elementwise_affine`, and no shift without `bias`.
+    """
+
+    @with_aliases
     def __init__(
         self,
         normalized_shape: Any,
@@ -57,10 +66,11 @@ class LayerNorm(_Norm):
         return describe(normalized_shape=list(self._normalized_shape), epsilon=self._epsilon)
 
 
+@api
 class GroupNorm(_Norm):
-    """Standardises each group of channels of each sample, then scales and shifts each channel."""
+    """Standardises each of `num_groups` groups of channels; with `affine`, then scales and shifts each channel."""
 
-    @function
+    @with_aliases
     def __init__(
         self,
         num_groups: int,
@@ -115,7 +125,9 @@ class _BatchNormBase(_Norm):
         )
 
     def forward(self, input: Tensor) -> Tensor:
-        require_rank("batch norm", floats("batch norm", input), *self._ranks)
+        require_rank(
+            require_kind(to_value(input), FLOATS, "batch norm"), "batch norm", min(self._ranks), max(self._ranks)
+        )
         settings = self.training, self._momentum, self._epsilon, self._data_format, self._use_global_stats
         return F.batch_norm(input, self._mean, self._variance, self.weight, self.bias, *settings)
 
@@ -127,8 +139,12 @@ def _statistic_names(name: str | None) -> tuple[str | None, str | None]:
     return (f"{name}_mean", f"{name}_variance") if name else (None, None)
 
 
+@api
 class BatchNorm1D(_BatchNormBase):
-    """Standardises each channel of a batch of vectors or signals; see `functional.batch_norm`."""
+    """Standardises each channel of a batch of vectors or signals; see `functional.batch_norm`.
+
+    That explains `momentum` and `use_global_stats`.
+    """
 
     _ranks = (2, 3)
 
@@ -147,8 +163,12 @@ class BatchNorm1D(_BatchNormBase):
         super().__init__(num_features, momentum, epsilon, attrs, layout, use_global_stats, _statistic_names(name))
 
 
+@api
 class BatchNorm2D(_BatchNormBase):
-    """Standardises each channel of a batch of images; see `functional.batch_norm`."""
+    """Standardises each channel of a batch of images; see `functional.batch_norm`.
+
+    That explains `momentum` and `use_global_stats`.
+    """
 
     _ranks = (4,)
 
@@ -167,8 +187,12 @@ class BatchNorm2D(_BatchNormBase):
         super().__init__(num_features, momentum, epsilon, attrs, layout, use_global_stats, _statistic_names(name))
 
 
+@api
 class BatchNorm3D(_BatchNormBase):
-    """Standardises each channel of a batch of volumes; see `functional.batch_norm`."""
+    """Standardises each channel of a batch of volumes; see `functional.batch_norm`.
+
+    That explains `momentum` and `use_global_stats`.
+    """
 
     _ranks = (5,)
 
@@ -187,11 +211,14 @@ class BatchNorm3D(_BatchNormBase):
         super().__init__(num_features, momentum, epsilon, attrs, layout, use_global_stats, _statistic_names(name))
 
 
+@api
 class BatchNorm(_BatchNormBase):
     """The older interface of batch norm, for any rank, followed by the activation named `act`.
 
     `is_test` starts it in evaluation mode, and `trainable_statistics` makes it use the batch's statistics there too.
-    `in_place` and `do_model_average_for_mean_and_var` are hints that change no result.
+    `in_place` and `do_model_average_for_mean_and_var` are hints that change no result. `moving_mean_name` and
+    `moving_variance_name` name the running statistics. See `functional.batch_norm` for `momentum` and
+    `use_global_stats`.
     """
 
     def __init__(
@@ -234,7 +261,7 @@ class _InstanceNorm(_Norm):
         self.scale, self.bias = self._scale_and_shift(num_features, *attrs)
 
     def forward(self, input: Tensor) -> Tensor:
-        require_rank("instance norm", floats("instance norm", input), self._rank)
+        require_rank(require_kind(to_value(input), FLOATS, "instance norm"), "instance norm", self._rank, self._rank)
         return F.instance_norm(
             input, weight=self.scale, bias=self.bias, eps=self._epsilon, data_format=self._data_format
         )
@@ -243,8 +270,12 @@ class _InstanceNorm(_Norm):
         return describe(num_features=self._num_features, epsilon=self._epsilon)
 
 
+@api
 class InstanceNorm1D(_InstanceNorm):
-    """Standardises each channel of each signal, then scales and shifts it."""
+    """Standardises each channel of each signal, then scales and shifts it.
+
+    It keeps no running statistics, so `momentum` has nothing to weigh.
+    """
 
     def __init__(
         self,
@@ -259,8 +290,12 @@ class InstanceNorm1D(_InstanceNorm):
         super().__init__(1, num_features, epsilon, (weight_attr, bias_attr), data_format)
 
 
+@api
 class InstanceNorm2D(_InstanceNorm):
-    """Standardises each channel of each image, then scales and shifts it."""
+    """Standardises each channel of each image, then scales and shifts it.
+
+    It keeps no running statistics, so `momentum` has nothing to weigh.
+    """
 
     def __init__(
         self,
@@ -275,8 +310,12 @@ class InstanceNorm2D(_InstanceNorm):
         super().__init__(2, num_features, epsilon, (weight_attr, bias_attr), data_format)
 
 
+@api
 class InstanceNorm3D(_InstanceNorm):
-    """Standardises each channel of each volume, then scales and shifts it."""
+    """Standardises each channel of each volume, then scales and shifts it.
+
+    It keeps no running statistics, so `momentum` has nothing to weigh.
+    """
 
     def __init__(
         self,

@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from jitgraph._api import Section
+from jitgraph._arguments import choose, positive
 from jitgraph._core.tensor import Tensor
-from jitgraph._tensor.calling import choose
 from jitgraph._tensor.joining import concat, flip, stack
 from jitgraph.nn import functional as F
-from jitgraph.nn._arguments import positive
 from jitgraph.nn._layer import Layer, describe
 from jitgraph.nn._layers.cells import BuiltinCell, GRUCell, LSTMCell, SimpleRNNCell
 from jitgraph.nn._layers.containers import LayerList
 from jitgraph.nn.functional import _recurrent
+
+api = Section("Recurrent", "jitgraph.nn")
 
 
 class _Runner(Layer):
@@ -54,10 +56,12 @@ class _Runner(Layer):
         return results if isinstance(first, list) else tuple(results)
 
 
+@api
 class RNN(_Runner):
     """Runs `cell` over inputs [batch, time, ...], or [time, batch, ...] if `time_major`.
 
-    Returns every step's output and the last states. A sample's states stand still past its `sequence_length`.
+    Returns every step's output and the last states. A sample's states stand still past its `sequence_length`. With
+    `is_reverse` it runs from the last step to the first.
     """
 
     def __init__(self, cell: Any, is_reverse: bool = False, time_major: bool = False) -> None:
@@ -70,8 +74,9 @@ class RNN(_Runner):
         return self._run(self.cell, self.is_reverse, inputs, initial_states, sequence_length, kwargs)
 
 
+@api
 class BiRNN(_Runner):
-    """Runs one cell forwards and one backwards, and joins their outputs. States are a pair, one for each."""
+    """Runs `cell_fw` forwards and `cell_bw` backwards, and joins their outputs. States are a pair, one for each."""
 
     def __init__(self, cell_fw: Any, cell_bw: Any, time_major: bool = False) -> None:
         super().__init__()
@@ -149,8 +154,13 @@ class _Stack(LayerList):
         return describe(input_size=self.input_size, hidden_size=self.hidden_size, num_layers=self.num_layers)
 
 
+@api
 class SimpleRNN(_Stack):
-    """Stacked Elman layers. Returns the outputs and `h`, of shape [layers * directions, batch, size]."""
+    """Stacked Elman layers. Returns the outputs and `h`, of shape [layers * directions, batch, size].
+
+    There are `num_layers`, with `dropout` between them. `direction` is "forward" or "bidirect". `activation` is "tanh"
+    or "relu".
+    """
 
     def __init__(
         self,
@@ -172,8 +182,12 @@ class SimpleRNN(_Stack):
         super().__init__(lambda size: SimpleRNNCell(size, hidden_size, activation, *attrs), *layout)
 
 
+@api
 class GRU(_Stack):
-    """Stacked gated recurrent units. Returns the outputs and `h`, of shape [layers * directions, batch, size]."""
+    """Stacked gated recurrent units. Returns the outputs and `h`, of shape [layers * directions, batch, size].
+
+    There are `num_layers`, with `dropout` between them. `direction` is "forward" or "bidirect".
+    """
 
     def __init__(
         self,
@@ -194,8 +208,13 @@ class GRU(_Stack):
         super().__init__(lambda size: GRUCell(size, hidden_size, *attrs), *layout)
 
 
+@api
 class LSTM(_Stack):
-    """Stacked long short-term memories. Returns the outputs and `(h, c)`, each [layers * directions, batch, size]."""
+    """Stacked long short-term memories. Returns the outputs and `(h, c)`, each [layers * directions, batch, size].
+
+    There are `num_layers`, with `dropout` between them. `direction` is "forward" or "bidirect". A `proj_size` projects
+    `h` to that size.
+    """
 
     def __init__(
         self,

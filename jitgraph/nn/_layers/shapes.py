@@ -4,14 +4,19 @@ from __future__ import annotations
 
 from typing import Any
 
+from jitgraph._api import Section
+from jitgraph._arguments import choose
 from jitgraph._core.tensor import Tensor
-from jitgraph._tensor.calling import choose
 from jitgraph._tensor.shapes import flatten
 from jitgraph.nn import functional as F
 from jitgraph.nn._layer import Layer, describe
+from jitgraph.nn._stateless import layer_of
 from jitgraph.nn.functional._padding import PAD_MODES
 
+api = Section("Shapes", "jitgraph.nn")
 
+
+@api
 class Flatten(Layer):
     """Merges the axes from `start_axis` to `stop_axis`."""
 
@@ -41,8 +46,12 @@ class _Pad(Layer):
         return describe(padding=self._pad, mode=self._mode, value=self._value, data_format=self._data_format)
 
 
+@api
 class Pad1D(_Pad):
-    """Pads signals by [left, right]."""
+    """Pads signals by [left, right].
+
+    `padding` holds those counts, or one for all. See `functional.pad` for `mode` and `value`.
+    """
 
     def __init__(
         self,
@@ -55,8 +64,12 @@ class Pad1D(_Pad):
         super().__init__(1, padding, mode, value, data_format)
 
 
+@api
 class Pad2D(_Pad):
-    """Pads images by [left, right, top, bottom]."""
+    """Pads images by [left, right, top, bottom].
+
+    `padding` holds those counts, or one for all. See `functional.pad` for `mode` and `value`.
+    """
 
     def __init__(
         self,
@@ -69,8 +82,12 @@ class Pad2D(_Pad):
         super().__init__(2, padding, mode, value, data_format)
 
 
+@api
 class Pad3D(_Pad):
-    """Pads volumes by [left, right, top, bottom, front, back]."""
+    """Pads volumes by [left, right, top, bottom, front, back].
+
+    `padding` holds those counts, or one for all. See `functional.pad` for `mode` and `value`.
+    """
 
     def __init__(
         self,
@@ -83,15 +100,20 @@ class Pad3D(_Pad):
         super().__init__(3, padding, mode, value, data_format)
 
 
+@api
 class ZeroPad2D(_Pad):
-    """Pads images with zeros, by [left, right, top, bottom]."""
+    """Pads images with zeros, by [left, right, top, bottom]. `padding` holds those counts, or one for all."""
 
     def __init__(self, padding: Any, data_format: str = "NCHW", name: str | None = None) -> None:
         super().__init__(2, padding, "constant", 0.0, data_format)
 
 
+@api
 class Upsample(Layer):
-    """Resamples the spatial axes; see `functional.interpolate`."""
+    """Resamples the spatial axes to `size`, or by `scale_factor`.
+
+    See `functional.interpolate` for `mode`, `align_corners`, `align_mode` and `recompute_scale_factor`.
+    """
 
     def __init__(
         self,
@@ -121,8 +143,9 @@ class Upsample(Layer):
         )
 
 
+@api
 class UpsamplingNearest2D(Upsample):
-    """Resamples images by their nearest pixels."""
+    """Resamples images to `size`, or by `scale_factor`, by their nearest pixels."""
 
     def __init__(
         self, size: Any = None, scale_factor: Any = None, data_format: str = "NCHW", name: str | None = None
@@ -130,8 +153,9 @@ class UpsamplingNearest2D(Upsample):
         super().__init__(size, scale_factor, "nearest", data_format=data_format)
 
 
+@api
 class UpsamplingBilinear2D(Upsample):
-    """Resamples images bilinearly, with their corners aligned."""
+    """Resamples images bilinearly to `size`, or by `scale_factor`, with their corners aligned."""
 
     def __init__(
         self, size: Any = None, scale_factor: Any = None, data_format: str = "NCHW", name: str | None = None
@@ -139,15 +163,6 @@ class UpsamplingBilinear2D(Upsample):
         super().__init__(size, scale_factor, "bilinear", align_corners=True, data_format=data_format)
 
 
-class PixelShuffle(Layer):
-    """Turns each `upscale_factor ** 2` channels into a square of pixels."""
-
-    def __init__(self, upscale_factor: int, data_format: str = "NCHW", name: str | None = None) -> None:
-        super().__init__()
-        self._upscale_factor, self._data_format = upscale_factor, data_format
-
-    def forward(self, x: Tensor) -> Tensor:
-        return F.pixel_shuffle(x, self._upscale_factor, self._data_format)
-
-    def extra_repr(self) -> str:
-        return describe(upscale_factor=self._upscale_factor, data_format=self._data_format)
+PixelShuffle = api(layer_of("PixelShuffle", F.pixel_shuffle))
+PixelUnshuffle = api(layer_of("PixelUnshuffle", F.pixel_unshuffle))
+ChannelShuffle = api(layer_of("ChannelShuffle", F.channel_shuffle))

@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from jitgraph._api import Section
+from jitgraph._arguments import positive
 from jitgraph._core.tensor import Tensor
 from jitgraph._tensor.creation import full
 from jitgraph._tensor.diagonals import triu
-from jitgraph.nn._arguments import positive
 from jitgraph.nn._layer import Layer
 from jitgraph.nn._layers.attention import MultiHeadAttention
 from jitgraph.nn._layers.containers import LayerList
@@ -16,6 +17,8 @@ from jitgraph.nn._layers.dropout import Dropout
 from jitgraph.nn._layers.linear import Linear
 from jitgraph.nn._layers.norms import LayerNorm
 from jitgraph.nn.functional._activations import activation_named
+
+api = Section("Attention", "jitgraph.nn")
 
 
 def _for_each_part(attr: Any, parts: int) -> list[Any]:
@@ -90,8 +93,14 @@ class _Block(Layer):
         return x if self.normalize_before else norm(x)
 
 
+@api
 class TransformerEncoderLayer(_Block):
-    """Self-attention and a feed-forward network. Each is normalised after its residual unless `normalize_before`."""
+    """Self-attention and a feed-forward network. Each is normalised after its residual unless `normalize_before`.
+
+    `nhead` heads share `d_model` features, and the feed-forward network has `dim_feedforward` and that `activation`.
+    `attn_dropout` and `act_dropout`, the rates inside those two, default to `dropout`. `layer_norm_eps` is the epsilon
+    of the norms.
+    """
 
     _attentions = ("self_attn",)
 
@@ -105,8 +114,14 @@ class TransformerEncoderLayer(_Block):
         return self.self_attn.gen_cache(src)
 
 
+@api
 class TransformerDecoderLayer(_Block):
-    """Self-attention, attention over `memory`, and a feed-forward network."""
+    """Self-attention, attention over `memory`, and a feed-forward network.
+
+    `nhead` heads share `d_model` features, and the feed-forward network has `dim_feedforward` and that `activation`.
+    `attn_dropout` and `act_dropout`, the rates inside those two, default to `dropout`. Each part is normalised after
+    its residual unless `normalize_before`. `layer_norm_eps` is the epsilon of the norms.
+    """
 
     _attentions = ("self_attn", "cross_attn")
 
@@ -151,6 +166,7 @@ class _Blocks(Layer):
         return x if cache is None else (x, caches)
 
 
+@api
 class TransformerEncoder(_Blocks):
     """`num_layers` layers like `encoder_layer`, then `norm` if there is one."""
 
@@ -165,6 +181,7 @@ class TransformerEncoder(_Blocks):
         return [layer.gen_cache(src) for layer in self.layers]
 
 
+@api
 class TransformerDecoder(_Blocks):
     """`num_layers` layers like `decoder_layer`, then `norm` if there is one."""
 
@@ -187,8 +204,15 @@ class TransformerDecoder(_Blocks):
         return list(zip(*caches)) if do_zip else caches
 
 
+@api
 class Transformer(Layer):
-    """An encoder and a decoder. A list of attributes is for (self-attention, cross-attention, feed-forward)."""
+    """An encoder and a decoder. A list of attributes is for (self-attention, cross-attention, feed-forward).
+
+    `nhead` heads share `d_model` features, and the feed-forward network has `dim_feedforward` and that `activation`.
+    `attn_dropout` and `act_dropout`, the rates inside those two, default to `dropout`. Each part is normalised after
+    its residual unless `normalize_before`. It stacks `num_encoder_layers` and `num_decoder_layers`, unless
+    `custom_encoder` or `custom_decoder` is given.
+    """
 
     def __init__(
         self,

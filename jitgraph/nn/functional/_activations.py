@@ -5,46 +5,30 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from jitgraph._api import Section
+from jitgraph._api.declarations import DECLARED
+from jitgraph._arguments import (
+    AsFloat,
+    DTypeLike,
+    FloatTensor,
+    channel_axis,
+    choose,
+    matching,
+    per_channel,
+    require_kind,
+    to_axis,
+)
 from jitgraph._core import random, storage
-from jitgraph._core.arithmetic import number_as, to_float
+from jitgraph._core.arithmetic import number_as, to_value
 from jitgraph._core.dtypes import to_numpy_dtype
-from jitgraph._core.tensor import Tensor, wrap
-from jitgraph._tensor.calling import choose, function, to_axis
+from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops import composites
-from jitgraph.nn._arguments import channel_axis, floats, matching, operand, per_channel
+from jitgraph.ir.types import FLOATS
 
-__all__ = [
-    "celu",
-    "elu",
-    "gelu",
-    "glu",
-    "gumbel_softmax",
-    "hardshrink",
-    "hardsigmoid",
-    "hardswish",
-    "hardtanh",
-    "leaky_relu",
-    "log_sigmoid",
-    "log_softmax",
-    "mish",
-    "prelu",
-    "relu",
-    "relu6",
-    "relu_",
-    "selu",
-    "sigmoid",
-    "silu",
-    "softmax",
-    "softplus",
-    "softshrink",
-    "softsign",
-    "swish",
-    "tanh",
-    "tanhshrink",
-    "thresholded_relu",
-]
+api = Section("Activations", "jitgraph.nn.functional")
+
 
 SELU_SCALE, SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
 
@@ -61,60 +45,62 @@ def _exponential_unit(x: Value, below: Callable[[Value], Value]) -> Value:
     return ops.where(positive, x, below(ops.mask(~positive, x)))
 
 
-def relu(x: Tensor, name: str | None = None) -> Tensor:
+@api(in_place=True)
+def relu(x: FloatTensor, name: str | None = None) -> Tensor:
     """`max(x, 0)`."""
-    return wrap(composites.relu(floats("relu", x)))
+    return wrap(composites.relu(value_of(x)))
 
 
-def relu_(x: Tensor, name: str | None = None) -> Tensor:
-    """`relu`, in place."""
-    floats("relu_", x)
-    return storage.write_in_place(x, composites.relu, "relu_")
-
-
-def relu6(x: Tensor, name: str | None = None) -> Tensor:
+@api
+def relu6(x: FloatTensor, name: str | None = None) -> Tensor:
     """`min(max(x, 0), 6)`."""
-    return wrap(_clamp(floats("relu6", x), 0, 6))
+    return wrap(_clamp(value_of(x), 0, 6))
 
 
-def leaky_relu(x: Tensor, negative_slope: float = 0.01, name: str | None = None) -> Tensor:
+@api(in_place=True)
+def leaky_relu(x: FloatTensor, negative_slope: float = 0.01, name: str | None = None) -> Tensor:
     """`x`, times `negative_slope` where it is negative."""
-    value = floats("leaky_relu", x)
+    value = value_of(x)
     return wrap(ops.where(value < 0, value * number_as(negative_slope, value.dtype), value))
 
 
-def prelu(x: Tensor, weight: Tensor, data_format: str = "NCHW", name: str | None = None) -> Tensor:
+@api
+def prelu(x: FloatTensor, weight: Tensor, data_format: str = "NCHW", name: str | None = None) -> Tensor:
     """`leaky_relu` with a slope that is a tensor: one element, or one for each channel."""
-    value = floats("prelu", x)
-    slope = matching("prelu", weight, value)
+    value = value_of(x)
+    slope = matching(weight, value, "prelu")
     if slope.type.size == 1:
         slope = ops.reshape(slope, ())
     else:
-        slope = per_channel("prelu", weight, value, channel_axis("prelu", data_format, value))
+        slope = per_channel(weight, value, channel_axis(data_format, value, "prelu"), "prelu")
     return wrap(ops.where(value > 0, value, value * slope))
 
 
-def thresholded_relu(x: Tensor, threshold: float = 1.0, value: float = 0.0, name: str | None = None) -> Tensor:
+@api(in_place=True)
+def thresholded_relu(x: FloatTensor, threshold: float = 1.0, value: float = 0.0, name: str | None = None) -> Tensor:
     """`x` above `threshold`, and `value` elsewhere."""
-    given = floats("thresholded_relu", x)
+    given = value_of(x)
     return wrap(ops.where(given <= number_as(threshold, given.dtype), number_as(value, given.dtype), given))
 
 
-def elu(x: Tensor, alpha: float = 1.0, name: str | None = None) -> Tensor:
+@api(in_place=True)
+def elu(x: FloatTensor, alpha: float = 1.0, name: str | None = None) -> Tensor:
     """`x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
-    return wrap(_exponential_unit(floats("elu", x), lambda low: ops.expm1(low) * number_as(alpha, low.dtype)))
+    return wrap(_exponential_unit(value_of(x), lambda low: ops.expm1(low) * number_as(alpha, low.dtype)))
 
 
-def celu(x: Tensor, alpha: float = 1.0, name: str | None = None) -> Tensor:
+@api
+def celu(x: FloatTensor, alpha: float = 1.0, name: str | None = None) -> Tensor:
     """`x` where it is positive, and `alpha * (exp(x / alpha) - 1)` elsewhere."""
     if alpha == 0:
         raise ZeroDivisionError("the alpha of celu must not be 0")
-    value = floats("celu", x)
+    value = value_of(x)
     scale = number_as(alpha, value.dtype)
     return wrap(_exponential_unit(value, lambda low: ops.expm1(low / scale) * scale))
 
 
-def selu(x: Tensor, scale: float = SELU_SCALE, alpha: float = SELU_ALPHA, name: str | None = None) -> Tensor:
+@api
+def selu(x: FloatTensor, scale: float = SELU_SCALE, alpha: float = SELU_ALPHA, name: str | None = None) -> Tensor:
     """`scale * elu(x, alpha)`."""
     if scale <= 1 or alpha < 0:
         raise ValueError(f"selu needs scale > 1 and alpha >= 0, but got {scale} and {alpha}")
@@ -122,104 +108,115 @@ def selu(x: Tensor, scale: float = SELU_SCALE, alpha: float = SELU_ALPHA, name: 
     return result
 
 
-def gelu(x: Tensor, approximate: bool | str = False, name: str | None = None) -> Tensor:
+@api
+def gelu(x: FloatTensor, approximate: bool | str = False, name: str | None = None) -> Tensor:
     """`x` times the normal distribution function of `x`, which `approximate` computes with a tanh."""
     is_exact = choose(approximate, (False, True, "none", "tanh"), "approximate") in (False, "none")
-    return wrap((composites.gelu if is_exact else composites.gelu_tanh)(floats("gelu", x)))
+    return wrap((composites.gelu if is_exact else composites.gelu_tanh)(value_of(x)))
 
 
-@function
-def sigmoid(x: Tensor, name: str | None = None) -> Tensor:
+@api
+def sigmoid(x: AsFloat, name: str | None = None) -> Tensor:
     """`1 / (1 + exp(-x))`."""
-    return wrap(ops.sigmoid(to_float(operand("sigmoid", x))))
+    return wrap(ops.sigmoid(value_of(x)))
 
 
-@function
-def tanh(x: Tensor, name: str | None = None) -> Tensor:
+@api(in_place=True)
+def tanh(x: AsFloat, name: str | None = None) -> Tensor:
     """The hyperbolic tangent."""
-    return wrap(ops.tanh(to_float(operand("tanh", x))))
+    return wrap(ops.tanh(value_of(x)))
 
 
-@function
-def silu(x: Tensor, inplace: bool = False, name: str | None = None) -> Tensor:
+@api
+def silu(x: FloatTensor, inplace: bool = False, name: str | None = None) -> Tensor:
     """`x * sigmoid(x)`."""
-    value = floats("silu", x)
+    value = value_of(x)
     return storage.write_in_place(x, composites.silu, "silu") if inplace else wrap(composites.silu(value))
 
 
-def swish(x: Tensor, name: str | None = None) -> Tensor:
+@api
+def swish(x: FloatTensor, name: str | None = None) -> Tensor:
     """Another name for `silu`."""
     return silu(x)
 
 
-def mish(x: Tensor, name: str | None = None) -> Tensor:
+@api
+def mish(x: FloatTensor, name: str | None = None) -> Tensor:
     """`x * tanh(softplus(x))`."""
-    value = floats("mish", x)
+    value = value_of(x)
     return wrap(value * ops.tanh(composites.softplus(value)))
 
 
-def softplus(x: Tensor, beta: float = 1, threshold: float = 20, name: str | None = None) -> Tensor:
+@api
+def softplus(x: FloatTensor, beta: float = 1, threshold: float = 20, name: str | None = None) -> Tensor:
     """`log(1 + exp(beta * x)) / beta`, or `x` itself where `beta * x` exceeds `threshold`."""
-    value = floats("softplus", x)
+    value = value_of(x)
     scale = number_as(beta, value.dtype)
     scaled = value * scale
     return wrap(ops.where(scaled > number_as(threshold, value.dtype), value, composites.softplus(scaled) / scale))
 
 
-@function
-def log_sigmoid(x: Tensor, name: str | None = None) -> Tensor:
+@api
+def log_sigmoid(x: FloatTensor, name: str | None = None) -> Tensor:
     """`log(sigmoid(x))`, computed without underflow."""
-    return wrap(-composites.softplus(-floats("log_sigmoid", x)))
+    return wrap(-composites.softplus(-value_of(x)))
 
 
-def softsign(x: Tensor, name: str | None = None) -> Tensor:
+@api
+def softsign(x: FloatTensor, name: str | None = None) -> Tensor:
     """`x / (1 + |x|)`."""
-    value = floats("softsign", x)
+    value = value_of(x)
     return wrap(value / (1 + ops.abs(value)))
 
 
-def hardtanh(x: Tensor, min: float = -1.0, max: float = 1.0, name: str | None = None) -> Tensor:
+@api(in_place=True)
+def hardtanh(x: FloatTensor, min: float = -1.0, max: float = 1.0, name: str | None = None) -> Tensor:
     """`x` limited to the range from `min` to `max`."""
-    return wrap(_clamp(floats("hardtanh", x), min, max))
+    return wrap(_clamp(value_of(x), min, max))
 
 
-def hardsigmoid(x: Tensor, slope: float = 0.1666667, offset: float = 0.5, name: str | None = None) -> Tensor:
+@api
+def hardsigmoid(x: FloatTensor, slope: float = 0.1666667, offset: float = 0.5, name: str | None = None) -> Tensor:
     """`slope * x + offset`, limited to the range from 0 to 1."""
-    value = floats("hardsigmoid", x)
+    value = value_of(x)
     return wrap(_clamp(value * number_as(slope, value.dtype) + number_as(offset, value.dtype), 0, 1))
 
 
-def hardswish(x: Tensor, name: str | None = None) -> Tensor:
+@api
+def hardswish(x: FloatTensor, name: str | None = None) -> Tensor:
     """`x * relu6(x + 3) / 6`."""
-    value = floats("hardswish", x)
+    value = value_of(x)
     return wrap(value * (_clamp(value + 3, 0, 6) * (1 / 6)))
 
 
-def hardshrink(x: Tensor, threshold: float = 0.5, name: str | None = None) -> Tensor:
+@api
+def hardshrink(x: FloatTensor, threshold: float = 0.5, name: str | None = None) -> Tensor:
     """`x` where `|x|` reaches `threshold`, and 0 elsewhere."""
-    value = floats("hardshrink", x)
+    value = value_of(x)
     return wrap(ops.mask(~(ops.abs(value) < number_as(threshold, value.dtype)), value))
 
 
-def softshrink(x: Tensor, threshold: float = 0.5, name: str | None = None) -> Tensor:
+@api
+def softshrink(x: FloatTensor, threshold: float = 0.5, name: str | None = None) -> Tensor:
     """`x` moved towards 0 by `threshold`, and 0 if it is nearer than that."""
     if threshold < 0:
         raise ValueError(f"the threshold of softshrink must not be negative, but got {threshold}")
-    value = floats("softshrink", x)
+    value = value_of(x)
     limit = number_as(threshold, value.dtype)
     return wrap(ops.mask(~(ops.abs(value) <= limit), value - ops.sign(value) * limit))
 
 
-def tanhshrink(x: Tensor, name: str | None = None) -> Tensor:
+@api
+def tanhshrink(x: FloatTensor, name: str | None = None) -> Tensor:
     """`x - tanh(x)`."""
-    value = floats("tanhshrink", x)
+    value = value_of(x)
     return wrap(value - ops.tanh(value))
 
 
-@function
-def glu(x: Tensor, axis: int = -1, name: str | None = None) -> Tensor:
+@api
+def glu(x: FloatTensor, axis: int = -1, name: str | None = None) -> Tensor:
     """The first half of `x` along `axis`, times the sigmoid of the second."""
-    value = floats("glu", x)
+    value = value_of(x)
     axis = to_axis(axis, value.rank)
     half = value.shape[axis] // 2
     ops.check_equal(value.shape[axis], 2 * half, "glu needs an even size, but got {0}")
@@ -228,28 +225,32 @@ def glu(x: Tensor, axis: int = -1, name: str | None = None) -> Tensor:
 
 def _along(op: Any, x: Tensor, axis: int, dtype: Any) -> Value:
     if dtype is not None:
-        x = wrap(ops.identity(ops.cast(operand(op.name, x), to_numpy_dtype(dtype))))
-    value = floats(op.name, x)
+        x = wrap(ops.identity(ops.cast(to_value(x), to_numpy_dtype(dtype))))
+    value = require_kind(to_value(x), FLOATS, op.name)
     return ops.reshape(op(ops.reshape(value, value.shape or (1,)), axis=to_axis(axis, value.rank)), value.shape)
 
 
-@function
-def softmax(x: Tensor, axis: int = -1, dtype: Any = None, name: str | None = None) -> Tensor:
+@api(in_place=True)
+def softmax(x: Tensor, axis: int = -1, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
     """`exp(x)`, scaled to sum to 1 along `axis`. `x` is cast to `dtype` first."""
     return wrap(_along(composites.softmax, x, axis, dtype))
 
 
-@function
-def log_softmax(x: Tensor, axis: int = -1, dtype: Any = None, name: str | None = None) -> Tensor:
+@api
+def log_softmax(x: Tensor, axis: int = -1, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
     """`log(softmax(x))`, computed without underflow."""
     return wrap(_along(composites.log_softmax, x, axis, dtype))
 
 
+@api
 def gumbel_softmax(
-    x: Tensor, temperature: float = 1.0, hard: bool = False, axis: int = -1, name: str | None = None
+    x: FloatTensor, temperature: float = 1.0, hard: bool = False, axis: int = -1, name: str | None = None
 ) -> Tensor:
-    """A differentiable sample of the classes with logits `x`. With `hard` it is one-hot, with the same gradient."""
-    value = floats("gumbel_softmax", x)
+    """A differentiable sample of the classes with logits `x`. With `hard` it is one-hot, with the same gradient.
+
+    A lower `temperature` makes the soft sample sharper.
+    """
+    value = value_of(x)
     axis = to_axis(axis, value.rank)
     draw = ops.maximum(random.uniform(value.shape, value.dtype), ops.like(value, 1e-20))
     soft = composites.softmax((value - ops.log(-ops.log(draw))) / number_as(temperature, value.dtype), axis=axis)
@@ -261,5 +262,6 @@ def gumbel_softmax(
 
 def activation_named(name: str) -> Callable[[Tensor], Tensor]:
     """The function that a layer's `activation` setting names."""
-    found: Callable[[Tensor], Tensor] = globals()[choose(name, tuple(__all__), "the activation")]
+    known = {key: entry.item for key, entry in DECLARED[api.modules[0]].items() if entry.section == api.title}
+    found: Callable[[Tensor], Tensor] = known[choose(name, tuple(known), "the activation")]
     return found

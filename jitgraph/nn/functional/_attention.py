@@ -5,16 +5,19 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from jitgraph._core.arithmetic import number_as
+from jitgraph._api import Section
+from jitgraph._arguments import FloatTensor, matching, require_kind, require_rank
+from jitgraph._core.arithmetic import number_as, to_value
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.ir import ops
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops import composites
-from jitgraph.nn._arguments import floats, matching, operand, require_rank
+from jitgraph.ir.types import FLOATS
 from jitgraph.nn.functional._dropout import dropout
 
-__all__ = ["scaled_dot_product_attention"]
+api = Section("Attention", "jitgraph.nn.functional")
+
 
 _SWAP_HEADS = ops.Permute((0, 2, 1, 3))  # between [batch, length, heads, size] and [batch, heads, length, size]
 
@@ -40,8 +43,8 @@ def _bias(mask: Value, query: Value, penalty: float) -> Value:
 
 def split_heads(x: Tensor, heads: int) -> Tensor:
     """[batch, length, heads * size] as [batch, heads, length, size]."""
-    value = floats("attention", x)
-    require_rank("attention", value, 3)
+    value = require_kind(to_value(x), FLOATS, "attention")
+    require_rank(value, "attention", 3, 3)
     return wrap(_SWAP_HEADS(ops.reshape(value, (*value.shape[:2], int(heads), value.shape[2] // int(heads)))))
 
 
@@ -50,8 +53,8 @@ def attend_heads(
 ) -> tuple[Tensor, Tensor]:
     """The outputs with their heads joined, and the weights. A row that is masked everywhere stays finite."""
     q = value_of(query)
-    biases = [] if mask is None else [_bias(operand("attention", mask), q, -1e9)]
-    k, v = matching("attention", key, q), matching("attention", value, q)
+    biases = [] if mask is None else [_bias(to_value(mask), q, -1e9)]
+    k, v = matching(key, q, "attention"), matching(value, q, "attention")
     out, weights = _attend(q, k, v, None, biases, dropout_p, training)
     return wrap(ops.reshape(out, (*out.shape[:2], out.shape[2] * out.shape[3]))), weights
 
@@ -67,8 +70,9 @@ def _share_heads(x: Value, heads: Dim, enable_gqa: bool) -> Value:
     return ops.reshape(repeated, (batch, heads, length, size))
 
 
+@api
 def scaled_dot_product_attention(
-    query: Tensor,
+    query: FloatTensor,
     key: Tensor,
     value: Tensor,
     attn_mask: Tensor | None = None,
@@ -83,19 +87,20 @@ def scaled_dot_product_attention(
     """`softmax(scale * query @ key.T + mask) @ value`, on tensors of shape [batch, length, heads, size].
 
     The batch axis is optional. In a bool mask, true means attend. `scale` defaults to `size ** -0.5`. With
-    `enable_gqa`, groups of query heads may share a key and value head.
+    `enable_gqa`, groups of query heads may share a key and value head. The mask is `attn_mask`, and with `is_causal`
+    hides later keys too. `dropout_p` is the rate for the weights. The only `backend` is "math".
     """
     op = "scaled_dot_product_attention"
     if backend not in (None, "math"):
         raise ValueError(f"{op} has only the backend 'math' on the CPU, but got {backend!r}")
-    given = floats(op, query)
-    require_rank(op, given, 3, 4)
-    operands = [given, matching(op, key, given), matching(op, value, given)]
+    given = value_of(query)
+    require_rank(given, op, 3, 4)
+    operands = [given, matching(key, given, op), matching(value, given, op)]
     for x in operands:
-        require_rank(op, x, given.rank)
+        require_rank(x, op, given.rank, given.rank)
     q, k, v = (_SWAP_HEADS(x if x.rank == 4 else ops.unsqueeze(x, 0)) for x in operands)
     k, v = (_share_heads(x, q.shape[1], enable_gqa) for x in (k, v))
-    masks = [] if attn_mask is None else [operand(op, attn_mask)]
+    masks = [] if attn_mask is None else [to_value(attn_mask)]
     if is_causal:
         masks.append(ops.Iota(k.shape[2])() <= ops.unsqueeze(ops.Iota(q.shape[2])(), 1))
     out, _ = _attend(q, k, v, scale, [_bias(mask, q, -math.inf) for mask in masks], dropout_p, training)

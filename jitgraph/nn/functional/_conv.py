@@ -4,19 +4,22 @@ from __future__ import annotations
 
 from typing import Any
 
+from jitgraph._api import Section
+from jitgraph._arguments import FloatTensor, Integers, matching, per_channel, require_rank
 from jitgraph._core.arithmetic import to_dim
 from jitgraph._core.tensor import Tensor
 from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops.conv import Conv, ConvTranspose
-from jitgraph.nn._arguments import matching, per_channel, require_rank
 from jitgraph.nn.functional import _windows as windows
+
+api = Section("[Convolution](convolution.md)", "jitgraph.nn.functional")
 
 
 def _operands(op: str, rank: int, x: Any, weight: Any, groups: Any, data_format: str) -> tuple[Value, Value, int]:
     image = windows.channels_first(op, x, rank, data_format)
-    filters = matching(op, weight, image)
-    require_rank(f"the weight of {op}", filters, rank + 2)
+    filters = matching(weight, image, op)
+    require_rank(filters, f"the weight of {op}", rank + 2, rank + 2)
     (count,) = windows.per_axis("groups", groups, 1)
     ops.check_equal(filters.shape[0] % count, 0, f"{op}: groups={count} must divide the first axis of the weight")
     for size in filters.shape[2:]:
@@ -30,7 +33,7 @@ def _with_channels(op: str, image: Value, channels: dims.Dim) -> Value:
 
 
 def _finish(op: str, result: Value, bias: Any, data_format: str) -> Tensor:
-    return windows.in_format(result if bias is None else result + per_channel(op, bias, result, 1), data_format)
+    return windows.in_format(result if bias is None else result + per_channel(bias, result, 1, op), data_format)
 
 
 def convolve(
@@ -82,13 +85,14 @@ def convolve_transposed(
     return _finish(op, result, bias, data_format)
 
 
+@api
 def conv1d(
-    x: Tensor,
+    x: FloatTensor,
     weight: Tensor,
     bias: Tensor | None = None,
-    stride: Any = 1,
+    stride: Integers = 1,
     padding: Any = 0,
-    dilation: Any = 1,
+    dilation: Integers = 1,
     groups: int = 1,
     data_format: str = "NCL",
     name: str | None = None,
@@ -97,13 +101,14 @@ def conv1d(
     return convolve(1, x, weight, bias, stride, padding, dilation, groups, data_format)
 
 
+@api
 def conv2d(
-    x: Tensor,
+    x: FloatTensor,
     weight: Tensor,
     bias: Tensor | None = None,
-    stride: Any = 1,
+    stride: Integers = 1,
     padding: Any = 0,
-    dilation: Any = 1,
+    dilation: Integers = 1,
     groups: int = 1,
     data_format: str = "NCHW",
     name: str | None = None,
@@ -115,13 +120,14 @@ def conv2d(
     return convolve(2, x, weight, bias, stride, padding, dilation, groups, data_format)
 
 
+@api
 def conv3d(
-    x: Tensor,
+    x: FloatTensor,
     weight: Tensor,
     bias: Tensor | None = None,
-    stride: Any = 1,
+    stride: Integers = 1,
     padding: Any = 0,
-    dilation: Any = 1,
+    dilation: Integers = 1,
     groups: int = 1,
     data_format: str = "NCDHW",
     name: str | None = None,
@@ -130,15 +136,16 @@ def conv3d(
     return convolve(3, x, weight, bias, stride, padding, dilation, groups, data_format)
 
 
+@api
 def conv1d_transpose(
-    x: Tensor,
+    x: FloatTensor,
     weight: Tensor,
     bias: Tensor | None = None,
-    stride: Any = 1,
+    stride: Integers = 1,
     padding: Any = 0,
-    output_padding: Any = 0,
+    output_padding: Integers = 0,
     groups: int = 1,
-    dilation: Any = 1,
+    dilation: Integers = 1,
     output_size: Any = None,
     data_format: str = "NCL",
     name: str | None = None,
@@ -149,14 +156,15 @@ def conv1d_transpose(
     )
 
 
+@api
 def conv2d_transpose(
-    x: Tensor,
+    x: FloatTensor,
     weight: Tensor,
     bias: Tensor | None = None,
-    stride: Any = 1,
+    stride: Integers = 1,
     padding: Any = 0,
-    output_padding: Any = 0,
-    dilation: Any = 1,
+    output_padding: Integers = 0,
+    dilation: Integers = 1,
     groups: int = 1,
     output_size: Any = None,
     data_format: str = "NCHW",
@@ -171,15 +179,16 @@ def conv2d_transpose(
     )
 
 
+@api
 def conv3d_transpose(
-    x: Tensor,
+    x: FloatTensor,
     weight: Tensor,
     bias: Tensor | None = None,
-    stride: Any = 1,
+    stride: Integers = 1,
     padding: Any = 0,
-    output_padding: Any = 0,
+    output_padding: Integers = 0,
     groups: int = 1,
-    dilation: Any = 1,
+    dilation: Integers = 1,
     output_size: Any = None,
     data_format: str = "NCDHW",
     name: str | None = None,

@@ -5,18 +5,19 @@ from __future__ import annotations
 import operator
 from typing import Any
 
+from jitgraph._api import Section
+from jitgraph._arguments import FloatTensor, InexactTensor, Number, channel_axis, choose, require_kind, require_rank
 from jitgraph._core import random, storage
-from jitgraph._core.arithmetic import number_as
-from jitgraph._core.tensor import Tensor, wrap
-from jitgraph._tensor.calling import choose, function
+from jitgraph._core.arithmetic import number_as, to_value
+from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.ir import ops
 from jitgraph.ir.dims import Shape
 from jitgraph.ir.graph import Value
-from jitgraph.ir.types import FLOAT32, FLOAT64
-from jitgraph.nn._arguments import channel_axis, floats, require_rank
+from jitgraph.ir.types import FLOAT32, FLOAT64, FLOATS
 from jitgraph.nn.functional._activations import SELU_ALPHA, SELU_SCALE
 
-__all__ = ["alpha_dropout", "dropout", "dropout2d", "dropout3d"]
+api = Section("Dropout", "jitgraph.nn.functional")
+
 
 MODES = ("upscale_in_train", "downscale_in_infer")
 
@@ -36,10 +37,10 @@ def _kept(shape: Shape, p: Value) -> Value:
     return random.uniform(shape, FLOAT32) >= ops.cast(p, FLOAT32)
 
 
-@function
+@api
 def dropout(
-    x: Tensor,
-    p: Any = 0.5,
+    x: InexactTensor,
+    p: Number = 0.5,
     axis: Any = None,
     training: bool = True,
     inplace: bool = False,
@@ -48,10 +49,11 @@ def dropout(
 ) -> Tensor:
     """In training, zero each element with probability `p`. With `axis`, the mask varies along those axes only.
 
-    "upscale_in_train" divides by `1 - p` in training; "downscale_in_infer" multiplies by it otherwise.
+    "upscale_in_train" divides by `1 - p` in training; "downscale_in_infer" multiplies by it otherwise. Those are the
+    values of `mode`.
     """
     upscales = choose(mode, MODES, "mode") == MODES[0]
-    value, rate = floats("dropout", x), _probability(p)
+    value, rate = value_of(x), _probability(p)
     if isinstance(p, int | float) and p == 0:
         return x
     if not training:
@@ -65,28 +67,31 @@ def dropout(
 
 
 def _drop_channels(op: str, rank: int, x: Tensor, p: Any, training: bool, data_format: str) -> Tensor:
-    value = floats(op, x)
-    require_rank(op, value, rank)
-    return dropout(x, p, [0, channel_axis(op, data_format, value)], training)
+    value = require_kind(to_value(x), FLOATS, op)
+    require_rank(value, op, rank, rank)
+    return dropout(x, p, [0, channel_axis(data_format, value, op)], training)
 
 
+@api
 def dropout2d(
-    x: Tensor, p: float = 0.5, training: bool = True, data_format: str = "NCHW", name: str | None = None
+    x: FloatTensor, p: float = 0.5, training: bool = True, data_format: str = "NCHW", name: str | None = None
 ) -> Tensor:
-    """Dropout of whole channels of images."""
+    """Zero each channel of each image with probability `p`."""
     return _drop_channels("dropout2d", 4, x, p, training, data_format)
 
 
+@api
 def dropout3d(
-    x: Tensor, p: float = 0.5, training: bool = True, data_format: str = "NCDHW", name: str | None = None
+    x: FloatTensor, p: float = 0.5, training: bool = True, data_format: str = "NCDHW", name: str | None = None
 ) -> Tensor:
-    """Dropout of whole channels of volumes."""
+    """Zero each channel of each volume with probability `p`."""
     return _drop_channels("dropout3d", 5, x, p, training, data_format)
 
 
-def alpha_dropout(x: Tensor, p: float = 0.5, training: bool = True, name: str | None = None) -> Tensor:
-    """Dropout that keeps a zero mean and a unit variance, for use with `selu`."""
-    value, rate = floats("alpha_dropout", x), _probability(p)
+@api
+def alpha_dropout(x: FloatTensor, p: float = 0.5, training: bool = True, name: str | None = None) -> Tensor:
+    """Dropout with probability `p` that keeps a zero mean and a unit variance, for use with `selu`."""
+    value, rate = value_of(x), _probability(p)
     if not training:
         return x
     floor = -SELU_ALPHA * SELU_SCALE

@@ -5,30 +5,17 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from jitgraph._core.arithmetic import number_as, promote_values, to_float
-from jitgraph._core.tensor import Tensor, wrap
-from jitgraph._tensor.calling import choose, function, to_axis
+from jitgraph._api import Section
+from jitgraph._arguments import FloatTensor, choose, matching, per_channel, require_kind, to_axis
+from jitgraph._core.arithmetic import number_as, promote_values, to_float, to_value
+from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops import composites
-from jitgraph.ir.types import INT64, INTEGERS, ShapeError, common_dtype, replace_axis
-from jitgraph.nn._arguments import floats, matching, operand, per_channel
+from jitgraph.ir.types import FLOATS, INT64, INTEGERS, ShapeError, common_dtype, replace_axis
 
-__all__ = [
-    "binary_cross_entropy",
-    "binary_cross_entropy_with_logits",
-    "cross_entropy",
-    "kl_div",
-    "l1_loss",
-    "label_smooth",
-    "margin_ranking_loss",
-    "mse_loss",
-    "nll_loss",
-    "sigmoid_focal_loss",
-    "smooth_l1_loss",
-    "softmax_with_cross_entropy",
-    "square_error_cost",
-]
+api = Section("Losses", "jitgraph.nn.functional")
+
 
 REDUCTIONS = ("mean", "sum", "none")
 
@@ -46,31 +33,35 @@ def _reduced(loss: Value, reduction: str, weights: Value | None = None) -> Tenso
 
 
 def _difference(op: str, input: Tensor, label: Tensor) -> Value:
-    return to_float(ops.sub(*promote_values(operand(op, input), operand(op, label), op)))
+    return to_float(ops.sub(*promote_values(to_value(input), to_value(label), op)))
 
 
 def _pair(op: str, input: Tensor, label: Tensor) -> tuple[Value, Value]:
     """An input, and a label of its dtype and shape."""
-    x = floats(op, input)
-    return x, ops.conform(matching(op, label, x), x.shape, f"the label of {op}")
+    x = require_kind(to_value(input), FLOATS, op)
+    return x, ops.conform(matching(label, x, op), x.shape, f"the label of {op}")
 
 
+@api
 def square_error_cost(input: Tensor, label: Tensor) -> Tensor:
     """`(input - label) ** 2`."""
     return mse_loss(input, label, "none")
 
 
+@api
 def mse_loss(input: Tensor, label: Tensor, reduction: str = "mean", name: str | None = None) -> Tensor:
     """The squared difference."""
     difference = _difference("mse_loss", input, label)
     return _reduced(difference * difference, reduction)
 
 
+@api
 def l1_loss(input: Tensor, label: Tensor, reduction: str = "mean", name: str | None = None) -> Tensor:
     """The absolute difference."""
     return _reduced(ops.abs(_difference("l1_loss", input, label)), reduction)
 
 
+@api
 def smooth_l1_loss(
     input: Tensor,
     label: Tensor,
@@ -88,20 +79,25 @@ def smooth_l1_loss(
     return _reduced(ops.where(size < limit, near * ops.mask(limit > 0, 1 / limit), far), reduction)
 
 
+@api
 def margin_ranking_loss(
     input: Tensor, other: Tensor, label: Tensor, margin: float = 0.0, reduction: str = "mean", name: str | None = None
 ) -> Tensor:
     """`max(0, margin - label * (input - other))`, for labels of 1 and -1."""
     lead = _difference("margin_ranking_loss", input, other)
-    sign = matching("margin_ranking_loss", label, lead)
+    sign = matching(label, lead, "margin_ranking_loss")
     return _reduced(composites.relu(number_as(margin, lead.dtype) - sign * lead), reduction)
 
 
+@api
 def kl_div(
-    input: Tensor, label: Tensor, reduction: str = "mean", log_target: bool = False, name: str | None = None
+    input: FloatTensor, label: Tensor, reduction: str = "mean", log_target: bool = False, name: str | None = None
 ) -> Tensor:
-    """`label * (log(label) - input)`, for log-probabilities `input`. "batchmean" divides the sum by the first size."""
-    x, target = promote_values(floats("kl_div", input), floats("kl_div", label), "kl_div")
+    """`label * (log(label) - input)`, for log-probabilities `input`. "batchmean" divides the sum by the first size.
+
+    With `log_target`, `label` holds logarithms too.
+    """
+    x, target = promote_values(value_of(input), require_kind(to_value(label), FLOATS, "kl_div"), "kl_div")
     target = ops.conform(target, x.shape, "the label of kl_div")
     if log_target:
         loss = ops.exp(target) * (target - x)
@@ -113,8 +109,9 @@ def kl_div(
     return _reduced(loss, reduction)
 
 
+@api
 def binary_cross_entropy(
-    input: Tensor, label: Tensor, weight: Tensor | None = None, reduction: str = "mean", name: str | None = None
+    input: FloatTensor, label: Tensor, weight: Tensor | None = None, reduction: str = "mean", name: str | None = None
 ) -> Tensor:
     """The cross entropy of probabilities `input`. Each logarithm counts as at least -100."""
     x, target = _pair("binary_cross_entropy", input, label)
@@ -123,15 +120,16 @@ def binary_cross_entropy(
     )
     ops.check(ops.reduce_all((x >= 0) & (x <= 1)), ValueError, message)
     loss = composites.binary_cross_entropy(x, target)
-    return _reduced(loss if weight is None else loss * matching("binary_cross_entropy", weight, x), reduction)
+    return _reduced(loss if weight is None else loss * matching(weight, x, "binary_cross_entropy"), reduction)
 
 
 def _logistic_loss(x: Value, positive: Value, negative: Value) -> Value:
     return positive * composites.softplus(-x) + negative * composites.softplus(x)
 
 
+@api
 def binary_cross_entropy_with_logits(
-    logit: Tensor,
+    logit: FloatTensor,
     label: Tensor,
     weight: Tensor | None = None,
     reduction: str = "mean",
@@ -141,12 +139,13 @@ def binary_cross_entropy_with_logits(
     """The cross entropy of `sigmoid(logit)`. `pos_weight` scales the term of the positive label."""
     op = "binary_cross_entropy_with_logits"
     x, target = _pair(op, logit, label)
-    loss = _logistic_loss(x, target if pos_weight is None else target * matching(op, pos_weight, x), 1 - target)
-    return _reduced(loss if weight is None else loss * matching(op, weight, x), reduction)
+    loss = _logistic_loss(x, target if pos_weight is None else target * matching(pos_weight, x, op), 1 - target)
+    return _reduced(loss if weight is None else loss * matching(weight, x, op), reduction)
 
 
+@api
 def sigmoid_focal_loss(
-    logit: Tensor,
+    logit: FloatTensor,
     label: Tensor,
     normalizer: Tensor | None = None,
     alpha: float = 0.25,
@@ -154,12 +153,15 @@ def sigmoid_focal_loss(
     reduction: str = "sum",
     name: str | None = None,
 ) -> Tensor:
-    """Binary cross entropy times the probability of a miss to the power `gamma`, with `alpha` weighing positives."""
+    """Binary cross entropy times the probability of a miss to the power `gamma`, with `alpha` weighing positives.
+
+    The predictions are `logit`, and `normalizer` divides each loss.
+    """
     x, target = _pair("sigmoid_focal_loss", logit, label)
     share, miss = number_as(alpha, x.dtype), target * ops.sigmoid(-x) + (1 - target) * ops.sigmoid(x)
     loss = _logistic_loss(x, target, 1 - target) * (share * target + (1 - share) * (1 - target))
     loss = loss * ops.pow(miss, number_as(gamma, x.dtype))
-    return _reduced(loss if normalizer is None else loss / matching("sigmoid_focal_loss", normalizer, x), reduction)
+    return _reduced(loss if normalizer is None else loss / matching(normalizer, x, "sigmoid_focal_loss"), reduction)
 
 
 def _smoothed(target: Value, amount: Any, axis: int, prior: Value | None = None) -> Value:
@@ -167,14 +169,15 @@ def _smoothed(target: Value, amount: Any, axis: int, prior: Value | None = None)
     return target * (1 - share) + (share / ops.reduced_count(target, axis) if prior is None else share * prior)
 
 
+@api
 def label_smooth(
-    label: Tensor, prior_dist: Tensor | None = None, epsilon: float = 0.1, name: str | None = None
+    label: FloatTensor, prior_dist: Tensor | None = None, epsilon: float = 0.1, name: str | None = None
 ) -> Tensor:
     """Soft labels mixed with a share `epsilon` of `prior_dist`, by default the uniform one."""
     if not 0 <= epsilon <= 1:
         raise ValueError(f"epsilon must be between 0 and 1, but got {epsilon}")
-    target = floats("label_smooth", label)
-    prior = None if prior_dist is None else matching("label_smooth", prior_dist, target)
+    target = value_of(label)
+    prior = None if prior_dist is None else matching(prior_dist, target, "label_smooth")
     return wrap(_smoothed(target, epsilon, -1, prior))
 
 
@@ -192,7 +195,7 @@ def _classes(
 
 
 def _class_weights(op: str, weight: Tensor, x: Value, axis: int, classes: Value) -> Value:
-    return ops.Gather(0)(ops.conform(matching(op, weight, x), [x.shape[axis]], f"the weight of {op}"), classes)
+    return ops.Gather(0)(ops.conform(matching(weight, x, op), [x.shape[axis]], f"the weight of {op}"), classes)
 
 
 def _require_classes(op: str, x: Value, rank: int) -> None:
@@ -200,16 +203,20 @@ def _require_classes(op: str, x: Value, rank: int) -> None:
         raise ShapeError(f"{op} needs an axis of classes, but got {x.type}")
 
 
+@api
 def nll_loss(
-    input: Tensor,
+    input: FloatTensor,
     label: Tensor,
     weight: Tensor | None = None,
     ignore_index: int = -100,
     reduction: str = "mean",
     name: str | None = None,
 ) -> Tensor:
-    """Minus the log-probability `input` at the class `label`. Classes are along axis 1."""
-    x, given = floats("nll_loss", input), operand("nll_loss", label)
+    """Minus the log-probability `input` at the class `label`. Classes are along axis 1.
+
+    `weight` has one for each class, and labels of `ignore_index` add nothing.
+    """
+    x, given = value_of(input), to_value(label)
     _require_classes("nll_loss", x, 2)
     classes, counted = _classes("nll_loss", x, given, 1, ignore_index, ValueError)
     loss, weights = ops.mask(counted, -composites.pick(x, classes, axis=1)), ops.cast(counted, x.dtype)
@@ -229,7 +236,7 @@ def _soft_losses(
     loss = -ops.reduce_sum(target * ops.mask(possible, logs), axis, keepdim=True)
     if weight is None:
         return loss, None
-    return loss, ops.reduce_sum(target * per_channel("cross_entropy", weight, x, axis), axis, keepdim=True)
+    return loss, ops.reduce_sum(target * per_channel(weight, x, axis, "cross_entropy"), axis, keepdim=True)
 
 
 def _hard_losses(
@@ -243,9 +250,9 @@ def _hard_losses(
     return loss, None if weight is None else _class_weights("cross_entropy", weight, x, axis, classes)
 
 
-@function
+@api
 def cross_entropy(
-    input: Tensor,
+    input: FloatTensor,
     label: Tensor,
     weight: Tensor | None = None,
     ignore_index: int = -100,
@@ -260,9 +267,10 @@ def cross_entropy(
 
     `label` holds classes, or with `soft_label` their probabilities. With `weight`, the mean divides by the sum of the
     labels' weights. Without, it leaves ignored labels out of the count only if `ignore_index` is not negative.
+    `label_smoothing` is the share of each label that is spread over all classes.
     """
     op = "cross_entropy"
-    x, given = floats(op, input), operand(op, label)
+    x, given = value_of(input), to_value(label)
     _require_classes(op, x, 1)
     axis, smooths = to_axis(axis, x.rank), bool(label_smoothing != 0)
     if smooths and not 0 <= label_smoothing <= 1:
@@ -288,8 +296,9 @@ def cross_entropy(
     return _reduced(loss, reduction, weights)
 
 
+@api
 def softmax_with_cross_entropy(
-    logits: Tensor,
+    logits: FloatTensor,
     label: Tensor,
     soft_label: bool = False,
     ignore_index: int = -100,
@@ -297,9 +306,12 @@ def softmax_with_cross_entropy(
     return_softmax: bool = False,
     axis: int = -1,
 ) -> Any:
-    """The unreduced `cross_entropy`, always in its stable form; with `return_softmax`, also the probabilities."""
-    x = floats("softmax_with_cross_entropy", logits)
+    """The unreduced `cross_entropy` of `logits`, which explains `soft_label` and `ignore_index`.
+
+    It is stable whatever `numeric_stable_mode` says. With `return_softmax` it also gives the probabilities.
+    """
+    x = value_of(logits)
     loss = cross_entropy(logits, label, None, ignore_index, "none", soft_label, axis)
     axis = to_axis(axis, x.rank)
-    loss = wrap(ops.reshape(operand("cross_entropy", loss), replace_axis(x.shape, axis, 1)))
+    loss = wrap(ops.reshape(to_value(loss), replace_axis(x.shape, axis, 1)))
     return (loss, wrap(composites.softmax(x, axis=axis))) if return_softmax else loss

@@ -5,23 +5,23 @@ from __future__ import annotations
 import operator
 from typing import Any
 
+from jitgraph._api import Section
+from jitgraph._arguments import FloatTensor, Integers, channel_axis, matching, per_channel, positive, require_rank
 from jitgraph._core import storage
 from jitgraph._core.arithmetic import number_as, to_shape
-from jitgraph._core.tensor import Tensor, wrap
-from jitgraph._tensor.calling import function
+from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops import composites
 from jitgraph.ir.types import ShapeError, replace_axis
-from jitgraph.nn._arguments import channel_axis, floats, matching, per_channel, positive, require_rank
 
-__all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "rms_norm"]
+api = Section("Normalisation", "jitgraph.nn.functional")
 
 
 def _affine(op: str, x: Value, axis: int, weight: Tensor | None, bias: Tensor | None) -> Tensor:
     if weight is not None:
-        x = x * per_channel(op, weight, x, axis)
-    return wrap(x if bias is None else x + per_channel(op, bias, x, axis))
+        x = x * per_channel(weight, x, axis, op)
+    return wrap(x if bias is None else x + per_channel(bias, x, axis, op))
 
 
 def _trailing(op: str, x: Value, normalized_shape: Any) -> tuple[Value, tuple[int, ...]]:
@@ -34,23 +34,23 @@ def _trailing(op: str, x: Value, normalized_shape: Any) -> tuple[Value, tuple[in
 
 def _spanning(op: str, tensor: Tensor, x: Value, axes: tuple[int, ...]) -> Value:
     """A weight or bias, flat or not, in the shape of the trailing `axes` of `x`."""
-    value, shape = matching(op, tensor, x), x.shape[axes[0] :]
+    value, shape = matching(tensor, x, op), x.shape[axes[0] :]
     if value.shape != shape:
         ops.check_equal(value.type.size, dims.product(shape), f"{op}: a weight or bias has {{0}} elements, not {{1}}")
     return ops.reshape(value, shape)
 
 
-@function
+@api
 def layer_norm(
-    x: Tensor,
-    normalized_shape: Any,
+    x: FloatTensor,
+    normalized_shape: Integers,
     weight: Tensor | None = None,
     bias: Tensor | None = None,
     epsilon: float = 1e-5,
     name: str | None = None,
 ) -> Tensor:
     """Standardise the trailing axes, whose sizes are `normalized_shape`, then scale and shift each element."""
-    value, axes = _trailing("layer_norm", floats("layer_norm", x), normalized_shape)
+    value, axes = _trailing("layer_norm", value_of(x), normalized_shape)
     scale, shift = (None if given is None else _spanning("layer_norm", given, value, axes) for given in (weight, bias))
     if scale is not None and shift is not None:
         return wrap(composites.layer_norm(value, scale, shift, epsilon=float(epsilon)))
@@ -58,11 +58,16 @@ def layer_norm(
     return wrap(value * scale if scale is not None else value if shift is None else value + shift)
 
 
+@api
 def rms_norm(
-    input: Tensor, normalized_shape: Any, weight: Tensor | None = None, eps: float = 1e-5, name: str | None = None
+    input: FloatTensor,
+    normalized_shape: Integers,
+    weight: Tensor | None = None,
+    eps: float = 1e-5,
+    name: str | None = None,
 ) -> Tensor:
-    """Divide the trailing axes by their root mean square, then scale each element."""
-    x, axes = _trailing("rms_norm", floats("rms_norm", input), normalized_shape)
+    """Divide the trailing axes, of `normalized_shape`, by their root mean square, then scale each element."""
+    x, axes = _trailing("rms_norm", value_of(input), normalized_shape)
     x = x * (1 / ops.sqrt(ops.reduce_mean(x * x, axes, keepdim=True) + number_as(eps, x.dtype)))
     return wrap(x if weight is None else x * _spanning("rms_norm", weight, x, axes))
 
@@ -73,8 +78,9 @@ def _blend(running: Tensor, old: Value, new: Value, momentum: Any) -> None:
     storage.set_data(running, ops.reshape(blended, old.shape[:1]))
 
 
+@api
 def batch_norm(
-    x: Tensor,
+    x: FloatTensor,
     running_mean: Tensor,
     running_var: Tensor,
     weight: Tensor | None = None,
@@ -89,15 +95,16 @@ def batch_norm(
     """Standardise each channel, then scale and shift it.
 
     With `use_global_stats`, by default `not training`, that uses the running statistics. Otherwise it uses the batch's,
-    and sets each running one to `momentum * running + (1 - momentum) * batch`, with the biased variance.
+    and sets each running one to `momentum * running + (1 - momentum) * batch`, with the biased variance. Those are
+    `running_mean` and `running_var`.
     """
-    value = floats("batch_norm", x)
-    axis = channel_axis("batch_norm", data_format, value)
-    mean, variance = (per_channel("batch_norm", running, value, axis) for running in (running_mean, running_var))
+    value = value_of(x)
+    axis = channel_axis(data_format, value, "batch_norm")
+    mean, variance = (per_channel(running, value, axis, "batch_norm") for running in (running_mean, running_var))
     if not training if use_global_stats is None else use_global_stats:
         scale = 1 / ops.sqrt(ops.stop_gradient(variance) + number_as(epsilon, value.dtype))
         if weight is not None:
-            scale = scale * per_channel("batch_norm", weight, value, axis)
+            scale = scale * per_channel(weight, value, axis, "batch_norm")
         return _affine("batch_norm", (value - ops.stop_gradient(mean)) * scale, axis, None, bias)
     axes = tuple(other for other in range(value.rank) if other != axis)
     ops.check_at_most(1, value.type.size, "batch_norm cannot take the statistics of an empty batch")
@@ -108,8 +115,9 @@ def batch_norm(
     return result
 
 
+@api
 def instance_norm(
-    x: Tensor,
+    x: FloatTensor,
     running_mean: Tensor | None = None,
     running_var: Tensor | None = None,
     weight: Tensor | None = None,
@@ -120,18 +128,22 @@ def instance_norm(
     data_format: str = "NCHW",
     name: str | None = None,
 ) -> Tensor:
-    """Standardise each channel of each sample, then scale and shift it. It keeps no running statistics."""
+    """Standardise each channel of each sample, then scale and shift it. It keeps no running statistics.
+
+    So `running_mean` and `running_var` must be None, `use_input_stats` must hold, and `momentum` has nothing to weigh.
+    """
     if running_mean is not None or running_var is not None or not use_input_stats:
         raise ValueError("instance_norm keeps no running statistics; use batch_norm for those")
-    value = floats("instance_norm", x)
-    require_rank("instance_norm", value, 3, 4, 5)
-    axis = channel_axis("instance_norm", data_format, value)
+    value = value_of(x)
+    require_rank(value, "instance_norm", 3, 5)
+    axis = channel_axis(data_format, value, "instance_norm")
     axes = tuple(other for other in range(1, value.rank) if other != axis)
     return _affine("instance_norm", composites.standardize(value, axes=axes, epsilon=float(eps)), axis, weight, bias)
 
 
+@api
 def group_norm(
-    x: Tensor,
+    x: FloatTensor,
     num_groups: int,
     epsilon: float = 1e-5,
     weight: Tensor | None = None,
@@ -140,9 +152,9 @@ def group_norm(
     name: str | None = None,
 ) -> Tensor:
     """Standardise each of `num_groups` groups of channels of each sample, then scale and shift each channel."""
-    value, groups = floats("group_norm", x), operator.index(num_groups)
+    value, groups = value_of(x), operator.index(num_groups)
     positive(num_groups=groups)
-    axis = channel_axis("group_norm", data_format, value)
+    axis = channel_axis(data_format, value, "group_norm")
     size = value.shape[axis] // groups
     ops.check_equal(value.shape[axis], size * groups, f"group_norm: {{0}} channels do not split into {groups} groups")
     grouped = ops.reshape(value, replace_axis(value.shape, axis, groups, size))

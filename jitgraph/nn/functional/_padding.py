@@ -5,16 +5,17 @@ from __future__ import annotations
 import operator
 from typing import Any
 
-from jitgraph._core.arithmetic import number_as, to_shape
-from jitgraph._core.tensor import Tensor, wrap, wrap_copy
-from jitgraph._tensor.calling import choose, function
+from jitgraph._api import Section
+from jitgraph._arguments import AnyTensor, Integers, Number, channel_axis, choose, positive, require_rank
+from jitgraph._core.arithmetic import number_as, to_shape, to_value
+from jitgraph._core.tensor import Tensor, value_of, wrap, wrap_copy
 from jitgraph.ir import dims, ops
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value
 from jitgraph.ir.types import replace_axis
-from jitgraph.nn._arguments import channel_axis, operand, positive, require_rank
 
-__all__ = ["channel_shuffle", "pad", "pixel_shuffle", "pixel_unshuffle"]
+api = Section("Padding and resizing", "jitgraph.nn.functional")
+
 
 PAD_MODES = ("constant", "reflect", "replicate", "circular")
 
@@ -48,12 +49,12 @@ def _pad_axis(x: Value, axis: int, before: Dim, after: Dim, mode: str, fill: Any
     return ops.concat([*low, inside, *high], axis)
 
 
-@function
+@api
 def pad(
-    x: Tensor,
-    pad: Any,
+    x: AnyTensor,
+    pad: Integers,
     mode: str = "constant",
-    value: Any = 0.0,
+    value: Number = 0.0,
     data_format: str | None = None,
     pad_from_left_axis: bool = True,
     name: str | None = None,
@@ -61,9 +62,10 @@ def pad(
     """Add elements before and after axes; a negative count removes them. `pad` holds a pair of counts for each.
 
     With a pair for every axis, they start at the first, or without `pad_from_left_axis` at the last. With fewer they
-    start at the last, or at the last spatial one if there is a pair for each of those.
+    start at the last, or at the last spatial one if there is a pair for each of those. `mode` is "constant", for
+    `value`, or "reflect", "replicate" or "circular".
     """
-    given, widths = operand("pad", x), to_shape(pad)
+    given, widths = value_of(x), to_shape(pad)
     choose(mode, PAD_MODES, "mode")
     pairs = len(widths) // 2
     if len(widths) % 2 or pairs > given.rank:
@@ -72,7 +74,7 @@ def pad(
     if pairs == given.rank and pad_from_left_axis:
         axes.reverse()
     elif pairs == given.rank - 2 and data_format is not None:
-        axes.remove(channel_axis("pad", data_format, given))
+        axes.remove(channel_axis(data_format, given, "pad"))
     result = given
     for axis, before, after in zip(axes, widths[::2], widths[1::2]):
         result = _pad_axis(result, axis, before, after, mode, value)
@@ -81,10 +83,10 @@ def pad(
 
 def _rearranged(op: str, x: Tensor, factor: int, data_format: str) -> tuple[Value, int, int]:
     """An image with its channels first, the axis where they were, and the factor."""
-    value = operand(op, x)
-    require_rank(op, value, 4)
+    value = to_value(x)
+    require_rank(value, op, 4, 4)
     positive(factor=factor)
-    axis = channel_axis(op, data_format, value)
+    axis = channel_axis(data_format, value, op)
     return ops.move_axis(value, axis, 1), axis, operator.index(factor)
 
 
@@ -93,7 +95,8 @@ def _divided(op: str, size: Dim, factor: int) -> Dim:
     return size // factor
 
 
-def pixel_shuffle(x: Tensor, upscale_factor: int, data_format: str = "NCHW", name: str | None = None) -> Tensor:
+@api
+def pixel_shuffle(x: AnyTensor, upscale_factor: int, data_format: str = "NCHW", name: str | None = None) -> Tensor:
     """Turn each `upscale_factor ** 2` channels into a square of pixels."""
     value, axis, factor = _rearranged("pixel_shuffle", x, upscale_factor, data_format)
     batch, channels, height, width = value.shape
@@ -102,8 +105,9 @@ def pixel_shuffle(x: Tensor, upscale_factor: int, data_format: str = "NCHW", nam
     return wrap(ops.move_axis(ops.reshape(value, (batch, channels, height * factor, width * factor)), 1, axis))
 
 
-def pixel_unshuffle(x: Tensor, downscale_factor: int, data_format: str = "NCHW", name: str | None = None) -> Tensor:
-    """The inverse of `pixel_shuffle`."""
+@api
+def pixel_unshuffle(x: AnyTensor, downscale_factor: int, data_format: str = "NCHW", name: str | None = None) -> Tensor:
+    """Turn each square of `downscale_factor` pixels a side into channels: the inverse of `pixel_shuffle`."""
     value, axis, factor = _rearranged("pixel_unshuffle", x, downscale_factor, data_format)
     batch, channels = value.shape[:2]
     height, width = (_divided("pixel_unshuffle", size, factor) for size in value.shape[2:])
@@ -111,7 +115,8 @@ def pixel_unshuffle(x: Tensor, downscale_factor: int, data_format: str = "NCHW",
     return wrap(ops.move_axis(ops.reshape(value, (batch, channels * factor * factor, height, width)), 1, axis))
 
 
-def channel_shuffle(x: Tensor, groups: int, data_format: str = "NCHW", name: str | None = None) -> Tensor:
+@api
+def channel_shuffle(x: AnyTensor, groups: int, data_format: str = "NCHW", name: str | None = None) -> Tensor:
     """Split the channels into `groups`, and interleave those."""
     value, axis, groups = _rearranged("channel_shuffle", x, groups, data_format)
     grouped = ops.reshape(

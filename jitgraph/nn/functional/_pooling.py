@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from jitgraph._api import Section
+from jitgraph._arguments import FloatTensor, Integers, positive
 from jitgraph._core.arithmetic import number_as, to_dim
 from jitgraph._core.tensor import Tensor, wrap
 from jitgraph.ir import ops
@@ -11,8 +13,9 @@ from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops import pool
 from jitgraph.ir.ops.sliding import Sliding
-from jitgraph.nn._arguments import positive
 from jitgraph.nn.functional import _windows as windows
+
+api = Section("Pooling", "jitgraph.nn.functional")
 
 
 def _window(
@@ -91,10 +94,11 @@ def adaptive_max_pool(rank: int, x: Any, output_size: Any, return_mask: bool) ->
     return (wrap(peaks), wrap(positions)) if return_mask else wrap(peaks)
 
 
+@api
 def max_pool1d(
-    x: Tensor,
-    kernel_size: Any,
-    stride: Any = None,
+    x: FloatTensor,
+    kernel_size: Integers,
+    stride: Integers | None = None,
     padding: Any = 0,
     return_mask: bool = False,
     ceil_mode: bool = False,
@@ -104,10 +108,11 @@ def max_pool1d(
     return max_pool(1, x, kernel_size, stride, padding, return_mask, ceil_mode, "NCL")
 
 
+@api
 def max_pool2d(
-    x: Tensor,
-    kernel_size: Any,
-    stride: Any = None,
+    x: FloatTensor,
+    kernel_size: Integers,
+    stride: Integers | None = None,
     padding: Any = 0,
     return_mask: bool = False,
     ceil_mode: bool = False,
@@ -121,10 +126,11 @@ def max_pool2d(
     return max_pool(2, x, kernel_size, stride, padding, return_mask, ceil_mode, data_format)
 
 
+@api
 def max_pool3d(
-    x: Tensor,
-    kernel_size: Any,
-    stride: Any = None,
+    x: FloatTensor,
+    kernel_size: Integers,
+    stride: Integers | None = None,
     padding: Any = 0,
     return_mask: bool = False,
     ceil_mode: bool = False,
@@ -135,10 +141,11 @@ def max_pool3d(
     return max_pool(3, x, kernel_size, stride, padding, return_mask, ceil_mode, data_format)
 
 
+@api
 def avg_pool1d(
-    x: Tensor,
-    kernel_size: Any,
-    stride: Any = None,
+    x: FloatTensor,
+    kernel_size: Integers,
+    stride: Integers | None = None,
     padding: Any = 0,
     exclusive: bool = True,
     ceil_mode: bool = False,
@@ -148,10 +155,11 @@ def avg_pool1d(
     return avg_pool(1, x, kernel_size, stride, padding, ceil_mode, exclusive, None, "NCL")
 
 
+@api
 def avg_pool2d(
-    x: Tensor,
-    kernel_size: Any,
-    stride: Any = None,
+    x: FloatTensor,
+    kernel_size: Integers,
+    stride: Integers | None = None,
     padding: Any = 0,
     ceil_mode: bool = False,
     exclusive: bool = True,
@@ -163,10 +171,11 @@ def avg_pool2d(
     return avg_pool(2, x, kernel_size, stride, padding, ceil_mode, exclusive, divisor_override, data_format)
 
 
+@api
 def avg_pool3d(
-    x: Tensor,
-    kernel_size: Any,
-    stride: Any = None,
+    x: FloatTensor,
+    kernel_size: Integers,
+    stride: Integers | None = None,
     padding: Any = 0,
     ceil_mode: bool = False,
     exclusive: bool = True,
@@ -178,31 +187,39 @@ def avg_pool3d(
     return avg_pool(3, x, kernel_size, stride, padding, ceil_mode, exclusive, divisor_override, data_format)
 
 
-def adaptive_avg_pool1d(x: Tensor, output_size: Any, name: str | None = None) -> Tensor:
+@api
+def adaptive_avg_pool1d(x: FloatTensor, output_size: Any, name: str | None = None) -> Tensor:
     """The means of `output_size` evenly spread windows."""
     return adaptive_avg_pool(1, x, output_size, "NCL")
 
 
-def adaptive_avg_pool2d(x: Tensor, output_size: Any, data_format: str = "NCHW", name: str | None = None) -> Tensor:
+@api
+def adaptive_avg_pool2d(x: FloatTensor, output_size: Any, data_format: str = "NCHW", name: str | None = None) -> Tensor:
     """The means of `output_size` evenly spread windows along each axis; None keeps an axis as it is."""
     return adaptive_avg_pool(2, x, output_size, data_format)
 
 
-def adaptive_avg_pool3d(x: Tensor, output_size: Any, data_format: str = "NCDHW", name: str | None = None) -> Tensor:
+@api
+def adaptive_avg_pool3d(
+    x: FloatTensor, output_size: Any, data_format: str = "NCDHW", name: str | None = None
+) -> Tensor:
     """The means of `output_size` evenly spread windows along each axis; None keeps an axis as it is."""
     return adaptive_avg_pool(3, x, output_size, data_format)
 
 
-def adaptive_max_pool1d(x: Tensor, output_size: Any, return_mask: bool = False, name: str | None = None) -> Any:
+@api
+def adaptive_max_pool1d(x: FloatTensor, output_size: Any, return_mask: bool = False, name: str | None = None) -> Any:
     """The maxima of the windows of `adaptive_avg_pool1d`, and with `return_mask` their positions."""
     return adaptive_max_pool(1, x, output_size, return_mask)
 
 
-def adaptive_max_pool2d(x: Tensor, output_size: Any, return_mask: bool = False, name: str | None = None) -> Any:
+@api
+def adaptive_max_pool2d(x: FloatTensor, output_size: Any, return_mask: bool = False, name: str | None = None) -> Any:
     """The maxima of the windows of `adaptive_avg_pool2d`, and with `return_mask` their positions."""
     return adaptive_max_pool(2, x, output_size, return_mask)
 
 
-def adaptive_max_pool3d(x: Tensor, output_size: Any, return_mask: bool = False, name: str | None = None) -> Any:
+@api
+def adaptive_max_pool3d(x: FloatTensor, output_size: Any, return_mask: bool = False, name: str | None = None) -> Any:
     """The maxima of the windows of `adaptive_avg_pool3d`, and with `return_mask` their positions."""
     return adaptive_max_pool(3, x, output_size, return_mask)

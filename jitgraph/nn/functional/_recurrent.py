@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from jitgraph._arguments import matching, require_kind, require_rank
+from jitgraph._core.arithmetic import to_value
 from jitgraph._core.tensor import Tensor, wrap
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops import composites
 from jitgraph.ir.ops.loop import loop
-from jitgraph.ir.types import INT64
-from jitgraph.nn._arguments import floats, matching, operand, require_rank
+from jitgraph.ir.types import FLOATS, INT64
 
 States = Sequence[Value]
 
@@ -53,7 +54,7 @@ class _Cell(NamedTuple):
 
 
 def _prepare(kind: str, weights: Sequence[Tensor], x: Value) -> _Cell:
-    weight_ih, weight_hh, bias_ih, bias_hh, *projection = (matching("a recurrent cell", w, x) for w in weights)
+    weight_ih, weight_hh, bias_ih, bias_hh, *projection = (matching(w, x, "a recurrent cell") for w in weights)
     return _Cell(kind, ops.transpose(weight_ih), ops.transpose(weight_hh), bias_ih, bias_hh, *projection)
 
 
@@ -66,7 +67,7 @@ def _initial_states(cell: _Cell, given: Any, x: Value) -> States:
     if len(states) != len(sizes):
         raise ValueError(f"this cell has {len(sizes)} states, but got {len(states)}")
     what = "the state of a recurrent cell"
-    return [ops.conform(matching(what, state, x), (x.shape[-2], size), what) for state, size in zip(states, sizes)]
+    return [ops.conform(matching(state, x, what), (x.shape[-2], size), what) for state, size in zip(states, sizes)]
 
 
 def _advance(cell: _Cell, from_input: Value, states: States) -> States:
@@ -80,8 +81,8 @@ def _public(states: States) -> Any:
 
 def step(kind: str, weights: Sequence[Tensor], inputs: Tensor, states: Any) -> tuple[Tensor, Any]:
     """The output and the new states after inputs of shape [batch, features]."""
-    x = floats("a recurrent cell", inputs)
-    require_rank("a recurrent cell", x, 2)
+    x = require_kind(to_value(inputs), FLOATS, "a recurrent cell")
+    require_rank(x, "a recurrent cell", 2, 2)
     cell = _prepare(kind, weights, x)
     new = _public(_advance(cell, ops.matmul(x, cell.weight_ih) + cell.bias_ih, _initial_states(cell, states, x)))
     return new[0] if isinstance(new, tuple) else new, new
@@ -97,8 +98,8 @@ def scan(
     reverse: bool,
 ) -> tuple[Tensor, Any]:
     """Every step's output, and the last states. A sample's states stand still past its `sequence_length`."""
-    x = floats("a recurrent layer", inputs)
-    require_rank("a recurrent layer", x, 3)
+    x = require_kind(to_value(inputs), FLOATS, "a recurrent layer")
+    require_rank(x, "a recurrent layer", 3, 3)
     x = x if time_major else ops.move_axis(x, 1, 0)
     ops.check_at_most(1, x.shape[0], "a recurrent layer needs at least one time step")
     cell = _prepare(kind, weights, x)
@@ -117,18 +118,18 @@ def scan(
 
 def _within(sequence_length: Tensor, x: Value) -> Value:
     """[time, batch, 1]: which steps of the time-major `x` are not padding."""
-    lengths = ops.conform(operand("sequence_length", sequence_length), x.shape[1:2], "sequence_length")
+    lengths = ops.conform(to_value(sequence_length), x.shape[1:2], "sequence_length")
     return ops.positions(x.shape, 0) < ops.unsqueeze(ops.cast(lengths, INT64), 1)
 
 
 def zero_padding(outputs: Tensor, sequence_length: Tensor, time_major: bool) -> Tensor:
     """`outputs` with zeros past each sample's length."""
     axis = 0 if time_major else 1
-    x = ops.move_axis(operand("a recurrent layer", outputs), axis, 0)
+    x = ops.move_axis(to_value(outputs), axis, 0)
     return wrap(ops.move_axis(ops.mask(_within(sequence_length, x), x), 0, axis))
 
 
 def select_rows(keep: Tensor, new: Tensor, old: Tensor) -> Tensor:
     """For each position along the first axis, `new` where `keep` holds and `old` elsewhere."""
-    flags, value = operand("sequence_length", keep), operand("a state", new)
-    return wrap(ops.where(ops.reshape(flags, (*flags.shape, *[1] * (value.rank - 1))), value, operand("a state", old)))
+    flags, value = to_value(keep), to_value(new)
+    return wrap(ops.where(ops.reshape(flags, (*flags.shape, *[1] * (value.rank - 1))), value, to_value(old)))

@@ -9,16 +9,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jitgraph._api import Section
+from jitgraph._arguments import RealTensor, channel_axis, choose, positive, require_kind, require_rank
 from jitgraph._core.arithmetic import to_dim
-from jitgraph._core.tensor import Tensor, wrap_copy
-from jitgraph._tensor.calling import choose
+from jitgraph._core.tensor import Tensor, value_of, wrap_copy
 from jitgraph.ir import ops
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value, scalar
-from jitgraph.ir.types import FLOAT64, INT64, replace_axis
-from jitgraph.nn._arguments import channel_axis, floats, operand, positive, require_rank
+from jitgraph.ir.types import FLOAT64, FLOATS, INT64, replace_axis
 
-__all__ = ["interpolate", "upsample"]
+api = Section("Padding and resizing", "jitgraph.nn.functional")
+
 
 _RANKS = {"nearest": (3, 4, 5), "area": (3, 4, 5), "linear": (3,), "bilinear": (4,), "bicubic": (4,), "trilinear": (5,)}
 
@@ -121,8 +122,9 @@ def _plans(
     return [_Axis(axis, old, new, *ratio) for axis, old, new, ratio in zip(axes, olds, news, ratios)]
 
 
+@api
 def interpolate(
-    x: Tensor,
+    x: RealTensor,
     size: Any = None,
     scale_factor: Any = None,
     mode: str = "nearest",
@@ -137,17 +139,18 @@ def interpolate(
 
     `mode` is "nearest", "area", "linear", "bilinear", "bicubic" or "trilinear". `align_corners` makes the first and
     last elements coincide. Otherwise elements are compared by their centres, or for the linear modes with
-    `align_mode=1` by their leading edges. `antialias` widens the bilinear or bicubic kernel when shrinking.
+    `align_mode=1` by their leading edges. `antialias` widens the bilinear or bicubic kernel when shrinking. With
+    `recompute_scale_factor`, the sizes before and after set the step, rather than `scale_factor`.
     """
     mode = choose(mode.lower(), tuple(_RANKS), "mode")
-    given = operand("interpolate", x) if mode == "nearest" else floats("interpolate", x)
-    require_rank(f"interpolate with mode {mode!r}", given, *_RANKS[mode])
+    given = value_of(x) if mode == "nearest" else require_kind(value_of(x), FLOATS, "interpolate")
+    require_rank(given, f"interpolate with mode {mode!r}", min(_RANKS[mode]), max(_RANKS[mode]))
     choose(align_mode, (0, 1), "align_mode")
     if align_corners and mode in ("nearest", "area"):
         raise ValueError(f"align_corners does not apply to the mode {mode!r}")
     if antialias and mode not in ("bilinear", "bicubic"):
         raise ValueError(f"antialias needs the mode 'bilinear' or 'bicubic', but got {mode!r}")
-    channels = channel_axis("interpolate", (data_format or "NCHW").upper(), given)
+    channels = channel_axis((data_format or "NCHW").upper(), given, "interpolate")
     axes = [axis for axis in range(1, given.rank) if axis != channels]
     result, cubic = given, mode == "bicubic"
     for plan in _plans(given, axes, size, scale_factor, align_corners, bool(recompute_scale_factor)):
@@ -162,8 +165,9 @@ def interpolate(
     return wrap_copy(result, given)
 
 
+@api
 def upsample(
-    x: Tensor,
+    x: RealTensor,
     size: Any = None,
     scale_factor: Any = None,
     mode: str = "nearest",
@@ -172,5 +176,5 @@ def upsample(
     data_format: str | None = None,
     name: str | None = None,
 ) -> Tensor:
-    """Another name for `interpolate`."""
+    """`interpolate`, which explains `size`, `scale_factor`, `mode`, `align_corners` and `align_mode`."""
     return interpolate(x, size, scale_factor, mode, align_corners, align_mode, data_format)

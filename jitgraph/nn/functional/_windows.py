@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from jitgraph._arguments import choose, require_kind, require_rank
+from jitgraph._core.arithmetic import to_value
 from jitgraph._core.tensor import Tensor, wrap_copy
-from jitgraph._tensor.calling import choose
 from jitgraph.ir import dims, ops
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops.sliding import Padding, Sliding
-from jitgraph.nn._arguments import floats, require_rank
+from jitgraph.ir.types import FLOATS
 
 FORMATS = {1: ("NCL", "NLC"), 2: ("NCHW", "NHWC"), 3: ("NCDHW", "NDHWC")}  # by the number of spatial axes
 
@@ -51,8 +52,8 @@ def is_channels_last(data_format: str, rank: int) -> bool:
 
 
 def channels_first(op: str, x: Any, rank: int, data_format: str) -> Value:
-    value = floats(op, x)
-    require_rank(op, value, rank + 2)
+    value = require_kind(to_value(x), FLOATS, op)
+    require_rank(value, op, rank + 2, rank + 2)
     return ops.move_axis(value, -1, 1) if is_channels_last(data_format, rank) else value
 
 

@@ -1,0 +1,28 @@
+# Written by scripts/generate_api.py from the `@api` declarations.
+import builtins
+
+from jitgraph._tensor.matrices import cholesky as cholesky
+from jitgraph._tensor.matrices import cholesky_solve as cholesky_solve
+from jitgraph._tensor.products import cross as cross
+from jitgraph._tensor.matrices import det as det
+from jitgraph._tensor.diagonals import diagonal as diagonal
+from jitgraph._tensor.matrices import eigh as eigh
+from jitgraph._tensor.matrices import eigvalsh as eigvalsh
+from jitgraph._tensor.matrices import inverse as _inv
+inv = _inv
+from jitgraph._tensor.products import matmul as matmul
+from jitgraph._tensor.norms import matrix_norm as matrix_norm
+from jitgraph._tensor.matrices import matrix_power as matrix_power
+from jitgraph._tensor.matrices import matrix_rank as matrix_rank
+from jitgraph._tensor.shapes import matrix_transpose as matrix_transpose
+from jitgraph._tensor.matrices import multi_dot as multi_dot
+from jitgraph._tensor.norms import norm as norm
+from jitgraph._tensor.matrices import pinv as pinv
+from jitgraph._tensor.matrices import qr as qr
+from jitgraph._tensor.matrices import slogdet as slogdet
+from jitgraph._tensor.matrices import solve as solve
+from jitgraph._tensor.matrices import svd as svd
+from jitgraph._tensor.matrices import svdvals as svdvals
+from jitgraph._tensor.matrices import triangular_solve as triangular_solve
+from jitgraph._tensor.norms import vector_norm as vector_norm
+__all__ = ['cholesky', 'cholesky_solve', 'cross', 'det', 'diagonal', 'eigh', 'eigvalsh', 'inv', 'matmul', 'matrix_norm', 'matrix_power', 'matrix_rank', 'matrix_transpose', 'multi_dot', 'norm', 'pinv', 'qr', 'slogdet', 'solve', 'svd', 'svdvals', 'triangular_solve', 'vector_norm']

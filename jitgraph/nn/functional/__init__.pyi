@@ -1,0 +1,95 @@
+# Written by scripts/generate_api.py from the `@api` declarations.
+import builtins
+from jitgraph._arguments import AsFloat, DTypeLike, FloatTensor
+from jitgraph._core.tensor import Tensor
+
+from jitgraph.nn.functional._pooling import adaptive_avg_pool1d as adaptive_avg_pool1d
+from jitgraph.nn.functional._pooling import adaptive_avg_pool2d as adaptive_avg_pool2d
+from jitgraph.nn.functional._pooling import adaptive_avg_pool3d as adaptive_avg_pool3d
+from jitgraph.nn.functional._pooling import adaptive_max_pool1d as adaptive_max_pool1d
+from jitgraph.nn.functional._pooling import adaptive_max_pool2d as adaptive_max_pool2d
+from jitgraph.nn.functional._pooling import adaptive_max_pool3d as adaptive_max_pool3d
+from jitgraph.nn.functional._dropout import alpha_dropout as alpha_dropout
+from jitgraph.nn.functional._pooling import avg_pool1d as avg_pool1d
+from jitgraph.nn.functional._pooling import avg_pool2d as avg_pool2d
+from jitgraph.nn.functional._pooling import avg_pool3d as avg_pool3d
+from jitgraph.nn.functional._norms import batch_norm as batch_norm
+from jitgraph.nn.functional._linear import bilinear as bilinear
+from jitgraph.nn.functional._losses import binary_cross_entropy as binary_cross_entropy
+from jitgraph.nn.functional._losses import binary_cross_entropy_with_logits as binary_cross_entropy_with_logits
+from jitgraph.nn.functional._activations import celu as celu
+from jitgraph.nn.functional._padding import channel_shuffle as channel_shuffle
+from jitgraph.nn.functional._conv import conv1d as conv1d
+from jitgraph.nn.functional._conv import conv1d_transpose as conv1d_transpose
+from jitgraph.nn.functional._conv import conv2d as conv2d
+from jitgraph.nn.functional._conv import conv2d_transpose as conv2d_transpose
+from jitgraph.nn.functional._conv import conv3d as conv3d
+from jitgraph.nn.functional._conv import conv3d_transpose as conv3d_transpose
+from jitgraph.nn.functional._linear import cosine_similarity as cosine_similarity
+from jitgraph.nn.functional._losses import cross_entropy as cross_entropy
+from jitgraph.nn.functional._dropout import dropout as dropout
+from jitgraph.nn.functional._dropout import dropout2d as dropout2d
+from jitgraph.nn.functional._dropout import dropout3d as dropout3d
+from jitgraph.nn.functional._activations import elu as elu
+def elu_(x: FloatTensor, alpha: builtins.float = 1.0, name: builtins.str | None = None) -> Tensor: """`elu`, with the same arguments, stored in `x`."""
+from jitgraph.nn.functional._linear import embedding as embedding
+from jitgraph.nn.functional._activations import gelu as gelu
+from jitgraph.nn.functional._activations import glu as glu
+from jitgraph.nn.functional._norms import group_norm as group_norm
+from jitgraph.nn.functional._activations import gumbel_softmax as gumbel_softmax
+from jitgraph.nn.functional._activations import hardshrink as hardshrink
+from jitgraph.nn.functional._activations import hardsigmoid as hardsigmoid
+from jitgraph.nn.functional._activations import hardswish as hardswish
+from jitgraph.nn.functional._activations import hardtanh as hardtanh
+def hardtanh_(x: FloatTensor, min: builtins.float = -1.0, max: builtins.float = 1.0, name: builtins.str | None = None) -> Tensor: """`hardtanh`, with the same arguments, stored in `x`."""
+from jitgraph.nn.functional._norms import instance_norm as instance_norm
+from jitgraph.nn.functional._resize import interpolate as interpolate
+from jitgraph.nn.functional._losses import kl_div as kl_div
+from jitgraph.nn.functional._losses import l1_loss as l1_loss
+from jitgraph.nn.functional._losses import label_smooth as label_smooth
+from jitgraph.nn.functional._norms import layer_norm as layer_norm
+from jitgraph.nn.functional._activations import leaky_relu as leaky_relu
+def leaky_relu_(x: FloatTensor, negative_slope: builtins.float = 0.01, name: builtins.str | None = None) -> Tensor: """`leaky_relu`, with the same arguments, stored in `x`."""
+from jitgraph.nn.functional._linear import linear as linear
+from jitgraph.nn.functional._activations import log_sigmoid as log_sigmoid
+from jitgraph.nn.functional._activations import log_softmax as log_softmax
+from jitgraph.nn.functional._losses import margin_ranking_loss as margin_ranking_loss
+from jitgraph.nn.functional._pooling import max_pool1d as max_pool1d
+from jitgraph.nn.functional._pooling import max_pool2d as max_pool2d
+from jitgraph.nn.functional._pooling import max_pool3d as max_pool3d
+from jitgraph.nn.functional._activations import mish as mish
+from jitgraph.nn.functional._losses import mse_loss as mse_loss
+from jitgraph.nn.functional._losses import nll_loss as nll_loss
+from jitgraph.nn.functional._linear import normalize as normalize
+from jitgraph.nn.functional._linear import one_hot as one_hot
+from jitgraph.nn.functional._padding import pad as pad
+from jitgraph.nn.functional._linear import pairwise_distance as pairwise_distance
+from jitgraph.nn.functional._padding import pixel_shuffle as pixel_shuffle
+from jitgraph.nn.functional._padding import pixel_unshuffle as pixel_unshuffle
+from jitgraph.nn.functional._activations import prelu as prelu
+from jitgraph.nn.functional._activations import relu as relu
+from jitgraph.nn.functional._activations import relu6 as relu6
+def relu_(x: FloatTensor, name: builtins.str | None = None) -> Tensor: """`relu`, with the same arguments, stored in `x`."""
+from jitgraph.nn.functional._norms import rms_norm as rms_norm
+from jitgraph.nn.functional._attention import scaled_dot_product_attention as scaled_dot_product_attention
+from jitgraph.nn.functional._activations import selu as selu
+from jitgraph.nn.functional._linear import sequence_mask as sequence_mask
+from jitgraph.nn.functional._activations import sigmoid as sigmoid
+from jitgraph.nn.functional._losses import sigmoid_focal_loss as sigmoid_focal_loss
+from jitgraph.nn.functional._activations import silu as silu
+from jitgraph.nn.functional._losses import smooth_l1_loss as smooth_l1_loss
+from jitgraph.nn.functional._activations import softmax as softmax
+def softmax_(x: Tensor, axis: builtins.int = -1, dtype: DTypeLike | None = None, name: builtins.str | None = None) -> Tensor: """`softmax`, with the same arguments, stored in `x`."""
+from jitgraph.nn.functional._losses import softmax_with_cross_entropy as softmax_with_cross_entropy
+from jitgraph.nn.functional._activations import softplus as softplus
+from jitgraph.nn.functional._activations import softshrink as softshrink
+from jitgraph.nn.functional._activations import softsign as softsign
+from jitgraph.nn.functional._losses import square_error_cost as square_error_cost
+from jitgraph.nn.functional._activations import swish as swish
+from jitgraph.nn.functional._activations import tanh as tanh
+def tanh_(x: AsFloat, name: builtins.str | None = None) -> Tensor: """`tanh`, with the same arguments, stored in `x`."""
+from jitgraph.nn.functional._activations import tanhshrink as tanhshrink
+from jitgraph.nn.functional._activations import thresholded_relu as thresholded_relu
+def thresholded_relu_(x: FloatTensor, threshold: builtins.float = 1.0, value: builtins.float = 0.0, name: builtins.str | None = None) -> Tensor: """`thresholded_relu`, with the same arguments, stored in `x`."""
+from jitgraph.nn.functional._resize import upsample as upsample
+__all__ = ['adaptive_avg_pool1d', 'adaptive_avg_pool2d', 'adaptive_avg_pool3d', 'adaptive_max_pool1d', 'adaptive_max_pool2d', 'adaptive_max_pool3d', 'alpha_dropout', 'avg_pool1d', 'avg_pool2d', 'avg_pool3d', 'batch_norm', 'bilinear', 'binary_cross_entropy', 'binary_cross_entropy_with_logits', 'celu', 'channel_shuffle', 'conv1d', 'conv1d_transpose', 'conv2d', 'conv2d_transpose', 'conv3d', 'conv3d_transpose', 'cosine_similarity', 'cross_entropy', 'dropout', 'dropout2d', 'dropout3d', 'elu', 'elu_', 'embedding', 'gelu', 'glu', 'group_norm', 'gumbel_softmax', 'hardshrink', 'hardsigmoid', 'hardswish', 'hardtanh', 'hardtanh_', 'instance_norm', 'interpolate', 'kl_div', 'l1_loss', 'label_smooth', 'layer_norm', 'leaky_relu', 'leaky_relu_', 'linear', 'log_sigmoid', 'log_softmax', 'margin_ranking_loss', 'max_pool1d', 'max_pool2d', 'max_pool3d', 'mish', 'mse_loss', 'nll_loss', 'normalize', 'one_hot', 'pad', 'pairwise_distance', 'pixel_shuffle', 'pixel_unshuffle', 'prelu', 'relu', 'relu6', 'relu_', 'rms_norm', 'scaled_dot_product_attention', 'selu', 'sequence_mask', 'sigmoid', 'sigmoid_focal_loss', 'silu', 'smooth_l1_loss', 'softmax', 'softmax_', 'softmax_with_cross_entropy', 'softplus', 'softshrink', 'softsign', 'square_error_cost', 'swish', 'tanh', 'tanh_', 'tanhshrink', 'thresholded_relu', 'thresholded_relu_', 'upsample']
