@@ -9,9 +9,10 @@ import contextlib
 import hashlib
 import os
 import re
-import sys
 from dataclasses import dataclass
 from pathlib import Path
+
+from jitgraph.codegen.system import process
 
 LIMIT_BYTES = 256 << 20
 
@@ -40,8 +41,7 @@ def directory() -> Path:
     """JITGRAPH_CACHE_DIR, or else a folder in the user's cache directory."""
     if chosen := os.environ.get("JITGRAPH_CACHE_DIR"):
         return Path(os.path.expanduser(chosen))
-    default = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
-    return Path(os.path.expanduser(os.environ.get("XDG_CACHE_HOME") or default), "jitgraph")
+    return process.user_cache_directory() / "jitgraph"
 
 
 def info() -> CacheInfo:
@@ -66,7 +66,7 @@ def load(key: str) -> bytes | None:
     try:
         with path.open("rb") as file:
             # The entry will be run, so in a shared directory trust only our own.
-            if os.fstat(file.fileno()).st_uid != os.geteuid():
+            if not process.is_own_file(os.fstat(file.fileno())):
                 return None
             content = file.read()
     except OSError:
@@ -84,7 +84,7 @@ def store(key: str, code: bytes) -> None:
     partial = folder / f"{key}.{os.urandom(8).hex()}.partial"
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+        with open(partial, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
             file.write(_header(key, code) + code)
         partial.replace(folder / f"{key}.object")
         # Listing the directory is slow. The key is as good as random, so this spaces sweeps without shared state.

@@ -7,6 +7,9 @@
                 e.store(e.load(F32.vector(16), data, i, mask) * 2.0, data, i, mask)
 
 Only SROA runs on the result, so generators vectorise and hoist for themselves.
+
+Large temporaries lie in the workspace, a block that `main` is given. It is used like a stack, with frames whose sizes
+are known: a function passes what lies beyond its own part to the kernels that it runs, and tasks divide that up.
 """
 
 from __future__ import annotations
@@ -23,6 +26,8 @@ from jitgraph.codegen.target import Target
 
 # A task must repay waking a spinning thread and moving its operands between caches.
 _MIN_TASK_NANOSECONDS = 1500
+# Tasks' parts of the workspace start at multiples of this, so a thread has the same memory in every kernel.
+_WORKSPACE_SPACING = 512 << 10
 
 
 @dataclass(frozen=True)
@@ -49,7 +54,7 @@ class Emitter(Instructions):
         self._declarations: dict[str, str] = {}
         self._definitions: dict[str, str] = {}
         self._kernels: dict[str, str] = {}  # text to name
-        self._reusable: dict[Hashable, tuple[str, list[int]]] = {}
+        self._reusable: dict[Hashable, tuple[str, list[int], int]] = {}
         self.last_kernel = ""  # the name of the kernel that was finished last
 
     def text(self) -> str:
@@ -149,33 +154,57 @@ class Emitter(Instructions):
     # Functions and globals
 
     @contextmanager
-    def _nested(self) -> Iterator[Scope]:
-        outer, self.scope = self.scope, Scope()
+    def _nested(self, has_workspace: bool = True) -> Iterator[Scope]:
+        outer, self.scope = self.scope, Scope(has_workspace)
         try:
-            yield self.scope
+            yield (scope := self.scope)
+            if scope.launch_bytes:
+                scope.set_aside("%launch", scope.launch_bytes, 64)
+            if scope.inner_bytes:
+                scope.prologue.append(f"  %workspace.inner = getelementptr i8, ptr %workspace, i64 {scope.own_bytes}")
         finally:
             self.scope = outer
 
     @staticmethod
     def _body(scope: Scope, parameters: Sequence[str], ending: str = "ret void") -> str:
-        launch = [f"  %launch = alloca [{scope.launch_bytes} x i8], align 64"] if scope.launch_bytes else []
-        lines = [f"({', '.join(parameters)}) #0 {{", *launch, *scope.prologue, *scope.lines, f"  {ending}", "}\n"]
+        lines = [f"({', '.join(parameters)}) #0 {{", *scope.prologue, *scope.lines, f"  {ending}", "}\n"]
         return "\n".join(lines)
+
+    def _inner_workspace(self, size: int) -> list[Reg]:
+        """The argument, if any, for a kernel that needs this much of the workspace."""
+        assert self.scope.has_workspace or not size, "only `main` and kernels can run kernels with large temporaries"
+        self.scope.inner_bytes = max(self.scope.inner_bytes, size)
+        return [Reg(self, self.scope, PTR, "%workspace.inner")] if size else []
 
     def has_function(self, name: str) -> bool:
         return name in self._definitions
 
     @contextmanager
     def function(
-        self, name: str, parameters: Sequence[Type], returns: Type | None = None, *, exported: bool = False
+        self,
+        name: str,
+        parameters: Sequence[Type],
+        returns: Type | None = None,
+        *,
+        exported: bool = False,
+        has_workspace: bool = False,
     ) -> Iterator[list[Reg]]:
-        """Define a function, even while writing another. One that returns a value must end with `leave`."""
-        with self._nested() as scope:
+        """Define a function, even while writing another. One that returns a value must end with `leave`.
+
+        With `has_workspace` it takes one more argument, the address of its scope's `workspace_bytes`.
+        """
+        with self._nested(has_workspace) as scope:
             arguments = [Reg(self, scope, type, f"%a{index}") for index, type in enumerate(parameters)]
             yield arguments
         assert not scope.captures, f"{name} uses values of another function"
-        body = self._body(scope, list(map(repr, arguments)), "unreachable" if returns else "ret void")
+        declared = [*map(repr, arguments), *["ptr %workspace"] * has_workspace]
+        body = self._body(scope, declared, "unreachable" if returns else "ret void")
         self._definitions[name] = f"define {'' if exported else 'internal '}{returns or 'void'} @{name}{body}"
+
+    def define_late(self, name: str, number: int) -> None:
+        """Define a function that code has already called for a number that was not yet known."""
+        with self.function(name, [], I64):
+            self.leave(self.constant(I64, min(number, 2**63 - 1)))
 
     def _call_text(self, returns: Type | None, callee: str | Reg, arguments: Sequence[Operand]) -> str:
         values = [self.coerce(argument) for argument in arguments]
@@ -228,30 +257,42 @@ class Emitter(Instructions):
             yield Task(self, 0 if serial else Reg(self, scope, I64, "%task"), count)
         if serial:
             parameters = [f"{value.type.text} {local}" for value, local in scope.captures.items()]
-            self.call_void(self._deduplicate(name, self._body(scope, parameters)), *scope.captures)
+            workspace = self._inner_workspace(scope.workspace_bytes)
+            body = self._body(scope, parameters + ["ptr %workspace"] * len(workspace))
+            self.call_void(self._deduplicate(name, body), *scope.captures, *workspace)
             return
-        block, size = Reg(self, self.scope, PTR, "%launch"), 0
+        if scope.workspace_bytes:
+            self._divide_workspace(scope, tasks if isinstance(tasks, int) else self.target.threads)
+        block, size, loads = Reg(self, self.scope, PTR, "%launch"), 0, []
         for value, local in scope.captures.items():
             self.store(value, self.offset(block, size))
-            scope.prologue.append(f"  {local}.at = getelementptr i8, ptr %captures, i64 {size}")
-            scope.prologue.append(f"  {local} = load {value.type.text}, ptr {local}.at, align 8")
+            loads.append(f"  {local}.at = getelementptr i8, ptr %captures, i64 {size}")
+            loads.append(f"  {local} = load {value.type.text}, ptr {local}.at, align 8")
             size += -(-value.type.itemsize * value.type.lanes // 8) * 8
+        scope.prologue[:0] = loads
         self.scope.launch_bytes = max(self.scope.launch_bytes, size, 8)
         function = self._deduplicate(name, self._body(scope, ["ptr %captures", "i64 %task", "i64 %tasks"]))
         self._declarations[function] = f"declare void @{function}(ptr, i64, i64)"
         self.call_void("jitgraph_parallel", self.address_of(function), block, size, tasks)
 
+    def _divide_workspace(self, kernel: Scope, most_tasks: int) -> None:
+        spacing = -(-kernel.workspace_bytes // _WORKSPACE_SPACING) * _WORKSPACE_SPACING
+        (whole,) = self._inner_workspace((most_tasks - 1) * spacing + kernel.workspace_bytes)
+        kernel.captures[whole] = "%workspace.all"
+        kernel.prologue[:0] = [f"  %workspace = getelementptr [{spacing} x i8], ptr %workspace.all, i64 %task"]
+
     def reuse(self, name: str, key: Hashable, values: Sequence[Reg], emit: Callable[[], None]) -> None:
         """Run `emit` as a kernel, but generate it only once for each key. `values` are all the registers it uses."""
         key = name, key, tuple(values.index(value) if value.scope else repr(value) for value in values)
         if key in self._reusable:
-            self.last_kernel, positions = self._reusable[key]
-            self.call_void(self.last_kernel, *[values[position] for position in positions])
+            self.last_kernel, positions, size = self._reusable[key]
+            self.call_void(self.last_kernel, *[values[index] for index in positions], *self._inner_workspace(size))
             return
         with self.kernel(name):
             emit()
-            positions = [values.index(value) for value in self.scope.captures]
-        self._reusable[key] = self.last_kernel, positions
+            scope = self.scope
+        positions = [values.index(value) for value in scope.captures]
+        self._reusable[key] = self.last_kernel, positions, scope.workspace_bytes
 
     def rehearse(self, emit: Callable[[], object]) -> Scope:
         """What `emit` would write, and which outside registers it would use, without keeping any of it."""

@@ -15,7 +15,6 @@ from __future__ import annotations
 import ctypes
 import math
 import os
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NoReturn
@@ -23,12 +22,13 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from jitgraph.codegen.emitter import Emitter
+from jitgraph.codegen.emitter import Emitter, Task
 from jitgraph.codegen.native import NativeFunction, Parameter
 from jitgraph.codegen.registers import I1, I8, I64, PTR, Index, Reg
 from jitgraph.codegen.runtime.blocks import GUARD_BYTES, MAX_BYTES, header
-from jitgraph.codegen.runtime.calls import ARRAY, DESCRIPTOR, FRAME, buffer_at, read_clock
-from jitgraph.codegen.runtime.records import Record
+from jitgraph.codegen.runtime.calls import ARRAY, DESCRIPTOR, FRAME, buffer_at
+from jitgraph.codegen.runtime.records import Record, atomic_get
+from jitgraph.codegen.system.process import compiling
 
 __all__ = ["Buffer", "Call", "Parameter", "entry_point"]
 
@@ -40,7 +40,7 @@ _POISON = 0xFF  # NaN as a float
 
 @contextmanager
 def entry_point(e: Emitter, parameters: Sequence[Parameter]) -> Iterator[Call]:
-    with e.function("main", [PTR], I1, exported=True) as (frame,):
+    with e.function("main", [PTR], I1, exported=True, has_workspace=True) as (frame,):
         call = Call(e, frame, parameters)
         yield call
         call.finish()
@@ -61,13 +61,15 @@ class Call:
         self._table_positions: dict[int, int] = {}
         self._buffers: list[Buffer] = []
         self._results = 0
+        self._polls = 0
         self._arguments = FRAME(frame).arguments.get()
         self._addresses = DESCRIPTOR(FRAME(frame).descriptor.get()).table.get()
 
     def link(self) -> NativeFunction:
         """Compile the finished program."""
-        counts = {"results": self._results, "buffers": len(self._buffers)}
-        return NativeFunction(self.emitter, self._parameters, self._table, counts)
+        counts = {"results": self._results, "buffers": len(self._buffers), "workspace": self._main.workspace_bytes}
+        with compiling:
+            return NativeFunction(self.emitter, self._parameters, self._table, counts)
 
     def finish(self) -> None:
         if not self._results:
@@ -111,14 +113,11 @@ class Call:
                 total = e.intrinsic("umin", e.instruction(I64, call, e.coerce(total), size), too_large)
         return total
 
-    def donated(self, index: int, buffer: Buffer, references: int = 2) -> Reg:
-        """Room for an array like argument `index`: its own memory if nothing else can see that, else `buffer`'s.
-
-        `references` is how many the caller holds: by default one in its storage and one for passing it.
-        """
+    def donated(self, index: int, buffer: Buffer, allowed: Reg | bool = True) -> Reg:
+        """Room for an array like argument `index`: its own memory if its loan allows that, else `buffer`'s."""
         e, parameter = self.emitter, self._parameters[index]
         data = e.variable(self.data(index))
-        with e.when(~e.call(I1, "jitgraph_unshared", self._argument(index).pointer, references)):
+        with e.when(~(e.call(I1, "jitgraph_unshared", self.frame, index) & allowed)):
             shape = [self.size(index, axis) for axis in range(len(parameter.shape))]
             data.set(buffer.reserve(self.nbytes(parameter.dtype, shape)))
         return data.get()
@@ -154,7 +153,7 @@ class Call:
 
     def _words(self, values: Sequence[Index], spare: int = 0) -> Reg:
         e = self.emitter
-        words = e.stack(8 * (len(values) + spare + 1), 8)
+        words = e.temporary(8 * (len(values) + spare + 1), 8)
         for position, value in enumerate(values):
             word = e.coerce(value)
             if word.type.bits < 64 and not word.type.is_float:
@@ -204,17 +203,28 @@ class Call:
             with self.emitter.when(nanoseconds >= _RELEASE_GIL_NANOSECONDS):
                 self.emitter.call_void("jitgraph_release_gil", self.frame)
 
-    def poll(self) -> None:
-        """Let Ctrl-C and other signal handlers run. It usually costs a few nanoseconds."""
-        self.unwind_if(self.emitter.call(I1, "jitgraph_poll", self.frame))
+    def poll(self, task: Index = 0) -> None:
+        """Let Ctrl-C and other signal handlers run, in `main` or in a `kernel`. It usually costs a few nanoseconds."""
+        self._polls += 1
+        self._stop_if(self.emitter.call(I1, "jitgraph_poll", self.frame, task))
+
+    @contextmanager
+    def kernel(self, name: str, tasks: Index = 1) -> Iterator[Task]:
+        """Like the emitter's, but its body may `poll`."""
+        before = self._polls
+        with self.emitter.kernel(name, tasks) as task:
+            yield task
+        if self._polls > before:
+            self._stop_if(atomic_get(self.emitter, FRAME(self.frame).interrupted, "monotonic").differs(0))
+
+    def _stop_if(self, interrupted: Reg) -> None:
+        e = self.emitter
+        with e.when(interrupted):
+            e.leave(e.constant(I1, True) if e.scope is self._main else None)
 
     def clock(self) -> Reg:
         """Monotonic nanoseconds."""
-        e = self.emitter
-        if not e.has_function("clock_now"):
-            with e.function("clock_now", [], I64):
-                e.leave(read_clock(e, time.CLOCK_MONOTONIC))
-        return e.call(I64, "clock_now")
+        return self.emitter.call(I64, "jitgraph_clock")
 
     def _check_guards(self) -> None:
         if self.guarded:

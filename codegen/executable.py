@@ -5,14 +5,16 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Mapping
-from functools import cached_property
 
 from jitgraph.codegen import entry
 from jitgraph.codegen.emitter import Emitter
+from jitgraph.codegen.loans import Loan, array_of
 from jitgraph.codegen.native import NativeFunction
 from jitgraph.codegen.profile import KernelProfile, Probes, listeners
 from jitgraph.codegen.program import ProgramWriter
+from jitgraph.codegen.system.process import compiling
 from jitgraph.codegen.target import Target, current_target
+from jitgraph.ir.caching import cached_property
 from jitgraph.ir.collector import without_collections
 from jitgraph.ir.graph import Region
 from jitgraph.ir.types import Array
@@ -21,15 +23,15 @@ from jitgraph.passes.fuse.tiling import Machine
 
 
 def compile_program(
-    program: Region, donate: Mapping[int, int] | None = None, *, fuse: bool | None = None, references: int = 2
+    program: Region, donate: Mapping[int, int] | None = None, *, fuse: bool | None = None
 ) -> Executable:
     """Compile a program of primitives to one native call.
 
-    `donate` maps results to the parameters whose memory they may take over. That happens only for an array with at
-    most `references` references during the call, and only once nothing can fail any more.
+    `donate` maps results to the parameters whose memory they may take over. That happens only for an argument that is
+    lent (see `loans`), and only once nothing can fail any more.
     Without `fuse`, which defaults to true unless JITGRAPH_FUSE=0, each op is a kernel of its own.
     """
-    return Executable(program, dict(donate or {}), _fuses() if fuse is None else fuse, references)
+    return Executable(program, dict(donate or {}), _fuses() if fuse is None else fuse)
 
 
 def llvm_text(program: Region, target: Target | None = None) -> str:
@@ -46,34 +48,31 @@ def _write(
     target: Target,
     donate: Mapping[int, int],
     fuse: bool,
-    references: int = 2,
     probes: Probes | None = None,
 ) -> entry.Call:
     shapes = [[size if isinstance(size, int) else None for size in param.shape] for param in program.params]
     parameters = [entry.Parameter(param.dtype, shape) for param, shape in zip(program.params, shapes)]
     machine = Machine(target.threads, target.lanes(4), target.l2_bytes)
-    with without_collections(), entry.entry_point(Emitter(target), parameters) as call:
-        ProgramWriter(call, schedule(program, donate, fuse, machine), donate, references, probes).write()
+    with compiling, without_collections(), entry.entry_point(Emitter(target), parameters) as call:
+        ProgramWriter(call, schedule(program, donate, fuse, machine), donate, probes).write()
     return call
 
 
 class Executable:
-    """Takes arrays with any strides, and gives a tuple of arrays.
+    """Takes arrays with any strides, or loans of them, and gives a tuple of arrays.
 
-    `function` is the same as a builtin. Call that to donate, since every Python wrapper adds references.
+    `function` is the same as a builtin.
     """
 
-    def __init__(self, program: Region, donate: Mapping[int, int], fuse: bool, references: int) -> None:
+    def __init__(self, program: Region, donate: Mapping[int, int], fuse: bool) -> None:
         self._program = program
         self._fuse = fuse
         self._target = current_target()
-        self._profiling = threading.Lock()
-        self._native = (
-            self._instrumented[0] if listeners else _write(program, self._target, donate, fuse, references).link()
-        )
+        self._profiling = threading.RLock()
+        self._native = self._instrumented[0] if listeners else _write(program, self._target, donate, fuse).link()
         self.function = self._report if listeners else self._native.function
 
-    def __call__(self, *arrays: Array) -> tuple[Array, ...]:
+    def __call__(self, *arrays: Array | Loan) -> tuple[Array, ...]:
         return self.function(*arrays)
 
     @property
@@ -88,8 +87,8 @@ class Executable:
         probes = Probes()
         return _write(self._program, self._target, {}, self._fuse, probes=probes).link(), probes
 
-    def _report(self, *arrays: Array) -> tuple[Array, ...]:
-        results, rows = self.profile(*arrays)
+    def _report(self, *arrays: Array | Loan) -> tuple[Array, ...]:
+        results, rows = self.profile(*map(array_of, arrays))
         for listener in listeners:
             listener(self._program, rows)
         return results

@@ -8,16 +8,37 @@ from typing import Any
 from jitgraph.codegen.registers import I1, I8, I32, I64, PTR, Index, Operand, Reg, Type, is_static
 from jitgraph.codegen.target import Target
 
+# For one function's temporaries. A thread's whole stack may have 128 KB, or less if the user says so.
+_MOST_STACK_BYTES = 4096
+
 
 class Scope:
     """The function being written."""
 
-    def __init__(self) -> None:
+    def __init__(self, has_workspace: bool = False) -> None:
         self.prologue: list[str] = []
         self.lines: list[str] = []
         self.names = 0
         self.captures: dict[Reg, str] = {}  # values of enclosing functions, which become parameters
         self.launch_bytes = 0  # room for the captures of the parallel kernels that it starts
+        self.has_workspace = has_workspace
+        self.stack_bytes = 0
+        self.own_bytes = 0  # of the workspace, for its temporaries
+        self.inner_bytes = 0  # of the workspace, after those, for the kernels that it runs
+
+    @property
+    def workspace_bytes(self) -> int:
+        return self.own_bytes + self.inner_bytes
+
+    def set_aside(self, name: str, size: int, align: int) -> None:
+        """Define `name` as the address of `size` bytes: on the stack while that stays small, else in the workspace."""
+        if self.stack_bytes + size <= _MOST_STACK_BYTES:
+            self.stack_bytes += size
+            self.prologue.append(f"  {name} = alloca [{size} x i8], align {align}")
+        else:
+            assert self.has_workspace, "only `main` and kernels can have large temporaries"
+            self.prologue.append(f"  {name} = getelementptr i8, ptr %workspace, i64 {self.own_bytes}")
+            self.own_bytes += -(-size // 64) * 64
 
     def fresh(self, prefix: str) -> str:
         self.names += 1
@@ -230,10 +251,9 @@ class Instructions:
         operands = destination, self.constant(I8, byte), self.coerce(size)
         self.statement("call void @llvm.memset.p0.i64({}, {}, {}, i1 0)", *operands)
 
-    def stack(self, size: int, align: int = 64) -> Reg:
-        """`size` bytes that last as long as the current function. Keep a function's total under 256 KB."""
-        name = self.scope.fresh("%s")
-        self.scope.prologue.append(f"  {name} = alloca [{size} x i8], align {align}")
+    def temporary(self, size: int, align: int = 64) -> Reg:
+        """`size` bytes that last as long as the current function, and that no other task shares."""
+        self.scope.set_aside(name := self.scope.fresh("%s"), size, align)
         return Reg(self, self.scope, PTR, name)
 
     def variable(self, initial: Operand, type: Type = I64) -> Variable:

@@ -1,11 +1,15 @@
-"""From LLVM text to machine code in this process."""
+"""From LLVM text to machine code in this process.
+
+The system may map sections and libraries any distance apart. JITLink gives an object one mapping, and reaches
+everything else through stubs. On Windows llvmlite has only RuntimeDyld, which does neither, so there the code is
+compiled in the large model, in which every address has 64 bits.
+"""
 
 from __future__ import annotations
 
 import functools
 import itertools
-import os
-import threading
+import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -14,19 +18,12 @@ import llvmlite
 import llvmlite.binding as llvm
 
 from jitgraph.codegen import cache
+from jitgraph.codegen.system.process import compiling
 from jitgraph.codegen.target import Target
 
 QUICK, THOROUGH = 0, 2  # LLVM's optimisation levels
 
 _library_numbers = itertools.count()
-
-# A child must not inherit LLVM in the middle of another thread's compilation.
-_lock = threading.RLock()
-os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=lambda: _reset_lock())
-
-
-def _reset_lock() -> None:
-    _lock._at_fork_reinit()  # type: ignore[attr-defined]
 
 
 class Library:
@@ -51,15 +48,23 @@ class Library:
             builder.export_symbol(name)
         for name, address in imports.items():
             builder.import_symbol(name, address)
-        with _lock:
-            self._tracker = builder.link(_linker(), f"jitgraph{next(_library_numbers)}")
+        with compiling:
+            self._tracker = builder.link(linker(target.system), f"jitgraph{next(_library_numbers)}")
+        self._unlink = weakref.finalize(self, _close, self._tracker)
+        self._unlink.atexit = False  # a daemon thread may still be running the code
 
     def address(self, name: str) -> int:
         return int(self._tracker[name])
 
     def keep_forever(self) -> None:
         """Stay mapped even while the interpreter shuts down, when threads and destructors may still be in it."""
+        self._unlink.detach()
         self._tracker.detach()
+
+
+def _close(tracker: Any) -> None:
+    with compiling:
+        tracker.close()
 
 
 def object_code(text: str, target: Target, level: int) -> bytes:
@@ -75,8 +80,8 @@ def assembly(text: str, target: Target) -> str:
 @contextmanager
 def _prepared(text: str, target: Target, level: int) -> Iterator[tuple[Any, Any]]:
     # A context of its own, because a context never frees the constants and types of its modules.
-    with _lock, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-        machine = _machine(target.triple, target.cpu, target.features, level)
+    with compiling, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        machine = _machine(target, level)
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
         module.verify()
         if level != QUICK:
@@ -89,16 +94,18 @@ def _prepared(text: str, target: Target, level: int) -> Iterator[tuple[Any, Any]
 
 
 @functools.cache
-def _machine(triple: str, cpu: str, features: str, level: int) -> Any:
+def _machine(target: Target, level: int) -> Any:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    return llvm.Target.from_triple(triple).create_target_machine(
-        cpu=cpu, features=features, opt=level, reloc="pic", codemodel="small"
-    )
+    triple, options = target.triple, {"reloc": "pic", "codemodel": "small"}
+    if target.system == "windows":
+        # ELF, since RuntimeDyld's COFF relocations count 32 bits from the first section.
+        triple, options = f"{triple}-elf", {"reloc": "static", "codemodel": "large"}
+    return llvm.Target.from_triple(triple).create_target_machine(target.cpu, target.features, level, **options)
 
 
 @functools.cache
-def _linker() -> Any:
+def linker(system: str) -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    return llvm.create_lljit_compiler()
+    return llvm.create_lljit_compiler(use_jit_link=system != "windows")

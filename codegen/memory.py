@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from jitgraph.codegen import entry
-from jitgraph.codegen.emitter import Emitter, Task
+from jitgraph.codegen.emitter import Task
+from jitgraph.codegen.polls import Polls
 from jitgraph.codegen.registers import I64, PTR, Index, Reg, round_up
 from jitgraph.codegen.runtime.blocks import MAX_BYTES
 from jitgraph.codegen.sharing import Sharing, Storage
@@ -18,12 +19,6 @@ from jitgraph.passes.fuse.views import Buffer, Origin
 
 _ALIGNMENT = 64
 _PAGE = 4096
-
-
-def define_late(e: Emitter, name: str, number: int) -> None:
-    """Define a function that code has already called for a number that was not yet known."""
-    with e.function(name, [], I64):
-        e.leave(e.constant(I64, min(number, 2 * MAX_BYTES)))
 
 
 class Arena:
@@ -73,7 +68,7 @@ def _aligned(size: int) -> int:
 class Memory:
     """Temporaries of known size lie in the arena. Everything else has a slot, which grows when it has to."""
 
-    def __init__(self, call: entry.Call, schedule: Schedule, sharing: Sharing, references: int) -> None:
+    def __init__(self, call: entry.Call, schedule: Schedule, sharing: Sharing, polls: Polls) -> None:
         self.call = call
         self.e = e = call.emitter
         self.sharing = sharing
@@ -93,12 +88,12 @@ class Memory:
             if storage.buffers[0].origin is Origin.COMPUTED:
                 self._slots[storage] = slot = call.buffer()
                 if storage.donor is not None:
-                    self._fixed[storage] = call.donated(storage.donor, slot, references)
+                    self._fixed[storage] = call.donated(storage.donor, slot, polls.may_donate(storage.first_write))
                 elif storage.static_bytes is not None:
                     self._fixed[storage] = slot.reserve(min(storage.static_bytes, 2 * MAX_BYTES))
 
     def finish(self) -> None:
-        define_late(self.e, "arena_size", self._arena.size)
+        self.e.define_late("arena_size", min(self._arena.size, 2 * MAX_BYTES))
 
     @contextmanager
     def private(self, task: Task) -> Iterator[None]:
@@ -112,8 +107,8 @@ class Memory:
         assert isinstance(size, int) and isinstance(task.count, int)
         offset = self._arena.take(size * task.count)
         self._arena.give_back(offset, size * task.count)
-        define_late(e, f"{name}.start", offset)
-        define_late(e, f"{name}.spacing", size)
+        e.define_late(f"{name}.start", offset)
+        e.define_late(f"{name}.spacing", size)
 
     def acquire(self, storage: Storage) -> bool:
         """Whether it had no memory yet."""

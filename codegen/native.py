@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import sys
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -71,6 +72,8 @@ class NativeFunction:
         arrays = {"signature": np.array(signature, np.int64), "table": np.array(addresses, np.int64)}
         objects = {
             "ndarray": np.ndarray,
+            "loan": tuple,
+            "data_name": sys.intern("data"),
             "conform": tuple(partial(_conform, index, parameter) for index, parameter in enumerate(parameters)),
             "wrong_count": partial(_wrong_count, len(parameters)),
             "out_of_memory": out_of_memory,

@@ -16,7 +16,8 @@ from jitgraph.codegen.fused.body import Body, describe
 from jitgraph.codegen.instructions import Variable
 from jitgraph.codegen.library import Call as LibraryCall
 from jitgraph.codegen.library import Extra, Operand, lowering_for
-from jitgraph.codegen.memory import Memory, define_late
+from jitgraph.codegen.memory import Memory
+from jitgraph.codegen.polls import INTERVAL_NANOSECONDS, Polls
 from jitgraph.codegen.products import emit_epilogue, emit_product
 from jitgraph.codegen.profile import Probes
 from jitgraph.codegen.registers import I64, Index, Reg, storage_type
@@ -29,10 +30,11 @@ from jitgraph.ir.ops.loop import Loop
 from jitgraph.ir.types import INT64
 from jitgraph.passes.fuse import steps
 from jitgraph.passes.fuse.ordering import may_fail
-from jitgraph.passes.fuse.views import Buffer, Origin, View, whole
+from jitgraph.passes.fuse.views import Buffer, Origin, View, estimate, whole
 
 _LONG = 10**9  # nanoseconds that we assume for work of unknown length
 _FLOPS_PER_NANOSECOND = 100
+_BYTES_PER_NANOSECOND = 100
 _BATCH = 32
 
 
@@ -42,7 +44,6 @@ class ProgramWriter:
         call: entry.Call,
         schedule: steps.Schedule,
         donate: Mapping[int, int],
-        references: int,
         probes: Probes | None,
     ) -> None:
         self.call = call
@@ -52,6 +53,7 @@ class ProgramWriter:
         self.sizes = Sizes(self.e)
         self.location: Location | None = None
         self.nanoseconds = 0
+        self._last_poll = 0  # in those nanoseconds
         self._kernels: dict[tuple[Body, int], FusedKernel] = {}
         self._task: Task | None = None  # while the tiles are written
         self._bind_arguments()
@@ -62,7 +64,9 @@ class ProgramWriter:
         if known:
             self._enter(max(known, key=lambda pair: pair[0])[1], None)
         self.location = None
-        self.memory = Memory(call, schedule, self.sharing, references)
+        results = [self.sharing[view.buffer] for view in schedule.block.results]
+        self.polls = Polls(call, [storage.first_write for storage in results if storage.donor is not None])
+        self.memory = Memory(call, schedule, self.sharing, self.polls)
 
     def write(self) -> None:
         e = self.e
@@ -71,7 +75,8 @@ class ProgramWriter:
             for view in self.schedule.block.results:
                 self.call.result(*self.operand(view), *self.memory.owners(view.buffer))
         self.memory.finish()
-        define_late(e, "expected_nanoseconds", _LONG if self.sizes.symbols else self.nanoseconds)
+        self.polls.finish()
+        e.define_late("expected_nanoseconds", _LONG if self.sizes.symbols else self.nanoseconds)
 
     def _enter(self, step: steps.Step, enclosing: Location | None) -> None:
         """Faults from here on name this step's line."""
@@ -124,9 +129,12 @@ class ProgramWriter:
         last_use.update((self.sharing[view.buffer], len(block.steps)) for view in block.results)
         expiring: dict[int, list[Storage]] = {}
         for batch, is_apart in self._batches(block):
-            with self.e.kernel("steps") if is_apart else nullcontext():
+            with self.call.kernel("steps") if is_apart else nullcontext():
                 for index, step in batch:
                     self._enter(step, outer[1])
+                    is_outermost, before = block is self.schedule.block, self.nanoseconds
+                    if before - self._last_poll >= INTERVAL_NANOSECONDS:
+                        self._poll(is_outermost)
                     for buffer in dict.fromkeys(view.buffer for view in step.writes):
                         if self.memory.acquire(storage := self.sharing[buffer]):
                             expiring.setdefault(last_use[storage], []).append(storage)
@@ -136,9 +144,18 @@ class ProgramWriter:
                             reserved.add(buffer)
                     self._step(step, partial(self.memory.scratch, taken=expiring.setdefault(index, [])))
                     self.memory.release(expiring.pop(index))
+                    if is_outermost:
+                        self.polls.finish_step(0 if self._only_updates(step) else self.nanoseconds - before)
         yield
         self.memory.release(expiring.pop(len(block.steps), ()))
         self.sizes, self.location = outer
+
+    def _poll(self, is_between_steps: bool = False) -> None:
+        self._last_poll = self.nanoseconds
+        self.polls.emit(0 if self._task is None or self.call.guarded else self._task.index, is_between_steps)
+
+    def _only_updates(self, step: steps.Step) -> bool:
+        return not step.blocks and any(self.sharing[view.buffer].donor is not None for view in step.writes)
 
     def _batches(self, block: steps.Block) -> Iterator[tuple[list[tuple[int, steps.Step]], bool]]:
         """The numbered steps in runs, and whether each gets a function: LLVM's time for a long one is not linear."""
@@ -189,11 +206,13 @@ class ProgramWriter:
             if (kernel := self._kernels.get((body, self.e.target.threads))) is None:
                 kernel = self._kernels[body, self.e.target.threads] = FusedKernel(self.e, body)
             kernel.launch([self.pointer(*pointer) for pointer in pointers], self.sizes, scratch)
-            self.nanoseconds += kernel.nanoseconds
+            self.nanoseconds += kernel.nanoseconds + (INTERVAL_NANOSECONDS // 4 if may_fail(step) else 0)
             return self.e.last_kernel, self.sizes[body.operations] if self.probes else 0
         if isinstance(step, steps.Product):
             flops = emit_product(self.e, step, self.sizes, self.pointer, scratch)
             return self.e.last_kernel, flops
+        moved = sum(estimate(view.type.size) * view.buffer.dtype.itemsize for view in (*step.inputs, *step.outputs))
+        self.nanoseconds += moved // _BYTES_PER_NANOSECOND + (INTERVAL_NANOSECONDS // 4 if may_fail(step) else 0)
         if isinstance(step, steps.Move):
             self._copy(step.inputs[0].buffer, step.outputs[0].buffer)
             return "copy", 0
@@ -215,7 +234,7 @@ class ProgramWriter:
         op, symbols = step.node.op, sorted(step.node.op.symbols(), key=lambda symbol: symbol.number)
         inputs = [self.operand(view) for view in step.inputs]
         for symbol in symbols:
-            self.e.store(self.e.coerce(self.sizes.symbols[symbol]), word := self.e.stack(8, 8))
+            self.e.store(self.e.coerce(self.sizes.symbols[symbol]), word := self.e.temporary(8, 8))
             inputs.append(Operand(word, INT64, ()))
         outputs = [(self.memory.slot(view.buffer), view.buffer.dtype, len(view.axes)) for view in step.outputs]
         shapes = self.call.host(partial(faults.run_on_host, op, symbols, self.location), inputs, outputs)
@@ -252,7 +271,7 @@ class ProgramWriter:
         e, outside, target, before = self.e, self.sizes, self.e.target, self.nanoseconds
         reserved = {view.buffer for view in step.outputs}
         # Guarded buffers are allocated as they are used, which only the calling thread can do.
-        with self._in_turn(step.tasks) if self.call.guarded else e.kernel("tiles", step.tasks) as task:
+        with self._in_turn(step.tasks) if self.call.guarded else self.call.kernel("tiles", step.tasks) as task:
             self.sizes, self._task, e.target = Sizes(e, outside.symbols), task, replace(target, threads=1)
             self.sizes.bind(step.task, task.index)
             with self.memory.private(task), e.loop(*task.share(step.count)) as index:
@@ -260,6 +279,8 @@ class ProgramWriter:
                 for arm, block in zip(e.branch(index < step.count - (len(step.blocks) - 1)), [*step.blocks, None]):
                     with arm, self._block(block, set(reserved)) if block else nullcontext():
                         pass
+                if (self.nanoseconds - before) * step.count >= INTERVAL_NANOSECONDS:
+                    self._poll()
         self.sizes, self._task, e.target = outside, None, target
         self.nanoseconds += (self.nanoseconds - before) * step.count
 
@@ -292,10 +313,11 @@ class ProgramWriter:
                     self._advance(carry)
                 self._assign(variables, currents, block.results)
             trips.set(trip + 1)
-            if self._task is None:
-                self.call.poll()
+            whole_loop = (self.nanoseconds - before + 10) * length if isinstance(length, int) else _LONG
+            self.nanoseconds += whole_loop
+            if self._task is None or whole_loop >= INTERVAL_NANOSECONDS:
+                self._poll()
         self.sizes = outside
-        self.nanoseconds += (self.nanoseconds - before + 10) * length if isinstance(length, int) else _LONG
 
         outside.bind(step.node.outputs[0].shape[0], trips.get())
         for carry in step.carries:

@@ -21,6 +21,7 @@ class Storage:
     is_swapped: bool = False
     is_filled_by_host: bool = False
     donor: int | None = None  # the argument whose memory this is, if the caller can spare it
+    first_write: int = 0  # of a donor's memory, as a position among the program's steps
 
     @property
     def static_bytes(self) -> int | None:
@@ -57,7 +58,7 @@ class Sharing:
                 is_safe = last_fault < life.first or (last_fault == life.first and isinstance(first, Kernel | Move))
                 is_free = last_read < life.first or (last_read == life.first and self[argument] in life.overwritten)
                 if is_safe and is_free and all(is_like(argument, member) for member in storage.buffers):
-                    storage.donor = param
+                    storage.donor, storage.first_write = param, int(life.first)
 
     def __getitem__(self, buffer: Buffer) -> Storage:
         if buffer not in self._storages:

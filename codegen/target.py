@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import os
 from dataclasses import dataclass
-from pathlib import Path
+
+from jitgraph.codegen.system import process
+from jitgraph.ir.caching import cached_property
 
 MAX_THREADS = 256
 
-_CGROUP = Path("/sys/fs/cgroup")
 _AARCH64 = "aarch64-unknown-linux-gnu"
 _X86_64 = "x86_64-unknown-linux-gnu"
 
@@ -24,6 +24,7 @@ _NAMED_CPUS = {
     "skylake-avx512": (_X86_64, (*_AVX2, "avx512f", "avx512bw", "avx512dq", "avx512vl")),
     "aarch64": (_AARCH64, ("neon",)),
     "neoverse-n1": (_AARCH64, ("neon",)),
+    "apple-m1": ("arm64-apple-macosx11.0", ("neon",)),
 }
 
 
@@ -43,7 +44,13 @@ class Target:
     def is_x86(self) -> bool:
         return self.triple.startswith("x86_64")
 
-    @functools.cached_property
+    @property
+    def system(self) -> str:
+        """`linux`, `macos`, `windows`, or the triple's word for another one."""
+        name = self.triple.split("-")[2]
+        return "macos" if name.startswith(("darwin", "macos")) else name
+
+    @cached_property
     def vector_bytes(self) -> int:
         return 64 if self.has("avx512vl") else 32 if self.has("avx2") else 16
 
@@ -54,6 +61,20 @@ class Target:
     @property
     def has_fma(self) -> bool:
         return self.has("fma") or not self.is_x86
+
+    @property
+    def has_masked_moves(self) -> bool:
+        """Whether one instruction loads or stores some lanes of a vector, and leaves the others' memory alone."""
+        return self.has("avx2")
+
+    @property
+    def has_lane_fma(self) -> bool:
+        """Whether a multiply-add can take one factor from a lane of a vector, as NEON's can."""
+        return not self.is_x86
+
+    @property
+    def has_half_conversions(self) -> bool:
+        return self.has("f16c") or not self.is_x86
 
     @property
     def l1_bytes(self) -> int:
@@ -88,7 +109,7 @@ def target_for(cpu: str, threads: int) -> Target:
     if cpu not in _NAMED_CPUS:
         raise ValueError(f"JITGRAPH_CPU must be one of host, {', '.join(_NAMED_CPUS)}; got {cpu!r}")
     triple, features = _NAMED_CPUS[cpu]
-    if triple.split("-")[0] == host_triple.split("-")[0].replace("arm64", "aarch64"):
+    if triple.startswith("x86_64") == host_triple.startswith("x86_64"):
         triple = host_triple
     return Target(triple, "generic" if cpu == "aarch64" else cpu, ",".join(f"+{name}" for name in features), threads)
 
@@ -97,21 +118,10 @@ def thread_count() -> int:
     """JITGRAPH_NUM_THREADS, or else the number of CPUs that this process may use."""
     setting = os.environ.get("JITGRAPH_NUM_THREADS", "").strip()
     if not setting:
-        allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        return min(allowed, _cpu_quota(), MAX_THREADS)
+        return min(process.usable_cpu_count(), MAX_THREADS)
     if not setting.isdecimal() or not 1 <= int(setting) <= MAX_THREADS:
         raise ValueError(f"JITGRAPH_NUM_THREADS must be a whole number from 1 to {MAX_THREADS}; got {setting!r}")
     return int(setting)
-
-
-def _cpu_quota() -> int:
-    """A container may see many more CPUs than it gets time for, and spinning threads would use that time up."""
-    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        with contextlib.suppress(OSError, ValueError):
-            quota, period = (int(word) for name in names for word in (_CGROUP / name).read_text().split())
-            if quota > 0 and period > 0:
-                return max(1, quota // period)
-    return MAX_THREADS
 
 
 @functools.cache
@@ -121,11 +131,16 @@ def _enabled(features: str) -> frozenset[str]:
 
 @functools.cache
 def _host() -> tuple[str, str, str]:
-    import llvmlite.binding as llvm
+    with process.compiling:
+        import llvmlite.binding as llvm
 
-    triple = llvm.get_process_triple()
-    try:
-        features = llvm.get_host_cpu_features().flatten()
-    except RuntimeError:  # LLVM cannot list them on every system; the CPU's name then implies them
-        features = ""
-    return triple, llvm.get_host_cpu_name(), features if triple.startswith("x86_64") else features + ",+neon"
+        triple, cpu = llvm.get_process_triple(), llvm.get_host_cpu_name()
+        try:
+            features = dict(llvm.get_host_cpu_features())
+        except RuntimeError:  # LLVM cannot list them on every system; the CPU's name then implies them
+            features = {}
+    if triple.startswith(("aarch64", "arm64")):
+        # Our vectors are NEON's. A CPU's name may imply SVE where the kernel or the hypervisor has turned it off.
+        features = {name: has for name, has in features.items() if "sve" not in name and "sme" not in name}
+        features |= {"neon": True, "sve": False, "sme": False}
+    return triple, cpu, ",".join(f"{'+' if has else '-'}{name}" for name, has in sorted(features.items()))

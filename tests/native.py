@@ -1,5 +1,7 @@
 """Compare native code with the NumPy interpreter, on programs written with IR ops."""
 
+from types import SimpleNamespace
+
 import numpy as np
 
 from jitgraph.codegen import compile_program
@@ -14,6 +16,11 @@ def sample(shape, dtype="float32", seed=0):
     if np.dtype(dtype).kind == "f":
         return np.asarray(rng.normal(size=shape), dtype)
     return np.asarray(rng.integers(0, 2, shape) if dtype == "bool" else rng.integers(-9, 10, shape)).astype(dtype)
+
+
+def lend(array):
+    """A loan of an array that the caller keeps no reference to. `loan[0].data` is the array."""
+    return SimpleNamespace(data=array), 0
 
 
 def traced(function, arrays, shapes=None):

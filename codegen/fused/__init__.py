@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from functools import cached_property
 
 from jitgraph.codegen.emitter import Emitter, Task
 from jitgraph.codegen.fused.body import Body, Kind
@@ -15,6 +14,7 @@ from jitgraph.codegen.fused.walk import Walk
 from jitgraph.codegen.registers import Index, Reg, is_static
 from jitgraph.codegen.sizes import Sizes
 from jitgraph.ir import dims
+from jitgraph.ir.caching import cached_property
 from jitgraph.passes.fuse.views import estimate
 
 

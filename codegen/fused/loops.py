@@ -2,7 +2,7 @@
 
 A kernel with a row makes one pass over the row for each phase: a softmax takes the maximum in the first, sums the
 exponentials in the second and divides in the third. Cheap values are recomputed in each pass that needs them, and
-dear ones wait on the stack.
+dear ones wait in a temporary.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from jitgraph.codegen.registers import I64, Index, Reg, Type, storage_type
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.types import INT64
 
-_STACK_BYTES = 96 << 10
+_KEPT_BYTES = 96 << 10
 _CACHE_LINE = 64
 _WORTH_KEEPING = 5  # instructions to recompute a value, from which a store and a load are cheaper
 
@@ -125,7 +125,7 @@ class Loops:
                 self._emit(index, point)
 
     def _blocks(self, axis: int, outside: Point) -> None:
-        """The innermost loop over rows, with each pass made over a block of them. Their scalars wait on the stack."""
+        """The innermost loop over rows, with each pass made over a block of them. Their scalars wait in memory."""
         e, block, (start, stop) = self.e, self.nest.block, self._bounds(axis)
         waiting: dict[int, tuple[Type, Reg]] = {}
         with e.loop(start, stop, block) as first:
@@ -143,7 +143,7 @@ class Loops:
                     self._hoist([i for i, own in enumerate(self.body.phases) if own <= phase + 1], axis + 1, point)
                     for index, value in point.values.items():
                         if index not in known:
-                            waiting[index] = value.type, e.stack(block * value.type.itemsize, 8)
+                            waiting[index] = value.type, e.temporary(block * value.type.itemsize, 8)
                             e.store(value, waiting[index][1], self.row_in_block)
 
     def _inner(self, depth: int, sinks: list[int], point: Point) -> None:
@@ -229,7 +229,7 @@ class Loops:
         self.kept_strides, self.kept_per_row = tuple(strides), slots
 
         computed_in: dict[int, int] = {}
-        room = _STACK_BYTES
+        room = _KEPT_BYTES
         for phase, sinks in enumerate(self.passes):
             seen: set[int] = set()
             pending = list(sinks)
@@ -242,7 +242,7 @@ class Loops:
                     size = nest.block * slots * arithmetic.register_type(dtype).itemsize
                     fits = dtype.kind != "b" and size <= room and body.row | {nest.vector} <= body.axes[index] | {None}
                     if computed_in.setdefault(index, phase) < phase and fits and self._is_dear(index):
-                        self.kept[index] = computed_in[index], self.e.stack(size)
+                        self.kept[index] = computed_in[index], self.e.temporary(size)
                         room -= size
                     else:
                         pending.append(index)

@@ -95,14 +95,14 @@ class Walk:
     def transposed(
         self, element: Type, pointer: Reg, strides: tuple[Dim, ...], stretch: tuple[Index, Index], point: Point
     ) -> Reg:
-        """Stack memory with a vector for each step of a stretch of the last loop, along which the stride is 1."""
+        """A temporary with a vector for each step of a stretch of the last loop, along which the stride is 1."""
         e, lanes, vector, (start, stop) = self.e, self.nest.lanes, len(strides) - 2, stretch
         corner = e.offset(pointer, self.offset((*strides[:-1], 0), point) + start, element)
         last = self.sizes[self.nest.body.sizes[vector]] - 1 - point.indices[vector]
         mask = e.first_lanes(stop - start, lanes)
         positions = [lane if point.mask is None else e.minimum(lane, last) for lane in range(lanes)]
         rows = [e.load(element.vector(lanes), corner, at * self.sizes[strides[vector]], mask) for at in positions]
-        square = e.stack(lanes * lanes * element.itemsize)
+        square = e.temporary(lanes * lanes * element.itemsize)
         for step, column in enumerate(e.transpose(rows)):
             e.store(column, square, step * lanes)
         return square

@@ -47,7 +47,7 @@ class LoopNest:
         self.sum_type = F64 if plan.wide_sums else problem.element
         self.groups = [_Group(e, products) for products in _group_alike(problem.products)]
         if any(self._packs(term) for term in problem.products):
-            self.pack_buffer = e.stack(plan.depth_block * plan.width * self.vector.itemsize)
+            self.pack_buffer = e.temporary(plan.depth_block * plan.width * self.vector.itemsize)
 
     def emit(self, rows: Range, columns: Range) -> None:
         for row_block in self._blocks(rows, self.plan.row_block, self.problem.rows):
@@ -72,7 +72,7 @@ class LoopNest:
     def _emit_through_sums(self, rows: Range, columns: Range) -> None:
         e, plan, sum_type = self.e, self.plan, self.sum_type
         stride = -(-plan.column_block // plan.lanes) * plan.lanes
-        sums = Matrix(e.stack(plan.row_block * stride * sum_type.itemsize), stride, 1)
+        sums = Matrix(e.temporary(plan.row_block * stride * sum_type.itemsize), stride, 1)
         if not plan.one_pass:
             e.fill_bytes(sums.data, 0, (rows[1] - rows[0]) * (stride * sum_type.itemsize))
         for groups, following in self._passes():
@@ -222,7 +222,7 @@ class _Group:
         self.e = e
         self.products = products
         if len(products) > 1:
-            self.addresses = e.stack(16 * len(products))
+            self.addresses = e.temporary(16 * len(products))
             for index, matrix in enumerate(matrix for term in products for matrix in (term.a, term.b)):
                 e.store(matrix.data, self.addresses, index)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-import os
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,9 +13,10 @@ from jitgraph.codegen.link import QUICK, Library
 from jitgraph.codegen.runtime.blocks import HEAP, emit_blocks
 from jitgraph.codegen.runtime.calls import ARRAY, NUMPY_FUNCTIONS, emit_calls
 from jitgraph.codegen.runtime.threads import emit_thread_pool
+from jitgraph.codegen.system import process
 from jitgraph.codegen.target import Target, target_for
 
-_FOR_PROGRAMS = ("parallel", "release_gil", "poll", "callback", "reserve", "unshared", "result")
+_FOR_PROGRAMS = ("parallel", "release_gil", "clock", "poll", "callback", "reserve", "unshared", "result")
 _FOR_PYTHON = ("enter", "trim", "heap", "mend_heap", "stop_workers", "forget_workers")
 
 
@@ -36,9 +37,9 @@ class Runtime:
         self.symbols = {f"jitgraph_{name}": self.address(name) for name in _FOR_PROGRAMS}
         procedure = ctypes.PYFUNCTYPE(None)
         self.trim = procedure(self.address("trim"))  # gives idle memory back to the system
-        os.register_at_fork(before=procedure(self.address("stop_workers")))
+        process.around_fork(before=procedure(self.address("stop_workers")))
         for name in ("forget_workers", "mend_heap"):
-            os.register_at_fork(after_in_child=procedure(self.address(name)))
+            process.around_fork(after_in_child=procedure(self.address(name)))
 
     def address(self, name: str) -> int:
         return self._library.address(f"jitgraph_{name}")
@@ -49,11 +50,13 @@ class Runtime:
 
 
 def runtime() -> Runtime:
-    # Threads that race here may each link a copy, but all of them use the first. A lock could be inherited by a fork.
-    return _linked.get("runtime") or _linked.setdefault("runtime", Runtime())
+    with process.compiling:
+        return _linked()
 
 
-_linked: dict[str, Runtime] = {}
+@functools.cache
+def _linked() -> Runtime:
+    return Runtime()
 
 
 def runtime_text(target: Target) -> str:
@@ -79,4 +82,4 @@ def _check_array_layout() -> None:
     probe = np.empty(3)[1:]
     expected = {"type": id(np.ndarray), "data": probe.ctypes.data, "base": id(probe.base), "dtype": id(probe.dtype)}
     if any(_word(id(probe) + ARRAY.fields[name][0]) != value for name, value in expected.items()):
-        raise RuntimeError("jitgraph needs a standard 64-bit build of CPython: this one lays out objects differently")
+        raise RuntimeError(f"NumPy {np.__version__} lays out its arrays in a way that jitgraph does not know")

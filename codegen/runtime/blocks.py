@@ -5,13 +5,13 @@ The last block returned is the first handed out, so a program that is called aga
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from jitgraph.codegen.emitter import Emitter
-from jitgraph.codegen.registers import I32, I64, PTR, Index, Reg
-from jitgraph.codegen.runtime.records import Layout, Record, atomic_set, c_int, increase, null, try_change
+from jitgraph.codegen.registers import I64, PTR, Index, Reg
+from jitgraph.codegen.runtime.records import Layout, Record, atomic_set, increase, null, try_change
+from jitgraph.codegen.system.calls import system_of
 
 MAX_BYTES = 1 << 48
 GUARD_BYTES = 64  # between a block's header and its data; used only in the guarded mode
@@ -25,7 +25,6 @@ _STATE_BYTES = HEAP.size + 8 * _CLASSES
 _IDLE_ALLOWANCE = 32 << 20
 _MAX_IDLE = 1 << 30
 _HUGE_PAGE = 2 << 20
-_MADV_HUGEPAGE = 14
 
 
 def header(e: Emitter, data: Reg) -> Record:
@@ -36,7 +35,7 @@ def emit_blocks(e: Emitter) -> None:
     heap = HEAP(e.state("jitgraph_heap", _STATE_BYTES))
     with e.function("lock_heap", []), e.forever() as leave_if:
         leave_if(try_change(e, heap.lock, 0, 1))
-        e.call(I32, "sched_yield")
+        system_of(e).yield_cpu()
     # After a fork, lists that another thread was changing cannot be trusted.
     with e.function("jitgraph_mend_heap", [], exported=True), e.when(heap.lock.get().differs(0)):
         e.fill_bytes(heap.pointer, 0, _STATE_BYTES)
@@ -65,7 +64,7 @@ def _emit_trim(e: Emitter, heap: Record) -> None:
                 leave_if(data.equals(0))
                 block = header(e, data)
                 e.store(block.next.get(), head)
-                e.call_void("free", block.pointer)
+                system_of(e).free(block.pointer)
         heap.idle.set(0)
 
 
@@ -92,14 +91,12 @@ def _emit_allocate(e: Emitter, heap: Record) -> None:
         with e.when(hoarding):
             e.call_void("jitgraph_trim")
 
-        start, is_huge = e.variable(null(e)), capacity >= _HUGE_PAGE
+        system, is_huge = system_of(e), capacity >= _HUGE_PAGE
         with e.loop(0, 2):
-            alignment = e.select(is_huge, _HUGE_PAGE, 64)
-            with e.when(e.call(I32, "posix_memalign", start.address, alignment, capacity + _HEADER_BYTES).equals(0)):
-                block = _HEADER(start.get())
-                if sys.platform == "linux":
-                    with e.when(is_huge):
-                        e.call(I32, "madvise", block.pointer, capacity, c_int(e, _MADV_HUGEPAGE))
+            block = _HEADER(system.allocate(capacity + _HEADER_BYTES, e.select(is_huge, _HUGE_PAGE, 64)))
+            with e.when(block.pointer.differs(0)):
+                with e.when(is_huge):
+                    system.advise_huge_pages(block.pointer, capacity)
                 block.capacity.set(capacity)
                 block.size_class.set(size_class)
                 heap.peak.set(peak)
@@ -111,16 +108,19 @@ def _emit_allocate(e: Emitter, heap: Record) -> None:
 
 
 def _emit_release(e: Emitter, heap: Record) -> None:
-    with e.function("release", [PTR]) as (data,):
+    with e.function("release_up_to", [PTR, I64]) as (data, most_idle):
         block = header(e, data)
         capacity = block.capacity.get()
         with _locked(e, heap):
             increase(heap.live, -capacity)
             idle = heap.idle.get() + capacity
-            with e.when(idle <= _MAX_IDLE):
+            with e.when(idle <= most_idle):
                 head = _free_list(e, heap, block.size_class.get())
                 block.next.set(e.load(PTR, head))
                 e.store(data, head)
                 heap.idle.set(idle)
-        with e.when(idle > _MAX_IDLE):
-            e.call_void("free", block.pointer)
+        with e.when(idle > most_idle):
+            system_of(e).free(block.pointer)
+
+    with e.function("release", [PTR]) as (data,):
+        e.call_void("release_up_to", data, _MAX_IDLE)

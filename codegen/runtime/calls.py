@@ -7,14 +7,14 @@ no compile time for it. A function here that returns true has failed, and has se
 from __future__ import annotations
 
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from jitgraph.codegen.emitter import Emitter
 from jitgraph.codegen.registers import I1, I32, I64, PTR, Index, Reg
 from jitgraph.codegen.runtime.blocks import header
-from jitgraph.codegen.runtime.records import Layout, Record, c_int, increase, null
+from jitgraph.codegen.runtime.records import Layout, Record, atomic_get, atomic_set, c_int, increase, null
+from jitgraph.codegen.system.calls import system_of
 
 # The public C struct of an ndarray, whose layout NumPy's ABI fixes.
 ARRAY = Layout(references=I64, type=PTR, data=PTR, rank=I32, shape=PTR, strides=PTR, base=PTR, dtype=PTR, flags=I32)
@@ -27,35 +27,42 @@ DESCRIPTOR = Layout(
     parameters=I64,
     results=I64,
     buffers=I64,
+    workspace=I64,  # in bytes
     signature=PTR,
     table=PTR,  # the addresses of the program's constants, dtypes and callbacks
     ndarray=PTR,
+    loan=PTR,  # the type of one
+    data_name=PTR,  # the attribute of a loan's holder
     conform=PTR,  # a tuple of Python functions, each of which makes a dense array of one argument or raises
     wrong_count=PTR,
     out_of_memory=PTR,
 )
-FRAME = Layout(descriptor=PTR, arguments=PTR, buffers=PTR, results=PTR, thread_state=PTR, next_poll=I64)
+FRAME = Layout(
+    descriptor=PTR,
+    arguments=PTR,
+    lent=PTR,  # a word for each argument: whether it came in a loan whose holder nothing else refers to
+    buffers=PTR,
+    results=PTR,
+    thread_state=PTR,
+    next_poll=I64,
+    interrupted=I64,  # a signal handler has raised, and every task should stop
+)
 BUFFER = Layout(data=PTR, owner=PTR)
 
 _POLL_NANOSECONDS = 30_000_000
-_COARSE_CLOCK = 6 if sys.platform == "linux" else time.CLOCK_MONOTONIC
+_STACK_FRAME_BYTES = 2048
 
 
 def emit_calls(e: Emitter) -> None:
     _emit_gil(e)
+    _emit_clock(e)
     _emit_poll(e)
     _emit_callbacks(e)
     _emit_reserve(e)
     _emit_unshared(e)
     _emit_result(e)
-    _emit_conforms(e)
+    _emit_arguments(e)
     _emit_enter(e)
-
-
-def read_clock(e: Emitter, clock: int) -> Reg:
-    timespec = e.stack(16, 8)
-    e.call(I32, "clock_gettime", c_int(e, clock), timespec)
-    return e.load(I64, timespec) * 1_000_000_000 + e.load(I64, timespec, 1)
 
 
 def buffer_at(e: Emitter, frame: Record, index: Index) -> Record:
@@ -81,6 +88,8 @@ def _emit_gil(e: Emitter) -> None:
         saved = FRAME(frame).thread_state
         with e.when(saved.get().equals(0)):
             saved.set(e.call(PTR, "PyEval_SaveThread"))
+            with e.when(FRAME(frame).next_poll.get().equals(0)):
+                FRAME(frame).next_poll.set(system_of(e).coarse_nanoseconds() + _POLL_NANOSECONDS)
     with e.function("take_gil", [PTR]) as (frame,):
         saved = FRAME(frame).thread_state
         with e.when(saved.get().differs(0)):
@@ -88,16 +97,29 @@ def _emit_gil(e: Emitter) -> None:
             saved.set(0)
 
 
+def _emit_clock(e: Emitter) -> None:
+    with e.function("jitgraph_clock", [], I64, exported=True):
+        e.leave(system_of(e).nanoseconds())
+
+
 def _emit_poll(e: Emitter) -> None:
-    """Taking the GIL can cost milliseconds beside a busy thread, so signal handlers run only now and then."""
-    with e.function("jitgraph_poll", [PTR], I1, exported=True) as (frame,):
-        next_poll, now = FRAME(frame).next_poll, read_clock(e, _COARSE_CLOCK)
+    """Taking the GIL can cost milliseconds beside a busy thread, so signal handlers run only now and then.
+
+    They run in task 0, which is on the calling thread. The other tasks only learn that one has raised.
+    """
+    with e.function("jitgraph_poll", [PTR, I64], I1, exported=True) as (frame, task):
+        interrupted = FRAME(frame).interrupted
+        with e.when(task.differs(0)):
+            e.leave(atomic_get(e, interrupted, "monotonic").differs(0))
+        next_poll, now = FRAME(frame).next_poll, system_of(e).coarse_nanoseconds()
         due = next_poll.get()
         _return_if(e, now < due, False)
         next_poll.set(now + _POLL_NANOSECONDS)
         _return_if(e, due.equals(0), False)
         e.call_void("take_gil", frame)
-        _return_if(e, e.call(I32, "PyErr_CheckSignals").differs(0), True)
+        with e.when(e.call(I32, "PyErr_CheckSignals").differs(0)):
+            atomic_set(e, interrupted, 1, "monotonic")
+            e.leave(e.constant(I1, True))
         e.call_void("jitgraph_release_gil", frame)
         e.leave(e.constant(I1, False))
 
@@ -143,11 +165,13 @@ def _emit_reserve(e: Emitter) -> None:
 
 
 def _emit_unshared(e: Emitter) -> None:
-    """Whether an array's memory can be reached only through the `references` that the caller accounts for."""
-    with e.function("jitgraph_unshared", [PTR, I64], I1, exported=True) as (pointer, references):
-        array = ARRAY(pointer)
+    """Whether an argument was lent, and its memory can be reached only through the loan's holder."""
+    with e.function("jitgraph_unshared", [PTR, I64], I1, exported=True) as (frame, index):
+        _return_if(e, e.load(I64, FRAME(frame).lent.get(), index).equals(0), False)
+        array = ARRAY(e.load(PTR, FRAME(frame).arguments.get(), index))
         flags, base = array.flags.get(), array.base.get()
-        _return_if(e, (array.references.get() > references) | (flags & _WRITEABLE).equals(0), False)
+        owners = 2  # the holder, and this call since `borrow`
+        _return_if(e, (array.references.get() > owners) | (flags & _WRITEABLE).equals(0), False)
         # Moving a misaligned array once makes every later call faster.
         _return_if(e, (e.cast("ptrtoint", array.data.get(), I64) & 63).differs(0), False)
         with e.when(base.equals(0)):
@@ -228,7 +252,7 @@ def _emit_result(e: Emitter) -> None:
         e.leave(e.call(I32, "PyTuple_SetItem", frame.results.get(), index, array).differs(0))
 
 
-def _emit_conforms(e: Emitter) -> None:
+def _emit_arguments(e: Emitter) -> None:
     with e.function("conforms", [PTR, PTR, PTR], I1) as (pointer, ndarray, spec):
         array = ARRAY(pointer)
         _return_if(e, array.type.get().differs(ndarray), False)
@@ -242,31 +266,63 @@ def _emit_conforms(e: Emitter) -> None:
             _return_if(e, (size >= 0) & size.differs(e.load(I64, array.shape.get(), axis)), False)
         e.leave(e.constant(I1, True))
 
+    # These two give a new reference, or null.
+    with e.function("borrow", [PTR, I64, PTR], PTR) as (frame_pointer, index, loan):
+        frame = FRAME(frame_pointer)
+        holder, known = (e.call(PTR, "PyTuple_GetItem", loan, position) for position in (0, 1))
+        with e.when(known.equals(0)):
+            e.leave(known)
+        is_alone = ARRAY(holder).references.get() <= e.call(I64, "PyLong_AsLongLong", known) + 1  # and the loan's
+        e.store(e.cast("zext", is_alone, I64), frame.lent.get(), index)
+        e.leave(e.call(PTR, "PyObject_GetAttr", holder, DESCRIPTOR(frame.descriptor.get()).data_name.get()))
+
+    with e.function("convert", [PTR, I64, PTR, PTR], PTR) as (frame_pointer, index, given, spec):
+        descriptor = DESCRIPTOR(FRAME(frame_pointer).descriptor.get())
+        argument = e.variable(given)
+        is_loan, is_other = e.branch(ARRAY(given).type.get().equals(descriptor.loan.get()))
+        with is_loan:
+            argument.set(lent := e.call(PTR, "borrow", frame_pointer, index, given))
+            with e.when(lent.equals(0)):
+                e.leave(lent)
+            with e.when(e.call(I1, "conforms", lent, descriptor.ndarray.get(), spec)):
+                e.leave(lent)
+        with is_other:
+            e.call_void("Py_IncRef", given)
+        conform = e.call(PTR, "PyTuple_GetItem", descriptor.conform.get(), index)
+        copy = e.call(PTR, "PyObject_CallOneArg", conform, argument.get())
+        e.call_void("Py_DecRef", argument.get())
+        e.leave(copy)
+
 
 def _emit_enter(e: Emitter) -> None:
     with e.function("jitgraph_enter", [PTR, PTR, I64], PTR, exported=True) as (holder, given, count):
         descriptor = DESCRIPTOR(ARRAY(e.call(PTR, "PyTuple_GetItem", holder, 0)).data.get())
         with e.when(count.differs(descriptor.parameters.get())):
             e.leave(e.call(PTR, "call_with_integer", descriptor.wrong_count.get(), count))
-        buffer_count = descriptor.buffers.get()
-        size = FRAME.size + BUFFER.size * buffer_count + 8 * count
-        frame = FRAME(e.instruction(PTR, "alloca i8, {}, align 16", size))
+        buffer_count, workspace = descriptor.buffers.get(), descriptor.workspace.get()
+        size = FRAME.size + BUFFER.size * buffer_count + 16 * count
+        memory, is_large = e.variable(e.temporary(_STACK_FRAME_BYTES)), workspace + size > _STACK_FRAME_BYTES
+        with e.when(is_large):
+            memory.set(e.call(PTR, "allocate", workspace + size))
+            with e.when(memory.get().equals(0)):
+                e.leave(e.call(PTR, "call_with_integer", descriptor.out_of_memory.get(), workspace + size))
+        frame = FRAME(e.offset(memory.get(), workspace))
         e.fill_bytes(frame.pointer, 0, size)
         arguments = e.offset(frame.pointer, FRAME.size)
         frame.descriptor.set(descriptor.pointer)
         frame.arguments.set(arguments)
-        frame.buffers.set(e.offset(arguments, count, PTR))
+        frame.lent.set(e.offset(arguments, count, PTR))
+        frame.buffers.set(e.offset(arguments, 2 * count, PTR))
 
         failed, ready, spec = e.variable(True, I1), e.variable(0), e.variable(descriptor.signature.get())
         with e.forever() as leave_if:
             index = ready.get()
             with e.when(index.equals(count)):
-                failed.set(e.call(I1, descriptor.main.get(), frame.pointer))
+                failed.set(e.call(I1, descriptor.main.get(), frame.pointer, memory.get()))
             leave_if(index.equals(count))
             argument = e.variable(e.load(PTR, given, index))
             with e.when(~e.call(I1, "conforms", argument.get(), descriptor.ndarray.get(), spec.get())):
-                conform = e.call(PTR, "PyTuple_GetItem", descriptor.conform.get(), index)
-                argument.set(e.call(PTR, "PyObject_CallOneArg", conform, argument.get()))
+                argument.set(e.call(PTR, "convert", frame.pointer, index, argument.get(), spec.get()))
             leave_if(argument.get().equals(0))
             e.store(argument.get(), arguments, index)
             spec.set(e.offset(spec.get(), e.load(I64, spec.get(), 1) + 2, I64))
@@ -284,9 +340,12 @@ def _emit_enter(e: Emitter) -> None:
                 e.call_void("Py_DecRef", buffer.owner.get())
             with private, e.when(buffer.data.get().differs(0)):
                 e.call_void("release", buffer.data.get())
+        results = frame.results.get()
+        with e.when(is_large):
+            e.call_void("release", memory.get())
         with e.when(failed.get()):
-            e.call_void("Py_DecRef", frame.results.get())
+            e.call_void("Py_DecRef", results)
             e.leave(null(e))
-        with e.when(frame.results.get().equals(0)):
+        with e.when(results.equals(0)):
             e.leave(e.call(PTR, "PyTuple_New", 0))
-        e.leave(frame.results.get())
+        e.leave(results)

@@ -33,11 +33,11 @@ def increase(variable: Variable, amount: Operand) -> None:
 
 
 def atomic_get(e: Emitter, word: Variable, order: str = "acquire") -> Reg:
-    return e.instruction(I64, f"load atomic i64, {{}} {order}, align 8", word.address)
+    return e.instruction(word.type, f"load atomic {word.type}, {{}} {order}, align 8", word.address)
 
 
 def atomic_set(e: Emitter, word: Variable, value: Operand, order: str = "release") -> None:
-    e.statement(f"store atomic {{}}, {{}} {order}, align 8", e.coerce(value), word.address)
+    e.statement(f"store atomic {{}}, {{}} {order}, align 8", e.coerce(value, word.type), word.address)
 
 
 def try_change(e: Emitter, word: Variable, old: int, new: int) -> Reg:

@@ -2,16 +2,19 @@
 
 The caller takes back any task that has not started by the time it is free, so a worker that is asleep, descheduled
 or could not be created delays nothing. Results depend on how work is split into tasks, never on who runs them.
+
+Ordering, for CPUs that reorder memory accesses: a mailbox's other fields, and all that a kernel reads and writes,
+belong to whoever last changed its `state`. Handing over is a release store, and taking over an acquire. The pool's own
+fields go with `busy` in the same way. Only the two CPU numbers are read out of turn, and they are hints.
 """
 
 from __future__ import annotations
-
-import sys
 
 from jitgraph.codegen.emitter import Emitter
 from jitgraph.codegen.instructions import Variable
 from jitgraph.codegen.registers import I32, I64, PTR, Index, Reg
 from jitgraph.codegen.runtime.records import Layout, Record, atomic_get, atomic_set, increase, null, try_change
+from jitgraph.codegen.system.calls import MONITOR_BYTES, system_of
 from jitgraph.codegen.target import MAX_THREADS
 
 _IDLE, _POSTED, _RUNNING, _QUIT = range(4)
@@ -21,7 +24,8 @@ _POOL = Layout(busy=I64, workers=I64)
 _MAILBOX = Layout(state=I64, kernel=PTR, tasks=I64, caller_cpu=I32, worker_cpu=I32)
 _CAPTURE_BYTES = 512 - _MAILBOX.size
 _SLEEPER = Layout(asleep=I64, thread=PTR, index=I64)
-_SLEEPER_AT, _MUTEX_AT, _CONDITION_AT, _WORKER_BYTES = 512, 640, 768, 896
+_SLEEPER_AT, _MONITOR_AT = 512, 640
+_WORKER_BYTES = _MONITOR_AT + MONITOR_BYTES
 _STATE_BYTES = MAX_THREADS * _WORKER_BYTES
 
 # A worker stays awake for a millisecond or two, which bridges the Python between the steps of a training loop.
@@ -48,22 +52,25 @@ def _worker(e: Emitter, state: Reg, index: Index) -> Reg:
     return e.offset(state, index * _WORKER_BYTES)
 
 
-def _current_cpu(e: Emitter) -> Reg:
-    return e.call(I32, "sched_getcpu") if sys.platform == "linux" else e.constant(I32, -1)
+def _note_cpu(e: Emitter, field: Variable) -> None:
+    atomic_set(e, field, system_of(e).current_cpu(), "monotonic")
 
 
 def _relax(e: Emitter, pauses: Reg, partner_cpu: Variable) -> None:
     """Wait a moment. Give up the core soon if the awaited thread needs this very one, and otherwise rarely."""
-    e.statement("call void @llvm.x86.sse2.pause()" if e.target.is_x86 else "call void @llvm.aarch64.hint(i32 1)")
+    # ARM's `yield` takes no time on most cores. An instruction barrier takes about as long as x86's `pause`.
+    e.statement("call void @llvm.x86.sse2.pause()" if e.target.is_x86 else "call void @llvm.aarch64.isb(i32 15)")
     with e.when((pauses & _PAUSES_PER_LOOK - 1).equals(0)):
-        with e.when(_current_cpu(e).equals(partner_cpu.get()) | (pauses & _PAUSES_PER_YIELD - 1).equals(0)):
-            e.call(I32, "sched_yield")
+        cpu = system_of(e).current_cpu()
+        is_shared = (cpu >= 0) & cpu.equals(atomic_get(e, partner_cpu, "monotonic"))
+        with e.when(is_shared | (pauses & _PAUSES_PER_YIELD - 1).equals(0)):
+            system_of(e).yield_cpu()
 
 
 def _emit_worker(e: Emitter) -> None:
     with e.function("work", [PTR], PTR) as (worker,):
         mailbox, sleeper = _MAILBOX(worker), _sleeper(e, worker)
-        mutex, condition = e.offset(worker, _MUTEX_AT), e.offset(worker, _CONDITION_AT)
+        system, monitor = system_of(e), e.offset(worker, _MONITOR_AT)
         index, pauses = sleeper.index.get(), e.variable(0)
         with e.forever() as leave_if:
             state = atomic_get(e, mailbox.state)
@@ -72,7 +79,7 @@ def _emit_worker(e: Emitter) -> None:
             with posted:
                 pauses.set(0)
                 with e.when(try_change(e, mailbox.state, _POSTED, _RUNNING)):
-                    mailbox.worker_cpu.set(_current_cpu(e))
+                    _note_cpu(e, mailbox.worker_cpu)
                     e.call_void(mailbox.kernel.get(), e.offset(worker, _MAILBOX.size), index, mailbox.tasks.get())
                     atomic_set(e, mailbox.state, _IDLE)
             with idle:
@@ -80,13 +87,13 @@ def _emit_worker(e: Emitter) -> None:
                 _relax(e, pauses.get(), mailbox.caller_cpu)
             with e.when(pauses.get() > _PAUSES_BEFORE_SLEEP):
                 pauses.set(0)
-                e.call(I32, "pthread_mutex_lock", mutex)
+                system.lock(monitor)
                 # Announce, then look; the caller posts, then looks. One of the two sees the other.
                 atomic_set(e, sleeper.asleep, 1, "seq_cst")
                 with e.when(atomic_get(e, mailbox.state, "seq_cst").equals(_IDLE)):
-                    e.call(I32, "pthread_cond_wait", condition, mutex)
+                    system.wait(monitor)
                 atomic_set(e, sleeper.asleep, 0)
-                e.call(I32, "pthread_mutex_unlock", mutex)
+                system.unlock(monitor)
         e.leave(null(e))
 
 
@@ -95,11 +102,11 @@ def _emit_wake(e: Emitter) -> None:
         atomic_set(e, _MAILBOX(worker).state, message, "seq_cst")
         asleep = _sleeper(e, worker).asleep
         with e.when(atomic_get(e, asleep, "seq_cst").differs(0)):
-            mutex = e.offset(worker, _MUTEX_AT)
-            e.call(I32, "pthread_mutex_lock", mutex)
+            system, monitor = system_of(e), e.offset(worker, _MONITOR_AT)
+            system.lock(monitor)
             atomic_set(e, asleep, 0)  # one signal is enough, however many kernels pass before it arrives
-            e.call(I32, "pthread_mutex_unlock", mutex)
-            e.call(I32, "pthread_cond_signal", e.offset(worker, _CONDITION_AT))
+            system.unlock(monitor)
+            system.notify(monitor)
 
 
 def _emit_start(e: Emitter, state: Reg) -> None:
@@ -110,11 +117,8 @@ def _emit_start(e: Emitter, state: Reg) -> None:
             sleeper = _sleeper(e, worker)
             e.fill_bytes(worker, 0, _WORKER_BYTES)
             sleeper.index.set(index)
-            e.call(I32, "pthread_mutex_init", e.offset(worker, _MUTEX_AT), null(e))
-            e.call(I32, "pthread_cond_init", e.offset(worker, _CONDITION_AT), null(e))
-            status = e.call(I32, "pthread_create", sleeper.thread.address, null(e), e.address_of("work"), worker)
-            with e.when(status.differs(0)):
-                sleeper.thread.set(0)
+            system_of(e).init_monitor(e.offset(worker, _MONITOR_AT))
+            sleeper.thread.set(system_of(e).start_thread(e.address_of("work"), worker))
             pool.workers.set(index)
 
 
@@ -136,7 +140,7 @@ def _emit_parallel(e: Emitter, state: Reg) -> None:
                     e.store(captures, payload, 1)
                     mailbox.kernel.set(e.address_of("forward"))
                 mailbox.tasks.set(tasks)
-                mailbox.caller_cpu.set(_current_cpu(e))
+                _note_cpu(e, mailbox.caller_cpu)
                 e.call_void("post", worker, _POSTED)
             e.call_void(kernel, captures, 0, tasks)
             with e.loop(1, tasks) as index:
@@ -168,7 +172,7 @@ def _emit_stop(e: Emitter, state: Reg) -> None:
                 thread = _sleeper(e, worker).thread.get()
                 with e.when(thread.differs(0)):
                     e.call_void("post", worker, _QUIT)
-                    e.call(I32, "pthread_join", thread, null(e))
+                    system_of(e).join_thread(thread)
             pool.workers.set(0)
             atomic_set(e, pool.busy, 0)
 

@@ -4,7 +4,7 @@ import random
 
 import numpy as np
 import pytest
-from native import sample, traced
+from native import lend, sample, traced
 
 from jitgraph.codegen import compile_program
 from jitgraph.codegen.memory import Arena
@@ -16,8 +16,8 @@ from jitgraph.passes.fuse.steps import Move, Repeat
 
 
 def owned(*arrays):
-    """Copies that are aligned, and that only the returned list refers to."""
-    return list(compile_program(traced(lambda *xs: [x * 1 for x in xs], arrays))(*arrays))
+    """Loans of aligned copies."""
+    return list(map(lend, compile_program(traced(lambda *xs: [x * 1 for x in xs], arrays))(*arrays)))
 
 
 def descend(w, velocity, x, limit):
@@ -38,7 +38,7 @@ def training():
 def test_donated_arrays_are_updated_in_place_after_their_last_use(training):
     step, arrays, wanted = training
     state = owned(*arrays[:2])
-    addresses = [array.ctypes.data for array in state]
+    addresses = [holder.data.ctypes.data for holder, _ in state]
     results = step(state[0], state[1], *arrays[2:])
     assert [array.ctypes.data for array in results[:2]] == addresses
     for got, expected in zip(results, wanted):
@@ -48,7 +48,7 @@ def test_donated_arrays_are_updated_in_place_after_their_last_use(training):
 def test_an_array_that_something_else_holds_is_left_alone(training):
     step, arrays, wanted = training
     state = owned(*arrays[:2])
-    view = state[0][1]
+    view = state[0][0].data[1]
     np.testing.assert_array_equal(step(state[0], state[1], *arrays[2:])[0], wanted[0])
     np.testing.assert_array_equal(view, arrays[0][1])
 
@@ -58,7 +58,7 @@ def test_a_fault_leaves_no_half_applied_step(training):
     state = owned(*arrays[:2])
     with pytest.raises(ValueError, match="too large"):
         step(state[0], state[1], arrays[2], -arrays[3])
-    np.testing.assert_array_equal(state, arrays[:2])
+    np.testing.assert_array_equal([holder.data for holder, _ in state], arrays[:2])
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import random
 
 import numpy as np
 import pytest
-from native import assert_same, sample
+from native import assert_same, lend, sample
 
 from jitgraph.codegen import compile_program
 from jitgraph.ir import dims, ops
@@ -192,8 +192,7 @@ def check_seed(seed, fuse=True, sizes=SIZES):
     for _ in range(2):
         arrays = [sample(s, "float64", seed + i) for i, s in enumerate((shape[-1:], shape, shape))]
         wanted = [result.copy() for result in interpret(program, *arrays)]
-        a, b, c = map(aligned, arrays)
-        got = native(a, b, c)
+        got = native(*[lend(aligned(array)) for array in arrays])
         assert_same([x.astype("float32") for x in got], [x.astype("float32") for x in wanted])
         shape = [size if isinstance(dim, int) else rng.choice([0, 1, 5, 33]) for size, dim in zip(shape, declared)]
 

@@ -7,6 +7,7 @@ import sys
 import textwrap
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ import pytest
 from jitgraph.codegen import link
 from jitgraph.codegen.emitter import Emitter
 from jitgraph.codegen.entry import Parameter, entry_point
+from jitgraph.codegen.loans import loan_source
 from jitgraph.codegen.registers import F32, I64
 from jitgraph.codegen.runtime import runtime, runtime_text
 from jitgraph.codegen.target import current_target, target_for
@@ -131,19 +133,41 @@ def test_results_can_be_arguments_constants_and_shared_views():
 
 def test_donation_writes_in_place_only_when_nothing_else_can_see():
     double = doubling(donate=True)
-    state = list(doubling()(np.ones(100, FLOAT)))
-    address = state[0].ctypes.data
-    (state[0],) = double(state[0])
-    assert (state[0].ctypes.data, state[0][0]) == (address, 4)
-    for make_alias in (lambda x: x, lambda x: x[5:], memoryview):
-        alias = make_alias(state[0])
-        before = alias[0]
-        (state[0],) = double(state[0])
-        assert (alias[0], state[0][0]) == (before, 2 * before)
-    whole = state[0]
-    state[0] = whole[:16]
-    (state[0],) = double(state[0])
-    assert state[0][0] == 2 * whole[0]
+    tensor = SimpleNamespace(value=SimpleNamespace(data=doubling()(np.ones(100, FLOAT))[0]))
+
+    def step():
+        """Whether it worked in place."""
+        address, first = tensor.value.data.ctypes.data, float(tensor.value.data[0])
+        tensor.value = SimpleNamespace(data=double(eval(loan_source("tensor.value", 1), {"tensor": tensor}))[0])
+        assert tensor.value.data[0] == 2 * first
+        return tensor.value.data.ctypes.data == address
+
+    assert step()
+    for make_alias in (lambda x: x, lambda x: x.data, lambda x: x.data[5:], lambda x: memoryview(x.data)):
+        alias = make_alias(tensor.value)
+        assert not step()
+        del alias
+        assert step()
+    whole = tensor.value.data
+    tensor.value.data = whole[:16]
+    assert not step()
+    tensor.value.data = tensor.value.data[::2]
+    assert not step()
+
+
+def test_a_variable_that_holds_a_loan_counts_once_however_the_interpreter_loads_it():
+    scope = {"double": doubling(donate=True)}
+    exec(f"def step(tensor):\n value = tensor.value\n return double({loan_source('value', 1)})[0]", scope)
+    for is_held_elsewhere in (False, True):
+        tensor = SimpleNamespace(value=SimpleNamespace(data=doubling()(np.ones(100, FLOAT))[0]))
+        tape = [tensor.value] * is_held_elsewhere
+        assert np.shares_memory(scope["step"](tensor), tensor.value.data) == (not tape)
+
+
+def test_an_array_that_is_not_lent_is_never_written():
+    double, source = doubling(donate=True), doubling()
+    arrays = [source(np.ones(100, FLOAT))[0]]
+    assert double(*arrays)[0][0] == 2 * arrays[0][0] == double(arrays[0])[0][0]
 
 
 def test_a_fault_raises_with_its_numbers_and_frees_everything():
@@ -316,7 +340,7 @@ def test_ctrl_c_stops_an_endless_loop():
 
 def test_the_runtime_compiles_for_aarch64():
     target = target_for("aarch64", 2)
-    assert "yield" in link.assembly(runtime_text(target), target)
+    assert "isb" in link.assembly(runtime_text(target), target)
 
 
 @pytest.mark.parametrize(
@@ -331,7 +355,7 @@ def test_bad_settings_are_named(name, value, monkeypatch):
 @pytest.mark.parametrize(("limit", "threads"), [("150000 100000", 1), ("max 100000", 8)])
 def test_a_container_quota_limits_the_threads(limit, threads, tmp_path, monkeypatch):
     (tmp_path / "cpu.max").write_text(limit)
-    monkeypatch.setattr("jitgraph.codegen.target._CGROUP", tmp_path)
+    monkeypatch.setattr("jitgraph.codegen.system.process._CGROUP", tmp_path)
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(8), raising=False)
     monkeypatch.delenv("JITGRAPH_NUM_THREADS", raising=False)
     assert current_target().threads == threads

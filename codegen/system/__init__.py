@@ -1,0 +1,1 @@
+"""Everything that differs between operating systems: `process` for Python, and `calls` for generated code."""
