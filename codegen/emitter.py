@@ -20,6 +20,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from jitgraph.codegen import partial
 from jitgraph.codegen.instructions import Instructions, Scope
 from jitgraph.codegen.registers import I1, I64, PTR, Index, Operand, Reg, Type, ceil_div, is_static
 from jitgraph.codegen.target import Target
@@ -150,6 +151,32 @@ class Emitter(Instructions):
         """Return from the current function."""
         self.scope.lines.append("  ret void" if value is None else f"  ret {self.typed(value)}")
         self._place(self.scope.fresh("dead"))
+
+    # Masked memory, which takes branches on some CPUs
+
+    def load(self, type: Type, pointer: Reg, index: Index = 0, mask: Reg | None = None, fill: Operand = 0) -> Reg:
+        if mask is None or self.target.has_masked_moves:
+            return super().load(type, pointer, index, mask, fill)
+        return partial.load(self, self.offset(pointer, index, type), mask, self.coerce(fill, type))
+
+    def store(self, value: Reg, pointer: Reg, index: Index = 0, mask: Reg | None = None) -> None:
+        if mask is None or self.target.has_masked_moves:
+            return super().store(value, pointer, index, mask)
+        partial.store(self, value, self.offset(pointer, index, value.type), mask)
+
+    def gather(self, element: Type, pointer: Reg, indices: Reg, mask: Reg | None = None, fill: Operand = 0) -> Reg:
+        if self.target.has_masked_moves:
+            return super().gather(element, pointer, indices, mask, fill)
+        filled = self.coerce(fill, element.vector(indices.type.lanes))
+        return partial.gather(self, pointer, self._lanes_of(indices), mask, filled)
+
+    def scatter(self, value: Reg, pointer: Reg, indices: Reg, mask: Reg | None = None) -> None:
+        if self.target.has_masked_moves:
+            return super().scatter(value, pointer, indices, mask)
+        partial.scatter(self, value, pointer, self._lanes_of(indices), mask)
+
+    def _lanes_of(self, vector: Reg) -> list[Reg]:
+        return [self.extract(vector, lane) for lane in range(vector.type.lanes)]
 
     # Functions and globals
 

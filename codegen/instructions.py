@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from jitgraph.codegen.registers import I1, I8, I32, I64, PTR, Index, Operand, Reg, Type, is_static
+from jitgraph.codegen.registers import I1, I8, I32, I64, PTR, Index, KnownMask, Operand, Reg, TailMask, Type, is_static
 from jitgraph.codegen.target import Target
 
 # For one function's temporaries. A thread's whole stack may have 128 KB, or less if the user says so.
@@ -22,6 +22,7 @@ class Scope:
         self.captures: dict[Reg, str] = {}  # values of enclosing functions, which become parameters
         self.launch_bytes = 0  # room for the captures of the parallel kernels that it starts
         self.has_workspace = has_workspace
+        self.spare_word: Reg | None = None
         self.stack_bytes = 0
         self.own_bytes = 0  # of the workspace, for its temporaries
         self.inner_bytes = 0  # of the workspace, after those, for the kernels that it runs
@@ -87,7 +88,8 @@ class Instructions:
         if len(values) == 1:
             return self.constant(element, values[0])
         lanes = ", ".join(f"{element.text} {element.literal(value)}" for value in values)
-        return Reg(self, None, element.vector(len(values)), f"<{lanes}>")
+        vector = Reg(self, None, element.vector(len(values)), f"<{lanes}>")
+        return KnownMask(vector, values) if element is I1 else vector
 
     def coerce(self, value: Operand, type: Type = I64) -> Reg:
         """A Python number as a constant of `type`, or a register spread over the lanes of `type`."""
@@ -161,10 +163,12 @@ class Instructions:
         return self.instruction(vector.type, "insertelement {}, {}, {}", vector, value, self.coerce(lane))
 
     def shuffle(self, first: Reg, second: Reg, lanes: Sequence[int]) -> Reg:
-        """Pick lanes from two vectors laid end to end."""
+        """Pick lanes from two vectors, or scalars, laid end to end."""
         if len(lanes) == 1:
             which, lane = divmod(lanes[0], first.type.lanes)
             return self.extract(second if which else first, lane)
+        if first.type.lanes == 1:
+            first = second = self.insert(self.splat(first, 2), 1, second)
         picks = self.constants(I32, lanes)
         return self.instruction(first.type.vector(len(lanes)), "shufflevector {}, {}, {}", first, second, picks)
 
@@ -177,7 +181,7 @@ class Instructions:
         """A mask of the lanes below `count`, which must fit an i32; None if that is known to be all of them."""
         if isinstance(count, int):
             return None if count >= lanes else self.constants(I1, [lane < count for lane in range(lanes)])
-        return self.constants(I32, range(lanes)) < self.cast("trunc", count, I32)
+        return TailMask(self.constants(I32, range(lanes)) < self.cast("trunc", count, I32), count)
 
     def transpose(self, rows: Sequence[Reg]) -> list[Reg]:
         """The columns of a square block, given as one vector a row."""
@@ -206,7 +210,7 @@ class Instructions:
         return self.define(type, f"getelementptr {element.scalar.text}, {self.typed(pointer)}, {self.typed(steps)}")
 
     def load(self, type: Type, pointer: Reg, index: Index = 0, mask: Reg | None = None, fill: Operand = 0) -> Reg:
-        """Load from `index` scalars past `pointer`. Lanes outside `mask` are not touched, and hold `fill`."""
+        """Load from `index` scalars past `pointer`. Lanes outside `mask` are not touched, and hold the scalar `fill`."""
         address = self.use(self.offset(pointer, index, type))
         if mask is None:
             return self.define(type, f"load {type.text}, ptr {address}, align {type.itemsize}")
@@ -255,6 +259,13 @@ class Instructions:
         """`size` bytes that last as long as the current function, and that no other task shares."""
         self.scope.set_aside(name := self.scope.fresh("%s"), size, align)
         return Reg(self, self.scope, PTR, name)
+
+    def spare_word(self) -> Reg:
+        """The address of 8 bytes whose contents do not matter."""
+        if self.scope.spare_word is None:
+            self.scope.spare_word = Reg(self, self.scope, PTR, "%spare")
+            self.scope.prologue.append("  %spare = alloca i64")
+        return self.scope.spare_word
 
     def variable(self, initial: Operand, type: Type = I64) -> Variable:
         """A mutable value, set here to `initial`. It ends up in a register."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import struct
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -61,7 +62,7 @@ def _type(element: str, lanes: int) -> Type:
     return Type(element, lanes)
 
 
-I1, I8, I32, I64 = (_type(f"i{bits}", 1) for bits in (1, 8, 32, 64))
+I1, I8, I16, I32, I64 = (_type(f"i{bits}", 1) for bits in (1, 8, 16, 32, 64))
 F16, F32, F64, PTR = (_type(name, 1) for name in ("half", "float", "double", "ptr"))
 
 
@@ -173,6 +174,26 @@ class Reg:
         return self.emitter.compare("une" if self.type.is_float else "ne", self, other)
 
     __radd__, __rmul__, __rand__, __ror__, __rxor__ = __add__, __mul__, __and__, __or__, __xor__
+
+
+class KnownMask(Reg):
+    """A constant mask."""
+
+    __slots__ = ("flags",)
+
+    def __init__(self, mask: Reg, flags: Sequence[bool]) -> None:
+        super().__init__(mask.emitter, mask.scope, mask.type, mask.text)
+        self.flags = flags
+
+
+class TailMask(Reg):
+    """A mask of the lanes below `count`, which may be negative, or more than there are."""
+
+    __slots__ = ("count",)
+
+    def __init__(self, mask: Reg, count: Reg) -> None:
+        super().__init__(mask.emitter, mask.scope, mask.type, mask.text)
+        self.count = count
 
 
 Operand: TypeAlias = Reg | int | float

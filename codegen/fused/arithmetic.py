@@ -10,9 +10,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from jitgraph.codegen import maths
+from jitgraph.codegen import half, maths
 from jitgraph.codegen.emitter import Emitter
-from jitgraph.codegen.registers import F16, F32, F64, I1, I8, I32, I64, Index, Reg, Type, storage_type
+from jitgraph.codegen.registers import F32, F64, I1, I8, I32, I64, Index, Reg, Type, storage_type
 from jitgraph.ir.op import Op
 from jitgraph.ir.ops import Cast
 from jitgraph.ir.types import FLOAT16, DType
@@ -29,13 +29,13 @@ def literal(e: Emitter, data: bytes, dtype: DType) -> Reg:
 
 
 def from_memory(e: Emitter, value: Reg, dtype: DType) -> Reg:
-    return value.differs(0) if dtype.kind == "b" else e.cast("fpext", value, F32) if dtype == FLOAT16 else value
+    return value.differs(0) if dtype.kind == "b" else half.widen(e, value) if dtype == FLOAT16 else value
 
 
 def to_memory(e: Emitter, value: Reg, dtype: DType) -> Reg:
     if dtype.kind == "b":
         return e.cast("zext", value, I8)
-    return e.cast("fptrunc", value, F16) if dtype == FLOAT16 else value
+    return half.narrow(e, value) if dtype == FLOAT16 else value
 
 
 def apply(e: Emitter, op: Op, operands: Sequence[Reg], dtype: DType) -> Reg:
@@ -114,6 +114,11 @@ def _comparison(relation: str) -> Lowering:
 
 def _extreme(relation: str) -> Lowering:
     def pick(e: Emitter, dtype: DType, x: Reg, y: Reg) -> Reg:
+        # Between 0.0 and -0.0, NumPy gives what the CPU's instruction gives; its float16 loops give the first.
+        if dtype == FLOAT16:
+            x, y = y, x
+        elif dtype.kind == "f" and not e.target.is_x86:
+            return e.intrinsic("maximum" if relation == "gt" else "minimum", x, y)
         chosen = e.select(_comparison(relation)(e, dtype, x, y), x, y)
         return e.select(x.differs(x), x, chosen) if dtype.kind == "f" else chosen
 

@@ -139,6 +139,8 @@ class _Model:
         self.depth_is_known = all(term.depth for term in outline.terms)
         self.is_known = None not in (outline.batch, outline.rows, outline.columns) and self.depth_is_known
         self.must_pack = any(term.b_strides[1] != 1 for term in outline.terms)
+        self.by_lane = target.has_lane_fma and outline.is_float
+        self.rows_share_loads = self.by_lane and all(t.a_strides[0] == 1 != t.a_strides[1] for t in outline.terms)
         self.fold = 1
         if outline.columns and len(outline.terms) == 1 and outline.terms[0].a_strides[1] == 1 and not self.must_pack:
             fits = 1 << (self.lanes // outline.columns or 1).bit_length() - 1
@@ -160,12 +162,20 @@ class _Model:
         tallest = min(self.rows, 12 if all(term.a_strides[0] is not None for term in outline.terms) else 8)
         for vectors in range(1, min(8, _ceil(self.columns, lanes)) + 1):
             highest = min(tallest, registers // vectors - 1) or 1
+            while (
+                self.by_lane and highest > 1 and (highest + 1) * vectors + self._left_registers(highest) > registers + 1
+            ):
+                highest -= 1
             for height in range(max(1, highest // 2), highest + 1):
                 yield False, height, vectors * lanes
         if outline.terms and all(term.a_strides[1] == 1 == term.b_strides[0] for term in outline.terms):
             for height, width in itertools.product(range(1, min(self.rows, 5) + 1), range(1, min(self.columns, 8) + 1)):
                 if height * width + height <= registers:
                     yield True, height, width
+
+    def _left_registers(self, height: int) -> int:
+        """With multiplies by lane, the vectors of `a` stay in registers beside those of `b`."""
+        return _ceil(height, self.lanes) if self.rows_share_loads else height
 
     def splits(self, threads: int, may_split_depth: bool) -> Iterator[Split]:
         yield Split()
@@ -186,8 +196,11 @@ class _Model:
 
     def _outer_tile(self, height: int, width: int, depth: float) -> float:
         vectors = _ceil(width, self.lanes)
-        loads = height + vectors * (2 if self.misaligned and not self.must_pack else 1)
-        step = max(height * vectors / 2, loads / 2, _FMA_LATENCY) + 0.08 * height + 0.12 * vectors + 0.2
+        left = height / self.lanes if self.by_lane else height
+        loads = left + vectors * (2 if self.misaligned and not self.must_pack else 1)
+        # The larger ARM cores start four FMAs a cycle, so they need twice as many sums under way.
+        latency = 2 * _FMA_LATENCY if self.by_lane else _FMA_LATENCY
+        step = max(height * vectors / 2, loads / 2, latency) + 0.08 * left + 0.12 * vectors + 0.2
         passes = len(self.depths) if self.must_pack else 1
         return depth / self.fold * (step + self.fold - 1) + passes * (12 + height * vectors * self.fold)
 

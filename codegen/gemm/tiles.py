@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from jitgraph.codegen.emitter import Emitter
 from jitgraph.codegen.gemm.prefetch import Stream
@@ -32,17 +32,43 @@ class Tile:
         self.sums = [[e.variable(0, vector) for _ in range(width)] for _ in range(height)]
 
     def add_outer_products(self, a: Matrix, b: Matrix, depth: Index, masks: Masks, ahead: Sequence[Stream]) -> None:
-        """Each accumulator holds consecutive columns. `a` may have any strides, as it is read a scalar at a time."""
-        e, vector = self.e, self.vector
-        with e.loop(0, depth) as k:
-            for stream in ahead:
-                e.prefetch(stream(k))
-            a_column, b_row = a.at(vector, 0, k), b.at(vector, k, 0)
-            right = [e.load(vector, b_row, index * vector.lanes, mask) for index, mask in enumerate(masks)]
+        """Each accumulator holds consecutive columns. `a` may have any strides.
+
+        It is read a scalar at a time, unless the CPU multiplies by a lane of a vector. Then one load serves several
+        steps of the depth, or several rows, whichever way `a` is contiguous.
+        """
+        e, vector, lanes, rows = self.e, self.vector, self.vector.lanes, range(len(self.sums))
+        by_lane = e.target.has_lane_fma and vector.is_float
+
+        def add_step(k: Index, factor: Callable[[int], Reg]) -> None:
+            b_row = b.at(vector, k, 0)
+            right = [e.load(vector, b_row, index * lanes, mask) for index, mask in enumerate(masks)]
             for row, sums in enumerate(self.sums):
-                left = e.splat(e.load(vector.scalar, a_column, row * a.row_stride), vector.lanes)
+                left = e.splat(factor(row), lanes)
                 for total, value in zip(sums, right):
                     total.set(e.multiply_add(left, value, total.get()))
+
+        def prefetch(k: Index) -> None:
+            for stream in ahead:
+                e.prefetch(stream(k))
+
+        done: Index = 0
+        if by_lane and is_static(a.column_stride, 1) and not (isinstance(depth, int) and depth < lanes):
+            with e.loop(0, done := depth - depth % lanes, lanes) as k:
+                prefetch(k)
+                runs = [e.load(vector, a.at(vector, 0, k), row * a.row_stride) for row in rows]
+                for step in range(lanes):
+                    add_step(k + step, [e.extract(run, step) for run in runs].__getitem__)
+            if is_static(depth - done, 0):
+                return
+        with e.loop(done, depth) as k:
+            prefetch(k)
+            a_column = a.at(vector, 0, k)
+            if by_lane and is_static(a.row_stride, 1):
+                runs = [e.load(vector, a_column, at, e.first_lanes(len(rows) - at, lanes)) for at in rows[::lanes]]
+                add_step(k, lambda row: e.extract(runs[row // lanes], row % lanes))
+            else:
+                add_step(k, lambda row: e.load(vector.scalar, a_column, row * a.row_stride))
 
     def add_folded_products(self, a: Matrix, b: Matrix, depth: Index, width: int, fold: int) -> None:
         """For a result too narrow to fill a vector: its lanes take `fold` steps of the depth at once."""

@@ -29,8 +29,6 @@ def edge_values(dtype):
 def test_exact_ops_match_to_the_bit(dtype):
     x, y = np.array(list(itertools.product(edge_values(dtype), repeat=2)), dtype).T
     chosen = [op for op in ELEMENTWISE if dtype.kind in op.kinds and (op.name not in FUNCTIONS or dtype.kind != "f")]
-    if dtype.itemsize == 2:  # NumPy's float16 loops break a tie between 0.0 and -0.0 the other way
-        y = np.where((x == 0) & (y == 0), x, y)
     check(lambda x, y: [op(*(x, y)[: len(op.partials)]) for op in chosen] + [ops.where(x < y, x, y)], x, y, exact=True)
 
 

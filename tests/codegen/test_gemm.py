@@ -107,7 +107,7 @@ def random_case(seed):
         "dynamic": rng.choice(["", "", "", "", "m", "n", "k", "b", "bmnk"]),
         "epilogue": rng.choice([None, None, "bias", "tanh" if dtype[0] == "f" else None]),
         "accumulate": rng.random() < 0.25,
-        "cpu": rng.choice(["host", "host", "haswell"]),
+        "cpu": rng.choice(["host", "host", "haswell", "nehalem"]),
         "threads": rng.choice([1, 2, 2, 3, 6]),
     }
 
