@@ -210,7 +210,7 @@ class Instructions:
         return self.define(type, f"getelementptr {element.scalar.text}, {self.typed(pointer)}, {self.typed(steps)}")
 
     def load(self, type: Type, pointer: Reg, index: Index = 0, mask: Reg | None = None, fill: Operand = 0) -> Reg:
-        """Load from `index` scalars past `pointer`. Lanes outside `mask` are not touched, and hold the scalar `fill`."""
+        """Load from `index` scalars past `pointer`. Masked lanes are not touched, and hold the scalar `fill`."""
         address = self.use(self.offset(pointer, index, type))
         if mask is None:
             return self.define(type, f"load {type.text}, ptr {address}, align {type.itemsize}")

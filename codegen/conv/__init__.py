@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from jitgraph.codegen import half
 from jitgraph.codegen.conv import depthwise, kernels, pooling
 from jitgraph.codegen.conv.problem import Axis, Problem, merge_axes, product
 from jitgraph.codegen.conv.rows import loops, only_if
@@ -86,10 +87,10 @@ def _in_float32(call: Call, emit: Callable[[Sequence[Operand]], None]) -> None:
     wide = [Operand(call.scratch(4 * product(x.shape)), FLOAT32, x.shape) for x in (*call.inputs, out)]
     for source, target in zip(call.inputs, wide):
         with e.kernel("widen"), e.loop(0, product(source.shape)) as index:
-            e.store(e.cast("fpext", e.load(F16, source.data, index), F32), target.data, index)
+            e.store(half.widen(e, e.load(F16, source.data, index)), target.data, index)
     emit(wide)
     with e.kernel("narrow"), e.loop(0, product(out.shape)) as index:
-        e.store(e.cast("fptrunc", e.load(F32, wide[-1].data, index), F16), out.data, index)
+        e.store(half.narrow(e, e.load(F32, wide[-1].data, index)), out.data, index)
     _finish_all(call)
 
 

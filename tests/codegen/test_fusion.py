@@ -81,12 +81,12 @@ program(%x: float32[99]):
 def test_a_kernel_cannot_surround_a_product():
     assert steps_of("""
 program(%x: float32[20, 20]):
-  %a = exp(%x)
+  %a = tanh(%x)
   %p = matmul(%a, %x)
   %b = mul(%p, %a)
   %c = sin(%b)
   return %b, %c
-""") == ["elementwise: exp", "matmul: matmul", "elementwise: mul sin"]
+""") == ["elementwise: tanh", "matmul: matmul", "elementwise: mul sin"]
 
 
 def test_products_take_in_their_sum_and_its_activation():
