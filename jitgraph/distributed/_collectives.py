@@ -18,6 +18,8 @@ from jitgraph.ir.graph import Value
 from jitgraph.ir.op import MultiOp
 from jitgraph.ir.types import BOOL, FLOAT16, FLOAT32, INT32, Array, TensorType
 
+_PIECE_BYTES = 1 << 30  # MPI counts in a C int, unless it has the large counts of MPI 4, which Open MPI 5 lacks
+
 
 class ReduceOp(enum.IntEnum):
     """How `all_reduce` combines the ranks' tensors."""
@@ -42,6 +44,11 @@ def _bytes(array: Array) -> Array:
     return array.reshape(-1).view(np.uint8)
 
 
+def _pieces(flat: Array, copies: int = 1) -> list[slice]:
+    length = max(1, _PIECE_BYTES // flat.itemsize // copies)
+    return [slice(start, start + length) for start in range(0, len(flat), length)]
+
+
 @dataclass(frozen=True)
 class AllReduce(_Collective):
     kind: str  # MPI's name
@@ -50,7 +57,8 @@ class AllReduce(_Collective):
     def evaluate_all(self, arrays: Sequence[Array]) -> Sequence[Array]:
         link, own = self._meet(arrays), np.asarray(arrays[0], order="C")
         total = np.empty_like(own)
-        link.world.Allreduce(own.reshape(-1), total.reshape(-1), getattr(link.mpi, self.kind))
+        for piece in _pieces(flat := own.reshape(-1)):
+            link.world.Allreduce(flat[piece], total.reshape(-1)[piece], getattr(link.mpi, self.kind))
         return (total,)
 
 
@@ -65,7 +73,12 @@ class AllGather(_Collective):
     def evaluate_all(self, arrays: Sequence[Array]) -> Sequence[Array]:
         own = np.asarray(arrays[0], order="C")
         stacked = np.empty((self.ranks, *own.shape), own.dtype)
-        self._meet(arrays).world.Allgather(_bytes(own), _bytes(stacked))
+        world, rows = self._meet(arrays).world, _bytes(stacked).reshape(self.ranks, own.nbytes)
+        for piece in _pieces(_bytes(own), self.ranks):
+            target = rows[:, piece]
+            dense = target if target.flags.c_contiguous else np.empty_like(target)
+            world.Allgather(_bytes(own)[piece], dense)
+            target[...] = dense
         return (stacked,)
 
 
@@ -76,7 +89,9 @@ class BroadcastFrom(_Collective):
 
     def evaluate_all(self, arrays: Sequence[Array]) -> Sequence[Array]:
         shared = np.array(arrays[0], order="C")
-        self._meet(arrays).world.Bcast(_bytes(shared), self.source)
+        world = self._meet(arrays).world
+        for piece in _pieces(_bytes(shared)):
+            world.Bcast(_bytes(shared)[piece], self.source)
         return (shared,)
 
 

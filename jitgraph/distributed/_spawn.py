@@ -1,4 +1,4 @@
-"""spawn: a function run by several new ranks. They and the caller exchange files in a private folder."""
+"""spawn: a function run by several new ranks."""
 
 from __future__ import annotations
 
@@ -12,10 +12,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from jitgraph._core.files import replacing
+from jitgraph.codegen.system.process import usable_cpu_count
 from jitgraph.compat._alias import install_as_paddle, is_installed
 from jitgraph.distributed import _launcher
-from jitgraph.distributed._world import connection, cores, get_rank, get_world_size, init_parallel_env, meet
+from jitgraph.distributed._supervisor import report_failure
+from jitgraph.distributed._world import get_rank, get_world_size, init_parallel_env, meet
 
 _is_rank = False
 _ENTRY = "import sys; from jitgraph.distributed._spawn import run_rank; run_rank(sys.argv[1])"
@@ -43,7 +44,7 @@ class _LocalJob(Job):
         content = pickle.dumps((setup, is_installed())) + pickle.dumps((func, tuple(args)))
         self._folder, self._owner = tempfile.TemporaryDirectory(prefix="jitgraph-spawn-"), os.getpid()
         Path(self._folder.name, "job").write_bytes(content)
-        self._process = _launcher.start(count, ["-c", _ENTRY, self._folder.name])
+        self._process = _launcher.start(count, self._folder.name, ["-c", _ENTRY])
         self._is_daemon, self._failure = daemon, ""
         atexit.register(self._on_exit)
 
@@ -67,20 +68,15 @@ class _LocalJob(Job):
                 raise
             atexit.unregister(self._on_exit)
             with self._folder as name:
-                self._collect(Path(name), status)
+                self._collect(name, status)
         if self._failure:
             raise RuntimeError(self._failure)
         return True
 
-    def _collect(self, folder: Path, status: int) -> None:
-        # The first error is the cause; later ones may be its consequences.
-        if errors := sorted(folder.glob("*.error"), key=lambda path: path.stat().st_mtime_ns):
-            self._failure = f"rank {errors[0].stem} failed:\n{errors[0].read_text('utf-8', 'replace')}"
-        elif status:
-            self._failure = f"a rank was killed or crashed: mpiexec ended with status {status}"
-        else:
-            for rank, results in enumerate(self.return_queues):
-                results.put(pickle.loads((folder / f"{rank}.result").read_bytes()))
+    def _collect(self, folder: str, status: int) -> None:
+        self._failure = _launcher.failure(folder, status)
+        for rank, results in enumerate(() if self._failure else self.return_queues):
+            results.put(pickle.loads(Path(folder, f"{rank}.result").read_bytes()))
 
 
 def run_rank(folder: str) -> None:
@@ -88,7 +84,7 @@ def run_rank(folder: str) -> None:
     import multiprocessing.spawn
 
     global _is_rank
-    link, rank = connection(), get_rank()
+    link, rank = _launcher.join_job(folder), get_rank()
     try:
         with open(Path(folder, "job"), "rb") as file:
             setup, is_aliased = pickle.load(file)
@@ -105,8 +101,7 @@ def run_rank(folder: str) -> None:
             result = None
         Path(folder, f"{rank}.result").write_bytes(pickle.dumps(result))
     except BaseException:
-        with replacing(Path(folder, f"{rank}.error")) as report:
-            report.write(traceback.format_exc().encode(errors="replace"))
+        report_failure(folder, f"rank {rank} failed:\n{traceback.format_exc()}")
         link.abort(1)
 
 
@@ -118,7 +113,7 @@ def spawn(
     daemon: bool = False,
     **options: Any,
 ) -> Job:
-    """Run `func(*args)` on `nprocs` new ranks, by default one per core. An error on one is raised here.
+    """Run `func(*args)` on `nprocs` new ranks, by default one per CPU. An error on one is raised here.
 
     As with `multiprocessing`, `func` and `args` must be picklable, and the script needs an `if __name__ == "__main__"`
     guard. Without `join`, call the result's `join`; with `daemon`, the ranks end when this process does. Under a
@@ -132,7 +127,7 @@ def spawn(
     if _is_rank:
         raise RuntimeError('a spawned rank called spawn again; put the call under `if __name__ == "__main__":`')
     if (size := get_world_size()) == 1:
-        job: Job = _LocalJob(func, args, len(cores()) if nprocs == -1 else int(nprocs), daemon)
+        job: Job = _LocalJob(func, args, usable_cpu_count() if nprocs == -1 else int(nprocs), daemon)
     elif nprocs in (-1, size):
         init_parallel_env()
         job = Job(size)
@@ -146,5 +141,7 @@ def spawn(
 
 
 def _everyones(result: Any) -> list[Any]:
-    results: list[Any] = meet("the end of spawn").world.allgather(result)
+    from mpi4py.util import pkl5  # for results of 2 GiB and more
+
+    results: list[Any] = pkl5.Intracomm(meet("the end of spawn").world).allgather(result)
     return results

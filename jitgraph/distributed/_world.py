@@ -14,6 +14,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from jitgraph.codegen.system.process import allowed_cpus, usable_cpu_count
+
 INSTALL_HINT = "several ranks need an extra: pip install 'jitgraph[mpi]'"
 
 # The variables that hold the size, the rank and the rank on this machine, under Open MPI, MPICH and srun.
@@ -62,11 +64,6 @@ def get_world_size(group: Any = None) -> int:
     return _place()[0]
 
 
-def cores() -> set[int]:
-    """The CPUs that this process may run on."""
-    return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
-
-
 class Connection:
     """MPI, started. From here on, an uncaught error ends every rank."""
 
@@ -81,9 +78,9 @@ class Connection:
         end_job_on_error()
         atexit.register(self._on_exit)
         machine = self.world.Split_type(MPI.COMM_TYPE_SHARED)
-        sharing = sum(bool(theirs & cores()) for theirs in machine.allgather(cores()))
+        sharing = sum(bool(theirs & allowed_cpus()) for theirs in machine.allgather(allowed_cpus()))
         machine.Free()
-        os.environ.setdefault("JITGRAPH_NUM_THREADS", str(max(1, len(cores()) // sharing)))
+        os.environ.setdefault("JITGRAPH_NUM_THREADS", str(max(1, usable_cpu_count() // sharing)))
 
     def agree(self, operation: str) -> None:
         """Raise unless every rank has come to the same operation. Where they differ, MPI would hang or mix up data."""

@@ -90,6 +90,9 @@ def agree():
         check_collectives(wrap)
         check_accumulation(wrap)
         check_unused_parameters(wrap)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("jitgraph.distributed._collectives._PIECE_BYTES", 12)
+        check_collectives(lambda function: function)
     for how in ("eager", "copied", "step", "model"):
         check_training(how)
     check_training("eager", comm_buffer_size=1e-5, last_comm_buffer_size=1e-5)
@@ -106,10 +109,12 @@ def fail(how):
     if dist.get_rank() == 1:
         if how == "exit":
             sys.exit(3)
+        if how.startswith("vanish"):
+            os._exit(0)
         if how == "kill":
             os.kill(os.getpid(), signal.SIGKILL)
         raise KeyError("the second rank's own error")
-    if how == "busy":
+    if how.endswith("busy"):
         time.sleep(600)
     dist.barrier()
 
@@ -125,7 +130,7 @@ def spawn():
 
 
 def spawn_failure():
-    dist.spawn(fail, ("busy",), nprocs=2, join=False).join()
+    dist.spawn(fail, (sys.argv[2],), nprocs=2, join=False).join()
 
 
 if __name__ == "__main__":

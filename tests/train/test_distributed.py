@@ -12,6 +12,7 @@ from train.model import batch, flat, network, step
 
 import jitgraph as jg
 from jitgraph import distributed as dist
+from jitgraph.codegen.system.process import usable_cpu_count
 
 HERE = Path(__file__).parent
 LAUNCHERS = {
@@ -36,7 +37,7 @@ def run(launcher, *arguments):
 def test_two_ranks_train_like_one_process():
     status, output = run("launch", "agree", ":", "-n")
     assert status == 0, output
-    threads = max(1, len(os.sched_getaffinity(0)) // 2) if sys.platform == "linux" else os.cpu_count() // 2
+    threads = max(1, usable_cpu_count() // 2)
     assert sorted(output.splitlines()) == [f"rank {rank} of {threads} threads agrees on [':', '-n']" for rank in (0, 1)]
 
 
@@ -45,7 +46,9 @@ def test_two_ranks_train_like_one_process():
     [
         ("launch", "early", "the second rank's own error"),
         ("launch", "exit", "rank 1 ended with status 3"),
-        ("launch", "kill", "signal 9"),
+        ("launch", "kill", "rank 1 was killed by signal 9"),
+        ("launch", "vanish", "rank 1 left with status 0"),
+        ("launch", "vanish while busy", "rank 1 left with status 0"),
         ("mpiexec", "busy", "the second rank's own error"),
         ("mpiexec", "early", "the second rank's own error"),
         ("mpiexec", "exit", "rank 1 is at the end of its program"),
@@ -63,8 +66,13 @@ def test_spawn(launcher):
 
 
 def test_spawn_raises_the_error_of_the_rank():
-    status, output = run("python", "spawn_failure")
+    status, output = run("python", "spawn_failure", "busy")
     assert status == 1 and "RuntimeError: rank 1 failed" in output and "the second rank's own error" in output, output
+
+
+def test_spawn_names_a_rank_that_vanishes():
+    status, output = run("python", "spawn_failure", "vanish")
+    assert status == 1 and "RuntimeError: rank 1 left with status 0" in output, output
 
 
 def test_one_rank_needs_no_mpi(monkeypatch):
