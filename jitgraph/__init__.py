@@ -6,7 +6,7 @@ import math as _math
 import os as _os
 import typing as _typing
 
-from jitgraph import _api, _tensor, autograd, device, fft, linalg, sparse
+from jitgraph import _api, _flags, _tensor, autograd, device, fft, geometric, linalg, sparse
 from jitgraph._core import dtypes as _dtypes
 from jitgraph._core import places as _places
 from jitgraph._core import random as _random
@@ -27,7 +27,9 @@ _declare("Data types", **{member.name.lower(): member for member in _dtypes.dtyp
 _declare("Constants", e=_math.e, inf=_math.inf, nan=_math.nan, newaxis=None, pi=_math.pi)
 _declare("Random numbers", _random.seed)
 _declare("Device and mode", _places.CPUPlace, _places.disable_static, _places.in_dynamic_mode)
-_declare("Device and mode", **{name: getattr(device, name) for name in device.__all__})
+_declare(
+    "Device and mode", **{name: getattr(device, name) for name in device.__all__ if name not in ("cuda", "synchronize")}
+)
 _declare("[Gradients](gradients.md)", autograd.grad, autograd.enable_grad, autograd.no_grad)
 _declare("[Gradients](gradients.md)", autograd.is_grad_enabled, autograd.set_grad_enabled)
 
@@ -41,6 +43,7 @@ _LAZY = {  # each with its module, and its section of the reference
     "create_parameter": ("nn._parameters", "Tensors and parameters"),
     "load": ("_checkpoint", "[Checkpoints](checkpoints.md)"),
     "save": ("_checkpoint", "[Checkpoints](checkpoints.md)"),
+    "summary": ("nn._summary", "Tensors and parameters"),
     "to_static": ("jit", "[Compiling](what-compiles.md)"),
 }
 

@@ -1,6 +1,6 @@
 # Written by scripts/generate_api.py from the `@api` declarations.
 import builtins
-from jitgraph._arguments import AnyTensor, AsFloat, AsInexact, Axis, BitsTensor, Count, DTypeLike, Integer, Integers, Number, NumericTensor, Operand, RealNumericTensor, RealTensor
+from jitgraph._arguments import AnyTensor, AsFloat, AsInexact, Axis, BitsTensor, Count, DTypeLike, FloatTensor, Integer, Integers, Number, NumericTensor, Operand, RealNumericTensor, RealTensor
 from jitgraph._core.tensor import Tensor
 from typing import Any, Literal
 
@@ -88,10 +88,13 @@ from jitgraph._tensor.reductions import count_nonzero as count_nonzero
 from jitgraph.nn._parameters import create_parameter as create_parameter
 from jitgraph._tensor.indexing import crop as crop
 from jitgraph._tensor.products import cross as cross
+from jitgraph._tensor.scans import cummax as cummax
+from jitgraph._tensor.scans import cummin as cummin
 from jitgraph._tensor.reductions import cumprod as cumprod
 def cumprod_(x: AnyTensor, dim: Axis | None = None, dtype: DTypeLike | None = None) -> Tensor: """`cumprod`, with the same arguments, stored in `x`."""
 from jitgraph._tensor.reductions import cumsum as cumsum
 def cumsum_(x: AnyTensor, axis: builtins.int | None = None, dtype: DTypeLike | None = None) -> Tensor: """`cumsum`, with the same arguments, stored in `x`."""
+from jitgraph._tensor.reductions import cumulative_trapezoid as cumulative_trapezoid
 from jitgraph._tensor.elementwise import deg2rad as deg2rad
 from jitgraph import device as device
 from jitgraph._tensor.diagonals import diag as diag
@@ -158,10 +161,14 @@ from jitgraph._tensor.creation import full as full
 from jitgraph._tensor.creation import full_like as full_like
 from jitgraph._tensor.indexing import gather as gather
 from jitgraph._tensor.indexing import gather_nd as gather_nd
+from jitgraph._tensor.divisors import gcd as gcd
+def gcd_(x: Operand, y: Operand) -> Tensor: """`gcd`, with the same arguments, stored in `x`."""
 from jitgraph._tensor.logic import greater_equal as _ge
 ge = _ge
+from jitgraph import geometric as geometric
 from jitgraph._core.dtypes import get_default_dtype as get_default_dtype
 from jitgraph.device import get_device as get_device
+from jitgraph._flags import get_flags as get_flags
 from jitgraph._tensor.sampling import get_rng_state as get_rng_state
 from jitgraph._core.gradients import grad as grad
 from jitgraph._tensor.logic import greater_equal as greater_equal
@@ -169,9 +176,15 @@ from jitgraph._tensor.logic import greater_than as greater_than
 from jitgraph._tensor.logic import greater_than as _gt
 gt = _gt
 from jitgraph._tensor.elementwise import heaviside as heaviside
+from jitgraph._tensor.statistics import histogram as histogram
 from jitgraph._tensor.joining import hstack as hstack
 from jitgraph._tensor.elementwise import hypot as hypot
 def hypot_(x: Operand, y: Operand) -> Tensor: """`hypot`, with the same arguments, stored in `x`."""
+from jitgraph._tensor.special import i0 as i0
+def i0_(x: AsFloat) -> Tensor: """`i0`, with the same arguments, stored in `x`."""
+from jitgraph._tensor.special import i0e as i0e
+from jitgraph._tensor.special import i1 as i1
+from jitgraph._tensor.special import i1e as i1e
 from jitgraph._tensor.limits import iinfo as iinfo
 from jitgraph._core.places import in_dynamic_mode as in_dynamic_mode
 from jitgraph._tensor.in_place import increment as increment
@@ -198,6 +211,7 @@ is_compiled_with_rocm = _is_compiled_with_rocm
 from jitgraph.device import is_compiled_with_cuda as _is_compiled_with_xpu
 is_compiled_with_xpu = _is_compiled_with_xpu
 from jitgraph._tensor.members import is_complex as is_complex
+from jitgraph._tensor.shapes import is_empty as is_empty
 from jitgraph._tensor.members import is_floating_point as is_floating_point
 from jitgraph._core.grad_mode import is_grad_enabled as is_grad_enabled
 from jitgraph._tensor.members import is_integer as is_integer
@@ -210,6 +224,8 @@ from jitgraph._tensor.logic import isnan as isnan
 from jitgraph import jit as jit
 from jitgraph._tensor.products import kron as kron
 from jitgraph._tensor.sorting import kthvalue as kthvalue
+from jitgraph._tensor.divisors import lcm as lcm
+def lcm_(x: Operand, y: Operand) -> Tensor: """`lcm`, with the same arguments, stored in `x`."""
 from jitgraph._tensor.logic import less_equal as _le
 le = _le
 from jitgraph._tensor.elementwise import lerp as lerp
@@ -230,6 +246,7 @@ from jitgraph._tensor.elementwise import log2 as log2
 def log2_(x: AsInexact) -> Tensor: """`log2`, with the same arguments, stored in `x`."""
 def log_(x: AsInexact) -> Tensor: """`log`, with the same arguments, stored in `x`."""
 from jitgraph._tensor.elementwise import logaddexp as logaddexp
+from jitgraph._tensor.scans import logcumsumexp as logcumsumexp
 from jitgraph._tensor.logic import logical_and as logical_and
 def logical_and_(x: Operand, y: Operand) -> Tensor: """`logical_and`, with the same arguments, stored in `x`."""
 from jitgraph._tensor.logic import logical_not as logical_not
@@ -263,6 +280,7 @@ from jitgraph._tensor.products import mm as mm
 from jitgraph._tensor.elementwise import remainder as _mod
 mod = _mod
 def mod_(x: Operand, y: Operand) -> Tensor: """`remainder`, with the same arguments, stored in `x`."""
+from jitgraph._tensor.scans import mode as mode
 from jitgraph._tensor.shapes import moveaxis as moveaxis
 from jitgraph._tensor.elementwise import multiply as _mul
 mul = _mul
@@ -295,6 +313,7 @@ from jitgraph import optimizer as optimizer
 from jitgraph._tensor.products import outer as outer
 from jitgraph._tensor.shapes import permute as permute
 pi: builtins.float
+from jitgraph._tensor.rejection import poisson as poisson
 from jitgraph._tensor.special import polygamma as polygamma
 def polygamma_(x: AsFloat, n: Integer) -> Tensor: """`polygamma`, with the same arguments, stored in `x`."""
 from jitgraph._tensor.elementwise import pow as pow
@@ -317,6 +336,8 @@ def reciprocal_(x: AsInexact) -> Tensor: """`reciprocal`, with the same argument
 from jitgraph import regularizer as regularizer
 from jitgraph._tensor.elementwise import remainder as remainder
 def remainder_(x: Operand, y: Operand) -> Tensor: """`remainder`, with the same arguments, stored in `x`."""
+from jitgraph._tensor.norms import renorm as renorm
+def renorm_(x: FloatTensor, p: builtins.float, axis: Axis, max_norm: Number) -> Tensor: """`renorm`, with the same arguments, stored in `x`."""
 from jitgraph._tensor.joining import repeat_interleave as repeat_interleave
 from jitgraph._tensor.shapes import reshape as reshape
 def reshape_(x: AnyTensor, shape: Integers, *more: Any) -> Tensor: """`reshape`, with the same arguments, stored in `x`."""
@@ -337,6 +358,7 @@ from jitgraph._tensor.sorting import searchsorted as searchsorted
 from jitgraph._core.random import seed as seed
 from jitgraph._core.dtypes import set_default_dtype as set_default_dtype
 from jitgraph.device import set_device as set_device
+from jitgraph._flags import set_flags as set_flags
 from jitgraph._core.grad_mode import set_grad_enabled as set_grad_enabled
 from jitgraph._tensor.interchange import set_printoptions as set_printoptions
 from jitgraph._tensor.sampling import set_rng_state as set_rng_state
@@ -346,6 +368,8 @@ def sigmoid_(x: AsInexact) -> Tensor: """`sigmoid`, with the same arguments, sto
 from jitgraph._tensor.elementwise import sign as sign
 from jitgraph._tensor.elementwise import sin as sin
 def sin_(x: AsInexact) -> Tensor: """`sin`, with the same arguments, stored in `x`."""
+from jitgraph._tensor.special import sinc as sinc
+def sinc_(x: AsFloat) -> Tensor: """`sinc`, with the same arguments, stored in `x`."""
 from jitgraph._tensor.elementwise import sinh as sinh
 def sinh_(x: AsInexact) -> Tensor: """`sinh`, with the same arguments, stored in `x`."""
 from jitgraph._tensor.indexing import slice as slice
@@ -359,6 +383,7 @@ def square_(x: NumericTensor) -> Tensor: """`square`, with the same arguments, s
 from jitgraph._tensor.shapes import squeeze as squeeze
 def squeeze_(x: AnyTensor, axis: Integers | None = None) -> Tensor: """`squeeze`, with the same arguments, stored in `x`."""
 from jitgraph._tensor.joining import stack as stack
+from jitgraph._tensor.rejection import standard_gamma as standard_gamma
 from jitgraph._tensor.sampling import randn as _standard_normal
 standard_normal = _standard_normal
 from jitgraph._tensor.elementwise import stanh as stanh
@@ -371,6 +396,7 @@ def sub_(x: Operand, y: Operand, *, alpha: Number = 1) -> Tensor: """`subtract`,
 from jitgraph._tensor.elementwise import subtract as subtract
 def subtract_(x: Operand, y: Operand, *, alpha: Number = 1) -> Tensor: """`subtract`, with the same arguments, stored in `x`."""
 from jitgraph._tensor.reductions import sum as sum
+from jitgraph.nn._summary import summary as summary
 from jitgraph._tensor.shapes import swapaxes as swapaxes
 from jitgraph._tensor.shapes import t as t
 def t_(input: AnyTensor) -> Tensor: """`t`, with the same arguments, stored in `input`."""
@@ -410,6 +436,7 @@ from jitgraph._tensor.sorting import unique_consecutive as unique_consecutive
 from jitgraph._tensor.shapes import unsqueeze as unsqueeze
 def unsqueeze_(x: AnyTensor, axis: Integers) -> Tensor: """`unsqueeze`, with the same arguments, stored in `x`."""
 from jitgraph._tensor.joining import unstack as unstack
+from jitgraph._tensor.creation import vander as vander
 from jitgraph._tensor.reductions import var as var
 from jitgraph._tensor.shapes import view as view
 from jitgraph._tensor.shapes import view_as as view_as
@@ -419,4 +446,4 @@ from jitgraph._tensor.logic import where as where
 from jitgraph._tensor.creation import zeros as zeros
 from jitgraph._tensor.creation import zeros_like as zeros_like
 __version__: str
-__all__ = ['CPUPlace', 'DataParallel', 'ParamAttr', 'Size', 'Tensor', 'abs', 'abs_', 'acos', 'acos_', 'acosh', 'acosh_', 'add', 'add_', 'add_n', 'addmm', 'addmm_', 'all', 'allclose', 'amax', 'amin', 'amp', 'any', 'arange', 'argmax', 'argmin', 'argsort', 'asin', 'asin_', 'asinh', 'asinh_', 'assign', 'atan', 'atan2', 'atan_', 'atanh', 'atanh_', 'autograd', 'bernoulli', 'bincount', 'bitwise_and', 'bitwise_and_', 'bitwise_not', 'bitwise_not_', 'bitwise_or', 'bitwise_or_', 'bitwise_xor', 'bitwise_xor_', 'bmm', 'bool', 'broadcast_shape', 'broadcast_tensors', 'broadcast_to', 'bucketize', 'cast', 'cast_', 'cat', 'cdist', 'ceil', 'ceil_', 'cholesky', 'chunk', 'clamp', 'clamp_', 'clip', 'clip_', 'clone', 'column_stack', 'compat', 'concat', 'copysign', 'copysign_', 'cos', 'cos_', 'cosh', 'cosh_', 'count_nonzero', 'create_parameter', 'crop', 'cross', 'cumprod', 'cumprod_', 'cumsum', 'cumsum_', 'deg2rad', 'device', 'diag', 'diag_embed', 'diagflat', 'diagonal', 'diff', 'digamma', 'digamma_', 'disable_static', 'dist', 'distributed', 'distribution', 'div', 'div_', 'divide', 'divide_', 'dot', 'dtype', 'e', 'einsum', 'empty', 'empty_like', 'enable_grad', 'eq', 'equal', 'equal_all', 'erf', 'erf_', 'erfinv', 'erfinv_', 'exp', 'exp_', 'expand', 'expand_as', 'expm1', 'expm1_', 'eye', 'fft', 'finfo', 'flatten', 'flatten_', 'flip', 'float16', 'float32', 'float64', 'floor', 'floor_', 'floor_divide', 'floor_divide_', 'floor_mod', 'floor_mod_', 'fmax', 'fmin', 'frac', 'frac_', 'from_dlpack', 'full', 'full_like', 'gather', 'gather_nd', 'ge', 'get_default_dtype', 'get_device', 'get_rng_state', 'grad', 'greater_equal', 'greater_than', 'gt', 'heaviside', 'hstack', 'hypot', 'hypot_', 'iinfo', 'in_dynamic_mode', 'increment', 'incubate', 'index_add', 'index_add_', 'index_fill', 'index_fill_', 'index_put', 'index_put_', 'index_sample', 'index_select', 'inf', 'inner', 'int16', 'int32', 'int64', 'int8', 'inverse', 'io', 'is_compiled_with_cuda', 'is_compiled_with_rocm', 'is_compiled_with_xpu', 'is_complex', 'is_floating_point', 'is_grad_enabled', 'is_integer', 'is_tensor', 'isclose', 'isfinite', 'isin', 'isinf', 'isnan', 'jit', 'kron', 'kthvalue', 'le', 'lerp', 'lerp_', 'less_equal', 'less_than', 'lgamma', 'lgamma_', 'linalg', 'linspace', 'load', 'log', 'log10', 'log10_', 'log1p', 'log1p_', 'log2', 'log2_', 'log_', 'logaddexp', 'logical_and', 'logical_and_', 'logical_not', 'logical_not_', 'logical_or', 'logical_or_', 'logical_xor', 'logical_xor_', 'logit', 'logit_', 'logspace', 'logsumexp', 'lt', 'masked_fill', 'masked_fill_', 'masked_scatter', 'masked_scatter_', 'masked_select', 'matmul', 'matrix_transpose', 'max', 'maximum', 'mean', 'median', 'meshgrid', 'metric', 'min', 'minimum', 'mm', 'mod', 'mod_', 'moveaxis', 'mul', 'mul_', 'multinomial', 'multiply', 'multiply_', 'mv', 'nan', 'nan_to_num', 'nan_to_num_', 'nanmean', 'nansum', 'ne', 'neg', 'neg_', 'newaxis', 'nn', 'no_grad', 'nonzero', 'norm', 'normal', 'not_equal', 'numel', 'ones', 'ones_like', 'onnx', 'optimizer', 'outer', 'permute', 'pi', 'polygamma', 'polygamma_', 'pow', 'pow_', 'prod', 'put_along_axis', 'put_along_axis_', 'quantile', 'rad2deg', 'rand', 'rand_like', 'randint', 'randint_like', 'randn', 'randn_like', 'randperm', 'rank', 'reciprocal', 'reciprocal_', 'regularizer', 'remainder', 'remainder_', 'repeat_interleave', 'reshape', 'reshape_', 'roll', 'rot90', 'round', 'round_', 'rsqrt', 'rsqrt_', 'save', 'scale', 'scale_', 'scatter', 'scatter_', 'scatter_nd', 'scatter_nd_add', 'searchsorted', 'seed', 'set_default_dtype', 'set_device', 'set_grad_enabled', 'set_printoptions', 'set_rng_state', 'shape', 'sigmoid', 'sigmoid_', 'sign', 'sin', 'sin_', 'sinh', 'sinh_', 'slice', 'sort', 'sparse', 'split', 'sqrt', 'sqrt_', 'square', 'square_', 'squeeze', 'squeeze_', 'stack', 'standard_normal', 'stanh', 'static', 'std', 'strided_slice', 'sub', 'sub_', 'subtract', 'subtract_', 'sum', 'swapaxes', 't', 't_', 'take', 'take_along_axis', 'tan', 'tan_', 'tanh', 'tanh_', 'tensor_split', 'tensordot', 'tile', 'to_dlpack', 'to_static', 'to_tensor', 'tolist', 'topk', 'trace', 'transpose', 'transpose_', 'trapezoid', 'tril', 'tril_', 'tril_indices', 'triu', 'triu_', 'triu_indices', 'trunc', 'trunc_', 'uint8', 'unbind', 'unflatten', 'unfold', 'uniform', 'unique', 'unique_consecutive', 'unsqueeze', 'unsqueeze_', 'unstack', 'var', 'view', 'view_as', 'vision', 'vstack', 'where', 'zeros', 'zeros_like']
+__all__ = ['CPUPlace', 'DataParallel', 'ParamAttr', 'Size', 'Tensor', 'abs', 'abs_', 'acos', 'acos_', 'acosh', 'acosh_', 'add', 'add_', 'add_n', 'addmm', 'addmm_', 'all', 'allclose', 'amax', 'amin', 'amp', 'any', 'arange', 'argmax', 'argmin', 'argsort', 'asin', 'asin_', 'asinh', 'asinh_', 'assign', 'atan', 'atan2', 'atan_', 'atanh', 'atanh_', 'autograd', 'bernoulli', 'bincount', 'bitwise_and', 'bitwise_and_', 'bitwise_not', 'bitwise_not_', 'bitwise_or', 'bitwise_or_', 'bitwise_xor', 'bitwise_xor_', 'bmm', 'bool', 'broadcast_shape', 'broadcast_tensors', 'broadcast_to', 'bucketize', 'cast', 'cast_', 'cat', 'cdist', 'ceil', 'ceil_', 'cholesky', 'chunk', 'clamp', 'clamp_', 'clip', 'clip_', 'clone', 'column_stack', 'compat', 'concat', 'copysign', 'copysign_', 'cos', 'cos_', 'cosh', 'cosh_', 'count_nonzero', 'create_parameter', 'crop', 'cross', 'cummax', 'cummin', 'cumprod', 'cumprod_', 'cumsum', 'cumsum_', 'cumulative_trapezoid', 'deg2rad', 'device', 'diag', 'diag_embed', 'diagflat', 'diagonal', 'diff', 'digamma', 'digamma_', 'disable_static', 'dist', 'distributed', 'distribution', 'div', 'div_', 'divide', 'divide_', 'dot', 'dtype', 'e', 'einsum', 'empty', 'empty_like', 'enable_grad', 'eq', 'equal', 'equal_all', 'erf', 'erf_', 'erfinv', 'erfinv_', 'exp', 'exp_', 'expand', 'expand_as', 'expm1', 'expm1_', 'eye', 'fft', 'finfo', 'flatten', 'flatten_', 'flip', 'float16', 'float32', 'float64', 'floor', 'floor_', 'floor_divide', 'floor_divide_', 'floor_mod', 'floor_mod_', 'fmax', 'fmin', 'frac', 'frac_', 'from_dlpack', 'full', 'full_like', 'gather', 'gather_nd', 'gcd', 'gcd_', 'ge', 'geometric', 'get_default_dtype', 'get_device', 'get_flags', 'get_rng_state', 'grad', 'greater_equal', 'greater_than', 'gt', 'heaviside', 'histogram', 'hstack', 'hypot', 'hypot_', 'i0', 'i0_', 'i0e', 'i1', 'i1e', 'iinfo', 'in_dynamic_mode', 'increment', 'incubate', 'index_add', 'index_add_', 'index_fill', 'index_fill_', 'index_put', 'index_put_', 'index_sample', 'index_select', 'inf', 'inner', 'int16', 'int32', 'int64', 'int8', 'inverse', 'io', 'is_compiled_with_cuda', 'is_compiled_with_rocm', 'is_compiled_with_xpu', 'is_complex', 'is_empty', 'is_floating_point', 'is_grad_enabled', 'is_integer', 'is_tensor', 'isclose', 'isfinite', 'isin', 'isinf', 'isnan', 'jit', 'kron', 'kthvalue', 'lcm', 'lcm_', 'le', 'lerp', 'lerp_', 'less_equal', 'less_than', 'lgamma', 'lgamma_', 'linalg', 'linspace', 'load', 'log', 'log10', 'log10_', 'log1p', 'log1p_', 'log2', 'log2_', 'log_', 'logaddexp', 'logcumsumexp', 'logical_and', 'logical_and_', 'logical_not', 'logical_not_', 'logical_or', 'logical_or_', 'logical_xor', 'logical_xor_', 'logit', 'logit_', 'logspace', 'logsumexp', 'lt', 'masked_fill', 'masked_fill_', 'masked_scatter', 'masked_scatter_', 'masked_select', 'matmul', 'matrix_transpose', 'max', 'maximum', 'mean', 'median', 'meshgrid', 'metric', 'min', 'minimum', 'mm', 'mod', 'mod_', 'mode', 'moveaxis', 'mul', 'mul_', 'multinomial', 'multiply', 'multiply_', 'mv', 'nan', 'nan_to_num', 'nan_to_num_', 'nanmean', 'nansum', 'ne', 'neg', 'neg_', 'newaxis', 'nn', 'no_grad', 'nonzero', 'norm', 'normal', 'not_equal', 'numel', 'ones', 'ones_like', 'onnx', 'optimizer', 'outer', 'permute', 'pi', 'poisson', 'polygamma', 'polygamma_', 'pow', 'pow_', 'prod', 'put_along_axis', 'put_along_axis_', 'quantile', 'rad2deg', 'rand', 'rand_like', 'randint', 'randint_like', 'randn', 'randn_like', 'randperm', 'rank', 'reciprocal', 'reciprocal_', 'regularizer', 'remainder', 'remainder_', 'renorm', 'renorm_', 'repeat_interleave', 'reshape', 'reshape_', 'roll', 'rot90', 'round', 'round_', 'rsqrt', 'rsqrt_', 'save', 'scale', 'scale_', 'scatter', 'scatter_', 'scatter_nd', 'scatter_nd_add', 'searchsorted', 'seed', 'set_default_dtype', 'set_device', 'set_flags', 'set_grad_enabled', 'set_printoptions', 'set_rng_state', 'shape', 'sigmoid', 'sigmoid_', 'sign', 'sin', 'sin_', 'sinc', 'sinc_', 'sinh', 'sinh_', 'slice', 'sort', 'sparse', 'split', 'sqrt', 'sqrt_', 'square', 'square_', 'squeeze', 'squeeze_', 'stack', 'standard_gamma', 'standard_normal', 'stanh', 'static', 'std', 'strided_slice', 'sub', 'sub_', 'subtract', 'subtract_', 'sum', 'summary', 'swapaxes', 't', 't_', 'take', 'take_along_axis', 'tan', 'tan_', 'tanh', 'tanh_', 'tensor_split', 'tensordot', 'tile', 'to_dlpack', 'to_static', 'to_tensor', 'tolist', 'topk', 'trace', 'transpose', 'transpose_', 'trapezoid', 'tril', 'tril_', 'tril_indices', 'triu', 'triu_', 'triu_indices', 'trunc', 'trunc_', 'uint8', 'unbind', 'unflatten', 'unfold', 'uniform', 'unique', 'unique_consecutive', 'unsqueeze', 'unsqueeze_', 'unstack', 'vander', 'var', 'view', 'view_as', 'vision', 'vstack', 'where', 'zeros', 'zeros_like']

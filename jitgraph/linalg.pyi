@@ -2,7 +2,11 @@
 import builtins
 
 from jitgraph._tensor.matrices import cholesky as cholesky
+from jitgraph._tensor.matrices import cholesky_inverse as cholesky_inverse
 from jitgraph._tensor.matrices import cholesky_solve as cholesky_solve
+from jitgraph._tensor.norms import cond as cond
+from jitgraph._tensor.statistics import corrcoef as corrcoef
+from jitgraph._tensor.statistics import cov as cov
 from jitgraph._tensor.products import cross as cross
 from jitgraph._tensor.matrices import det as det
 from jitgraph._tensor.diagonals import diagonal as diagonal
@@ -10,7 +14,9 @@ from jitgraph._tensor.matrices import eigh as eigh
 from jitgraph._tensor.matrices import eigvalsh as eigvalsh
 from jitgraph._tensor.matrices import inverse as _inv
 inv = _inv
+from jitgraph._tensor.matrices import lstsq as lstsq
 from jitgraph._tensor.products import matmul as matmul
+from jitgraph._tensor.matrices import matrix_exp as matrix_exp
 from jitgraph._tensor.norms import matrix_norm as matrix_norm
 from jitgraph._tensor.matrices import matrix_power as matrix_power
 from jitgraph._tensor.matrices import matrix_rank as matrix_rank
@@ -25,4 +31,4 @@ from jitgraph._tensor.matrices import svd as svd
 from jitgraph._tensor.matrices import svdvals as svdvals
 from jitgraph._tensor.matrices import triangular_solve as triangular_solve
 from jitgraph._tensor.norms import vector_norm as vector_norm
-__all__ = ['cholesky', 'cholesky_solve', 'cross', 'det', 'diagonal', 'eigh', 'eigvalsh', 'inv', 'matmul', 'matrix_norm', 'matrix_power', 'matrix_rank', 'matrix_transpose', 'multi_dot', 'norm', 'pinv', 'qr', 'slogdet', 'solve', 'svd', 'svdvals', 'triangular_solve', 'vector_norm']
+__all__ = ['cholesky', 'cholesky_inverse', 'cholesky_solve', 'cond', 'corrcoef', 'cov', 'cross', 'det', 'diagonal', 'eigh', 'eigvalsh', 'inv', 'lstsq', 'matmul', 'matrix_exp', 'matrix_norm', 'matrix_power', 'matrix_rank', 'matrix_transpose', 'multi_dot', 'norm', 'pinv', 'qr', 'slogdet', 'solve', 'svd', 'svdvals', 'triangular_solve', 'vector_norm']

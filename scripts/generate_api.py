@@ -126,8 +126,9 @@ def module_stub(module: ModuleType) -> str:
 def layer_stub(stub: Stub, name: str, layer: type[Stateless]) -> list[str]:
     function = inspect.getclosurevars(layer.__init__).nonlocals["function"]
     methods = [stub.function(key, function, parameters_of(getattr(layer, key))) for key in ("__init__", "forward")]
+    stub.imports["jitgraph.nn._layer"].add("Layer as _Layer")
     summary = layer.__doc__.partition("\n\n")[0]
-    return [f"class {name}(Layer):", f'    """{summary}"""', *(f"    {method}" for method in methods)]
+    return [f"class {name}(_Layer):", f'    """{summary}"""', *(f"    {method}" for method in methods)]
 
 
 def listed(names: Any) -> str:

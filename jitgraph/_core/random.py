@@ -59,6 +59,11 @@ def uniform(shape: Shape, dtype: DType) -> Value:
     return _draw(shape, lambda bits: ops.cast(ops.cast(bits & (2**digits - 1), wide) * 2.0**-digits, dtype))
 
 
+def open_uniform(keys: Value, stream: Value) -> Value:
+    """The float64 in (0, 1) at the place `stream` of each key's own sequence. It leaves the generator alone."""
+    return (ops.cast(ops.mix64(keys + stream * _STRIDE) & (2**52 - 1), FLOAT64) + 0.5) * 2.0**-52
+
+
 def normal(shape: Shape, dtype: DType) -> Value:
     """Fresh standard normal floats, by the Box-Muller transform."""
     wide = FLOAT64 if dtype == FLOAT64 else FLOAT32

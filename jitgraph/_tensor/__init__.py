@@ -4,6 +4,7 @@
 from jitgraph._tensor import (
     creation,
     diagonals,
+    divisors,
     einsum,
     elementwise,
     fourier,
@@ -18,9 +19,13 @@ from jitgraph._tensor import (
     norms,
     products,
     reductions,
+    rejection,
     sampling,
+    scans,
+    segments,
     shapes,
     sorting,
     sparse,
     special,
+    statistics,
 )

@@ -15,6 +15,7 @@ from jitgraph._arguments import (
     DTypeLike,
     Integers,
     Number,
+    NumericTensor,
     choose,
     float_dtype,
     fresh,
@@ -213,3 +214,12 @@ def tril_indices(row: Count, col: Count | None = None, offset: int = 0, dtype: D
 def triu_indices(row: Count, col: Count | None = None, offset: int = 0, dtype: DTypeLike = "int64") -> Tensor:
     """The coordinates, as [2, count], of the elements on and above a diagonal of a `row` by `col` matrix."""
     return _triangle_indices(row, col, offset, dtype, operator.ge)
+
+
+@api(method=True)
+def vander(x: NumericTensor, n: Count | None = None, increasing: bool = False) -> Tensor:
+    """The powers of the vector `x` below `n`, by default its size, as columns in descending or `increasing` order."""
+    vector = require_rank(value_of(x), "vander", 1, 1)
+    (count,) = vector.shape if n is None else checked_shape([n])
+    powers = ops.cumprod(ops.where(ops.Iota(count)() > 0, ops.unsqueeze(vector, 1), ops.like(vector, 1)), 1)
+    return wrap(powers if increasing else ops.flip(powers, 1))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, overload
 
 from jitgraph._api import Section
 from jitgraph._arguments import AnyTensor, BitsTensor, Number, Operand, flat, require_rank
@@ -185,6 +185,14 @@ def to_mask(mask: Any, what: str) -> Value:
     if value.dtype != BOOL:
         raise ValueError(f"{what} must be a bool tensor, but got {value.type}")
     return value
+
+
+@overload
+def where(condition: Tensor) -> tuple[Tensor, ...]: ...
+
+
+@overload
+def where(condition: Tensor, x: Operand, y: Operand) -> Tensor: ...
 
 
 @api(method=True)

@@ -3,20 +3,33 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from jitgraph._api import Section
-from jitgraph._arguments import AnyTensor, Integer, Number, choose, fresh, require_kind, require_rank, to_values
+from jitgraph._arguments import (
+    AnyTensor,
+    Integer,
+    Number,
+    choose,
+    fresh,
+    matching,
+    require_kind,
+    require_rank,
+    to_values,
+)
 from jitgraph._core.arithmetic import number_as, promote, to_value
+from jitgraph._core.scalar import from_dim
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops import lapack
-from jitgraph.ir.types import FLOAT32, FLOAT64, INT64, NUMBERS
+from jitgraph.ir.ops.loop import loop
+from jitgraph.ir.types import FLOAT32, FLOAT64, FLOATS, INT32, INT64, NUMBERS
 
 api = Section("Solving and factorising", "jitgraph.linalg")
 matrices = Section("Solving and factorising", "jitgraph")
@@ -95,6 +108,13 @@ def cholesky_solve(x: Tensor, y: Tensor, upper: bool = False) -> Tensor:
     return triangular_solve(y, triangular_solve(y, x, upper, transpose=upper), upper, transpose=not upper)
 
 
+@api(method=True)
+def cholesky_inverse(x: AnyTensor, upper: bool = False) -> Tensor:
+    """The inverse of the matrix whose lower or `upper` Cholesky factor is `x`."""
+    factor = lapack.inverse(_triangle(_square(value_of(x), "cholesky_inverse"), upper))
+    return wrap(ops.matmul(factor, ops.transpose(factor)) if upper else ops.matmul(ops.transpose(factor), factor))
+
+
 def _expand_det(a: Value, rows: range, columns: list[int]) -> Value:
     total = None
     for index, column in enumerate(columns):
@@ -169,10 +189,8 @@ def svdvals(x: AnyTensor) -> Tensor:
     return svd(x)[1]
 
 
-@api(method=True)
-def pinv(x: AnyTensor, rcond: Number = 1e-15, hermitian: bool = False) -> Tensor:
-    """The pseudo-inverse, without singular values under `rcond` times the largest. `hermitian` reads one triangle."""
-    a = _matrices(value_of(x), "pinv")
+def _pseudo_inverse(a: Value, rcond: Number, hermitian: bool) -> tuple[Value, Value, Value]:
+    """The pseudo-inverse, the singular values, and which of those count."""
     if hermitian:
         values, u = lapack.Eigh().apply(_square(a, "pinv"))
         vh = ops.transpose(u)
@@ -181,7 +199,13 @@ def pinv(x: AnyTensor, rcond: Number = 1e-15, hermitian: bool = False) -> Tensor
     size = ops.abs(values)
     kept = size > ops.Reduce("max", (size.rank - 1,))(size) * number_as(rcond, a.dtype)
     inverted = ops.mask(kept, 1 / ops.where(kept, values, ops.like(values, 1)))
-    return wrap(ops.matmul(ops.transpose(vh) * ops.unsqueeze(inverted, inverted.rank - 1), ops.transpose(u)))
+    return ops.matmul(ops.transpose(vh) * ops.unsqueeze(inverted, inverted.rank - 1), ops.transpose(u)), values, kept
+
+
+@api(method=True)
+def pinv(x: AnyTensor, rcond: Number = 1e-15, hermitian: bool = False) -> Tensor:
+    """The pseudo-inverse, without singular values under `rcond` times the largest. `hermitian` reads one triangle."""
+    return wrap(_pseudo_inverse(_matrices(value_of(x), "pinv"), rcond, hermitian)[0])
 
 
 @api
@@ -213,6 +237,61 @@ def matrix_power(x: AnyTensor, n: Integer) -> Tensor:
         if bit == "1":
             result = ops.matmul(result, base)
     return fresh(result)
+
+
+@api
+def matrix_exp(x: AnyTensor) -> Tensor:
+    """The exponential of each matrix: a Taylor series for a halving of it that is small enough, squared as often."""
+    given = value_of(x)
+    if given.type.size == 1 and given.rank < 2:
+        return wrap(ops.exp(require_kind(given, FLOATS, "matrix_exp")))
+    a = _square(given, "matrix_exp")
+    # Squaring doubles the rounding error each time, which float64 has room for.
+    wide, unit = ops.cast(a, FLOAT64), lapack.eye(a.shape[-1], a.shape[-1], FLOAT64)
+    size = ops.Reduce("max", (a.rank - 2,))(ops.Reduce("sum", (a.rank - 1,))(ops.abs(ops.stop_gradient(wide))))
+    halvings = ops.mask((size > 1) & (size < math.inf), ops.ceil(ops.log2(size)))
+    small = wide * ops.pow(ops.like(size, 0.5), halvings)
+
+    def square(index: Value, carries: Sequence[Value], rows: Sequence[Value]) -> Sequence[Value]:
+        return [ops.where(ops.cast(index, FLOAT64) < halvings, ops.matmul(carries[0], carries[0]), carries[0])]
+
+    most = ops.reshape(ops.Reduce("max", tuple(range(a.rank)))(ops.cast(halvings, INT64)), ())
+    return wrap(ops.cast(loop(square, [_taylor_exp(small, unit)], length=ops.as_dim(most))[1], a.dtype))
+
+
+def _taylor_exp(a: Value, unit: Value) -> Value:
+    """Twenty terms, enough for a norm of 1, in seven products: Horner's rule in the fourth power."""
+    square = ops.matmul(a, a)
+    powers, fourth = [unit, a, square, ops.matmul(square, a)], ops.matmul(square, square)
+    blocks = [
+        functools.reduce(ops.add, [power * (1 / math.factorial(start + k)) for k, power in enumerate(powers)])
+        for start in (16, 12, 8, 4, 0)
+    ]
+    return functools.reduce(lambda total, block: ops.matmul(total, fourth) + block, blocks)
+
+
+@api(method=True)
+def lstsq(
+    x: AnyTensor,
+    y: AnyTensor,
+    rcond: Number | None = None,
+    driver: Literal["gels", "gelsy", "gelsd", "gelss"] | None = None,
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The shortest `out` that brings `x @ out` closest to `y`; the squared residuals; the rank; the singular values.
+
+    Those under `rcond` times the largest count as 0. `driver` only says which of the last three results are empty, as
+    in LAPACK: "gelsy", the default, has a rank, "gels" residuals, and the others all. Only a tall `x` has residuals.
+    """
+    a = _matrices(value_of(x), "lstsq")
+    b = require_rank(matching(y, a, "lstsq"), "lstsq", 2)
+    b, (rows, columns) = ops.conform(b, (*b.shape[:-2], a.shape[-2], b.shape[-1]), "lstsq"), a.shape[-2:]
+    share = from_dim(dims.maximum(rows, columns)) * (1e-7 if a.dtype == FLOAT32 else 1e-15) if rcond is None else rcond
+    pseudo_inverse, values, kept = _pseudo_inverse(a, share, hermitian=False)
+    solution, nothing = ops.matmul(pseudo_inverse, b), ops.full([0], 0, a.dtype)
+    has_residuals = driver not in (None, "gelsy") and from_dim(rows) > from_dim(columns)
+    residuals = ops.reduce_sum(ops.power(ops.matmul(a, solution) - b, 2), -2) if has_residuals else nothing
+    rank = ops.full([0], 0, INT64) if driver == "gels" else ops.reduce_sum(ops.cast(kept, INT32), -1)
+    return wrap(solution), fresh(residuals), wrap(rank), fresh(values if driver in ("gelsd", "gelss") else nothing)
 
 
 @api

@@ -9,19 +9,24 @@ from jitgraph._api import Section
 from jitgraph._arguments import (
     AnyTensor,
     AsInexact,
+    Axis,
     DTypeLike,
+    FloatTensor,
     Integers,
+    Number,
     Operand,
     as_list,
     choose,
     fresh,
+    positive,
     require_rank,
     to_axes,
     to_axis,
 )
-from jitgraph._core.arithmetic import promote, to_float, to_value
+from jitgraph._core.arithmetic import number_as, promote, to_float, to_value
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph._tensor.elementwise import is_zero, safe_root
+from jitgraph._tensor.matrices import inverse, svdvals
 from jitgraph._tensor.reductions import drop_axes
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Value
@@ -105,3 +110,24 @@ def cdist(x: Tensor, y: Tensor, p: float = 2.0, compute_mode: str = "use_mm_for_
     b = ops.conform(b, (*b.shape[:-1], a.shape[-1]), "cdist")
     gaps = ops.unsqueeze(a, a.rank - 1) - ops.unsqueeze(b, b.rank - 2)
     return wrap(p_norm(gaps, p, (gaps.rank - 1,), False))
+
+
+@api(method=True, in_place=True)
+def renorm(x: FloatTensor, p: float, axis: Axis, max_norm: Number) -> Tensor:
+    """`x` with each slice along `axis` whose `p`-norm exceeds `max_norm` scaled down to that."""
+    value = require_rank(value_of(x), "renorm", 1)
+    positive(p=p)
+    others = tuple(other for other in range(value.rank) if other != to_axis(axis, value.rank))
+    size, limit = p_norm(value, p, others, True), number_as(max_norm, value.dtype)
+    is_long = size > limit
+    return wrap(ops.where(is_long, value * (limit / ops.where(is_long, size, ops.like(size, 1))), value))
+
+
+@linalg(method=True)
+def cond(x: Tensor, p: float | str | None = None) -> Tensor:
+    """The condition number of each matrix: its `matrix_norm` of order `p`, by default 2, times its inverse's."""
+    if p in (None, 2, -2):
+        values = value_of(svdvals(x))
+        extremes = ops.reduce_max(values, -1), ops.reduce_min(values, -1)
+        return wrap(ops.div(*extremes[:: -1 if p == -2 else 1]))
+    return matrix_norm(x, p) * matrix_norm(inverse(x), p)

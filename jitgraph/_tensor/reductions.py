@@ -18,7 +18,6 @@ from jitgraph._arguments import (
     Number,
     RealTensor,
     along,
-    fresh,
     index_dtype,
     require_kind,
     to_axes,
@@ -236,19 +235,30 @@ def diff(
     return wrap(value)
 
 
-@api(method=True)
-def trapezoid(y: AsInexact, x: Tensor | None = None, dx: Number | None = None, axis: Axis = -1) -> Tensor:
-    """The integral of samples `y` by the trapezoid rule, at the points `x` or with the spacing `dx` (1)."""
+def _trapezoids(y: Tensor, x: Tensor | None, dx: Number | None, axis: int, what: str) -> tuple[Value, int]:
+    """Twice the area between each two neighbouring samples, and their axis."""
     if x is not None and dx is not None:
-        raise ValueError("trapezoid takes x or dx, but not both")
+        raise ValueError(f"{what} takes x or dx, but not both")
     heights, chosen = along(y, axis)
-    heights = to_float(heights)
     if x is None:
         widths = number_as(1 if dx is None else dx, heights.dtype)
     else:
-        heights, points = promote_values(heights, to_float(to_value(x)), "trapezoid")
+        heights, points = promote_values(heights, value_of(x), what)
         if points.rank == 1:
             points = ops.reshape(points, (*points.shape, *[1] * (heights.rank - chosen - 1)))
         earlier, later = _neighbours(points, to_axis(chosen - heights.rank, points.rank))
         widths = later - earlier
-    return fresh(ops.reduce_sum(ops.add(*_neighbours(heights, chosen)) * widths, chosen) * 0.5)
+    return ops.add(*_neighbours(heights, chosen)) * widths, chosen
+
+
+@api(method=True)
+def trapezoid(y: AsInexact, x: AsFloat | None = None, dx: Number | None = None, axis: Axis = -1) -> Tensor:
+    """The integral of samples `y` by the trapezoid rule, at the points `x` or with the spacing `dx` (1)."""
+    return wrap(ops.reduce_sum(*_trapezoids(y, x, dx, axis, "trapezoid")) * 0.5)
+
+
+@api(method=True)
+def cumulative_trapezoid(y: AsInexact, x: AsFloat | None = None, dx: Number | None = None, axis: Axis = -1) -> Tensor:
+    """The integral up to each sample `y` but the first, at the points `x` or with the spacing `dx` (1)."""
+    areas, chosen = _trapezoids(y, x, dx, axis, "cumulative_trapezoid")
+    return wrap(ops.CumSum(chosen)(areas) * 0.5)

@@ -41,6 +41,12 @@ def numel(x: AnyTensor) -> Tensor:
 
 
 @api(method=True)
+def is_empty(x: AnyTensor) -> Tensor:
+    """Whether there are no elements, as a 0-d tensor."""
+    return wrap(ops.dim_value(value_of(x).type.size) < 1)
+
+
+@api(method=True)
 def rank(input: AnyTensor) -> Tensor:
     """The number of axes, as a 0-d int32 tensor."""
     return cast(wrap(ops.dim_value(value_of(input).rank)), "int32")

@@ -41,6 +41,11 @@ class auto_cast(contextlib.ContextDecorator):
         return None
 
 
+def fp16_guard() -> auto_cast:
+    """A block in which an accelerator would compute in float16. Here every op keeps its own dtype."""
+    return auto_cast()
+
+
 def decorate(
     models: Any,
     optimizers: Any = None,

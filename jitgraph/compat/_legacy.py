@@ -20,10 +20,8 @@ PADDLE_VERSION = "3.3.1"
 
 MISSING_METHODS = set(
     "angle apply apply_ as_complex as_real as_strided baddbmm bfloat16 bitwise_left_shift bitwise_right_shift conj "
-    "corrcoef cov cummax cummin data_ptr eig eigvals frexp gammainc gcd grad_fn histogram i0 i1 imag lcm ldexp "
-    "logcumsumexp lstsq lu mode nanmedian nanquantile nextafter pin_memory real renorm scatter_add scatter_reduce "
-    "select_scatter sinc slice_scatter stft stride strides t_ to_dense to_sparse_csr "
-    "transpose_ vander".split()
+    "data_ptr eig eigvals frexp gammainc grad_fn imag ldexp lu nanmedian nanquantile nextafter pin_memory real "
+    "scatter_add scatter_reduce select_scatter slice_scatter stft stride strides to_dense to_sparse_csr".split()
 )
 
 
@@ -86,6 +84,24 @@ def _enable_static() -> NoReturn:
     raise NotImplementedError(f"{lacks('the static graph mode')}, which is out of scope; use paddle.jit.to_static")
 
 
+def _run_check() -> None:
+    """Check the installation: compile a small layer, and compare its result and gradient with eager mode's."""
+    layer, x = jitgraph.nn.Linear(4, 3), jitgraph.arange(8.0).reshape([2, 4])
+    eager, compiled = layer(x), jitgraph.to_static(layer, full_graph=True)(x)
+    grads = [jitgraph.grad(out.square().sum(), layer.weight)[0] for out in (eager, compiled)]
+    if not (jitgraph.allclose(eager, compiled, atol=1e-3) and jitgraph.allclose(grads[0], grads[1], atol=1e-2)):
+        raise RuntimeError("compiled code gives other results than eager mode on this machine")
+    print("jitgraph, which stands in for Paddle here, compiles and runs on this CPU.")
+
+
+def _try_import(module_name: str, err_msg: str | None = None) -> ModuleType:
+    """Import the module of that name, or raise an ImportError with `err_msg`."""
+    try:
+        return importlib.import_module(module_name)
+    except ImportError as error:
+        raise ImportError(err_msg or f"{module_name} is needed here; install it") from error
+
+
 def names() -> dict[str, Any]:
     """What `paddle` has beyond `jitgraph`."""
     devices = {"CPUPlace": jitgraph.CPUPlace, "is_compiled_with_cuda": jitgraph.is_compiled_with_cuda}
@@ -127,6 +143,6 @@ def names() -> dict[str, Any]:
         "core": core,
         "enable_static": _enable_static,
         "framework": framework,
-        "utils": package("paddle.utils", dlpack=dlpack),
+        "utils": package("paddle.utils", dlpack=dlpack, run_check=_run_check, try_import=_try_import),
         "tensor": package("paddle.tensor", _TensorModule, **functions, __all__=list(functions)),
     }

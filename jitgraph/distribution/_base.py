@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from jitgraph._api import Section
+from jitgraph._api.calling import Function
 from jitgraph._arguments import common_shape, fresh
 from jitgraph._core.arithmetic import number_as, to_float, to_value
 from jitgraph._core.dtypes import default_float
 from jitgraph._core.tensor import Tensor
+from jitgraph._tensor.logic import where
 
 api = Section("Distributions", "jitgraph.distribution")
 
@@ -18,11 +21,25 @@ class Distribution:
     """A batch of distributions of one family. A sample has the shape `[*shape, *batch_shape, *event_shape]`."""
 
     def __init__(self, batch_shape: Any = (), event_shape: Any = ()) -> None:
-        self.batch_shape, self.event_shape = tuple(batch_shape), tuple(event_shape)
+        self.batch_shape: tuple[int, ...] = tuple(batch_shape)
+        self.event_shape: tuple[int, ...] = tuple(event_shape)
+
+    @property
+    def mean(self) -> Tensor:
+        """The expectation."""
+        raise NotImplementedError(f"{type(self).__name__} does not define mean")
+
+    @property
+    def variance(self) -> Tensor:
+        """The expected square of the distance from the mean."""
+        raise NotImplementedError(f"{type(self).__name__} does not define variance")
+
+    def _extend_shape(self, shape: Sequence[int]) -> list[int]:
+        return [*shape, *self.batch_shape, *self.event_shape]
 
     def sample(self, shape: Any = ()) -> Tensor:
-        """Random draws."""
-        raise NotImplementedError(f"{type(self).__name__} does not define sample")
+        """Random draws: for each of `shape`, one from each distribution of the batch."""
+        return self.rsample(shape).detach()
 
     def rsample(self, shape: Any = ()) -> Tensor:
         """Draws that are differentiable functions of the parameters."""
@@ -34,8 +51,7 @@ class Distribution:
 
     def prob(self, value: Tensor) -> Tensor:
         """The density, or the probability, at `value`."""
-        result: Tensor = self.log_prob(value).exp()
-        return result
+        return self.log_prob(value).exp()
 
     def entropy(self) -> Tensor:
         """The entropy in nats."""
@@ -46,10 +62,46 @@ class Distribution:
         raise NotImplementedError(f"{type(self).__name__} does not define kl_divergence")
 
 
+class _Divergences:
+    """The functions that `register_kl` was given. A trace rewrites methods, and so follows the look-up."""
+
+    def __init__(self) -> None:
+        self.registered: tuple[tuple[type, type, Callable[[Any, Any], Tensor]], ...] = ()
+
+    def between(self, p: Distribution, q: Distribution) -> Tensor:
+        best = None
+        for entry in self.registered:
+            if isinstance(p, entry[0]) and isinstance(q, entry[1]):
+                if best is None or (issubclass(entry[0], best[0]) and issubclass(entry[1], best[1])):
+                    best = entry
+        return p.kl_divergence(q) if best is None else best[2](p, q)
+
+
+_divergences = _Divergences()
+
+
 @api.plain
 def kl_divergence(p: Distribution, q: Distribution) -> Tensor:
-    """KL(p || q), for two distributions of one family."""
-    return p.kl_divergence(q)
+    """KL(p || q), for two distributions of one family, or of families that `register_kl` was given."""
+    return _divergences.between(p, q)
+
+
+@api.plain
+def register_kl(cls_p: type, cls_q: type) -> Callable[[Function], Function]:
+    """A decorator for the function of `(p, q)` that `kl_divergence` calls for instances of `cls_p` and `cls_q`."""
+    if not (issubclass(cls_p, Distribution) and issubclass(cls_q, Distribution)):
+        raise TypeError(f"register_kl takes subclasses of Distribution, but got {cls_p.__name__} and {cls_q.__name__}")
+
+    def register(function: Function) -> Function:
+        _divergences.registered += ((cls_p, cls_q, function),)
+        return function
+
+    return register
+
+
+def times_log(factor: Tensor, x: Tensor) -> Tensor:
+    """`factor * log(x)`, which is 0 where both are."""
+    return factor * where((factor == 0) & (x == 0), 1.0, x).log()
 
 
 def parameters(*given: Any) -> list[Tensor]:

@@ -1,5 +1,5 @@
 """What Paddle keeps under `incubate`."""
 
-from jitgraph.incubate import autograd, optimizer
+from jitgraph.incubate import autograd, nn, optimizer
 
-__all__ = ["autograd", "optimizer"]
+__all__ = ["autograd", "nn", "optimizer"]

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
-from jitgraph._arguments import positive, to_axis
+from jitgraph._api import Section
+from jitgraph._arguments import DTypeLike, matching, positive, to_axis
 from jitgraph._core import random, storage
 from jitgraph._core.arithmetic import number_as
 from jitgraph._core.parameter import Parameter
@@ -12,12 +15,13 @@ from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph._tensor.norms import p_norm
 from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Value
-from jitgraph.nn._initializers import Assign
+from jitgraph.nn._initializers import Assign, Normal
 from jitgraph.nn._layer import Layer
 from jitgraph.nn._layers.conv import Conv1DTranspose, Conv2DTranspose, Conv3DTranspose
 from jitgraph.nn._layers.linear import Linear
 from jitgraph.nn._parameters import ParamAttr
 
+api = Section("Normalisation", "jitgraph.nn")
 AnyLayer = TypeVar("AnyLayer", bound=Layer)
 
 
@@ -105,6 +109,7 @@ def _unit(x: Value, epsilon: Any) -> Value:
 def _by_singular_value(weight: Tensor, left: Tensor, right: Tensor, dim: Any, iterations: int, epsilon: Any) -> Tensor:
     """`weight` over its largest singular value, whose vectors `left` and `right` are first improved in place."""
     matrix = _as_matrix(value_of(weight), int(dim))
+    matching(left, matrix, "spectral norm")
     data, u, v = (ops.stop_gradient(x) for x in (matrix, value_of(left), value_of(right)))
     for _ in range(iterations):
         v = _unit(ops.matmul(u, data), epsilon)
@@ -123,6 +128,35 @@ class _SpectralNorm(_Computed):
     def compute(self, layer: Layer) -> Tensor:
         weight, left, right = [getattr(layer, self.name + suffix) for suffix in ("_orig", "_u", "_v")]
         return _by_singular_value(weight, left, right, self.dim, self.iterations if layer.training else 0, self.epsilon)
+
+
+@api
+class SpectralNorm(Layer):
+    """Divides a weight of `weight_shape` by its largest singular value, as a matrix with a row for each of `dim`.
+
+    Each call takes `power_iters` steps from the vectors `weight_u` and `weight_v`, which it leaves alone.
+    """
+
+    def __init__(
+        self,
+        weight_shape: Sequence[int],
+        dim: int = 0,
+        power_iters: int = 1,
+        eps: float = 1e-12,
+        dtype: DTypeLike = "float32",
+    ) -> None:
+        super().__init__(dtype=dtype)
+        positive(weight_shape=min(weight_shape), power_iters=power_iters + 1)
+        self._weight_shape, self._dim = list(weight_shape), to_axis(dim, len(weight_shape))
+        self._power_iters, self._eps, rows = power_iters, eps, weight_shape[dim]
+        self.weight_u, self.weight_v = [
+            self.create_parameter([size], ParamAttr(initializer=Normal(), trainable=False), dtype)
+            for size in (rows, math.prod(weight_shape) // rows)
+        ]
+
+    def forward(self, x: Tensor) -> Tensor:
+        left, right = self.weight_u.clone(), self.weight_v.clone()
+        return _by_singular_value(x, left, right, self._dim, self._power_iters, self._eps)
 
 
 def spectral_norm(

@@ -66,8 +66,8 @@ def layer_of(
     """
     this = inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)
     parameters = inspect.signature(function).parameters
-    names = list(parameters)[inputs:] if settings is None else [*settings.split(), "name"]
-    taken = [parameters[key] for key in names]
+    names = [key for key in list(parameters)[inputs:] if key != "name"] if settings is None else settings.split()
+    taken = [*(parameters[key] for key in names), this.replace(name="name", default=None, annotation="str | None")]
 
     def __init__(self: Stateless, *args: Any, **kwargs: Any) -> None:
         Layer.__init__(self)
@@ -84,6 +84,6 @@ def layer_of(
         "__init__": __init__,
         "_defaults": tuple((p.name, _REQUIRED if p.default is p.empty else p.default) for p in taken),
         **({"forward": forward} if inputs > 1 else {}),
-        **{prefix + _ATTRIBUTES.get(key, key): _attribute(key) for key in names if key != "name"},
+        **{prefix + _ATTRIBUTES.get(key, key): _attribute(key) for key in names},
     }
     return type(name, (Stateless,), members)

@@ -2,6 +2,6 @@
 
 # ruff: noqa: F401
 from jitgraph import _api
-from jitgraph.optimizer import _adam, _descent, _lbfgs, lr
+from jitgraph.optimizer import _adam, _adaptive, _descent, _lbfgs, lr
 
 __all__ = _api.export(globals())

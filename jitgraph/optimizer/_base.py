@@ -84,7 +84,10 @@ class Optimizer:
         """Check a group's settings, and make its state now, so that the first step is like any other."""
         if "weight_decay" in group:
             group["regularization"] = as_decay(group["weight_decay"])
-        group["buffers"] = [_updates.blank_buffers(parameter, len(self._buffer_names)) for parameter in group["params"]]
+        group["buffers"] = [self._fresh_buffers(group, parameter) for parameter in group["params"]]
+
+    def _fresh_buffers(self, group: Group, parameter: Tensor) -> list[Tensor]:
+        return _updates.blank_buffers(parameter, len(self._buffer_names))
 
     def _setting(self, group: Group, name: str) -> Any:
         return group[name] if name in group else getattr(self, "_" + name)
@@ -145,7 +148,7 @@ class Optimizer:
         for group in self._groups:
             _updates.clear_gradients(group["params"], set_to_zero)
 
-    zero_grad = clear_grad
+    zero_grad = clear_gradients = clear_grad
 
     def minimize(
         self, loss: Tensor, startup_program: None = None, parameters: Any = None, no_grad_set: Any = None
@@ -179,7 +182,8 @@ class Optimizer:
     def _restore(self, group: Group, states: Sequence[Mapping[str, Any] | None]) -> None:
         """The inverse of `_state_of`. A parameter whose state is None starts afresh."""
         for parameter, buffers, state in zip(group["params"], group["buffers"], states):
-            _saved_state.fill(parameter, buffers, None if state is None else [state[n] for n in self._buffer_names])
+            saved = None if state is None else [state[name] for name in self._buffer_names]
+            _saved_state.fill(buffers, self._fresh_buffers(group, parameter), saved)
 
     def _states(self) -> list[dict[str, Tensor]]:
         return [state for group in self._groups for state in self._state_of(group)]

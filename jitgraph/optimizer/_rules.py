@@ -21,6 +21,19 @@ def _maximum(x: Any, y: Any) -> Any:
     return ops.maximum(x, y) if isinstance(x, Value) else np.maximum(x, y)
 
 
+def _one_unless(holds: Any, x: Any) -> Any:
+    return ops.where(holds, x, ops.like(x, 1)) if isinstance(x, Value) else np.where(holds, x, 1)
+
+
+def _norm(x: Any) -> Any:
+    return _sqrt(ops.reduce_sum(x * x) if isinstance(x, Value) else np.sum(x * x))
+
+
+def _only(x: Any) -> Any:
+    """The element of a buffer that has one."""
+    return ops.reshape(x, ()) if isinstance(x, Value) else x.reshape(())
+
+
 def sgd(value: Any, grad: Any, buffers: list[Any], step: Any) -> list[Any]:
     return [value - step * grad]
 
@@ -52,3 +65,40 @@ def adam(value: Any, grad: Any, buffers: list[Any], *numbers: Any) -> list[Any]:
     peak = [_maximum(square, buffers[2])] if len(buffers) > 2 else []
     change = mean / (_sqrt(peak[0] if peak else square) + floor) * step
     return [(value * shrink[0] if shrink else value) - change, mean, square, *peak]
+
+
+def adagrad(value: Any, grad: Any, buffers: list[Any], step: Any, floor: Any) -> list[Any]:
+    square = buffers[0] + grad * grad
+    return [value - step * grad / (_sqrt(square) + floor), square]
+
+
+def adadelta(value: Any, grad: Any, buffers: list[Any], step: Any, keep: Any, floor: Any) -> list[Any]:
+    square = buffers[0] * keep + grad * grad * (1 - keep)
+    change = _sqrt((buffers[1] + floor) / (square + floor)) * grad
+    return [value - step * change, square, buffers[1] * keep + change * change * (1 - keep)]
+
+
+def adamax(value: Any, grad: Any, buffers: list[Any], step: Any, keep1: Any, keep2: Any, floor: Any) -> list[Any]:
+    mean, peak = buffers[0] * keep1 + grad * (1 - keep1), _maximum(_maximum(grad, -grad), buffers[1] * keep2 + floor)
+    return [value - step / (1 - _only(buffers[2])) * mean / peak, mean, peak, buffers[2] * keep1]
+
+
+def radam(value: Any, grad: Any, buffers: list[Any], step: Any, keep1: Any, keep2: Any, floor: Any) -> list[Any]:
+    """As in Paddle's files, the powers of the betas and `t * beta2 ** t / (1 - beta2 ** t)` are kept per element."""
+    power1, power2 = buffers[0] * keep1, buffers[1] * keep2
+    lag = (buffers[2] * (keep2 - power2) + power2) / (1 - power2)
+    mean, square = buffers[3] * keep1 + grad * (1 - keep1), buffers[4] * keep2 + grad * grad * (1 - keep2)
+    limit = 2 / (1 - keep2) - 1
+    length = limit - 2 * lag  # of the simple average that v resembles
+    damping = _sqrt((length - 4) * (length - 2) * limit / ((limit - 4) * (limit - 2) * length))
+    scale = _one_unless(length > 5, damping * _sqrt(1 - power2) / (_sqrt(square) + floor))
+    return [value - step * scale * mean / (1 - power1), power1, power2, lag, mean, square]
+
+
+def lamb(value: Any, grad: Any, buffers: list[Any], *numbers: Any) -> list[Any]:
+    step, keep1, keep2, floor, decay, always_adapts = numbers
+    mean, square = buffers[0] * keep1 + grad * (1 - keep1), buffers[1] * keep2 + grad * grad * (1 - keep2)
+    change = mean / (1 - _only(buffers[2])) / (_sqrt(square / (1 - _only(buffers[3]))) + floor) + value * decay
+    size, length = _norm(value), _norm(change)
+    trust = _one_unless((size > 0) & (length > 0) & (decay + always_adapts > 0), size / length)
+    return [value - step * trust * change, mean, square, buffers[2] * keep1, buffers[3] * keep2]

@@ -43,13 +43,13 @@ def flatten(
     return {f"{name}_{kind}_0": state[kind] for kind in states[0] for name, state in listed}
 
 
-def fill(parameter: Tensor, buffers: Sequence[Tensor], arrays: Sequence[Array] | None) -> None:
-    value = value_of(parameter)
-    for index, buffer in enumerate(buffers):
+def fill(buffers: Sequence[Tensor], fresh: Sequence[Tensor], arrays: Sequence[Array] | None) -> None:
+    """Give `buffers` the saved `arrays`, or without those the values of `fresh` ones."""
+    for index, (buffer, start) in enumerate(zip(buffers, map(value_of, fresh))):
         if arrays is not None:
-            set_data(buffer, ops.constant(arrays[index].astype(value.dtype)))
-        elif not is_zeros(value_of(buffer)):
-            set_data(buffer, ops.zeros_like(value))
+            set_data(buffer, ops.constant(arrays[index].astype(start.dtype)))
+        elif not (is_zeros(value_of(buffer)) and is_zeros(start)):
+            set_data(buffer, start)
 
 
 def unflatten(

@@ -83,6 +83,64 @@ class ExponentialDecay(LRScheduler):
 
 
 @api
+class NaturalExpDecay(LRScheduler):
+    """`learning_rate * exp(-gamma * t)`."""
+
+    def __init__(self, learning_rate: float, gamma: float, last_epoch: int = -1, verbose: bool = False) -> None:
+        _require(gamma > 0, "gamma", "positive", gamma)
+        self.gamma = gamma
+        super().__init__(learning_rate, last_epoch, verbose)
+
+    def get_lr(self) -> float:
+        return self.base_lr * math.exp(-self.gamma * self.last_epoch)
+
+
+@api
+class LinearLR(LRScheduler):
+    """`learning_rate` times a factor that goes from `start_factor` to `end_factor` in `total_steps` equal steps."""
+
+    def __init__(
+        self,
+        learning_rate: float,
+        total_steps: int,
+        start_factor: float = 1.0 / 3,
+        end_factor: float = 1.0,
+        last_epoch: int = -1,
+        verbose: bool = False,
+    ) -> None:
+        _require(total_steps > 0, "total_steps", "positive", total_steps)
+        _require(0 < start_factor <= 1, "start_factor", "above 0 and at most 1", start_factor)
+        _require(0 <= end_factor <= 1, "end_factor", "from 0 to 1", end_factor)
+        self.total_steps, self.start_factor, self.end_factor = total_steps, start_factor, end_factor
+        super().__init__(learning_rate, last_epoch, verbose)
+
+    def get_lr(self) -> float:
+        share = min(self.last_epoch / self.total_steps, 1.0)
+        return self.base_lr * (self.start_factor + (self.end_factor - self.start_factor) * share)
+
+
+@api
+class MultiplicativeDecay(LRScheduler):
+    """`learning_rate * lr_lambda(1) * ... * lr_lambda(t)`."""
+
+    def __init__(
+        self, learning_rate: float, lr_lambda: Callable[[int], float], last_epoch: int = -1, verbose: bool = False
+    ) -> None:
+        if not callable(lr_lambda):
+            raise TypeError(f"lr_lambda must be a function of the epoch, but got {type(lr_lambda).__name__}")
+        self.lr_lambda, self._product, self._factors = lr_lambda, 1.0, 0
+        super().__init__(learning_rate, last_epoch, verbose)
+
+    def get_lr(self) -> float:
+        if self._factors > self.last_epoch:  # it has gone back
+            self._product, self._factors = 1.0, 0
+        while self._factors < self.last_epoch:
+            self._factors += 1
+            self._product *= self.lr_lambda(self._factors)
+        return self.base_lr * self._product
+
+
+@api
 class StepDecay(LRScheduler):
     """`learning_rate * gamma ** (t // step_size)`."""
 

@@ -31,6 +31,13 @@ def blank_buffers(parameter: Tensor, count: int) -> list[Tensor]:
     return [wrap(ops.zeros_like(value_of(parameter))) for _ in range(count)]
 
 
+def filled_buffers(parameter: Tensor, starts: Sequence[Any], is_single: Sequence[bool]) -> list[Tensor]:
+    """For each of `starts`, a tensor that holds it: like `parameter`, or where `is_single` says so of one element."""
+    value = value_of(parameter)
+    fills = [ops.stop_gradient(ops.cast(_number(start), value.dtype)) for start in starts]
+    return [wrap(ops.Broadcast((1,) if single else value.shape)(fill)) for fill, single in zip(fills, is_single)]
+
+
 def with_gradients(parameters: Sequence[Tensor]) -> list[tuple[Tensor, Tensor]]:
     """The pairs that gradient clipping takes. Where only the run can tell, an absent gradient is zeros."""
     grads = [(p, gradients.stored_gradient(p)) for p in parameters if value_of(p).requires_grad]
@@ -115,6 +122,11 @@ def _run(rule: _Rule, entries: Sequence[Entry], numbers: Sequence[Any], rescale:
         typed = _by_dtype(*map(_number, numbers))
         for item in pending(entries, rescale):
             item.apply(rule, *typed(item.value.dtype))
+
+
+def run(rule: str, entries: Sequence[Entry], numbers: Sequence[Any]) -> None:
+    """Step by the function of that name in `_rules`, which takes `numbers`, the rate first."""
+    _run(getattr(_rules, rule), entries, numbers)
 
 
 def sgd(entries: Sequence[Entry], rate: Tensor) -> None:

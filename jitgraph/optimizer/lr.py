@@ -2,6 +2,6 @@
 
 # ruff: noqa: F401
 from jitgraph import _api
-from jitgraph.optimizer import _schedules
+from jitgraph.optimizer import _cycles, _schedules
 
 __all__ = _api.export(globals())

@@ -57,3 +57,94 @@ def test_a_policy_gradient_compiles():
         results.append(function(*[jg.to_tensor(data, stop_gradient=False) for data in (A, B)]))
     for eager, native in zip(*results):
         close(native, eager)
+
+
+D = jg.distribution
+COVARIANCE = np.array([[2.0, 0.5], [0.5, 1.0]])
+# Each with its reference, a point, and another of its family.
+FAMILIES = {
+    "Gamma": (lambda k: D.Gamma(k * 2.5, k * 1.5), stats.gamma(2.5, scale=1 / 1.5), 0.7),
+    "Exponential": (lambda k: D.Exponential(k * 1.5), stats.expon(scale=1 / 1.5), 0.7),
+    "Beta": (lambda k: D.Beta(k * 2.5, 1.5), stats.beta(2.5, 1.5), 0.7),
+    "Laplace": (lambda k: D.Laplace(k * 2.5, k * 1.5), stats.laplace(2.5, 1.5), 0.7),
+    "LogNormal": (lambda k: D.LogNormal(k * 0.5, k * 0.5), stats.lognorm(0.5, scale=np.exp(0.5)), 0.7),
+    "Dirichlet": (
+        lambda k: D.Dirichlet(k * jg.to_tensor([1.5, 2, 3], "float64")),
+        stats.dirichlet([1.5, 2, 3]),
+        [0.2, 0.3, 0.5],
+    ),
+    "Multinomial": (
+        lambda k: D.Multinomial(5, k * jg.to_tensor([1, 1, 2], "float64")),
+        stats.multinomial(5, [0.25, 0.25, 0.5]),
+        [1, 0, 4],
+    ),
+    "MultivariateNormal": (
+        lambda k: D.MultivariateNormal(
+            k * jg.to_tensor([1, 2], "float64"), precision_matrix=k * jg.to_tensor(COVARIANCE).inverse()
+        ),
+        stats.multivariate_normal([1, 2], COVARIANCE),
+        [0.3, 1.0],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_densities_entropies_and_divergences(name):
+    make, reference, point = FAMILIES[name]
+
+    def measure(one, point):
+        return make(one).log_prob(point), make(one).entropy()
+
+    one, log_density = jg.ones([], "float64"), getattr(reference, "logpmf" if name == "Multinomial" else "logpdf")
+    for function in measure, jg.to_static(measure, full_graph=True):
+        got = function(one, jg.to_tensor(point, "float64"))
+        np.testing.assert_allclose([x.item() for x in got], [log_density(point), reference.entropy()], 1e-6)
+    jg.seed(0)
+    p, q = make(one), make(one * 1.3)
+    draws = p.sample([20000])
+    np.testing.assert_allclose(draws.mean(0).numpy(), p.mean.numpy(), 0.04)
+    np.testing.assert_allclose(draws.var(0).numpy(), p.variance.numpy(), 0.08)
+    if name != "Multinomial":
+        estimate = (p.log_prob(draws) - q.log_prob(draws)).mean().item()
+        assert D.kl_divergence(p, q).item() == pytest.approx(estimate, abs=0.012)
+
+
+@pytest.mark.parametrize("shape", [0.05, 0.7, 3.0, 400.0])
+def test_a_gamma_draw_moves_as_its_quantile_does(shape):
+    jg.seed(0)
+    concentration = jg.full([200], shape, "float64").requires_grad_()
+    draws = jg.standard_gamma(concentration)
+    (slope,) = jg.grad(draws.log().sum(), concentration, create_graph=True)
+    (curvature,) = jg.grad(slope.sum(), concentration)
+    step, quantiles = min(shape, shape**0.5) * 1e-3, stats.gamma.cdf(draws.numpy(), shape)
+    below, at, above = (np.log(stats.gamma.ppf(quantiles, shape + k * step)) for k in (-1, 0, 1))
+    np.testing.assert_allclose(slope.numpy(), (above - below) / (2 * step), 1e-5)
+    np.testing.assert_allclose(curvature.numpy(), (above - 2 * at + below) / step**2, 1e-3)
+
+
+def test_transformed_and_independent_distributions():
+    loc, x = jg.to_tensor([[0.0, 1.0]] * 3), jg.to_tensor([0.3, 0.6])
+    base = D.Independent(D.Normal(loc, 2.0), 1)
+    moved = D.TransformedDistribution(base, [D.AffineTransform(1.0, 3.0), D.ExpTransform(), D.PowerTransform(0.5)])
+    assert (moved.batch_shape, moved.event_shape, moved.sample([4]).shape) == ((3,), (2,), [4, 3, 2])
+    wanted = stats.lognorm(3, scale=np.exp([0.5, 2])).logpdf(x.numpy()).sum()
+    np.testing.assert_allclose(moved.log_prob(x).numpy(), [wanted] * 3, 1e-5)
+    for transform in D.SigmoidTransform(), D.TanhTransform(), D.ExpTransform()(D.TanhTransform()):
+        point = x.clone().requires_grad_()
+        (slope,) = jg.grad(transform(point).sum(), point)
+        np.testing.assert_allclose(transform.forward_log_det_jacobian(x).numpy(), slope.log().numpy(), 1e-5)
+        np.testing.assert_allclose(transform.inverse(transform(x)).numpy(), x.numpy(), 1e-4)
+
+
+def test_a_registered_divergence_wins_for_its_families_and_compiles():
+    class Point(D.Normal):
+        pass
+
+    def divergence(x):
+        return D.kl_divergence(Point(x, 1.0), D.Normal(0.0, 1.0))
+
+    compiled, x = jg.to_static(divergence, full_graph=True), jg.to_tensor(2.0)
+    assert compiled(x).item() == 2
+    D.register_kl(Point, D.Normal)(lambda p, q: -q.log_prob(p.loc))
+    D.register_kl(Point, D.Distribution)(lambda p, q: p.loc * 0)
+    assert compiled(x).item() == divergence(x).item() == pytest.approx(-stats.norm.logpdf(2))

@@ -131,3 +131,17 @@ for dtype in "int32", "bool":
 pointwise("clone", np.copy, kinds="fiub")
 row("assign", lambda x, y: jg.assign(x, y * 1), lambda x, y: x, "nm nm", "fi", any_rank=True)
 row("increment", lambda x: jg.increment(x * 1, 2), lambda x: x + 2, "1", "fiu", any_rank=True)
+
+
+row("sinc", jg.sinc, np.sinc, "nm", "fi", any_rank=True, pointwise=True)
+
+
+def on_both_sides_of_twenty(function):
+    """The Bessel functions change their series there."""
+    return lambda x: [function(x), function(x * 12) * 2.0**-20]
+
+
+for name in "i0", "i0e", "i1", "i1e":
+    row(name, *[on_both_sides_of_twenty(getattr(home, name)) for home in (jg, special)], "nm", orders=2, tolerance=8)
+row("gcd", lambda x, y: jg.gcd(x * 6, y * 4 - 4), lambda x, y: np.gcd(x * 6, y * 4 - 4), "nm m", "iu")
+row("lcm", lambda x, y: jg.lcm(x * 6, y * 4 - 4), lambda x, y: np.lcm(x * 6, y * 4 - 4), "nm m", "iu")

@@ -1,8 +1,10 @@
 """Rows for the ops that no tensor function reaches: composites, convolution, pooling and control flow."""
 
+import itertools
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import special
+from scipy import ndimage, special
 
 import jitgraph as jg
 from jitgraph._core.tensor import value_of, wrap
@@ -129,3 +131,87 @@ row("ir.loop", on_values(recur), recur_reference, "kn n")
 row("ir.mix64", on_values(lambda x: [ops.mix64(x)]), mixed, "n:<m")
 row("ir.overlay", write_unseen, lambda x, y: y, "nm nm", orders=0)
 row("ir.custom_gradient", Cube.apply, lambda x: x**3, "nm", any_rank=True)
+
+
+def patches(x):
+    windows = sliding_window_view(np.pad(x, [(0, 0), (0, 0), (1, 0), (0, 2)]), (2, 3), (2, 3))[:, :, ::2]
+    return windows.transpose(0, 1, 4, 5, 2, 3).reshape(len(x), 12, 10)
+
+
+def folded(columns):
+    image = np.zeros((len(columns), 2, 3, 4))
+    for tap in range(4):
+        image[:, :, tap // 2 : tap // 2 + 2, tap % 2 : tap % 2 + 3] += columns[:, tap::4].reshape(-1, 2, 2, 3)
+    return image
+
+
+def sampled(x, grid, mode):
+    places = (grid[..., ::-1] + 1) / 2 * (np.array(x.shape[2:]) - 1)
+    planes = [
+        [ndimage.map_coordinates(plane, at.T, order=1, mode=mode).T for plane in image] for image, at in zip(x, places)
+    ]
+    return np.reshape(planes, (*x.shape[:2], *grid.shape[1:3]))
+
+
+def spelled(logits, label):
+    """The CTC loss, by going through every path."""
+    chances = special.softmax(logits, 1)
+    paths = itertools.product(range(logits.shape[1]), repeat=len(logits))
+    paths = [path for path in paths if [key for key, _ in itertools.groupby(path) if key] == label]
+    return -np.log(sum(chances[range(len(path)), path].prod() for path in paths))
+
+
+row("F.unfold", lambda x: F.unfold(x, [2, 3], [2, 1], [1, 0, 0, 2]), patches, "n245", orders=1)
+row("F.fold", lambda x: F.fold(x, [3, 4], 2), folded, "n86", orders=1)
+row(
+    "F.max_unpool2d",
+    lambda x: F.max_unpool2d(*F.max_pool2d(x, 2, return_mask=True), 2),
+    lambda x: x * (x == x.max((2, 3), keepdims=True)),
+    "nm22",
+    orders=1,
+)
+row("F.maxout", lambda x: F.maxout(x, 2), lambda x: np.maximum(x[:, ::2], x[:, 1::2]), "n4m", orders=1)
+row(
+    "F.local_response_norm",
+    lambda x: F.local_response_norm(x, 3, 0.6),
+    lambda x: x / (1 + 0.6 * ndimage.uniform_filter1d(x * x, 3, 1, mode="constant")) ** 0.75,
+    "nmk",
+    orders=2,
+)
+for padding, mode in {"zeros": "grid-constant", "border": "nearest", "reflection": "mirror"}.items():
+    row(
+        f"F.grid_sample {padding}",
+        lambda x, grid, padding=padding: F.grid_sample(x, grid, padding_mode=padding),
+        lambda x, grid, mode=mode: sampled(x, grid, mode),
+        "n234 n322",
+        orders=2,
+    )
+row(
+    "F.affine_grid",
+    lambda theta: F.affine_grid(theta, [2, 1, 2, 3]),
+    lambda theta: np.einsum("nij,jhw->nhwi", theta, [*np.meshgrid([-1, 0, 1], [-1, 1]), np.ones((2, 3))]),
+    "223",
+    orders=1,
+)
+row(
+    "F.ctc_loss",
+    lambda x: F.ctc_loss(x, jg.to_tensor([[1, 1], [2, 0]]), jg.to_tensor([4, 3]), jg.to_tensor([2, 1]), 0, "none"),
+    lambda x: [[np.array([spelled(x[:, 0], [1, 1]), spelled(x[:3, 1], [2])])]],
+    "423",
+    orders=2,
+)
+row(
+    "F.hinge_embedding_loss",
+    lambda x, y: F.hinge_embedding_loss(x, y.astype("int64") * 2 - 1, reduction="none"),
+    lambda x, y: np.where(y, x, np.maximum(1 - x, 0)),
+    "nm nm:mask",
+    orders=1,
+)
+row("F.log_loss", F.log_loss, lambda p, y: -y * np.log(p + 1e-4) - (1 - y) * np.log(1 - p + 1e-4), "nm:unit nm:unit")
+row(
+    "F.dice_loss",
+    F.dice_loss,
+    lambda p, y: np.mean(1 - 2 * np.take_along_axis(p, y, 1)[:, 0] / (p.sum(1) + 1 + 1e-5)),
+    "3m:unit 31:<m",
+    orders=1,
+)

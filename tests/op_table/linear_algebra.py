@@ -107,3 +107,22 @@ for power in 0, 5, -2:
         "mm:matrix",
     )
 row("multi_dot", lambda *xs: linalg.multi_dot(xs), lambda x, y, z: x @ y @ z, "nm mk k3")
+
+
+row(
+    "vander",
+    lambda x: [jg.vander(x, 4), jg.vander(x, 3, True)],
+    lambda x: [np.vander(x, 4), np.vander(x, 3, True)],
+    "n",
+)
+row("matrix_exp", lambda x: linalg.matrix_exp(x * 0.7), lambda x: scipy.linalg.expm(x * 0.7), "233", orders=2)
+row("cholesky_inverse", linalg.cholesky_inverse, lambda x: np.linalg.inv(np.tril(x) @ np.tril(x).mT), "nmm:matrix")
+row(
+    "cond",
+    lambda x: [linalg.cond(x, p) for p in (None, -2, 1, "fro")],
+    lambda x: [np.linalg.cond(x, p) for p in (None, -2, 1, "fro")],
+    "233:matrix",
+    orders=2,
+)
+for operands in "43:matrix 42", "34:matrix 32":
+    row(f"lstsq {operands}", lambda x, y: linalg.lstsq(x, y, driver="gelsd"), np.linalg.lstsq, operands, orders=2)

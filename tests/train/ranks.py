@@ -54,6 +54,20 @@ def check_training(how, **options):
     assert list(model.state_dict()) == list(alone.state_dict())
 
 
+def check_sync_batch_norm(wrap):
+    def train(layer, x):
+        x = x.clone().requires_grad_()
+        (layer(x) * x).sin().sum().backward()
+        return x.grad
+
+    whole = jg.arange(24.0).reshape([4, 2, 3]).sin()
+    alone, shared = jg.nn.BatchNorm1D(2), jg.nn.SyncBatchNorm(2)
+    np.testing.assert_allclose(wrap(train)(shared, half(whole)).numpy(), half(train(alone, whole)).numpy(), atol=1e-5)
+    np.testing.assert_allclose(shared._variance.numpy(), alone._variance.numpy(), 1e-5)
+    dist.fleet.utils.hybrid_parallel_util.fused_allreduce_gradients(shared.parameters(), None)
+    np.testing.assert_allclose(shared.weight.grad.numpy() * 2, alone.weight.grad.numpy(), atol=1e-5)
+
+
 def check_accumulation(wrap):
     alone, model = network(), jg.DataParallel(network())
 
@@ -89,6 +103,7 @@ def agree():
     for wrap in (lambda function: function, compiled):
         check_collectives(wrap)
         check_accumulation(wrap)
+        check_sync_batch_norm(wrap)
         check_unused_parameters(wrap)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("jitgraph.distributed._collectives._PIECE_BYTES", 12)

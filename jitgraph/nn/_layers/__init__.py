@@ -14,5 +14,6 @@ from jitgraph.nn._layers import (
     pooling,
     recurrent,
     shapes,
+    sync_norm,
     transformer,
 )

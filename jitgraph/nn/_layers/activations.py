@@ -36,6 +36,7 @@ Hardshrink = api(layer_of("Hardshrink", F.hardshrink))
 Softshrink = api(layer_of("Softshrink", F.softshrink))
 Tanhshrink = api(layer_of("Tanhshrink", F.tanhshrink))
 GLU = api(layer_of("GLU", F.glu))
+Maxout = api(layer_of("Maxout", F.maxout))
 Softmax = api(layer_of("Softmax", F.softmax, settings="axis"))
 LogSoftmax = api(layer_of("LogSoftmax", F.log_softmax, settings="axis"))
 
@@ -53,7 +54,12 @@ class PReLU(Layer):
         name: str | None = None,
     ) -> None:
         super().__init__()
-        self._data_format = data_format
+        self._num_parameters, self._init, self._weight_attr, self._data_format = (
+            num_parameters,
+            init,
+            weight_attr,
+            data_format,
+        )
         self._weight = self.create_parameter([num_parameters], weight_attr, default_initializer=Constant(init))
 
     def forward(self, x: Tensor) -> Tensor:

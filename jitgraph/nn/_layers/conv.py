@@ -39,7 +39,7 @@ class _ConvBase(Layer):
         self._kernel_size = list(per_axis("kernel_size", kernel_size, rank))
         self._stride = list(per_axis("stride", stride, rank))
         self._dilation = list(per_axis("dilation", dilation, rank))
-        self._padding, self._groups = padding, groups
+        self._padding, self._padding_mode, self._groups = padding, "zeros", groups
         self._data_format = (
             FORMATS[rank][0] if data_format is None else choose(data_format, FORMATS[rank], "data_format")
         )
@@ -48,6 +48,7 @@ class _ConvBase(Layer):
     def _create(self, leading: list[int], weight_attr: Any, bias_attr: Any, dtype: Any, initializer: Any) -> None:
         if weight_attr is False:
             raise ValueError("a convolution needs a weight, so weight_attr cannot be False")
+        self._param_attr, self._bias_attr = weight_attr, bias_attr
         self.weight = self.create_parameter([*leading, *self._kernel_size], weight_attr, dtype, False, initializer)
         self.bias = self.create_parameter([self._out_channels], bias_attr, dtype, is_bias=True)
 

@@ -43,7 +43,7 @@ class Linear(Layer):
         super().__init__()
         self.weight = self.create_parameter([in_features, out_features], weight_attr)
         self.bias = self.create_parameter([out_features], bias_attr, is_bias=True)
-        self.name = name
+        self._weight_attr, self._bias_attr, self.name = weight_attr, bias_attr, name
 
     def forward(self, input: Tensor) -> Tensor:
         return F.linear(input, self.weight, self.bias)
@@ -51,6 +51,30 @@ class Linear(Layer):
     def extra_repr(self) -> str:
         rows, columns = self.weight.shape
         return describe(in_features=rows, out_features=columns, dtype=self.weight.dtype.name.lower(), name=self.name)
+
+
+class FusedLinear(Layer):
+    """`nn.Linear` from `in_features` to `out_features`, whose weight is [out, in] with `transpose_weight`.
+
+    `weight_attr` and `bias_attr` describe the parameters, and `name` is only a label.
+    """
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        transpose_weight: bool = False,
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.weight = self.create_parameter([in_features, out_features][:: -1 if transpose_weight else 1], weight_attr)
+        self.bias = self.create_parameter([out_features], bias_attr, is_bias=True)
+        self.transpose_weight, self.name = transpose_weight, name
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.linear(input, self.weight.T if self.transpose_weight else self.weight, self.bias)
 
 
 @api
@@ -69,6 +93,7 @@ class Bilinear(Layer):
         super().__init__()
         self.weight = self.create_parameter([out_features, in1_features, in2_features], weight_attr)
         self.bias = self.create_parameter([1, out_features], bias_attr, is_bias=True)
+        self._weight_attr, self._bias_attr = weight_attr, bias_attr
 
     def forward(self, x1: Tensor, x2: Tensor) -> Tensor:
         return F.bilinear(x1, x2, self.weight, self.bias)
@@ -106,7 +131,7 @@ class Embedding(Layer):
         super().__init__()
         positive(num_embeddings=num_embeddings, embedding_dim=embedding_dim)
         self._num_embeddings, self._embedding_dim, self._padding_idx = num_embeddings, embedding_dim, padding_idx
-        self._max_norm, self._norm_type = max_norm, norm_type
+        self._max_norm, self._norm_type, self._weight_attr = max_norm, norm_type, weight_attr
         self._sparse, self._scale_grad_by_freq = sparse, scale_grad_by_freq
         shape, given = [num_embeddings, embedding_dim], None
         if _weight is not None:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from jitgraph._api import Section
-from jitgraph._arguments import choose
+from jitgraph._arguments import Reduction, choose
 from jitgraph._core.tensor import Tensor
 from jitgraph.nn import functional as F
 from jitgraph.nn._layer import Layer, describe
-from jitgraph.nn.functional._losses import REDUCTIONS
+from jitgraph.nn._stateless import layer_of
 
 api = Section("Losses", "jitgraph.nn", "jitgraph.nn.loss")
 
@@ -15,7 +17,7 @@ api = Section("Losses", "jitgraph.nn", "jitgraph.nn.loss")
 class _Loss(Layer):
     def __init__(self, reduction: str, *other_reductions: str) -> None:
         super().__init__()
-        self.reduction: str = choose(reduction, (*REDUCTIONS, *other_reductions), "reduction")
+        self.reduction: Any = choose(reduction, ("mean", "sum", "none", *other_reductions), "reduction")
 
     def extra_repr(self) -> str:
         return describe(reduction=self.reduction)
@@ -25,7 +27,7 @@ class _Loss(Layer):
 class MSELoss(_Loss):
     """The squared difference."""
 
-    def __init__(self, reduction: str = "mean") -> None:
+    def __init__(self, reduction: Reduction = "mean") -> None:
         super().__init__(reduction)
 
     def forward(self, input: Tensor, label: Tensor) -> Tensor:
@@ -36,7 +38,7 @@ class MSELoss(_Loss):
 class L1Loss(_Loss):
     """The absolute difference."""
 
-    def __init__(self, reduction: str = "mean", name: str | None = None) -> None:
+    def __init__(self, reduction: Reduction = "mean", name: str | None = None) -> None:
         super().__init__(reduction)
 
     def forward(self, input: Tensor, label: Tensor) -> Tensor:
@@ -48,7 +50,7 @@ class SmoothL1Loss(_Loss):
     """Half the squared difference up to `delta`, and linear beyond. Unless `is_huber`, it is divided by `delta`."""
 
     def __init__(
-        self, reduction: str = "mean", delta: float = 1.0, is_huber: bool = True, name: str | None = None
+        self, reduction: Reduction = "mean", delta: float = 1.0, is_huber: bool = True, name: str | None = None
     ) -> None:
         super().__init__(reduction)
         self.delta = delta
@@ -62,7 +64,7 @@ class SmoothL1Loss(_Loss):
 class MarginRankingLoss(_Loss):
     """`max(0, margin - label * (input - other))`."""
 
-    def __init__(self, margin: float = 0.0, reduction: str = "mean", name: str | None = None) -> None:
+    def __init__(self, margin: float = 0.0, reduction: Reduction = "mean", name: str | None = None) -> None:
         super().__init__(reduction)
         self.margin = margin
 
@@ -86,7 +88,7 @@ class KLDivLoss(_Loss):
 class BCELoss(_Loss):
     """The binary cross entropy of probabilities."""
 
-    def __init__(self, weight: Tensor | None = None, reduction: str = "mean", name: str | None = None) -> None:
+    def __init__(self, weight: Tensor | None = None, reduction: Reduction = "mean", name: str | None = None) -> None:
         super().__init__(reduction)
         self.weight = weight
 
@@ -101,7 +103,7 @@ class BCEWithLogitsLoss(_Loss):
     def __init__(
         self,
         weight: Tensor | None = None,
-        reduction: str = "mean",
+        reduction: Reduction = "mean",
         pos_weight: Tensor | None = None,
         name: str | None = None,
     ) -> None:
@@ -121,7 +123,11 @@ class NLLLoss(_Loss):
     """
 
     def __init__(
-        self, weight: Tensor | None = None, ignore_index: int = -100, reduction: str = "mean", name: str | None = None
+        self,
+        weight: Tensor | None = None,
+        ignore_index: int = -100,
+        reduction: Reduction = "mean",
+        name: str | None = None,
     ) -> None:
         super().__init__(reduction)
         self.weight = weight
@@ -142,7 +148,7 @@ class CrossEntropyLoss(_Loss):
         self,
         weight: Tensor | None = None,
         ignore_index: int = -100,
-        reduction: str = "mean",
+        reduction: Reduction = "mean",
         soft_label: bool = False,
         axis: int = -1,
         use_softmax: bool = True,
@@ -169,3 +175,26 @@ class CrossEntropyLoss(_Loss):
             self.use_softmax,
             self.label_smoothing,
         )
+
+
+HingeEmbeddingLoss = api(layer_of("HingeEmbeddingLoss", F.hinge_embedding_loss, inputs=2, prefix=""))
+
+
+@api
+class CTCLoss(_Loss):
+    """Connectionist temporal classification; see `functional.ctc_loss` for `blank` and `zero_infinity`."""
+
+    def __init__(self, blank: int = 0, reduction: Reduction = "mean", zero_infinity: bool = False) -> None:
+        super().__init__(reduction)
+        self.blank, self.zero_infinity = blank, zero_infinity
+
+    def forward(
+        self,
+        log_probs: Tensor,
+        labels: Tensor,
+        input_lengths: Tensor,
+        label_lengths: Tensor,
+        norm_by_times: bool = False,
+    ) -> Tensor:
+        settings = self.blank, self.reduction, norm_by_times, self.zero_infinity
+        return F.ctc_loss(log_probs, labels, input_lengths, label_lengths, *settings)

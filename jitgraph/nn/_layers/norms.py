@@ -15,6 +15,7 @@ from jitgraph.nn import functional as F
 from jitgraph.nn._initializers import Constant
 from jitgraph.nn._layer import Layer, describe
 from jitgraph.nn._parameters import ParamAttr
+from jitgraph.nn._stateless import layer_of
 from jitgraph.nn.functional._activations import activation_named
 
 api = Section("Normalisation", "jitgraph.nn")
@@ -24,6 +25,7 @@ _FORMATS = {1: ("NC", "NCL", "NLC", "NCHW", "NHWC"), 2: ("NCHW", "NHWC"), 3: ("N
 
 class _Norm(Layer):
     def _scale_and_shift(self, size: int, scale: Any, shift: Any, dtype: Any = None, device: Any = None) -> Any:
+        self._weight_attr, self._param_attr, self._bias_attr = scale, scale, shift
         return (
             self.create_parameter([size], scale, dtype, False, Constant(1.0), device),
             self.create_parameter([size], shift, dtype, True, Constant(0.0), device),
@@ -99,7 +101,7 @@ class GroupNorm(_Norm):
         return describe(num_groups=self._num_groups, num_channels=self._num_channels, epsilon=self._epsilon)
 
 
-class _BatchNormBase(_Norm):
+class BatchNormBase(_Norm):
     """`_mean` and `_variance` are the running statistics; `momentum` weighs their old value."""
 
     _ranks: tuple[int, ...] = (2, 3, 4, 5)
@@ -135,12 +137,12 @@ class _BatchNormBase(_Norm):
         return describe(num_features=self._num_features, momentum=self._momentum, epsilon=self._epsilon)
 
 
-def _statistic_names(name: str | None) -> tuple[str | None, str | None]:
+def statistic_names(name: str | None) -> tuple[str | None, str | None]:
     return (f"{name}_mean", f"{name}_variance") if name else (None, None)
 
 
 @api
-class BatchNorm1D(_BatchNormBase):
+class BatchNorm1D(BatchNormBase):
     """Standardises each channel of a batch of vectors or signals; see `functional.batch_norm`.
 
     That explains `momentum` and `use_global_stats`.
@@ -160,11 +162,11 @@ class BatchNorm1D(_BatchNormBase):
         name: str | None = None,
     ) -> None:
         layout, attrs = choose(data_format, _FORMATS[1], "data_format"), (weight_attr, bias_attr)
-        super().__init__(num_features, momentum, epsilon, attrs, layout, use_global_stats, _statistic_names(name))
+        super().__init__(num_features, momentum, epsilon, attrs, layout, use_global_stats, statistic_names(name))
 
 
 @api
-class BatchNorm2D(_BatchNormBase):
+class BatchNorm2D(BatchNormBase):
     """Standardises each channel of a batch of images; see `functional.batch_norm`.
 
     That explains `momentum` and `use_global_stats`.
@@ -184,11 +186,11 @@ class BatchNorm2D(_BatchNormBase):
         name: str | None = None,
     ) -> None:
         layout, attrs = choose(data_format, _FORMATS[2], "data_format"), (weight_attr, bias_attr)
-        super().__init__(num_features, momentum, epsilon, attrs, layout, use_global_stats, _statistic_names(name))
+        super().__init__(num_features, momentum, epsilon, attrs, layout, use_global_stats, statistic_names(name))
 
 
 @api
-class BatchNorm3D(_BatchNormBase):
+class BatchNorm3D(BatchNormBase):
     """Standardises each channel of a batch of volumes; see `functional.batch_norm`.
 
     That explains `momentum` and `use_global_stats`.
@@ -208,11 +210,11 @@ class BatchNorm3D(_BatchNormBase):
         name: str | None = None,
     ) -> None:
         layout, attrs = choose(data_format, _FORMATS[3], "data_format"), (weight_attr, bias_attr)
-        super().__init__(num_features, momentum, epsilon, attrs, layout, use_global_stats, _statistic_names(name))
+        super().__init__(num_features, momentum, epsilon, attrs, layout, use_global_stats, statistic_names(name))
 
 
 @api
-class BatchNorm(_BatchNormBase):
+class BatchNorm(BatchNormBase):
     """The older interface of batch norm, for any rank, followed by the activation named `act`.
 
     `is_test` starts it in evaluation mode, and `trainable_statistics` makes it use the batch's statistics there too.
@@ -243,7 +245,7 @@ class BatchNorm(_BatchNormBase):
         names = moving_mean_name, moving_variance_name
         super().__init__(num_channels, momentum, epsilon, (param_attr, bias_attr), data_layout, running, names, dtype)
         self._act = None if act is None else activation_named(act)
-        self.training = not is_test
+        self._data_layout, self.training = data_layout, not is_test
 
     def forward(self, input: Tensor) -> Tensor:
         result = super().forward(input)
@@ -328,3 +330,6 @@ class InstanceNorm3D(_InstanceNorm):
         name: str | None = None,
     ) -> None:
         super().__init__(3, num_features, epsilon, (weight_attr, bias_attr), data_format)
+
+
+LocalResponseNorm = api(layer_of("LocalResponseNorm", F.local_response_norm, prefix=""))

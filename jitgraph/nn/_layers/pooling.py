@@ -20,3 +20,8 @@ AdaptiveAvgPool3D = api(layer_of("AdaptiveAvgPool3D", F.adaptive_avg_pool3d))
 AdaptiveMaxPool1D = api(layer_of("AdaptiveMaxPool1D", F.adaptive_max_pool1d))
 AdaptiveMaxPool2D = api(layer_of("AdaptiveMaxPool2D", F.adaptive_max_pool2d))
 AdaptiveMaxPool3D = api(layer_of("AdaptiveMaxPool3D", F.adaptive_max_pool3d))
+
+
+MaxUnPool1D = api(layer_of("MaxUnPool1D", F.max_unpool1d, inputs=2, prefix=""))
+MaxUnPool2D = api(layer_of("MaxUnPool2D", F.max_unpool2d, inputs=2, prefix=""))
+MaxUnPool3D = api(layer_of("MaxUnPool3D", F.max_unpool3d, inputs=2, prefix=""))

@@ -166,3 +166,7 @@ class UpsamplingBilinear2D(Upsample):
 PixelShuffle = api(layer_of("PixelShuffle", F.pixel_shuffle))
 PixelUnshuffle = api(layer_of("PixelUnshuffle", F.pixel_unshuffle))
 ChannelShuffle = api(layer_of("ChannelShuffle", F.channel_shuffle))
+
+
+Unfold = api(layer_of("Unfold", F.unfold, settings="kernel_sizes dilations paddings strides", prefix=""))
+Fold = api(layer_of("Fold", F.fold, settings="output_sizes kernel_sizes dilations paddings strides", prefix=""))

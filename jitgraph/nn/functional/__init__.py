@@ -6,13 +6,16 @@ from jitgraph.nn.functional import (
     _activations,
     _attention,
     _conv,
+    _ctc,
     _dropout,
     _linear,
     _losses,
     _norms,
     _padding,
+    _patches,
     _pooling,
     _resize,
+    _warping,
 )
 
 __all__ = _api.export(globals())

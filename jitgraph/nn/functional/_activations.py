@@ -9,13 +9,17 @@ from jitgraph._api import Section
 from jitgraph._api.declarations import DECLARED
 from jitgraph._arguments import (
     AsFloat,
+    Axis,
     DTypeLike,
     FloatTensor,
+    Integer,
     channel_axis,
     choose,
     matching,
     per_channel,
+    positive,
     require_kind,
+    require_rank,
     to_axis,
 )
 from jitgraph._core import random, storage
@@ -25,7 +29,7 @@ from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops import composites
-from jitgraph.ir.types import FLOATS
+from jitgraph.ir.types import FLOATS, replace_axis
 
 api = Section("Activations", "jitgraph.nn.functional")
 
@@ -221,6 +225,19 @@ def glu(x: FloatTensor, axis: int = -1, name: str | None = None) -> Tensor:
     half = value.shape[axis] // 2
     ops.check_equal(value.shape[axis], 2 * half, "glu needs an even size, but got {0}")
     return wrap(ops.slice_axis(value, axis, 0, half) * ops.sigmoid(ops.slice_axis(value, axis, half, half)))
+
+
+@api
+def maxout(x: FloatTensor, groups: Integer, axis: Axis = 1) -> Tensor:
+    """The largest of each run of `groups` channels along `axis`. Of equal ones, the first gets the gradient."""
+    value = require_rank(value_of(x), "maxout", 2)
+    positive(groups=groups)
+    axis = to_axis(axis, value.rank)
+    count = value.shape[axis] // groups
+    ops.check_equal(value.shape[axis], count * groups, f"maxout: {{0}} channels do not split into runs of {groups}")
+    runs = ops.reshape(value, replace_axis(value.shape, axis, count, groups))
+    first = ops.arg_extreme("max", runs, axis + 1, keepdim=True)
+    return wrap(ops.reshape(composites.pick(runs, first, axis=axis + 1), replace_axis(value.shape, axis, count)))
 
 
 def _along(op: Any, x: Tensor, axis: int, dtype: Any) -> Value:

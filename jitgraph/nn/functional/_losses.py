@@ -3,10 +3,20 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, Literal
 
 from jitgraph._api import Section
-from jitgraph._arguments import FloatTensor, choose, matching, per_channel, require_kind, to_axis
+from jitgraph._arguments import (
+    FloatTensor,
+    IntegerTensor,
+    RealTensor,
+    Reduction,
+    matching,
+    per_channel,
+    require_kind,
+    require_rank,
+    to_axis,
+)
 from jitgraph._core.arithmetic import number_as, promote_values, to_float, to_value
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.ir import ops
@@ -17,12 +27,9 @@ from jitgraph.ir.types import FLOATS, INT64, INTEGERS, ShapeError, common_dtype,
 api = Section("Losses", "jitgraph.nn.functional")
 
 
-REDUCTIONS = ("mean", "sum", "none")
-
-
-def _reduced(loss: Value, reduction: str, weights: Value | None = None) -> Tensor:
+def _reduced(loss: Value, reduction: Reduction, weights: Value | None = None) -> Tensor:
     """With `weights`, which `loss` already includes, the mean divides by their sum; by 1 if that is 0."""
-    if choose(reduction, REDUCTIONS, "reduction") == "none":
+    if reduction == "none":
         return wrap(loss)
     if reduction == "sum":
         return wrap(ops.reduce_sum(loss))
@@ -49,14 +56,14 @@ def square_error_cost(input: Tensor, label: Tensor) -> Tensor:
 
 
 @api
-def mse_loss(input: Tensor, label: Tensor, reduction: str = "mean", name: str | None = None) -> Tensor:
+def mse_loss(input: Tensor, label: Tensor, reduction: Reduction = "mean", name: str | None = None) -> Tensor:
     """The squared difference."""
     difference = _difference("mse_loss", input, label)
     return _reduced(difference * difference, reduction)
 
 
 @api
-def l1_loss(input: Tensor, label: Tensor, reduction: str = "mean", name: str | None = None) -> Tensor:
+def l1_loss(input: Tensor, label: Tensor, reduction: Reduction = "mean", name: str | None = None) -> Tensor:
     """The absolute difference."""
     return _reduced(ops.abs(_difference("l1_loss", input, label)), reduction)
 
@@ -65,7 +72,7 @@ def l1_loss(input: Tensor, label: Tensor, reduction: str = "mean", name: str | N
 def smooth_l1_loss(
     input: Tensor,
     label: Tensor,
-    reduction: str = "mean",
+    reduction: Reduction = "mean",
     delta: float = 1.0,
     is_huber: bool = True,
     name: str | None = None,
@@ -81,7 +88,12 @@ def smooth_l1_loss(
 
 @api
 def margin_ranking_loss(
-    input: Tensor, other: Tensor, label: Tensor, margin: float = 0.0, reduction: str = "mean", name: str | None = None
+    input: Tensor,
+    other: Tensor,
+    label: Tensor,
+    margin: float = 0.0,
+    reduction: Reduction = "mean",
+    name: str | None = None,
 ) -> Tensor:
     """`max(0, margin - label * (input - other))`, for labels of 1 and -1."""
     lead = _difference("margin_ranking_loss", input, other)
@@ -91,7 +103,11 @@ def margin_ranking_loss(
 
 @api
 def kl_div(
-    input: FloatTensor, label: Tensor, reduction: str = "mean", log_target: bool = False, name: str | None = None
+    input: FloatTensor,
+    label: Tensor,
+    reduction: Literal["mean", "sum", "none", "batchmean"] = "mean",
+    log_target: bool = False,
+    name: str | None = None,
 ) -> Tensor:
     """`label * (log(label) - input)`, for log-probabilities `input`. "batchmean" divides the sum by the first size.
 
@@ -104,14 +120,18 @@ def kl_div(
     else:
         possible = ~(target <= 0)
         loss = target * ops.mask(possible, ops.log(ops.where(possible, target, ops.like(x, 1))) - x)
-    if choose(reduction, (*REDUCTIONS, "batchmean"), "reduction") == "batchmean":
+    if reduction == "batchmean":
         return wrap(ops.reduce_sum(loss) / ops.reduced_count(x, 0))
     return _reduced(loss, reduction)
 
 
 @api
 def binary_cross_entropy(
-    input: FloatTensor, label: Tensor, weight: Tensor | None = None, reduction: str = "mean", name: str | None = None
+    input: FloatTensor,
+    label: Tensor,
+    weight: Tensor | None = None,
+    reduction: Reduction = "mean",
+    name: str | None = None,
 ) -> Tensor:
     """The cross entropy of probabilities `input`. Each logarithm counts as at least -100."""
     x, target = _pair("binary_cross_entropy", input, label)
@@ -132,7 +152,7 @@ def binary_cross_entropy_with_logits(
     logit: FloatTensor,
     label: Tensor,
     weight: Tensor | None = None,
-    reduction: str = "mean",
+    reduction: Reduction = "mean",
     pos_weight: Tensor | None = None,
     name: str | None = None,
 ) -> Tensor:
@@ -150,7 +170,7 @@ def sigmoid_focal_loss(
     normalizer: Tensor | None = None,
     alpha: float = 0.25,
     gamma: float = 2.0,
-    reduction: str = "sum",
+    reduction: Reduction = "sum",
     name: str | None = None,
 ) -> Tensor:
     """Binary cross entropy times the probability of a miss to the power `gamma`, with `alpha` weighing positives.
@@ -209,7 +229,7 @@ def nll_loss(
     label: Tensor,
     weight: Tensor | None = None,
     ignore_index: int = -100,
-    reduction: str = "mean",
+    reduction: Reduction = "mean",
     name: str | None = None,
 ) -> Tensor:
     """Minus the log-probability `input` at the class `label`. Classes are along axis 1.
@@ -256,7 +276,7 @@ def cross_entropy(
     label: Tensor,
     weight: Tensor | None = None,
     ignore_index: int = -100,
-    reduction: str = "mean",
+    reduction: Reduction = "mean",
     soft_label: bool = False,
     axis: int = -1,
     use_softmax: bool = True,
@@ -315,3 +335,33 @@ def softmax_with_cross_entropy(
     axis = to_axis(axis, x.rank)
     loss = wrap(ops.reshape(to_value(loss), replace_axis(x.shape, axis, 1)))
     return (loss, wrap(composites.softmax(x, axis=axis))) if return_softmax else loss
+
+
+@api
+def hinge_embedding_loss(
+    input: FloatTensor, label: RealTensor, margin: float = 1.0, reduction: Reduction = "mean"
+) -> Tensor:
+    """The distance `input` where `label` is 1, and `max(0, margin - input)` where it is -1."""
+    x = value_of(input)
+    sign = ops.cast(value_of(label), x.dtype)
+    apart = ops.mask(ops.equal(sign, ops.like(x, -1)), composites.relu(number_as(margin, x.dtype) - x))
+    return _reduced(ops.where(ops.equal(sign, ops.like(x, 1)), x, apart), reduction)
+
+
+@api
+def log_loss(input: FloatTensor, label: Tensor, epsilon: float = 0.0001) -> Tensor:
+    """The binary cross entropy of each of the probabilities `input`, with `epsilon` added inside each logarithm."""
+    x, target = _pair("log_loss", input, label)
+    floor = number_as(epsilon, x.dtype)
+    return wrap(-target * ops.log(x + floor) - (1 - target) * ops.log(1 - x + floor))
+
+
+@api
+def dice_loss(input: FloatTensor, label: IntegerTensor, epsilon: float = 1e-5) -> Tensor:
+    """One minus each sample's Dice coefficient, averaged. `input` has classes last, where `label` has the size 1."""
+    x = require_rank(value_of(input), "dice_loss", 2)
+    classes = ops.conform(value_of(label), (*x.shape[:-1], 1), "the label of dice_loss")
+    classes = ops.checked_index(classes, x.shape[-1], negative=False, error=ValueError, what="the label")
+    target, axes = ops.cast(composites.is_class(x, classes, x.rank - 1), x.dtype), range(1, x.rank)
+    sizes = ops.reduce_sum(x + target, axes) + number_as(epsilon, x.dtype)
+    return wrap(ops.reduce_mean(1 - 2 * ops.reduce_sum(x * target, axes) / sizes))

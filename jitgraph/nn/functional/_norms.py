@@ -2,11 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from typing import Any
 
 from jitgraph._api import Section
-from jitgraph._arguments import FloatTensor, Integers, channel_axis, matching, per_channel, positive, require_rank
+from jitgraph._arguments import (
+    FloatTensor,
+    Integer,
+    Integers,
+    channel_axis,
+    matching,
+    per_channel,
+    positive,
+    require_rank,
+)
 from jitgraph._core import storage
 from jitgraph._core.arithmetic import number_as, to_shape
 from jitgraph._core.tensor import Tensor, value_of, wrap
@@ -161,3 +171,21 @@ def group_norm(
     axes = tuple(other for other in range(1, grouped.rank) if other != axis)
     standard = composites.standardize(grouped, axes=axes, epsilon=float(epsilon))
     return _affine("group_norm", ops.reshape(standard, value.shape), axis, weight, bias)
+
+
+@api
+def local_response_norm(
+    x: FloatTensor, size: Integer, alpha: float = 0.0001, beta: float = 0.75, k: float = 1.0, data_format: str = "NCHW"
+) -> Tensor:
+    """`x / (k + alpha * m) ** beta`, where m is the mean square over `size` neighbouring channels."""
+    value = require_rank(value_of(x), "local_response_norm", 3)
+    positive(size=size)
+    axis, nothing = channel_axis(data_format, value, "local_response_norm"), (0,) * value.rank
+    squares = ops.pad(
+        value * value, replace_axis(nothing, axis, size // 2), replace_axis(nothing, axis, (size - 1) // 2)
+    )
+    total = functools.reduce(
+        ops.add, [ops.slice_axis(squares, axis, start, value.shape[axis]) for start in range(size)]
+    )
+    level = number_as(k, value.dtype) + total * (number_as(alpha, value.dtype) / size)
+    return wrap(value / ops.pow(level, number_as(beta, value.dtype)))

@@ -3,8 +3,17 @@
 import typing as _typing
 
 from jitgraph._core import places as _places
+from jitgraph.device import cuda
 
-__all__ = ["get_device", "is_compiled_with_cuda", "is_compiled_with_rocm", "is_compiled_with_xpu", "set_device"]
+__all__ = [
+    "cuda",
+    "get_device",
+    "is_compiled_with_cuda",
+    "is_compiled_with_rocm",
+    "is_compiled_with_xpu",
+    "set_device",
+    "synchronize",
+]
 
 
 def get_device() -> str:
@@ -13,9 +22,14 @@ def get_device() -> str:
 
 
 def set_device(device: _typing.Any) -> _places.CPUPlace:
-    """Select "cpu". Any other device is an error."""
+    """Select the `device` "cpu". Any other is an error."""
     _places.require_cpu(device)
     return _places.CPUPlace()
+
+
+def synchronize(device: _typing.Any = None) -> None:
+    """Wait for the work on `device`, the CPU, where every call has finished by the time that it returns."""
+    _places.require_cpu(device)
 
 
 def is_compiled_with_cuda() -> bool:

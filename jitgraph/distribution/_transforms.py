@@ -1,0 +1,285 @@
+"""Invertible maps, and the distributions that they make of others."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from jitgraph._api import Section
+from jitgraph._core.tensor import Tensor
+from jitgraph._tensor.joining import broadcast_shape
+from jitgraph.distribution._base import Distribution, parameters, require_family
+from jitgraph.distribution._continuous import Normal
+from jitgraph.nn.functional import log_sigmoid
+
+api = Section("Transforms", "jitgraph.distribution")
+
+
+def _sum_last(value: Tensor, count: int) -> Tensor:
+    return value.sum(list(range(-count, 0))) if count > 0 else value
+
+
+def _tensor(value: Any) -> Tensor:
+    if not isinstance(value, Tensor):
+        raise TypeError(f"a transform takes a tensor, but got {type(value).__name__}")
+    return value
+
+
+@api
+class Transform:
+    """An invertible elementwise map. A subclass defines `_forward`, `_inverse` and `_forward_log_det_jacobian`.
+
+    Calling it maps a tensor or a distribution, or chains it before another transform.
+    """
+
+    def __call__(self, input: Any) -> Any:
+        if isinstance(input, Distribution):
+            return TransformedDistribution(input, [self])
+        return ChainTransform([self, input]) if isinstance(input, Transform) else self.forward(input)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """The image of `x`."""
+        return self._forward(_tensor(x))
+
+    def inverse(self, y: Tensor) -> Tensor:
+        """The tensor whose image is `y`."""
+        return self._inverse(_tensor(y))
+
+    def forward_log_det_jacobian(self, x: Tensor) -> Tensor:
+        """The logarithm of the magnitude of the slope of `forward` at `x`."""
+        return self._forward_log_det_jacobian(_tensor(x))
+
+    def inverse_log_det_jacobian(self, y: Tensor) -> Tensor:
+        """The logarithm of the magnitude of the slope of `inverse` at `y`."""
+        return -self._forward_log_det_jacobian(self.inverse(y))
+
+    def forward_shape(self, shape: Sequence[int]) -> Sequence[int]:
+        """The shape of the image of a tensor of `shape`."""
+        return self._broadcast(shape)
+
+    def inverse_shape(self, shape: Sequence[int]) -> Sequence[int]:
+        """The shape of the inverse of a tensor of `shape`."""
+        return self._broadcast(shape)
+
+    def _broadcast(self, shape: Sequence[int]) -> Sequence[int]:
+        return shape
+
+    def _forward(self, x: Tensor) -> Tensor:
+        raise NotImplementedError(f"{type(self).__name__} does not define _forward")
+
+    def _inverse(self, y: Tensor) -> Tensor:
+        raise NotImplementedError(f"{type(self).__name__} does not define _inverse")
+
+    def _forward_log_det_jacobian(self, x: Tensor) -> Tensor:
+        raise NotImplementedError(f"{type(self).__name__} does not define _forward_log_det_jacobian")
+
+
+@api
+class AffineTransform(Transform):
+    """`loc + scale * x`."""
+
+    def __init__(self, loc: Any, scale: Any) -> None:
+        self.loc, self.scale = [item if isinstance(item, Tensor) else parameters(item)[0] for item in (loc, scale)]
+
+    def _forward(self, x: Tensor) -> Tensor:
+        return self.loc + self.scale * x
+
+    def _inverse(self, y: Tensor) -> Tensor:
+        return (y - self.loc) / self.scale
+
+    def _forward_log_det_jacobian(self, x: Tensor) -> Tensor:
+        return self.scale.abs().log()
+
+    def _broadcast(self, shape: Sequence[int]) -> Sequence[int]:
+        return tuple(broadcast_shape(broadcast_shape(shape, self.loc.shape), self.scale.shape))
+
+
+@api
+class ExpTransform(Transform):
+    """`exp(x)`."""
+
+    def _forward(self, x: Tensor) -> Tensor:
+        return x.exp()
+
+    def _inverse(self, y: Tensor) -> Tensor:
+        return y.log()
+
+    def _forward_log_det_jacobian(self, x: Tensor) -> Tensor:
+        return x
+
+
+@api
+class PowerTransform(Transform):
+    """`x ** power`."""
+
+    def __init__(self, power: Any) -> None:
+        self.power = power if isinstance(power, Tensor) else parameters(power)[0]
+
+    def _forward(self, x: Tensor) -> Tensor:
+        return x**self.power
+
+    def _inverse(self, y: Tensor) -> Tensor:
+        return y ** (1 / self.power)
+
+    def _forward_log_det_jacobian(self, x: Tensor) -> Tensor:
+        return (self.power * x ** (self.power - 1)).abs().log()
+
+    def _broadcast(self, shape: Sequence[int]) -> Sequence[int]:
+        return tuple(broadcast_shape(shape, self.power.shape))
+
+
+@api
+class SigmoidTransform(Transform):
+    """`sigmoid(x)`."""
+
+    def _forward(self, x: Tensor) -> Tensor:
+        return x.sigmoid()
+
+    def _inverse(self, y: Tensor) -> Tensor:
+        return y.log() - (-y).log1p()
+
+    def _forward_log_det_jacobian(self, x: Tensor) -> Tensor:
+        return log_sigmoid(x) + log_sigmoid(-x)
+
+
+@api
+class TanhTransform(Transform):
+    """`tanh(x)`."""
+
+    def _forward(self, x: Tensor) -> Tensor:
+        return x.tanh()
+
+    def _inverse(self, y: Tensor) -> Tensor:
+        return y.atanh()
+
+    def _forward_log_det_jacobian(self, x: Tensor) -> Tensor:
+        return math.log(4) + log_sigmoid(2 * x) + log_sigmoid(-2 * x)
+
+
+@api
+class ChainTransform(Transform):
+    """Each of `transforms` in turn."""
+
+    def __init__(self, transforms: Sequence[Transform]) -> None:
+        if not isinstance(transforms, list | tuple) or not all([isinstance(item, Transform) for item in transforms]):
+            raise TypeError(f"transforms must be a list of Transform objects, but got {transforms!r}")
+        self.transforms = transforms
+
+    def _forward(self, x: Tensor) -> Tensor:
+        for transform in self.transforms:
+            x = transform.forward(x)
+        return x
+
+    def _inverse(self, y: Tensor) -> Tensor:
+        for transform in self.transforms[::-1]:
+            y = transform.inverse(y)
+        return y
+
+    def _forward_log_det_jacobian(self, x: Tensor) -> Tensor:
+        total = x.new_zeros([])
+        for transform in self.transforms:
+            total, x = total + transform.forward_log_det_jacobian(x), transform.forward(x)
+        return total
+
+    def _broadcast(self, shape: Sequence[int]) -> Sequence[int]:
+        for transform in self.transforms:
+            shape = transform.forward_shape(shape)
+        return shape
+
+
+def _require_distribution(base: Any) -> None:
+    if not isinstance(base, Distribution):
+        raise TypeError(f"base must be a Distribution, but got {type(base).__name__}")
+
+
+@api
+class TransformedDistribution(Distribution):
+    """The distribution of a sample of `base` after each of `transforms` in turn."""
+
+    def __init__(self, base: Distribution, transforms: Sequence[Transform]) -> None:
+        _require_distribution(base)
+        self._base, self._transforms, self._chain = base, transforms, ChainTransform(transforms)
+        shape = tuple(self._chain.forward_shape(base.batch_shape + base.event_shape))
+        split = len(shape) - len(base.event_shape)
+        super().__init__(shape[:split], shape[split:])
+
+    def sample(self, shape: Sequence[int] = ()) -> Tensor:
+        return self._chain.forward(self._base.sample(shape))
+
+    def rsample(self, shape: Sequence[int] = ()) -> Tensor:
+        return self._chain.forward(self._base.rsample(shape))
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        change = value.new_zeros([])
+        for transform in self._transforms[::-1]:
+            value = transform.inverse(value)
+            change = change + transform.forward_log_det_jacobian(value)
+        # A slope that several elements of an event share counts for each.
+        return self._base.log_prob(value) - _sum_last(change.expand_as(value), len(self.event_shape))
+
+
+@api
+class LogNormal(TransformedDistribution):
+    """The distribution of `exp(x)`, where x is normal with the mean `loc` and the standard deviation `scale`."""
+
+    def __init__(self, loc: Any, scale: Any) -> None:
+        self._normal = Normal(loc, scale)
+        self.loc, self.scale = self._normal.loc, self._normal.scale
+        super().__init__(self._normal, [ExpTransform()])
+
+    @property
+    def mean(self) -> Tensor:
+        """`exp(loc + scale ** 2 / 2)`."""
+        return (self.loc + self.scale.square() / 2).exp()
+
+    @property
+    def variance(self) -> Tensor:
+        """`mean ** 2 * (exp(scale ** 2) - 1)`."""
+        return self.mean.square() * self.scale.square().expm1()
+
+    def probs(self, value: Tensor) -> Tensor:
+        """The density at `value`."""
+        return self.prob(value)
+
+    def entropy(self) -> Tensor:
+        return self._normal.entropy() + self.loc
+
+    def kl_divergence(self, other: LogNormal) -> Tensor:
+        require_family(other, LogNormal)
+        return self._normal.kl_divergence(other._normal)
+
+
+@api
+class Independent(Distribution):
+    """`base`, with the last `reinterpreted_batch_rank` axes of its batch taken as parts of one event."""
+
+    def __init__(self, base: Distribution, reinterpreted_batch_rank: int) -> None:
+        _require_distribution(base)
+        if not 0 < reinterpreted_batch_rank <= len(base.batch_shape):
+            raise ValueError(f"reinterpreted_batch_rank must be from 1 to {len(base.batch_shape)}, the batch's rank")
+        self._base, self._reinterpreted_batch_rank = base, reinterpreted_batch_rank
+        split = len(base.batch_shape) - reinterpreted_batch_rank
+        super().__init__(base.batch_shape[:split], base.batch_shape[split:] + base.event_shape)
+
+    @property
+    def mean(self) -> Tensor:
+        """That of `base`."""
+        return self._base.mean
+
+    @property
+    def variance(self) -> Tensor:
+        """That of `base`."""
+        return self._base.variance
+
+    def sample(self, shape: Sequence[int] = ()) -> Tensor:
+        return self._base.sample(shape)
+
+    def rsample(self, shape: Sequence[int] = ()) -> Tensor:
+        return self._base.rsample(shape)
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        return _sum_last(self._base.log_prob(value), self._reinterpreted_batch_rank)
+
+    def entropy(self) -> Tensor:
+        return _sum_last(self._base.entropy(), self._reinterpreted_batch_rank)
