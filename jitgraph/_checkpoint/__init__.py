@@ -48,7 +48,7 @@ def save(obj: Any, path: Place, protocol: int = 4, **configs: Any) -> None:
     if name is not None and (not os.path.basename(name) or os.path.isdir(name)):
         raise ValueError(f"cannot save to {name!r}: it names a folder, not a file")
     as_safetensors = options["safetensors"] or (name or "").lower().endswith(".safetensors")
-    content = safetensors_format.encode(obj) if as_safetensors else layout.to_stored(obj)
+    content = safetensors_format.encode(obj) if as_safetensors else layout.to_stored(obj, protocol)
     file: Any
     with nullcontext(path) if name is None else replacing(name) as file:
         if as_safetensors:
@@ -73,7 +73,8 @@ def load(path: Place, **configs: Any) -> Any:
             start, head = file.tell(), file.read(foreign.HEAD_BYTES)
             file.seek(start)
             if options["safetensors"] or safetensors_format.matches(head):
-                return layout.from_arrays(safetensors_format.decode(file.read()), options["return_numpy"])
+                arrays = safetensors_format.decode(file.read(), options["return_numpy"])
+                return layout.from_arrays(arrays, options["return_numpy"])
             foreign.require_pickle(head)
             return layout.from_stored(unpickle(file), options["return_numpy"], options["keep_name_table"])
         except CheckpointError as error:

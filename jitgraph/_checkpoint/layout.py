@@ -18,6 +18,8 @@ from jitgraph.ir.types import DTYPES, Array
 
 NAME_TABLE = "StructuredToParameterName@@"
 _PIECES = "UnpackBigParamInfor@@"  # under protocols 2 and 3, Paddle cuts up arrays of over a gigabyte
+_PIECE_BYTES = (1 << 30) - 1
+_OLD_PROTOCOL_BYTES = (1 << 32) - 1  # the longest string of those protocols
 
 
 def array_of(tensor: Tensor) -> Array:
@@ -51,8 +53,32 @@ def _as_pair(item: Any) -> Any:
     return (item.name, array_of(item)) if _is_tensor(item) else NotImplemented
 
 
-def to_stored(obj: Any) -> Any:
+def to_stored(obj: Any, protocol: int) -> Any:
     """What to pickle for `obj`."""
+    stored = _laid_out(obj)
+    if protocol < 4:
+        if isinstance(stored, dict):
+            _cut_into_pieces(stored)
+        # Protocol 2 writes bytes as UTF-8 text, which may be twice as long.
+        limit = _OLD_PROTOCOL_BYTES // (2 if protocol == 2 else 1)
+        if _holds(stored, lambda item: isinstance(item, np.ndarray) and item.nbytes > limit):
+            raise ValueError(
+                f"protocol {protocol} holds an array of over {(limit + 1) >> 30} GiB only in a flat dict of tensors; "
+                "pass protocol=4"
+            )
+    return stored
+
+
+def _cut_into_pieces(stored: dict[Any, Any]) -> None:
+    for key, array in list(stored.items()):
+        if isinstance(array, np.ndarray) and array.nbytes > _PIECE_BYTES:
+            flat, length = array.reshape(-1), _PIECE_BYTES // array.itemsize
+            pieces = {f"{key}@@.{n}": flat[at : at + length] for n, at in enumerate(range(0, flat.size, length))}
+            stored.setdefault(_PIECES, {})[key] = {"OriginShape": array.shape, "slices": list(pieces)}
+            stored.update({key: None, **pieces})  # the key keeps its place in the order
+
+
+def _laid_out(obj: Any) -> Any:
     if hasattr(type(obj), "state_dict"):
         raise ValueError(f"cannot save a {type(obj).__name__} itself; save its state_dict(), or use jit.save")
     stored = rebuild(obj, _as_pair)

@@ -48,7 +48,16 @@ def encode(state: Any) -> bytes:
     return content
 
 
-def decode(content: bytes) -> dict[str, Array]:
+def _signed(key: str, array: Array) -> Array:
+    """No tensor is unsigned beyond 8 bits, so the next wider signed type holds these."""
+    if array.dtype.kind != "u" or array.itemsize == 1:
+        return array
+    if array.itemsize == 8 and array.max(initial=0) > np.iinfo(np.int64).max:
+        raise CheckpointError(f"{key!r} has the dtype U64, and numbers too large for int64; pass return_numpy=True")
+    return array.astype(np.int32 if array.itemsize == 2 else np.int64)
+
+
+def decode(content: bytes, as_numpy: bool) -> dict[str, Array]:
     library, arrays = _library(), {}
     try:
         entries = dict(library.deserialize(content))
@@ -58,5 +67,5 @@ def decode(content: bytes) -> dict[str, Array]:
         if entry["dtype"] not in _DTYPES:
             raise CheckpointError(f"{key!r} has the dtype {entry['dtype']}, which jitgraph does not have")
         array = np.frombuffer(entry["data"], _DTYPES[entry["dtype"]]).reshape(entry["shape"])
-        arrays[key] = widen_bfloat16(array) if entry["dtype"] == "BF16" else array
+        arrays[key] = widen_bfloat16(array) if entry["dtype"] == "BF16" else array if as_numpy else _signed(key, array)
     return arrays

@@ -71,8 +71,11 @@ def call_numpy(x: Tensor, func: Any, types: Any, args: Any, kwargs: dict[str, An
 
 @api.plain
 def to_dlpack(x: Tensor, **options: Any) -> Any:
-    """A DLPack capsule that holds a copy of the data."""
-    return to_array(x, copy=options.get("copy")).__dlpack__(**options)
+    """A DLPack capsule that holds a copy of the data. `copy=False` is an error."""
+    # Other tensors may hold the same array, and PyTorch writes to one that is marked read-only.
+    if options.get("copy") is False:
+        raise BufferError("to_dlpack must copy: a tensor does not share memory with other libraries")
+    return to_array(x).__dlpack__(**options)
 
 
 def dlpack_device(x: object) -> tuple[int, int]:

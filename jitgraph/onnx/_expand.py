@@ -13,9 +13,9 @@ from jitgraph.ir.ops.loop import loop
 from jitgraph.ir.replay import Replay
 from jitgraph.ir.types import BOOL, FLOAT64, INT64, INTEGERS, replace_axis
 
-Rule = TypeVar("Rule", bound=Callable[..., Value | None])
+Rule = TypeVar("Rule", bound=Callable[..., Sequence[Value] | Value | None])
 _LONGEST_NARROW_SUM = 1024
-_EXPANSIONS: dict[str, Callable[..., Value | None]] = {}
+_EXPANSIONS: dict[str, Callable[..., Sequence[Value] | Value | None]] = {}
 
 
 def expansion(name: str) -> Callable[[Rule], Rule]:
@@ -31,7 +31,7 @@ def expansion(name: str) -> Callable[[Rule], Rule]:
 class Expand(Replay):
     def apply(self, op: Op, inputs: Sequence[Value]) -> Sequence[Value]:
         result = _EXPANSIONS[op.name](op, *inputs) if op.name in _EXPANSIONS else None
-        return op.apply(*inputs) if result is None else (result,)
+        return op.apply(*inputs) if result is None else (result,) if isinstance(result, Value) else result
 
 
 @expansion("overlay")
@@ -91,12 +91,57 @@ def _saturating_cast(op: ops.Cast, x: Value) -> Value | None:
 @expansion("reduce")
 def _reduce(op: ops.Reduce, x: Value) -> Value | None:
     """Runtimes skip NaN in an extreme, and let a long float32 sum drift."""
+    if x.dtype.kind in INTEGERS and op.kind in ("sum", "prod"):
+        return _integer_reduction(op, x)
     if x.dtype.kind != "f" or op.kind == "prod":
         return None
     if op.kind != "sum":
         return op(x) + ops.Reduce("sum", op.axes)(ops.mask(ops.not_equal(x, x), x))
     is_short = dims.at_most(dims.product(x.shape[axis] for axis in op.axes), _LONGEST_NARROW_SUM)
     return None if is_short else ops.cast(op(ops.cast(x, FLOAT64)), x.dtype)
+
+
+def _integer_reduction(op: ops.Reduce, x: Value) -> Value:
+    """onnxruntime reduces in float64, which rounds beyond 2**53 and does not wrap."""
+    kept = [1 if axis in op.axes else size for axis, size in enumerate(x.shape)]
+    order = (*op.axes, *(axis for axis in range(x.rank) if axis not in op.axes))
+    count = dims.product(x.shape[axis] for axis in op.axes)
+    if op.kind == "sum":
+        matrix = ops.reshape(ops.Permute(order)(x), [count, dims.product(kept)])
+        return ops.reshape(ops.matmul(ops.full([1, count], 1, x.dtype), matrix), kept)
+    rows = ops.reshape(ops.Permute(order)(x), [count, *kept])
+    return loop(lambda _, carries, row: [carries[0] * row[0]], [ops.full(kept, 1, x.dtype)], [rows], count)[1]
+
+
+@expansion("pow")
+def _integer_power(op: Op, x: Value, y: Value) -> Value | None:
+    """By squaring, since onnxruntime goes through float64 here too."""
+    if x.dtype.kind not in INTEGERS:
+        return None
+
+    def step(index: Value, carries: Sequence[Value], rows: Sequence[Value]) -> list[Value]:
+        result, base, bits = carries
+        is_odd = ops.equal(bits & 1, ops.like(bits, 1))
+        return [ops.where(is_odd, result * base, result), base * base, ops.floor_div(bits, ops.like(bits, 2))]
+
+    known, ones = ops.known_array(y), ops.full(op.infer(x.type, y.type).shape, 1, x.dtype)
+    trips = 8 * x.dtype.itemsize if known is None else max(1, int(known.max(initial=0)).bit_length())
+    result = loop(step, [ones, x, ops.where(y < 0, y & 1, y)], (), trips)[1]
+    is_unit = ops.equal(ops.abs(x), ops.like(x, 1))
+    return ops.mask((y >= 0) | is_unit, result)
+
+
+@expansion("unique_rows")
+def _unique_rows(op: Op, x: Value) -> Sequence[Value] | None:
+    """onnxruntime takes NaN to equal every number. In these keys it sorts last, and makes its row unlike any other."""
+    if x.dtype.kind != "f":
+        return None
+    (count, width), is_nan = x.shape, ops.not_equal(x, x)
+    flags, numbers = ops.cast(is_nan, FLOAT64), ops.cast(ops.mask(~is_nan, x), FLOAT64)
+    pairs = ops.concat([ops.reshape(part, [count, width, 1]) for part in (flags, numbers)], 2)
+    has_nan = ops.Reduce("sum", (1,))(flags) > 0
+    positions = ops.mask(has_nan, ops.reshape(ops.Iota(count, FLOAT64)(), [count, 1]))
+    return op.apply(ops.concat([ops.reshape(pairs, [count, 2 * width]), positions], 1))
 
 
 @expansion("update")

@@ -38,6 +38,8 @@ def test_dlpack_both_ways():
     assert [tensor.tolist() for tensor in imported] == [GRID.tolist()] * 3
     with pytest.raises(BufferError, match="must copy"):
         jg.from_dlpack(array, copy=False)
+    with pytest.raises(BufferError, match="must copy"):
+        x.__dlpack__(copy=False, max_version=(1, 0))
 
 
 @pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])

@@ -7,6 +7,7 @@ import pytest
 from ir_samples import SAMPLES
 
 from jitgraph.ir import ops
+from jitgraph.ir.ops.sorting import UniqueRows
 from jitgraph.ir.replay import interpret, trace
 from jitgraph.ir.types import FLOAT32, INT64, TensorType
 from jitgraph.onnx._model import LOWEST_OPSET, to_model
@@ -35,6 +36,31 @@ def test_matches_the_interpreter(name):
                 continue
             largest = 0.01 if name.startswith("elementwise") else np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
             np.testing.assert_allclose(got, wanted, 2e-5, 2e-5 * largest, err_msg=where)
+
+
+def assert_exact(function, *arrays):
+    program = trace(function, [TensorType(x.dtype, x.shape) for x in arrays])
+    for index, (got, wanted) in enumerate(zip(runner(program)(*arrays), interpret(program, *arrays), strict=True)):
+        np.testing.assert_array_equal(got, wanted, f"result {index}", strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["int64", "int32", "int8", "uint8"])
+def test_integers_are_exact_to_the_last_bit_and_wrap(dtype):
+    x = np.array([[3, 2**60 + 1, -7, 94906267], [-1, 2**53 + 1, 1, 94906269], [0, 5, 2, 2**62 + 3]]).astype(dtype)
+    y = np.array([[39, 1, 21, 2], [-3, 0, -2, 3], [0, 27, -1, 5]]).astype(dtype)
+
+    def program(x, y):
+        reductions = [ops.Reduce(kind, axes)(x) for kind in ("prod", "sum", "max", "min") for axes in [(0,), (0, 1)]]
+        pairs = [op(x, y) for op in (ops.pow, ops.floor_div, ops.mod, ops.maximum, ops.minimum, ops.mul, ops.less)]
+        return [*reductions, *pairs, ops.pow(x, ops.like(x, 3)), ops.abs(x), ops.matmul(x, ops.transpose(y))]
+
+    assert_exact(program, x, y)
+
+
+@pytest.mark.parametrize("width", [1, 2])
+def test_unique_keeps_each_nan(width):
+    values = [2, np.nan, -0.0, 2, np.nan, np.inf, 0, 1, np.nan, 0, 2, 1, np.nan, np.inf, 2, 1]
+    assert_exact(UniqueRows().apply, np.array(values, "float32").reshape(-1, width))
 
 
 def test_a_failed_check_stops_the_run_and_names_the_line():

@@ -86,6 +86,31 @@ def test_arrays_in_pieces_and_bfloat16():
     assert {key: x.tolist() for key, x in state.items()} == {"w": [[1], [-2]]}
 
 
+@pytest.mark.parametrize("protocol", [2, 3])
+def test_old_protocols_cut_up_large_arrays(protocol, monkeypatch):
+    monkeypatch.setattr("jitgraph._checkpoint.layout._PIECE_BYTES", 20)
+    monkeypatch.setattr("jitgraph._checkpoint.layout._OLD_PROTOCOL_BYTES", 40)
+    state, file = {"large": jg.arange(12.0).reshape([3, 4]).T, "small": jg.ones([2])}, io.BytesIO()
+    jg.save(state, file, protocol)
+    assert pickle.loads(file.getvalue())["UnpackBigParamInfor@@"]["large"]["OriginShape"] == (4, 3)
+    loaded = jg.load(io.BytesIO(file.getvalue()))
+    assert [(key, x.tolist()) for key, x in loaded.items()] == [(key, x.tolist()) for key, x in state.items()]
+    with pytest.raises(ValueError, match="pass protocol=4"):
+        jg.save([state], io.BytesIO(), protocol)
+
+
+@pytest.mark.parametrize(("bits", "dtype"), [(8, jg.uint8), (16, jg.int32), (32, jg.int64), (64, jg.int64)])
+def test_unsigned_safetensors_give_their_integers(tmp_path, bits, dtype):
+    library, path = pytest.importorskip("safetensors.numpy"), tmp_path / "tokens.safetensors"
+    tokens = np.array([0, 1, min(2**bits, 2**63) - 1], f"uint{bits}")
+    library.save_file({"tokens": tokens}, path)
+    assert (jg.load(path)["tokens"].tolist(), jg.load(path)["tokens"].dtype) == (tokens.tolist(), dtype)
+    np.testing.assert_array_equal(jg.load(path, return_numpy=True)["tokens"], tokens, strict=True)
+    library.save_file({"hashes": np.array([2**63], "uint64")}, path)
+    with pytest.raises(ValueError, match="'hashes' has the dtype U64"):
+        jg.load(path)
+
+
 def test_safetensors(tmp_path):
     library, path = pytest.importorskip("safetensors.numpy"), tmp_path / "weights.safetensors"
     state = {"t": jg.arange(6.0).reshape([2, 3]).T, "flag": jg.to_tensor(True), "none": jg.zeros([0], "int8")}
