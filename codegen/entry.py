@@ -25,10 +25,11 @@ from numpy.typing import NDArray
 from jitgraph.codegen.emitter import Emitter, Task
 from jitgraph.codegen.native import NativeFunction, Parameter
 from jitgraph.codegen.registers import I1, I8, I64, PTR, Index, Reg
-from jitgraph.codegen.runtime.blocks import GUARD_BYTES, MAX_BYTES, header
+from jitgraph.codegen.runtime.blocks import GUARD_BYTES, header
 from jitgraph.codegen.runtime.calls import ARRAY, DESCRIPTOR, FRAME, buffer_at
 from jitgraph.codegen.runtime.records import Record, atomic_get
 from jitgraph.codegen.system.process import compiling
+from jitgraph.passes.fuse.limits import MAX_BYTES
 
 __all__ = ["Buffer", "Call", "Parameter", "entry_point"]
 

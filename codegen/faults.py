@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from jitgraph.codegen import entry
 from jitgraph.codegen.native import out_of_memory
-from jitgraph.codegen.sizes import Sizes
+from jitgraph.codegen.sizes import LARGEST, Sizes
 from jitgraph.ir import dims
 from jitgraph.ir.builder import eagerly, grad_mode
 from jitgraph.ir.graph import Location, Value
@@ -17,7 +17,8 @@ from jitgraph.ir.op import Op
 from jitgraph.ir.ops import Check
 from jitgraph.ir.replay import Replay, note_location
 from jitgraph.ir.types import Array, ShapeError
-from jitgraph.passes.fuse.steps import Require
+from jitgraph.passes.fuse.limits import MAX_BYTES
+from jitgraph.passes.fuse.steps import Fits, Require
 
 
 def _located(error: Exception, location: Location | None) -> Exception:
@@ -52,8 +53,23 @@ def emit_requirement(call: entry.Call, step: Require, sizes: Sizes, location: Lo
         shapes = ", ".join(str(list(itertools.islice(rest, rank))) for rank in ranks)
         return _located(ShapeError(f"{message} {shapes}"), location)
 
-    broken = functools.reduce(operator.or_, [call.emitter.coerce(sizes[margin]) < 0 for margin in step.margins])
+    margins, has_overflowed = sizes.checked(step.margins)
+    broken = functools.reduce(operator.or_, [margin < 0 for margin in margins], has_overflowed)
     call.fail_if(broken, error, *sizes.of(itertools.chain(*step.shapes)))
+
+
+def emit_size_limit(call: entry.Call, step: Fits, sizes: Sizes, location: Location | None) -> None:
+    itemsize = step.itemsize
+
+    def error(has_overflowed: int, size: int, *shape: int) -> Exception:
+        if not has_overflowed:
+            no_memory(location, size)
+        listed = ", ".join("more than int64 holds" if abs(n) == LARGEST else str(n) for n in shape)
+        what = f"a tensor of the shape [{listed}] is too big" if itemsize else "a size is too big for int64"
+        return _located(ValueError(what), location)
+
+    (size, *shape), has_overflowed = sizes.checked([dims.product(step.shape) * itemsize, *step.shape])
+    call.fail_if(has_overflowed | (size > MAX_BYTES), error, has_overflowed, size, *shape)
 
 
 def run_on_host(op: Op, symbols: Sequence[dims.Symbol], location: Location | None, *arrays: Array) -> Sequence[Array]:

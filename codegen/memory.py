@@ -9,11 +9,11 @@ from jitgraph.codegen import entry
 from jitgraph.codegen.emitter import Task
 from jitgraph.codegen.polls import Polls
 from jitgraph.codegen.registers import I64, PTR, Index, Reg, round_up
-from jitgraph.codegen.runtime.blocks import MAX_BYTES
 from jitgraph.codegen.sharing import Sharing, Storage
 from jitgraph.codegen.sizes import Sizes
 from jitgraph.ir import dims
 from jitgraph.ir.types import UINT8, TensorType
+from jitgraph.passes.fuse.limits import MAX_BYTES
 from jitgraph.passes.fuse.steps import Schedule
 from jitgraph.passes.fuse.views import Buffer, Origin
 
@@ -132,7 +132,8 @@ class Memory:
         """Make room for a buffer, before the first write to it."""
         storage = self.sharing[buffer]
         if storage in self._slots and storage not in self._fixed:
-            self._slots[storage].reserve(self.call.nbytes(buffer.dtype, sizes.of(buffer.shape)), buffer.grows)
+            size = self.call.nbytes(buffer.dtype, sizes.for_allocation(buffer.shape))
+            self._slots[storage].reserve(size, buffer.grows)
 
     def slot(self, buffer: Buffer) -> entry.Buffer:
         return self._slots[self.sharing[buffer]]

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from jitgraph.codegen import cache, link
 from jitgraph.codegen.emitter import Emitter
 from jitgraph.codegen.runtime import runtime
-from jitgraph.codegen.runtime.blocks import MAX_BYTES
 from jitgraph.codegen.runtime.calls import DESCRIPTOR
+from jitgraph.passes.fuse.limits import MAX_BYTES
 
 # `main` mostly calls kernels. Optimising a long one gains nothing, and takes more than linear time.
 _LONG_MAIN = 500

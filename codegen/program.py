@@ -185,6 +185,8 @@ class ProgramWriter:
                 self.sizes.bind(step.symbol, bounded)
             case steps.Require():
                 faults.emit_requirement(self.call, step, self.sizes, self.location)
+            case steps.Fits():
+                faults.emit_size_limit(self.call, step, self.sizes, step.location or self.location)
             case steps.Call() if isinstance(step.node.op, Check):
                 holds, *numbers = map(self.scalar, step.inputs)
                 self.call.fail_if(~holds, partial(faults.failed_check, step.node.op, self.location), *numbers)

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Iterable, Mapping
 
 from jitgraph.codegen.emitter import Emitter
-from jitgraph.codegen.registers import Index, Reg
+from jitgraph.codegen.registers import I1, I64, Index, Reg
 from jitgraph.ir import dims
 from jitgraph.ir.dims import Dim
+
+LARGEST = 2**63 - 1
 
 
 class Sizes:
@@ -22,6 +26,40 @@ class Sizes:
 
     def of(self, shape: Iterable[Dim]) -> list[Index]:
         return [self[dim] for dim in shape]
+
+    def checked(self, shape: Iterable[Dim]) -> tuple[list[Reg], Reg]:
+        """The sizes, which stop at ±LARGEST in place of wrapping round, and whether any step of them got there."""
+        e, overflows = self.e, []
+
+        def saturated(result: Reg) -> Reg:
+            result = e.intrinsic("smax", result, -LARGEST)
+            overflows.append(result.equals(LARGEST) | result.equals(-LARGEST))
+            return result
+
+        def constant(number: int) -> Reg:
+            clamped = e.constant(I64, max(-LARGEST, min(number, LARGEST)))
+            return clamped if abs(number) <= LARGEST else saturated(clamped)
+
+        def binary(function: str, a: Reg, b: Reg) -> Reg:
+            if function == "add":
+                return saturated(e.intrinsic("sadd.sat", a, b))
+            if function == "mul":
+                return saturated(e.instruction(I64, "call i64 @llvm.smul.fix.sat.i64({}, {}, i32 0)", a, b))
+            return e.coerce(self._binary(function, a, b))
+
+        values = [dims.fold(dim, constant, lambda symbol: e.coerce(self.symbols[symbol]), binary) for dim in shape]
+        return values, functools.reduce(operator.or_, overflows, e.constant(I1, False))
+
+    def for_allocation(self, shape: Iterable[Dim]) -> list[Index]:
+        """Like `of`, but a size that overflows is LARGEST. A part may be written before its whole has been checked."""
+
+        def size(dim: Dim) -> Index:
+            if isinstance(dim, int) or dims.as_symbol(dim):
+                return self[dim]
+            (value,), has_overflowed = self.checked([dim])
+            return self.e.select(has_overflowed, LARGEST, value)
+
+        return list(map(size, shape))
 
     def knows(self, shape: Iterable[Dim]) -> bool:
         return all(symbol in self.symbols for symbol in dims.symbols(shape))

@@ -12,8 +12,8 @@ from jitgraph.codegen.emitter import Emitter
 from jitgraph.codegen.registers import I64, PTR, Index, Reg
 from jitgraph.codegen.runtime.records import Layout, Record, atomic_set, increase, null, try_change
 from jitgraph.codegen.system.calls import system_of
+from jitgraph.passes.fuse.limits import MAX_BYTES
 
-MAX_BYTES = 1 << 48
 GUARD_BYTES = 64  # between a block's header and its data; used only in the guarded mode
 
 _HEADER = Layout(next=PTR, capacity=I64, size_class=I64, guarded_size=I64)

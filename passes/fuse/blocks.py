@@ -13,6 +13,7 @@ from jitgraph.ir.ops.loop import Loop
 from jitgraph.ir.types import INT64, TensorType
 from jitgraph.passes.fuse.epilogues import add_products, attach_epilogues
 from jitgraph.passes.fuse.grouping import group
+from jitgraph.passes.fuse.limits import Limits
 from jitgraph.passes.fuse.lower import Views, lower
 from jitgraph.passes.fuse.ordering import order, without_dead
 from jitgraph.passes.fuse.placement import plan_places
@@ -57,6 +58,7 @@ def schedule(
 @dataclass
 class _Scheduler:
     fuse: bool
+    may_fail: bool = True  # tiles run in a kernel, which cannot
 
     def lower(
         self,
@@ -68,8 +70,11 @@ class _Scheduler:
     ) -> tuple[BlockWriter, list[View]]:
         w = BlockWriter(plan_places(region, places), symbols | _symbols_of(region.params))
         views = {param: view.written_by() for param, view in zip(region.params, arguments, strict=True)}
+        limits = Limits()
         for node in region.nodes:
             w.node, inputs = node, [views[value] for value in node.inputs]
+            for check in limits.checks(node, w.symbols) if self.may_fail else ():
+                w.add_barrier(check)
             if isinstance(node.op, Cond):
                 outputs = self._branch(node.op, w, node, inputs)
             elif isinstance(node.op, Loop):
@@ -166,7 +171,8 @@ class _Scheduler:
             arguments = [*so_far, *parts(step.inputs, op.input_axes, body.params[len(sums) :])]
             # A sum is read only by the addition that replaces it, so that can work in place.
             targets = parts([*so_far, *step.outputs[len(sums) :]], op.output_axes, body.results)
-            step.blocks.append(self._into(body, arguments, targets, w.symbols | dims.symbols([step.index, step.task])))
+            symbols = w.symbols | dims.symbols([step.index, step.task])
+            step.blocks.append(_Scheduler(self.fuse, may_fail=False)._into(body, arguments, targets, symbols))
         step.inputs += sums
         w.add(step)
         return [view.written_by(step) for view in step.outputs]

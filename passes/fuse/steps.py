@@ -225,6 +225,19 @@ class Require(Step):
         self.shapes = shapes
 
 
+class Fits(Step):
+    """Raises if computing `shape` overflows, or if so many items of `itemsize` bytes could not be in memory."""
+
+    kind = "check"
+    may_fail = True
+
+    def __init__(self, node: Node, shape: Shape, itemsize: int) -> None:
+        super().__init__(None)  # it does none of the node's work
+        self.location = node.location
+        self.shape = shape
+        self.itemsize = itemsize
+
+
 class Branch(Step):
     """A `Cond`. Its first input is the test, and each block writes the outputs."""
 
