@@ -21,6 +21,10 @@ from jitgraph.passes.fuse.limits import MAX_BYTES
 from jitgraph.passes.fuse.steps import Fits, Require
 
 
+class SizeOverflowError(ValueError, MemoryError):
+    """NumPy raises either, depending on which of an op's arrays it comes to first."""
+
+
 def _located(error: Exception, location: Location | None) -> Exception:
     note_location(error, location)
     return error
@@ -66,7 +70,7 @@ def emit_size_limit(call: entry.Call, step: Fits, sizes: Sizes, location: Locati
             no_memory(location, size)
         listed = ", ".join("more than int64 holds" if abs(n) == LARGEST else str(n) for n in shape)
         what = f"a tensor of the shape [{listed}] is too big" if itemsize else "a size is too big for int64"
-        return _located(ValueError(what), location)
+        return _located(SizeOverflowError(what), location)
 
     (size, *shape), has_overflowed = sizes.checked([dims.product(step.shape) * itemsize, *step.shape])
     call.fail_if(has_overflowed | (size > MAX_BYTES), error, has_overflowed, size, *shape)

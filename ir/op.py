@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextvars
 import dataclasses
 import functools
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias, cast
 
 import numpy as np
@@ -23,6 +23,10 @@ _quiet = contextvars.Context()
 _quiet.run(np.seterr, all="ignore")
 _quiet.run(np.setbufsize, 512)  # with a larger buffer, NumPy copies long rows into it to broadcast against them
 _as_array = np.asarray
+
+# Each is called with that context whenever an eager op has made a large array.
+large_result_listeners: list[Callable[[contextvars.Context], None]] = []
+_LARGE_BYTES = 32 << 10
 
 
 class Maybe(NamedTuple):
@@ -131,7 +135,10 @@ class Op:
                 data = _quiet.copy().run(self.evaluate, *[value.data for value in inputs])
         except (ValueError, TypeError, IndexError) as error:
             raise self._explain(error, inputs) from None
-        out = Value(_as_array(data))
+        out = Value(data := _as_array(data))
+        if data.nbytes >= _LARGE_BYTES:
+            for listener in large_result_listeners:
+                listener(_quiet)
         for value in inputs:
             if value.requires_grad:
                 if self.differentiable and context.grad_enabled:

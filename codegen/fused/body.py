@@ -5,11 +5,11 @@ from __future__ import annotations
 import enum
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from jitgraph.ir.caching import cached_property
 from jitgraph.ir.dims import Dim, product
 from jitgraph.ir.ops import Gather
 from jitgraph.passes.fuse.steps import Access, Kernel, Statement

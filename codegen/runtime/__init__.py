@@ -31,8 +31,9 @@ class Runtime:
         _check_array_layout()
         target = target_for("host", 1)
         exports = [f"jitgraph_{name}" for name in _FOR_PROGRAMS + _FOR_PYTHON]
+        imports = {name: numpy_api(index) for name, index in NUMPY_FUNCTIONS.items()}
         # Unoptimised, this compiles six times as fast, and a call is not measurably slower.
-        self._library = Library({runtime_text(target): QUICK}, target, exports, _numpy_functions())
+        self._library = Library({runtime_text(target): QUICK}, target, exports, imports)
         self._library.keep_forever()
         self.symbols = {f"jitgraph_{name}": self.address(name) for name in _FOR_PROGRAMS}
         procedure = ctypes.PYFUNCTYPE(None)
@@ -71,11 +72,12 @@ def _word(address: int) -> int:
     return ctypes.c_int64.from_address(address).value
 
 
-def _numpy_functions() -> dict[str, int]:
+def numpy_api(index: int) -> int:
+    """An address from the table of NumPy's C API."""
     get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
     capsule = np._core._multiarray_umath._ARRAY_API  # type: ignore[attr-defined]
     table = get_pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)
-    return {name: _word(table + 8 * index) for name, index in NUMPY_FUNCTIONS.items()}
+    return _word(table + 8 * index)
 
 
 def _check_array_layout() -> None:

@@ -14,7 +14,7 @@ from jitgraph.codegen.runtime.records import Layout, Record, atomic_set, increas
 from jitgraph.codegen.system.calls import system_of
 from jitgraph.passes.fuse.limits import MAX_BYTES
 
-GUARD_BYTES = 64  # between a block's header and its data; used only in the guarded mode
+GUARD_BYTES = 64  # between a block's header and its data; for guard zones and `recycling`
 
 _HEADER = Layout(next=PTR, capacity=I64, size_class=I64, guarded_size=I64)
 _HEADER_BYTES = 64 + GUARD_BYTES

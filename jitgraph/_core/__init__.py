@@ -1,5 +1,5 @@
 """Tensor and what it is built from. Every other part of the library imports from here."""
 
-from jitgraph._core.heap import retain_freed_memory
+from jitgraph._core.heap import reuse_freed_arrays
 
-retain_freed_memory()
+reuse_freed_arrays()

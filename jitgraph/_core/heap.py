@@ -1,22 +1,29 @@
-"""Keeping freed arrays for reuse.
-
-glibc hands freed memory back to the system at once, so each step of an eager training loop would fault all its pages
-in again, which can cost more than the arithmetic.
-"""
+"""Deciding when eager ops start to reuse the memory of freed arrays, as `codegen.runtime.recycling` lets them."""
 
 from __future__ import annotations
 
-import ctypes
-import os
+import contextlib
+import contextvars
+import itertools
 import sys
 
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # from malloc.h
+from jitgraph.codegen.system import process
+from jitgraph.ir.op import large_result_listeners
+
+_RESULTS_BEFORE_REUSE = 200  # the allocator needs LLVM, whose import a short script would not repay
+_results = itertools.count(1)
 
 
-def retain_freed_memory() -> None:
-    """Let the heap serve blocks of up to 32 MB and keep 256 MB free, unless the environment has settings of its own."""
-    if sys.platform != "linux" or any(name.startswith(("MALLOC_", "GLIBC_TUNABLES")) for name in os.environ):
-        return
-    mallopt = getattr(ctypes.CDLL(None), "mallopt", None)
-    if mallopt is not None and mallopt(_MMAP_THRESHOLD, 32 << 20):
-        mallopt(_TRIM_THRESHOLD, 256 << 20)
+def reuse_freed_arrays() -> None:
+    if sys.platform == "linux" and process.why_no_native_code() is None:
+        large_result_listeners.append(_count_result)
+
+
+def _count_result(eager: contextvars.Context) -> None:
+    if next(_results) == _RESULTS_BEFORE_REUSE:
+        large_result_listeners.remove(_count_result)
+        # Where no code can be linked, eager mode is only slower.
+        with process.compiling, contextlib.suppress(ImportError, OSError, RuntimeError):
+            from jitgraph.codegen.runtime import recycling
+
+            eager.run(recycling.use_in_this_context)

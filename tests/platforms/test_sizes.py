@@ -24,7 +24,7 @@ CASES = {
 def test_a_run_time_size_that_is_too_big(name):
     case, x = CASES[name], jg.ones([4, 6])
     compiled = jg.to_static(lambda x, k: case(x, k), full_graph=True)
-    for k in (2**62, 2**62 - 1, 2**61 if name == 'size of a tile' else 2**50):
+    for k in (2**62, 2**62 - 1, 2**61 if name == "size of a tile" else 2**50):
         with pytest.raises((ValueError, MemoryError)) as caught:
             compiled(x, jg.to_tensor(k))
         assert "test_sizes.py" in "".join([str(caught.value), *getattr(caught.value, "__notes__", ())])
