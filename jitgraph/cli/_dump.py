@@ -57,10 +57,10 @@ def run(args: argparse.Namespace) -> int:
     output = args.output and os.path.abspath(args.output)  # a script may change directory
     is_script = split_target(args.target)[1] is None and not is_saved_program(args.target)
     with contextlib.redirect_stdout(sys.stderr):
-        programs, status = _from_script(args) if is_script else ([_from_target(args)], 0)
+        programs, status = _from_script(args) if is_script else (_from_target(args), 0)
         if not programs:
             return status
-        text = _render(programs, args.stage, format, is_script)
+        text = _render(programs, args.stage, format, is_script or len(programs) > 1)
     if output:
         write_text(output, text)
     elif format != "text":
@@ -71,7 +71,7 @@ def run(args: argparse.Namespace) -> int:
     return status
 
 
-def _from_target(args: argparse.Namespace) -> Program:
+def _from_target(args: argparse.Namespace) -> list[Program]:
     from jitgraph.jit._dispatch.inspect import transformed_source
     from jitgraph.jit._view import Program
 
@@ -80,14 +80,13 @@ def _from_target(args: argparse.Namespace) -> Program:
     if is_saved_program(args.target):
         if args.input or args.stage == "python":
             raise UsageError("a saved program has its own input types and no Python source; leave out that option")
-        saved = read_saved(args.target)
-        return Program(saved.program, saved.name)
+        return [Program(saved.program, saved.name) for saved in read_saved(args.target).values()]
     target = load_target(args.target, list(map(parse_input, args.input)), to_call=args.stage != "python")
     if args.stage == "python":  # this needs no trace, so it also helps with a function that does not compile
         from jitgraph.ir.graph import Region
 
-        return Program(Region([], [], []), target.name, lambda: transformed_source(target.function))
-    return Program(target.trace().region, target.name, lambda: transformed_source(target.function))
+        return [Program(Region([], [], []), target.name, lambda: transformed_source(target.function))]
+    return [Program(target.trace().region, target.name, lambda: transformed_source(target.function))]
 
 
 def _from_script(args: argparse.Namespace) -> tuple[list[Program], int]:
@@ -110,12 +109,12 @@ def _from_script(args: argparse.Namespace) -> tuple[list[Program], int]:
     return programs, status
 
 
-def _render(programs: Sequence[Program], stage: str, format: str, is_script: bool) -> str:
+def _render(programs: Sequence[Program], stage: str, format: str, as_list: bool) -> str:
     from jitgraph.jit._view import dot, graph, to_page
 
     if format == "html":
         return to_page(programs, stage)
-    if format == "text" and not is_script:
+    if format == "text" and not as_list:
         return programs[0].text(stage)
     if format == "text":
         mark = ";" if stage == "llvm" else "#"
@@ -124,7 +123,7 @@ def _render(programs: Sequence[Program], stage: str, format: str, is_script: boo
     graphs = [program.to_networkx(stage) for program in programs]
     if format == "json":
         documents = list(map(graph.to_json, graphs))
-        return json.dumps(documents if is_script else documents[0], indent=1, ensure_ascii=False) + "\n"
+        return json.dumps(documents if as_list else documents[0], indent=1, ensure_ascii=False) + "\n"
     try:
         return dot.to_dot(graphs) if format == "dot" else dot.to_svg(dot.to_dot(graphs))
     except dot.GraphvizError as error:

@@ -59,7 +59,7 @@ def is_saved_program(text: str) -> bool:
     return path.endswith(saved_file.SUFFIX) or start == saved_file.MAGIC or saved_file.is_paddle_program(start)
 
 
-def read_saved(text: str) -> saved_file.Saved:
+def read_saved(text: str) -> dict[str, saved_file.Saved]:
     try:
         return saved_file.read(text)
     except OSError as error:

@@ -305,7 +305,7 @@ def _resealed(old, new):
         (lambda good: good[:-1], r"truncated: it has \d+ of its \d+ bytes"),
         (lambda good: good + b"\n", "checksum"),
         (lambda good: good[:-1] + b"?", "checksum"),
-        (lambda good: good.replace(b"program 1", b"program 2", 1), "version, 2, is newer"),
+        (lambda good: good.replace(b"program 1", b"program 3", 1), "version, 3, is newer"),
         (lambda good: b'{"base_code":{"magic":"pir","trainable":true,"version":4}}', "Paddle's own"),
         (lambda good: b"\n\xd4\x0f\x08\x00\x10\xff\xff\xff\xff", "Paddle's own"),
         (lambda good: pickle.dumps({}), "pickle"),

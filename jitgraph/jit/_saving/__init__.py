@@ -16,15 +16,16 @@ def save(
     """Write a Layer or function, with its weights, to the one file `path + ".jitgraph"`.
 
     `input_spec` has an `InputSpec`, an example tensor or a Python value for each argument; a size of None stays
-    dynamic. It may be left out if `to_static` was given one, or has been called. A Layer is saved as in `eval()` mode.
+    dynamic, and so does the first size of an example. It may be left out if `to_static` was given one, or has been
+    called. A Layer is saved as in `eval()` mode, with its other `to_static` methods; `skip_forward=True` keeps only
+    those.
     """
-    from jitgraph.jit._saving import file, snapshot
+    from jitgraph.jit._saving import file, methods, snapshot
 
+    skips_forward = bool(configs.pop("skip_forward", False))
     snapshot.reject_options("jit.save", configs)
     target = snapshot.with_suffix(path, file.SUFFIX)
-    saved = snapshot.take(layer, input_spec)
-    snapshot.warn_of_lost_gradients(saved)
-    file.write(saved, target)
+    file.write(methods.take_all(layer, input_spec, skips_forward), target)
 
 
 def load(path: str | os.PathLike[str], **configs: Any) -> TranslatedLayer:

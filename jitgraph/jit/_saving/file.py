@@ -7,6 +7,7 @@ import json
 import math
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -18,12 +19,13 @@ from jitgraph.ir.parser import ParseError, parse
 from jitgraph.ir.printer import Printer
 from jitgraph.ir.types import DTYPES, Array, TensorType
 from jitgraph.jit._saving import structure
+from jitgraph.nn._layer import Layer
 
 SUFFIX = ".jitgraph"
 MAGIC = b"jitgraph program "
-VERSION = 1
+VERSION = 2
 
-_PREAMBLE = re.compile(rb"jitgraph program 1\n([0-9]{1,18}) ([0-9a-f]{64})\n")
+_PREAMBLE = re.compile(rb"jitgraph program [12]\n([0-9]{1,18}) ([0-9a-f]{64})\n")
 _DTYPES = {dtype.name: dtype for dtype in DTYPES}
 _KINDS = ("parameter", "frozen parameter", "buffer", "constant", "random counter")
 
@@ -48,19 +50,31 @@ class Saved:
     reads: list[int]
 
 
-def write(saved: Saved, path: str) -> None:
-    arrays = [weight.array for weight in saved.weights]
-    text = Printer(saved.program, arrays=arrays).text(locations=True)
-    parse(text, arrays)  # never write what cannot be loaded
+def program_text(program: Region, arrays: list[Array]) -> str:
+    """Its large constants are appended to `arrays`. Raises ValueError if the text could not be loaded."""
+    text = Printer(program, arrays=arrays).text(locations=True)
+    parse_program(text, arrays)
+    return text
+
+
+def parse_program(text: str, arrays: list[Array]) -> Region:
+    return parse(text, arrays)
+
+
+def write(methods: Mapping[str, Saved], path: str) -> None:
+    """The weights of each method start with those of the method before it."""
+    weights = list(methods.values())[-1].weights
+    arrays = [weight.array for weight in weights]
+    texts = [program_text(saved.program, arrays) for saved in methods.values()]
     header = {
-        "name": saved.name,
-        "arguments": saved.arguments,
-        "outputs": saved.outputs,
-        "weights": [{"names": weight.names, "kind": weight.kind} for weight in saved.weights],
-        "reads": saved.reads,
+        "methods": {
+            key: {"name": saved.name, "arguments": saved.arguments, "outputs": saved.outputs, "reads": saved.reads}
+            for key, saved in methods.items()
+        },
+        "weights": [{"names": weight.names, "kind": weight.kind} for weight in weights],
         "arrays": [{"dtype": array.dtype.name, "shape": array.shape} for array in arrays],
     }
-    parts: list[Any] = [f"{json.dumps(header)}\n{text}\0".encode()]
+    parts: list[Any] = [f"{json.dumps(header)}\n".encode(), *(f"{text}\0".encode() for text in texts)]
     parts += [array.astype(array.dtype.newbyteorder("<"), order="C", copy=False).reshape(-1).data for array in arrays]
     digest = hashlib.sha256()
     for part in parts:
@@ -70,8 +84,8 @@ def write(saved: Saved, path: str) -> None:
         file.writelines([MAGIC, f"{VERSION}\n{size} {digest.hexdigest()}\n".encode(), *parts])
 
 
-def read(path: str) -> Saved:
-    """The verified content of the file `path`, or of `path` with our suffix. Raises ValueError if it is not sound."""
+def read(path: str) -> dict[str, Saved]:
+    """The verified methods in the file `path`, or of `path` with our suffix. Raises ValueError if it is not sound."""
     path = locate(path)
     with open(path, "rb") as file:
         content = file.read()
@@ -120,23 +134,40 @@ def _verified_start(content: bytes) -> int:
     return preamble.end()
 
 
-def _decode(content: bytes, start: int) -> Saved:
+def _decode(content: bytes, start: int) -> dict[str, Saved]:
     """Anyone can compute a checksum, so nothing in the body is trusted either."""
     try:
-        end = content.index(b"\0", start)
-        line, _, text = content[start:end].decode().partition("\n")
-        header = json.loads(line)
+        end = content.index(b"\n", start)
+        header, texts = json.loads(content[start:end].decode()), []
+        # Version 1 holds one program, and describes it at the top of the header.
+        entries = {"forward": header} if content.startswith(MAGIC + b"1\n") else header["methods"]
+        for _ in entries:
+            start, end = end + 1, content.index(b"\0", end + 1)
+            texts.append(content[start:end].decode())
         arrays = _arrays(header["arrays"], memoryview(content)[end + 1 :])
         weights = [Weight(item["names"], item["kind"], arrays[index]) for index, item in enumerate(header["weights"])]
-        saved = Saved(
-            header["name"], parse(text, arrays), header["arguments"], header["outputs"], weights, header["reads"]
-        )
-        _require_consistent(saved)
+        methods = {
+            key: Saved(
+                item["name"], parse_program(text, arrays), item["arguments"], item["outputs"], weights, item["reads"]
+            )
+            for (key, item), text in zip(entries.items(), texts)
+        }
+        if not methods:
+            raise ValueError("it lists no method")
+        for key, saved in methods.items():
+            require_method_name(key)
+            _require_consistent(saved)
     except ParseError as error:
         raise ValueError(f"its program is not valid: {error}") from None
     except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError) as error:
         raise ValueError(f"its header is not valid: {type(error).__name__}: {error}") from None
-    return saved
+    return methods
+
+
+def require_method_name(key: str) -> None:
+    """A name from a file must not replace one of the loaded layer's own attributes."""
+    if key != "forward" and (key == "_methods" or hasattr(Layer("saved"), key)):
+        raise ValueError(f"a loaded layer has a {key!r} of its own")
 
 
 def _arrays(entries: list[Any], data: memoryview) -> list[Array]:

@@ -13,31 +13,33 @@ from jitgraph._core.random import random_bits
 from jitgraph._core.tensor import Tensor, value_of, wrap, wrap_copy
 from jitgraph.ir import dims, ops
 from jitgraph.ir.builder import context
-from jitgraph.ir.graph import Value
-from jitgraph.ir.types import ShapeError
+from jitgraph.ir.graph import Region, Value
+from jitgraph.ir.types import Array, ShapeError
 from jitgraph.jit._dispatch.program import CompiledProgram
-from jitgraph.jit._saving import structure
+from jitgraph.jit._saving import file, structure
 from jitgraph.jit._saving.file import Saved, Weight
+from jitgraph.jit._specs import InputSpec
 from jitgraph.jit._stats import NATIVE_CALLS, counters
 from jitgraph.nn._layer import Layer
 
 
 class TranslatedLayer(Layer):
-    """What `jit.load` gives: a layer with the saved parameters under their own names, which runs the saved program."""
+    """What `jit.load` gives: a layer with the saved parameters under their own names, and the saved methods."""
 
-    def __init__(self, saved: Saved) -> None:
+    def __init__(self, methods: Mapping[str, Saved]) -> None:
         super().__init__()
-        self._runner = _Runner(saved)
-        for weight in saved.weights:
+        for weight in next(iter(methods.values())).weights:
             if weight.kind != "random counter":
                 _attach(self, weight)
-        read = [saved.weights[index] for index in saved.reads]
-        self._paths = [[] if weight.kind == "random counter" else weight.names[0].split(".") for weight in read]
+        self._methods = {key: SavedMethod(self, saved) for key, saved in methods.items()}
+        vars(self).update({key: method for key, method in self._methods.items() if key != "forward"})
         self.eval()
 
     def forward(self, /, *args: Any, **kwargs: Any) -> Any:
         """Run the program. Arguments that are not tensors were fixed when it was saved, and may be left out."""
-        return self._runner.run(args, kwargs, [self._weight(path) for path in self._paths])
+        if "forward" not in self._methods:
+            raise NotImplementedError(f"this layer was saved without forward; it has {', '.join(self._methods)}")
+        return self._methods["forward"](*args, **kwargs)
 
     def _weight(self, path: Sequence[str]) -> Any:
         if not path:  # the program's random numbers start from a fresh one
@@ -48,7 +50,27 @@ class TranslatedLayer(Layer):
         return (owner._parameters if path[-1] in owner._parameters else owner._buffers)[path[-1]]
 
     def extra_repr(self) -> str:
-        return self._runner.signature
+        return "\n".join(method.runner.signature for method in self._methods.values())
+
+
+class SavedMethod:
+    """One program of a loaded layer. It runs on the weights that the layer has at the time."""
+
+    def __init__(self, layer: TranslatedLayer, saved: Saved) -> None:
+        read = [saved.weights[index] for index in saved.reads]
+        self.__self__ = layer
+        self.runner = _Runner(saved.program, saved.name, saved.arguments, saved.outputs, [x.names[0] for x in read])
+        self._paths = [[] if weight.kind == "random counter" else weight.names[0].split(".") for weight in read]
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.runner.run(args, kwargs, [self.__self__._weight(path) for path in self._paths])
+
+
+def saved_specs(function: Any) -> dict[str, Any] | None:
+    """The arguments, by name, that a method of a loaded layer was saved for. None for any other function."""
+    if getattr(function, "__func__", None) is TranslatedLayer.forward:
+        function = function.__self__._methods.get("forward")
+    return function.runner.specs() if isinstance(function, SavedMethod) else None
 
 
 def _attach(layer: Layer, weight: Weight) -> None:
@@ -67,18 +89,32 @@ def _attach(layer: Layer, weight: Weight) -> None:
 
 
 class _Runner:
-    def __init__(self, saved: Saved) -> None:
-        self._name, self._arguments, self._outputs = saved.name, saved.arguments, saved.outputs
-        self._program = CompiledProgram(saved.program)
-        self._needed = [name for name, encoded in saved.arguments.items() if structure.slots(encoded)]
-        names = [path for name, encoded in saved.arguments.items() for path, _ in structure.paths(encoded, name)]
-        self._names = [*names, *(saved.weights[index].names[0] for index in saved.reads)]
-        shapes = [[str(size) if isinstance(size, int) else "None" for size in x.shape] for x in saved.program.params]
-        self._types = [f"{x.dtype.name}[{', '.join(shape)}]" for x, shape in zip(saved.program.params, shapes)]
-        self.signature = f"{saved.name}({', '.join(map('{}: {}'.format, names, self._types))})"
+    def __init__(self, program: Region, name: str, arguments: dict[str, Any], outputs: Any, reads: list[str]) -> None:
+        self._name, self._arguments, self._outputs, self._reads = name, arguments, outputs, reads
+        self._program = CompiledProgram(program)
+        self._needed = [key for key, encoded in arguments.items() if structure.slots(encoded)]
+        names = [path for key, encoded in arguments.items() for path, _ in structure.paths(encoded, key)]
+        self._names = [*names, *reads]
+        shapes = [[str(size) if isinstance(size, int) else "None" for size in x.shape] for x in program.params]
+        self._types = [f"{x.dtype.name}[{', '.join(shape)}]" for x, shape in zip(program.params, shapes)]
+        self.signature = f"{name}({', '.join(map('{}: {}'.format, names, self._types))})"
 
     def __deepcopy__(self, memo: object) -> _Runner:
         return self  # it holds no weights, and never changes
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        arrays: list[Array] = []
+        text = file.program_text(self._program.region, arrays)
+        return _unpickled, (text, arrays, self._name, self._arguments, self._outputs, self._reads)
+
+    def specs(self) -> dict[str, Any]:
+        """The arguments that it was saved for, by name."""
+
+        def spec(slot: int) -> InputSpec:
+            param = self._program.region.params[slot]
+            return InputSpec([size if isinstance(size, int) else None for size in param.shape], param.dtype)
+
+        return {key: structure.decode(encoded, spec) for key, encoded in self._arguments.items()}
 
     def run(self, args: Sequence[Any], kwargs: Mapping[str, Any], weights: Sequence[Tensor]) -> Any:
         given = self._bind(args, kwargs)
@@ -131,3 +167,7 @@ class _Runner:
                 value = ops.conform(value, shape, name)
             values.append(value)
         return values
+
+
+def _unpickled(text: str, arrays: list[Array], *description: Any) -> _Runner:
+    return _Runner(file.parse_program(text, arrays), *description)

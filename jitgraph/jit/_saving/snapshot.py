@@ -20,14 +20,29 @@ from jitgraph.ir.graph import Region
 from jitgraph.ir.types import CompileError
 from jitgraph.jit._dispatch.inspect import Output, ProgramInput, TracedProgram, trace_program
 from jitgraph.jit._python.text import Print
-from jitgraph.jit._saving import structure
+from jitgraph.jit._saving import batch, structure
 from jitgraph.jit._saving.file import Saved, Weight
+from jitgraph.jit._saving.layer import saved_specs
 from jitgraph.jit._specs import InputSpec
 from jitgraph.nn._layer import Layer
 from jitgraph.passes.dce import prune
 
 # Paddle's options for how it lays out or prunes its own files. The results are the same whatever they say.
 _HARMLESS_OPTIONS = ("combine_params", "clip_extra", "skip_prune_program", "enable_onnx_checker")
+
+Names = dict[Tensor, list[str]]  # of each tensor that a file keeps, in the order of its weights
+
+
+class NoSpec(ValueError):
+    """Nothing tells what arguments a function takes."""
+
+
+def warn(message: str) -> None:
+    """At the line that called us from outside jitgraph."""
+    level, frame = 1, inspect.currentframe()
+    while frame and frame.f_globals.get("__name__", "").startswith("jitgraph."):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, stacklevel=level)
 
 
 def reject_options(function: str, options: Mapping[str, Any]) -> None:
@@ -43,18 +58,39 @@ def with_suffix(path: str | os.PathLike[str], suffix: str) -> str:
     return path if path.endswith(suffix) else path + suffix
 
 
-def take(target: Callable[..., Any], input_spec: Sequence[Any] | None) -> Saved:
-    """Trace `target` on `input_spec`, in evaluation mode and with gradients on. Nothing is run or changed."""
+def take(
+    target: Callable[..., Any],
+    input_spec: Sequence[Any] | None,
+    *,
+    opens_batch: bool = False,
+    names: Names | None = None,
+    name: str | None = None,
+    owner: object = None,
+) -> Saved:
+    """Trace `target` on `input_spec`, in evaluation mode and with gradients on. Nothing is run or changed.
+
+    With `opens_batch`, an argument that no InputSpec declares takes any first size, if the function allows that.
+    `names` has the tensors that earlier programs of the same file keep, and gains those of this one.
+    """
     if not callable(target) or isinstance(target, type):
         raise TypeError(f"expected a Layer or a function, but got {target!r}")
-    owner = target if isinstance(target, Layer) else getattr(target, "__self__", None)
+    if owner is None:
+        owner = target if isinstance(target, Layer) else getattr(target, "__self__", None)
     layer = owner if isinstance(owner, Layer) else None
     function = target.forward if isinstance(target, Layer) else target
-    name = type(target).__name__ if target is layer else getattr(target, "__name__", "function")
+    name = name or (type(target).__name__ if target is layer else getattr(target, "__name__", "function"))
     args, kwargs = _specs(function, name, input_spec)
-    with _evaluating(layer), grad_mode(True):
-        traced = trace_program(target, *args, **kwargs)
+
+    def trace(arguments: batch.Arguments) -> TracedProgram:
+        with _evaluating(layer), grad_mode(True):
+            return trace_program(target, *arguments[0], **arguments[1])
+
+    traced = trace((args, kwargs))
     _require_no_writes(traced, name)
+    try:
+        traced = batch.opened(trace, (args, kwargs), traced) if opens_batch else traced
+    except batch.FixedBatch as reason:
+        warn(f"{name} is saved at its traced size, since it cannot take an open batch size: {reason}")
     _drop_prints(traced.region, name)
 
     slots = itertools.count()
@@ -67,7 +103,7 @@ def take(target: Callable[..., Any], input_spec: Sequence[Any] | None) -> Saved:
     program = prune(Region(region.params, region.nodes, region.results[: len(structure.slots(outputs))]))
     used = {*program.results, *(value for node in program.nodes for value in node.inputs)}
     state = {param: item for param, item in list(zip(region.params, traced.inputs))[count:] if param in used}
-    weights, reads = _weights(layer, list(state.values()))
+    weights, reads = _weights(layer, list(state.values()), {} if names is None else names)
     for param, index in zip(state, reads):
         param.name = weights[index].names[0]
     return Saved(
@@ -84,8 +120,10 @@ def _specs(function: Any, name: str, input_spec: Sequence[Any] | None) -> tuple[
     """The arguments to trace with, in which each tensor is an InputSpec that may need a gradient."""
 
     def as_spec(item: Any) -> Any:
+        if isinstance(item, InputSpec) and input_spec is not None:
+            return InputSpec(item.shape, item.dtype, item.name)
         if isinstance(item, InputSpec | Tensor | np.ndarray):
-            return InputSpec(list(item.shape), item.dtype, item.name if isinstance(item, InputSpec) else None)
+            return batch.Example(list(item.shape), item.dtype)
         if isinstance(item, tuple | list):
             return getattr(item, "_make", type(item))(map(as_spec, item))
         return {key: as_spec(part) for key, part in item.items()} if isinstance(item, dict) else item
@@ -96,17 +134,21 @@ def _specs(function: Any, name: str, input_spec: Sequence[Any] | None) -> tuple[
             f"input_spec must be a list with an entry for each argument, but got {type(input_spec).__name__}"
         )
     args, kwargs = (input_spec, {}) if input_spec is not None else getattr(function, "_last_specs", None) or ((), {})
+    if input_spec is None and (saved_for := saved_specs(function)) is not None:
+        input_spec = args = [*saved_for.values()]
     try:
         inspect.signature(function).bind(*args, **kwargs)
     except TypeError as error:
         advice = "give input_spec an entry for each argument, such as InputSpec([None, 4], 'float32')"
-        raise ValueError(f"{name} cannot be traced with {len(args)} arguments ({error}); {advice}") from None
+        raise NoSpec(f"{name} cannot be traced with {len(args)} arguments ({error}); {advice}") from None
     return as_spec(list(args)), as_spec(kwargs)
 
 
 def _argument_names(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[str]:
     parameters = inspect.signature(function).parameters.values()
     declared = [item.name for item in parameters if item.kind in (item.POSITIONAL_ONLY, item.POSITIONAL_OR_KEYWORD)]
+    if len(saved_for := saved_specs(function) or {}) == len(args):
+        declared = [*saved_for]
     defaults = [*declared, *(f"input_{index}" for index in range(len(declared), len(args)))]
     names = [isinstance(arg, InputSpec) and arg.name or default for arg, default in zip(args, defaults)]
     if len({*names, *kwargs}) < len(names) + len(kwargs):
@@ -137,7 +179,7 @@ def _require_no_writes(traced: TracedProgram, name: str) -> None:
             )
     if effects:
         listed = ", ".join(dict.fromkeys(effect for effect, _ in effects))
-        warnings.warn(f"{name} {listed}; the saved program only computes its outputs", stacklevel=4)
+        warn(f"{name} {listed}; the saved program only computes its outputs")
 
 
 def _drop_prints(program: Region, name: str) -> None:
@@ -145,7 +187,7 @@ def _drop_prints(program: Region, name: str) -> None:
     for region in [program, *(inner for node in program.walk() for inner in node.op.regions)]:
         region.nodes = [node for node in region.nodes if node not in prints]
     for location in dict.fromkeys(node.location for node in prints):
-        warnings.warn(f"{location}: {name} is saved without this `print`", stacklevel=4)
+        warn(f"{location}: {name} is saved without this `print`")
 
 
 def warn_of_lost_gradients(saved: Saved) -> None:
@@ -155,15 +197,16 @@ def warn_of_lost_gradients(saved: Saved) -> None:
             lost = (
                 "the backward of a PyLayer, so a gradient through that will raise" if node.op.calls_user else "a hook"
             )
-            warnings.warn(f"{node.location}: {saved.name} is saved without {lost}", stacklevel=3)
+            warn(f"{node.location}: {saved.name} is saved without {lost}")
 
 
-def _weights(layer: Layer | None, state: Sequence[ProgramInput]) -> tuple[list[Weight], list[int]]:
+def _weights(layer: Layer | None, state: Sequence[ProgramInput], names: Names) -> tuple[list[Weight], list[int]]:
     """The layer's whole state dict and whatever else the program reads, and the position of each of `state` in that."""
-    names: dict[Tensor, list[str]] = {}
+    listed: Names = {}
     for key, tensor in (Layer.state_dict(layer) if layer is not None else {}).items():
-        names.setdefault(tensor, []).append(key)
-    listed, taken = set(names), {key for keys in names.values() for key in keys}
+        listed.setdefault(tensor, []).append(key)
+    names.update(listed)
+    taken = {key for keys in names.values() for key in keys}
     tensors = [item.tensor for item in state if item.tensor is not None]
     for tensor, item in zip(tensors, state, strict=True):
         if tensor not in names:
