@@ -12,14 +12,15 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 
-CAN_FORK = hasattr(os, "fork")
+# How `multiprocessing` should start a process. macOS can fork, but its system libraries may then crash the child.
+START_METHOD = "fork" if sys.platform == "linux" else "spawn"
 
 _CGROUP = Path("/sys/fs/cgroup")
 
 
 def around_fork(**hooks: Callable[[], object]) -> None:
     """`os.register_at_fork`, on systems that fork. Of two `before` hooks, the one registered later runs first."""
-    if CAN_FORK:
+    if hasattr(os, "register_at_fork"):
         os.register_at_fork(**hooks)
 
 

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import functools
+import random
 import sys
 
 import numpy as np
@@ -15,7 +17,7 @@ import numpy as np
 from jitgraph._core.random import seed
 from jitgraph.cli._errors import UsageError
 from jitgraph.cli._inputs import Input, Spec, add_input_option, parse_input
-from jitgraph.cli._targets import load_target
+from jitgraph.cli._targets import Target, load_target
 
 EXAMPLES = """
 jitgraph check model.py:Net --input 'float32[8,4]'
@@ -37,11 +39,11 @@ def run(args: argparse.Namespace) -> int:
 
     if args.seed < 0 or not (args.tolerance is None or args.tolerance >= 0):
         raise UsageError("--seed and --tolerance must be 0 or more")
-    inputs, random = list(map(parse_input, args.input)), np.random.default_rng(args.seed)
-    seed(args.seed)
+    inputs, generator = list(map(parse_input, args.input)), np.random.default_rng(args.seed)
+    load = functools.partial(_load, args.target, inputs, args.seed)
     with contextlib.redirect_stdout(sys.stderr):
-        target = load_target(args.target, inputs)
-        comparison = Comparison(target, [_drawn(given, random) for given in target.inputs], args.tolerance)
+        target = load()
+        comparison = Comparison(load, target, [_drawn(given, generator) for given in target.inputs], args.tolerance)
     rows = comparison.rows
     width, type_width = (
         max((len(text) for text in column), default=0) for column in zip(*[row[:2] for row in rows] or [("", "")])
@@ -61,12 +63,19 @@ def run(args: argparse.Namespace) -> int:
     return 1
 
 
-def _drawn(given: Input, random: np.random.Generator) -> Input:
+def _load(text: str, inputs: list[Input], number: int) -> Target:
+    seed(number)
+    random.seed(number)
+    np.random.seed(number % 2**32)
+    return load_target(text, inputs)
+
+
+def _drawn(given: Input, generator: np.random.Generator) -> Input:
     if not isinstance(given, Spec):
         return given
     shape = [_DYNAMIC_SIZE if size is None else size for size in given.shape]
     try:
-        numbers = random.standard_normal(shape) if given.dtype.kind == "f" else random.integers(0, 2, shape)
+        numbers = generator.standard_normal(shape) if given.dtype.kind == "f" else generator.integers(0, 2, shape)
     except MemoryError:
         raise UsageError(f"there is not enough memory for an input of the shape {shape}") from None
     return np.asarray(numbers, given.dtype)

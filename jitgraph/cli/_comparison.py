@@ -1,11 +1,12 @@
-"""Runs a function eagerly and compiled, each in a forked process so that both start from the same state."""
+"""Runs a function eagerly and compiled, each in a process of its own so that both start from the same state."""
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
+import io
 import math
-import os
-import pickle
+import multiprocessing
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -19,6 +20,7 @@ from jitgraph.cli import _culprit
 from jitgraph.cli._inputs import Input, Literal
 from jitgraph.cli._scripts import show_error
 from jitgraph.cli._targets import Target
+from jitgraph.codegen.system import process
 from jitgraph.ir.replay import interpret
 from jitgraph.ir.types import Array, TensorType
 from jitgraph.jit._dispatch.inspect import Output, trace_program
@@ -43,25 +45,38 @@ class _Failed(NamedTuple):
 class Comparison:
     """`rows` compares each output, each gradient, and each piece of state that either run changed."""
 
-    def __init__(self, target: Target, inputs: Sequence[Input], tolerance: float | None) -> None:
-        self._target, self._inputs, self._tolerance = target, inputs, tolerance
-        self._traced = target.trace()
-        self._state = {
-            item.name: item.tensor for item in self._traced.inputs if item.kind == "state" and item.tensor is not None
-        }
+    def __init__(
+        self, load: Callable[[], Target], target: Target, inputs: Sequence[Input], tolerance: float | None
+    ) -> None:
+        """`load` gave `target`, and gives it again in a process that is not a copy of this one."""
+        self._load, self._target, self._inputs, self._tolerance = load, target, inputs, tolerance
+        self._state = _state_of(target)
         self._differentiates, self.note = True, ""
-        eager = _forked(self._run_eagerly)
+        eager = _apart(self._run_eagerly)
         if isinstance(eager, _Failed):  # as a training step does, whose graph is freed when it returns
             self._differentiates, self.note = False, f"Gradients were not compared: eagerly they raise {eager.error}"
-            eager = _forked(self._run_eagerly, loud=True)
-        compiled = eager if isinstance(eager, _Failed) else _forked(self._run_compiled, loud=True)
+            eager = _apart(self._run_eagerly, loud=True)
+        compiled = eager if isinstance(eager, _Failed) else _apart(self._run_compiled, loud=True)
         if isinstance(eager, _Failed) or isinstance(compiled, _Failed):
             raise SystemExit(f"{target.name}: the {'eager' if isinstance(eager, _Failed) else 'compiled'} run failed.")
         self.rows = [self._row(name, eager.get(name), compiled.get(name)) for name in eager | compiled]
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_target": None, "_state": {name: x.numpy() for name, x in self._state.items()}}
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        vars(self).update(fields)
+        with contextlib.redirect_stdout(io.StringIO()):  # what the file prints has been shown
+            self._target = self._load()
+        self._state = _state_of(self._target)
+        # The file may have drawn its weights from a generator that we did not seed.
+        for name, tensor in self._state.items():
+            if tensor.numpy().tobytes() != fields["_state"][name].tobytes():
+                tensor.set_value(fields["_state"][name])
+
     def culprit(self) -> str:
         """Where the runs first part: in native code, in its gradient, or already in what was traced."""
-        found = _forked(self._locate, loud=True)
+        found = _apart(self._locate, loud=True)
         return "The op at fault could not be found." if isinstance(found, _Failed) else found
 
     def _arguments(self) -> list[Any]:
@@ -139,6 +154,11 @@ class Comparison:
         return "No single op differs: the function traces differently from how it runs eagerly, or is not repeatable."
 
 
+def _state_of(target: Target) -> dict[str, Tensor]:
+    inputs = target.trace().inputs
+    return {item.name: item.tensor for item in inputs if item.kind == "state" and item.tensor is not None}
+
+
 def _has_gradient(item: object) -> bool:
     return isinstance(item, Tensor) and not item.stop_gradient and value_of(item).dtype.kind == "f"
 
@@ -172,24 +192,25 @@ def _leaves(item: Any, name: str) -> Iterator[tuple[str, Any]]:
         yield name, type(item).__name__
 
 
-def _forked(work: Callable[[], T], *, loud: bool = False) -> T | _Failed:
-    """What `work` gives in a copy of this process. If `loud`, its error is shown."""
-    sys.stdout.flush()
-    reading, writing = os.pipe()
+def _apart(work: Callable[[], T], *, loud: bool = False) -> T | _Failed:
+    """What `work` gives in another process. If `loud`, its error is shown."""
+    context: Any = multiprocessing.get_context(process.START_METHOD)
+    ours, theirs = context.Pipe(duplex=False)
+    child = context.Process(target=_reply, args=(theirs, work, loud))
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # about idle BLAS threads
-        child = os.fork()
-    if child == 0:
-        try:
-            with open(writing, "wb") as pipe:
-                pickle.dump(_attempt(work, loud), pipe)
-            sys.stdout.flush()
-        finally:
-            os._exit(0)
-    os.close(writing)
-    with open(reading, "rb") as source:
-        reply = source.read()
-    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    return pickle.loads(reply) if reply else _Failed(f"an exit with status {status}")
+        child.start()
+    theirs.close()
+    with ours, contextlib.suppress(EOFError):
+        reply: T | _Failed = ours.recv()
+        child.join()
+        return reply
+    child.join()
+    return _Failed(f"an exit with status {child.exitcode}")
+
+
+def _reply(connection: Any, work: Callable[[], object], loud: bool) -> None:
+    with contextlib.redirect_stdout(sys.stderr):
+        connection.send(_attempt(work, loud))
 
 
 def _attempt(work: Callable[[], T], loud: bool) -> T | _Failed:

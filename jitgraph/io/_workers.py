@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jitgraph._core.random import seed
+from jitgraph.codegen.system.process import START_METHOD
 from jitgraph.io._batches import Reader
 
 _BATCH, _END, _ERROR, _RESTART, _NEXT, _READ = range(6)
@@ -107,7 +108,7 @@ class Workers:
         import multiprocessing  # slow to import
 
         # As in Paddle, fork where it is safe: the dataset then need not be picklable, nor the script guarded.
-        context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+        context: Any = multiprocessing.get_context(START_METHOD)
         self._processes: list[Any] = []
         self._connections: list[Any] = []
         self.close = weakref.finalize(self, _stop, os.getpid(), self._processes, self._connections)

@@ -280,6 +280,14 @@ def test_check_compares_outputs_gradients_and_state(cli):
     assert re.search(r"ok +\S*weight afterwards", cli("check", "model.py:step").stdout)
 
 
+def test_check_needs_no_fork(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("jitgraph.codegen.system.process.START_METHOD", "spawn")
+    unseeded = "import numpy\nnet = Net()\nnet.fc.bias.set_value(numpy.random.default_rng().random(3, 'float32'))\n"
+    (tmp_path / "model.py").write_text(MODEL + unseeded)
+    done = cli("check", "model.py:net", "-i", "f32[None,4]")
+    assert "agree on 4 values" in done.stdout and done.stderr.count("importing") == 1
+
+
 def test_check_names_the_first_op_that_differs(cli):
     report = cli("check", "model.py:chaotic", "-i", "300", status=1).stdout
     assert re.search(r"In native code, the first op that differs is `(sin|mul)`:\n.*\n +model.py:47", report)
