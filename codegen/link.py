@@ -81,7 +81,7 @@ def assembly(text: str, target: Target) -> str:
 def _prepared(text: str, target: Target, level: int) -> Iterator[tuple[Any, Any]]:
     # A context of its own, because a context never frees the constants and types of its modules.
     with compiling, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-        machine = _machine(target, level)
+        machine = target_machine(target, level)
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
         module.verify()
         if level != QUICK:
@@ -94,7 +94,7 @@ def _prepared(text: str, target: Target, level: int) -> Iterator[tuple[Any, Any]
 
 
 @functools.cache
-def _machine(target: Target, level: int) -> Any:
+def target_machine(target: Target, level: int) -> Any:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     triple, options = target.triple, {"reloc": "pic", "codemodel": "small"}

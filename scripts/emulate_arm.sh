@@ -19,7 +19,7 @@ dpkg -x qemu-user-static_*.deb qemu
 
 python3 -m pip install -q --upgrade --target site --only-binary :all: --python-version 3.11 \
   --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 \
-  'llvmlite>=0.50,<0.51' networkx numpy pytest scipy
+  'llvmlite>=0.50,<0.51' hypothesis networkx numpy pytest scipy
 
 # LLVM reads the CPU's features from this file, which qemu does not emulate.
 mkdir -p root/proc

@@ -21,7 +21,7 @@ DTYPES = [np.dtype("float32"), np.dtype("float64")]
 
 
 def documented_bound(name, dtype):
-    row = re.search(rf"\| `{name}` \| ([\d.]+) \| ([\d.]+) \|", (ROOT / "docs" / "numerics.md").read_text())
+    row = re.search(rf"\| `{name}` \| ([\d.]+) \| ([\d.]+) \|", (ROOT / "docs" / "numerics.md").read_text("utf-8"))
     return float(row[1 + DTYPES.index(dtype)])
 
 

@@ -293,6 +293,7 @@ def test_dropping_a_function_frees_its_code(monkeypatch):
     assert not libraries
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system does not fork")
 def test_fork_sleep_and_exit_are_clean():
     script = """
         import threading, time
@@ -329,7 +330,7 @@ def test_ctrl_c_stops_an_endless_loop():
                 call.poll()
         spin = build(body)
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
+        threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
         try:
             spin()
         except KeyboardInterrupt:
