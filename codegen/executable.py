@@ -19,7 +19,7 @@ from jitgraph.ir.collector import without_collections
 from jitgraph.ir.graph import Region
 from jitgraph.ir.types import Array
 from jitgraph.passes.fuse import schedule
-from jitgraph.passes.fuse.tiling import Machine
+from jitgraph.passes.tile import Machine
 
 
 def compile_program(

@@ -9,7 +9,7 @@ from jitgraph.codegen import entry
 from jitgraph.codegen.emitter import Task
 from jitgraph.codegen.polls import Polls
 from jitgraph.codegen.registers import I64, PTR, Index, Reg, round_up
-from jitgraph.codegen.sharing import Sharing, Storage
+from jitgraph.codegen.sharing import BufferAliasing, Storage
 from jitgraph.codegen.sizes import Sizes
 from jitgraph.ir import dims
 from jitgraph.ir.types import UINT8, TensorType
@@ -68,7 +68,7 @@ def _aligned(size: int) -> int:
 class Memory:
     """Temporaries of known size lie in the arena. Everything else has a slot, which grows when it has to."""
 
-    def __init__(self, call: entry.Call, schedule: Schedule, sharing: Sharing, polls: Polls) -> None:
+    def __init__(self, call: entry.Call, schedule: Schedule, sharing: BufferAliasing, polls: Polls) -> None:
         self.call = call
         self.e = e = call.emitter
         self.sharing = sharing

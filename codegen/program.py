@@ -21,16 +21,16 @@ from jitgraph.codegen.polls import INTERVAL_NANOSECONDS, Polls
 from jitgraph.codegen.products import emit_epilogue, emit_product
 from jitgraph.codegen.profile import Probes
 from jitgraph.codegen.registers import I64, Index, Reg, storage_type
-from jitgraph.codegen.sharing import Sharing, Storage
+from jitgraph.codegen.sharing import BufferAliasing, Storage
 from jitgraph.codegen.sizes import Sizes
-from jitgraph.ir.dims import Dim
+from jitgraph.ir.dims import Dim, estimate
 from jitgraph.ir.graph import Location
 from jitgraph.ir.ops import Check
 from jitgraph.ir.ops.loop import Loop
 from jitgraph.ir.types import INT64
 from jitgraph.passes.fuse import steps
 from jitgraph.passes.fuse.ordering import may_fail
-from jitgraph.passes.fuse.views import Buffer, Origin, View, estimate, whole
+from jitgraph.passes.fuse.views import Buffer, Origin, View, whole
 
 _LONG = 10**9  # nanoseconds that we assume for work of unknown length
 _FLOPS_PER_NANOSECOND = 100
@@ -57,7 +57,7 @@ class ProgramWriter:
         self._kernels: dict[tuple[Body, int], FusedKernel] = {}
         self._task: Task | None = None  # while the tiles are written
         self._bind_arguments()
-        self.sharing = Sharing(schedule, donate)
+        self.sharing = BufferAliasing(schedule, donate)
         # What has a known size is allocated up front, so a failure is put down to the step with the largest result.
         writes = [(view.buffer.size, step) for step in schedule.block.walk() for view in step.writes]
         known = [(size, step) for size, step in writes if isinstance(size, int)]
@@ -175,7 +175,7 @@ class ProgramWriter:
         match step:
             case steps.Branch():
                 self._branch(step)
-            case steps.Repeat():
+            case steps.LoopStep():
                 self._repeat(step)
             case steps.Tiles():
                 self._tiles(step)
@@ -291,7 +291,7 @@ class ProgramWriter:
         with self.e.loop(0, tasks) as index:
             yield Task(self.e, index, tasks)
 
-    def _repeat(self, step: steps.Repeat) -> None:
+    def _repeat(self, step: steps.LoopStep) -> None:
         e, op, (block,), outside = self.e, step.node.op, step.blocks, self.sizes
         assert isinstance(op, Loop)
         currents = [carry.current for carry in step.carries]

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from jitgraph.passes.fuse.ordering import may_fail
-from jitgraph.passes.fuse.steps import Block, Call, Carry, Kernel, Move, Repeat, Schedule, Step, Tiles, is_like
+from jitgraph.passes.fuse.steps import Block, Call, Carry, Kernel, LoopStep, Move, Schedule, Step, Tiles, is_like
 from jitgraph.passes.fuse.views import Buffer, Origin
 
 _COPIED_CARRY_BYTES = 2048  # a carry that cannot be updated in place is copied back if small, and otherwise swapped
@@ -41,7 +41,7 @@ class _Life:
     overwritten: set[Storage] = field(default_factory=set)  # what the step that first writes it could replace
 
 
-class Sharing:
+class BufferAliasing:
     def __init__(self, schedule: Schedule, donate: Mapping[int, int]) -> None:
         self._storages: dict[Buffer, Storage] = {}
         self._can_swap = True  # not in a tile: slots belong to the calling thread
@@ -96,7 +96,7 @@ class Sharing:
         return lives
 
     def _share_inside(self, step: Step) -> None:
-        carries = step.carries if isinstance(step, Repeat) else []
+        carries = step.carries if isinstance(step, LoopStep) else []
         for view in step.outputs if isinstance(step, Call) and step.node.op.is_host else ():
             self[view.buffer].is_filled_by_host = True
         could_swap, self._can_swap = self._can_swap, self._can_swap and not isinstance(step, Tiles)

@@ -15,7 +15,7 @@ from jitgraph.ir.types import CompileError, TensorType
 if TYPE_CHECKING:
     from jitgraph.ir.op import Op
 
-# Stands between ops and a builder, and those made inside it: it gives an op's results, with `append` or without.
+# How a pass's rules see each op as it is added, here and in inner builders: it gives the results, by `append` or not.
 Rewrite: TypeAlias = Callable[["Builder", "Op", Sequence[Value]], Sequence[Value]]
 
 
@@ -56,6 +56,13 @@ def located(location: Location | None) -> Iterator[None]:
 def eagerly() -> Iterator[None]:
     """Suspend any open builder: ops evaluate at once, and a new builder starts a program of its own."""
     with _setting(builder=None, location=None, is_rerun=False):
+        yield
+
+
+@contextmanager
+def apart(location: Location | None = None) -> Iterator[None]:
+    """For building a program or region of its own, whatever this thread is doing."""
+    with _setting(builder=None, location=location or Location("", 0), is_rerun=False, grad_enabled=True):
         yield
 
 
@@ -109,9 +116,10 @@ class Builder:
         inputs = [value if value.data is None else self.lift(value) for value in inputs]
         return self.append(op, inputs) if self.rewrite is None else self.rewrite(self, op, inputs)
 
-    def append(self, op: Op, inputs: Sequence[Value]) -> tuple[Value, ...]:
-        """Add exactly this node."""
-        types = op.result_types([value.type for value in inputs])
+    def append(self, op: Op, inputs: Sequence[Value], types: Sequence[TensorType] | None = None) -> tuple[Value, ...]:
+        """Add exactly this node. A copy of another may be given that one's result `types`."""
+        if types is None:
+            types = op.result_types([value.type for value in inputs])
         node = Node(op, inputs)
         node.location = context.location or user_location()
         node.frozen = not context.grad_enabled
@@ -121,9 +129,9 @@ class Builder:
         self.nodes.append(node)
         return node.outputs
 
-    def substitute(self, replacements: Mapping[Value, Value]) -> None:
-        """Redirect the uses recorded so far."""
-        for node in self.nodes:
+    def substitute(self, replacements: Mapping[Value, Value], start: int = 0) -> None:
+        """Redirect the uses recorded so far, from the node at `start` on."""
+        for node in self.nodes[start:] if replacements else ():
             node.inputs = [replacements.get(value, value) for value in node.inputs]
 
     def captures(self, results: Sequence[Value]) -> list[Value]:
@@ -144,6 +152,18 @@ class Builder:
             where = f" at {stray.node.location}" if stray.node else ""
             raise CompileError(f"a {stray.type} tensor{where} is used outside the branch, loop or call that made it")
         return Region(self.params, self.nodes, results)
+
+
+def extend(node: Node, op: Op) -> None:
+    """Give a node of a program that is still being built an op with the same results, and maybe more after them.
+
+    A gradient asks this of the branch or loop that it differentiates, so that the program still runs that once.
+    """
+    node.op, types = op, op.result_types([value.type for value in node.inputs])
+    # Inference makes new symbols for sizes that the older results already bind.
+    older = {new: old for type, out in zip(types, node.outputs) for new, old in zip(type.shape, out.shape)}
+    depth = max((value.depth for value in (*node.outputs, *node.inputs)), default=1)
+    attach_outputs(node, [type.with_shape(older.get(size, size) for size in type.shape) for type in types], depth)
 
 
 def attach_outputs(node: Node, types: Sequence[TensorType], depth: int) -> None:

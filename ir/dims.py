@@ -15,6 +15,7 @@ from typing import TypeAlias, TypeVar
 
 T = TypeVar("T")
 _symbol_numbers = itertools.count()
+_TYPICAL_SIZE = 200  # what cost models take an unknown size to be
 
 
 @dataclass(frozen=True)
@@ -256,6 +257,13 @@ def substitute(dim: Dim, known: Mapping[Symbol, Dim]) -> Dim:
         return FUNCTIONS[factor.function](*[substitute(arg, known) for arg in factor.args])
 
     return sum(k * product(map(replace, factors)) for factors, k in dim.terms)
+
+
+def estimate(size: Dim) -> int:
+    """A guess at `size`, for cost models."""
+    if isinstance(size, int):
+        return size
+    return max(1, abs(estimate(substitute(size, dict.fromkeys(symbols([size]), _TYPICAL_SIZE)))))
 
 
 def fold(dim: Dim, constant: Callable[[int], T], symbol: Callable[[Symbol], T], binary: Callable[[str, T, T], T]) -> T:

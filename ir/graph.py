@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -31,8 +33,8 @@ class Location(NamedTuple):
         return f"{self.file}:{self.line}"
 
 
-def _operator(name: str, reflected: bool = False) -> Callable[[Value, Operand], Value]:
-    def apply(self: Value, other: Operand) -> Value:
+def _operator(name: str, reflected: bool = False) -> Callable[[Value, ValueOrNumber], Value]:
+    def apply(self: Value, other: ValueOrNumber) -> Value:
         if not isinstance(other, Value):
             other = scalar(other, self.dtype)
         return OPS[name]()(other, self) if reflected else OPS[name]()(self, other)
@@ -40,8 +42,31 @@ def _operator(name: str, reflected: bool = False) -> Callable[[Value, Operand], 
     return apply
 
 
+class GradInfo(NamedTuple):
+    """What the user's tensors have asked of the tape for one value. Few values have any of it."""
+
+    owner: Any = None  # where `backward` puts the gradient
+    hooks: tuple[Callable[[Value], Value], ...] = ()  # applied to the summed gradient of a non-leaf
+    overwritten: tuple[int, int] | None = None  # (node order, tensor version) when its tensor was mutated
+    unlinked: Sequence[float] = ()  # the orders of nodes that depend on it in a way that the tape does not show
+
+
+NO_GRAD_INFO = GradInfo()
+
+
+def _grad_field(name: str) -> Any:
+    place = GradInfo._fields.index(name)
+
+    def write(self: Value, item: Any) -> None:
+        fields = list(self.grad_info)
+        fields[place] = item
+        self.grad_info = tuple.__new__(GradInfo, fields)  # a fifth of the cost of `_replace`
+
+    return property(operator.attrgetter(f"grad_info.{name}"), write)
+
+
 class Value:
-    """An immutable tensor: concrete if it has `data`, else symbolic.
+    """A tensor whose contents never change: concrete if it has `data`, else symbolic.
 
     The operators need equal dtypes; a Python number takes the dtype of the other side. `==` is identity.
     """
@@ -51,14 +76,14 @@ class Value:
     index = 0  # among the node's outputs
     depth = 0  # of the builder that made a symbolic value, from 1
     name: str | None = None  # the user's variable
+    # What the tape knows. Every op and guard reads the two flags, so they are not behind `grad_info`.
     requires_grad = False
     is_leaf = False  # needs a gradient, which goes no further
-    hooks: tuple[Callable[[Value], Value], ...] = ()  # applied to the summed gradient of a non-leaf
-    owner: Any = None  # where `backward` puts the gradient
-    overwritten: tuple[int, int] | None = None  # (node order, tensor version) when its tensor was mutated
-    unlinked: Sequence[float] = ()  # the orders of nodes that depend on it in a way that the tape does not show
+    grad_info = NO_GRAD_INFO
     shape: Shape
     dtype: DType
+
+    owner, hooks, overwritten, unlinked = map(_grad_field, GradInfo._fields)
 
     __array_ufunc__ = None  # so that NumPy scalars on the left defer to the operators below
 
@@ -83,6 +108,12 @@ class Value:
             raise TypeError(f"this {self.type} is symbolic and has no data")
         return self.data
 
+    def succeed(self, leaf: Value) -> None:
+        """Become the value of the tensor that `leaf` was the value of."""
+        info = leaf.grad_info
+        self.requires_grad = self.is_leaf = True
+        self.grad_info = info if info.overwritten is None else GradInfo(info.owner)
+
     __add__, __radd__ = _operator("add"), _operator("add", reflected=True)
     __sub__, __rsub__ = _operator("sub"), _operator("sub", reflected=True)
     __mul__, __rmul__ = _operator("mul"), _operator("mul", reflected=True)
@@ -101,7 +132,7 @@ class Value:
         return f"<{self.name or 'value'}: {self.type}>"
 
 
-Operand: TypeAlias = Value | float
+ValueOrNumber: TypeAlias = Value | float
 
 
 def scalar(number: float, dtype: DType) -> Value:
@@ -126,11 +157,17 @@ class Node:
     frozen = False  # traced under no_grad: no gradient flows through it
     is_rerun = False  # it repeats a node that has run on the same operands, so it cannot raise
     released = False  # a backward pass without retain_graph has used it
+    # On a rerun made for a gradient: what stands for its residual results, by index.
+    stored: Mapping[int, Value] = MappingProxyType({})
 
     def __init__(self, op: Op, inputs: Sequence[Value]) -> None:
         self.op = op
         self.inputs = inputs
         self.order: float = next_order()
+
+    @property
+    def cost(self) -> int:
+        return self.op.cost([value.type for value in self.inputs], [value.type for value in self.outputs])
 
     @property
     def must_run(self) -> bool:
@@ -158,14 +195,26 @@ class Region:
 
     def flow(self, active: Sequence[bool]) -> list[bool]:
         """Which results are differentiable functions of the `active` parameters."""
-        reached = self.reached([param for param, flag in zip(self.params, active) if flag])
-        return [result in reached for result in self.results]
+        return [bool(mask) for mask in self.sources([int(flag) for flag in active])]
 
     def reached(self, sources: Sequence[Value]) -> set[Value]:
         """The values from which a gradient can flow to one of `sources`, those included."""
-        reached = set(sources)
+        return set(self._spread(dict.fromkeys(sources, 1), False))
+
+    def sources(self, masks: Sequence[int] | None = None, surely: bool = False) -> list[int]:
+        """For each result, the union of the `masks` of the parameters that its gradient may reach, or `surely` does.
+
+        By default, parameter i has the mask `1 << i`.
+        """
+        masks = [1 << index for index in range(len(self.params))] if masks is None else masks
+        found = self._spread({param: mask for param, mask in zip(self.params, masks) if mask}, surely)
+        return [found.get(result, 0) for result in self.results]
+
+    def _spread(self, found: dict[Value, int], surely: bool) -> dict[Value, int]:
         for node in self.nodes:
-            flags = [value in reached for value in node.inputs]
-            if any(flags) and not node.frozen:
-                reached.update(itertools.compress(node.outputs, node.op.flow(flags, len(node.outputs))))
-        return reached
+            masks = [found.get(value, 0) for value in node.inputs]
+            if any(masks) and not node.frozen:
+                for value, mask in zip(node.outputs, node.op.sources(masks, len(node.outputs), surely)):
+                    if mask:
+                        found[value] = found.get(value, 0) | mask
+        return found

@@ -5,8 +5,9 @@ from __future__ import annotations
 import contextvars
 import dataclasses
 import functools
-from collections.abc import Callable, Collection, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias, cast
+import operator
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -18,11 +19,14 @@ from jitgraph.ir.types import Array, TensorType
 if TYPE_CHECKING:
     from jitgraph.ir.replay import Replay
 
+T = TypeVar("T")
+
 # NumPy keeps its error state in a context variable; running in a copy of this is far cheaper than np.errstate.
 _quiet = contextvars.Context()
 _quiet.run(np.seterr, all="ignore")
 _quiet.run(np.setbufsize, 512)  # with a larger buffer, NumPy copies long rows into it to broadcast against them
 _as_array = np.asarray
+_ELEMENT_COST, _HOST_COST = 4, 100
 
 # Each is called with that context whenever an eager op has made a large array.
 large_result_listeners: list[Callable[[contextvars.Context], None]] = []
@@ -30,22 +34,35 @@ _LARGE_BYTES = 32 << 10
 
 
 class Maybe(NamedTuple):
-    """A gradient that exists only if `present` holds at run time; otherwise `value` is garbage."""
+    """A gradient that exists only if `present` holds at run time. Otherwise `value` is garbage, unless `zeroed`."""
 
     value: Value
     present: Value
+    zeroed: bool = False
 
 
 Grad: TypeAlias = Value | Maybe | None
+Tangents: TypeAlias = Sequence[Value | None]  # by operand or result; None stands for zeros
 
 
-class Step(NamedTuple):
+class VjpRequest(NamedTuple):
     """What the reverse sweep hands to a `MultiOp`."""
 
     node: Node
     grads: dict[int, Value | Maybe]  # by result index; a result without a gradient is left out
     needs: Sequence[bool]  # by operand
     taps: Sequence[int]  # results whose total gradient is wanted, and which other results are computed from
+    totals: dict[Value, Value | Maybe]  # the gradients so far; a rule may take an operand's out, and add to it
+
+
+class AxisGroup(NamedTuple):
+    """Axes that run together: the op on a part of each operand's axis gives that part of the results' axis."""
+
+    result: int | None  # None if the parts' results add up instead
+    operands: tuple[int | None, ...]  # None for an operand that every part needs whole
+
+
+Order: TypeAlias = Sequence[int | None]  # for each axis, which old axis it is; None for a new one
 
 
 class Op:
@@ -58,6 +75,11 @@ class Op:
     is_host: ClassVar[bool] = False  # native code calls back to `evaluate_all`; results may bind new symbols
     calls_user: ClassVar[bool] = False  # its derivative runs the user's Python
     is_expensive: ClassVar[bool] = False  # worth storing for the backward pass rather than recomputing
+    is_elementwise: ClassVar[bool] = False
+    is_view: ClassVar[bool] = False  # its result is its operand's elements, where they lie
+    is_linear: bool = False  # in its operands together, apart from indices and conditions
+    reads_part: ClassVar[bool] = False  # it costs as much as its result, however large its first operand is
+    writes_part: ClassVar[bool] = False  # its result is its first operand with a part changed, if possible in place
 
     def __init_subclass__(cls) -> None:
         if vars(cls).get("name"):
@@ -79,9 +101,49 @@ class Op:
         """The values that `vjp` reads; mutating their tensors before the backward pass is an error."""
         return inputs
 
+    def jvp(self, tangents: Tangents, out: Value, inputs: Sequence[Value]) -> Value | None:
+        """The result's tangent. An op needs this rule only to be quicker than the transpose of its `vjp`."""
+        return NotImplemented  # type: ignore[no-any-return]
+
+    def sources(self, masks: Sequence[int], results: int, surely: bool = False) -> Sequence[int]:
+        """For each result, the union of the `masks` of the operands that its gradient may reach, or `surely` does."""
+        return [functools.reduce(operator.or_, masks) if self.differentiable else 0] * results
+
     def flow(self, active: Sequence[bool], results: int) -> Sequence[bool]:
         """Which results are differentiable functions of the `active` operands, of which there is at least one."""
-        return [self.differentiable] * results
+        return [bool(mask) for mask in self.sources(active, results)]
+
+    def axis_groups(self, *types: Any, **_: Any) -> Sequence[AxisGroup]:
+        """The axes along which the op can be done in parts. Tiling, batching and forward mode build on these."""
+        return ()
+
+    def resized(self, group: AxisGroup, size: dims.Dim) -> Op:
+        """This op for operands whose axes in `group` have another size."""
+        return self
+
+    def rearranged(self, order: Order, size: dims.Dim = 1) -> Op | None:
+        """This op for operands that all have their axes in another `order`, with any new axis of `size`."""
+        return None
+
+    def batch(self, inputs: Sequence[Value], mapped: Sequence[bool], size: dims.Dim) -> Sequence[Value] | None:
+        """The results for `size` samples, which lie along a new first axis of them and of the `mapped` inputs.
+
+        With None, batching goes by `axis_groups` and `rearranged`, and failing those by a loop.
+        """
+        return None
+
+    def by_index(self, inputs: Sequence[Value], position: Callable[[dims.Dim], Value | None]) -> Value | None:
+        """The result, with those attributes taken as values for which `position` gives one; None if it cannot be."""
+        return None
+
+    def cost(self, operands: Sequence[TensorType], results: Sequence[TensorType]) -> int:
+        """Roughly its time, in the floating-point operations that a matrix product does meanwhile."""
+        if self.is_view or not operands:
+            return 0
+        touched = results if self.reads_part else operands[1:] if self.writes_part else [*operands, *results]
+        return (_HOST_COST if self.is_host else _ELEMENT_COST) * max(
+            (dims.estimate(x.size) for x in touched), default=0
+        )
 
     def prepare(self, inputs: Sequence[Value]) -> Sequence[Value]:
         """When tracing, emit the checks that make symbolic sizes agree, and return the adapted operands."""
@@ -110,12 +172,15 @@ class Op:
         """The symbols that the attributes name."""
         return dims.symbols(_sizes_in(tuple(self.attributes.values())))
 
-    def replay(self, inputs: Sequence[Value], replay: Replay) -> Sequence[Value]:
-        """Apply this op again, with the sizes that `replay` knows."""
-        op = self
+    def sized(self, replay: Replay) -> Op:
+        """This op, which has no regions, with the sizes that `replay` knows."""
         if replay.sizes and self.symbols():
-            op = OPS[self.name](**{key: _substitute(item, replay) for key, item in self.attributes.items()})
-        return replay.apply(op, inputs)
+            return OPS[self.name](**{key: _substitute(item, replay) for key, item in self.attributes.items()})
+        return self
+
+    def replay(self, inputs: Sequence[Value], replay: Replay) -> Sequence[Value]:
+        """Apply this op again."""
+        return self.sized(replay).apply(*inputs)
 
     def apply(self, *inputs: Value) -> Sequence[Value]:
         """Like a call, but gives a sequence for every op."""
@@ -161,11 +226,16 @@ class Op:
 class LinearOp(Op):
     """Linear in its one operand, so it is its own forward derivative."""
 
+    is_linear = True
+
     def adjoint(self, grad: Value, x: TensorType) -> Value:
         raise NotImplementedError
 
     def vjp(self, grad: Value, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value | None]:
         return (self.adjoint(grad, inputs[0].type),)
+
+    def jvp(self, tangents: Tangents, out: Value, inputs: Sequence[Value]) -> Value | None:
+        return None if tangents[0] is None else self(tangents[0])
 
     def saved(self, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value]:
         return ()
@@ -174,25 +244,13 @@ class LinearOp(Op):
 class MultiOp(Op):
     """An op with any number of results: it overrides `result_types`, `evaluate_all` and `backward`."""
 
-    def backward(self, step: Step) -> Sequence[Grad]:
+    def backward(self, request: VjpRequest) -> Sequence[Grad]:
         """The gradient of each operand, then the total gradient of each tapped result."""
         raise NotImplementedError(f"{self.name} has no derivative")
-
-    def results_of(self, node: Node) -> Sequence[Value]:
-        """The results of `node` that are still alive, where `feeds` can say anything about them."""
-        return node.outputs
 
     def feeds(self, result: int) -> set[int]:
         """The other results that are computed from this one inside the op."""
         return set()
-
-    def unfold(self, node: Node, taps: Sequence[Value]) -> bool:
-        """Replace `node` on the tape by the nodes that it stands for, if `backward` cannot serve these taps."""
-        return False
-
-    def release(self, node: Node, results: Collection[int]) -> bool:
-        """Free the graph behind `results`. Gives whether that leaves nothing to differentiate."""
-        return True
 
     def apply(self, *inputs: Value) -> Sequence[Value]:
         if context.builder is not None:
@@ -209,6 +267,32 @@ class MultiOp(Op):
                 if flows:
                     value.node, value.index, value.requires_grad = node, index, True
         return outputs
+
+
+def aligned_axes(rank: int, types: Sequence[TensorType], skip: Sequence[int] = ()) -> list[AxisGroup]:
+    """A group for each axis of a result of `rank` that is not in `skip`, where the operands broadcast to it."""
+
+    def own(x: TensorType, axis: int) -> int | None:
+        axis += x.rank - rank
+        return axis if axis >= 0 and x.shape[axis] != 1 else None
+
+    return [AxisGroup(axis, tuple(own(x, axis) for x in types)) for axis in range(rank) if axis not in skip]
+
+
+def leading_axes(count: int, types: Sequence[TensorType]) -> list[AxisGroup]:
+    """A group for each of the first `count` axes, which all operands and results share."""
+    return [AxisGroup(axis, (axis,) * len(types)) for axis in range(count)]
+
+
+def reordered(entries: Sequence[T], order: Order, new: T) -> tuple[T, ...]:
+    """An attribute with an entry for each axis, for `Op.rearranged`."""
+    return tuple(new if axis is None else entries[axis] for axis in order)
+
+
+def keeps_matrices(order: Order) -> bool:
+    """Whether the last two axes stay the last two."""
+    rank = sum(axis is not None for axis in order)
+    return list(order[-2:]) == [rank - 2, rank - 1]
 
 
 @functools.cache

@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from jitgraph.ir import dims
-from jitgraph.ir.builder import Builder, Rewrite, context, eagerly, grad_mode, located
+from jitgraph.ir.builder import Builder, Rewrite, apart, context, eagerly, grad_mode
 from jitgraph.ir.graph import Location, Node, Region, Value
-from jitgraph.ir.op import Op
 from jitgraph.ir.types import Array, TensorType
 
 
 class Replay:
-    """Passes subclass this and override `apply` or `visit`; nested regions are replayed by the same object."""
+    """Passes subclass this and override `visit`; nested regions are replayed by the same object."""
 
     reruns = False  # whether the region has already run on the same operands
 
@@ -22,28 +21,24 @@ class Replay:
     def size(self, dim: dims.Dim) -> dims.Dim:
         return dims.substitute(dim, self.sizes)
 
-    def apply(self, op: Op, inputs: Sequence[Value]) -> Sequence[Value]:
-        """Called for each op without regions, once its sizes are substituted."""
-        return op.apply(*inputs)
-
     def visit(self, node: Node, inputs: Sequence[Value]) -> Sequence[Value]:
         return node.op.replay(inputs, self)
 
     def hooks_of(self, value: Value) -> tuple[Callable[[Value], Value], ...]:
         """The hooks for the copy of `value`."""
-        return value.hooks
+        return value.grad_info.hooks
 
     def run(self, region: Region, args: Sequence[Value]) -> list[Value]:
         outer = self.sizes, context.grad_enabled, context.location, context.is_rerun
         self.sizes = dict(self.sizes)
         values: dict[Value, Value] = {}
         try:
-            self._bind(values, region.params, args)
+            self.bind(values, region.params, args)
             for node in region.nodes:
                 context.grad_enabled, context.location = outer[1] and not node.frozen, node.location or outer[2]
                 context.is_rerun = outer[3] or self.reruns or node.is_rerun
                 outputs = self.visit(node, [values[value] for value in node.inputs])
-                self._bind(values, node.outputs, outputs)
+                self.bind(values, node.outputs, outputs)
         except Exception as error:
             note_location(error, context.location)
             raise
@@ -51,12 +46,13 @@ class Replay:
             self.sizes, context.grad_enabled, context.location, context.is_rerun = outer
         return [values[value] for value in region.results]
 
-    def _bind(self, values: dict[Value, Value], olds: Sequence[Value], news: Sequence[Value]) -> None:
+    def bind(self, values: dict[Value, Value], olds: Sequence[Value], news: Sequence[Value]) -> None:
+        """Note in `values` that `news` stand for `olds`, and learn the sizes that they bind."""
         for old, new in zip(olds, news, strict=True):
             values[old] = new
             if old.name and new.name is None and new.data is None:
                 new.name = old.name
-            if old.hooks and new.requires_grad:
+            if old.grad_info.hooks and new.requires_grad:
                 new.hooks += self.hooks_of(old)
             for declared, actual in zip(old.shape, new.shape):
                 if not isinstance(declared, int) and (symbol := dims.as_symbol(declared)) is not None:
@@ -64,7 +60,7 @@ class Replay:
 
     def rebuild(self, program: Region, rewrite: Rewrite | None = None) -> Region:
         """A new program with the same parameters."""
-        with eagerly(), grad_mode(True), located(Location("", 0)), Builder(rewrite) as builder:
+        with apart(), Builder(rewrite) as builder:
             params = [builder.param(param.type, param.name) for param in program.params]
             return builder.close(self.run(program, params))
 

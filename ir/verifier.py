@@ -8,7 +8,7 @@ from jitgraph.ir import dims
 from jitgraph.ir.graph import Node, Region, Value
 from jitgraph.ir.op import Op
 from jitgraph.ir.ops.loop import Loop
-from jitgraph.ir.printer import short_location
+from jitgraph.ir.text.printer import short_location
 from jitgraph.ir.types import DTYPES, TensorType
 
 
@@ -43,7 +43,7 @@ def _verify_region(region: Region, outer: set[dims.Symbol], owner: Node | None) 
         _require_defined(node.inputs, defined, "operand", node)
         inferred = _infer(node)
         _require_bound(Op.symbols(node.op), scope, node)  # those that its regions name are checked inside them
-        if isinstance(node.op, Loop) and node.op.varying() & scope:
+        if isinstance(node.op, Loop) and node.op.varying(node.inputs) & scope:
             raise VerifyError("a carry that changes shape binds a symbol that is already bound", node)
         for inner in node.op.regions:
             _verify_region(inner, scope, node)

@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from jitgraph.ir import dims, ops
+from jitgraph.ir.autodiff.control import pull_region, seeded_by
+from jitgraph.ir.autodiff.residuals import worth_storing
 from jitgraph.ir.builder import Builder, eagerly, grad_mode, located
 from jitgraph.ir.graph import Location, Region, Value
 from jitgraph.ir.op import Grad, Maybe
-from jitgraph.ir.ops.cond import Recompute, inner_symbols, retyped, worth_storing
-from jitgraph.ir.sweep import guarded, pullback
+from jitgraph.ir.ops.maybe import guarded
+from jitgraph.ir.ops.regions import inner_symbols
 from jitgraph.passes.dce import prune
 
 
@@ -63,13 +65,7 @@ def backward(
         given = {
             index: declare(forward.results[index], f"d_{forward.results[index].name or 'out'}") for index in seeded
         }
-
-        def seeds(results: Sequence[Value]) -> list[Grad]:
-            return [retyped(given.get(index), result) for index, result in enumerate(results)]
-
-        replay = Recompute()
-        grads = pullback(lambda args: replay.run(forward, args), inputs, needs, seeds, taps)
-        builder.substitute({replay.copies[value]: param for value, param in zip(stored, kept)})
-        parts = [() if grad is None else grad if isinstance(grad, Maybe) else (grad,) for grad in grads]
+        grads = pull_region(forward, inputs, needs, seeded_by(given), dict(zip(stored, kept)), taps)
+        parts = [() if grad is None else grad[:2] if isinstance(grad, Maybe) else (grad,) for grad in grads]
         program = builder.close([value for part in parts for value in part])
     return Backward(prune(program), [len(part) for part in parts])

@@ -105,9 +105,9 @@ def _rewrite_for(op: Op, inputs: Sequence[Value]) -> Rewrite | None:
 
 
 class _Rewriter(Simplify):
-    def apply(self, op: Op, inputs: Sequence[Value]) -> Sequence[Value]:
-        rewrite = _rewrite_for(op, inputs)
-        return super().apply(op, inputs) if rewrite is None else [rewrite()]
+    def visit(self, node: Node, inputs: Sequence[Value]) -> Sequence[Value]:
+        rewrite = None if node.op.regions else _rewrite_for(node.op.sized(self), inputs)
+        return super().visit(node, inputs) if rewrite is None else [rewrite()]
 
 
 def rewrite_convolutions(program: Region) -> Region:

@@ -14,7 +14,7 @@ from jitgraph.ir.replay import Replay
 _COMMUTATIVE = {ops.add, ops.mul, ops.and_, ops.or_, ops.xor, ops.equal, ops.not_equal}
 
 
-class Sharing:
+class Cse:
     """A `Rewrite` that reuses an equal node of this region or of one around it."""
 
     def __init__(self) -> None:
@@ -36,4 +36,4 @@ class Sharing:
 
 def cse(program: Region) -> Region:
     """Keeps derivatives, provided that no value has hooks."""
-    return Replay().rebuild(program, Sharing())
+    return Replay().rebuild(program, Cse())

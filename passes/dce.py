@@ -7,8 +7,9 @@ from collections.abc import Iterable, Sequence
 
 from jitgraph.ir import dims
 from jitgraph.ir.graph import Node, Region, Value
-from jitgraph.ir.ops.cond import Cond, used_symbols
+from jitgraph.ir.ops.cond import Cond
 from jitgraph.ir.ops.loop import Loop
+from jitgraph.ir.ops.regions import used_symbols
 
 
 class _Liveness:
@@ -62,9 +63,8 @@ def _trim(node: Node, used: list[bool]) -> Node:
             kept[:count] = [a or b for a, b in zip(kept[:count], read)]
         read[:count], used = kept[:count], [True, *kept]
         body = Region(_pick(body.params, [True, *read]), nodes, _pick(body.results, kept))
-        op = Loop(body, sum(read[:count]), sum(op.split(read)[1]), op.length, op.reverse)
+        op = Loop(body, sum(read[:count]), sum(op.split(read)[1]), op.length, op.reverse, op.role)
     trimmed = Node(op, _pick(node.inputs, read))
-    op.result_types([value.type for value in trimmed.inputs])
     trimmed.outputs, trimmed.location, trimmed.frozen = tuple(_pick(node.outputs, used)), node.location, node.frozen
     trimmed.is_rerun = node.is_rerun
     return trimmed

@@ -6,14 +6,16 @@ After it go sums of one product per trip (that layer's weight gradients).
 
 from __future__ import annotations
 
+import dataclasses
 from collections import Counter
 from collections.abc import Sequence
 
 from jitgraph.ir import dims, ops
+from jitgraph.ir.builder import context
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Node, Region, Value
-from jitgraph.ir.ops.cond import inner_symbols, used_symbols
 from jitgraph.ir.ops.loop import Loop
+from jitgraph.ir.ops.regions import inner_symbols, used_symbols
 from jitgraph.passes.rules.constants import is_free, number_of
 from jitgraph.passes.simplify import Simplify
 
@@ -29,10 +31,10 @@ def _fits(size: Dim, limit: int) -> bool:
 class _Plan:
     """What can leave one loop's body."""
 
-    def __init__(self, op: Loop) -> None:
+    def __init__(self, op: Loop, operands: Sequence[Value]) -> None:
         self.op = op
         self.carried, self.rows, self.captured = op.split(op.body.params[1:])
-        self._varying = op.varying() | inner_symbols(op.body)
+        self._varying = op.varying(operands) | inner_symbols(op.body)
         self.invariant_nodes: list[Node] = []
         self.mapped_nodes: list[Node] = []
         self.invariant, self.mapped = set(self.captured), set(self.rows)
@@ -130,8 +132,11 @@ def _worth_passing(value: Value) -> bool:
 
 
 class _Hoist(Simplify):
-    def visit_loop(self, op: Loop, inputs: Sequence[Value]) -> Sequence[Value]:
-        plan, body = _Plan(op), op.body
+    def visit(self, node: Node, inputs: Sequence[Value]) -> Sequence[Value]:
+        if not isinstance(op := node.op, Loop):
+            return super().visit(node, inputs)
+        context.grad_enabled = True
+        plan, body = _Plan(op, node.inputs), op.body
         carries, scanned, captures = op.split(inputs)
         invariants = [out for node in plan.invariant_nodes for out in node.outputs]
         computed = self.run(Region(list(plan.captured), plan.invariant_nodes, invariants), captures)
@@ -153,8 +158,8 @@ class _Hoist(Simplify):
         )
         extra_rows, extra_captures = ([outside[value] for value in values] for values in (rows, passed))
         results = list(
-            super().visit_loop(
-                op.with_body(slim, op.scanned + len(rows)),
+            self.visit_loop(
+                dataclasses.replace(op, body=slim, scanned=op.scanned + len(rows)),
                 [*carries, *scanned, *extra_rows, *captures, *extra_captures],
             )
         )

@@ -13,7 +13,7 @@ from jitgraph.ir.graph import Node, Region, Value
 from jitgraph.ir.op import Op
 from jitgraph.ir.ops.loop import Loop
 from jitgraph.ir.replay import Replay
-from jitgraph.passes.cse import Sharing
+from jitgraph.passes.cse import Cse
 from jitgraph.passes.rules import RULES
 from jitgraph.passes.rules.constants import fold, is_free
 from jitgraph.passes.rules.ranges import Ranges
@@ -24,7 +24,7 @@ class Simplify(Replay):
 
     def __init__(self) -> None:
         super().__init__()
-        self._share = Sharing()
+        self._share = Cse()
         self._ranges = Ranges()
 
     def simplified(self, program: Region) -> Region:

@@ -18,15 +18,16 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from jitgraph.ir import dims, ops
+from jitgraph.ir.autodiff.reverse import sweep
 from jitgraph.ir.builder import Builder, context, grad_mode, located
 from jitgraph.ir.graph import Node, Value
 from jitgraph.ir.op import Grad, LinearOp
 from jitgraph.ir.ops.columns import Columns
 from jitgraph.ir.ops.composite import Composite
+from jitgraph.ir.ops.maybe import dense
 from jitgraph.ir.replay import trace
-from jitgraph.ir.sweep import dense, sweep
 from jitgraph.ir.types import TensorType
-from jitgraph.passes.cse import Sharing
+from jitgraph.passes.cse import Cse
 
 _MAX_COORDINATES, _MAX_OUTPUT_WIDTH = 4, 16
 
@@ -121,7 +122,7 @@ class _Tangents:
         self.origins: dict[Value, tuple[Value, tuple[Direction, ...]]] = {}  # derivative: (of what, along what)
         self.twins: dict[Node, Value] = {}  # the node that hands out a gradient: the same, computed forward
         self.nested = False
-        self.sharing = Sharing()
+        self.sharing = Cse()
         self._rerouting: set[tuple[Value, Direction]] = set()
 
     def sources(self, node: Node) -> Sequence[Value]:

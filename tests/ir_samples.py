@@ -3,15 +3,16 @@
 import numpy as np
 
 from jitgraph.ir import dims, ops
+from jitgraph.ir.autodiff.reverse import gradients, watch
 from jitgraph.ir.graph import OPS
 from jitgraph.ir.ops.cond import cond
 from jitgraph.ir.ops.conv import Conv
 from jitgraph.ir.ops.lapack import Det
 from jitgraph.ir.ops.loop import loop
+from jitgraph.ir.ops.maybe import dense
 from jitgraph.ir.ops.pool import MaxPool
 from jitgraph.ir.ops.sorting import ArgSort, SearchSorted, UniqueRows
 from jitgraph.ir.replay import trace
-from jitgraph.ir.sweep import dense, gradients, watch
 from jitgraph.ir.types import BOOL, DTYPES, FLOAT32, INT32, INT64, TensorType
 
 SAMPLES = {}

@@ -15,7 +15,7 @@ from jitgraph.codegen.registers import Index, Reg, is_static
 from jitgraph.codegen.sizes import Sizes
 from jitgraph.ir import dims
 from jitgraph.ir.caching import cached_property
-from jitgraph.passes.fuse.views import estimate
+from jitgraph.ir.dims import estimate
 
 
 class FusedKernel:

@@ -11,7 +11,7 @@ from jitgraph.codegen.fused.arithmetic import instruction_count
 from jitgraph.codegen.fused.body import Body, Kind, Term
 from jitgraph.codegen.target import Target
 from jitgraph.ir import dims
-from jitgraph.passes.fuse.views import estimate
+from jitgraph.ir.dims import estimate
 
 _NANOSECONDS_PER_INSTRUCTION = 0.13
 _ACCESS_COST = 2.5  # of one vector load or store, in instructions

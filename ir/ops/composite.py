@@ -7,11 +7,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from jitgraph.ir.builder import context
-from jitgraph.ir.graph import OPS, Value
-from jitgraph.ir.op import Op
-from jitgraph.ir.replay import Replay, trace
-from jitgraph.ir.sweep import dense, pullback
+from jitgraph.ir.autodiff.forward import push_region
+from jitgraph.ir.autodiff.reverse import pullback
+from jitgraph.ir.axes import region_axis_groups
+from jitgraph.ir.builder import Builder, apart, context
+from jitgraph.ir.graph import OPS, Region, Value
+from jitgraph.ir.op import AxisGroup, Op, Tangents
+from jitgraph.ir.ops.maybe import dense
+from jitgraph.ir.replay import Replay
 from jitgraph.ir.types import Array, TensorType
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
@@ -71,10 +74,10 @@ class Composite(Op):
         return self.definition.decompose(*inputs, **dict(self.items))
 
     def expand(self, inputs: Sequence[Value], replay: Replay) -> Sequence[Value]:
-        return [self.decompose(*inputs)]
+        return replay.run(decomposition(self, tuple(x.type for x in inputs)), inputs)
 
     def infer(self, *types: TensorType) -> TensorType:
-        return _result_type(self, types)
+        return decomposition(self, types).results[0].type
 
     def evaluate(self, *arrays: Array) -> Any:
         if self.definition.evaluate_rule is not None:
@@ -87,10 +90,44 @@ class Composite(Op):
         grads = pullback(lambda args: [self.decompose(*args)], inputs, needs, lambda _: [grad])
         return [None if result is None else dense(result) for result in grads]
 
+    def jvp(self, tangents: Tangents, out: Value, inputs: Sequence[Value]) -> Value | None:
+        types = tuple(x.type for x in inputs)
+        if self.definition.vjp_rule is None:
+            return push_region(decomposition(self, types), inputs, tangents)[1][0]
+        if tangents[0] is not None and len(inputs) == 1 and _is_elementwise(self, types):
+            return self.vjp(tangents[0], out, inputs, [True])[0]  # a diagonal Jacobian is its own transpose
+        return super().jvp(tangents, out, inputs)
+
+    def axis_groups(self, *types: TensorType) -> Sequence[AxisGroup]:
+        return _axis_groups(self, types)
+
+    def cost(self, operands: Sequence[TensorType], results: Sequence[TensorType]) -> int:
+        return sum(node.cost for node in decomposition(self, tuple(operands)).nodes)
+
     def saved(self, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value]:
         return ()  # `relu(x)` then `x.add_(1)` is legal in Paddle, and values are immutable, so this is still right
 
 
 @functools.lru_cache(maxsize=1024)
-def _result_type(op: Composite, types: tuple[TensorType, ...]) -> TensorType:
-    return trace(lambda *inputs: [op.decompose(*inputs)], types).results[0].type
+def decomposition(op: Composite, types: tuple[TensorType, ...]) -> Region:
+    """Its nodes have no location, so that their copies take the composite's."""
+    with apart(), Builder() as builder:
+        region = builder.close([op.decompose(*map(builder.param, types))])
+    for node in region.nodes:
+        node.location = None
+    return region
+
+
+@functools.lru_cache(maxsize=1024)
+def _axis_groups(op: Composite, types: tuple[TensorType, ...]) -> Sequence[AxisGroup]:
+    return region_axis_groups(decomposition(op, types))
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_elementwise(op: Composite, types: tuple[TensorType, ...]) -> bool:
+    return all(
+        _is_elementwise(node.op, tuple(x.type for x in node.inputs))
+        if isinstance(node.op, Composite)
+        else node.op.is_elementwise or not node.outputs[0].rank and not node.inputs
+        for node in decomposition(op, types).nodes
+    )

@@ -5,6 +5,7 @@ Images are [batch, channels, *sizes], and weights [output channels, channels / g
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,24 +16,21 @@ import numpy as np
 from jitgraph.ir import dims
 from jitgraph.ir.dims import Shape
 from jitgraph.ir.graph import Value
-from jitgraph.ir.op import Op
-from jitgraph.ir.ops.products import MatMul
-from jitgraph.ir.ops.shape import reshape
+from jitgraph.ir.op import AxisGroup
+from jitgraph.ir.ops.products import BilinearOp, MatMul
+from jitgraph.ir.ops.shape import broadcast_to, move_axis, reshape
 from jitgraph.ir.ops.sliding import Sliding
-from jitgraph.ir.types import FLOATS, Array, ShapeError, TensorType, common_dtype
+from jitgraph.ir.types import FLOATS, Array, ShapeError, TensorType, common_dtype, replace_axis
 
 _BAND_BYTES = 1 << 19  # NumPy unrolls this much of an image at a time, so that it stays in cache
 _FEWEST_INTERLEAVED = 8  # from this batch size on, NumPy's inner loops run faster along the batch than along a row
 
 
 @dataclass(frozen=True)
-class Convolution(Sliding, Op):
+class Convolution(Sliding, BilinearOp):
     """One of the three bilinear maps between an image, a weight and their convolution."""
 
     groups: int
-    is_expensive = True
-
-    saved = MatMul.saved
 
     def roles(self, first: Any, second: Any, result: Any) -> tuple[Any, Any, Any]:
         """The two operands and the result, in the order image, weight, convolution."""
@@ -66,6 +64,31 @@ class Convolution(Sliding, Op):
         if first.itemsize == 2:
             return self.compute(first.astype(np.float32), second.astype(np.float32), shape).astype(first.dtype)
         return self.compute(first, second, shape)
+
+    def cost(self, operands: Sequence[TensorType], results: Sequence[TensorType]) -> int:
+        _, w, y = self.roles(operands[0], operands[1], results[0])
+        return 2 * dims.estimate(y.size * dims.product(w.shape[1:]))
+
+    def axis_groups(self, first: TensorType, second: TensorType) -> Sequence[AxisGroup]:
+        # The axes of (image, weight, convolution) that count the images, and the filters.
+        shared = [(0, None, 0), (None, 0, 1)][: 2 if self.groups == 1 else 1]
+        by_place = (dict(zip(self.roles(0, 1, 2), axes)) for axes in shared)
+        return [AxisGroup(axes[2], (axes[0], axes[1])) for axes in by_place]
+
+    def batch(self, inputs: Sequence[Value], mapped: Sequence[bool], size: dims.Dim) -> Sequence[Value] | None:
+        """Where each sample has a weight, each is a group of channels."""
+        weight = self.roles(0, 1, 2)[1]
+        if not isinstance(size, int) or not size or (weight < 2 and not mapped[weight]):
+            return None
+
+        def joined(x: Value, axis: int) -> Value:
+            x = move_axis(x, 0, axis)
+            return reshape(x, (*x.shape[:axis], size * x.shape[axis + 1], *x.shape[axis + 2 :]))
+
+        full = [x if flag else broadcast_to(x, (size, *x.shape)) for x, flag in zip(inputs, mapped)]
+        op = dataclasses.replace(self, groups=self.groups * size)
+        out, axis = op(*[joined(x, int(place != weight)) for place, x in enumerate(full)]), int(weight != 2)
+        return [move_axis(reshape(out, replace_axis(out.shape, axis, size, out.shape[axis] // size)), axis, 0)]
 
     def forward(self, x: Value, w: Value, like: Value) -> Value:
         return reshape(Conv(self.strides, self.padding, self.dilations, self.groups)(x, w), like.shape)

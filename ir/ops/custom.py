@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from jitgraph.ir.graph import Value
-from jitgraph.ir.op import Grad, MultiOp, Step
+from jitgraph.ir.op import Grad, MultiOp, VjpRequest
 from jitgraph.ir.replay import Replay
 from jitgraph.ir.types import Array, TensorType
 
@@ -25,7 +27,7 @@ class CustomGradient(MultiOp):
     label: str
     inputs: int
     differentiated: tuple[bool, ...]
-    rule: Callable[[Step], Sequence[Grad]] | None = None
+    rule: Callable[[VjpRequest], Sequence[Grad]] | None = None
     name = "custom_gradient"
     calls_user = True
 
@@ -47,10 +49,11 @@ class CustomGradient(MultiOp):
     def expand(self, inputs: Sequence[Value], replay: Replay) -> Sequence[Value]:
         return self._results(inputs)
 
-    def flow(self, active: Sequence[bool], results: int) -> Sequence[bool]:
-        return self.differentiated if any(active[: self.inputs]) else [False] * results
+    def sources(self, masks: Sequence[int], results: int, surely: bool = False) -> Sequence[int]:
+        union = functools.reduce(operator.or_, masks[: self.inputs], 0)
+        return [union if flows else 0 for flows in self.differentiated]
 
-    def backward(self, step: Step) -> Sequence[Grad]:
+    def backward(self, request: VjpRequest) -> Sequence[Grad]:
         if self.rule is None:
             raise NotImplementedError(f"the backward of the PyLayer {self.label} was not saved with this program")
-        return [*self.rule(step), *[None] * (len(step.needs) - self.inputs)]
+        return [*self.rule(request), *[None] * (len(request.needs) - self.inputs)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,10 +12,11 @@ import numpy as np
 
 import jitgraph.ir.ops as ops  # for the families that are written in terms of this one
 from jitgraph.ir import special
-from jitgraph.ir.graph import OPS, Operand, Value, scalar
-from jitgraph.ir.op import LinearOp, Op
+from jitgraph.ir.dims import Dim
+from jitgraph.ir.graph import OPS, Value, ValueOrNumber, scalar
+from jitgraph.ir.op import AxisGroup, LinearOp, Op, Order, Tangents, aligned_axes
 from jitgraph.ir.ops.checks import check
-from jitgraph.ir.ops.shape import broadcast_shapes, stretch, zeros_like
+from jitgraph.ir.ops.shape import broadcast_shapes, broadcast_to, stretch, with_sample_rank, zeros_like
 from jitgraph.ir.types import (
     ANY,
     BITS,
@@ -39,6 +41,8 @@ class Elementwise(Op):
     `reads` says what the partials look at: "operands", "others" (than the one differentiated), "result" or "nothing".
     """
 
+    is_elementwise = True
+
     def __init__(
         self,
         name: str,
@@ -51,6 +55,7 @@ class Elementwise(Op):
         self.name, self.kinds, self.partials, self.reads, self.result = name, kinds, partials, reads, result
         self.evaluate = evaluate  # type: ignore[method-assign]
         self.differentiable = any(partials)
+        self.is_linear = reads == "nothing" and _flat not in partials
         OPS[name] = lambda: self
 
     def __repr__(self) -> str:
@@ -85,6 +90,20 @@ class Elementwise(Op):
             grads.append(result if result is None or result.shape == x.shape else ops.sum_to(result, x.shape))
         return grads
 
+    def jvp(self, tangents: Tangents, out: Value, inputs: Sequence[Value]) -> Value | None:
+        terms = [partial(d, out, *inputs) for d, partial in zip(tangents, self.partials) if d is not None and partial]
+        return broadcast_to(functools.reduce(add, terms), out.shape) if terms else None
+
+    def axis_groups(self, *types: TensorType) -> Sequence[AxisGroup]:
+        return aligned_axes(max(x.rank for x in types), types)
+
+    def rearranged(self, order: Order, size: Dim = 1) -> Op:
+        return self
+
+    def batch(self, inputs: Sequence[Value], mapped: Sequence[bool], size: Dim) -> Sequence[Value]:
+        rank = max(x.rank - flag for x, flag in zip(inputs, mapped))
+        return [self(*[with_sample_rank(x, rank) if flag else x for x, flag in zip(inputs, mapped)])]
+
     def saved(self, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value]:
         if self.reads == "others":
             return [x for x, need in zip(inputs, needs[::-1]) if need]
@@ -103,6 +122,7 @@ class Cast(LinearOp):
 
     dtype: DType
     name = "cast"
+    is_elementwise = True
 
     def infer(self, x: TensorType) -> TensorType:
         return x.with_dtype(self.dtype)
@@ -115,12 +135,18 @@ class Cast(LinearOp):
     def adjoint(self, grad: Value, x: TensorType) -> Value:
         return cast(grad, x.dtype)
 
+    def axis_groups(self, x: TensorType) -> Sequence[AxisGroup]:
+        return aligned_axes(x.rank, [x])
+
+    def rearranged(self, order: Order, size: Dim = 1) -> Op:
+        return self
+
 
 def cast(x: Value, dtype: DType) -> Value:
     return x if x.dtype == dtype else Cast(dtype)(x)
 
 
-def like(x: Value, operand: Operand) -> Value:
+def like(x: Value, operand: ValueOrNumber) -> Value:
     """`operand`, as a scalar of x's dtype if it is a number."""
     return operand if isinstance(operand, Value) else scalar(operand, x.dtype)
 
@@ -160,6 +186,11 @@ identity = Elementwise("identity", lambda x: x, ANY, _same, reads="nothing")
 stop_gradient = Elementwise("stop_gradient", lambda x: x, ANY, None)
 # The second operand, with its gradient sent to the first: a write that autograd does not see.
 overlay = Elementwise("overlay", lambda x, data: data, ANY, _same, None, reads="nothing")
+# Marks a result of a region that is there for the backward pass.
+residual = Elementwise("residual", lambda x: x, ANY, _same, reads="nothing")
+# No pass looks through it, so what is computed from it is computed again rather than kept.
+opaque = Elementwise("opaque", lambda x: x, ANY, _same, reads="nothing")
+MARKERS = (identity, stop_gradient, overlay, residual, opaque)  # each gives its last operand
 
 add = Elementwise("add", np.add, NUMBERS, _same, _same, reads="nothing")
 sub = Elementwise("sub", np.subtract, NUMBERS, _same, _negated, reads="nothing")

@@ -11,11 +11,11 @@ import numpy as np
 from jitgraph.ir import dims
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value, scalar
-from jitgraph.ir.op import MultiOp, Op
+from jitgraph.ir.op import AxisGroup, MultiOp, Op, Tangents
 from jitgraph.ir.ops.checks import check
-from jitgraph.ir.ops.elementwise import cast, equal, mask, where
-from jitgraph.ir.ops.reduce import Reduce
-from jitgraph.ir.ops.shape import conform, full, reshape, zeros_like
+from jitgraph.ir.ops.elementwise import cast, equal, mask, maximum, minimum, where
+from jitgraph.ir.ops.reduce import Reduce, positions
+from jitgraph.ir.ops.shape import broadcast_to, conform, full, move_axis, or_zeros, reshape, zeros_like
 from jitgraph.ir.ops.source import Iota, dim_value
 from jitgraph.ir.types import (
     ANY,
@@ -38,6 +38,7 @@ class Gather(Op):
 
     axis: int
     name = "gather"
+    is_linear = reads_part = True
 
     def infer(self, x: TensorType, index: TensorType) -> TensorType:
         require_axis(self.name, self.axis, x)
@@ -54,6 +55,22 @@ class Gather(Op):
         x, index = inputs
         return (Scatter(self.axis, grad.dtype != BOOL)(zeros_like(x), index, grad),) if needs[0] else ()
 
+    def jvp(self, tangents: Tangents, out: Value, inputs: Sequence[Value]) -> Value | None:
+        return None if tangents[0] is None else self(tangents[0], inputs[1])
+
+    def axis_groups(self, x: TensorType, index: TensorType) -> Sequence[AxisGroup]:
+        shift = [0 if axis < self.axis else index.rank - 1 for axis in range(x.rank)]
+        others = [AxisGroup(axis + shift[axis], (axis, None)) for axis in range(x.rank) if axis != self.axis]
+        return [*others, *(AxisGroup(self.axis + axis, (None, axis)) for axis in range(index.rank))]
+
+    def batch(self, inputs: Sequence[Value], mapped: Sequence[bool], size: Dim) -> Sequence[Value]:
+        x, index = inputs
+        if not mapped[1]:
+            return [Gather(self.axis + 1)(x, index)]
+        if mapped[0]:
+            x, index = _joined_samples(x, index, self.axis)
+        return [move_axis(self(x, index), self.axis, 0)]
+
     def saved(self, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value]:
         return ()
 
@@ -65,6 +82,7 @@ class Scatter(Op):
     axis: int
     add: bool
     name = "scatter"
+    is_linear = writes_part = True
 
     def prepare(self, inputs: Sequence[Value]) -> Sequence[Value]:
         x, index, updates = inputs
@@ -93,13 +111,40 @@ class Scatter(Op):
         if self.add:
             return grad, None, picked
         if picked is not None and index.type.size != 1:  # a write that a later one covers has no effect
-            turn = reshape(Iota(index.type.size)(), index.shape)
-            last = Gather(0)(Scatter(0, False)(full([x.shape[self.axis]], 0, INT64), index, turn), index)
-            picked = mask(reshape(equal(last, turn), (*index.shape, *[1] * (x.rank - self.axis - 1))), picked)
+            ordinal = reshape(Iota(index.type.size)(), index.shape)
+            last = Gather(0)(Scatter(0, False)(full([x.shape[self.axis]], 0, INT64), index, ordinal), index)
+            picked = mask(reshape(equal(last, ordinal), (*index.shape, *[1] * (x.rank - self.axis - 1))), picked)
         return self(grad, index, zeros_like(updates)) if needs[0] else None, None, picked
+
+    def jvp(self, tangents: Tangents, out: Value, inputs: Sequence[Value]) -> Value:
+        x, updates = or_zeros(tangents[::2], inputs[::2])
+        return self(x, inputs[1], updates)
+
+    def axis_groups(self, x: TensorType, index: TensorType, updates: TensorType) -> Sequence[AxisGroup]:
+        reads = Gather(self.axis).axis_groups(x, index)
+        return [AxisGroup(axis, (axis, None, read)) for read, (axis, _) in reads if axis is not None]
+
+    def batch(self, inputs: Sequence[Value], mapped: Sequence[bool], size: Dim) -> Sequence[Value]:
+        x, updates = (v if flag else broadcast_to(v, (size, *v.shape)) for v, flag in zip(inputs[::2], mapped[::2]))
+        if not mapped[1]:
+            return [Scatter(self.axis + 1, self.add)(x, inputs[1], updates)]
+        written = self(*_joined_samples(x, inputs[1], self.axis), move_axis(updates, 0, self.axis))
+        return [
+            move_axis(
+                reshape(written, replace_axis(x.shape[1:], self.axis, size, x.shape[self.axis + 1])), self.axis, 0
+            )
+        ]
 
     def saved(self, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value]:
         return ()
+
+
+def _joined_samples(x: Value, index: Value, axis: int) -> tuple[Value, Value]:
+    """Every sample of `x` end to end along `axis`, and each sample's `index` into its own part."""
+    count, size = x.shape[0], x.shape[axis + 1]
+    inside = maximum(minimum(index, dim_value(size - 1)), scalar(0, INT64))
+    joined = reshape(move_axis(x, 0, axis), replace_axis(x.shape[1:], axis, count * size))
+    return joined, inside + positions(index.shape, 0) * dim_value(size)
 
 
 @dataclass(frozen=True)

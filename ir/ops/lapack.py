@@ -11,13 +11,13 @@ import numpy as np
 from jitgraph.ir import dims
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value
-from jitgraph.ir.op import Grad, MultiOp, Op, Step
+from jitgraph.ir.op import AxisGroup, Grad, MultiOp, Op, Order, Tangents, VjpRequest, keeps_matrices, leading_axes
 from jitgraph.ir.ops.elementwise import cast, equal, mask
+from jitgraph.ir.ops.maybe import any_present, dense, guarded
 from jitgraph.ir.ops.products import matmul
 from jitgraph.ir.ops.reduce import positions, reduce_sum
-from jitgraph.ir.ops.shape import broadcast_to, reshape, transpose, unsqueeze, zeros_like
+from jitgraph.ir.ops.shape import broadcast_to, or_zeros, reshape, transpose, unsqueeze, zeros_like
 from jitgraph.ir.ops.source import dim_value
-from jitgraph.ir.sweep import any_present, dense, guarded
 from jitgraph.ir.types import FLOAT32, FLOAT64, Array, DType, ShapeError, TensorType
 
 
@@ -65,12 +65,24 @@ def _inverse_gaps(values: Value) -> Value:
     return (1 - unit) / (_per_column(values) - unsqueeze(values, values.rank) + unit)
 
 
+class _MatrixOp(Op):
+    """Works on each matrix of a batch by itself."""
+
+    is_host = is_expensive = True
+
+    def axis_groups(self, *types: TensorType) -> Sequence[AxisGroup]:
+        return leading_axes(types[0].rank - 2, types)
+
+    def rearranged(self, order: Order, size: Dim = 1) -> Op | None:
+        return self if keeps_matrices(order) else None
+
+
 @dataclass(frozen=True)
-class Solve(Op):
+class Solve(_MatrixOp):
     """x such that a @ x = b, with equal leading axes."""
 
     name = "solve"
-    is_host = is_expensive = may_raise = True
+    may_raise = True
 
     def infer(self, a: TensorType, b: TensorType) -> TensorType:
         _require_matrices(self.name, a)
@@ -88,10 +100,16 @@ class Solve(Op):
         back = self(transpose(inputs[0]), grad)
         return -matmul(back, transpose(out)) if needs[0] else None, back
 
+    def jvp(self, tangents: Tangents, out: Value, inputs: Sequence[Value]) -> Value:
+        (right,) = or_zeros(tangents[1:], inputs[1:])
+        return self(inputs[0], right if tangents[0] is None else right - matmul(tangents[0], out))
 
-class _SquareOp(Op):
-    is_host = is_expensive = True
+    def axis_groups(self, *types: TensorType) -> Sequence[AxisGroup]:
+        column = types[1].rank - 1
+        return [*super().axis_groups(*types), AxisGroup(column, (None, column))]
 
+
+class _SquareOp(_MatrixOp):
     def infer(self, a: TensorType) -> TensorType:
         _require_matrices(self.name, a)
         return a
@@ -147,18 +165,18 @@ class Cofactors(_SquareOp):
         return (reduce_sum(grad * back, (-2, -1), True) * out - matmul(matmul(out, transpose(grad)), back),)
 
 
-class _Factorization(MultiOp):
-    is_host = is_expensive = True
-
+class _Factorization(_MatrixOp, MultiOp):
     def pull(self, a: Value, factors: Sequence[Value], grads: dict[int, Value]) -> Value:
         """The gradient of `a`, given those of some of its `factors`."""
         raise NotImplementedError
 
-    def backward(self, step: Step) -> Sequence[Grad]:
-        (a,) = step.node.inputs
-        grads = {index: dense(grad) for index, grad in step.grads.items()}
+    def backward(self, request: VjpRequest) -> Sequence[Grad]:
+        (a,) = request.node.inputs
+        grads = {index: dense(grad) for index, grad in request.grads.items()}
         # A node on the eager tape does not keep its results.
-        return [guarded(self.pull(a, step.node.outputs or self.apply(a), grads), any_present(step.grads.values()))]
+        return [
+            guarded(self.pull(a, request.node.outputs or self.apply(a), grads), any_present(request.grads.values()))
+        ]
 
 
 @dataclass(frozen=True)

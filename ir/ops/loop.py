@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from jitgraph.ir import dims
 from jitgraph.ir.builder import Builder, context
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Region, Value
-from jitgraph.ir.op import Grad, Step
-from jitgraph.ir.ops.cond import RegionOp, fed_results, inner_symbols
+from jitgraph.ir.op import Op
+from jitgraph.ir.ops.regions import RegionOp, bound_symbols, fed_results, inner_symbols, rebound, union
 from jitgraph.ir.ops.shape import pad, row, slice_axis, stack, zeros_like
 from jitgraph.ir.ops.source import dim_value
 from jitgraph.ir.replay import Replay
@@ -21,6 +22,9 @@ from jitgraph.ir.types import BOOL, INT64, ShapeError, TensorType, extent_type
 T = TypeVar("T")
 # (index, carries, rows of the scanned values) -> next carries, then values to stack
 Body = Callable[[Value, Sequence[Value], Sequence[Value]], Sequence[Value]]
+# What a loop is known to be; it changes no result. A "map" is a `vmap`, a "segment" has a history of bounded size,
+# and "segments" runs a segment on each trip.
+Role = Literal["", "map", "segment", "segments"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +46,9 @@ class Loop(RegionOp):
     scanned: int = 0
     length: Dim | None = None
     reverse: bool = False
+    role: Role = ""
     name = "loop"
+    first_param = first_result = 1
 
     @property
     def regions(self) -> Sequence[Region]:
@@ -53,18 +59,18 @@ class Loop(RegionOp):
         end = self.carries + self.scanned
         return operands[: self.carries], operands[self.carries : end], operands[end:]
 
-    def varying(self) -> set[dims.Symbol]:
-        """The symbols that the carries bind anew on each trip."""
-        return set(self.__dict__["_varying"])
+    def varying(self, operands: Sequence[Value | TensorType]) -> set[dims.Symbol]:
+        """The symbols that the carries bind anew on each trip. It takes the operands to tell them from outer ones."""
+        pairs = zip(operands[: self.carries], self.body.params[1:])
+        return dims.symbols(size for first, x in pairs for start, size in zip(first.shape, x.shape) if start != size)
 
-    def with_body(self, body: Region, scanned: int) -> Loop:
-        """A loop with the same carries."""
-        other = Loop(body, self.carries, scanned, self.length, self.reverse)
-        other.__dict__["_varying"] = self.varying()
-        return other
+    def with_regions(self, regions: Sequence[Region]) -> Loop:
+        return dataclasses.replace(self, body=regions[0])
 
     def symbols(self) -> set[dims.Symbol]:
-        return super().symbols() - self.varying()
+        """Without those that a carry has as a size: they are its own, or the operand names them."""
+        own = bound_symbols(self.body.params[1 : 1 + self.carries], set())
+        return super().symbols() - own | Op.symbols(self)
 
     def result_types(self, types: Sequence[TensorType]) -> Sequence[TensorType]:
         index, *params = (param.type for param in self.body.params)
@@ -81,23 +87,14 @@ class Loop(RegionOp):
         ):
             raise TypeError(f"loop: the operands {list(types)} do not match the body's parameters {params}")
         varying = _varying_symbols(initial, carried, following)
-        self.__dict__["_varying"] = varying  # it takes the operands to tell them from outer symbols
+        rows = rebound((x.type for x in self.body.results[self.carries :]), varying | inner_symbols(self.body))
         final = {symbol: dims.fresh() for symbol in varying}
         trips = dims.fresh() if self.length is None else self.length
         return [
             extent_type(trips),
             *(type.with_shape(dims.substitute(size, final) for size in type.shape) for type in carried),
-            *self.stacked_types(trips),
+            *(row.with_shape((trips, *row.shape)) for row in rows),
         ]
-
-    def stacked_types(self, trips: Dim) -> list[TensorType]:
-        inner = self.varying() | inner_symbols(self.body)
-        largest: dict[Dim, Dim] = {}
-
-        def outside(size: Dim) -> Dim:
-            return largest.setdefault(size, dims.fresh()) if dims.symbols([size]) & inner else size
-
-        return [x.type.with_shape((trips, *map(outside, x.shape))) for x in self.body.results[self.carries :]]
 
     def replay(self, inputs: Sequence[Value], replay: Replay) -> Sequence[Value]:
         carries, scanned, captures = self.split(inputs)
@@ -110,40 +107,48 @@ class Loop(RegionOp):
             return self.retrace(body, inputs, replay)
         results = list(loop(body, carries, scanned, length, self.reverse))
         if results[0].shape[0] == 0:
-            for type in self.stacked_types(0):
-                sizes = map(replay.size, type.shape)
-                results.append(zeros_like(type.with_shape(size if isinstance(size, int) else 0 for size in sizes)))
+            for x in self.body.results[self.carries :]:
+                sizes = (0, *map(replay.size, x.shape))
+                results.append(zeros_like(x.type.with_shape(size if isinstance(size, int) else 0 for size in sizes)))
         return results
 
     def retrace(self, body: Body, inputs: Sequence[Value], replay: Replay) -> Sequence[Value]:
         """Emit a loop like this one around another body."""
         carries, scanned, _ = self.split(inputs)
-        renamed = {symbol: dims.fresh() for symbol in self.varying()}
-        declared = [param.type for param in self.body.params[1 : 1 + self.carries]]
-        types = [t.with_shape(replay.size(dims.substitute(size, renamed)) for size in t.shape) for t in declared]
         length = None if self.length is None else replay.size(self.length)
-        return _trace_loop(body, carries, scanned, length, self.reverse, types)
+        return loop(body, carries, scanned, length, self.reverse, self.role, self.carried_types(replay))
+
+    def carried_types(self, replay: Replay) -> list[TensorType]:
+        """The types of the carries in a copy of this loop. An operand has told `replay` of each outer symbol."""
+        params = self.body.params[1 : 1 + self.carries]
+        renamed = {symbol: dims.fresh() for symbol in bound_symbols(params, set(replay.sizes))}
+        return [x.type.with_shape(replay.size(dims.substitute(size, renamed)) for size in x.shape) for x in params]
+
+    def find_sources(self, surely: bool) -> list[int]:
+        per_trip = [mask >> 1 for mask in self.body.sources(surely=surely)]
+        carried, others = [1 << carry for carry in range(self.carries)], -1 << self.carries
+        if surely:  # whatever the number of trips
+            runs = others if self.length is not None and dims.at_most(1, self.length) else 0
+            return [0, *(mask & (bit | runs) for mask, bit in zip(per_trip, carried))] + [0] * len(
+                per_trip[self.carries :]
+            )
+
+        def through(mask: int) -> int:
+            return mask & others | union(found for carry, found in enumerate(carried) if mask >> carry & 1)
+
+        while (wider := [found | through(mask) for found, mask in zip(carried, per_trip)]) != carried:
+            carried = wider
+        return [0, *carried, *map(through, per_trip[self.carries :])]
 
     def active_params(self, active: Sequence[bool]) -> list[bool]:
         """Which of the body's parameters depend, on some trip, on the `active` operands."""
-        flags = [False, *active]
-        while True:
-            reached = self.body.flow(flags)[: self.carries]
-            if all(flags[1 + index] for index, flag in enumerate(reached) if flag):
-                return flags
-            flags[1 : 1 + self.carries] = [a or b for a, b in zip(flags[1:], reached)]
+        return [*self.flow(active, 0)[: 1 + self.carries], *active[self.carries :]]
 
-    def flow(self, active: Sequence[bool], results: int) -> Sequence[bool]:
-        flags = self.active_params(active)
-        return [False, *flags[1 : 1 + self.carries], *self.body.flow(flags)[self.carries :]]
+    def cost(self, operands: Sequence[TensorType], results: Sequence[TensorType]) -> int:
+        return dims.estimate(results[0].shape[0]) * super().cost(operands, results)
 
     def feeds(self, result: int) -> set[int]:
         return {index + 1 for index in fed_results(self.body, result - 1)} if result else set()
-
-    def backward(self, step: Step) -> Sequence[Grad]:
-        from jitgraph.ir.ops.loop_gradient import loop_gradient  # it is written in terms of this module
-
-        return loop_gradient(self, step)
 
 
 def _varying_symbols(
@@ -192,10 +197,11 @@ def close_loop(
     scanned: Sequence[Value] = (),
     length: Dim | None = None,
     reverse: bool = False,
+    role: Role = "",
 ) -> Sequence[Value]:
     """Emit the loop whose body `builder` recorded; its declared parameters are the index, carries and rows."""
     captures = builder.captures(results)
-    op = Loop(builder.close(results, captures), len(carries), len(scanned), length, reverse)
+    op = Loop(builder.close(results, captures), len(carries), len(scanned), length, reverse, role)
     return op.apply(*carries, *scanned, *captures)
 
 
@@ -205,6 +211,7 @@ def _trace_loop(
     scanned: Sequence[Value],
     length: Dim | None,
     reverse: bool,
+    role: Role,
     types: Sequence[TensorType],
 ) -> Sequence[Value]:
     while True:
@@ -215,7 +222,7 @@ def _trace_loop(
             results = body(index, params, rows)
         wider = generalize([x.type for x in carries], types, [x.type for x in results[: len(carries)]])
         if wider is None:
-            return close_loop(builder, results, carries, scanned, length, reverse)
+            return close_loop(builder, results, carries, scanned, length, reverse, role)
         types = wider
 
 
@@ -225,10 +232,15 @@ def loop(
     scanned: Sequence[Value] = (),
     length: Dim | None = None,
     reverse: bool = False,
+    role: Role = "",
+    types: Sequence[TensorType] | None = None,
 ) -> Sequence[Value]:
-    """The results of `Loop`, eagerly or in a trace. Eagerly, a loop of no trips gives no stacked results."""
+    """The results of `Loop`, eagerly or in a trace. Eagerly, a loop of no trips gives no stacked results.
+
+    The `types` of the carries in the body, if they are known, spare tracing it again to find which sizes vary.
+    """
     if context.builder is not None:
-        return _trace_loop(body, carries, scanned, length, reverse, [x.type for x in carries])
+        return _trace_loop(body, carries, scanned, length, reverse, role, types or [x.type for x in carries])
     assert not isinstance(length, dims.SymDim)
     outputs: list[Sequence[Value]] = []
     rows = [_rows(x) for x in scanned]

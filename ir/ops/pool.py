@@ -11,12 +11,12 @@ import numpy as np
 from jitgraph.ir import dims
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value, scalar
-from jitgraph.ir.op import Op
+from jitgraph.ir.op import AxisGroup, Op, Tangents, leading_axes
 from jitgraph.ir.ops.conv import Conv
 from jitgraph.ir.ops.elementwise import cast, equal, floor_div, mask, maximum, minimum, stop_gradient
 from jitgraph.ir.ops.indexing import Gather
 from jitgraph.ir.ops.reduce import arg_extreme, positions, reduce_mean, reduce_sum
-from jitgraph.ir.ops.shape import broadcast_to, full, permute, reshape
+from jitgraph.ir.ops.shape import broadcast_to, full, or_zeros, permute, reshape
 from jitgraph.ir.ops.sliding import Sliding
 from jitgraph.ir.ops.source import Iota, dim_value
 from jitgraph.ir.types import FLOAT64, FLOATS, INT32, INT64, Array, ShapeError, TensorType, common_dtype
@@ -38,6 +38,9 @@ class Pooling(Sliding, Op):
     @property
     def overlaps(self) -> bool:
         return not all(map(dims.at_most, self.spans(self.kernel), self.strides))
+
+    def axis_groups(self, *types: TensorType) -> Sequence[AxisGroup]:
+        return leading_axes(1, types)
 
     def _require(self, got: Sequence[TensorType], wanted: Sequence[TensorType]) -> None:
         if list(got) != list(wanted):
@@ -82,6 +85,10 @@ class MaxPool(Pooling):
 
     def vjp(self, grad: Value, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value | None]:
         return (MaxPoolScatter(**self.attributes)(stop_gradient(inputs[0]), stop_gradient(out), grad),)
+
+    def jvp(self, tangents: Tangents, out: Value, inputs: Sequence[Value]) -> Value:
+        (tangent,) = or_zeros(tangents, inputs)
+        return MaxPoolGather(**self.attributes)(stop_gradient(inputs[0]), stop_gradient(out), tangent)
 
 
 @dataclass(frozen=True)

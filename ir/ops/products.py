@@ -8,18 +8,32 @@ from typing import Any
 
 from jitgraph.ir import dims
 from jitgraph.ir.graph import Value
-from jitgraph.ir.op import Op
+from jitgraph.ir.op import AxisGroup, Op, Order, Tangents, keeps_matrices, leading_axes
 from jitgraph.ir.ops.checks import check_equal
 from jitgraph.ir.ops.shape import broadcast_shapes, broadcast_to, reshape, transpose
 from jitgraph.ir.types import NUMBERS, Array, ShapeError, TensorType, common_dtype
 
 
+class BilinearOp(Op):
+    """Linear in each of its two operands."""
+
+    is_expensive = True
+
+    def jvp(self, tangents: Tangents, out: Value, inputs: Sequence[Value]) -> Value | None:
+        (a, b), (da, db) = inputs, tangents
+        if da is None:
+            return None if db is None else self(a, db)
+        return self(da, b) if db is None else self(da, b) + self(a, db)
+
+    def saved(self, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value]:
+        return [x for x, need in zip(inputs, needs[::-1]) if need]
+
+
 @dataclass(frozen=True)
-class MatMul(Op):
+class MatMul(BilinearOp):
     """[..., M, K] times [..., K, N], with equal leading axes."""
 
     name = "matmul"
-    is_expensive = True
 
     def infer(self, a: TensorType, b: TensorType) -> TensorType:
         common_dtype(self.name, (a, b), NUMBERS)
@@ -37,8 +51,16 @@ class MatMul(Op):
         a, b = inputs
         return self(grad, transpose(b)) if needs[0] else None, self(transpose(a), grad) if needs[1] else None
 
-    def saved(self, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value]:
-        return [x for x, need in zip(inputs, needs[::-1]) if need]
+    def axis_groups(self, a: TensorType, b: TensorType) -> Sequence[AxisGroup]:
+        row, column = a.rank - 2, a.rank - 1
+        matrices = AxisGroup(row, (row, None)), AxisGroup(column, (None, column)), AxisGroup(None, (column, row))
+        return [*leading_axes(row, [a, b]), *matrices]
+
+    def rearranged(self, order: Order, size: dims.Dim = 1) -> Op | None:
+        return self if keeps_matrices(order) else None
+
+    def cost(self, operands: Sequence[TensorType], results: Sequence[TensorType]) -> int:
+        return 2 * dims.estimate(results[0].size * operands[0].shape[-1])
 
 
 _matmul = MatMul()

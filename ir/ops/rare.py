@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from jitgraph.ir.graph import Value
-from jitgraph.ir.op import Op
+from jitgraph.ir.op import AxisGroup, Op, aligned_axes
 from jitgraph.ir.ops.elementwise import exp
 from jitgraph.ir.types import FLOATS, Array, DType, ShapeError, TensorType, common_dtype
 
@@ -30,6 +30,9 @@ class _FloatFunction(Op):
 
     def in_float64(self, x: Array) -> Any:
         raise NotImplementedError
+
+    def axis_groups(self, x: TensorType) -> Sequence[AxisGroup]:
+        return aligned_axes(x.rank, [x])
 
 
 @dataclass(frozen=True)
@@ -115,6 +118,9 @@ class Bitcast(Op):
         if not x.rank or x.shape[-1] * x.dtype.itemsize % self.dtype.itemsize != 0:
             raise ShapeError(f"view: the last axis of {x} does not hold a whole number of {self.dtype.name} values")
         return TensorType(self.dtype, (*x.shape[:-1], x.shape[-1] * x.dtype.itemsize // self.dtype.itemsize))
+
+    def axis_groups(self, x: TensorType) -> Sequence[AxisGroup]:
+        return aligned_axes(x.rank, [x], [x.rank - 1])
 
     def evaluate(self, x: Array) -> Any:
         dense = x.copy()

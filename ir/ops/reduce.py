@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from jitgraph.ir import dims
-from jitgraph.ir.dims import Shape
+from jitgraph.ir.dims import Dim, Shape
 from jitgraph.ir.graph import Value, scalar
-from jitgraph.ir.op import LinearOp, Op
+from jitgraph.ir.op import AxisGroup, LinearOp, Op, Order, Tangents, aligned_axes
 from jitgraph.ir.ops.checks import check_at_most
 from jitgraph.ir.ops.elementwise import cast, equal, mask, not_equal, stop_gradient, where
-from jitgraph.ir.ops.shape import broadcast_to, concat, flip, full, reshape, slice_axis
+from jitgraph.ir.ops.shape import broadcast_to, concat, flip, full, or_zeros, reshape, slice_axis
 from jitgraph.ir.ops.source import Iota, dim_value
 from jitgraph.ir.types import (
     ANY,
@@ -78,6 +78,22 @@ class Reduce(Op):
         chosen = equal(x, out)
         return (mask(chosen, grad / Reduce("sum", self.axes)(cast(chosen, x.dtype))),)
 
+    def jvp(self, tangents: Tangents, out: Value, inputs: Sequence[Value]) -> Value | None:
+        (tangent,), total = or_zeros(tangents, inputs), Reduce("sum", self.axes)
+        if self.kind == "sum":
+            return total(tangent)
+        if self.kind == "prod":
+            return total(_product_of_others(inputs[0], self.axes) * tangent)
+        chosen = equal(inputs[0], out)
+        return total(mask(chosen, tangent)) / total(cast(chosen, out.dtype))
+
+    def axis_groups(self, x: TensorType) -> Sequence[AxisGroup]:
+        summed = [AxisGroup(None, (axis,)) for axis in self.axes if self.kind == "sum"]
+        return [*aligned_axes(x.rank, [x], self.axes), *summed]
+
+    def rearranged(self, order: Order, size: Dim = 1) -> Op:
+        return Reduce(self.kind, tuple(sorted(map(order.index, self.axes))))
+
     def saved(self, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value]:
         return () if self.kind == "sum" else inputs
 
@@ -132,6 +148,12 @@ class CumSum(LinearOp):
     def adjoint(self, grad: Value, x: TensorType) -> Value:
         return CumSum(self.axis, not self.reverse)(grad)
 
+    def axis_groups(self, x: TensorType) -> Sequence[AxisGroup]:
+        return aligned_axes(x.rank, [x], [self.axis])
+
+    def rearranged(self, order: Order, size: Dim = 1) -> Op:
+        return CumSum(order.index(self.axis), self.reverse)
+
 
 @dataclass(frozen=True)
 class Recurrence(Op):
@@ -158,6 +180,18 @@ class Recurrence(Op):
     def vjp(self, grad: Value, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value | None]:
         back = Recurrence(self.axis, not self.reverse)(_shifted(inputs[0], self.axis, not self.reverse, 0), grad)
         return back * _shifted(out, self.axis, self.reverse, 0) if needs[0] else None, back
+
+    def jvp(self, tangents: Tangents, out: Value, inputs: Sequence[Value]) -> Value:
+        (driven,) = or_zeros(tangents[1:], inputs[1:])
+        if tangents[0] is not None:
+            driven = driven + tangents[0] * _shifted(out, self.axis, self.reverse, 0)
+        return self(inputs[0], driven)
+
+    def axis_groups(self, a: TensorType, b: TensorType) -> Sequence[AxisGroup]:
+        return aligned_axes(a.rank, [a, b], [self.axis])
+
+    def rearranged(self, order: Order, size: Dim = 1) -> Op:
+        return Recurrence(order.index(self.axis), self.reverse)
 
 
 def positions(shape: Shape, axis: int) -> Value:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -14,10 +15,10 @@ import jitgraph.ir.ops as ops  # for the families that are written in terms of t
 from jitgraph.ir import dims
 from jitgraph.ir.dims import Dim, Shape
 from jitgraph.ir.graph import Value, scalar
-from jitgraph.ir.op import LinearOp, Op
+from jitgraph.ir.op import AxisGroup, LinearOp, Op, Order, Tangents, aligned_axes, reordered
 from jitgraph.ir.ops.checks import check, check_equal
 from jitgraph.ir.ops.source import Iota, dim_value
-from jitgraph.ir.types import Array, DType, ShapeError, TensorType, common_dtype, replace_axis, require_axis
+from jitgraph.ir.types import INT64, Array, DType, ShapeError, TensorType, common_dtype, replace_axis, require_axis
 
 
 def _ints(shape: Shape) -> Any:
@@ -31,6 +32,7 @@ class Reshape(LinearOp):
 
     shape: Shape
     name = "reshape"
+    is_view = True
 
     def infer(self, x: TensorType) -> TensorType:
         if dims.differ(x.size, dims.product(self.shape)) or any(dims.at_most(size, -1) for size in self.shape):
@@ -43,6 +45,16 @@ class Reshape(LinearOp):
     def adjoint(self, grad: Value, x: TensorType) -> Value:
         return reshape(grad, x.shape)
 
+    def axis_groups(self, x: TensorType) -> Sequence[AxisGroup]:
+        old, new = ({(dims.product(s[:k]), s[k]): k for k in range(len(s))} for s in (x.shape, self.shape))
+        return [AxisGroup(new[span], (old[span],)) for span in new if span in old]
+
+    def resized(self, group: AxisGroup, size: Dim) -> Op:
+        return Reshape(_with_size(self.shape, group, size))
+
+    def batch(self, inputs: Sequence[Value], mapped: Sequence[bool], size: Dim) -> Sequence[Value]:
+        return [reshape(inputs[0], (size, *self.shape))]
+
 
 @dataclass(frozen=True)
 class Permute(LinearOp):
@@ -50,6 +62,7 @@ class Permute(LinearOp):
 
     perm: tuple[int, ...]
     name = "permute"
+    is_view = True
 
     def infer(self, x: TensorType) -> TensorType:
         if sorted(self.perm) != list(range(x.rank)):
@@ -62,6 +75,12 @@ class Permute(LinearOp):
     def adjoint(self, grad: Value, x: TensorType) -> Value:
         return Permute(tuple(map(self.perm.index, range(x.rank))))(grad)
 
+    def axis_groups(self, x: TensorType) -> Sequence[AxisGroup]:
+        return [AxisGroup(axis, (source,)) for axis, source in enumerate(self.perm)]
+
+    def batch(self, inputs: Sequence[Value], mapped: Sequence[bool], size: Dim) -> Sequence[Value]:
+        return [permute(inputs[0], (0, *(axis + 1 for axis in self.perm)))]
+
 
 @dataclass(frozen=True)
 class Broadcast(LinearOp):
@@ -69,6 +88,7 @@ class Broadcast(LinearOp):
 
     shape: Shape
     name = "broadcast"
+    is_view = True
 
     def infer(self, x: TensorType) -> TensorType:
         fits = all(size in (1, wanted) for size, wanted in zip(x.shape[::-1], self.shape[::-1]))
@@ -83,6 +103,23 @@ class Broadcast(LinearOp):
 
     def adjoint(self, grad: Value, x: TensorType) -> Value:
         return ops.sum_to(grad, x.shape)
+
+    def axis_groups(self, x: TensorType) -> Sequence[AxisGroup]:
+        return aligned_axes(len(self.shape), [x])
+
+    def resized(self, group: AxisGroup, size: Dim) -> Op:
+        return Broadcast(_with_size(self.shape, group, size))
+
+    def rearranged(self, order: Order, size: Dim = 1) -> Op:
+        return Broadcast(reordered(self.shape, order, size))
+
+    def batch(self, inputs: Sequence[Value], mapped: Sequence[bool], size: Dim) -> Sequence[Value]:
+        return [broadcast_to(with_sample_rank(inputs[0], len(self.shape)), (size, *self.shape))]
+
+
+def _with_size(shape: Shape, group: AxisGroup, size: Dim) -> Shape:
+    assert group.result is not None
+    return replace_axis(shape, group.result, size)
 
 
 @lru_cache(maxsize=4096)
@@ -114,11 +151,81 @@ class Window:
             raise ShapeError(f"{op}: {self} does not place the shape {list(part)} inside {list(whole)}")
 
 
+class _WindowOp(Window, Op):
+    def whole_shape(self, first: Value | TensorType) -> Shape:
+        """The shape that the window lies in, given the first operand."""
+        return first.shape
+
+    def at_positions(self, inputs: Sequence[Value], spread: _Spread) -> Value:
+        raise NotImplementedError
+
+    def axis_groups(self, *types: TensorType) -> Sequence[AxisGroup]:
+        axes = enumerate(zip(self.sizes, self.whole_shape(types[0]), self.steps))
+        return [AxisGroup(k, (k,) * len(types)) for k, (size, whole, step) in axes if size == whole and step == 1]
+
+    def resized(self, group: AxisGroup, size: Dim) -> Op:
+        shapes: dict[str, Any] = {
+            key: _with_size(item, group, size) for key, item in vars(self).items() if key in ("sizes", "shape")
+        }
+        return dataclasses.replace(self, **shapes)
+
+    def rearranged(self, order: Order, size: Dim = 1) -> Op:
+        new = {"starts": 0, "steps": 1}
+        fields: dict[str, Any] = {
+            key: reordered(item, order, new.get(key, size)) for key, item in self.attributes.items()
+        }
+        return type(self)(**fields)
+
+    def by_index(self, inputs: Sequence[Value], position: Callable[[Dim], Value | None]) -> Value | None:
+        starts = {axis: start for axis, size in enumerate(self.starts) if (start := position(size)) is not None}
+        return self.at_positions(inputs, _Spread(self, self.whole_shape(inputs[0]), starts))
+
+
+class _Spread:
+    """A window whose `starts` on some axes are values: those axes become one, and the window a list of positions."""
+
+    def __init__(self, window: Window, whole: Shape, starts: dict[int, Value]) -> None:
+        self.axes, self.axis = list(starts), min(starts)
+        others = [axis for axis in range(len(whole)) if axis not in starts]
+        self.perm = (*others[: self.axis], *starts, *others[self.axis :])
+        self.index = scalar(0, INT64)
+        for axis, start in starts.items():
+            steps = Iota(window.sizes[axis])() * window.steps[axis] if window.sizes[axis] != 1 else None
+            along = reshape(start if steps is None else start + steps, (window.sizes[axis],))
+            outer = axis != self.axis
+            self.index = unsqueeze(self.index * dim_value(whole[axis]), self.index.rank) + along if outer else along
+
+        def kept(entries: Sequence[Any], moved: Sequence[Any]) -> Any:
+            return tuple(moved[axis] if axis in starts else entry for axis, entry in enumerate(entries))
+
+        # What is left to do on the other axes once the positions are taken, and the shape that it is done in.
+        self.outer = Window(kept(window.starts, [0] * len(whole)), window.sizes, kept(window.steps, [1] * len(whole)))
+        self.picked = kept(whole, window.sizes)
+
+    def merged(self, x: Value) -> Value:
+        x, end = permute(x, self.perm), self.axis + len(self.axes)
+        return reshape(x, (*x.shape[: self.axis], dims.product(x.shape[self.axis : end]), *x.shape[end:]))
+
+    def restored(self, x: Value, shape: Shape) -> Value:
+        return permute(reshape(x, (shape[axis] for axis in self.perm)), map(self.perm.index, range(len(shape))))
+
+    def write(self, x: Value, part: Value, add: bool) -> Value:
+        """`part` is whole on the other axes."""
+        written = ops.Scatter(self.axis, add)(self.merged(x), self.index, permute(part, self.perm))
+        return self.restored(written, x.shape)
+
+
 @dataclass(frozen=True)
-class Slice(Window, LinearOp):
+class Slice(_WindowOp, LinearOp):
     """The window's elements."""
 
     name = "slice"
+    is_view = reads_part = True
+
+    def at_positions(self, inputs: Sequence[Value], spread: _Spread) -> Value:
+        (x,) = inputs
+        picked = spread.restored(ops.Gather(spread.axis)(spread.merged(x), spread.index), spread.picked)
+        return Slice(spread.outer.starts, self.sizes, spread.outer.steps)(picked)
 
     def infer(self, x: TensorType) -> TensorType:
         self.validate(self.name, x.shape, self.sizes)
@@ -132,11 +239,18 @@ class Slice(Window, LinearOp):
 
 
 @dataclass(frozen=True)
-class Embed(Window, LinearOp):
+class Embed(_WindowOp, LinearOp):
     """Zeros of `shape`, with the operand in the window."""
 
     shape: Shape
     name = "embed"
+
+    def whole_shape(self, first: Value | TensorType) -> Shape:
+        return self.shape
+
+    def at_positions(self, inputs: Sequence[Value], spread: _Spread) -> Value:
+        part = Embed(spread.outer.starts, self.sizes, spread.outer.steps, spread.picked)(inputs[0])
+        return spread.write(full(self.shape, 0, part.dtype), part, add=False)
 
     def infer(self, x: TensorType) -> TensorType:
         self.validate(self.name, self.shape, x.shape)
@@ -152,10 +266,19 @@ class Embed(Window, LinearOp):
 
 
 @dataclass(frozen=True)
-class Update(Window, Op):
+class Update(_WindowOp):
     """The first operand, with the second in the window."""
 
     name = "update"
+    is_linear = writes_part = True
+
+    def at_positions(self, inputs: Sequence[Value], spread: _Spread) -> Value:
+        x, part = inputs
+        old = spread.restored(ops.Gather(spread.axis)(spread.merged(x), spread.index), spread.picked)
+        return spread.write(x, Update(spread.outer.starts, self.sizes, spread.outer.steps)(old, part), add=False)
+
+    def jvp(self, tangents: Tangents, out: Value, inputs: Sequence[Value]) -> Value:
+        return self(*or_zeros(tangents, inputs))
 
     def infer(self, x: TensorType, part: TensorType) -> TensorType:
         common_dtype(self.name, (x, part))
@@ -180,6 +303,7 @@ class Update(Window, Op):
 class Concat(Op):
     axis: int
     name = "concat"
+    is_linear = True
 
     def prepare(self, inputs: Sequence[Value]) -> Sequence[Value]:
         first = inputs[0]
@@ -203,6 +327,15 @@ class Concat(Op):
         sizes = [x.shape[self.axis] for x in inputs]
         spans = zip(itertools.accumulate([0, *sizes]), sizes, needs)
         return [slice_axis(grad, self.axis, start, size) if need else None for start, size, need in spans]
+
+    def jvp(self, tangents: Tangents, out: Value, inputs: Sequence[Value]) -> Value:
+        return self(*or_zeros(tangents, inputs))
+
+    def axis_groups(self, *types: TensorType) -> Sequence[AxisGroup]:
+        return aligned_axes(types[0].rank, types, [self.axis])
+
+    def rearranged(self, order: Order, size: Dim = 1) -> Op:
+        return Concat(order.index(self.axis))
 
     saved = LinearOp.saved
 
@@ -287,6 +420,15 @@ def full(shape: Iterable[Dim], fill: float, dtype: DType) -> Value:
 
 def zeros_like(x: Value | TensorType) -> Value:
     return full(x.shape, 0, x.dtype)
+
+
+def or_zeros(tangents: Tangents, primals: Sequence[Value]) -> list[Value]:
+    return [zeros_like(x) if tangent is None else tangent for tangent, x in zip(tangents, primals)]
+
+
+def with_sample_rank(batch: Value, rank: int) -> Value:
+    """`batch` with axes of size 1 after the first, so that each sample has that rank."""
+    return reshape(batch, (batch.shape[0], *[1] * (rank + 1 - batch.rank), *batch.shape[1:]))
 
 
 def ones_like(x: Value | TensorType) -> Value:

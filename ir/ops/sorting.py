@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jitgraph.ir import dims
-from jitgraph.ir.op import MultiOp, Op
+from jitgraph.ir.op import AxisGroup, MultiOp, Op, Order, aligned_axes, leading_axes
 from jitgraph.ir.types import INT64, Array, ShapeError, TensorType, common_dtype, require_axis
 
 
@@ -26,6 +26,12 @@ class ArgSort(Op):
     def infer(self, x: TensorType) -> TensorType:
         require_axis(self.name, self.axis, x)
         return x.with_dtype(INT64)
+
+    def axis_groups(self, x: TensorType) -> Sequence[AxisGroup]:
+        return aligned_axes(x.rank, [x], [self.axis])
+
+    def rearranged(self, order: Order, size: dims.Dim = 1) -> Op:
+        return ArgSort(order.index(self.axis), self.descending)
 
     def evaluate(self, x: Array) -> Any:
         if not self.descending:
@@ -48,6 +54,9 @@ class SearchSorted(Op):
         if rows.rank != 2 or values.rank != 2 or rows.shape[0] != values.shape[0]:
             raise ShapeError(f"searchsorted: {rows} and {values} must be matrices with equally many rows")
         return values.with_dtype(INT64)
+
+    def axis_groups(self, rows: TensorType, values: TensorType) -> Sequence[AxisGroup]:
+        return [*leading_axes(1, [rows, values]), AxisGroup(1, (None, 1))]
 
     def evaluate(self, rows: Array, values: Array) -> Array:
         found = [np.searchsorted(row, wanted, "right" if self.right else "left") for row, wanted in zip(rows, values)]

@@ -12,10 +12,12 @@ import jitgraph._core.storage as storage
 import jitgraph._core.tensor as core
 from jitgraph._core.state import call, current, load, optional, store
 from jitgraph.ir import dims, ops
+from jitgraph.ir.autodiff.reverse import sweep, through_hooks
+from jitgraph.ir.autodiff.tape import earliest
 from jitgraph.ir.builder import context, grad_mode
-from jitgraph.ir.graph import Node, Value
+from jitgraph.ir.graph import GradInfo, Node, Value
 from jitgraph.ir.op import Grad, Maybe
-from jitgraph.ir.sweep import accumulate, dense, guarded, sweep, through_hooks
+from jitgraph.ir.ops.maybe import accumulate, dense, guarded
 from jitgraph.ir.types import Array, CompileError, TensorType
 from jitgraph.passes import tangents
 
@@ -123,7 +125,7 @@ def set_requires_grad(tensor: core.Tensor, required: bool) -> None:
     if value.requires_grad != required:
         value = ops.stop_gradient(value)
         if required:
-            value.requires_grad, value.is_leaf, value.owner = True, True, slot_of(tensor)
+            value.requires_grad, value.is_leaf, value.grad_info = True, True, GradInfo(slot_of(tensor))
         store(tensor, "_value", value)
         storage.untrack(tensor)
 
@@ -219,8 +221,9 @@ def backward(tensors: Any, grad_tensors: Any = None, retain_graph: bool = False)
         current.capture.differentiate(outputs, None)
     with grad_mode(False):
         totals: dict[Any, Value | Maybe] = {}
-        for value, grad in sweep(seeds, lambda value: value.owner is not None, release=not retain_graph).items():
-            totals[value.owner] = accumulate(totals.get(value.owner), grad)
+        found = sweep(seeds, lambda x: x.grad_info.owner is not None, release=not retain_graph)
+        for value, grad in found.items():
+            totals[value.grad_info.owner] = accumulate(totals.get(value.grad_info.owner), grad)
         for slot, total in totals.items():
             slot.receive(through_hooks(total, load(slot, "hooks")))
         for reducer in dict.fromkeys(load(slot, "reducer") for slot in totals):
@@ -230,7 +233,7 @@ def backward(tensors: Any, grad_tensors: Any = None, retain_graph: bool = False)
 
 def _identity(value: Value) -> object:
     """A leaf stays the same leaf when its data is replaced."""
-    return value.owner if value.is_leaf else value
+    return value.grad_info.owner if value.is_leaf else value
 
 
 def grad(
@@ -273,7 +276,7 @@ def total_gradients(
         found = sweep(
             seeds,
             lambda value: _identity(value) in totals,
-            since=min((x.node.order if x.node and not x.is_leaf else 0 for x in xs), default=0),
+            since=earliest(xs),
             blocked=(lambda value: _identity(value) in blocked) if blocked else None,
         )
         for value, part in found.items():

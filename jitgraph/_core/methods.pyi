@@ -15,7 +15,7 @@ class Methods:
     def __array_function__(self, func: Any, types: Any, args: Any, kwargs: builtins.dict[builtins.str, Any]) -> Any: """NumPy's functions see arrays, unless that would drop a gradient: then `np.sum(x)` is `x.sum()`."""
     def __copy__(self, memo: builtins.dict[builtins.int, Any] | None = None) -> Tensor: """A new leaf with the same data. It gets a name of its own, since optimizers key their state by name."""
     def __deepcopy__(self, memo: builtins.dict[builtins.int, Any] | None = None) -> Tensor: """A new leaf with the same data. It gets a name of its own, since optimizers key their state by name."""
-    def __dlpack__(self, **options: Any) -> Any: """A DLPack capsule that holds a copy of the data."""
+    def __dlpack__(self, **options: Any) -> Any: """A DLPack capsule that holds a copy of the data. `copy=False` is an error."""
     def __dlpack_device__(self) -> builtins.tuple[builtins.int, builtins.int]: ...
     def abs(self) -> Tensor: """The magnitude of each element of `x`. Its slope at 0 is 0."""
     def abs_(self) -> Tensor: """`abs`, with the same arguments, stored in `x`."""

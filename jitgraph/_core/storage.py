@@ -138,7 +138,7 @@ def with_data(old: Value, data: Value) -> Value:
         with grad_mode(True):
             new = ops.overlay(old, data)
     if old.is_leaf:
-        new.requires_grad, new.is_leaf, new.owner = True, True, old.owner
+        new.succeed(old)
     return new
 
 
@@ -196,7 +196,7 @@ def rebind(tensor: core.Tensor, new: Value, what: str) -> core.Tensor:
         raise _leaf_error(what)
     new = ops.identity(new)
     if old.is_leaf:
-        new.requires_grad, new.is_leaf, new.owner = True, True, old.owner
+        new.succeed(old)
     store(tensor, "_view", None)
     store(tensor, "_value", new)
     return tensor

@@ -10,8 +10,9 @@ from jitgraph._core.gradients import tensor_list
 from jitgraph._core.state import call
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.ir import ops
+from jitgraph.ir.autodiff.reverse import watch
 from jitgraph.ir.builder import grad_mode
-from jitgraph.ir.sweep import dense, watch
+from jitgraph.ir.ops.maybe import dense
 
 
 def like(example: Any, items: Sequence[Any]) -> Any:

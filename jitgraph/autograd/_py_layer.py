@@ -15,9 +15,9 @@ from jitgraph.autograd._context import PackedContext, PyLayerContext, map_items
 from jitgraph.ir import ops
 from jitgraph.ir.builder import context, grad_mode
 from jitgraph.ir.graph import Value
-from jitgraph.ir.op import Grad, Maybe, Step
+from jitgraph.ir.op import Grad, Maybe, VjpRequest
 from jitgraph.ir.ops.custom import CustomGradient
-from jitgraph.ir.sweep import any_present, dense, guarded
+from jitgraph.ir.ops.maybe import any_present, dense, guarded
 from jitgraph.ir.types import CompileError
 
 
@@ -128,14 +128,14 @@ class _Backward:
         self._what = f"{layer.__name__}.backward"
         self.results: list[weakref.ref[Value]] = []
 
-    def __call__(self, step: Step) -> list[Grad]:
-        node, count = step.node, sum(len(argument.needs) for argument in self._arguments)
+    def __call__(self, request: VjpRequest) -> list[Grad]:
+        node, count = request.node, sum(len(argument.needs) for argument in self._arguments)
         operands, end = list(node.inputs), count + len(self.results)
         if context.grad_enabled:  # saved outputs must be differentiable, and the eager tape does not keep them
             alive = [value for result in self.results if (value := result()) is not None and value.node is node]
             operands[count:end] = node.outputs or (alive if len(alive) == end - count else node.op.apply(*operands))
         ctx, attributes = self._ctx.unpack(operands)
-        grads = iter([self._incoming(step.grads.get(at), out, ctx) for at, out in enumerate(operands[count:end])])
+        grads = iter([self._incoming(request.grads.get(at), out, ctx) for at, out in enumerate(operands[count:end])])
         args = [[next(grads) for _ in range(size)] if is_list else next(grads) for is_list, size in self._outputs]
         try:
             returned = call(self._layer.backward, ctx, *args)
@@ -145,7 +145,7 @@ class _Backward:
             raise OSError(f"{self._what} raised {type(error).__name__}: {error}") from error
         if any(tensor.inplace_version for tensor in attributes):
             raise CompileError(f"{self._what} writes in place to a tensor that is an attribute of `ctx`")
-        present = any_present(step.grads.values())
+        present = any_present(request.grads.values())
         return [
             None
             if grad is None

@@ -14,8 +14,8 @@ from jitgraph._core.tensor import Tensor, value_of
 from jitgraph.codegen import compile_program
 from jitgraph.ir.builder import eagerly
 from jitgraph.ir.graph import Node, Region, Value
-from jitgraph.ir.printer import Printer, short_location
 from jitgraph.ir.replay import Replay, interpret, trace
+from jitgraph.ir.text.printer import Printer, short_location
 from jitgraph.ir.types import Array, TensorType
 from jitgraph.passes.pipeline import optimize
 

@@ -13,7 +13,7 @@ from jitgraph.distributed._collectives import AllReduce, broadcast
 from jitgraph.distributed._world import get_world_size, require_world
 from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Value
-from jitgraph.ir.sweep import dense, guarded, presence
+from jitgraph.ir.ops.maybe import dense, guarded, presence
 from jitgraph.ir.types import DType
 from jitgraph.nn import Layer
 

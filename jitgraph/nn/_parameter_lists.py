@@ -14,7 +14,7 @@ from jitgraph._tensor.norms import p_norm
 from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.op import Maybe
-from jitgraph.ir.sweep import dense
+from jitgraph.ir.ops.maybe import dense
 from jitgraph.nn._clip import limit_values
 
 

@@ -7,9 +7,10 @@ from collections.abc import Callable, Sequence
 
 from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Node, Region
-from jitgraph.ir.ops.cond import Cond, inner_symbols
+from jitgraph.ir.ops.cond import Cond
 from jitgraph.ir.ops.loop import Loop
-from jitgraph.ir.printer import short_location
+from jitgraph.ir.ops.regions import inner_symbols
+from jitgraph.ir.text.printer import short_location
 from jitgraph.ir.types import BOOL, INT64, TensorType
 from jitgraph.onnx._graph import Graph, declare_type
 
@@ -69,7 +70,7 @@ def _loop(graph: Graph, node: Node, *operands: str) -> Sequence[str]:
     assert isinstance(op, Loop)
     carries, scanned, captures = op.split(operands)
     outputs, stacked = op.body.results[op.carries :], node.outputs[1 + op.carries :]
-    changing = op.varying() | inner_symbols(op.body)
+    changing = op.varying(node.inputs) | inner_symbols(op.body)
     ragged = [index for index, value in enumerate(outputs) if dims.symbols(value.shape) & changing]
     even = [index for index in range(len(outputs)) if index not in ragged]
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from jitgraph.ir import dims, ops
-from jitgraph.ir.graph import Value, scalar
+from jitgraph.ir.graph import Node, Value, scalar
 from jitgraph.ir.op import Op
 from jitgraph.ir.ops.loop import loop
 from jitgraph.ir.replay import Replay
@@ -29,9 +29,12 @@ def expansion(name: str) -> Callable[[Rule], Rule]:
 
 
 class Expand(Replay):
-    def apply(self, op: Op, inputs: Sequence[Value]) -> Sequence[Value]:
-        result = _EXPANSIONS[op.name](op, *inputs) if op.name in _EXPANSIONS else None
-        return op.apply(*inputs) if result is None else (result,) if isinstance(result, Value) else result
+    def visit(self, node: Node, inputs: Sequence[Value]) -> Sequence[Value]:
+        op = node.op
+        if op.regions:
+            return super().visit(node, inputs) if (inlined := op.expand(inputs, self)) is None else inlined
+        result = _EXPANSIONS[op.name](op.sized(self), *inputs) if op.name in _EXPANSIONS else None
+        return super().visit(node, inputs) if result is None else (result,) if isinstance(result, Value) else result
 
 
 @expansion("overlay")

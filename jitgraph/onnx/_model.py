@@ -9,7 +9,7 @@ from onnx import helper
 
 import jitgraph.onnx._windows  # noqa: F401  (importing it registers every rule)
 from jitgraph.ir.graph import Region
-from jitgraph.ir.printer import Printer
+from jitgraph.ir.text.printer import Printer
 from jitgraph.ir.types import Array
 from jitgraph.jit._saving import structure
 from jitgraph.jit._saving.file import Saved

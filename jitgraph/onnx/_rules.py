@@ -54,7 +54,7 @@ def _direct(graph: Graph, node: Node, *operands: str) -> str:
     return graph(_DIRECT[node.op.name], *operands)
 
 
-@rule("identity", "stop_gradient")
+@rule("identity", "stop_gradient", "opaque", "residual")
 def _identity(graph: Graph, node: Node, x: str) -> str:
     return x
 

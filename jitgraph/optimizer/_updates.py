@@ -17,7 +17,7 @@ from jitgraph.ir import ops
 from jitgraph.ir.builder import context, grad_mode
 from jitgraph.ir.graph import Value
 from jitgraph.ir.op import Maybe
-from jitgraph.ir.sweep import dense, presence
+from jitgraph.ir.ops.maybe import dense, presence
 from jitgraph.ir.types import FLOAT32, FLOAT64, DType
 from jitgraph.optimizer import _rules
 
@@ -109,7 +109,7 @@ def pending(entries: Sequence[Entry], rescale: Any = 1) -> Iterator[Pending]:
         value, stored = value_of(parameter), gradients.stored_gradient(parameter)
         if stored is None or not value.requires_grad:
             continue
-        grad, present = stored if isinstance(stored, Maybe) else (stored, None)
+        grad, present = (stored.value, stored.present) if isinstance(stored, Maybe) else (stored, None)
         grad = _times(ops.cast(grad if clipped is None else value_of(clipped), value.dtype), rescale)
         if decay is not None:
             grad = grad + _times(ops.sign(value) if decay[0] == 1 else value, decay[1])

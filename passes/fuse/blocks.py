@@ -18,10 +18,10 @@ from jitgraph.passes.fuse.lower import Views, lower
 from jitgraph.passes.fuse.ordering import order, without_dead
 from jitgraph.passes.fuse.placement import plan_places
 from jitgraph.passes.fuse.recompute import recompute_cheap_values
-from jitgraph.passes.fuse.steps import Block, Branch, Carry, Repeat, Schedule, Tiles
-from jitgraph.passes.fuse.tiling import Machine, Tiled, tile
-from jitgraph.passes.fuse.views import VIEW_OPS, Buffer, Origin, View, fresh, whole
+from jitgraph.passes.fuse.steps import Block, Branch, Carry, LoopStep, Schedule, Tiles
+from jitgraph.passes.fuse.views import Buffer, Origin, View, fresh, whole
 from jitgraph.passes.fuse.writer import BlockWriter, counting, filled, mark_escaping
+from jitgraph.passes.tile import Machine, Tiled, tile
 
 _MOST_REPACKED = 1 << 20  # elements
 
@@ -45,7 +45,7 @@ def schedule(
         delivered = []
         for view, value in zip(results, program.results):
             # A result that is only a view is copied out on that view's account.
-            w.node = value.node if value.node and isinstance(value.node.op, VIEW_OPS | Iota) else None
+            w.node = value.node if value.node and (value.node.op.is_view or isinstance(value.node.op, Iota)) else None
             delivered.append(view if is_returnable(view) else w.own(view))
         return delivered
 
@@ -112,7 +112,7 @@ class _Scheduler:
         return [view.written_by(step) for view in step.outputs]
 
     def _repeat(self, op: Loop, w: BlockWriter, node: Node, inputs: Views) -> Views:
-        step, body = Repeat(node, dims.fresh()), op.body
+        step, body = LoopStep(node, dims.fresh()), op.body
         initial, scanned, captures = op.split(inputs)
         extent, *outputs = node.outputs
         if op.length is not None:
@@ -206,7 +206,7 @@ def _hand_over(w: BlockWriter, source: View, target: View) -> View:
     return w.move(source, target) if is_large and source.is_whole and target.is_whole else w.copy(source, target)
 
 
-def _stack(w: BlockWriter, step: Repeat, row: Value, out: Value) -> tuple[View, View | None]:
+def _stack(w: BlockWriter, step: LoopStep, row: Value, out: Value) -> tuple[View, View | None]:
     """Where a loop stacks an output, and where one trip writes its row: nowhere, if the rows change shape."""
     if row.shape != out.shape[1:]:
         return fresh(out.type), None

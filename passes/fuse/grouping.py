@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from math import prod
 from typing import NamedTuple
 
+from jitgraph.ir.dims import estimate
 from jitgraph.passes.fuse.alignment import Alignment, Side, is_unchanged, restride
 from jitgraph.passes.fuse.steps import Access, Kernel, Statement, Step
-from jitgraph.passes.fuse.views import estimate
 
 _MAX_STATEMENTS = 600  # LLVM's time grows faster than the length of a block
 _SEARCH_BUDGET = 1500  # edges looked at to prove one merge safe; past that it is refused

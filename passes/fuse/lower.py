@@ -172,7 +172,7 @@ def _scatter(op: ops.Scatter, w: BlockWriter, node: Node, inputs: Views) -> View
 @lower.register(ops.Cast)
 def _elementwise(op: Op, w: BlockWriter, node: Node, inputs: Views) -> Views:
     (out,) = node.outputs
-    if op in (ops.identity, ops.stop_gradient, ops.overlay):
+    if op in ops.MARKERS:
         return [inputs[-1].broadcast(out.shape)]
     reads = [x.broadcast(out.shape) for x in inputs]
     return [w.compute(op, reads, w.destination(out) if out in w.places else fresh_like(out.type, reads))]

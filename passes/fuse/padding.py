@@ -7,8 +7,8 @@ from collections.abc import Collection
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Node, Region, Value
 from jitgraph.ir.types import TensorType
-from jitgraph.passes.fuse.batch_axes import Classes
-from jitgraph.passes.fuse.views import VIEW_OPS, Buffer, View, whole
+from jitgraph.passes.axes import Classes
+from jitgraph.passes.fuse.views import Buffer, View, whole
 
 _LINE = 16  # elements; a cache line of float32
 _SHORTEST_ROW = 64  # shorter rows do better packed together, as one long vector
@@ -37,7 +37,7 @@ def padded_places(region: Region, placed: Collection[Value]) -> dict[Value, View
 def _keeps_rows(node: Node) -> bool:
     if isinstance(node.op, ops.Reshape):
         return node.inputs[0].shape[-1:] == node.outputs[0].shape[-1:] or not _has_rows(node.inputs[0])
-    return isinstance(node.op, ops.Elementwise | ops.Cast | VIEW_OPS)
+    return node.op.is_elementwise or node.op.is_view
 
 
 def _has_rows(value: Value) -> bool:

@@ -9,9 +9,10 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from jitgraph.ir import dims, ops
+from jitgraph.ir.dims import estimate
 from jitgraph.passes.fuse.alignment import Strides, translator
 from jitgraph.passes.fuse.steps import Access, Kernel, Statement, Step
-from jitgraph.passes.fuse.views import Buffer, estimate
+from jitgraph.passes.fuse.views import Buffer
 
 _CHEAP = {ops.add, ops.sub, ops.mul, ops.neg, ops.abs, ops.maximum, ops.minimum, ops.where, ops.less, ops.less_equal}
 _MAX_OPS = 5  # about what a store and a load cost

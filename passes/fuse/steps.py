@@ -253,7 +253,7 @@ class Carry(NamedTuple):
     final: Buffer
 
 
-class Repeat(Step):
+class LoopStep(Step):
     """A `Loop`. Its block reads each carry's `current`, and writes its `following` and a row of each stack."""
 
     kind = "loop"

@@ -7,23 +7,12 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from jitgraph.ir import dims
-from jitgraph.ir.dims import Dim, Shape
-from jitgraph.ir.ops import Broadcast, Permute, Reshape, Slice, Window
+from jitgraph.ir.dims import Dim, Shape, estimate
+from jitgraph.ir.ops import Window
 from jitgraph.ir.types import Array, TensorType
 
 if TYPE_CHECKING:
     from jitgraph.passes.fuse.steps import Writer
-
-VIEW_OPS = Reshape | Permute | Slice | Broadcast
-
-_TYPICAL_SIZE = 200  # what cost models take an unknown size to be
-
-
-def estimate(size: Dim) -> int:
-    if isinstance(size, int):
-        return size
-    typical = dims.substitute(size, dict.fromkeys(dims.symbols([size]), _TYPICAL_SIZE))
-    return max(1, abs(estimate(typical)))
 
 
 def quotient(size: Dim, divisor: Dim) -> Dim | None:

@@ -16,7 +16,7 @@ from jitgraph.passes.rules.registry import rule
 ELEMENTWISE = [op for op in vars(ops).values() if isinstance(op, ops.Elementwise)]
 
 
-@rule(ops.identity, ops.stop_gradient, ops.overlay)
+@rule(ops.identity, ops.stop_gradient, ops.overlay, ops.residual)
 def drop_gradient_marker(op: Op, *inputs: Value) -> Value:
     """Exact."""
     return inputs[-1]

@@ -11,7 +11,7 @@ import networkx
 import pytest
 
 import jitgraph as jg
-from jitgraph.ir.parser import parse
+from jitgraph.ir.text.parser import parse
 from jitgraph.jit._view import Program
 from jitgraph.static import InputSpec
 

@@ -5,7 +5,7 @@ from native import assert_same, check_program, sample
 from jitgraph.codegen import compile_program, llvm_text
 from jitgraph.codegen.link import assembly
 from jitgraph.codegen.target import target_for
-from jitgraph.ir.parser import parse
+from jitgraph.ir.text.parser import parse
 from jitgraph.ir.verifier import verify
 from jitgraph.passes.fuse import fusion_groups, schedule
 from jitgraph.passes.slices import slices_first

@@ -8,11 +8,11 @@ from native import lend, sample, traced
 
 from jitgraph.codegen import compile_program
 from jitgraph.codegen.memory import Arena
-from jitgraph.codegen.sharing import Sharing
+from jitgraph.codegen.sharing import BufferAliasing
 from jitgraph.ir import ops
 from jitgraph.ir.ops.loop import loop
 from jitgraph.passes.fuse import schedule
-from jitgraph.passes.fuse.steps import Move, Repeat
+from jitgraph.passes.fuse.steps import LoopStep, Move
 
 
 def owned(*arrays):
@@ -95,8 +95,8 @@ def test_a_loop_updates_its_carries_without_copying():
         return loop(body, [x, ops.full([5000], 0, x.dtype), ops.zeros_like(w)], length=9)[1:]
 
     plan = schedule(traced(fill, [sample((10, 400)), sample((40, 40))]))
-    sharing = Sharing(plan, {})
-    (repeat,) = [step for step in plan.block.steps if isinstance(step, Repeat)]
+    sharing = BufferAliasing(plan, {})
+    (repeat,) = [step for step in plan.block.steps if isinstance(step, LoopStep)]
     moves = [step for step in repeat.blocks[0].steps if isinstance(step, Move)]
     assert moves and all(sharing[move.inputs[0].buffer] is sharing[move.outputs[0].buffer] for move in moves)
     assert all(sharing[carry.current] is sharing[carry.following] for carry in repeat.carries)

@@ -13,7 +13,7 @@ from jitgraph.ir.ops.cond import cond
 from jitgraph.ir.ops.loop import loop
 from jitgraph.ir.replay import interpret, trace
 from jitgraph.ir.types import FLOAT64, INT64, TensorType
-from jitgraph.passes.fuse import tiling
+from jitgraph.passes import tile as tiling
 
 SIZES = 1, 2, 3, 4, 6, 8, 12, 17, 32, 40
 

@@ -5,11 +5,11 @@ import pytest
 from native import check_program, sample, traced
 
 from jitgraph.ir import dims, ops
+from jitgraph.ir.autodiff.reverse import pullback
 from jitgraph.ir.ops.loop import loop
-from jitgraph.ir.sweep import pullback
 from jitgraph.ir.types import INT64
-from jitgraph.passes.fuse.tiling import Machine, Tiled, tile
 from jitgraph.passes.pipeline import optimize
+from jitgraph.passes.tile import Machine, Tiled, tile
 
 MACHINE = Machine(threads=2, lanes=16, l2_bytes=1 << 20)
 

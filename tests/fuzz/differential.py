@@ -11,7 +11,7 @@ from jitgraph.codegen import compile_program
 from jitgraph.ir.replay import interpret
 from jitgraph.ir.types import CompileError
 from jitgraph.ir.verifier import verify
-from jitgraph.jit import _program
+from jitgraph.jit._dispatch import program as _program
 from jitgraph.passes.pipeline import optimize
 
 CALLS = 3

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 
 from jitgraph.ir import ops
+from jitgraph.ir.autodiff.reverse import gradients, watch
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops.cond import cond
 from jitgraph.ir.ops.loop import loop
+from jitgraph.ir.ops.maybe import dense
 from jitgraph.ir.replay import interpret, trace
-from jitgraph.ir.sweep import dense, gradients, watch
 from jitgraph.ir.verifier import verify
 from jitgraph.passes.pipeline import optimize
 

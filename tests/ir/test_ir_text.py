@@ -13,9 +13,9 @@ from ir_samples import SAMPLES
 from jitgraph.ir import dims, ops
 from jitgraph.ir.builder import Builder, grad_mode, located
 from jitgraph.ir.graph import Location, Region, Value
-from jitgraph.ir.parser import ParseError, parse
-from jitgraph.ir.printer import to_text
 from jitgraph.ir.replay import interpret, trace
+from jitgraph.ir.text.parser import ParseError, parse
+from jitgraph.ir.text.printer import to_text
 from jitgraph.ir.types import BOOL, DTYPES, FLOAT32, FLOAT64, TensorType
 from jitgraph.ir.verifier import VerifyError, verify
 

@@ -8,7 +8,7 @@ from op_table.sampling import SAMPLERS
 
 import jitgraph as jg
 from jitgraph.ir.graph import OPS
-from jitgraph.ir.registry import load_families
+from jitgraph.ir.text.registry import load_families
 
 # These compute no tensor from tensors; they have tests of their own.
 NOT_OPS = {

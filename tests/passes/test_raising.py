@@ -3,7 +3,7 @@
 import pytest
 
 import jitgraph as jg
-from jitgraph.jit._inspect import trace_program
+from jitgraph.jit._dispatch.inspect import trace_program
 from jitgraph.passes.pipeline import optimize
 
 FAILING = {

@@ -5,9 +5,9 @@ import textwrap
 import numpy as np
 import pytest
 
-from jitgraph.ir.parser import parse
-from jitgraph.ir.printer import to_text
 from jitgraph.ir.replay import interpret
+from jitgraph.ir.text.parser import parse
+from jitgraph.ir.text.printer import to_text
 from jitgraph.ir.verifier import verify
 from jitgraph.passes import autodiff
 from jitgraph.passes.cse import cse

@@ -57,7 +57,7 @@ def test_it_holds_every_source_file_in_one_package(wheel):
         for folder, package in FOLDERS.items()
         for parent, _, names in os.walk(ROOT / folder)
         for name in names
-        if name.endswith((".py", ".typed", ".css", ".js"))
+        if name.endswith((".py", ".pyi", ".typed", ".css", ".js"))
     }
     assert packed == wanted
     assert {name.split("/")[0] for name in packed} == {"jitgraph"}

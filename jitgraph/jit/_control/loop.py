@@ -10,8 +10,8 @@ from jitgraph.ir import dims, ops
 from jitgraph.ir.builder import Builder
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value, scalar
-from jitgraph.ir.ops.cond import used_symbols
 from jitgraph.ir.ops.loop import close_loop, generalize
+from jitgraph.ir.ops.regions import used_symbols
 from jitgraph.ir.types import BOOL, INT64, TensorType
 from jitgraph.jit._control import forms
 from jitgraph.jit._control.arm import Arm, Variables, next_symbol_number

@@ -7,12 +7,13 @@ from collections.abc import Callable, Mapping, Sequence
 
 from jitgraph.ir import ops
 from jitgraph.ir.builder import context
+from jitgraph.ir.caching import cached_property
 from jitgraph.ir.graph import Node, Region, Value
-from jitgraph.ir.op import Grad, Step
-from jitgraph.ir.ops.cond import fed_results
+from jitgraph.ir.op import Grad, VjpRequest
 from jitgraph.ir.ops.loop import Loop
-from jitgraph.ir.replay import replay
-from jitgraph.ir.sweep import dense
+from jitgraph.ir.ops.maybe import dense
+from jitgraph.ir.ops.regions import fed_results
+from jitgraph.ir.replay import interpret, replay
 from jitgraph.ir.types import Array
 from jitgraph.jit._dispatch.tape import RecordedCall, path_of
 from jitgraph.jit._dispatch.user_backward import runs_user_code, user_backward
@@ -29,7 +30,10 @@ _FREED.released = True
 
 def _compile(program: Region, donate: Mapping[int, int] | None = None) -> Native:
     from jitgraph.codegen import compile_program  # llvmlite is slow to import
+    from jitgraph.codegen.system.process import can_run_native_code
 
+    if not can_run_native_code():
+        return functools.partial(interpret, program)
     return compile_program(optimize(program), donate=donate or {})
 
 
@@ -53,24 +57,24 @@ class CompiledProgram:
         self.path = functools.cache(functools.partial(path_of, region))
         self._backwards: dict[object, tuple[autodiff.Backward, CompiledProgram]] = {}
 
-    @functools.cached_property
+    @cached_property
     def native(self) -> Native:
         """Arrays to arrays. Unless the program `records`, this and `mark_dangling` are a whole call."""
         return _compile(self.region, self._donate)
 
-    @functools.cached_property
+    @cached_property
     def loops(self) -> bool:
         return any(isinstance(node.op, Loop) for node in self.region.walk())
 
-    @functools.cached_property
+    @cached_property
     def _interprets_backward(self) -> bool:
         return runs_user_code(self.region)
 
-    @functools.cached_property
+    @cached_property
     def _residuals(self) -> list[Value]:
         return [] if self._interprets_backward else autodiff.residuals(self.region)
 
-    @functools.cached_property
+    @cached_property
     def _native_with_residuals(self) -> Native:
         region = self.region
         if not self._residuals and not self._donate:
@@ -95,20 +99,20 @@ class CompiledProgram:
                 self.mark_dangling(outputs[index])
         return outputs
 
-    def backward(self, step: Step, residuals: Sequence[Value]) -> Sequence[Grad]:
-        inputs = step.node.inputs
-        needs = tuple(need or bool(step.taps and value.requires_grad) for value, need in zip(inputs, step.needs))
+    def backward(self, request: VjpRequest, residuals: Sequence[Value]) -> Sequence[Grad]:
+        inputs = request.node.inputs
+        needs = tuple(need or bool(request.taps and value.requires_grad) for value, need in zip(inputs, request.needs))
         if self._interprets_backward:
-            return user_backward(self.region, step, needs)
+            return user_backward(self.region, request, needs)
         # To a higher derivative the residuals would be constants, so there the inputs alone must serve.
         again = context.grad_enabled
-        seeded = sorted(step.grads)
-        key = needs, tuple(seeded), tuple(step.taps), again
+        seeded = sorted(request.grads)
+        key = needs, tuple(seeded), tuple(request.taps), again
         if key not in self._backwards:
-            built = autodiff.backward(self.region, needs, seeded, step.taps, () if again else self._residuals)
+            built = autodiff.backward(self.region, needs, seeded, request.taps, () if again else self._residuals)
             self._backwards[key] = built, CompiledProgram(_unmarked(cse(built.program) if again else built.program))
         built, program = self._backwards[key]
-        grads = [dense(step.grads[index]) for index in seeded]
+        grads = [dense(request.grads[index]) for index in seeded]
         return built.gradients(program([*inputs, *(() if again else residuals), *grads]))
 
 

@@ -21,8 +21,7 @@ def overwrite(tensor: Tensor, new: Value) -> None:
     if tensor._view is not None or old.node is not None:
         return storage.set_data(tensor, new)
     if old.is_leaf:
-        new.requires_grad = new.is_leaf = True
-        new.owner = old.owner
+        new.succeed(old)
     tensor._value = new
     tensor._version += 1
 

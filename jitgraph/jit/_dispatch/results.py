@@ -17,8 +17,8 @@ from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Size, Tensor, value_of, wrap
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Value
-from jitgraph.ir.ops.cond import bound_symbols, free_symbols
 from jitgraph.ir.ops.loop import Loop
+from jitgraph.ir.ops.regions import bound_symbols, free_symbols
 from jitgraph.ir.replay import replay
 from jitgraph.ir.replay import trace as trace_region
 from jitgraph.ir.types import CompileError

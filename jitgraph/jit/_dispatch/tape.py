@@ -7,10 +7,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from jitgraph.ir import ops
+from jitgraph.ir.autodiff.tape import TapeOp, check_unchanged, freed_error
 from jitgraph.ir.builder import context, grad_mode
 from jitgraph.ir.graph import Node, Region, Value, next_order
-from jitgraph.ir.op import Grad, MultiOp, Step
-from jitgraph.ir.sweep import check_unchanged, freed_error
+from jitgraph.ir.op import Grad, MultiOp, VjpRequest
 from jitgraph.jit._dispatch.user_backward import Resolver
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def path_of(program: Region, needs: Sequence[bool], seeded: Iterable[int]) -> Pa
     return Path(frozenset(nodes), [(place, saved[end]) for place, end in ends if end in saved and not end.overwritten])
 
 
-class RecordedCall(MultiOp):
+class RecordedCall(TapeOp):
     """The op of that node."""
 
     def __init__(self, program: CompiledProgram, outputs: Sequence[Value], residuals: Sequence[Value]) -> None:
@@ -58,16 +58,16 @@ class RecordedCall(MultiOp):
     def feeds(self, result: int) -> set[int]:
         return self._program.feeds(result)
 
-    def backward(self, step: Step) -> Sequence[Grad]:
-        inputs = step.node.inputs
-        path = self._program.path(tuple(step.needs), tuple(step.grads))
+    def backward(self, request: VjpRequest) -> Sequence[Grad]:
+        inputs = request.node.inputs
+        path = self._program.path(tuple(request.needs), tuple(request.grads))
         if not self._freed.isdisjoint(path.nodes):
             raise freed_error()
         for place, reader in path.saved:
             value = inputs[place] if place < len(inputs) else self._outputs[place - len(inputs)]()
             if value is not None and value.overwritten:
-                check_unchanged(value, step.node, reader)
-        return self._program.backward(step, self._residuals)
+                check_unchanged(value, request.node, reader)
+        return self._program.backward(request, self._residuals)
 
     def release(self, node: Node, results: Collection[int]) -> bool:
         needs = tuple([value.requires_grad for value in node.inputs])

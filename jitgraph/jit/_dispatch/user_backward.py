@@ -13,10 +13,10 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
 from jitgraph._core.state import current
+from jitgraph.ir.autodiff.residuals import Recompute
+from jitgraph.ir.autodiff.reverse import pullback
 from jitgraph.ir.graph import Node, Region, Value
-from jitgraph.ir.op import Grad, Step
-from jitgraph.ir.ops.cond import Recompute
-from jitgraph.ir.sweep import pullback
+from jitgraph.ir.op import Grad, VjpRequest
 from jitgraph.ir.types import Array
 
 T = TypeVar("T")
@@ -31,6 +31,7 @@ class Resolver(Recompute):
 
     def __init__(self) -> None:
         super().__init__()
+        self.copies: dict[Value, Value] = {}  # what each value was last recomputed as
         self._runs: ChainMap[Value, Value] = ChainMap()  # one for each region that is running
 
     def run(self, region: Region, args: Sequence[Value]) -> list[Value]:
@@ -44,6 +45,7 @@ class Resolver(Recompute):
     def visit(self, node: Node, inputs: Sequence[Value]) -> Sequence[Value]:
         outputs = super().visit(node, inputs)
         self._runs.update(zip(node.outputs, outputs))
+        self.copies.update(zip(node.outputs, outputs))
         return outputs
 
     def hooks_of(self, value: Value) -> tuple[Callable[[Value], Value], ...]:
@@ -86,14 +88,14 @@ class Resolver(Recompute):
         return nullcontext()
 
 
-def user_backward(program: Region, step: Step, needs: Sequence[bool]) -> Sequence[Grad]:
+def user_backward(program: Region, request: VjpRequest, needs: Sequence[bool]) -> Sequence[Grad]:
     resolver, before = Resolver(), current.capture
 
     def seeds(results: Sequence[Value]) -> list[Grad]:
-        return [step.grads.get(index) for index in range(len(results))]
+        return [request.grads.get(index) for index in range(len(results))]
 
     current.capture = resolver
     try:
-        return pullback(functools.partial(resolver.run, program), step.node.inputs, needs, seeds, step.taps)
+        return pullback(functools.partial(resolver.run, program), request.node.inputs, needs, seeds, request.taps)
     finally:
         current.capture = before

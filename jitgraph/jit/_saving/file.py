@@ -15,8 +15,8 @@ import numpy as np
 
 from jitgraph._core.files import replacing
 from jitgraph.ir.graph import Region
-from jitgraph.ir.parser import ParseError, parse
-from jitgraph.ir.printer import Printer
+from jitgraph.ir.text.parser import ParseError, parse
+from jitgraph.ir.text.printer import Printer
 from jitgraph.ir.types import DTYPES, Array, TensorType
 from jitgraph.jit._saving import structure
 from jitgraph.nn._layer import Layer

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from jitgraph.ir.graph import Region
-from jitgraph.ir.printer import Printer, to_text
+from jitgraph.ir.text.printer import Printer, to_text
 from jitgraph.jit._view import dot, graph, listing, page
 from jitgraph.passes import autodiff
 from jitgraph.passes.fuse import Group, fusion_groups

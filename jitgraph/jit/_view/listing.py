@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 
 from jitgraph.ir.graph import Node, Region
-from jitgraph.ir.printer import Line, Printer, short_location
+from jitgraph.ir.text.printer import Line, Printer, short_location
 from jitgraph.passes import pipeline
 from jitgraph.passes.fuse import Group
 

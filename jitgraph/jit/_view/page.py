@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from importlib import resources
 from typing import NamedTuple
 
-from jitgraph.ir.printer import Line
+from jitgraph.ir.text.printer import Line
 from jitgraph.jit._view.listing import highlight
 
 _LONGEST_WHOLE_FILE, _CONTEXT_LINES = 200, 5

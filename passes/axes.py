@@ -5,11 +5,8 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Generic, TypeVar
 
-from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Node, Region, Value
-from jitgraph.ir.ops.conv import Conv, ConvTranspose, ConvWeightGrad
 from jitgraph.ir.ops.loop import Loop
-from jitgraph.ir.ops.pool import Pooling
 
 T = TypeVar("T", bound=Hashable)
 Axis = tuple[Value, int]
@@ -36,7 +33,7 @@ class Classes(Generic[T]):
 
 def links(node: Node) -> list[list[Axis]]:
     """The sets of axes along which the node can be done in parts. One without the output is summed over."""
-    groups = ([(x, axis) for x, axis in group if axis >= 0 and x.shape[axis] != 1] for group in _links(node))
+    groups = ([(x, axis) for x, axis in group if x.shape[axis] != 1] for group in _links(node))
     return [group for group in groups if group]
 
 
@@ -46,29 +43,8 @@ def _links(node: Node) -> Iterator[list[Axis]]:
         yield from _loop_links(op, node)
     if len(node.outputs) != 1:
         return
-    (out,) = node.outputs
-    if isinstance(op, ops.Elementwise | ops.Cast | ops.Broadcast):
-        yield from ([(x, axis + x.rank - out.rank) for x in (out, *inputs)] for axis in range(out.rank))
-    elif isinstance(op, ops.Permute):
-        yield from ([(out, axis), (inputs[0], source)] for axis, source in enumerate(op.perm))
-    elif isinstance(op, ops.Reshape):
-        old, new = ({(dims.product(x.shape[:k]), x.shape[k]): (x, k) for k in range(x.rank)} for x in (inputs[0], out))
-        yield from ([new[span], old[span]] for span in new if span in old)
-    elif isinstance(op, ops.Reduce):
-        yield from ([(out, k), (inputs[0], k)] for k in range(out.rank) if k not in op.axes or op.kind == "sum")
-    elif isinstance(op, ops.Window | ops.Concat):
-        for axis, size in enumerate(out.shape):
-            is_forward = isinstance(op, ops.Concat) or op.steps[axis] == 1
-            if is_forward and all(x.shape[axis] == size for x in inputs):
-                yield [(x, axis) for x in (out, *inputs)]
-    elif isinstance(op, ops.MatMul):
-        (a, b), row, column = inputs, out.rank - 2, out.rank - 1
-        yield from ([(x, axis) for x in (out, a, b)] for axis in range(row))
-        yield from ([(out, row), (a, row)], [(out, column), (b, column)], [(a, column), (b, row)])
-    elif isinstance(op, Conv | ConvTranspose):
-        yield [(out, 0), (inputs[0], 0)]
-    elif isinstance(op, ConvWeightGrad | Pooling):
-        yield [(x, 0) for x in (inputs if isinstance(op, ConvWeightGrad) else (out, *inputs))]
+    for result, operands in op.axis_groups(*[x.type for x in inputs]):
+        yield [(x, axis) for x, axis in zip((*node.outputs, *inputs), (result, *operands)) if axis is not None]
 
 
 def _loop_links(op: Loop, node: Node) -> Iterator[list[Axis]]:

@@ -15,12 +15,12 @@ from typing import Any, NamedTuple
 
 from jitgraph.ir import ops
 from jitgraph.ir.builder import attach_outputs
+from jitgraph.ir.dims import estimate
 from jitgraph.ir.graph import Node, Region, Value
 from jitgraph.ir.op import MultiOp, Op
 from jitgraph.ir.ops.loop import Loop
 from jitgraph.ir.types import FLOAT16, FLOAT32, FLOAT64, TensorType, replace_axis
-from jitgraph.passes.fuse.batch_axes import Axis, BatchAxes
-from jitgraph.passes.fuse.views import VIEW_OPS, estimate
+from jitgraph.passes.axes import Axis, BatchAxes
 
 _CLASSES_TRIED = 3
 _FEWEST_PRODUCTS = 4
@@ -94,7 +94,7 @@ def _bytes(value: Value) -> int:
 
 
 def _stored(value: Value) -> Value:
-    while value.node is not None and isinstance(value.node.op, VIEW_OPS):
+    while value.node is not None and value.node.op.is_view:
         value = value.node.inputs[0]
     return value
 
@@ -116,7 +116,7 @@ class _Split:
         # A view is taken again outside, so that what leaves the tiles keeps its layout.
         wanted = dict.fromkeys([*(x for node in self.after for x in node.inputs), *program.results])
         for node in reversed(self.inside):
-            if isinstance(node.op, VIEW_OPS) and node.outputs[0] in wanted:
+            if node.op.is_view and node.outputs[0] in wanted:
                 self.after.insert(0, node)
                 del wanted[node.outputs[0]]
                 wanted[node.inputs[0]] = None
@@ -240,7 +240,7 @@ class _Split:
             if isinstance(op, Loop):
                 op = dataclasses.replace(op, body=self._resized(op.body, size))
             elif fields := [
-                name for name in ("shape", "sizes") if isinstance(op, VIEW_OPS | ops.Window) and hasattr(op, name)
+                name for name in ("shape", "sizes") if (op.is_view or isinstance(op, ops.Window)) and hasattr(op, name)
             ]:
                 op = dataclasses.replace(op, **{name: shrunk(getattr(op, name), node.outputs[0]) for name in fields})
             nodes.append(copy := Node(op, [values[value] for value in node.inputs]))

@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import jitgraph.ir.ops
-from jitgraph.ir.printer import record_fields
+from jitgraph.ir.text.printer import record_fields
 
 
 @functools.cache

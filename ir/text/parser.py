@@ -18,9 +18,9 @@ from jitgraph.ir.builder import attach_outputs
 from jitgraph.ir.graph import OPS, Location, Node, Region, Value
 from jitgraph.ir.op import Op
 from jitgraph.ir.ops.source import Constant
-from jitgraph.ir.printer import ERRORS, literal_dtype
-from jitgraph.ir.registry import construct, load_families
-from jitgraph.ir.tokens import ParseError, Tokens
+from jitgraph.ir.text.printer import ERRORS, literal_dtype
+from jitgraph.ir.text.registry import construct, load_families
+from jitgraph.ir.text.tokens import ParseError, Tokens
 from jitgraph.ir.types import DTYPES, Array, DType, TensorType
 from jitgraph.ir.verifier import VerifyError, verify
 

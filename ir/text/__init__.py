@@ -1,0 +1,1 @@
+"""The IR as text, out and back in."""
