@@ -49,7 +49,7 @@ REFERENCES = {
 
 def compile_function(name, dtype, arity=1, lanes=None):
     e = Emitter(current_target())
-    vector = storage_type(dtype).vector(lanes or e.target.lanes(dtype.itemsize))
+    vector = storage_type(dtype).vector(lanes or e.machine.lanes(dtype.itemsize))
     with entry_point(e, [Parameter(dtype, [None])] * arity) as call:
         size, buffer = call.size(0, 0), call.buffer()
         out, inputs = buffer.reserve(call.nbytes(dtype, [size])), [call.data(index) for index in range(arity)]

@@ -16,19 +16,45 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from jitgraph.codegen import partial
 from jitgraph.codegen.instructions import Instructions, Scope
 from jitgraph.codegen.registers import I1, I64, PTR, Index, Operand, Reg, Type, ceil_div, is_static
 from jitgraph.codegen.target import Target
 
-# A task must repay waking a spinning thread and moving its operands between caches.
-_MIN_TASK_NANOSECONDS = 1500
 # Tasks' parts of the workspace start at multiples of this, so a thread has the same memory in every kernel.
 _WORKSPACE_SPACING = 512 << 10
+
+
+class Partition(NamedTuple):
+    """range(total) in nearly equal `pieces` that start at multiples of `unit`."""
+
+    total: Index
+    unit: int
+    pieces: Index
+
+    @classmethod
+    def into(cls, e: Emitter, total: Index, unit: int, count: Index) -> Partition:
+        """With fewer pieces, if some would be empty."""
+        return cls(total, unit, e.maximum(1, e.minimum(count, ceil_div(total, unit))))
+
+    @property
+    def is_whole(self) -> bool:
+        return is_static(self.pieces, 1)
+
+    @property
+    def longest(self) -> Index:
+        return self.total if self.is_whole else ceil_div(ceil_div(self.total, self.unit), self.pieces) * self.unit
+
+    def piece(self, e: Emitter, index: Index) -> tuple[Index, Index]:
+        if self.is_whole:
+            return 0, self.total
+        units = ceil_div(self.total, self.unit)
+        begin, end = (units * at // self.pieces * self.unit for at in (index, index + 1))
+        return begin, end if self.unit == 1 else e.minimum(end, self.total)
 
 
 @dataclass(frozen=True)
@@ -41,11 +67,7 @@ class Task:
 
     def share(self, size: Index, multiple: int = 1) -> tuple[Index, Index]:
         """This task's part of range(size), which may be empty. It starts at a multiple of `multiple`."""
-        if is_static(self.count, 1):
-            return 0, size
-        units = ceil_div(size, multiple)
-        begin, end = (units * index // self.count * multiple for index in (self.index, self.index + 1))
-        return begin, end if multiple == 1 else self.emitter.minimum(end, size)
+        return Partition(size, multiple, self.count).piece(self.emitter, self.index)
 
 
 class Emitter(Instructions):
@@ -99,6 +121,10 @@ class Emitter(Instructions):
         self._fork(condition, body, after)
         return self._arm(body, after, after)
 
+    def only_if(self, condition: Reg | bool) -> AbstractContextManager[None]:
+        """Like `when`, but keeps the block whole if the condition is known to hold."""
+        return nullcontext() if condition is True else self.when(condition)
+
     def branch(self, condition: Reg | bool) -> tuple[AbstractContextManager[None], AbstractContextManager[None]]:
         """`then, otherwise = e.branch(c)`. Enter both, in that order, with nothing emitted between them."""
         then, otherwise, after = (self.scope.fresh(name) for name in ("then", "else", "end"))
@@ -136,16 +162,38 @@ class Emitter(Instructions):
         self._fork(following < stop, body, after)
         self._place(after)
 
+    def spans(self, start: Index, stop: Index, size: Index, steps: Sequence[int]) -> Iterator[tuple[Index, int]]:
+        """Cover a part of range(size) that starts at a multiple of steps[0] with pieces of known length.
+
+        The `for` body is emitted once for each length. What is left of a known size is one shorter piece, and what is
+        left of an unknown size takes the smaller steps.
+        """
+        if not isinstance(size, int):
+            for step in dict.fromkeys(steps):
+                whole = stop if step == 1 else stop - (stop - start) % step
+                with self.loop(start, whole, step) as index:
+                    yield index, step
+                start = whole
+            return
+        rest = size % steps[0]
+        if size > rest:
+            with self.loop(start, self.minimum(stop, size - rest) if rest else stop, steps[0]) as index:
+                yield index, steps[0]
+        if rest:
+            with self.only_if(stop > size - rest):
+                yield size - rest, rest
+
     def vectors(self, start: Index, stop: Index, lanes: int) -> Iterator[tuple[Index, Reg | None]]:
-        """Cover a range with vectors. The `for` body is emitted for a loop of whole ones, then for a masked tail."""
-        rest = (stop - start) % lanes if lanes > 1 else 0
-        whole = stop - rest
-        if not (isinstance(start, int) and is_static(whole, start)):
-            with self.loop(start, whole, lanes) as index:
-                yield index, None
-        if not is_static(rest, 0):
-            with self.when(rest > 0):
-                yield whole, self.first_lanes(rest, lanes)
+        """Cover a range with vectors: `spans` of whole ones, and then a masked tail."""
+        length = stop - start
+        if isinstance(length, int):
+            for index, count in self.spans(0, length, length, [lanes]):
+                yield start + index, self.first_lanes(count, lanes)
+            return
+        yield from ((index, None) for index, _ in self.spans(start, stop, length, [lanes]))
+        if lanes > 1:
+            with self.when((rest := length % lanes) > 0):
+                yield stop - rest, self.first_lanes(rest, lanes)
 
     def leave(self, value: Reg | None = None) -> None:
         """Return from the current function."""
@@ -269,7 +317,7 @@ class Emitter(Instructions):
         """How many tasks to split this much single-threaded work into."""
         if self.target.threads == 1:
             return 1
-        return self.maximum(1, self.minimum(self.target.threads, nanoseconds // _MIN_TASK_NANOSECONDS))
+        return self.maximum(1, self.minimum(self.target.threads, nanoseconds // self.machine.task_nanoseconds))
 
     @contextmanager
     def kernel(self, name: str, tasks: Index = 1) -> Iterator[Task]:

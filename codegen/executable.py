@@ -19,7 +19,7 @@ from jitgraph.ir.collector import without_collections
 from jitgraph.ir.graph import Region
 from jitgraph.ir.types import Array
 from jitgraph.passes.fuse import schedule
-from jitgraph.passes.tile import Machine
+from jitgraph.passes.tile import tile
 
 
 def compile_program(
@@ -52,9 +52,9 @@ def _write(
 ) -> entry.Call:
     shapes = [[size if isinstance(size, int) else None for size in param.shape] for param in program.params]
     parameters = [entry.Parameter(param.dtype, shape) for param, shape in zip(program.params, shapes)]
-    machine = Machine(target.threads, target.lanes(4), target.l2_bytes)
     with compiling, without_collections(), entry.entry_point(Emitter(target), parameters) as call:
-        ProgramWriter(call, schedule(program, donate, fuse, machine), donate, probes).write()
+        tiled = tile(program, target.machine) if fuse else program
+        ProgramWriter(call, schedule(tiled, target.machine, donate, fuse), donate, probes).write()
     return call
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from jitgraph.codegen.registers import I1, I8, I32, I64, PTR, Index, KnownMask, Operand, Reg, TailMask, Type, is_static
 from jitgraph.codegen.target import Target
+from jitgraph.passes.machine import Machine
 
 # For one function's temporaries. A thread's whole stack may have 128 KB, or less if the user says so.
 _MOST_STACK_BYTES = 4096
@@ -52,6 +53,10 @@ class Instructions:
     def __init__(self, target: Target) -> None:
         self.target = target
         self.scope = Scope()
+
+    @property
+    def machine(self) -> Machine:
+        return self.target.machine
 
     def use(self, value: Reg) -> str:
         """The name of `value` in the current function."""

@@ -13,6 +13,7 @@ from jitgraph.codegen.registers import Index, Reg
 from jitgraph.codegen.sizes import Sizes
 from jitgraph.ir.dims import Dim
 from jitgraph.passes.fuse import steps
+from jitgraph.passes.fuse.expr import Apply, Literal
 from jitgraph.passes.fuse.views import Buffer, View
 
 
@@ -51,15 +52,11 @@ def emit_product(
 
 def emit_epilogue(epilogue: steps.Epilogue, e: Emitter, *values: Reg) -> Reg:
     results: list[Reg] = []
-    for op, operands, dtype in epilogue.instructions:
-        if isinstance(op, int):
-            results.append(arithmetic.from_memory(e, values[op], dtype))
-        elif isinstance(op, bytes):
-            results.append(arithmetic.literal(e, op, dtype))
-        elif op is None:
-            results.append(results[operands[0]])
+    *terms, store = epilogue.terms
+    for term in terms:
+        if isinstance(term, Apply | Literal):
+            results.append(arithmetic.evaluate(e, terms, term, [results[index] for index in term.operands]))
         else:
-            results.append(
-                arithmetic.apply(e, op, [results[i] for i in operands], epilogue.instructions[operands[-1]].dtype)
-            )
-    return e.splat(arithmetic.to_memory(e, results[-1], epilogue.instructions[-1].dtype), values[0].type.lanes)
+            assert term.pointer is not None
+            results.append(arithmetic.from_memory(e, values[term.pointer], term.dtype))
+    return e.splat(arithmetic.to_memory(e, results[store.operands[0]], store.dtype), values[0].type.lanes)

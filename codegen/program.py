@@ -33,8 +33,6 @@ from jitgraph.passes.fuse.ordering import may_fail
 from jitgraph.passes.fuse.views import Buffer, Origin, View, whole
 
 _LONG = 10**9  # nanoseconds that we assume for work of unknown length
-_FLOPS_PER_NANOSECOND = 100
-_BYTES_PER_NANOSECOND = 100
 _BATCH = 32
 
 
@@ -195,7 +193,7 @@ class ProgramWriter:
             case _:
                 start = self.call.clock() if self.probes else None
                 name, flops = self._work(step, scratch)
-                self.nanoseconds += flops // _FLOPS_PER_NANOSECOND if isinstance(flops, int) else _LONG
+                self.nanoseconds += flops // self.e.machine.flops_per_nanosecond if isinstance(flops, int) else _LONG
                 if self.probes and start is not None:
                     self.probes.record(
                         self.call, step, name, start, flops, self.sizes, self._task or Task(self.e, 0, 1)
@@ -214,7 +212,7 @@ class ProgramWriter:
             flops = emit_product(self.e, step, self.sizes, self.pointer, scratch)
             return self.e.last_kernel, flops
         moved = sum(estimate(view.type.size) * view.buffer.dtype.itemsize for view in (*step.inputs, *step.outputs))
-        self.nanoseconds += moved // _BYTES_PER_NANOSECOND + (INTERVAL_NANOSECONDS // 4 if may_fail(step) else 0)
+        self.nanoseconds += moved // self.e.machine.bytes_per_nanosecond + may_fail(step) * INTERVAL_NANOSECONDS // 4
         if isinstance(step, steps.Move):
             self._copy(step.inputs[0].buffer, step.outputs[0].buffer)
             return "copy", 0

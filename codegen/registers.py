@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from jitgraph.ir.dims import TYPICAL_SIZE
+
 if TYPE_CHECKING:
     from jitgraph.codegen.instructions import Instructions, Scope
 
@@ -211,3 +213,8 @@ def round_up(size: Index, multiple: int) -> Index:
 def is_static(size: Index, value: int) -> bool:
     """Whether the size is known at compile time to be `value`."""
     return isinstance(size, int) and size == value
+
+
+def guess(size: Index) -> int:
+    """A size for making choices that cannot wait until run time."""
+    return size if isinstance(size, int) else TYPICAL_SIZE

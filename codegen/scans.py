@@ -17,7 +17,7 @@ def _scan(call: Call, op: ops.CumSum | ops.Recurrence, wide: DType, advance: Cal
     e, (out,) = call.e, call.outputs
     dtype, shape = out.dtype, out.shape
     outer, length, inner = prod(shape[: op.axis]), shape[op.axis], prod(shape[op.axis + 1 :])
-    lanes = 1 if is_static(inner, 1) else e.target.lanes(max(4, dtype.itemsize))
+    lanes = 1 if is_static(inner, 1) else e.machine.lanes(max(4, dtype.itemsize))
     type = storage_type(dtype).vector(lanes)
     call.flops = outer * length * inner
 
@@ -30,10 +30,10 @@ def _scan(call: Call, op: ops.CumSum | ops.Recurrence, wide: DType, advance: Cal
     with e.kernel(op.name, tasks) as task, e.loop(*task.share(outer)) as block:
         for column, mask in e.vectors(0, inner, lanes):
             total = e.variable(0, register_type(wide).vector(lanes))
-            with e.loop(0, length) as turn:
-                position = (block * length + (length - 1 - turn if op.reverse else turn)) * inner + column
+            with e.loop(0, length) as step:
+                position = (block * length + (length - 1 - step if op.reverse else step)) * inner + column
                 values = read(position, mask)
-                total.set(e.select(turn > 0, advance(total.get(), *values), values[-1]))
+                total.set(e.select(step > 0, advance(total.get(), *values), values[-1]))
                 e.store(to_memory(e, convert(e, total.get(), wide, dtype), dtype), out.data, position, mask)
 
 

@@ -16,16 +16,16 @@ def _scatter(call: Call, op: Scatter) -> None:
     e, (_, index, updates), (out,) = call.e, call.inputs, call.outputs
     dtype, shape = out.dtype, out.shape
     outer, size, inner, count = prod(shape[: op.axis]), shape[op.axis], prod(shape[op.axis + 1 :]), prod(index.shape)
-    lanes = 1 if is_static(inner, 1) else e.target.lanes(max(4, dtype.itemsize))
+    lanes = 1 if is_static(inner, 1) else e.machine.lanes(max(4, dtype.itemsize))
     type = storage_type(dtype).vector(lanes)
     call.flops = outer * count * inner
     tasks = e.minimum(e.tasks_for(call.flops // lanes), e.maximum(outer, 1))
     with e.kernel("scatter", tasks) as task, e.when(size > 0), e.loop(*task.share(outer)) as block:
-        with e.loop(0, count) as turn:
+        with e.loop(0, count) as step:
             target = e.offset(
-                out.data, (block * size + clamp_index(e, e.load(I64, index.data, turn), size)) * inner, type
+                out.data, (block * size + clamp_index(e, e.load(I64, index.data, step), size)) * inner, type
             )
-            source = e.offset(updates.data, (block * count + turn) * inner, type)
+            source = e.offset(updates.data, (block * count + step) * inner, type)
             for column, mask in e.vectors(0, inner, lanes):
                 value = e.load(type, source, column, mask)
                 if op.add:

@@ -7,7 +7,9 @@ import os
 from dataclasses import dataclass
 
 from jitgraph.codegen.system import process
+from jitgraph.codegen.tuning import machine_for
 from jitgraph.ir.caching import cached_property
+from jitgraph.passes.machine import Machine
 
 MAX_THREADS = 256
 
@@ -54,9 +56,9 @@ class Target:
     def vector_bytes(self) -> int:
         return 64 if self.has("avx512vl") else 32 if self.has("avx2") else 16
 
-    @property
-    def vector_registers(self) -> int:
-        return 16 if self.is_x86 and self.vector_bytes < 64 else 32
+    @cached_property
+    def machine(self) -> Machine:
+        return machine_for(self.cpu, self.is_x86, self.vector_bytes, self.threads)
 
     @property
     def has_fma(self) -> bool:
@@ -77,22 +79,9 @@ class Target:
         return self.has("f16c") or not self.is_x86
 
     @property
-    def l1_bytes(self) -> int:
-        return 32 << 10
-
-    @property
-    def l2_bytes(self) -> int:
-        """Typical of the CPU's class. Reading the real size would make results depend on more than the target."""
-        return 1 << 20 if self.vector_registers == 32 else 512 << 10
-
-    @property
     def runs_here(self) -> bool:
         triple, _, features = _host()
         return self.triple == triple and _enabled(self.features) <= _enabled(features)
-
-    def lanes(self, itemsize: int) -> int:
-        """How many elements of this size fill a vector register."""
-        return self.vector_bytes // itemsize
 
 
 def current_target() -> Target:

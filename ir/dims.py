@@ -15,7 +15,7 @@ from typing import TypeAlias, TypeVar
 
 T = TypeVar("T")
 _symbol_numbers = itertools.count()
-_TYPICAL_SIZE = 200  # what cost models take an unknown size to be
+TYPICAL_SIZE = 192  # what cost models take an unknown size to be
 
 
 @dataclass(frozen=True)
@@ -263,7 +263,7 @@ def estimate(size: Dim) -> int:
     """A guess at `size`, for cost models."""
     if isinstance(size, int):
         return size
-    return max(1, abs(estimate(substitute(size, dict.fromkeys(symbols([size]), _TYPICAL_SIZE)))))
+    return max(1, abs(estimate(substitute(size, dict.fromkeys(symbols([size]), TYPICAL_SIZE)))))
 
 
 def fold(dim: Dim, constant: Callable[[int], T], symbol: Callable[[Symbol], T], binary: Callable[[str, T, T], T]) -> T:

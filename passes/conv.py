@@ -11,10 +11,10 @@ from jitgraph.ir.graph import Node, Region, Value
 from jitgraph.ir.op import Op
 from jitgraph.ir.ops.conv import Conv, Convolution, ConvTranspose, ConvWeightGrad
 from jitgraph.ir.ops.pool import MaxPoolScatter
+from jitgraph.passes.machine import Machine
 from jitgraph.passes.rules.constants import number_of
 from jitgraph.passes.simplify import Simplify
 
-_LANES = 16
 _INTERLEAVING_COST = 0.1  # as a share of the convolution: the transposes around it
 _STAGING_COST = 96  # of one short row, in products of one window and one filter
 
@@ -55,13 +55,14 @@ def _as_forward(op: Convolution, inputs: Sequence[Value]) -> Rewrite | None:
     return lambda: forward(inputs[0], ops.reshape(ops.flip(ops.reshape(inputs[1], (w[0], dims.product(w[1:]))), 1), w))
 
 
-def _interleaved(op: Convolution, inputs: Sequence[Value]) -> Rewrite | None:
+def _interleaved(op: Convolution, inputs: Sequence[Value], machine: Machine) -> Rewrite | None:
     """Images that leave many lanes empty become one, with the batch as an axis that the kernel does not span."""
     x, w, y = _shapes(op, inputs)
     windows, width, filters = dims.product(y[2:]), y[-1], w[0] // op.groups
     if not (isinstance(windows, int) and isinstance(width, int) and isinstance(filters, int)) or x[0] in (0, 1):
         return None
-    if not windows * filters or -windows % _LANES / windows < _INTERLEAVING_COST + _STAGING_COST / (width * filters):
+    idle = -windows % machine.lanes(inputs[0].dtype.itemsize)
+    if not windows * filters or idle / windows < _INTERLEAVING_COST + _STAGING_COST / (width * filters):
         return None
 
     def joined(image: Value) -> Value:
@@ -98,18 +99,22 @@ def _before_scatter(op: Op, inputs: Sequence[Value]) -> Rewrite | None:
     return None
 
 
-def _rewrite_for(op: Op, inputs: Sequence[Value]) -> Rewrite | None:
+def _rewrite_for(op: Op, inputs: Sequence[Value], machine: Machine) -> Rewrite | None:
     if isinstance(op, Convolution):
-        return _as_product(op, inputs) or _as_forward(op, inputs) or _interleaved(op, inputs)
+        return _as_product(op, inputs) or _as_forward(op, inputs) or _interleaved(op, inputs, machine)
     return _before_scatter(op, inputs)
 
 
 class _Rewriter(Simplify):
+    def __init__(self, machine: Machine) -> None:
+        super().__init__()
+        self._machine = machine
+
     def visit(self, node: Node, inputs: Sequence[Value]) -> Sequence[Value]:
-        rewrite = None if node.op.regions else _rewrite_for(node.op.sized(self), inputs)
+        rewrite = None if node.op.regions else _rewrite_for(node.op.sized(self), inputs, self._machine)
         return super().visit(node, inputs) if rewrite is None else [rewrite()]
 
 
-def rewrite_convolutions(program: Region) -> Region:
-    applies = any(_rewrite_for(node.op, node.inputs) for node in program.walk())
-    return _Rewriter().simplified(program) if applies else program
+def rewrite_convolutions(program: Region, machine: Machine) -> Region:
+    applies = any(_rewrite_for(node.op, node.inputs, machine) for node in program.walk())
+    return _Rewriter(machine).simplified(program) if applies else program

@@ -1,6 +1,6 @@
 """Stores tall, narrow matrices transposed, so that the long axis lies along the vector lanes.
 
-A row of 20 floats fills 20 of 32 lanes, and a row of 1 fills 1 of 16; a row of 2540 fills them all.
+A short row leaves part of its last vector empty, and a column of thousands does not.
 """
 
 from __future__ import annotations
@@ -10,9 +10,12 @@ from collections.abc import Sequence
 
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Node, Region, Value
+from jitgraph.passes.machine import Machine
 from jitgraph.passes.simplify import Simplify
 
-_MAX_WIDTH, _MIN_ROWS, _MIN_ASPECT, _LANES = 96, 64, 4, 16
+_MOST_VECTORS = 6  # in a row that counts as narrow
+_FEWEST_VECTORS = 4  # in a column that counts as tall
+_MIN_ASPECT = 4
 
 
 def _is_transposable(node: Node) -> bool:
@@ -26,7 +29,7 @@ def _tall_operands(node: Node) -> list[Value]:
     return [x for x in (*node.outputs, *inputs) if x.rank == 2 and x.shape[0] != 1]
 
 
-def _pays(nodes: Sequence[Node]) -> bool:
+def _pays(nodes: Sequence[Node], lanes: int) -> bool:
     # A lone product would spend more on the transposes around it than it gains.
     if sum(isinstance(node.op, ops.MatMul) for node in nodes) < 2:
         return False
@@ -34,14 +37,14 @@ def _pays(nodes: Sequence[Node]) -> bool:
         return False
     shapes = {x.shape for node in nodes for x in _tall_operands(node)}
     widths = [width for _, width in shapes if isinstance(width, int)]
-    if len(widths) < len(shapes) or max(widths) > _MAX_WIDTH:
+    if len(widths) < len(shapes) or max(widths) > _MOST_VECTORS * lanes:
         return False
     # With an unknown number of rows, which may be few, transpose only what wastes lanes anyway.
-    needed = max(_MIN_ROWS, _MIN_ASPECT * max(widths))
-    return all(rows >= needed if isinstance(rows, int) else max(widths) % _LANES for rows, _ in shapes)
+    needed = max(_FEWEST_VECTORS * lanes, _MIN_ASPECT * max(widths))
+    return all(rows >= needed if isinstance(rows, int) else max(widths) % lanes for rows, _ in shapes)
 
 
-def _narrow_nodes(program: Region) -> set[Node]:
+def _narrow_nodes(program: Region, lanes: int) -> set[Node]:
     """Whole connected groups change together, so that transposes remain only at their edges."""
     leaders: dict[Value, Value] = {}
 
@@ -58,7 +61,7 @@ def _narrow_nodes(program: Region) -> set[Node]:
     groups: dict[Value, list[Node]] = {}
     for node, tall in candidates:
         groups.setdefault(leader(tall[0]), []).append(node)
-    return {node for nodes in groups.values() if _pays(nodes) for node in nodes}
+    return {node for nodes in groups.values() if _pays(nodes, lanes) for node in nodes}
 
 
 def _transposed(x: Value) -> Value:
@@ -87,6 +90,6 @@ class _Transpose(Simplify):
         return [ops.transpose(op.replay(inputs, self)[0])]
 
 
-def assign_layouts(program: Region) -> Region:
-    nodes = _narrow_nodes(program)
+def assign_layouts(program: Region, machine: Machine) -> Region:
+    nodes = _narrow_nodes(program, machine.lanes(4))
     return _Transpose(nodes).simplified(program) if nodes else program

@@ -12,6 +12,7 @@ from jitgraph.passes.dce import dce, prune
 from jitgraph.passes.decompose import decompose
 from jitgraph.passes.hoist import hoist
 from jitgraph.passes.layout import assign_layouts
+from jitgraph.passes.machine import Machine
 from jitgraph.passes.simplify import simplify
 from jitgraph.passes.slices import slices_first
 
@@ -22,23 +23,26 @@ def _cleaned(run: Pass) -> Pass:
     return lambda program: program if (result := run(program)) is program else dce(result)
 
 
-# A pass that finds nothing to do may return the program that it was given.
-PASSES: list[tuple[str, Pass]] = [
-    ("prim", lambda program: decompose(prune(program))),
-    ("simplify", simplify),
-    ("dce", dce),
-    ("hoist", _cleaned(hoist)),
-    ("conv", _cleaned(rewrite_convolutions)),
-    ("layout", _cleaned(assign_layouts)),
-    ("slices", slices_first),
-]
+def _passes(machine: Machine) -> list[tuple[str, Pass]]:
+    """A pass that finds nothing to do may return the program that it was given."""
+    return [
+        ("prim", lambda program: decompose(prune(program))),
+        ("simplify", simplify),
+        ("dce", dce),
+        ("hoist", _cleaned(hoist)),
+        ("conv", _cleaned(lambda program: rewrite_convolutions(program, machine))),
+        ("layout", _cleaned(lambda program: assign_layouts(program, machine))),
+        ("slices", slices_first),
+    ]
+
+
 _REQUIRED = ("prim", "simplify")
 
 
-def stages(program: Region, optimizations: bool = True) -> Iterator[tuple[str, Region]]:
+def stages(program: Region, optimizations: bool = True, machine: Machine | None = None) -> Iterator[tuple[str, Region]]:
     """Each pass's name and result. The next pass may take that result apart; `program` is left as it is."""
     checked = os.environ.get("JITGRAPH_DEBUG", "") not in ("", "0")
-    for name, run in PASSES:
+    for name, run in _passes(machine or Machine()):
         if optimizations or name in _REQUIRED:
             before, program = program, run(program)
             if checked and program is not before:
@@ -46,7 +50,7 @@ def stages(program: Region, optimizations: bool = True) -> Iterator[tuple[str, R
             yield name, program
 
 
-def optimize(program: Region, optimizations: bool = True) -> Region:
+def optimize(program: Region, optimizations: bool = True, machine: Machine | None = None) -> Region:
     """`program` in primitives, ready for the back end. It can no longer be differentiated."""
-    *_, (_, result) = stages(program, optimizations)
+    *_, (_, result) = stages(program, optimizations, machine)
     return result

@@ -11,7 +11,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from jitgraph.ir import ops
 from jitgraph.ir.builder import attach_outputs
@@ -21,18 +21,12 @@ from jitgraph.ir.op import MultiOp, Op
 from jitgraph.ir.ops.loop import Loop
 from jitgraph.ir.types import FLOAT16, FLOAT32, FLOAT64, TensorType, replace_axis
 from jitgraph.passes.axes import Axis, BatchAxes
+from jitgraph.passes.machine import Machine
 
 _CLASSES_TRIED = 3
 _FEWEST_PRODUCTS = 4
 _FEWEST_ROWS = 8  # in a tile, or twice the lanes if the batch runs along them
-_FEWEST_BYTES = 96 << 10  # of activations for each thread
 _MOST_FLOAT32_TILES = 256  # with more, sums are kept in float64
-
-
-class Machine(NamedTuple):
-    threads: int
-    lanes: int  # of float32
-    l2_bytes: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,13 +156,13 @@ class _Split:
         shared = sum(map(_bytes, {_stored(x) for x in (*self.inputs, *self.outputs) if self.axis(x) is None}))
         exported = sum(_bytes(x) for x in self.outputs if self.axis(x) is not None)
         has_loop = any(isinstance(node.op, Loop) for node in heavy)
-        if shared > 0.6 * machine.l2_bytes or traffic < max(_FEWEST_BYTES, 1.5 * shared) * machine.threads:
+        if shared > 0.6 * machine.l2_bytes or traffic < max(3 * machine.l1_bytes, 1.5 * shared) * machine.threads:
             return None
         if 2 * exported > traffic and not has_loop:
             return None
 
         along_lanes = 2 * sum(self.axis(value) == value.rank - 1 for value in activations) > len(activations)
-        multiple, least = (machine.lanes, 2 * machine.lanes) if along_lanes else (1, _FEWEST_ROWS)
+        multiple, least = (machine.lanes(4), 2 * machine.lanes(4)) if along_lanes else (1, _FEWEST_ROWS)
         # About half of the activations are live at once. Those of a loop stream through the cache whatever we do.
         room = max(2 * (0.7 * machine.l2_bytes - shared), 4 * shared) * self.total / traffic
         fewest = max(machine.threads, 1 if has_loop else math.ceil(self.total / max(least, room)))

@@ -8,7 +8,7 @@ from functools import partial
 from jitgraph.codegen import half
 from jitgraph.codegen.conv import depthwise, kernels, pooling
 from jitgraph.codegen.conv.problem import Axis, Problem, merge_axes, product
-from jitgraph.codegen.conv.rows import loops, only_if
+from jitgraph.codegen.conv.rows import loops
 from jitgraph.codegen.library import Call, Operand, lowering
 from jitgraph.codegen.registers import F16, F32, Index, Reg, is_static, storage_type
 from jitgraph.ir.ops.conv import Conv, Convolution, ConvTranspose, ConvWeightGrad
@@ -71,11 +71,11 @@ def _lower(call: Call, needed: Sequence[Operand], emit: Callable[[Sequence[Opera
     for size in dict.fromkeys(size for size in sizes if isinstance(size, Reg) and not is_empty):
         smallest = e.minimum(smallest, size)
     if not is_static(smallest, 1):
-        with only_if(e, smallest < 1):
+        with e.only_if(smallest < 1):
             e.fill_bytes(out.data, 0, product(out.shape) * out.dtype.itemsize)
             _finish_all(call)
     if not is_empty:
-        with only_if(e, smallest > 0):
+        with e.only_if(smallest > 0):
             if out.dtype == FLOAT16:
                 _in_float32(call, emit)
             else:
@@ -102,7 +102,7 @@ def _finish(call: Call, image: Index, channel: Index, begin: Index, end: Index) 
     e, (out,) = call.e, call.outputs
     assert call.epilogue is not None
     element = storage_type(out.dtype)
-    vector = element.vector(e.target.lanes(max(4, element.itemsize)))
+    vector = element.vector(e.machine.lanes(max(4, element.itemsize)))
     start = (image * out.shape[1] + channel) * product(out.shape[2:])
     repeated = {
         index: e.splat(e.load(element, extra.data, channel * extra.strides[1]), vector.lanes)

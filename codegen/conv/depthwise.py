@@ -5,11 +5,11 @@ With one filter to a channel, staging would cost more than the products, so this
 
 from __future__ import annotations
 
-from jitgraph.codegen.conv.problem import Axis, Problem, guess
-from jitgraph.codegen.conv.rows import Taps, only_if, row_vector
-from jitgraph.codegen.conv.tiles import Tile
+from jitgraph.codegen.conv.problem import Axis, Problem
+from jitgraph.codegen.conv.rows import Taps, row_vector
 from jitgraph.codegen.emitter import Emitter
-from jitgraph.codegen.registers import is_static
+from jitgraph.codegen.microkernel import Tile
+from jitgraph.codegen.registers import guess, is_static
 
 _MOST_TAPS = 49
 _MOST_PRODUCTS = 200  # in the unrolled body
@@ -66,7 +66,7 @@ def forward(e: Emitter, p: Problem) -> None:
                     position = down.position(first, 0) + distance
                     row = e.offset(plane, position * across.size, vector)
                     values = [e.variable(0.0, vector) for _ in range(kernel_columns)]
-                    with only_if(e, _is_inside(down, height, distance) or down.holds(position)):
+                    with e.only_if(_is_inside(down, height, distance) or down.holds(position)):
                         for value, loaded in zip(values, [x for taps in columns for x in taps.load(row)]):
                             value.set(loaded)
                     if distance < height * down.stride:

@@ -9,28 +9,29 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from jitgraph.codegen.conv.problem import Problem, Scratch, guess
-from jitgraph.codegen.conv.rows import clear, only_if, unflatten
+from jitgraph.codegen.conv.problem import Problem, Scratch
+from jitgraph.codegen.conv.rows import clear, unflatten
 from jitgraph.codegen.conv.stage import Band, Stage, stage_for
-from jitgraph.codegen.conv.tiles import Split, Tile, choose_tile, row_tiles, vector_tiles
-from jitgraph.codegen.emitter import Emitter
-from jitgraph.codegen.registers import Index, Reg, Type, is_static, round_up
+from jitgraph.codegen.conv.tiles import choose_tile, vector_tiles
+from jitgraph.codegen.emitter import Emitter, Partition
+from jitgraph.codegen.microkernel import Tile, sum_each
+from jitgraph.codegen.registers import Index, Reg, Type, guess, is_static, round_up
 
 _MOST_VECTORS = 8
 _MOST_SUMS = 10  # of a weight gradient, in one row of a tile
-_TYPICAL_POSITIONS = 768
 _STREAMED_WEIGHTS = 1 << 15  # this many are unlikely to be in cache
 _SUMMED_WINDOWS = 1024  # windows that a weight gradient accumulates in registers before adding up the lanes
+_FEWEST_SHARED_WINDOWS = 768
 _MOST_DUPLICATED_WEIGHTS = 1 << 16  # up to this many, each thread sums into its own copy of the gradient
 
 
 def _vector(e: Emitter, p: Problem) -> Type:
-    return p.element.vector(e.target.lanes(p.element.itemsize))
+    return p.element.vector(e.machine.lanes(p.element.itemsize))
 
 
 def _window_tile(e: Emitter, p: Problem, rows: Index) -> tuple[int, int]:
-    vectors = -(-guess(p.positions, _TYPICAL_POSITIONS) // _vector(e, p).lanes)
-    return choose_tile(e.target.vector_registers, guess(rows, 24), vectors, _MOST_VECTORS, 1)
+    vectors = -(-p.guessed_positions // _vector(e, p).lanes)
+    return choose_tile(e.machine, guess(rows), vectors, _MOST_VECTORS, 1)
 
 
 def _extra_ways(e: Emitter, units: Index, tasks: Index) -> Index:
@@ -50,9 +51,9 @@ def forward(e: Emitter, p: Problem, scratch: Scratch) -> None:
     """result[o, window] = sum over k of weight[o, k] * staged[k, window]."""
     vector, tasks = _vector(e, p), e.tasks_for(p.nanoseconds)
     height, width = _window_tile(e, p, p.outputs)
-    stage = stage_for(p)(e, p, budget=e.target.l2_bytes * 3 // 8, band_unit=width * vector.lanes, ways=tasks)
+    stage = stage_for(p)(e, p, budget=e.machine.l2_bytes * 3 // 8, band_unit=width * vector.lanes, ways=tasks)
     units = p.batch * p.groups * stage.bands.pieces
-    parts = Split.into(e, p.outputs, height, _extra_ways(e, units, tasks))
+    parts = Partition.into(e, p.outputs, height, _extra_ways(e, units, tasks))
     stage.reserve(scratch, tasks)
     with e.kernel("conv", tasks) as task:
         buffer = stage.open(task)
@@ -62,13 +63,13 @@ def forward(e: Emitter, p: Problem, scratch: Scratch) -> None:
             planes = e.offset(p.image, (slab * p.inputs + low) * p.plane, vector)
             stage.fill(buffer, planes, high - low, band)
             origin, depth = stage.origin(buffer, planes, band), (high - low) * p.taps
-            for row, rows in row_tiles(e, *parts.piece(e, part), height, p.outputs):
+            for row, rows in e.spans(*parts.piece(e, part), p.outputs, [height, 1]):
                 channel = group * p.outputs + row
                 filters = e.offset(p.weight, channel * p.depth + low * p.taps, vector)
                 out = e.offset(p.result, (slab * p.outputs + row) * p.positions, vector)
                 with e.kernel("conv_rows"):
                     _forward_rows(stage, (rows, width), filters, origin, out, band, depth, block)
-                with only_if(e, block + 1 >= stage.blocks.pieces):
+                with e.only_if(block + 1 >= stage.blocks.pieces):
                     _finish(e, p, image, (channel, channel + rows), band.begin, band.end)
 
 
@@ -88,9 +89,9 @@ def _forward_rows(
         with e.loop(0, depth) as k:
             scalars, values = e.offset(filters, k, vector), e.offset(windows, stage.offset(k), vector)
             if guess(p.outputs * p.depth) >= _STREAMED_WEIGHTS:  # the rows of the next tile take turns
-                turn = k & (1 << (rows - 1).bit_length()) - 1
-                e.prefetch(e.offset(scalars, (rows + turn) * p.depth, vector))
-            tile.add_products(
+                ahead = k & (1 << (rows - 1).bit_length()) - 1
+                e.prefetch(e.offset(scalars, (rows + ahead) * p.depth, vector))
+            tile.add_loaded(
                 [(p.element, scalars, r * p.depth, None) for r in tile.rows],
                 [(vector, values, c * vector.lanes, masks[c]) for c in tile.columns],
             )
@@ -105,9 +106,9 @@ def transposed(e: Emitter, p: Problem, scratch: Scratch) -> None:
     stage = stage_for(p)(
         e,
         p,
-        budget=e.target.l1_bytes,
+        budget=e.machine.l1_bytes,
         band_unit=width * vector.lanes,
-        channel_unit=height // math.gcd(height, guess(p.taps, 1)),
+        channel_unit=height // math.gcd(height, p.known_taps),
         blocks=_extra_ways(e, p.batch * p.groups, tasks),
     )
     stage.reserve(scratch, tasks)
@@ -123,7 +124,7 @@ def transposed(e: Emitter, p: Problem, scratch: Scratch) -> None:
                 band = stage.band(band_index)
                 stage.clear(buffer, high - low)
                 origin = stage.origin(buffer, planes, band)
-                for row, rows in row_tiles(e, low * p.taps, high * p.taps, height, p.depth):
+                for row, rows in e.spans(low * p.taps, high * p.taps, p.depth, [height, 1]):
                     filters, k = e.offset(p.weight, group * p.outputs * p.depth + row, vector), row - low * p.taps
                     with e.kernel("conv_transpose_rows"):
                         _transposed_rows(stage, (rows, width), filters, grads, origin, band, k)
@@ -141,7 +142,7 @@ def _transposed_rows(
         tile, windows = Tile(e, vector, rows, len(masks)), e.offset(grads, start, vector)
         with e.loop(0, p.outputs) as o:
             scalars, values = e.offset(filters, o * p.depth, vector), e.offset(windows, o * p.positions, vector)
-            tile.add_products(
+            tile.add_loaded(
                 [(p.element, scalars, r, None) for r in tile.rows],
                 [(vector, values, c * vector.lanes, masks[c]) for c in tile.columns],
             )
@@ -155,16 +156,16 @@ def weight_gradient(e: Emitter, p: Problem, scratch: Scratch) -> None:
     """weight[o, k] = sum over images and windows of result[o, window] * staged[k, window]."""
     vector, tasks, weights = _vector(e, p), e.tasks_for(p.nanoseconds), p.groups * p.outputs * p.depth
     widest = min(vector.lanes, _MOST_SUMS)
-    height, width = choose_tile(e.target.vector_registers, guess(p.outputs), guess(p.depth), widest, 2)
-    has_images = guess(p.batch * p.positions, _TYPICAL_POSITIONS) >= _TYPICAL_POSITIONS
+    height, width = choose_tile(e.machine, guess(p.outputs), guess(p.depth), widest, 2)
+    has_images = guess(p.batch) * p.guessed_positions >= _FEWEST_SHARED_WINDOWS
     splits_images = p.groups == 1 and guess(weights) <= _MOST_DUPLICATED_WEIGHTS and has_images
     slots = e.minimum(p.batch, e.maximum(1, _SUMMED_WINDOWS // e.minimum(p.positions, _SUMMED_WINDOWS // 2)))
     stage = stage_for(p)(
         e,
         p,
-        budget=e.target.l2_bytes // 4 // slots,
+        budget=e.machine.l2_bytes // 4 // slots,
         band_unit=vector.lanes,
-        channel_unit=width // math.gcd(width, guess(p.taps, 1)),
+        channel_unit=width // math.gcd(width, p.known_taps),
         blocks=1 if splits_images else _extra_ways(e, p.groups, tasks),
     )
     copies, stride = tasks - 1 if splits_images else 0, round_up(weights, 32)
@@ -212,8 +213,8 @@ def _sum_block(
         with e.loop(first, last) as item:
             _, buffer, planes, band = locate(item)
             stage.fill(buffer, planes, high - low, band)
-        for row, rows in row_tiles(e, 0, p.outputs, height, p.outputs):
-            for column, columns in row_tiles(e, low * p.taps, high * p.taps, width, p.depth):
+        for row, rows in e.spans(0, p.outputs, p.outputs, [height, 1]):
+            for column, columns in e.spans(low * p.taps, high * p.taps, p.depth, [width, 1]):
                 out, k = e.offset(sums, row * p.depth + column, p.element), column - low * p.taps
                 with e.kernel("conv_weight_tile"):
                     _sum_tile(stage, (rows, columns), locate, (first, last), row, k, out)
@@ -238,21 +239,10 @@ def _sum_tile(
         origin = stage.origin(buffer, planes, band)
         for window, mask in e.vectors(band.begin, band.end, vector.lanes):
             left, right = e.offset(grads, window, vector), e.offset(origin, window, vector)
-            tile.add_products(
+            tile.add_loaded(
                 [(vector, left, r * p.positions, mask) for r in tile.rows],
                 [(vector, right, offset, mask) for offset in offsets],
             )
     for r in tile.rows:
-        added = _sum_each(e, [tile[r, c] for c in tile.columns])
+        added = sum_each(e, tile.row(r))
         e.store(added + e.load(added.type, out, r * p.depth), out, r * p.depth)
-
-
-def _sum_each(e: Emitter, vectors: list[Reg]) -> Reg:
-    """Lane i is the sum of the lanes of vector i. Each step halves the lanes of every sum, and joins two vectors."""
-    count, lanes = len(vectors), vectors[0].type.lanes
-    for step in range(1, lanes.bit_length()):
-        half = lanes >> step
-        low = [lane for lane in range(2 * lanes) if not lane & half]
-        pairs = zip(vectors[::2], [*vectors[1::2], vectors[-1]])
-        vectors = [e.shuffle(a, b, low) + e.shuffle(a, b, [lane + half for lane in low]) for a, b in pairs]
-    return e.shuffle(vectors[0], vectors[0], range(count))

@@ -6,10 +6,10 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from jitgraph.codegen.conv.problem import Axis, guess, product
-from jitgraph.codegen.conv.rows import Taps, clear, flatten, locate_row, loops, only_if, row_vector, unrolled
+from jitgraph.codegen.conv.problem import Axis, product
+from jitgraph.codegen.conv.rows import Taps, clear, flatten, locate_row, loops, row_vector, unrolled
 from jitgraph.codegen.emitter import Emitter
-from jitgraph.codegen.registers import I1, Index, Reg, Type, ceil_div
+from jitgraph.codegen.registers import I1, Index, Reg, Type, ceil_div, guess
 
 _UNROLLED_TAPS = 9
 _UNROLLED_COLUMNS = 2
@@ -47,7 +47,7 @@ class _Windows:
         width = kernel if last.dilation == 1 and kernel <= min(last.stride, self.vector.lanes, _UNROLLED_TAPS) else 1
         for tap in unrolled(e, [*(axis.kernel for axis in earlier), kernel // width], _UNROLLED_TAPS // width):
             start, exists = locate_row(self.p.axes, self._at, tap)
-            with only_if(e, exists):
+            with e.only_if(exists):
                 yield Taps(e, self.vector, last, last.position(self._at[-1], tap[-1]), width), self._plane + start
 
     def winners(self) -> Iterator[tuple[Taps, Index, list[Reg]]]:

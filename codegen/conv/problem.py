@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
-from jitgraph.codegen.registers import Index, Reg, Type, is_static
+from jitgraph.codegen.registers import Index, Reg, Type, guess, is_static
 
 Scratch: TypeAlias = Callable[[Index], Reg]  # bytes to an aligned address; called once, outside any kernel
-
-_TYPICAL_SIZE = 32
 
 
 def product(sizes: Iterable[Index]) -> Index:
@@ -17,11 +16,6 @@ def product(sizes: Iterable[Index]) -> Index:
     for size in sizes:
         total = total * size
     return total
-
-
-def guess(size: Index, typical: int = _TYPICAL_SIZE) -> int:
-    """A size for making choices that cannot wait until run time."""
-    return size if isinstance(size, int) else typical
 
 
 class Axis(NamedTuple):
@@ -102,6 +96,14 @@ class Problem(NamedTuple):
     @property
     def positions(self) -> Index:
         return product(axis.windows for axis in self.axes)
+
+    @property
+    def guessed_positions(self) -> int:
+        return math.prod(guess(axis.windows) for axis in self.axes)
+
+    @property
+    def known_taps(self) -> int:
+        return self.taps if isinstance(self.taps, int) else 1
 
     @property
     def taps(self) -> Index:

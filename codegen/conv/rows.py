@@ -6,17 +6,17 @@ import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
-from jitgraph.codegen.conv.problem import Axis, guess
+from jitgraph.codegen.conv.problem import Axis
 from jitgraph.codegen.emitter import Emitter
-from jitgraph.codegen.registers import I1, I32, Index, Reg, Type
+from jitgraph.codegen.registers import I1, I32, Index, Reg, Type, guess
 
 _FAR = 1 << 29
 
 
 def row_vector(e: Emitter, element: Type, axis: Axis) -> Type:
     """The narrowest vector that spans a row: a wider one would straddle more cache lines."""
-    lanes = e.target.lanes(element.itemsize)
-    span = max(guess(axis.windows, lanes) - 1, 0) * axis.stride + 1
+    lanes = e.machine.lanes(element.itemsize)
+    span = max(guess(axis.windows) - 1, 0) * axis.stride + 1
     return element.vector(min(lanes, max(2, 1 << (span - 1).bit_length())))
 
 
@@ -31,7 +31,7 @@ class Taps:
     def __init__(self, e: Emitter, vector: Type, axis: Axis, start: Index, width: int = 1) -> None:
         self.e, self.vector, self.start, self.width = e, vector, start, width
         self._stride, self._size = axis.stride, axis.size
-        used, each = min(vector.lanes, guess(axis.windows, vector.lanes)), (vector.lanes - width) // axis.stride + 1
+        used, each = min(vector.lanes, guess(axis.windows)), (vector.lanes - width) // axis.stride + 1
         self._parts = [range(lane, min(lane + each, used)) for lane in range(0, used, each)]  # windows, by load
         self._masks = []
         for part in self._parts:
@@ -45,7 +45,7 @@ class Taps:
         if isinstance(start, int) and isinstance(size, int):
             flags = [distance is not None and 0 <= start + distance < size for distance in distances]
             return None if all(flags) else e.constants(I1, flags)
-        if guess(size, _FAR) >= _FAR:  # shift and clamp the row, so that positions fit an i32
+        if not isinstance(size, int) or size >= _FAR:  # shift and clamp the row, so that positions fit an i32
             skipped = e.maximum(start, 0)
             start, size = e.maximum(start - skipped, -_FAR), e.maximum(e.minimum(size - skipped, _FAR), 0)
         first, limit = (e.cast("trunc", e.coerce(number), I32) for number in (start, size))
@@ -88,7 +88,7 @@ class Taps:
 
 
 def clear(e: Emitter, element: Type, pointer: Reg, count: Index) -> None:
-    vector = element.vector(e.target.lanes(element.itemsize))
+    vector = element.vector(e.machine.lanes(element.itemsize))
     for index, mask in e.vectors(0, count, vector.lanes):
         e.store(e.constant(vector, 0.0), pointer, index, mask)
 
@@ -108,15 +108,6 @@ def _both(a: Reg | bool, b: Reg | bool) -> Reg | bool:
     if isinstance(a, bool):
         return b if a else False
     return (a if b else False) if isinstance(b, bool) else a & b
-
-
-@contextmanager
-def only_if(e: Emitter, condition: Reg | bool) -> Iterator[None]:
-    """Like `e.when`, but keeps the block whole if the condition is known to hold."""
-    with ExitStack() as stack:
-        if condition is not True:
-            stack.enter_context(e.when(condition))
-        yield
 
 
 @contextmanager

@@ -12,9 +12,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from jitgraph.codegen.conv.problem import Axis, Problem, Scratch, product
-from jitgraph.codegen.conv.rows import Taps, clear, flatten, locate_row, loops, only_if, row_vector, unrolled
-from jitgraph.codegen.conv.tiles import Split
-from jitgraph.codegen.emitter import Emitter, Task
+from jitgraph.codegen.conv.rows import Taps, clear, flatten, locate_row, loops, row_vector, unrolled
+from jitgraph.codegen.emitter import Emitter, Partition, Task
 from jitgraph.codegen.registers import I64, Index, Reg, ceil_div, is_static, round_up
 
 _SHORTEST_BAND = 256  # windows; fewer do not repay a pass over the weights
@@ -53,7 +52,7 @@ class Stage:
         self.e, self.problem = e, problem
         first, *later = problem.axes
         itemsize = problem.element.itemsize
-        lanes = e.target.lanes(itemsize)
+        lanes = e.machine.lanes(itemsize)
         common = math.gcd(first.stride, first.dilation)
         # Taps `period` apart on the first axis read the same rows, `hop` windows apart.
         self._period, self._hop = first.stride // common, first.dilation // common
@@ -64,10 +63,10 @@ class Stage:
         self.pitch = product(axis.windows for axis in later)
 
         row_bytes = product(self._copies) * self.pitch * itemsize
-        in_l1 = e.target.l1_bytes * 3 // 4 // (row_bytes * problem.inputs) - self._halo
+        in_l1 = e.machine.l1_bytes * 3 // 4 // (row_bytes * problem.inputs) - self._halo
         rows = e.maximum(e.maximum(ceil_div(_SHORTEST_BAND, self.pitch), 3 * self._halo), in_l1)
         bands = (first.windows + rows // 2) // rows
-        self.bands = Split.into(
+        self.bands = Partition.into(
             e, problem.positions, band_unit, e.maximum(bands // ways * ways, e.minimum(bands, ways))
         )
         longest = first.windows if self.bands.is_whole else ceil_div(self.bands.longest - 1, self.pitch) + 1
@@ -76,7 +75,7 @@ class Stage:
         self.channel_size = product(self._copies) * self._copy_size
 
         needed = ceil_div(problem.inputs, e.maximum(1, budget // (self.channel_size * itemsize)))
-        self.blocks = Split.into(e, problem.inputs, channel_unit, ceil_div(needed, blocks) * blocks)
+        self.blocks = Partition.into(e, problem.inputs, channel_unit, ceil_div(needed, blocks) * blocks)
         self.size = self.blocks.longest * self.channel_size
 
     def reserve(self, scratch: Scratch, tasks: Index, slots: Index = 1, extra_bytes: Index = 0) -> Reg:
@@ -118,7 +117,7 @@ class Stage:
         with e.kernel("conv_stage"):
             for taps, row, exists, staged, mask in self._segments(buffer, planes, channels, band):
                 value = e.variable(0.0, taps.vector)
-                with only_if(e, exists):
+                with e.only_if(exists):
                     value.set(taps.load(row)[0])
                     taps.prefetch(e.offset(row, self.problem.plane, taps.vector))
                 e.store(value.get(), staged, 0, mask)
@@ -148,14 +147,14 @@ class Stage:
             for (phase,) in unrolled(e, [last.stride], _UNROLLED_PHASES):
                 with e.loop(0, comb.windows, vector.lanes) as column, loops(e, extents[:-1]) as windows:
                     start, exists = locate_row(axes, [band.row + windows[0], *windows[1:]], copy)
-                    with only_if(e, exists):
+                    with e.only_if(exists):
                         total = e.variable(0.0, vector)
                         for (tap,) in unrolled(e, [last.kernel], _UNROLLED_TAPS):
                             distance = phase - last.position(0, tap)
                             rest = distance % last.stride if last.stride > 1 else 0
                             if isinstance(rest, int) and rest:
                                 continue
-                            with only_if(e, isinstance(rest, int) or rest.equals(0)):
+                            with e.only_if(isinstance(rest, int) or rest.equals(0)):
                                 row = self._address(buffer, channel, [*copy, tap], [*windows, 0], extents)
                                 taps = Taps(e, vector, source, column + distance // last.stride)
                                 total.set(total.get() + taps.load(row)[0])

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 
 from jitgraph.codegen.emitter import Emitter, Task
-from jitgraph.codegen.fused.body import Body, Kind
+from jitgraph.codegen.fused.body import Body
 from jitgraph.codegen.fused.loops import Loops
 from jitgraph.codegen.fused.nest import plan_nest
 from jitgraph.codegen.fused.reductions import Reduction
@@ -16,6 +16,7 @@ from jitgraph.codegen.sizes import Sizes
 from jitgraph.ir import dims
 from jitgraph.ir.caching import cached_property
 from jitgraph.ir.dims import estimate
+from jitgraph.passes.fuse.expr import Apply, Gather, Position, Reduce
 
 
 class FusedKernel:
@@ -26,23 +27,22 @@ class FusedKernel:
         self.nest = nest = plan_nest(body, e.target, lambda nanoseconds: not is_static(e.tasks_for(nanoseconds), 1))
         self.threads = 1 if nest.split is None else e.target.threads
         terms = enumerate(nest.body.terms)
-        self.reductions = {i: Reduction(term, nest, self.threads) for i, term in terms if term.kind is Kind.REDUCE}
+        self.reductions = {i: Reduction(term, nest, e.machine) for i, term in terms if isinstance(term, Reduce)}
         self.nanoseconds = int(nest.nanoseconds * estimate(dims.product(body.sizes)))
 
     @cached_property
     def name(self) -> str:
         terms = self.nest.body.terms
-        ops = [term.op.name for term in terms if term.kind is Kind.APPLY] + [r.kind for r in self.reductions.values()]
+        ops = [term.op.name for term in terms if isinstance(term, Apply)] + [r.kind for r in self.reductions.values()]
         return "_".join(list(dict.fromkeys(ops))[:8]) or "copy"
 
     @cached_property
     def _symbols(self) -> list[dims.Symbol]:
         used = list(self.nest.body.sizes)
         for term in self.nest.body.terms:
-            used += [
-                *term.strides,
-                *([term.op] if term.kind is Kind.INDEX else term.op if term.kind is Kind.GATHER else ()),
-            ]
+            used += term.strides
+            used += [term.start] if isinstance(term, Position) else []
+            used += [term.size, term.stride] if isinstance(term, Gather) else []
         return sorted(dims.symbols(used), key=lambda symbol: symbol.number)
 
     def launch(self, pointers: Sequence[Reg], sizes: Sizes, scratch: Callable[[Index], Reg]) -> None:

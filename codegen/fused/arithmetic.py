@@ -16,6 +16,7 @@ from jitgraph.codegen.registers import F32, F64, I1, I8, I32, I64, Index, Reg, T
 from jitgraph.ir.op import Op
 from jitgraph.ir.ops import Cast
 from jitgraph.ir.types import FLOAT16, DType
+from jitgraph.passes.fuse.expr import Apply, Expr, Literal
 
 Lowering = Callable[..., Reg]  # (emitter, the operands' dtype, *operands)
 
@@ -36,6 +37,13 @@ def to_memory(e: Emitter, value: Reg, dtype: DType) -> Reg:
     if dtype.kind == "b":
         return e.cast("zext", value, I8)
     return half.narrow(e, value) if dtype == FLOAT16 else value
+
+
+def evaluate(e: Emitter, terms: Sequence[Expr], term: Apply | Literal, operands: Sequence[Reg]) -> Reg:
+    """One of `terms` that touches no memory."""
+    if isinstance(term, Literal):
+        return literal(e, term.data, term.dtype)
+    return apply(e, term.op, operands, terms[term.operands[-1]].dtype)
 
 
 def apply(e: Emitter, op: Op, operands: Sequence[Reg], dtype: DType) -> Reg:

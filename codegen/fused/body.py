@@ -2,47 +2,25 @@
 
 from __future__ import annotations
 
-import enum
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
-import numpy as np
-
+from jitgraph.ir import ops
 from jitgraph.ir.caching import cached_property
 from jitgraph.ir.dims import Dim, product
-from jitgraph.ir.ops import Gather
+from jitgraph.passes.fuse.expr import Apply, Expr, Gather, Literal, Load, Position, Reduce, Store
 from jitgraph.passes.fuse.steps import Access, Kernel, Statement
 from jitgraph.passes.fuse.views import Buffer, Origin
-
-
-class Kind(enum.Enum):
-    LITERAL = enum.auto()  # op: the bytes of the number
-    INDEX = enum.auto()  # op: the value at the first iteration; the strides give the rest
-    LOAD = enum.auto()
-    GATHER = enum.auto()  # op: the size and stride of the axis that the operand indexes
-    APPLY = enum.auto()  # op: an elementwise op
-    REDUCE = enum.auto()  # op: the kind of reduction; it runs over the loops whose stride is 0
-    STORE = enum.auto()
-
-
-class Term(NamedTuple):
-    kind: Kind
-    dtype: np.dtype[Any]
-    op: Any = None
-    operands: tuple[int, ...] = ()  # earlier terms
-    pointer: int | None = None  # which of the kernel's pointers it reads or writes
-    strides: tuple[Dim, ...] = ()  # in elements, for each loop
-    per_row: bool = False  # a store or reduction outside the loops of the row
 
 
 @dataclass(frozen=True)
 class Body:
     sizes: tuple[Dim, ...]
     row: frozenset[int]  # the loops that run again for each phase
-    terms: tuple[Term, ...]
+    terms: tuple[Expr, ...]
 
-    def reduced_axes(self, term: Term) -> frozenset[int]:
+    def reduced_axes(self, term: Expr) -> frozenset[int]:
         axes = frozenset(axis for axis, stride in enumerate(term.strides) if stride == 0)
         return axes - self.row if term.per_row else axes
 
@@ -52,7 +30,7 @@ class Body:
         found: list[frozenset[int]] = []
         for term in self.terms:
             own = frozenset(axis for axis, stride in enumerate(term.strides) if stride != 0)
-            found.append(own if term.kind is Kind.REDUCE else own.union(*(found[i] for i in term.operands)))
+            found.append(own if isinstance(term, Reduce) else own.union(*(found[i] for i in term.operands)))
         return found
 
     @cached_property
@@ -60,16 +38,16 @@ class Body:
         """For each term, how many passes over the row must come before it."""
         found: list[int] = []
         for term in self.terms:
-            found.append(max([found[i] + (self.terms[i].kind is Kind.REDUCE) for i in term.operands], default=0))
+            found.append(max([found[i] + (isinstance(self.terms[i], Reduce)) for i in term.operands], default=0))
         return found
 
     @property
     def operations(self) -> Dim:
         """How many arithmetic ops the kernel performs, if none is repeated."""
         computed = [
-            i if term.kind is Kind.APPLY else term.operands[0]
+            i if isinstance(term, Apply) else term.operands[0]
             for i, term in enumerate(self.terms)
-            if term.kind in (Kind.APPLY, Kind.REDUCE)
+            if isinstance(term, Apply | Reduce)
         ]
         return sum(product(self.sizes[axis] for axis in self.axes[index]) for index in computed)
 
@@ -85,17 +63,17 @@ class Body:
 
     def _with_loops(self, select: Callable[[tuple[Any, ...]], tuple[Any, ...]], sizes: tuple[Dim, ...]) -> Body:
         row = frozenset(new for new, old in enumerate(select(tuple(range(len(sizes))))) if old in self.row)
-        terms = tuple(term._replace(strides=select(term.strides)) if term.strides else term for term in self.terms)
+        terms = tuple(replace(term, strides=select(term.strides)) if term.strides else term for term in self.terms)
         return Body(select(sizes), row, terms)
 
 
 def describe(kernel: Kernel) -> tuple[Body, list[tuple[Buffer, Dim]]]:
     """The kernel's body, and the buffer and offset of each of its pointers."""
-    terms: dict[Term, int] = {}
+    terms: dict[Expr, int] = {}
     pointers: dict[tuple[Buffer, Dim], int] = {}
     computed: dict[object, int] = {}
 
-    def add(term: Term) -> int:
+    def add(term: Expr) -> int:
         return terms.setdefault(term, len(terms))
 
     def pointer(access: Access) -> int:
@@ -106,30 +84,28 @@ def describe(kernel: Kernel) -> tuple[Body, list[tuple[Buffer, Dim]]]:
         if access.writers and access.writers[0].step is kernel:
             return computed[access.writers[0]]
         if buffer.origin is Origin.INDEX:
-            return add(Term(Kind.INDEX, buffer.dtype, access.offset, strides=access.strides))
+            return add(Position(buffer.dtype, access.offset, strides=access.strides))
         if buffer.literal is not None:
-            return add(Term(Kind.LITERAL, buffer.dtype, buffer.literal))
-        return add(Term(Kind.LOAD, buffer.dtype, pointer=pointer(access), strides=access.strides))
+            return add(Literal(buffer.dtype, buffer.literal))
+        return add(Load(buffer.dtype, pointer=pointer(access), strides=access.strides))
 
     def compute(statement: Statement) -> int:
         op, dtype = statement.op, statement.write.buffer.dtype
-        if isinstance(op, Gather):
+        if isinstance(op, ops.Gather):
             table, index = statement.reads
-            return add(Term(Kind.GATHER, dtype, table.indexed, (read(index),), pointer(table), table.strides))
+            assert table.indexed is not None
+            return add(
+                Gather(dtype, *table.indexed, operands=(read(index),), pointer=pointer(table), strides=table.strides)
+            )
         operands = tuple(map(read, statement.reads))
-        return operands[0] if op is None else add(Term(Kind.APPLY, dtype, op, operands))
+        return operands[0] if op is None else add(Apply(dtype, op, operands=operands))
 
     for statement in kernel.statements:
-        write = statement.write
-        if statement.is_reduction:
-            operands = (read(statement.reads[0]),)
-            target = pointer(write) if statement.is_stored else None
-            term = Term(
-                Kind.REDUCE, write.buffer.dtype, statement.op.kind, operands, target, write.strides, statement.per_row
-            )
-            computed[statement] = add(term)
-            continue
-        computed[statement] = value = compute(statement)
-        if statement.is_stored:
-            add(Term(Kind.STORE, write.buffer.dtype, None, (value,), pointer(write), write.strides, statement.per_row))
+        write, dtype = statement.write, statement.write.buffer.dtype
+        value = read(statement.reads[0]) if statement.is_reduction else compute(statement)
+        target = pointer(write) if statement.is_stored else None
+        sink: dict[str, Any] = dict(operands=(value,), pointer=target, strides=write.strides, per_row=statement.per_row)
+        computed[statement] = add(Reduce(dtype, statement.op.kind, **sink)) if statement.is_reduction else value
+        if statement.is_stored and not statement.is_reduction:
+            add(Store(dtype, **sink))
     return Body(kernel.sizes, kernel.row, tuple(terms)), list(pointers)

@@ -2,7 +2,7 @@
 
 A kernel with a row makes one pass over the row for each phase: a softmax takes the maximum in the first, sums the
 exponentials in the second and divides in the third. Cheap values are recomputed in each pass that needs them, and
-dear ones wait in a temporary.
+expensive ones wait in a temporary.
 """
 
 from __future__ import annotations
@@ -12,15 +12,13 @@ from contextlib import contextmanager
 
 from jitgraph.codegen.emitter import Task
 from jitgraph.codegen.fused import arithmetic
-from jitgraph.codegen.fused.body import Kind, Term
 from jitgraph.codegen.fused.reductions import Reduction
 from jitgraph.codegen.fused.walk import Point, Walk
 from jitgraph.codegen.registers import I64, Index, Reg, Type, storage_type
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.types import INT64
+from jitgraph.passes.fuse.expr import Apply, Expr, Gather, Literal, Load, Position, Reduce, Store
 
-_KEPT_BYTES = 96 << 10
-_CACHE_LINE = 64
 _WORTH_KEEPING = 5  # instructions to recompute a value, from which a store and a load are cheaper
 
 
@@ -44,7 +42,7 @@ class Loops:
         self.reductions = reductions
         self.partials = partials
         self.outer_loops = len(body.sizes) - len(body.row) if body.row else 0
-        sinks = [index for index, term in enumerate(body.terms) if term.kind in (Kind.STORE, Kind.REDUCE)]
+        sinks = [index for index, term in enumerate(body.terms) if isinstance(term, Store | Reduce)]
         self.row_sinks = [index for index in sinks if body.terms[index].per_row]
         self.passes: list[list[int]] = [[] for _ in range(max(body.phases) + 1)]
         for index in sinks:
@@ -53,7 +51,7 @@ class Loops:
         self.kept: dict[int, tuple[int, Reg]] = {}  # term to the phase that computes it and where it waits
         self.kept_strides: tuple[Dim, ...] = ()
         self.kept_per_row = 0
-        self.squares: dict[Term, Reg] = {}
+        self.squares: dict[Expr, Reg] = {}
         self.stretch: tuple[Index, Index] | None = None
         self.row_in_block: Index = 0
         self.phase = 0
@@ -164,7 +162,7 @@ class Loops:
 
     def _hoist(self, candidates: list[int], depth: int, point: Point) -> None:
         for index in candidates:
-            is_value = self.body.terms[index].kind not in (Kind.STORE, Kind.REDUCE)
+            is_value = not isinstance(self.body.terms[index], Store | Reduce)
             if is_value and index not in point.values and max(self.body.axes[index], default=-1) < depth:
                 self._emit(index, point)
 
@@ -182,7 +180,7 @@ class Loops:
 
     def _load_squares(self, needed: list[int], stretch: tuple[Index, Index], point: Point) -> None:
         for term in map(self.body.terms.__getitem__, needed):
-            if term.kind is Kind.LOAD and term.strides[-1] == 1 and self.walk.lane_stride(term.strides) != 0:
+            if isinstance(term, Load) and term.strides[-1] == 1 and self.walk.lane_stride(term.strides) != 0:
                 element = storage_type(term.dtype)
                 self.squares[term] = self.walk.transposed(element, self._pointer(term), term.strides, stretch, point)
 
@@ -190,7 +188,7 @@ class Loops:
 
     def _cost_of_pass(self, phase: int) -> int:
         terms = [
-            term for term, own in zip(self.body.terms, self.body.phases) if own == phase and term.kind is Kind.APPLY
+            term for term, own in zip(self.body.terms, self.body.phases) if own == phase and isinstance(term, Apply)
         ]
         return sum(arithmetic.instruction_count(term.op, term.dtype) for term in terms) if self.passes[phase] else -1
 
@@ -199,14 +197,10 @@ class Loops:
         assert self.nest.lookahead is not None
         e, (axis, steps) = self.e, self.nest.lookahead
         for term in self.body.terms:
-            if (
-                term.kind in (Kind.LOAD, Kind.STORE)
-                and 0 not in term.strides
-                and self.walk.lane_stride(term.strides) == 1
-            ):
+            if isinstance(term, Load | Store) and 0 not in term.strides and self.walk.lane_stride(term.strides) == 1:
                 ahead = self.walk.offset(term.strides, point) + self.walk.sizes[term.strides[axis] * steps]
                 address = e.offset(self._pointer(term), ahead, storage_type(term.dtype))
-                for line in range(0, self.nest.lanes * term.dtype.itemsize, _CACHE_LINE):
+                for line in range(0, self.nest.lanes * term.dtype.itemsize, e.machine.line_bytes):
                     e.prefetch(e.offset(address, line))
 
     # Values that outlive a pass
@@ -229,7 +223,7 @@ class Loops:
         self.kept_strides, self.kept_per_row = tuple(strides), slots
 
         computed_in: dict[int, int] = {}
-        room = _KEPT_BYTES
+        room = 3 * self.e.machine.l1_bytes
         for phase, sinks in enumerate(self.passes):
             seen: set[int] = set()
             pending = list(sinks)
@@ -241,23 +235,23 @@ class Loops:
                     dtype = body.terms[index].dtype
                     size = nest.block * slots * arithmetic.register_type(dtype).itemsize
                     fits = dtype.kind != "b" and size <= room and body.row | {nest.vector} <= body.axes[index] | {None}
-                    if computed_in.setdefault(index, phase) < phase and fits and self._is_dear(index):
+                    if computed_in.setdefault(index, phase) < phase and fits and self._is_expensive(index):
                         self.kept[index] = computed_in[index], self.e.temporary(size)
                         room -= size
                     else:
                         pending.append(index)
 
-    def _is_dear(self, index: int) -> bool:
+    def _is_expensive(self, index: int) -> bool:
         cost, pending = 0, [index]
         while pending and cost < _WORTH_KEEPING:
             term = self.body.terms[index := pending.pop()]
             if index in self.kept:
                 cost += 1
-            elif term.kind is Kind.APPLY:
+            elif isinstance(term, Apply):
                 cost += arithmetic.instruction_count(term.op, term.dtype)
                 pending += [operand for operand in term.operands if self.body.axes[operand] & self.body.row]
             else:
-                is_plain = term.kind is Kind.LOAD and self.walk.lane_stride(term.strides) in (0, 1)
+                is_plain = isinstance(term, Load) and self.walk.lane_stride(term.strides) in (0, 1)
                 cost += 1 if is_plain else _WORTH_KEEPING
         return cost >= _WORTH_KEEPING
 
@@ -270,29 +264,27 @@ class Loops:
             point.values[index] = e.load(type, self.kept[index][1], self._kept_offset(point))
             return
         operands = [point.values[operand] for operand in term.operands]
-        if term.kind is Kind.REDUCE:
+        if isinstance(term, Reduce):
             self.reductions[index].add(e, operands[0], point)
-        elif term.kind is Kind.STORE:
+        elif isinstance(term, Store):
             self.walk.store(arithmetic.to_memory(e, operands[0], term.dtype), self._pointer(term), term.strides, point)
         else:
             point.values[index] = value = self._value(term, operands, point)
             if index in self.kept:
                 e.store(value, self.kept[index][1], self._kept_offset(point))
 
-    def _pointer(self, term: Term) -> Reg:
+    def _pointer(self, term: Expr) -> Reg:
         assert term.pointer is not None
         return self.pointers[term.pointer]
 
-    def _value(self, term: Term, operands: list[Reg], point: Point) -> Reg:
+    def _value(self, term: Expr, operands: list[Reg], point: Point) -> Reg:
         e, walk = self.e, self.walk
-        if term.kind is Kind.APPLY:
-            return arithmetic.apply(e, term.op, operands, self.body.terms[term.operands[-1]].dtype)
-        if term.kind is Kind.LITERAL:
-            return arithmetic.literal(e, term.op, term.dtype)
-        if term.kind is Kind.INDEX:
-            position = self._positions(term.strides, point) + walk.sizes[term.op]
+        if isinstance(term, Apply | Literal):
+            return arithmetic.evaluate(e, self.body.terms, term, operands)
+        if isinstance(term, Position):
+            position = self._positions(term.strides, point) + walk.sizes[term.start]
             return arithmetic.convert(e, e.coerce(position), INT64, term.dtype)
-        if term.kind is Kind.GATHER:
+        if isinstance(term, Gather):
             return arithmetic.from_memory(e, self._gather(term, operands[0], point), term.dtype)
         if self.stretch and term in self.squares:
             row = (point.indices[len(term.strides) - 1] - self.stretch[0]) * self.nest.lanes
@@ -301,9 +293,9 @@ class Loops:
             loaded = walk.load(storage_type(term.dtype), self._pointer(term), term.strides, point)
         return arithmetic.from_memory(e, loaded, term.dtype)
 
-    def _gather(self, term: Term, index: Reg, point: Point) -> Reg:
+    def _gather(self, term: Gather, index: Reg, point: Point) -> Reg:
         e, element, pointer = self.e, storage_type(term.dtype), self._pointer(term)
-        size, stride = self.walk.sizes.of(term.op)
+        size, stride = self.walk.sizes.of([term.size, term.stride])
 
         def load() -> Reg:
             chosen = arithmetic.clamp_index(e, index, size) * stride

@@ -8,19 +8,18 @@ from dataclasses import dataclass
 from math import prod
 
 from jitgraph.codegen.fused.arithmetic import instruction_count
-from jitgraph.codegen.fused.body import Body, Kind, Term
+from jitgraph.codegen.fused.body import Body
 from jitgraph.codegen.target import Target
 from jitgraph.ir import dims
 from jitgraph.ir.dims import estimate
+from jitgraph.passes.fuse.expr import Apply, Expr, Gather, Reduce, Store
+from jitgraph.passes.machine import Machine
 
-_NANOSECONDS_PER_INSTRUCTION = 0.13
 _ACCESS_COST = 2.5  # of one vector load or store, in instructions
 _ACROSS_LANES_COST = 12  # of reducing a vector to a scalar
 _SHORT_REDUCTION = 32
-_LINE_ELEMENTS = 16
-_WIDE = 8  # a last axis this many times the rest is the one that GEMMs split among threads, so we do too
 _UNROLLED_WORK_PER_REGISTER = 6
-_BLOCK_ELEMENTS = 512  # of each operand; a block of rows must stay in L1 from its first pass to its last
+_BLOCK_BYTES_PER_ELEMENT = 64  # over all operands; a block of rows must stay in L1 from its first pass to its last
 _MOST_BLOCK_ROWS = 16
 _LARGE_BODY = 120  # terms; compiling more twice costs too much for the tenth that masks take
 _PREFETCH_ELEMENTS = 512
@@ -42,15 +41,16 @@ class Nest:
 
 
 def plan_nest(body: Body, target: Target, is_worth_threads: Callable[[int], bool]) -> Nest:
+    machine = target.machine
     body = body.reordered(sorted(range(len(body.sizes)), key=lambda axis: (axis in body.row, -_spread(body, axis))))
     widest = max([term.dtype.itemsize for term in body.terms if term.dtype.kind == "f"] or [0])
-    lanes = target.lanes(max(4, widest or max(term.dtype.itemsize for term in body.terms)))
+    lanes = machine.lanes(max(4, widest or max(term.dtype.itemsize for term in body.terms)))
     sizes = [estimate(size) for size in body.sizes]
-    is_wide = len(sizes) > 1 and not body.row and sizes[-1] >= _WIDE * prod(sizes[:-1])
+    is_wide = len(sizes) > 1 and not body.row and machine.is_split_by_columns(prod(sizes[:-1]), sizes[-1])
 
     flat = _coalesce(body, keep_last=False)
     vector, cost = _choose_vector(flat, lanes, target)
-    nanoseconds = cost * _NANOSECONDS_PER_INSTRUCTION
+    nanoseconds = cost / (machine.instructions_per_cycle * machine.cycles_per_nanosecond)
     is_static = all(isinstance(size, int) for size in body.sizes)
     parallel = target.threads > 1 and (not is_static or is_worth_threads(int(nanoseconds * prod(sizes))))
     if parallel and is_wide:
@@ -59,7 +59,7 @@ def plan_nest(body: Body, target: Target, is_worth_threads: Callable[[int], bool
     else:
         body = flat
 
-    across = _transposed_axis(body, vector)
+    across = _transposed_axis(body, vector, machine)
     inner = body.row or _reduced_innermost(body, parallel) or across
     order = sorted(range(len(body.sizes)), key=lambda axis: (axis in inner, axis == vector))
     split = _choose_split(body, [axis for axis in order if axis not in inner], is_wide, target) if parallel else None
@@ -71,22 +71,25 @@ def plan_nest(body: Body, target: Target, is_worth_threads: Callable[[int], bool
     peel = not target.has("avx512vl") or len(body.terms) <= _LARGE_BODY
     vector, split = (None if axis is None else order.index(axis) for axis in (vector, split))
     body = body.reordered(order)
-    block = _block_rows(body, vector)
+    block = _block_rows(body, vector, machine)
     return Nest(
         body, vector, lanes, split, nanoseconds, peel, bool(across), block, _lookahead(body, vector, block, target)
     )
 
 
-def _block_rows(body: Body, vector: int | None) -> int:
+def _block_rows(body: Body, vector: int | None, machine: Machine) -> int:
     length = dims.product(body.sizes[axis] for axis in body.row)
     if vector not in body.row or not isinstance(length, int):
         return 1
-    return max(1, min(_BLOCK_ELEMENTS // length, _MOST_BLOCK_ROWS))
+    return max(1, min(machine.l1_bytes // _BLOCK_BYTES_PER_ELEMENT // length, _MOST_BLOCK_ROWS))
 
 
 def _lookahead(body: Body, vector: int | None, block: int, target: Target) -> tuple[int, int] | None:
     streamed = sum(term.dtype.itemsize for term in _accesses(body) if 0 not in term.strides)
-    if vector != len(body.sizes) - 1 or streamed * prod(map(estimate, body.sizes)) <= target.l2_bytes * target.threads:
+    if (
+        vector != len(body.sizes) - 1
+        or streamed * prod(map(estimate, body.sizes)) <= target.machine.l2_bytes * target.threads
+    ):
         return None
     if not body.row:
         return vector, _PREFETCH_ELEMENTS
@@ -99,7 +102,7 @@ def has_cheap_stride(stride: object, target: Target) -> bool:
     return isinstance(stride, int) and (stride == -1 or (abs(stride) <= 4 and target.has("avx512vl")))
 
 
-def _accesses(body: Body) -> list[Term]:
+def _accesses(body: Body) -> list[Expr]:
     return [term for term in body.terms if term.pointer is not None]
 
 
@@ -134,17 +137,17 @@ def _choose_vector(body: Body, lanes: int, target: Target) -> tuple[int | None, 
         per_element = -(-size // lanes) / size
         total = 0.0
         for index, term in enumerate(body.terms):
-            work: float = instruction_count(term.op, term.dtype) if term.kind is Kind.APPLY else 0
-            if term.kind is Kind.REDUCE:
+            work: float = instruction_count(term.op, term.dtype) if isinstance(term, Apply) else 0
+            if isinstance(term, Reduce):
                 work += 1 + (_ACROSS_LANES_COST / -(-size // lanes) if vector in body.reduced_axes(term) else 0)
             if term.pointer is not None:
                 stride = 0 if vector is None else term.strides[vector]
-                scattered = term.kind is Kind.GATHER and vector in body.axes[term.operands[0]]
+                scattered = isinstance(term, Gather) and vector in body.axes[term.operands[0]]
                 if scattered or not (stride in (0, 1) or has_cheap_stride(stride, target)):
-                    work += _ACCESS_COST * min(size, lanes) * (1.5 if term.kind is Kind.STORE else 1)
+                    work += _ACCESS_COST * min(size, lanes) * (1.5 if isinstance(term, Store) else 1)
                 else:
                     work += _ACCESS_COST * max(1, abs(estimate(stride)))
-            if body.row and not body.axes[index] & body.row and term.kind is not Kind.REDUCE:
+            if body.row and not body.axes[index] & body.row and not isinstance(term, Reduce):
                 total += work / row_length * (1 if vector in body.row else per_element)
             else:
                 total += work * per_element
@@ -158,7 +161,7 @@ def _choose_vector(body: Body, lanes: int, target: Target) -> tuple[int | None, 
 def _reduced_innermost(body: Body, parallel: bool) -> frozenset[int]:
     """The loops of a reduction, if running them innermost does no harm: its sum then stays in a register."""
     for term in body.terms:
-        if term.kind is Kind.REDUCE:
+        if isinstance(term, Reduce):
             axes = body.reduced_axes(term)
             sizes = [body.sizes[axis] for axis in axes]
             is_short = all(isinstance(size, int) for size in sizes) and prod(map(estimate, sizes)) <= _SHORT_REDUCTION
@@ -168,14 +171,14 @@ def _reduced_innermost(body: Body, parallel: bool) -> frozenset[int]:
     return frozenset()
 
 
-def _transposed_axis(body: Body, vector: int | None) -> frozenset[int]:
+def _transposed_axis(body: Body, vector: int | None, machine: Machine) -> frozenset[int]:
     """The loop along which an operand that is moved lane by lane is contiguous.
 
     Run in short stretches inside the vector loop, it reads whole squares, which are transposed in registers.
     """
-    if vector is not None and not any(term.kind is Kind.REDUCE for term in body.terms):
+    if vector is not None and not any(isinstance(term, Reduce) for term in body.terms):
         for term in _accesses(body):
-            if 1 in term.strides and abs(estimate(term.strides[vector])) >= _LINE_ELEMENTS:
+            if 1 in term.strides and abs(estimate(term.strides[vector])) >= machine.line_bytes // 4:
                 return frozenset([term.strides.index(1)])
     return frozenset()
 
@@ -194,10 +197,12 @@ def _unrolled(body: Body, vector: int, lanes: int, target: Target, factors: tupl
     size = body.sizes[vector]
     if isinstance(size, int) and size <= lanes:
         return 1 << (size - 1).bit_length()
-    work = sum(instruction_count(term.op, term.dtype) if term.kind is Kind.APPLY else 1 for term in body.terms)
+    work = sum(instruction_count(term.op, term.dtype) if isinstance(term, Apply) else 1 for term in body.terms)
     size = estimate(size)
     for factor in factors:
         wastes_little = size >= 8 * factor * lanes or -size % (factor * lanes) < lanes
-        if wastes_little and (factor * work <= _UNROLLED_WORK_PER_REGISTER * target.vector_registers or body.row):
+        if wastes_little and (
+            factor * work <= _UNROLLED_WORK_PER_REGISTER * target.machine.vector_registers or body.row
+        ):
             return factor * lanes
     return lanes

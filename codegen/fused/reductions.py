@@ -11,26 +11,27 @@ from math import prod
 
 from jitgraph.codegen.emitter import Emitter
 from jitgraph.codegen.fused.arithmetic import combine, convert, register_type, to_memory
-from jitgraph.codegen.fused.body import Term
 from jitgraph.codegen.fused.nest import Nest
 from jitgraph.codegen.fused.walk import Point, Walk
 from jitgraph.codegen.instructions import Variable
 from jitgraph.codegen.registers import Index, Reg, ceil_div, round_up, storage_type
 from jitgraph.codegen.sizes import Sizes
+from jitgraph.ir import ops
 from jitgraph.ir.dims import Dim
-from jitgraph.ir.ops import Reduce
 from jitgraph.ir.types import FLOAT32, FLOAT64, UINT8, DType
+from jitgraph.passes.fuse.expr import Reduce
+from jitgraph.passes.machine import Machine
 
 # Rounding errors grow with the length of a chain of additions; longer chains of float32 are kept in float64.
 _LONGEST_FLOAT32_CHAIN = 256
-_CACHE_LINE_PAIR = 128
 
 
 class Reduction:
-    def __init__(self, term: Term, nest: Nest, threads: int) -> None:
-        body = nest.body
+    def __init__(self, term: Reduce, nest: Nest, machine: Machine) -> None:
+        body, threads = nest.body, 1 if nest.split is None else machine.threads
+        self._line_pair = 2 * machine.line_bytes  # prefetchers fetch both
         self.term = term
-        self.kind: str = term.op
+        self.kind = term.kind
         self.nest = nest
         self.axes = body.reduced_axes(term)
         self.level = end = len(body.sizes) - (len(body.row) if term.per_row else 0)
@@ -68,13 +69,13 @@ class Reduction:
 
     def partial_bytes(self, sizes: Sizes) -> Index:
         """Of one task's partial results, which share no cache line with another's."""
-        return round_up(sizes[self.partial_size] * self.partial_dtype.itemsize, _CACHE_LINE_PAIR)
+        return round_up(sizes[self.partial_size] * self.partial_dtype.itemsize, self._line_pair)
 
     def _identity(self, e: Emitter, dtype: DType, lanes: int) -> Reg:
-        return e.constant(register_type(dtype).vector(lanes), Reduce(self.kind, ()).neutral(self.term.dtype))
+        return e.constant(register_type(dtype).vector(lanes), ops.Reduce(self.kind, ()).neutral(self.term.dtype))
 
     def clear_partials(self, walk: Walk, partials: Reg) -> None:
-        e, lanes = walk.e, walk.e.target.lanes(self.partial_dtype.itemsize)
+        e, lanes = walk.e, walk.e.machine.lanes(self.partial_dtype.itemsize)
         with e.loop(0, ceil_div(walk.sizes[self.partial_size], lanes)) as index:
             e.store(self._identity(e, self.partial_dtype, lanes), partials, index * lanes)
 

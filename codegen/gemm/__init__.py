@@ -11,7 +11,7 @@ import numpy as np
 
 from jitgraph.codegen.emitter import Emitter, Task
 from jitgraph.codegen.gemm.loops import LoopNest, result_lanes, store_result
-from jitgraph.codegen.gemm.plan import CYCLES_PER_NANOSECOND, Plan, Split, choose
+from jitgraph.codegen.gemm.plan import Plan, Split, choose
 from jitgraph.codegen.gemm.problem import Epilogue, Matrix, Problem, Product
 from jitgraph.codegen.registers import Index, Reg, ceil_div, is_static, round_up, storage_type
 
@@ -27,21 +27,17 @@ def gemm(
     products: Sequence[Product],
     *,
     batch: Sequence[Index] = (),
-    accumulate: bool = False,
     extras: Sequence[Matrix] = (),
     epilogue: Epilogue | None = None,
     scratch: Callable[[Index], Reg] | None = None,
-    parallel: bool = True,
 ) -> None:
-    """Emit `out = epilogue(e, sum of the products (+ out, if accumulating), *extras)` for floats or integers.
+    """Emit `out = epilogue(e, sum of the products, *extras)` for floats or integers.
 
     The epilogue is elementwise, and gets vectors of any width. An extra may be `out` itself; an operand may not.
     `scratch(nbytes)`, which allows a long depth to be shared among threads, is called at most once, before any kernel.
     """
     if any(is_static(size, 0) for size in (rows, columns, *batch)):
         return
-    if accumulate:
-        extras, epilogue = [out, *extras], _adding_first_extra(epilogue)
     element = storage_type(dtype)
 
     def sample_epilogue() -> None:
@@ -52,7 +48,7 @@ def gemm(
     sample = e.rehearse(sample_epilogue)
     size = max(0, len(sample.lines) - 2)
     problem = Problem(element, out, rows, columns, products, batch, extras, epilogue, size).simplified()
-    problem, plan = choose(problem, e.target, e.target.threads if parallel else 1, scratch is not None)
+    problem, plan = choose(problem, e.target, scratch is not None)
 
     partials = None
     if plan.split.depth > 1 and scratch is not None:
@@ -66,19 +62,12 @@ def gemm(
     e.reuse(name, key, values, lambda: _launch(e, name, problem, plan, partials))
 
 
-def _adding_first_extra(epilogue: Epilogue | None) -> Epilogue:
-    def accumulate(e: Emitter, value: Reg, previous: Reg, *extras: Reg) -> Reg:
-        return previous + value if epilogue is None else epilogue(e, previous + value, *extras)
-
-    return accumulate
-
-
 def _launch(e: Emitter, name: str, problem: Problem, plan: Plan, partials: Reg | None) -> None:
     tasks: Index = math.prod(plan.split)
     depth = sum((term.depth for term in problem.products), 0)
     cycles = math.prod(problem.batch) * depth * (problem.rows + 4) * ceil_div(problem.columns, plan.lanes) // 2
     if isinstance(cycles, Reg) and plan.split != Split():
-        tasks = e.tasks_for(cycles // CYCLES_PER_NANOSECOND)
+        tasks = e.tasks_for(cycles // e.machine.cycles_per_nanosecond)
     with e.kernel(name, tasks) as task:
         batches, rows, columns, depths = _divide(task, plan.split)
         part = problem if partials is None else _partial_problem(problem, plan, partials, depths)

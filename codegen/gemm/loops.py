@@ -19,7 +19,7 @@ from jitgraph.codegen.emitter import Emitter
 from jitgraph.codegen.gemm.plan import TILES_TO_REPAY_PACKING, Plan
 from jitgraph.codegen.gemm.prefetch import Prefetcher
 from jitgraph.codegen.gemm.problem import Matrix, Problem, Product, Range
-from jitgraph.codegen.gemm.tiles import Masks, Tile, load_row, pack_panel
+from jitgraph.codegen.gemm.tiles import Masks, ProductTile, load_row, pack_panel
 from jitgraph.codegen.registers import F64, PTR, Index, Reg, is_static
 
 # Several vectors at a time hide the latency of an epilogue this long, and still fit in the registers.
@@ -85,7 +85,7 @@ class LoopNest:
 
         lanes = result_lanes(self.problem, plan)
         if lanes > 1 and self.problem.epilogue_size in _WORTH_INTERLEAVING:
-            lanes *= math.gcd(stride // lanes, e.target.vector_registers // 8)
+            lanes *= math.gcd(stride // lanes, e.machine.vector_registers // 8)
         corner, width = self._corner(rows[0], columns[0]), columns[1] - columns[0]
         with e.loop(0, rows[1] - rows[0]) as row:
             for column, mask in e.vectors(0, width, lanes):
@@ -118,20 +118,20 @@ class LoopNest:
                     yield term, following or prefetcher.next_batch(term)
 
         if self.plan.along_depth:
-            for column, count in _spans(e, columns, self.problem.columns, [self.plan.width, 1]):
+            for column, count in e.spans(*columns, self.problem.columns, [self.plan.width, 1]):
                 for row, height in self._row_tiles(rows):
-                    tile = Tile(e, vector, height, count)
+                    tile = ProductTile(e, vector, height, count)
                     for term, after in terms():
                         a, b = term.a.starting_at(vector, row, 0), term.b.starting_at(vector, 0, column)
                         tile.add_dot_products(a, b, term.depth, prefetcher.dot_streams(after, row, column))
-                    yield row, column, tile.rows_of_lane_sums(), ()
+                    yield row, column, tile.lane_sums(), ()
             return
         for column, width, masks in self._panels(columns):
             packed = None
             if groups and self._packs(lone := groups[0].products[0]):
                 packed = self._packed(lone.b.starting_at(vector, 0, column), lone.depth, width, masks, rows)
             for row, height in self._row_tiles(rows):
-                tile = Tile(e, vector, height, len(masks))
+                tile = ProductTile(e, vector, height, len(masks))
                 if self.plan.one_pass:
                     prefetcher.fetch_result(self._corner(row, column), height, len(masks))
                 for term, after in terms():
@@ -142,7 +142,7 @@ class LoopNest:
                     else:
                         ahead = prefetcher.streams(term, after, row, column, rows, columns)
                         tile.add_outer_products(a, b, term.depth, b_masks, ahead)
-                yield row, column, tile.rows(), masks
+                yield row, column, tile.values(), masks
 
     def _packed(self, b: Matrix, depth: Index, width: Index, masks: Masks, rows: Range) -> tuple[Matrix, Masks]:
         e = self.e
@@ -168,12 +168,12 @@ class LoopNest:
 
     def _row_tiles(self, rows: Range) -> Iterator[tuple[Index, int]]:
         height = self.plan.height
-        return _spans(self.e, rows, self.problem.rows, [height, 2, 1] if height > 3 else [height, 1])
+        return self.e.spans(*rows, self.problem.rows, [height, 2, 1] if height > 3 else [height, 1])
 
     def _panels(self, columns: Range) -> Iterator[tuple[Index, Index, Masks]]:
         e, lanes, width, size = self.e, self.plan.lanes, self.plan.width, self.problem.columns
         if isinstance(size, int):
-            for column, count in _spans(e, columns, size, [width]):
+            for column, count in e.spans(*columns, size, [width]):
                 yield column, count, [e.first_lanes(count - at, lanes) for at in range(0, count, lanes)]
             return
         begin, end = columns
@@ -183,28 +183,6 @@ class LoopNest:
         with e.loop(whole, end, lanes) as column:
             rest = e.minimum(end - column, lanes)
             yield column, rest, [e.first_lanes(rest, lanes)]
-
-
-def _spans(e: Emitter, part: Range, size: Index, steps: Sequence[int]) -> Iterator[tuple[Index, int]]:
-    """Cover a part of range(size) that starts at a multiple of steps[0] with pieces of known length.
-
-    What is left of a known size is one shorter piece. What is left of an unknown size takes the smaller steps.
-    """
-    begin, end = part
-    if isinstance(size, int):
-        rest = size % steps[0]
-        if size > rest:
-            with e.loop(begin, e.minimum(end, size - rest) if rest else end, steps[0]) as start:
-                yield start, steps[0]
-        if rest:
-            with e.when(end > size - rest):
-                yield size - rest, rest
-        return
-    for step in dict.fromkeys(steps):
-        stop = end if step == 1 else end - (end - begin) % step
-        with e.loop(begin, stop, step) as start:
-            yield start, step
-        begin = stop
 
 
 def _group_alike(products: Sequence[Product]) -> list[list[Product]]:

@@ -1,6 +1,6 @@
 """Choosing how to compute a product: the vector axis, the register tile, blocking, packing and threads.
 
-Costs are cycles of a core that starts two FMAs and two loads a cycle. They need only rank the candidates.
+Costs are cycles of the target's `Machine`.
 """
 
 from __future__ import annotations
@@ -13,19 +13,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from jitgraph.codegen.gemm.problem import Problem
+from jitgraph.codegen.microkernel import LONGEST_SIDE, covering_cycles, step_cycles
 from jitgraph.codegen.registers import Index
 from jitgraph.codegen.target import Target
+from jitgraph.ir.dims import TYPICAL_SIZE
 
-CYCLES_PER_NANOSECOND = 3
 TILES_TO_REPAY_PACKING = 8
 
-_TYPICAL_SIZE = 192  # stands for a size that is known only at run time
-_FMA_LATENCY = 4
-_FORK_CYCLES = 1500
-_VARIANT_CYCLES = 0.004  # each further tile shape must gain this share of the time, to repay compiling it
-_PACK_BYTES = 256 << 10
-_SUMS_BYTES = 128 << 10
-_WIDE = 8  # fused kernels split their outermost axis, unless the last is this many times as long
 _MAX_CHAIN = 1024  # terms that one accumulator adds in a row; rounding errors grow with it
 _MAX_NARROW_BLOCKS = 64  # more blocks than this are added up in float64
 
@@ -78,9 +72,9 @@ class _Outline(NamedTuple):
     epilogue_size: int
 
 
-def choose(problem: Problem, target: Target, threads: int, may_split_depth: bool) -> tuple[Problem, Plan]:
+def choose(problem: Problem, target: Target, may_split_depth: bool) -> tuple[Problem, Plan]:
     """The better of the problem and its transpose, with its plan."""
-    options = [(p, _best(_outline(p), target, threads, may_split_depth)) for p in (problem, problem.transposed)]
+    options = [(p, _best(_outline(p), target, may_split_depth)) for p in (problem, problem.transposed)]
     return min(options, key=lambda option: option[1].cycles)
 
 
@@ -106,9 +100,9 @@ def _outline(problem: Problem) -> _Outline:
 
 
 @functools.lru_cache(maxsize=1024)
-def _best(outline: _Outline, target: Target, threads: int, may_split_depth: bool) -> Plan:
-    model = _Model(outline, target, threads > 1)
-    splits = list(model.splits(threads, may_split_depth))
+def _best(outline: _Outline, target: Target, may_split_depth: bool) -> Plan:
+    model = _Model(outline, target)
+    splits = list(model.splits(may_split_depth))
     options = ((model.cycles(*tile, split), tile, split) for tile in model.tiles() for split in splits)
     cycles, tile, split = min(options, key=lambda option: option[0])
     return model.plan(*tile, split, cycles)
@@ -125,16 +119,16 @@ def _even_block(size: int | None, limit: int, multiple: int) -> int:
 
 
 class _Model:
-    def __init__(self, outline: _Outline, target: Target, is_shared: bool) -> None:
+    def __init__(self, outline: _Outline, target: Target) -> None:
         self.outline = outline
         self.target = target
-        self.is_shared = is_shared
+        self.machine = target.machine
         self.itemsize = outline.itemsize
-        self.lanes = min(target.lanes(outline.itemsize), 16)
+        self.lanes = min(target.machine.lanes(outline.itemsize), 16)
         self.batch = outline.batch or 8
-        self.rows = outline.rows or _TYPICAL_SIZE
-        self.columns = outline.columns or _TYPICAL_SIZE
-        self.depths = [term.depth or _TYPICAL_SIZE for term in outline.terms]
+        self.rows = outline.rows or TYPICAL_SIZE
+        self.columns = outline.columns or TYPICAL_SIZE
+        self.depths = [term.depth or TYPICAL_SIZE for term in outline.terms]
         self.depth = sum(self.depths)
         self.depth_is_known = all(term.depth for term in outline.terms)
         self.is_known = None not in (outline.batch, outline.rows, outline.columns) and self.depth_is_known
@@ -151,15 +145,15 @@ class _Model:
         self.pack_cycles = sum(cost * _ceil(k, self.lanes) * self.lanes for cost, k in zip(per_vector, self.depths))
 
     def _bytes(self, stride: int | None) -> int:
-        return self.itemsize * (_TYPICAL_SIZE + 1 if stride is None else abs(stride))
+        return self.itemsize * (TYPICAL_SIZE + 1 if stride is None else abs(stride))
 
     # Candidates
 
     def tiles(self) -> Iterator[tuple[bool, int, int]]:
         outline, lanes = self.outline, self.lanes
-        registers = self.target.vector_registers - (1 if self.target.has_fma and outline.is_float else 2)
+        registers = self.machine.vector_registers - (1 if self.target.has_fma and outline.is_float else 2)
         # Each row at a run-time stride takes an address register.
-        tallest = min(self.rows, 12 if all(term.a_strides[0] is not None for term in outline.terms) else 8)
+        tallest = min(self.rows, LONGEST_SIDE if all(term.a_strides[0] is not None for term in outline.terms) else 8)
         for vectors in range(1, min(8, _ceil(self.columns, lanes)) + 1):
             highest = min(tallest, registers // vectors - 1) or 1
             while (
@@ -177,10 +171,11 @@ class _Model:
         """With multiplies by lane, the vectors of `a` stay in registers beside those of `b`."""
         return _ceil(height, self.lanes) if self.rows_share_loads else height
 
-    def splits(self, threads: int, may_split_depth: bool) -> Iterator[Split]:
+    def splits(self, may_split_depth: bool) -> Iterator[Split]:
         yield Split()
+        threads = self.machine.threads
         work = self.batch * self.depth * (self.rows + 4) * _ceil(self.columns, self.lanes) // 2
-        tasks = min(threads, work // (2 * _FORK_CYCLES)) if self.is_known else threads
+        tasks = min(threads, work // (2 * self.machine.fork_cycles)) if self.is_known else threads
         if tasks < 2:
             return
         axes = ["rows", "columns"] + ["batch"] * (self.batch > 1) + ["depth"] * (may_split_depth and self.batch == 1)
@@ -198,15 +193,13 @@ class _Model:
         vectors = _ceil(width, self.lanes)
         left = height / self.lanes if self.by_lane else height
         loads = left + vectors * (2 if self.misaligned and not self.must_pack else 1)
-        # The larger ARM cores start four FMAs a cycle, so they need twice as many sums under way.
-        latency = 2 * _FMA_LATENCY if self.by_lane else _FMA_LATENCY
-        step = max(height * vectors / 2, loads / 2, latency) + 0.08 * left + 0.12 * vectors + 0.2
+        step = step_cycles(self.machine, height * vectors, loads) + 0.08 * left + 0.12 * vectors + 0.2
         passes = len(self.depths) if self.must_pack else 1
         return depth / self.fold * (step + self.fold - 1) + passes * (12 + height * vectors * self.fold)
 
     def _dot_tile(self, height: int, width: int, depth: float) -> float:
         steps = sum(math.ceil(k * depth / self.depth / self.lanes) for k in self.depths)
-        step = max(height * width / 2, (height + width) * (1 if self.misaligned else 0.5), _FMA_LATENCY)
+        step = step_cycles(self.machine, height * width, (height + width) * (2 if self.misaligned else 1))
         return steps * (step + 0.1 * height + 0.2 * width) + 30 + 2 * height * width + 2 * height
 
     def _share(self, height: int, width: int, split: Split) -> tuple[int, int]:
@@ -228,7 +221,7 @@ class _Model:
 
         def remote(axes: tuple[str, str], sizes: tuple[int, int], last_is_inner: bool) -> float:
             outer, inner = (0, 1) if last_is_inner else (1, 0)
-            home = axes[inner if sizes[inner] >= _WIDE * sizes[outer] else outer]
+            home = axes[inner if self.machine.is_split_by_columns(sizes[outer], sizes[inner]) else outer]
             return 0 if getattr(split, home if self.batch == 1 else "batch") > 1 else 0.5
 
         if not self.outline.terms:
@@ -241,12 +234,10 @@ class _Model:
         )
 
     def cycles(self, along_depth: bool, height: int, width: int, split: Split) -> float:
-        outline, tile = self.outline, self._dot_tile if along_depth else self._outer_tile
+        outline, machine, tile = self.outline, self.machine, self._dot_tile if along_depth else self._outer_tile
         depth = self.depth / split.depth
         rows, columns = self._share(height, width, split)
-        heights = [(height, rows // height), (rows % height, 1)] if rows % height else [(height, rows // height)]
-        widths = [(width, columns // width), (columns % width, 1)] if columns % width else [(width, columns // width)]
-        total = sum(tile(h, w, depth) * down * across for h, down in heights for w, across in widths)
+        total = covering_cycles(rows, columns, height, width, lambda h, w: tile(h, w, depth))
 
         vectors = _ceil(columns, self.lanes)
         if not along_depth:
@@ -259,38 +250,39 @@ class _Model:
             total += rows * vectors * outline.epilogue_size / 2
         # What a task touches has to reach its core, and what another core wrote last comes more slowly.
         sizes = rows * depth, depth * columns, rows * columns
-        total += sum(sizes) * self.itemsize / 48
-        if self.is_shared:
-            total += sum(size * share for size, share in zip(sizes, self._remote_shares(split))) * self.itemsize / 24
+        total += sum(sizes) * self.itemsize / machine.l2_bytes_per_cycle
+        if machine.threads > 1:
+            remote = sum(size * share for size, share in zip(sizes, self._remote_shares(split)))
+            total += remote * self.itemsize / machine.remote_bytes_per_cycle
         total *= _ceil(self.batch, split.batch)
 
         if split != Split():
-            total += _FORK_CYCLES
+            total += self.machine.fork_cycles
             is_known = outline.batch, outline.rows, outline.columns, self.depth_is_known
             if any(parts > 1 and not known for parts, known in zip(split, is_known)):
                 total *= 1.15  # it may turn out too short to share
         if split.depth > 1:
             total += 300 + rows * vectors * split.depth * 4
-        variants = len(heights) * (len(widths) if columns > width else 1)
-        return total * (1 + _VARIANT_CYCLES * variants)
+        return total
 
     # Blocking
 
     def _crowding(self, stride: int, width: int) -> int:
         """Cache bytes that one row uses up. Rows at a power-of-two stride compete for the same few sets."""
-        return max(min(stride & -stride, 4096), width)
+        return max(min(stride & -stride, self.machine.page_bytes), width)
 
     def plan(self, along_depth: bool, height: int, width: int, split: Split, cycles: float) -> Plan:
-        outline, itemsize, lanes, l2 = self.outline, self.itemsize, self.lanes, self.target.l2_bytes
+        outline, itemsize, lanes, l2 = self.outline, self.itemsize, self.lanes, self.machine.l2_bytes
         rows, columns = self._share(height, width, split)
         longest = _ceil(max(self.depths, default=1), split.depth)
+        sums_bytes = l2 // 8
         panel_bytes, column_block, pack = width * itemsize, width, False
         if along_depth:
             limit = min(_MAX_CHAIN * lanes // 4, l2 // 4 // itemsize // min(rows, 64))
             column_block = _even_block(outline.columns, 64, width)
         elif rows <= height and not self.must_pack and longest * columns * itemsize > l2:
             # Nothing in `b` is used twice, so read it in the order that memory streams best: a few whole rows.
-            limit, column_block = 16, _even_block(outline.columns, _SUMS_BYTES // 8 // height, width)
+            limit, column_block = 16, _even_block(outline.columns, sums_bytes // 8 // height, width)
         else:
             limit = _MAX_CHAIN
             crowded = min(longest, limit) * self._crowding(self.b_stride, panel_bytes) > l2
@@ -300,9 +292,9 @@ class _Model:
                 uses >= 1 and (crowded or spread) or uses >= 2 and self.misaligned and longest > 32
             )
             if pack or self.must_pack:
-                limit = min(limit, _PACK_BYTES // panel_bytes)
+                limit = min(limit, l2 // 4 // panel_bytes)
             a_stride = max((self._bytes(term.a_strides[1]) for term in outline.terms), default=0)
-            limit = min(limit, max(128, l2 // 2 // self._crowding(a_stride, 64)))
+            limit = min(limit, max(128, l2 // 2 // self._crowding(a_stride, self.machine.line_bytes)))
         depth_block = _even_block(longest if self.depth_is_known else None, limit, lanes)
 
         blocks = sum(_ceil(depth, depth_block * split.depth) for depth in self.depths)
@@ -320,11 +312,11 @@ class _Model:
 
         row_limit = 1024 if packs else max(64, l2 // 2 // itemsize // max(1, min(self.depth, depth_block)))
         if not direct:
-            room = self.target.l1_bytes // 2 if one_pass and not packs else _SUMS_BYTES
+            room = self.machine.l1_bytes // 2 if one_pass and not packs else sums_bytes
             row_limit = min(row_limit, room // (column_block * (8 if wide_sums else itemsize)))
         row_block = _even_block(outline.rows and rows, row_limit, height)
         footprint = self.batch * (rows * self.depth + self.depth * columns + rows * columns) * itemsize
-        prefetch = footprint > self.target.l1_bytes and height * width >= (8 if along_depth else 8 * lanes)
+        prefetch = footprint > self.machine.l1_bytes and height * width >= (8 if along_depth else 8 * lanes)
         tile, blocking = (height, width, self.fold), (row_block, column_block, depth_block)
         choices = pack, prefetch, one_pass, direct, wide_sums
         return Plan(lanes, along_depth, *tile, *blocking, *choices, split, self._is_even(split), cycles)

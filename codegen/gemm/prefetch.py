@@ -17,8 +17,6 @@ from jitgraph.codegen.registers import Index, Reg, is_static
 
 Stream = Callable[[Index], Reg]  # the address to fetch at each step along the depth
 
-_LINE_BYTES = 64
-
 
 class Prefetcher:
     def __init__(self, e: Emitter, problem: Problem, plan: Plan) -> None:
@@ -26,7 +24,7 @@ class Prefetcher:
         self.problem = problem
         self.plan = plan
         self.element = problem.element
-        self.line = _LINE_BYTES // problem.element.itemsize
+        self.line = e.machine.line_bytes // problem.element.itemsize
 
     def fetch_result(self, corner: Problem, height: int, vectors: int) -> None:
         """The lines that a tile will write, and those of its extras."""
@@ -69,10 +67,10 @@ class Prefetcher:
         next_a = term.a.at(element, below + self.line if is_static(term.a.row_stride, 1) else below, 0)
         a = e.select(below < rows[1], next_a, following.a.at(element, rows[0], 0))
         b = e.select(beside < columns[1], term.b.at(element, 0, beside), following.b.at(element, 0, columns[0]))
-        turn, turns = e.binary("udiv", row, plan.height), plan.row_block // plan.height
+        rank, sharers = e.binary("udiv", row, plan.height), plan.row_block // plan.height
         return [
             *self._cover(replace(term.a, data=a).transposed, plan.height, 0, 1),
-            *self._cover(replace(term.b, data=b), plan.width, turn, turns),
+            *self._cover(replace(term.b, data=b), plan.width, rank, sharers),
         ]
 
     def dot_streams(self, following: Product, row: Index, column: Index) -> list[Stream]:
@@ -86,20 +84,20 @@ class Prefetcher:
             (following.b, column, plan.width, self.e.binary("udiv", row, plan.height), down),
         ]
         found: list[Stream] = []
-        for matrix, start, size, turn, turns in sides:
-            count = min(-(-size // turns), 2)
+        for matrix, start, size, rank, sharers in sides:
+            count = min(-(-size // sharers), 2)
             for index in range(count):
-                strip = matrix.starting_at(self.element, 0, start + (turn * count + index) % size)
+                strip = matrix.starting_at(self.element, 0, start + (rank * count + index) % size)
                 found.append(partial(strip.at, self.element, column=0))
         return found
 
-    def _cover(self, strip: Matrix, width: int, turn: Index, turns: int) -> list[Stream]:
-        """This tile's share of a strip that has a row for each step, when `turns` tiles share the job."""
+    def _cover(self, strip: Matrix, width: int, rank: Index, sharers: int) -> list[Stream]:
+        """This tile's share of a strip that has a row for each step, when `sharers` tiles share the job."""
         if not (is_static(strip.column_stride, 1) or is_static(strip.row_stride, 1)):
             return []
         parts = -(-width // self.line)
-        count = min(-(-parts // turns), 2)
-        shares = [(turn * count + index) % parts if parts > 1 else 0 for index in range(count)]
+        count = min(-(-parts // sharers), 2)
+        shares = [(rank * count + index) % parts if parts > 1 else 0 for index in range(count)]
         return [partial(self._address, strip.starting_at(self.element, 0, part * self.line)) for part in shares]
 
     def _address(self, strip: Matrix, step: Index) -> Reg:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from jitgraph.codegen.emitter import Emitter
 from jitgraph.codegen.gemm.prefetch import Stream
 from jitgraph.codegen.gemm.problem import Matrix
+from jitgraph.codegen.microkernel import Tile, sum_each
 from jitgraph.codegen.registers import I64, PTR, Index, Reg, Type, is_static
 
 _PREFETCH_ROWS = 16  # the hardware does not follow strides that cross pages
@@ -23,13 +24,8 @@ def load_row(e: Emitter, vector: Type, address: Reg, stride: Index, mask: Reg | 
     return e.gather(vector, address, e.constants(I64, range(vector.lanes)) * stride, mask)
 
 
-class Tile:
-    """A grid of vector accumulators."""
-
-    def __init__(self, e: Emitter, vector: Type, height: int, width: int) -> None:
-        self.e = e
-        self.vector = vector
-        self.sums = [[e.variable(0, vector) for _ in range(width)] for _ in range(height)]
+class ProductTile(Tile):
+    """A tile that adds up a stretch of the depth of two matrices."""
 
     def add_outer_products(self, a: Matrix, b: Matrix, depth: Index, masks: Masks, ahead: Sequence[Stream]) -> None:
         """Each accumulator holds consecutive columns. `a` may have any strides.
@@ -37,16 +33,13 @@ class Tile:
         It is read a scalar at a time, unless the CPU multiplies by a lane of a vector. Then one load serves several
         steps of the depth, or several rows, whichever way `a` is contiguous.
         """
-        e, vector, lanes, rows = self.e, self.vector, self.vector.lanes, range(len(self.sums))
+        e, vector, lanes, rows = self.e, self.vector, self.vector.lanes, self.rows
         by_lane = e.target.has_lane_fma and vector.is_float
 
         def add_step(k: Index, factor: Callable[[int], Reg]) -> None:
             b_row = b.at(vector, k, 0)
             right = [e.load(vector, b_row, index * lanes, mask) for index, mask in enumerate(masks)]
-            for row, sums in enumerate(self.sums):
-                left = e.splat(factor(row), lanes)
-                for total, value in zip(sums, right):
-                    total.set(e.multiply_add(left, value, total.get()))
+            self.add_outer(factor, right.__getitem__)
 
         def prefetch(k: Index) -> None:
             for stream in ahead:
@@ -74,21 +67,21 @@ class Tile:
         """For a result too narrow to fill a vector: its lanes take `fold` steps of the depth at once."""
         e, vector, lanes = self.e, self.vector, self.vector.lanes
         narrow, whole = vector.vector(lanes // fold), depth - depth % fold
-        folded = Tile(e, vector, len(self.sums), 1)
+        folded = Tile(e, vector, len(self.rows), 1)
         with e.loop(0, whole, fold) as k:
             mask = e.first_lanes(width, narrow.lanes)
             right = _interleave(
                 e, [e.load(narrow, b.at(vector, k, 0), step * b.row_stride, mask) for step in range(fold)]
             )
-            for row, (total,) in enumerate(folded.sums):
-                steps = e.load(vector.vector(fold), a.at(vector, 0, k), row * a.row_stride)
-                left = e.shuffle(steps, steps, [lane % fold for lane in range(lanes)])
-                total.set(e.multiply_add(left, right, total.get()))
-        for (total,), (value,) in zip(self.sums, folded.rows()):
+            runs = [e.load(vector.vector(fold), a.at(vector, 0, k), row * a.row_stride) for row in self.rows]
+            spread = [lane % fold for lane in range(lanes)]
+            folded.add_outer(lambda row: e.shuffle(runs[row], runs[row], spread), lambda _: right)
+        for row in self.rows:
+            value = folded[row, 0]
             for _ in range(fold.bit_length() - 1):
                 value = value + e.shuffle(value, value, [lane ^ 1 for lane in range(lanes)])
                 value = e.shuffle(value, value, [2 * lane % lanes for lane in range(lanes)])
-            total.set(total.get() + value)
+            self[row, 0] += value
         if not is_static(depth - whole, 0):
             rest = a.starting_at(vector, 0, whole), b.starting_at(vector, whole, 0), depth - whole
             self.add_outer_products(*rest, [e.first_lanes(width, lanes)], ())
@@ -100,19 +93,16 @@ class Tile:
             for stream in ahead if mask is None else ():
                 e.prefetch(stream(k))
             a_start, b_start = e.offset(a.data, k, vector), e.offset(b.data, k, vector)
-            left = [e.load(vector, a_start, row * a.row_stride, mask) for row in range(len(self.sums))]
-            for column in range(len(self.sums[0])):
-                right = e.load(vector, b_start, column * b.column_stride, mask)
-                for value, sums in zip(left, self.sums):
-                    sums[column].set(e.multiply_add(value, right, sums[column].get()))
+            left = [(vector, a_start, row * a.row_stride, mask) for row in self.rows]
+            self.add_loaded(left, [(vector, b_start, column * b.column_stride, mask) for column in self.columns])
 
-    def rows(self) -> list[list[Reg]]:
-        return [[total.get() for total in sums] for sums in self.sums]
+    def values(self) -> list[list[Reg]]:
+        return [self.row(r) for r in self.rows]
 
-    def rows_of_lane_sums(self) -> list[list[Reg]]:
+    def lane_sums(self) -> list[list[Reg]]:
         """For each row, vectors whose lanes are the totals of its accumulators."""
-        lanes, rows = self.vector.lanes, self.rows()
-        return [[_sum_each(self.e, row[at : at + lanes]) for at in range(0, len(row), lanes)] for row in rows]
+        lanes = self.vector.lanes
+        return [[sum_each(self.e, row[at : at + lanes]) for at in range(0, len(row), lanes)] for row in self.values()]
 
 
 def _interleave(e: Emitter, vectors: list[Reg]) -> Reg:
@@ -122,22 +112,6 @@ def _interleave(e: Emitter, vectors: list[Reg]) -> Reg:
     even, odd = _interleave(e, vectors[::2]), _interleave(e, vectors[1::2])
     lanes = even.type.lanes
     return e.shuffle(even, odd, [lane // 2 + lane % 2 * lanes for lane in range(2 * lanes)])
-
-
-def _sum_each(e: Emitter, vectors: list[Reg]) -> Reg:
-    """Lane i of the result is the sum of vector i. Each step halves the lanes per sum and merges two vectors."""
-    count, lanes = len(vectors), vectors[0].type.lanes
-    run = lanes  # how many consecutive lanes belong to one sum
-    while run > 1:
-        merging = len(vectors) > 1
-        size = vectors[0].type.lanes * (2 if merging else 1)
-        low = [lane for lane in range(size) if lane % run < run // 2]
-        high = [lane + run // 2 for lane in low]
-        pairs = zip(vectors[::2], [*vectors[1::2], vectors[-1]])
-        vectors = [e.shuffle(a, b, low) + e.shuffle(a, b, high) for a, b in pairs]
-        run //= 2
-    (totals,) = vectors
-    return totals if totals.type.lanes == count else e.shuffle(totals, totals, range(count))
 
 
 def pack_panel(e: Emitter, vector: Type, b: Matrix, depth: Index, width: Index, masks: Masks, buffer: Reg) -> Matrix:
@@ -152,7 +126,7 @@ def pack_panel(e: Emitter, vector: Type, b: Matrix, depth: Index, width: Index, 
     with e.loop(0, depth) as k:
         for index, mask in enumerate(masks):
             address = b.at(vector, k, index * lanes)
-            if is_static(b.column_stride, 1) and index * lanes * vector.itemsize % 64 == 0:
+            if is_static(b.column_stride, 1) and index * lanes * vector.itemsize % e.machine.line_bytes == 0:
                 e.prefetch(e.offset(address, _PREFETCH_ROWS * b.row_stride, vector))
             value = load_row(e, vector, address, b.column_stride, mask)
             e.store(value, packed.at(vector, k, index * lanes))

@@ -21,18 +21,15 @@ from jitgraph.passes.fuse.recompute import recompute_cheap_values
 from jitgraph.passes.fuse.steps import Block, Branch, Carry, LoopStep, Schedule, Tiles
 from jitgraph.passes.fuse.views import Buffer, Origin, View, fresh, whole
 from jitgraph.passes.fuse.writer import BlockWriter, counting, filled, mark_escaping
-from jitgraph.passes.tile import Machine, Tiled, tile
+from jitgraph.passes.machine import Machine
+from jitgraph.passes.tile import Tiled
 
 _MOST_REPACKED = 1 << 20  # elements
 
 
-def schedule(
-    program: Region, donate: Mapping[int, int] | None = None, fuse: bool = True, machine: Machine | None = None
-) -> Schedule:
+def schedule(program: Region, machine: Machine, donate: Mapping[int, int] | None = None, fuse: bool = True) -> Schedule:
     """The steps that run a program of primitives. `donate` maps results to the parameters that they may replace."""
     donate = donate or {}
-    if fuse and machine:
-        program = tile(program, machine)
     arguments = [Buffer(param.type, Origin.ARGUMENT) for param in program.params]
     donated = {arguments[param] for param in donate.values()}
 
@@ -50,13 +47,16 @@ def schedule(
         return delivered
 
     places = {result: fresh(result.type) for result in program.results}
-    w, results = _Scheduler(fuse).lower(program, [whole(buffer) for buffer in arguments], places, set(), deliver)
+    w, results = _Scheduler(machine, fuse).lower(
+        program, [whole(buffer) for buffer in arguments], places, set(), deliver
+    )
     replaced = {results[result].buffer: arguments[param] for result, param in donate.items()}
-    return Schedule(arguments, _Scheduler(fuse).finish(w, results, replaced, after_faults=True))
+    return Schedule(arguments, _Scheduler(machine, fuse).finish(w, results, replaced, after_faults=True))
 
 
 @dataclass
 class _Scheduler:
+    machine: Machine
     fuse: bool
     may_fail: bool = True  # tiles run in a kernel, which cannot
 
@@ -68,7 +68,7 @@ class _Scheduler:
         symbols: set[dims.Symbol],
         deliver: Callable[[BlockWriter, Views], list[View]],
     ) -> tuple[BlockWriter, list[View]]:
-        w = BlockWriter(plan_places(region, places), symbols | _symbols_of(region.params))
+        w = BlockWriter(plan_places(region, places, self.machine), symbols | _symbols_of(region.params))
         views = {param: view.written_by() for param, view in zip(region.params, arguments, strict=True)}
         limits = Limits()
         for node in region.nodes:
@@ -95,7 +95,7 @@ class _Scheduler:
             mark_escaping(view)
         steps = without_dead(w.steps, results)
         if self.fuse:
-            steps = group(add_products(steps, results))
+            steps = group(add_products(steps, results), self.machine)
             recompute_cheap_values(steps)
             steps = attach_epilogues(without_dead(steps, results), results)
         return Block(order(steps, replaced, after_faults), results)
@@ -172,7 +172,9 @@ class _Scheduler:
             # A sum is read only by the addition that replaces it, so that can work in place.
             targets = parts([*so_far, *step.outputs[len(sums) :]], op.output_axes, body.results)
             symbols = w.symbols | dims.symbols([step.index, step.task])
-            step.blocks.append(_Scheduler(self.fuse, may_fail=False)._into(body, arguments, targets, symbols))
+            step.blocks.append(
+                _Scheduler(self.machine, self.fuse, may_fail=False)._into(body, arguments, targets, symbols)
+            )
         step.inputs += sums
         w.add(step)
         return [view.written_by(step) for view in step.outputs]

@@ -8,7 +8,8 @@ from jitgraph.ir import ops
 from jitgraph.ir.op import Op
 from jitgraph.ir.ops.conv import Conv, ConvTranspose
 from jitgraph.passes.fuse.alignment import translator
-from jitgraph.passes.fuse.steps import Access, Call, Epilogue, Instruction, Kernel, Product, Step
+from jitgraph.passes.fuse.expr import Apply, Expr, Literal, Load, Store
+from jitgraph.passes.fuse.steps import Access, Call, Epilogue, Kernel, Product, Step
 from jitgraph.passes.fuse.views import Buffer, Factor, Origin, View
 
 # Library ops whose lowerings apply `Call.epilogue`.
@@ -16,7 +17,7 @@ WITH_EPILOGUE: tuple[type[Op], ...] = (Conv, ConvTranspose)
 
 _MAX_TERMS = 16  # each product of a sum has a loop of its own
 _MAX_EXTRAS = 6
-_MAX_INSTRUCTIONS = 32
+_MAX_STATEMENTS = 32
 
 Source = tuple[Step, Access]  # a product that only one kernel reads, and how it does
 
@@ -100,7 +101,7 @@ def _join(kernel: Kernel, sources: list[Source]) -> list[Step]:
 
 
 def _finish(kernel: Kernel, sources: list[Source]) -> list[Step]:
-    if len(kernel.statements) > _MAX_INSTRUCTIONS or kernel.row:
+    if len(kernel.statements) > _MAX_STATEMENTS or kernel.row:
         return []
     if any(statement.is_reduction or statement.reads[0].indexed for statement in kernel.statements):
         return []
@@ -116,7 +117,7 @@ def _finish(kernel: Kernel, sources: list[Source]) -> list[Step]:
 def _epilogue(kernel: Kernel, step: Step, as_view: Callable[[Access], View | None]) -> Epilogue | None:
     (out,) = step.outputs
     extras: dict[View, int] = {}
-    instructions: list[Instruction] = []
+    terms: list[Expr] = []
     computed: dict[object, int] = {}
 
     def operand(read: Access) -> int | None:
@@ -124,24 +125,26 @@ def _epilogue(kernel: Kernel, step: Step, as_view: Callable[[Access], View | Non
             return computed[read.writers[0]]
         buffer, view = read.buffer, as_view(read)
         if buffer.literal is not None:
-            instructions.append(Instruction(buffer.literal, (), buffer.dtype))
+            terms.append(Literal(buffer.dtype, buffer.literal))
         elif view is None or buffer.origin is Origin.INDEX or buffer.dtype != out.buffer.dtype:
             return None
         elif view.is_at(out):
-            instructions.append(Instruction(0, (), buffer.dtype))
+            terms.append(Load(buffer.dtype, pointer=0))
         elif buffer is out.buffer or not _is_cheap_extra(step, view):
             return None
         else:
-            instructions.append(Instruction(extras.setdefault(view, 1 + len(extras)), (), buffer.dtype))
-        return len(instructions) - 1
+            terms.append(Load(buffer.dtype, pointer=extras.setdefault(view, 1 + len(extras))))
+        return len(terms) - 1
 
     for statement in kernel.statements:
         operands = [index for read in statement.reads if (index := operand(read)) is not None]
         if len(operands) < len(statement.reads) or len(extras) > _MAX_EXTRAS:
             return None
-        instructions.append(Instruction(statement.op, tuple(operands), statement.write.buffer.dtype))
-        computed[statement] = len(instructions) - 1
-    return Epilogue(tuple(extras), tuple(instructions))
+        if statement.op is not None:
+            terms.append(Apply(statement.write.buffer.dtype, statement.op, operands=tuple(operands)))
+        computed[statement] = operands[0] if statement.op is None else len(terms) - 1
+    store = Store(out.buffer.dtype, operands=(computed[kernel.statements[-1]],))
+    return Epilogue(tuple(extras), (*terms, store))
 
 
 def _is_cheap_extra(step: Step, view: View) -> bool:

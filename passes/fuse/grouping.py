@@ -9,11 +9,11 @@ from typing import NamedTuple
 from jitgraph.ir.dims import estimate
 from jitgraph.passes.fuse.alignment import Alignment, Side, is_unchanged, restride
 from jitgraph.passes.fuse.steps import Access, Kernel, Statement, Step
+from jitgraph.passes.machine import Machine
 
 _MAX_STATEMENTS = 600  # LLVM's time grows faster than the length of a block
 _SEARCH_BUDGET = 1500  # edges looked at to prove one merge safe; past that it is refused
 _FARTHEST = 2  # in depth; kernels further apart nearly always have a product between them, which takes long to find
-_CACHED_ELEMENTS = 1 << 14  # a kernel this small may walk memory in any order, on one thread
 _SHORT_COLUMN = 64
 _FEWEST_ROWS = 4
 
@@ -26,9 +26,9 @@ class _Link(NamedTuple):
     producer: Statement | None  # None when both are reads
 
 
-def group(steps: list[Step]) -> list[Step]:
+def group(steps: list[Step], machine: Machine) -> list[Step]:
     """The steps of one block, in an order that respects their dependencies, with kernels fused."""
-    graph = _Graph(steps)
+    graph = _Graph(steps, machine)
     statements = [step.statements[0] for step in steps if isinstance(step, Kernel)]
     for statement in reversed(statements):
         statement.feeds_broadcast = any(
@@ -67,7 +67,8 @@ def group(steps: list[Step]) -> list[Step]:
 class _Graph:
     """Dependencies between steps, with a topological order kept up to date. Dicts serve as ordered sets."""
 
-    def __init__(self, steps: list[Step]) -> None:
+    def __init__(self, steps: list[Step], machine: Machine) -> None:
+        self.machine = machine
         self.position = {step: index for index, step in enumerate(steps)}
         self.predecessors = {step: step.predecessors() for step in steps}
         self.successors: dict[Step, dict[Step, None]] = {step: {} for step in steps}
@@ -91,7 +92,8 @@ class _Graph:
             return
         between = self._between(first, second)
         links = _links(first, second) if between is not None else None
-        if between is None or links is None or not _share_loops(first, second, [shared, *links] if shared else links):
+        links = [shared, *links] if shared and links is not None else links
+        if between is None or links is None or not _share_loops(first, second, links, self.machine):
             self._refused.add((first, second, *counts))
             return
         kept, absorbed = (first, second) if counts[0] > counts[1] else (second, first)
@@ -164,7 +166,7 @@ def _links(first: Kernel, second: Kernel) -> list[_Link] | None:
     return links
 
 
-def _share_loops(first: Kernel, second: Kernel, links: list[_Link]) -> bool:
+def _share_loops(first: Kernel, second: Kernel, links: list[_Link], machine: Machine) -> bool:
     """Put both kernels in one set of loops, if every link then holds and the result is worth having."""
     sizes = first.sizes
     sides: tuple[Side, Side] | None = None
@@ -191,7 +193,7 @@ def _share_loops(first: Kernel, second: Kernel, links: list[_Link]) -> bool:
         # A kernel that lacks some loops can only become the once-per-row part of the other.
         if missing and (rows != {missing} or kernel.row or (kernel is first and reductions)):
             return False
-    if len(rows) > 1 or (rows and not first.row and not second.row and not _is_worth_rows(first, reductions)):
+    if len(rows) > 1 or (rows and not first.row and not second.row and not _is_worth_rows(first, reductions, machine)):
         return False
 
     for kernel, side in zip((first, second), sides or ()):
@@ -205,7 +207,7 @@ def _share_loops(first: Kernel, second: Kernel, links: list[_Link]) -> bool:
     return True
 
 
-def _is_worth_rows(kernel: Kernel, reductions: list[Statement]) -> bool:
+def _is_worth_rows(kernel: Kernel, reductions: list[Statement], machine: Machine) -> bool:
     """Whether to finish a reduction row by row, which fixes the order of the loops and how threads share them."""
     reduction = reductions[0]
     row = reduction.reduced_axes
@@ -214,4 +216,5 @@ def _is_worth_rows(kernel: Kernel, reductions: list[Statement]) -> bool:
     total = prod(map(estimate, kernel.sizes))
     length = prod(estimate(kernel.sizes[axis]) for axis in row)
     is_contiguous = any(reduction.reads[0].strides[axis] == 1 for axis in row)
-    return total <= _CACHED_ELEMENTS or (total >= _FEWEST_ROWS * length and (is_contiguous or length <= _SHORT_COLUMN))
+    is_cached = total <= machine.l1_bytes // 2  # it may walk memory in any order, on one thread
+    return is_cached or (total >= _FEWEST_ROWS * length and (is_contiguous or length <= _SHORT_COLUMN))

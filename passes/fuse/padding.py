@@ -9,13 +9,12 @@ from jitgraph.ir.graph import Node, Region, Value
 from jitgraph.ir.types import TensorType
 from jitgraph.passes.axes import Classes
 from jitgraph.passes.fuse.views import Buffer, View, whole
+from jitgraph.passes.machine import Machine
 
-_LINE = 16  # elements; a cache line of float32
 _SHORTEST_ROW = 64  # shorter rows do better packed together, as one long vector
-_CROWDED_ROW_BYTES = 1024
 
 
-def padded_places(region: Region, placed: Collection[Value]) -> dict[Value, View]:
+def padded_places(region: Region, placed: Collection[Value], machine: Machine) -> dict[Value, View]:
     """Places for the values that a matrix product reads or writes, and for those that kernels compute alongside.
 
     Values that meet in elementwise ops form a family. One member that must be dense keeps the whole family so.
@@ -31,7 +30,7 @@ def padded_places(region: Region, placed: Collection[Value]) -> dict[Value, View
             dense += [*node.inputs, *node.outputs]
     chosen = {families[value] for value in multiplied} - {families[value] for value in dense}
     values = [node.outputs[0] for node in region.nodes if isinstance(node.op, ops.MatMul | ops.Elementwise | ops.Cast)]
-    return {value: place for value in values if families[value] in chosen and (place := _padded(value.type))}
+    return {value: place for value in values if families[value] in chosen and (place := _padded(value.type, machine))}
 
 
 def _keeps_rows(node: Node) -> bool:
@@ -44,13 +43,14 @@ def _has_rows(value: Value) -> bool:
     return sum(size != 1 for size in value.shape) > 1
 
 
-def _padded(type: TensorType) -> View | None:
+def _padded(type: TensorType, machine: Machine) -> View | None:
     width = type.shape[-1] if type.shape else 0
     if not isinstance(width, int) or width < _SHORTEST_ROW or all(size == 1 for size in type.shape[:-1]):
         return None
-    stride = -(-width // _LINE) * _LINE
-    if stride * type.dtype.itemsize % _CROWDED_ROW_BYTES == 0:
-        stride += _LINE
+    line = machine.line_bytes // 4
+    stride = -(-width // line) * line
+    if stride * type.dtype.itemsize % (machine.page_bytes // 4) == 0:
+        stride += line
     if stride == width:
         return None
     buffer = Buffer(type.with_shape((*type.shape[:-1], stride)))

@@ -11,9 +11,10 @@ from jitgraph.ir.ops import Concat, Embed, Permute, Reshape, Window
 from jitgraph.ir.types import replace_axis
 from jitgraph.passes.fuse.padding import padded_places
 from jitgraph.passes.fuse.views import View, fresh
+from jitgraph.passes.machine import Machine
 
 
-def plan_places(region: Region, given: Mapping[Value, View]) -> dict[Value, View]:
+def plan_places(region: Region, given: Mapping[Value, View], machine: Machine) -> dict[Value, View]:
     """Wishes only: a value that cannot be written at its place is copied there by the op that wanted it."""
     places = dict(given)
     for node in reversed(region.nodes):
@@ -35,7 +36,7 @@ def plan_places(region: Region, given: Mapping[Value, View]) -> dict[Value, View
                 for part, window in zip(node.inputs, windows):
                     if (place := whole.window(window)) and not _is_sparse(place):
                         places.setdefault(part, place)
-    return places | padded_places(region, places)
+    return places | padded_places(region, places, machine)
 
 
 def _would_scramble(reshape: Node) -> bool:

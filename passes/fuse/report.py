@@ -8,6 +8,7 @@ from jitgraph.ir.graph import Location, Node, Region
 from jitgraph.ir.ops import Cast, Elementwise
 from jitgraph.passes.fuse.blocks import schedule
 from jitgraph.passes.fuse.steps import Block
+from jitgraph.passes.machine import Machine
 
 
 @dataclass
@@ -29,7 +30,7 @@ class Group:
 
 def fusion_groups(program: Region) -> list[Group]:
     """The steps of a program of primitives, in the order that they run. Every node is in exactly one group."""
-    return _groups(program, schedule(program).block)
+    return _groups(program, schedule(program, Machine()).block)
 
 
 def _groups(region: Region, block: Block) -> list[Group]:

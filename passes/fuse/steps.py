@@ -8,9 +8,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 from jitgraph.ir.dims import Dim, Shape, product
 from jitgraph.ir.graph import Node
-from jitgraph.ir.op import Op
 from jitgraph.ir.ops import Reduce
-from jitgraph.ir.types import DType
+from jitgraph.passes.fuse.expr import Expr
 from jitgraph.passes.fuse.views import Buffer, View
 
 
@@ -58,19 +57,11 @@ class Step:
                 yield extra.buffer, out.buffer
 
 
-class Instruction(NamedTuple):
-    """`op` is an elementwise op, None for a copy, the bytes of a number, or which value of the epilogue to take."""
-
-    op: Op | bytes | int | None
-    operands: tuple[int, ...]  # earlier instructions
-    dtype: DType
-
-
 class Epilogue(NamedTuple):
-    """What is stored in place of value 0, an element of a product. The other values are elements of the extras."""
+    """The last of the terms stores what replaces an element of a product. Pointer 0 is that; the extras follow."""
 
     extras: tuple[View, ...]
-    instructions: tuple[Instruction, ...]
+    terms: tuple[Expr, ...]
 
 
 @dataclass(eq=False, slots=True)

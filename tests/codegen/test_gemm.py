@@ -55,8 +55,11 @@ def emit(target, arrays, sizes, dynamic, epilogue, accumulate):
             matrices.append(Matrix(start, row, column, batch_strides))
         out, bias, *operands = matrices
         products = [Product(a, b, depth) for a, b, depth in zip(operands[::2], operands[1::2], depths)]
-        options = {"batch": batch, "accumulate": accumulate, "scratch": call.buffer().reserve}
-        gemm(e, dtype, out, rows, columns, products, extras=[bias] if epilogue else [], epilogue=epilogue, **options)
+        options = {"extras": [bias] if epilogue else [], "epilogue": epilogue}
+        if accumulate:  # the result is one of its own extras
+            finish = epilogue or (lambda e, value, bias: value)
+            options = {"extras": [out, bias], "epilogue": lambda e, value, old, bias: finish(e, old + value, bias)}
+        gemm(e, dtype, out, rows, columns, products, batch=batch, scratch=call.buffer().reserve, **options)
         call.result(pointers[0], dtype, [size], result)
     return call
 

@@ -8,10 +8,11 @@ from jitgraph.ir import dims, ops
 from jitgraph.ir.autodiff.reverse import pullback
 from jitgraph.ir.ops.loop import loop
 from jitgraph.ir.types import INT64
+from jitgraph.passes.machine import Machine
 from jitgraph.passes.pipeline import optimize
-from jitgraph.passes.tile import Machine, Tiled, tile
+from jitgraph.passes.tile import Tiled, tile
 
-MACHINE = Machine(threads=2, lanes=16, l2_bytes=1 << 20)
+MACHINE = Machine(threads=2)
 
 
 def training_step(between):

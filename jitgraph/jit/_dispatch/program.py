@@ -30,11 +30,12 @@ _FREED.released = True
 
 def _compile(program: Region, donate: Mapping[int, int] | None = None) -> Native:
     from jitgraph.codegen import compile_program  # llvmlite is slow to import
+    from jitgraph.codegen.target import current_target
     from jitgraph.codegen.system.process import can_run_native_code
 
     if not can_run_native_code():
         return functools.partial(interpret, program)
-    return compile_program(optimize(program), donate=donate or {})
+    return compile_program(optimize(program, machine=current_target().machine), donate=donate or {})
 
 
 class CompiledProgram:
