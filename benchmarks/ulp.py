@@ -11,10 +11,10 @@ import ctypes.util
 
 import numpy as np
 
-from jitgraph.codegen.emitter import Emitter
-from jitgraph.codegen.entry import Parameter, entry_point
-from jitgraph.codegen.maths import FUNCTIONS
-from jitgraph.codegen.registers import storage_type
+from jitgraph.codegen.llvm.emitter import Emitter
+from jitgraph.codegen.llvm.maths import FUNCTIONS
+from jitgraph.codegen.llvm.registers import storage_type
+from jitgraph.codegen.runtime.entry import Parameter, entry_point
 from jitgraph.codegen.target import current_target
 
 

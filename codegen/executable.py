@@ -6,19 +6,19 @@ import os
 import threading
 from collections.abc import Mapping
 
-from jitgraph.codegen import entry
-from jitgraph.codegen.emitter import Emitter
+from jitgraph.codegen.llvm.emitter import Emitter
 from jitgraph.codegen.loans import Loan, array_of
-from jitgraph.codegen.native import NativeFunction
 from jitgraph.codegen.profile import KernelProfile, Probes, listeners
 from jitgraph.codegen.program import ProgramWriter
+from jitgraph.codegen.runtime import entry
+from jitgraph.codegen.runtime.native import NativeFunction
+from jitgraph.codegen.schedule import schedule
 from jitgraph.codegen.system.process import compiling
 from jitgraph.codegen.target import Target, current_target
 from jitgraph.ir.caching import cached_property
 from jitgraph.ir.collector import without_collections
 from jitgraph.ir.graph import Region
 from jitgraph.ir.types import Array
-from jitgraph.passes.fuse import schedule
 from jitgraph.passes.tile import tile
 
 
@@ -49,7 +49,7 @@ def _write(
     donate: Mapping[int, int],
     fuse: bool,
     probes: Probes | None = None,
-) -> entry.Call:
+) -> entry.Invocation:
     shapes = [[size if isinstance(size, int) else None for size in param.shape] for param in program.params]
     parameters = [entry.Parameter(param.dtype, shape) for param, shape in zip(program.params, shapes)]
     with compiling, without_collections(), entry.entry_point(Emitter(target), parameters) as call:

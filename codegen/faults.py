@@ -7,9 +7,11 @@ import itertools
 import operator
 from collections.abc import Sequence
 
-from jitgraph.codegen import entry
-from jitgraph.codegen.native import out_of_memory
-from jitgraph.codegen.sizes import LARGEST, Sizes
+from jitgraph.codegen.llvm.sizes import LARGEST, Sizes
+from jitgraph.codegen.runtime import entry
+from jitgraph.codegen.runtime.native import out_of_memory
+from jitgraph.codegen.schedule.limits import MAX_BYTES
+from jitgraph.codegen.schedule.steps import Fits, Require
 from jitgraph.ir import dims
 from jitgraph.ir.builder import eagerly, grad_mode
 from jitgraph.ir.graph import Location, Value
@@ -17,8 +19,6 @@ from jitgraph.ir.op import Op
 from jitgraph.ir.ops import Check
 from jitgraph.ir.replay import Replay, note_location
 from jitgraph.ir.types import Array, ShapeError
-from jitgraph.passes.fuse.limits import MAX_BYTES
-from jitgraph.passes.fuse.steps import Fits, Require
 
 
 class SizeOverflowError(ValueError, MemoryError):
@@ -49,7 +49,7 @@ def wrong_host_size(op: Op, location: Location | None, size: int, wanted: int) -
     return _located(ShapeError(f"{op.name} gave a result with size {size} where {wanted} was expected"), location)
 
 
-def emit_requirement(call: entry.Call, step: Require, sizes: Sizes, location: Location | None) -> None:
+def emit_requirement(call: entry.Invocation, step: Require, sizes: Sizes, location: Location | None) -> None:
     ranks, message = [len(shape) for shape in step.shapes], step.message
 
     def error(*numbers: int) -> Exception:
@@ -62,7 +62,7 @@ def emit_requirement(call: entry.Call, step: Require, sizes: Sizes, location: Lo
     call.fail_if(broken, error, *sizes.of(itertools.chain(*step.shapes)))
 
 
-def emit_size_limit(call: entry.Call, step: Fits, sizes: Sizes, location: Location | None) -> None:
+def emit_size_limit(call: entry.Invocation, step: Fits, sizes: Sizes, location: Location | None) -> None:
     itemsize = step.itemsize
 
     def error(has_overflowed: int, size: int, *shape: int) -> Exception:

@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from jitgraph.codegen import entry
-from jitgraph.codegen.emitter import Task
+from jitgraph.codegen.llvm.emitter import Task
+from jitgraph.codegen.llvm.registers import I64, PTR, Index, Reg, round_up
+from jitgraph.codegen.llvm.sizes import Sizes
 from jitgraph.codegen.polls import Polls
-from jitgraph.codegen.registers import I64, PTR, Index, Reg, round_up
-from jitgraph.codegen.sharing import BufferAliasing, Storage
-from jitgraph.codegen.sizes import Sizes
+from jitgraph.codegen.runtime import entry
+from jitgraph.codegen.schedule.aliasing import BufferAliasing, Storage
+from jitgraph.codegen.schedule.limits import MAX_BYTES
+from jitgraph.codegen.schedule.steps import Schedule
+from jitgraph.codegen.schedule.views import Buffer, Origin
 from jitgraph.ir import dims
 from jitgraph.ir.types import UINT8, TensorType
-from jitgraph.passes.fuse.limits import MAX_BYTES
-from jitgraph.passes.fuse.steps import Schedule
-from jitgraph.passes.fuse.views import Buffer, Origin
 
 _ALIGNMENT = 64
 
@@ -67,15 +67,15 @@ def _aligned(size: int) -> int:
 class Memory:
     """Temporaries of known size lie in the arena. Everything else has a slot, which grows when it has to."""
 
-    def __init__(self, call: entry.Call, schedule: Schedule, sharing: BufferAliasing, polls: Polls) -> None:
+    def __init__(self, call: entry.Invocation, schedule: Schedule, aliasing: BufferAliasing, polls: Polls) -> None:
         self.call = call
         self.e = e = call.emitter
-        self.sharing = sharing
+        self.aliasing = aliasing
         self._arguments = {buffer: index for index, buffer in enumerate(schedule.arguments)}
         self._arena = Arena()
         self._offsets: dict[Storage, tuple[Reg, int]] = {}  # from the start of an arena
-        self._slots: dict[Storage, entry.Buffer] = {}
-        self._spare_slots: list[entry.Buffer] = []
+        self._slots: dict[Storage, entry.Slot] = {}
+        self._spare_slots: list[entry.Slot] = []
         self._fixed: dict[Storage, Reg] = {}
 
         size, base = e.call(I64, "arena_size"), e.variable(0, PTR)
@@ -83,7 +83,7 @@ class Memory:
             base.set(call.buffer().reserve(size))
         self._base = base.get()
         # Allocating these first means that no allocation can fail between two writes to donated memory.
-        for storage in dict.fromkeys(sharing[view.buffer] for view in schedule.block.results):
+        for storage in dict.fromkeys(aliasing[view.buffer] for view in schedule.block.results):
             if storage.buffers[0].origin is Origin.COMPUTED:
                 self._slots[storage] = slot = call.buffer()
                 if storage.donor is not None:
@@ -131,13 +131,13 @@ class Memory:
 
     def reserve(self, buffer: Buffer, sizes: Sizes) -> None:
         """Make room for a buffer, before the first write to it."""
-        storage = self.sharing[buffer]
+        storage = self.aliasing[buffer]
         if storage in self._slots and storage not in self._fixed:
             size = self.call.nbytes(buffer.dtype, sizes.for_allocation(buffer.shape))
             self._slots[storage].reserve(size, buffer.grows)
 
-    def slot(self, buffer: Buffer) -> entry.Buffer:
-        return self._slots[self.sharing[buffer]]
+    def slot(self, buffer: Buffer) -> entry.Slot:
+        return self._slots[self.aliasing[buffer]]
 
     def scratch(self, size: Index, taken: list[Storage]) -> Reg:
         """Memory that lasts until `taken` is released."""
@@ -158,9 +158,9 @@ class Memory:
     def address(self, buffer: Buffer) -> Reg:
         if buffer.origin is Origin.ARGUMENT:
             return self.call.data(self._arguments[buffer])
-        return self._at(self.sharing[buffer]) if buffer.data is None else self.call.constant(buffer.data)
+        return self._at(self.aliasing[buffer]) if buffer.data is None else self.call.constant(buffer.data)
 
-    def owners(self, buffer: Buffer) -> tuple[entry.Buffer | None, int | None]:
+    def owners(self, buffer: Buffer) -> tuple[entry.Slot | None, int | None]:
         """The slot and the argument in which a result may lie."""
-        storage = self.sharing[buffer]
+        storage = self.aliasing[buffer]
         return self._slots.get(storage), self._arguments.get(buffer, storage.donor)

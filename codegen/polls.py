@@ -10,8 +10,8 @@ from __future__ import annotations
 from collections.abc import Collection
 from contextlib import nullcontext
 
-from jitgraph.codegen import entry
-from jitgraph.codegen.registers import I64, Index, Reg
+from jitgraph.codegen.llvm.registers import I64, Index, Reg
+from jitgraph.codegen.runtime import entry
 
 INTERVAL_NANOSECONDS = 1_000_000  # of estimated work, between two polls
 _MOST_UNPOLLED_NANOSECONDS = 100_000_000  # after the cutoff, not counting the steps that write donated memory
@@ -20,7 +20,7 @@ _MOST_UNPOLLED_NANOSECONDS = 100_000_000  # after the cutoff, not counting the s
 class Polls:
     """Positions are those of the program's outermost steps."""
 
-    def __init__(self, call: entry.Call, first_writes: Collection[int]) -> None:
+    def __init__(self, call: entry.Invocation, first_writes: Collection[int]) -> None:
         self._call = call
         self._first_writes = sorted(first_writes)
         self._cutoff = call.emitter.call(I64, "cutoff") if first_writes else 0

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jitgraph.codegen import entry
-from jitgraph.codegen.emitter import Task
-from jitgraph.codegen.registers import I64, Index, Reg
-from jitgraph.codegen.sizes import Sizes
+from jitgraph.codegen.llvm.emitter import Task
+from jitgraph.codegen.llvm.registers import I64, Index, Reg
+from jitgraph.codegen.llvm.sizes import Sizes
+from jitgraph.codegen.runtime import entry
+from jitgraph.codegen.schedule.steps import Access, Kernel, Step
+from jitgraph.codegen.schedule.views import View
 from jitgraph.ir import dims
 from jitgraph.ir.graph import Location, Region
-from jitgraph.passes.fuse.steps import Access, Kernel, Step
-from jitgraph.passes.fuse.views import View
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class KernelProfile:
     """Totals for one step over one call of the program; a step inside a loop runs many times."""
 
     name: str
-    kind: str  # as in `passes.fuse.Group`
+    kind: str  # as in `codegen.schedule.Group`
     locations: tuple[Location, ...]
     runs: int
     start: float  # of its first run, in seconds after the first step's
@@ -43,7 +43,7 @@ class Probes:
         self._counters: list[np.ndarray[tuple[int], np.dtype[np.int64]]] = []
 
     def record(
-        self, call: entry.Call, step: Step, name: str, start: Reg, flops: Index, sizes: Sizes, task: Task
+        self, call: entry.Invocation, step: Step, name: str, start: Reg, flops: Index, sizes: Sizes, task: Task
     ) -> None:
         """Of the tasks that share the tiles of a batch, the first stands for all."""
         e, elapsed = call.emitter, call.clock() - start

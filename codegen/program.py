@@ -8,29 +8,29 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 
-from jitgraph.codegen import entry, faults, ragged
-from jitgraph.codegen.emitter import Task
-from jitgraph.codegen.fused import FusedKernel
-from jitgraph.codegen.fused.arithmetic import clamp_index, from_memory, literal
-from jitgraph.codegen.fused.body import Body, describe
-from jitgraph.codegen.instructions import Variable
-from jitgraph.codegen.library import Call as LibraryCall
-from jitgraph.codegen.library import Extra, Operand, lowering_for
+from jitgraph.codegen import faults, ragged
+from jitgraph.codegen.kernels.arithmetic import clamp_index, from_memory, literal
+from jitgraph.codegen.kernels.fused import FusedKernel
+from jitgraph.codegen.kernels.fused.body import Body, describe
+from jitgraph.codegen.kernels.library import DenseArray, Extra, LibraryCall, lowering_for
+from jitgraph.codegen.kernels.products import emit_epilogue, emit_product
+from jitgraph.codegen.llvm.emitter import Task
+from jitgraph.codegen.llvm.instructions import Variable
+from jitgraph.codegen.llvm.registers import I64, Index, Reg, storage_type
+from jitgraph.codegen.llvm.sizes import Sizes
 from jitgraph.codegen.memory import Memory
 from jitgraph.codegen.polls import INTERVAL_NANOSECONDS, Polls
-from jitgraph.codegen.products import emit_epilogue, emit_product
 from jitgraph.codegen.profile import Probes
-from jitgraph.codegen.registers import I64, Index, Reg, storage_type
-from jitgraph.codegen.sharing import BufferAliasing, Storage
-from jitgraph.codegen.sizes import Sizes
+from jitgraph.codegen.runtime import entry
+from jitgraph.codegen.schedule import steps
+from jitgraph.codegen.schedule.aliasing import BufferAliasing, Storage
+from jitgraph.codegen.schedule.ordering import may_fail
+from jitgraph.codegen.schedule.views import Buffer, Origin, View, whole
 from jitgraph.ir.dims import Dim, estimate
 from jitgraph.ir.graph import Location
 from jitgraph.ir.ops import Check
 from jitgraph.ir.ops.loop import Loop
 from jitgraph.ir.types import INT64
-from jitgraph.passes.fuse import steps
-from jitgraph.passes.fuse.ordering import may_fail
-from jitgraph.passes.fuse.views import Buffer, Origin, View, whole
 
 _LONG = 10**9  # nanoseconds that we assume for work of unknown length
 _BATCH = 32
@@ -39,7 +39,7 @@ _BATCH = 32
 class ProgramWriter:
     def __init__(
         self,
-        call: entry.Call,
+        call: entry.Invocation,
         schedule: steps.Schedule,
         donate: Mapping[int, int],
         probes: Probes | None,
@@ -55,16 +55,16 @@ class ProgramWriter:
         self._kernels: dict[tuple[Body, int], FusedKernel] = {}
         self._task: Task | None = None  # while the tiles are written
         self._bind_arguments()
-        self.sharing = BufferAliasing(schedule, donate)
+        self.aliasing = BufferAliasing(schedule, donate)
         # What has a known size is allocated up front, so a failure is put down to the step with the largest result.
         writes = [(view.buffer.size, step) for step in schedule.block.walk() for view in step.writes]
         known = [(size, step) for size, step in writes if isinstance(size, int)]
         if known:
             self._enter(max(known, key=lambda pair: pair[0])[1], None)
         self.location = None
-        results = [self.sharing[view.buffer] for view in schedule.block.results]
+        results = [self.aliasing[view.buffer] for view in schedule.block.results]
         self.polls = Polls(call, [storage.first_write for storage in results if storage.donor is not None])
-        self.memory = Memory(call, schedule, self.sharing, self.polls)
+        self.memory = Memory(call, schedule, self.aliasing, self.polls)
 
     def write(self) -> None:
         e = self.e
@@ -96,8 +96,8 @@ class ProgramWriter:
     def pointer(self, buffer: Buffer, offset: Dim = 0) -> Reg:
         return self.e.offset(self.memory.address(buffer), self.sizes[offset], storage_type(buffer.dtype))
 
-    def operand(self, view: View) -> Operand:
-        return Operand(self.pointer(view.buffer, view.offset), view.buffer.dtype, self.sizes.of(view.shape))
+    def operand(self, view: View) -> DenseArray:
+        return DenseArray(self.pointer(view.buffer, view.offset), view.buffer.dtype, self.sizes.of(view.shape))
 
     def scalar(self, view: View) -> Reg:
         buffer = view.buffer
@@ -111,7 +111,7 @@ class ProgramWriter:
         )
 
     def _copy(self, source: Buffer, target: Buffer) -> None:
-        if self.sharing[source] is not self.sharing[target]:
+        if self.aliasing[source] is not self.aliasing[target]:
             to, start = self.pointer(target), self.pointer(source)
             with self.e.when(to.differs(start)):  # they are the same if the source was donated
                 self.e.copy_bytes(to, start, self.sizes[source.size] * source.dtype.itemsize)
@@ -123,8 +123,8 @@ class ProgramWriter:
         """Emit the steps. The block's results, and the symbols that it binds, last until the `with` ends."""
         outer = self.sizes, self.location
         self.sizes = Sizes(self.e, self.sizes.symbols)
-        last_use = {self.sharing[v.buffer]: i for i, s in enumerate(block.steps) for v in (*s.reads, *s.writes)}
-        last_use.update((self.sharing[view.buffer], len(block.steps)) for view in block.results)
+        last_use = {self.aliasing[v.buffer]: i for i, s in enumerate(block.steps) for v in (*s.reads, *s.writes)}
+        last_use.update((self.aliasing[view.buffer], len(block.steps)) for view in block.results)
         expiring: dict[int, list[Storage]] = {}
         for batch, is_apart in self._batches(block):
             with self.call.kernel("steps") if is_apart else nullcontext():
@@ -134,7 +134,7 @@ class ProgramWriter:
                     if before - self._last_poll >= INTERVAL_NANOSECONDS:
                         self._poll(is_outermost)
                     for buffer in dict.fromkeys(view.buffer for view in step.writes):
-                        if self.memory.acquire(storage := self.sharing[buffer]):
+                        if self.memory.acquire(storage := self.aliasing[buffer]):
                             expiring.setdefault(last_use[storage], []).append(storage)
                         # A step that binds the size of its output makes room for it by itself.
                         if buffer not in reserved and self.sizes.knows(buffer.shape):
@@ -153,14 +153,14 @@ class ProgramWriter:
         self.polls.emit(0 if self._task is None or self.call.guarded else self._task.index, is_between_steps)
 
     def _only_updates(self, step: steps.Step) -> bool:
-        return not step.blocks and any(self.sharing[view.buffer].donor is not None for view in step.writes)
+        return not step.blocks and any(self.aliasing[view.buffer].donor is not None for view in step.writes)
 
     def _batches(self, block: steps.Block) -> Iterator[tuple[list[tuple[int, steps.Step]], bool]]:
         """The numbered steps in runs, and whether each gets a function: LLVM's time for a long one is not linear."""
 
         def can_leave_main(numbered: tuple[int, steps.Step]) -> bool:
             step = numbered[1]
-            has_room = all(self.sharing[view.buffer].static_bytes is not None for view in step.writes)
+            has_room = all(self.aliasing[view.buffer].static_bytes is not None for view in step.writes)
             return has_room and not (
                 may_fail(step) or isinstance(step, steps.Select | steps.Tiles) or self.call.guarded
             )
@@ -185,10 +185,10 @@ class ProgramWriter:
                 faults.emit_requirement(self.call, step, self.sizes, self.location)
             case steps.Fits():
                 faults.emit_size_limit(self.call, step, self.sizes, step.location or self.location)
-            case steps.Call() if isinstance(step.node.op, Check):
+            case steps.LibraryStep() if isinstance(step.node.op, Check):
                 holds, *numbers = map(self.scalar, step.inputs)
                 self.call.fail_if(~holds, partial(faults.failed_check, step.node.op, self.location), *numbers)
-            case steps.Move() if self.sharing[step.inputs[0].buffer] is self.sharing[step.outputs[0].buffer]:
+            case steps.Move() if self.aliasing[step.inputs[0].buffer] is self.aliasing[step.outputs[0].buffer]:
                 pass
             case _:
                 start = self.call.clock() if self.probes else None
@@ -216,7 +216,7 @@ class ProgramWriter:
         if isinstance(step, steps.Move):
             self._copy(step.inputs[0].buffer, step.outputs[0].buffer)
             return "copy", 0
-        assert isinstance(step, steps.Call)
+        assert isinstance(step, steps.LibraryStep)
         if step.node.op.is_host:
             self._host(step)
             return step.node.op.name, 0
@@ -230,12 +230,12 @@ class ProgramWriter:
         lowering_for(step.node.op)(call, step.node.op)
         return step.node.op.name, call.flops
 
-    def _host(self, step: steps.Call) -> None:
+    def _host(self, step: steps.LibraryStep) -> None:
         op, symbols = step.node.op, sorted(step.node.op.symbols(), key=lambda symbol: symbol.number)
         inputs = [self.operand(view) for view in step.inputs]
         for symbol in symbols:
             self.e.store(self.e.coerce(self.sizes.symbols[symbol]), word := self.e.temporary(8, 8))
-            inputs.append(Operand(word, INT64, ()))
+            inputs.append(DenseArray(word, INT64, ()))
         outputs = [(self.memory.slot(view.buffer), view.buffer.dtype, len(view.axes)) for view in step.outputs]
         shapes = self.call.host(partial(faults.run_on_host, op, symbols, self.location), inputs, outputs)
         for view, shape in zip(step.outputs, shapes):
@@ -332,7 +332,7 @@ class ProgramWriter:
 
     def _advance(self, carry: steps.Carry) -> None:
         """Make the value that this trip computed the one that the next trip reads."""
-        current, following = self.sharing[carry.current], self.sharing[carry.following]
+        current, following = self.aliasing[carry.current], self.aliasing[carry.following]
         if current is not following and following.is_swapped:
             self.memory.slot(carry.current).swap(self.memory.slot(carry.following))
         else:

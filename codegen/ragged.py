@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from math import prod
 
-from jitgraph.codegen import entry
-from jitgraph.codegen.library import Operand
-from jitgraph.codegen.registers import I64, Index, Reg, round_up
+from jitgraph.codegen.kernels.library import DenseArray
+from jitgraph.codegen.llvm.registers import I64, Index, Reg, round_up
+from jitgraph.codegen.runtime import entry
 from jitgraph.ir.types import DType
 
 
 class Log:
     """Records of a shape followed by its elements, each starting at a multiple of 8 bytes."""
 
-    def __init__(self, call: entry.Call, dtype: DType, rank: int) -> None:
+    def __init__(self, call: entry.Invocation, dtype: DType, rank: int) -> None:
         self.e = e = call.emitter
         self.itemsize = dtype.itemsize
         self.largest = [e.variable(0) for _ in range(rank)]
@@ -24,7 +24,7 @@ class Log:
     def _record_bytes(self, shape: Sequence[Index]) -> Index:
         return 8 * len(shape) + round_up(prod(shape) * self.itemsize, 8)
 
-    def append(self, row: Operand) -> None:
+    def append(self, row: DenseArray) -> None:
         e, start = self.e, self._used.get()
         end = start + self._record_bytes(row.shape)
         record = e.offset(self._buffer.reserve(end, keep=True), start)
@@ -34,7 +34,7 @@ class Log:
         e.copy_bytes(e.offset(record, len(row.shape), I64), row.data, prod(row.shape) * self.itemsize)
         self._used.set(end)
 
-    def stack_into(self, stack: Operand, reverse: bool) -> None:
+    def stack_into(self, stack: DenseArray, reverse: bool) -> None:
         e, (trips, *padded) = self.e, stack.shape
         e.fill_bytes(stack.data, 0, prod(stack.shape) * self.itemsize)
         position = e.variable(self._buffer.data())

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jitgraph.codegen.emitter import Emitter
-from jitgraph.codegen.link import QUICK, Library
+from jitgraph.codegen.llvm.emitter import Emitter
+from jitgraph.codegen.llvm.link import QUICK, Library
 from jitgraph.codegen.runtime.blocks import HEAP, emit_blocks
 from jitgraph.codegen.runtime.calls import ARRAY, NUMPY_FUNCTIONS, emit_calls
 from jitgraph.codegen.runtime.threads import emit_thread_pool

@@ -10,8 +10,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from jitgraph.codegen.emitter import Emitter
-from jitgraph.codegen.registers import I1, I32, I64, PTR, Index, Reg
+from jitgraph.codegen.llvm.emitter import Emitter
+from jitgraph.codegen.llvm.registers import I1, I32, I64, PTR, Index, Reg
 from jitgraph.codegen.runtime.blocks import header
 from jitgraph.codegen.runtime.records import Layout, Record, atomic_get, atomic_set, c_int, increase, null
 from jitgraph.codegen.system.calls import system_of

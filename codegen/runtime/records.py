@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from jitgraph.codegen.emitter import Emitter
-from jitgraph.codegen.instructions import Variable
-from jitgraph.codegen.registers import I1, I32, I64, PTR, Operand, Reg, Type
+from jitgraph.codegen.llvm.emitter import Emitter
+from jitgraph.codegen.llvm.instructions import Variable
+from jitgraph.codegen.llvm.registers import I1, I32, I64, PTR, Operand, Reg, Type
 
 
 class Layout:

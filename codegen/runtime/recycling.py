@@ -10,9 +10,9 @@ from __future__ import annotations
 import ctypes
 import functools
 
-from jitgraph.codegen.emitter import Emitter
-from jitgraph.codegen.link import THOROUGH, Library
-from jitgraph.codegen.registers import I64, PTR, Reg
+from jitgraph.codegen.llvm.emitter import Emitter
+from jitgraph.codegen.llvm.link import THOROUGH, Library
+from jitgraph.codegen.llvm.registers import I64, PTR, Reg
 from jitgraph.codegen.runtime import numpy_api
 from jitgraph.codegen.runtime.blocks import emit_blocks
 from jitgraph.codegen.runtime.records import Layout, null

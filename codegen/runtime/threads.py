@@ -10,9 +10,9 @@ fields go with `busy` in the same way. Only the two CPU numbers are read out of 
 
 from __future__ import annotations
 
-from jitgraph.codegen.emitter import Emitter
-from jitgraph.codegen.instructions import Variable
-from jitgraph.codegen.registers import I32, I64, PTR, Index, Reg
+from jitgraph.codegen.llvm.emitter import Emitter
+from jitgraph.codegen.llvm.instructions import Variable
+from jitgraph.codegen.llvm.registers import I32, I64, PTR, Index, Reg
 from jitgraph.codegen.runtime.records import Layout, Record, atomic_get, atomic_set, increase, null, try_change
 from jitgraph.codegen.system.calls import MONITOR_BYTES, system_of
 from jitgraph.codegen.target import MAX_THREADS

@@ -5,8 +5,8 @@ from __future__ import annotations
 import time
 from abc import ABC, abstractmethod
 
-from jitgraph.codegen.emitter import Emitter
-from jitgraph.codegen.registers import I32, I64, PTR, Index, Reg
+from jitgraph.codegen.llvm.emitter import Emitter
+from jitgraph.codegen.llvm.registers import I32, I64, PTR, Index, Reg
 
 # A mutex and a condition variable lie side by side in a monitor. The largest of either, on any system, has 64 bytes.
 MONITOR_BYTES = 256

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from jitgraph.codegen import cache
-from jitgraph.codegen.link import QUICK, Library
+from jitgraph.codegen.llvm.link import QUICK, Library
 from jitgraph.codegen.target import target_for
 
 

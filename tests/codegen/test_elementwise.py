@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from native import check, sample
 
-from jitgraph.codegen.maths import FUNCTIONS
+from jitgraph.codegen.llvm.maths import FUNCTIONS
 from jitgraph.ir import ops
 from jitgraph.ir.types import DTYPES
 

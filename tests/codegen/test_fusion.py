@@ -3,11 +3,12 @@
 from native import assert_same, check_program, sample
 
 from jitgraph.codegen import compile_program, llvm_text
-from jitgraph.codegen.link import assembly
+from jitgraph.codegen.llvm.link import assembly
+from jitgraph.codegen.schedule import fusion_groups, schedule
 from jitgraph.codegen.target import target_for
 from jitgraph.ir.text.parser import parse
 from jitgraph.ir.verifier import verify
-from jitgraph.passes.fuse import fusion_groups, schedule
+from jitgraph.passes.machine import Machine
 from jitgraph.passes.slices import slices_first
 
 SOFTMAX = """
@@ -114,7 +115,8 @@ program(%x: float32[18, 24], %p: float32[2, 3, 9, 9], %w: float32[24, 24]):
   %y = matmul(%joined, %w)
   %both = concat(%y, %joined, axis=1)
   return %both
-""")
+"""),
+        Machine(),
     )
     assert [step.kind for step in plan.block.steps] == ["matmul", "matmul"]
 
@@ -131,7 +133,7 @@ program(%x: float32[40, 40]):
   return %second
 """
     assert len(steps_of(text)) == 2
-    assert len(schedule(parse(text)).block.steps[0].writes) == 2
+    assert len(schedule(parse(text), Machine()).block.steps[0].writes) == 2
 
 
 def test_gates_split_from_a_sum_need_no_kernel_of_their_own():

@@ -5,11 +5,11 @@ import random
 import numpy as np
 import pytest
 
-from jitgraph.codegen import link
-from jitgraph.codegen.emitter import Emitter
-from jitgraph.codegen.entry import Parameter, entry_point
-from jitgraph.codegen.gemm import Matrix, Product, gemm
-from jitgraph.codegen.maths import tanh
+from jitgraph.codegen.kernels.gemm import Matrix, Product, gemm
+from jitgraph.codegen.llvm import link
+from jitgraph.codegen.llvm.emitter import Emitter
+from jitgraph.codegen.llvm.maths import tanh
+from jitgraph.codegen.runtime.entry import Parameter, entry_point
 from jitgraph.codegen.target import current_target, target_for
 
 INT64 = np.dtype("int64")

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from jitgraph.codegen import link
-from jitgraph.codegen.emitter import Emitter
-from jitgraph.codegen.maths import COSTS, FUNCTIONS
-from jitgraph.codegen.registers import F32, F64, PTR
+from jitgraph.codegen.llvm import link
+from jitgraph.codegen.llvm.emitter import Emitter
+from jitgraph.codegen.llvm.maths import COSTS, FUNCTIONS
+from jitgraph.codegen.llvm.registers import F32, F64, PTR
 from jitgraph.codegen.target import target_for
 
 ROOT = Path(__file__).parents[2]

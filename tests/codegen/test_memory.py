@@ -8,11 +8,12 @@ from native import lend, sample, traced
 
 from jitgraph.codegen import compile_program
 from jitgraph.codegen.memory import Arena
-from jitgraph.codegen.sharing import BufferAliasing
+from jitgraph.codegen.schedule import schedule
+from jitgraph.codegen.schedule.aliasing import BufferAliasing
+from jitgraph.codegen.schedule.steps import LoopStep, Move
 from jitgraph.ir import ops
 from jitgraph.ir.ops.loop import loop
-from jitgraph.passes.fuse import schedule
-from jitgraph.passes.fuse.steps import LoopStep, Move
+from jitgraph.passes.machine import Machine
 
 
 def owned(*arrays):
@@ -94,7 +95,7 @@ def test_a_loop_updates_its_carries_without_copying():
 
         return loop(body, [x, ops.full([5000], 0, x.dtype), ops.zeros_like(w)], length=9)[1:]
 
-    plan = schedule(traced(fill, [sample((10, 400)), sample((40, 40))]))
+    plan = schedule(traced(fill, [sample((10, 400)), sample((40, 40))]), Machine())
     sharing = BufferAliasing(plan, {})
     (repeat,) = [step for step in plan.block.steps if isinstance(step, LoopStep)]
     moves = [step for step in repeat.blocks[0].steps if isinstance(step, Move)]

@@ -12,12 +12,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from jitgraph.codegen import link
-from jitgraph.codegen.emitter import Emitter
-from jitgraph.codegen.entry import Parameter, entry_point
+from jitgraph.codegen.llvm import link
+from jitgraph.codegen.llvm.emitter import Emitter
+from jitgraph.codegen.llvm.registers import F32, I64
 from jitgraph.codegen.loans import loan_source
-from jitgraph.codegen.registers import F32, I64
 from jitgraph.codegen.runtime import runtime, runtime_text
+from jitgraph.codegen.runtime.entry import Parameter, entry_point
 from jitgraph.codegen.target import current_target, target_for
 
 FLOAT, INT = np.dtype("float32"), np.dtype("int64")

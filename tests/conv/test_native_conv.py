@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from native import check_program, sample, traced
 
-from jitgraph.codegen import link
 from jitgraph.codegen.executable import llvm_text
+from jitgraph.codegen.llvm import link
+from jitgraph.codegen.schedule import fusion_groups
 from jitgraph.codegen.target import target_for
 from jitgraph.ir import dims, ops
 from jitgraph.ir.ops.conv import Conv
 from jitgraph.ir.ops.pool import MaxPool, MaxPoolGather, MaxPoolScatter
-from jitgraph.passes.fuse import fusion_groups
 
 
 @pytest.fixture(autouse=True)

@@ -15,6 +15,7 @@ from jitgraph.passes.dce import dce
 from jitgraph.passes.decompose import decompose
 from jitgraph.passes.hoist import hoist
 from jitgraph.passes.layout import assign_layouts
+from jitgraph.passes.machine import Machine
 from jitgraph.passes.simplify import simplify
 from jitgraph.passes.slices import slices_first
 
@@ -194,7 +195,8 @@ def test_layout_transposes_a_narrow_chain():
         "%s = permute(%r, perm=[1, 0]); return %s"
     )
     check(
-        lambda program: dce(assign_layouts(program)), *(head + text.replace("; ", "\n  ") for text in (before, after))
+        lambda program: dce(assign_layouts(program, Machine())),
+        *(head + text.replace("; ", "\n  ") for text in (before, after)),
     )
 
 

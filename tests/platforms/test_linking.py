@@ -10,7 +10,8 @@ import pytest
 from ir_samples import SAMPLES
 from native import traced
 
-from jitgraph.codegen import link, llvm_text
+from jitgraph.codegen import llvm_text
+from jitgraph.codegen.llvm import link
 from jitgraph.codegen.runtime import runtime_text
 from jitgraph.codegen.system import process
 from jitgraph.codegen.target import Target, target_for

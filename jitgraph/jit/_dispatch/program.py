@@ -30,8 +30,8 @@ _FREED.released = True
 
 def _compile(program: Region, donate: Mapping[int, int] | None = None) -> Native:
     from jitgraph.codegen import compile_program  # llvmlite is slow to import
-    from jitgraph.codegen.target import current_target
     from jitgraph.codegen.system.process import can_run_native_code
+    from jitgraph.codegen.target import current_target
 
     if not can_run_native_code():
         return functools.partial(interpret, program)

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
+from jitgraph.codegen.schedule import Group, fusion_groups
 from jitgraph.ir.graph import Region
 from jitgraph.ir.text.printer import Printer, to_text
 from jitgraph.jit._view import dot, graph, listing, page
 from jitgraph.passes import autodiff
-from jitgraph.passes.fuse import Group, fusion_groups
 from jitgraph.passes.pipeline import optimize
 
 GRAPH_STAGES = ("ssa", "backward", "prim", "fused")
@@ -39,7 +39,8 @@ class Program:
             return to_text(self._at(stage), locations=True, elide=True)
         if stage == "all":
             return "\n".join(f"== {heading} ==\n{body}" for heading, body in self._sections())
-        from jitgraph.codegen import link, llvm_text, target  # llvmlite is slow to import
+        from jitgraph.codegen import llvm_text, target  # llvmlite is slow to import
+        from jitgraph.codegen.llvm import link  # llvmlite is slow to import
 
         llvm = llvm_text(self._primitives, target.current_target())
         return f"{(llvm if stage == 'llvm' else link.assembly(llvm, target.current_target())).rstrip()}\n"

@@ -7,10 +7,10 @@ import difflib
 import re
 from collections.abc import Callable, Iterator, Sequence
 
+from jitgraph.codegen.schedule import Group
 from jitgraph.ir.graph import Node, Region
 from jitgraph.ir.text.printer import Line, Printer, short_location
 from jitgraph.passes import pipeline
-from jitgraph.passes.fuse import Group
 
 _TOKEN = re.compile(
     r"""(?P<string>"(?:[^"\\\n]|\\.)*")

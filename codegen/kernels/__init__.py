@@ -1,0 +1,1 @@
+"""The generators of the loops that do a program's arithmetic."""

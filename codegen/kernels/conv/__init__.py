@@ -1,0 +1,124 @@
+"""Native convolution and pooling. Importing this registers their lowerings."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from jitgraph.codegen.kernels.conv import depthwise, kernels, pooling
+from jitgraph.codegen.kernels.conv.problem import Problem, SlidingAxis, merge_axes, product
+from jitgraph.codegen.kernels.conv.rows import loops
+from jitgraph.codegen.kernels.library import DenseArray, LibraryCall, lowering
+from jitgraph.codegen.llvm import half
+from jitgraph.codegen.llvm.registers import F16, F32, Index, Reg, is_static, storage_type
+from jitgraph.ir.ops.conv import Conv, Convolution, ConvTranspose, ConvWeightGrad
+from jitgraph.ir.ops.pool import MaxPoolGather, MaxPoolScatter, Pooling
+from jitgraph.ir.ops.sliding import Sliding
+from jitgraph.ir.types import FLOAT16, FLOAT32
+
+_KERNELS = {Conv: kernels.forward, ConvTranspose: kernels.transposed, ConvWeightGrad: kernels.weight_gradient}
+
+
+@lowering(Convolution)
+def _convolve(call: LibraryCall, op: Convolution) -> None:
+    def emit(operands: Sequence[DenseArray]) -> None:
+        x, w, y = op.roles(*operands)
+        axes = merge_axes(_axes(call, op, x.shape, y.shape, w.shape[2:]))
+        sizes = x.shape[0], op.groups, w.shape[1], w.shape[0] // op.groups
+        finish = partial(_finish, call) if call.epilogue and operands[-1] is call.outputs[0] else None
+        problem = Problem(storage_type(x.dtype), x.data, w.data, y.data, *sizes, axes, finish)
+        if isinstance(op, Conv) and depthwise.suits(problem):
+            depthwise.forward(call.e, problem)
+        else:
+            _KERNELS[type(op)](call.e, problem, call.scratch)
+
+    _, w, y = op.roles(*call.inputs, *call.outputs)
+    call.flops = 2 * product(y.shape) * product(w.shape[1:])
+    _lower(call, [*call.inputs, *call.outputs], emit)
+
+
+@lowering(Pooling)
+def _pool(call: LibraryCall, op: Pooling) -> None:
+    def emit(operands: Sequence[DenseArray]) -> None:
+        x, peaks, *rest = operands
+        axes = _axes(call, op, x.shape, peaks.shape, op.kernel)
+        planes = pooling.Planes(storage_type(x.dtype), x.data, peaks.data, x.shape[0] * x.shape[1], axes)
+        if isinstance(op, MaxPoolScatter):
+            pooling.scatter(call.e, planes, rest[0].data, rest[1].data, overlaps=op.overlaps)
+        elif isinstance(op, MaxPoolGather):
+            pooling.gather(call.e, planes, rest[0].data, rest[1].data)
+        else:
+            pooling.maximum(call.e, planes)
+
+    peaks = [*call.inputs, *call.outputs][1]
+    call.flops = product(peaks.shape) * product(op.kernel)
+    _lower(call, [peaks], emit)
+
+
+def _axes(
+    call: LibraryCall, op: Sliding, image: Sequence[Index], windows: Sequence[Index], kernel: Sequence[Index]
+) -> list[SlidingAxis]:
+    befores = [call.dim(before) for before, _ in op.padding]
+    return list(map(SlidingAxis, image[2:], windows[2:], kernel, op.strides, op.dilations, befores))
+
+
+def _lower(call: LibraryCall, needed: Sequence[DenseArray], emit: Callable[[Sequence[DenseArray]], None]) -> None:
+    """Hand the operands and the result to `emit`, at least as wide as float32. If one `needed` is empty, give zeros."""
+    e, (out,) = call.e, call.outputs
+    sizes = [size for operand in needed for size in operand.shape]
+    is_empty = any(is_static(size, 0) for size in sizes)
+    smallest: Index = 0 if is_empty else 1
+    for size in dict.fromkeys(size for size in sizes if isinstance(size, Reg) and not is_empty):
+        smallest = e.minimum(smallest, size)
+    if not is_static(smallest, 1):
+        with e.only_if(smallest < 1):
+            e.fill_bytes(out.data, 0, product(out.shape) * out.dtype.itemsize)
+            _finish_all(call)
+    if not is_empty:
+        with e.only_if(smallest > 0):
+            if out.dtype == FLOAT16:
+                _in_float32(call, emit)
+            else:
+                emit([*call.inputs, out])
+
+
+def _in_float32(call: LibraryCall, emit: Callable[[Sequence[DenseArray]], None]) -> None:
+    e, (out,) = call.e, call.outputs
+    wide = [DenseArray(call.scratch(4 * product(x.shape)), FLOAT32, x.shape) for x in (*call.inputs, out)]
+    for source, target in zip(call.inputs, wide):
+        with e.kernel("widen"), e.loop(0, product(source.shape)) as index:
+            e.store(half.widen(e, e.load(F16, source.data, index)), target.data, index)
+    emit(wide)
+    with e.kernel("narrow"), e.loop(0, product(out.shape)) as index:
+        e.store(half.narrow(e, e.load(F32, wide[-1].data, index)), out.data, index)
+    _finish_all(call)
+
+
+def _finish(call: LibraryCall, image: Index, channel: Index, begin: Index, end: Index) -> None:
+    """Apply the epilogue in place to part of one channel, which is still in cache.
+
+    That costs little more than applying it to the accumulators, and is far less code to compile.
+    """
+    e, (out,) = call.e, call.outputs
+    assert call.epilogue is not None
+    element = storage_type(out.dtype)
+    vector = element.vector(e.machine.lanes(max(4, element.itemsize)))
+    start = (image * out.shape[1] + channel) * product(out.shape[2:])
+    repeated = {
+        index: e.splat(e.load(element, extra.data, channel * extra.strides[1]), vector.lanes)
+        for index, extra in enumerate(call.extras)
+        if all(is_static(stride, 0) for stride in (extra.strides[0], *extra.strides[2:]))
+    }
+    for at, mask in e.vectors(start + begin, start + end, vector.lanes):
+        extras = [
+            repeated[index] if index in repeated else e.load(vector, extra.data, at, mask)
+            for index, extra in enumerate(call.extras)
+        ]
+        e.store(call.epilogue(e, e.load(vector, out.data, at, mask), *extras), out.data, at, mask)
+
+
+def _finish_all(call: LibraryCall) -> None:
+    shape = call.outputs[0].shape
+    if call.epilogue:
+        with call.e.kernel("conv_epilogue"), loops(call.e, shape[:2]) as (image, channel):
+            _finish(call, image, channel, 0, product(shape[2:]))

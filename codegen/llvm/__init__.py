@@ -1,0 +1,1 @@
+"""Writing LLVM text, and turning it into machine code."""

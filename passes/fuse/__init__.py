@@ -1,6 +1,0 @@
-"""Fusion: from a program of primitives to the steps of one native call. See docs/back-end.md."""
-
-from jitgraph.passes.fuse.blocks import schedule
-from jitgraph.passes.fuse.report import Group, fusion_groups
-
-__all__ = ["Group", "fusion_groups", "schedule"]
