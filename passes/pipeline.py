@@ -10,6 +10,7 @@ from jitgraph.ir.verifier import verify
 from jitgraph.passes.conv import rewrite_convolutions
 from jitgraph.passes.dce import dce, prune
 from jitgraph.passes.decompose import decompose
+from jitgraph.passes.factorise import factorise
 from jitgraph.passes.hoist import hoist
 from jitgraph.passes.layout import assign_layouts
 from jitgraph.passes.machine import Machine
@@ -29,6 +30,7 @@ def _passes(machine: Machine) -> list[tuple[str, Pass]]:
         ("prim", lambda program: decompose(prune(program))),
         ("simplify", simplify),
         ("dce", dce),
+        ("factorise", _cleaned(factorise)),
         ("hoist", _cleaned(hoist)),
         ("conv", _cleaned(lambda program: rewrite_convolutions(program, machine))),
         ("layout", _cleaned(lambda program: assign_layouts(program, machine))),

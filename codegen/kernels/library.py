@@ -3,7 +3,7 @@
 @lowering(Conv)
 def _convolve(call: LibraryCall, op: Conv) -> None:
     (x, weight), (out,) = call.inputs, call.outputs
-    with call.e.kernel("conv", call.e.tasks_for(...)) as task:
+    with call.e.kernel("conv", "linalg", call.e.tasks_for(...)) as task:
         ...
 """
 
@@ -20,7 +20,7 @@ from jitgraph.ir.dims import Dim
 from jitgraph.ir.op import Op
 from jitgraph.ir.types import CompileError, DType
 
-_MODULES = ("conv", "scans", "scatter")  # of this package; importing one registers its lowerings
+_MODULES = ("conv", "linalg", "scans", "scatter")  # of this package; importing one registers its lowerings
 
 
 class DenseArray(NamedTuple):

@@ -20,6 +20,9 @@ from jitgraph.ir.ops.shape import broadcast_to, or_zeros, reshape, transpose, un
 from jitgraph.ir.ops.source import dim_value
 from jitgraph.ir.types import FLOAT32, FLOAT64, Array, DType, ShapeError, TensorType
 
+SINGULAR = "the matrix is singular, so it has no inverse"
+INDEFINITE = "cholesky: the matrix is not positive definite"
+
 
 def diagonal_offsets(rows: Dim, columns: Dim) -> Value:
     """Column minus row, for each element of a matrix."""
@@ -94,19 +97,48 @@ class Solve(_MatrixOp):
         try:
             return np.linalg.solve(a, b)
         except np.linalg.LinAlgError:
-            raise ValueError("the matrix is singular, so it has no inverse") from None
+            raise ValueError(SINGULAR) from None
 
     def vjp(self, grad: Value, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value | None]:
-        back = self(transpose(inputs[0]), grad)
-        return -matmul(back, transpose(out)) if needs[0] else None, back
+        back = self.for_transpose(transpose(inputs[0]), grad)
+        return self.part_read(-matmul(back, transpose(out))) if needs[0] else None, back
 
     def jvp(self, tangents: Tangents, out: Value, inputs: Sequence[Value]) -> Value:
         (right,) = or_zeros(tangents[1:], inputs[1:])
-        return self(inputs[0], right if tangents[0] is None else right - matmul(tangents[0], out))
+        return self(inputs[0], right if tangents[0] is None else right - matmul(self.part_read(tangents[0]), out))
 
     def axis_groups(self, *types: TensorType) -> Sequence[AxisGroup]:
         column = types[1].rank - 1
         return [*super().axis_groups(*types), AxisGroup(column, (None, column))]
+
+    @property
+    def for_transpose(self) -> Solve:
+        return self
+
+    def part_read(self, a: Value) -> Value:
+        return a
+
+
+@dataclass(frozen=True)
+class TriangularSolve(Solve):
+    """It reads one triangle of a."""
+
+    upper: bool
+    name = "triangular_solve"
+
+    def evaluate(self, a: Array, b: Array) -> Any:
+        # LAPACK finds nothing to eliminate in an upper triangle, which a lower one is in reverse.
+        if self.upper:
+            return super().evaluate(np.triu(a), b)
+        return super().evaluate(np.tril(a)[..., ::-1, ::-1], b[..., ::-1, :])[..., ::-1, :].copy()
+
+    @property
+    def for_transpose(self) -> Solve:
+        return TriangularSolve(not self.upper)
+
+    def part_read(self, a: Value) -> Value:
+        offsets = diagonal_offsets(*a.shape[-2:])
+        return mask(offsets >= 0 if self.upper else offsets <= 0, a)
 
 
 class _SquareOp(_MatrixOp):
@@ -126,11 +158,11 @@ class Cholesky(_SquareOp):
         try:
             return np.linalg.cholesky(a)
         except np.linalg.LinAlgError:
-            raise ValueError("cholesky: the matrix is not positive definite") from None
+            raise ValueError(INDEFINITE) from None
 
     def vjp(self, grad: Value, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value | None]:
-        upper = transpose(out)
-        return (_symmetric_part(Solve()(upper, transpose(Solve()(upper, _lower_half(matmul(upper, grad)))))),)
+        upper, solve = transpose(out), TriangularSolve(upper=True)
+        return (_symmetric_part(solve(upper, transpose(solve(upper, _lower_half(matmul(upper, grad)))))),)
 
 
 @dataclass(frozen=True)

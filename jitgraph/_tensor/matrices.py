@@ -50,14 +50,14 @@ def _square(x: Value, what: str) -> Value:
     return ops.reshape(x, (*batch, size, size))
 
 
-def _solve(a: Value, b: Value, what: str) -> Value:
+def _solve(a: Value, b: Value, what: str, op: lapack.Solve | None = None) -> Value:
     a, size = _square(a, what), a.shape[-1]
     if b.rank == 1:
-        solved = _solve(a, ops.unsqueeze(b, 1), what)
+        solved = _solve(a, ops.unsqueeze(b, 1), what, op)
         return ops.reshape(solved, solved.shape[:-1])
     b = ops.conform(require_rank(b, what, 2), (*b.shape[:-2], size, b.shape[-1]), f"the right-hand side of {what}")
     batch = ops.broadcast_shapes(what, [x.type.with_shape(x.shape[:-2]) for x in (a, b)])
-    return lapack.Solve()(*[ops.broadcast_to(x, (*batch, *x.shape[-2:])) for x in (a, b)])
+    return (op or lapack.Solve())(*[ops.broadcast_to(x, (*batch, *x.shape[-2:])) for x in (a, b)])
 
 
 def _triangle(a: Value, upper: bool, strict: bool = False) -> Value:
@@ -89,10 +89,11 @@ def triangular_solve(
 ) -> Tensor:
     """`solve` with the lower or `upper` triangle of `x`, or its `transpose`; `unitriangular` has a unit diagonal."""
     a, b = promote(x, y, "triangular_solve")
-    a = _triangle(_square(a, "triangular_solve"), upper, unitriangular)
+    a = _square(a, "triangular_solve")
     if unitriangular:
-        a = a + lapack.eye(a.shape[-1], a.shape[-1], a.dtype)
-    return wrap(_solve(ops.transpose(a) if transpose else a, b, "triangular_solve"))
+        a = _triangle(a, upper, strict=True) + lapack.eye(a.shape[-1], a.shape[-1], a.dtype)
+    op = lapack.TriangularSolve(bool(upper) != bool(transpose))
+    return wrap(_solve(ops.transpose(a) if transpose else a, b, "triangular_solve", op))
 
 
 @api(method=True, also_in="jitgraph")
@@ -111,7 +112,9 @@ def cholesky_solve(x: Tensor, y: Tensor, upper: bool = False) -> Tensor:
 @api(method=True)
 def cholesky_inverse(x: AnyTensor, upper: bool = False) -> Tensor:
     """The inverse of the matrix whose lower or `upper` Cholesky factor is `x`."""
-    factor = lapack.inverse(_triangle(_square(value_of(x), "cholesky_inverse"), upper))
+    a = _square(value_of(x), "cholesky_inverse")
+    unit = lapack.eye(a.shape[-1], a.shape[-1], a.dtype)
+    factor = _solve(a, unit, "cholesky_inverse", lapack.TriangularSolve(bool(upper)))
     return wrap(ops.matmul(factor, ops.transpose(factor)) if upper else ops.matmul(ops.transpose(factor), factor))
 
 

@@ -19,6 +19,7 @@ NOT_OPS = {
 # Ops that only a pass makes, or that act on the world outside the program, and where each is tested.
 TESTED_ELSEWHERE = {
     "columns": "passes/test_tangents.py",
+    **dict.fromkeys(["factor_cholesky", "factor_lu", "substitute"], "codegen/test_linalg.py"),
     "gamma_quantile": "eager/test_distribution.py",
     "print": "jit/programs/choices.py",
     **dict.fromkeys(["all_gather", "all_reduce", "barrier", "broadcast_from"], "train/test_distributed.py"),
