@@ -12,12 +12,13 @@ from jitgraph._core.state import current
 from jitgraph.jit._dispatch.cache import Cache
 from jitgraph.jit._dispatch.call import Call
 from jitgraph.jit._errors import Surprise, tidy
+from jitgraph.jit._pickling import Picklable
 from jitgraph.jit._trace.guards import MISS
 
 _enabled = True
 
 
-class StaticFunction:
+class StaticFunction(Picklable):
     """A function that is compiled for each kind of arguments that it is called with. `to_static` makes it."""
 
     __module__ = "jitgraph.jit"
@@ -91,21 +92,11 @@ class StaticFunction:
     def __deepcopy__(self, memo: dict[int, Any]) -> StaticFunction:
         return StaticFunction(copy.deepcopy(self.__wrapped__, memo), self._input_spec, self._full_graph)
 
-    def __reduce__(self) -> str | tuple[Any, ...]:
-        function = self.__wrapped__
-        if isinstance(function, types.MethodType):  # by name it would be found again as this very object
-            return _rebind, (function.__self__, function.__name__, self._input_spec, self._full_graph)
-        return self.__qualname__  # type: ignore[attr-defined, no-any-return]
+    def _settings(self) -> tuple[Any, ...]:
+        return self._input_spec, self._full_graph
 
     def __repr__(self) -> str:
         return f"<StaticFunction {getattr(self, '__qualname__', self.__wrapped__)}>"
-
-
-def _rebind(owner: object, name: str, input_spec: Sequence[Any] | None, full_graph: bool) -> StaticFunction:
-    function = getattr(type(owner), name)
-    return StaticFunction(
-        types.MethodType(getattr(function, "dygraph_function", function), owner), input_spec, full_graph
-    )
 
 
 class _BoundStaticFunction(functools.partial[Any]):
