@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import _imp
 import contextlib
 import functools
+import importlib
 import os
 import struct
 import sys
 import threading
+import time
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -15,6 +18,7 @@ from pathlib import Path
 # How `multiprocessing` should start a process. macOS can fork, but its system libraries may then crash the child.
 START_METHOD = "fork" if sys.platform == "linux" else "spawn"
 
+_IMPORT_SECONDS = 30
 _CGROUP = Path("/sys/fs/cgroup")
 
 
@@ -22,6 +26,22 @@ def around_fork(**hooks: Callable[[], object]) -> None:
     """`os.register_at_fork`, on systems that fork. Of two `before` hooks, the one registered later runs first."""
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(**hooks)
+
+
+def _hold_back_imports() -> None:
+    """Let other threads finish importing our modules, and start no more: a child would wait for ever for the rest."""
+    under_way = importlib._bootstrap._module_locks  # type: ignore[attr-defined]
+    deadline = time.monotonic() + _IMPORT_SECONDS
+    _imp.acquire_lock()
+    while any(name.startswith("jitgraph.") for name in list(under_way)) and time.monotonic() < deadline:
+        _imp.release_lock()
+        try:
+            time.sleep(0.001)
+        finally:
+            _imp.acquire_lock()
+
+
+around_fork(before=_hold_back_imports, after_in_parent=_imp.release_lock, after_in_child=_imp.release_lock)
 
 
 def lock_across_fork() -> threading.RLock:
@@ -34,8 +54,11 @@ def lock_across_fork() -> threading.RLock:
     return lock
 
 
-# Held for every use of LLVM, and for the imports that load it: a child would wait for ever for a half-imported module.
+# Both are made here, since a fork that is already waiting would miss a lock that a later import makes.
+# Held for every use of LLVM, and for the imports that load it.
 compiling = lock_across_fork()
+# Traces change Python objects and then undo it, so they take turns.
+tracing = lock_across_fork()
 
 
 @functools.cache
