@@ -202,7 +202,7 @@ class ProgramWriter:
     def _work(self, step: steps.Step, scratch: Callable[[Index], Reg]) -> tuple[str, Index]:
         """Returns the name of the code, and its FLOPs."""
         if isinstance(step, steps.Kernel):
-            body, pointers = describe(step)
+            body, pointers = describe(step, self.e.machine)
             if (kernel := self._kernels.get((body, self.e.target.threads))) is None:
                 kernel = self._kernels[body, self.e.target.threads] = FusedKernel(self.e, body)
             kernel.launch([self.pointer(*pointer) for pointer in pointers], self.sizes, scratch)

@@ -16,6 +16,7 @@ from jitgraph.passes.layout import assign_layouts
 from jitgraph.passes.machine import Machine
 from jitgraph.passes.simplify import simplify
 from jitgraph.passes.slices import slices_first
+from jitgraph.passes.stencils import fold_stencils
 
 Pass = Callable[[Region], Region]
 
@@ -34,6 +35,7 @@ def _passes(machine: Machine) -> list[tuple[str, Pass]]:
         ("hoist", _cleaned(hoist)),
         ("conv", _cleaned(lambda program: rewrite_convolutions(program, machine))),
         ("layout", _cleaned(lambda program: assign_layouts(program, machine))),
+        ("stencils", _cleaned(lambda program: fold_stencils(program, machine))),
         ("slices", slices_first),
     ]
 

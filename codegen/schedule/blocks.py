@@ -139,7 +139,14 @@ class _Scheduler:
 
         def deliver(inner: BlockWriter, results: Views) -> list[View]:
             pairs = zip(results, targets)
-            return [inner.dense(view) if target is None else _hand_over(inner, view, target) for view, target in pairs]
+            # A carry that passes to another cannot move for free, and a copy can at least join a kernel.
+            currents = {carry.current for carry in step.carries}
+            return [
+                inner.dense(view)
+                if target is None
+                else (inner.copy(view, target) if view.buffer in currents else _hand_over(inner, view, target))
+                for view, target in pairs
+            ]
 
         arguments = [counting((), INT64, step.index), *(whole(carry.current) for carry in step.carries)]
         arguments += [*(x.at(0, step.index) for x in scanned), *captures]

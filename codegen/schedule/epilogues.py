@@ -103,7 +103,7 @@ def _join(kernel: Kernel, sources: list[Source]) -> list[Step]:
 def _finish(kernel: Kernel, sources: list[Source]) -> list[Step]:
     if len(kernel.statements) > _MAX_STATEMENTS or kernel.row:
         return []
-    if any(statement.is_reduction or statement.reads[0].indexed for statement in kernel.statements):
+    if any(statement.is_reduction or statement.reads[0].is_irregular for statement in kernel.statements):
         return []
     for source in reversed(sources):
         as_view = _seen_from(kernel, source)

@@ -34,8 +34,21 @@ class Position(Expr):
 
 
 @dataclass(frozen=True)
+class Within(Expr):
+    """Whether such a number lies in range(size)."""
+
+    start: Dim
+    size: int
+
+
+@dataclass(frozen=True)
 class Load(Expr):
     pass
+
+
+@dataclass(frozen=True)
+class GuardedLoad(Expr):
+    """The first operand, except that it is a load where all the others hold."""
 
 
 @dataclass(frozen=True)

@@ -87,6 +87,10 @@ class _Graph:
         if self.position[first] > self.position[second]:
             first, second = second, first
             shared = shared and _Link(shared.later, shared.earlier, None)
+        # Only loads are transposed in registers, and only in a kernel without reductions.
+        if first.transposes or second.transposes:
+            if first.reduces or second.reduces or (second.transposes and len(self.successors[first]) > 1):
+                return
         counts = len(first.statements), len(second.statements)
         if sum(counts) > _MAX_STATEMENTS or (first, second, *counts) in self._refused:
             return
@@ -142,6 +146,8 @@ class _Graph:
                     edges[kept][neighbour] = opposite[neighbour][kept] = None
         for statement in absorbed.statements:
             statement.step = kept
+        kept.transposes |= absorbed.transposes
+        kept.reduces |= absorbed.reduces
         kept.statements += absorbed.statements
         kept.after.update(absorbed.after)
 
@@ -160,7 +166,7 @@ def _crossings(first: Kernel, second: Kernel) -> Iterator[tuple[Statement, Acces
 def _links(first: Kernel, second: Kernel) -> list[_Link] | None:
     links = []
     for producer, read in _crossings(first, second):
-        if len(read.writers) > 1 or read.indexed or read.offset != producer.write.offset:
+        if len(read.writers) > 1 or read.is_irregular or read.offset != producer.write.offset:
             return None
         links.append(_Link(producer.write, read, producer))
     return links

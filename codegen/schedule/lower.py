@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from functools import singledispatch
 
 from jitgraph.codegen.schedule.placement import tiles
-from jitgraph.codegen.schedule.steps import LibraryStep, Product, Select, Writer
+from jitgraph.codegen.schedule.steps import Guard, LibraryStep, Product, Select, Writer
 from jitgraph.codegen.schedule.views import Origin, View, fresh, fresh_like
 from jitgraph.codegen.schedule.writer import BlockWriter, constant, counting, filled
 from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Node
 from jitgraph.ir.op import Op
+from jitgraph.ir.ops.paste import Paste
 from jitgraph.ir.types import FLOAT16, FLOAT32, INT64
 
 Views = Sequence[View]
@@ -138,6 +139,21 @@ def _embed(op: ops.Embed, w: BlockWriter, node: Node, inputs: Views) -> Views:
     out = w.strided_destination(node.outputs[0])
     zeros = w.move(filled(op.shape, 0, out.buffer.dtype), out).writers
     return [out.written_by(*zeros, *w.copy(inputs[0], _window(out, op), after=zeros).writers)]
+
+
+@lower.register
+def _paste(op: Paste, w: BlockWriter, node: Node, inputs: Views) -> Views:
+    (base, part), (out,) = inputs, node.outputs
+    if base.is_empty:
+        return [base]
+    axes = op.shifted_axes(base.type, part.type)
+    guard = Guard(tuple(dims.estimate(part.shape[axis]) for axis in axes))
+    part = w.strided(part) if part.buffer.is_stored else w.own(part)
+    for axis in axes:
+        part = part.part(axis, -op.starts[axis], out.shape[axis])
+    positions = [counting((out.shape[k], *[1] * (out.rank - 1 - k)), INT64, -op.starts[k]) for k in axes]
+    reads = [part, base, *(view.broadcast(out.shape) for view in positions)]
+    return [w.compute(guard, reads, w.destination(out))]
 
 
 def _apart_from(w: BlockWriter, view: View, base: View) -> View:

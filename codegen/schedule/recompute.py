@@ -45,7 +45,7 @@ class _Recomputation:
     def run(self) -> None:
         for statement in self.kernel.statements:
             for read in statement.reads:
-                if self.kernel.is_outside(read) and len(read.writers) == 1 and not read.indexed:
+                if self.kernel.is_outside(read) and len(read.writers) == 1 and not read.is_irregular:
                     if _place(read) not in self.copies:
                         self.copies[_place(read)] = self._attempt(read)
                     if (copy := self.copies[_place(read)]) and isinstance(original := read.writers[0], Statement):

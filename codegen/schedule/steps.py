@@ -73,11 +73,23 @@ class Access:
     strides: tuple[Dim, ...]
     writers: tuple[Writer, ...]
     indexed: tuple[Dim, Dim] | None = None  # the size and stride of an axis that a gather's indices select along
+    is_guarded: bool = False  # the loops stray outside the view, and those elements are not read
+
+    @property
+    def is_irregular(self) -> bool:
+        """Whether the strides alone do not say which elements are read."""
+        return self.is_guarded or self.indexed is not None
+
+
+class Guard(NamedTuple):
+    """The op that reads a part, a base and positions: the part where each position is below its size, else the base."""
+
+    sizes: tuple[int, ...]
 
 
 @dataclass(eq=False, slots=True)
 class Statement:
-    """An elementwise op, a reduction, a gather, or with no op a copy. A reduction writes with strides of 0."""
+    """An elementwise op, a reduction, which writes with strides of 0, a gather, a `Guard`, or with no op a copy."""
 
     index: int
     node: Node | None
@@ -117,6 +129,8 @@ class Kernel(Step):
         self.sizes = sizes
         self.alone = alone
         self.row: frozenset[int] = frozenset()
+        self.transposes = False  # its arrays are contiguous along different long loops
+        self.reduces = False
         self.statements: list[Statement] = []
 
     @property
@@ -148,14 +162,14 @@ class Kernel(Step):
             return
         patterns: dict[Buffer, set[object]] = {}
         for read in self.reads:
-            patterns.setdefault(read.buffer, set()).add((read.offset, read.strides, read.indexed))
+            patterns.setdefault(read.buffer, set()).add((read.offset, read.strides, read.is_irregular))
         loaded: dict[Buffer, None] = {}
         for statement in self.statements:
             loaded.update((read.buffer, None) for read in statement.reads if self.is_outside(read))
             write = statement.write
             if not statement.is_reduction and statement.is_stored and write.buffer.used == product(self.sizes):
                 for buffer in reversed(loaded):
-                    if is_like(buffer, write.buffer) and patterns[buffer] == {(write.offset, write.strides, None)}:
+                    if is_like(buffer, write.buffer) and patterns[buffer] == {(write.offset, write.strides, False)}:
                         yield buffer, write.buffer
 
 

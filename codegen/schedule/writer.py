@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from jitgraph.codegen.schedule.steps import Access, Kernel, Move, Require, Statement, Step, Writer
+from jitgraph.codegen.schedule.steps import Access, Guard, Kernel, Move, Require, Statement, Step, Writer
 from jitgraph.codegen.schedule.views import Buffer, Origin, View, common_loops, fresh, whole
 from jitgraph.ir import dims
 from jitgraph.ir.dims import Dim, Shape
@@ -15,6 +15,8 @@ from jitgraph.ir.graph import Node, Value
 from jitgraph.ir.types import Array, DType, TensorType
 
 S = TypeVar("S", bound=Step)
+
+_LONG_LOOP = 32
 
 
 class BlockWriter:
@@ -86,10 +88,11 @@ class BlockWriter:
                 return self._compute_apart(op, reads, write, alone, indexed)
             sizes, strides = loops, [view.strides for view in split if view]
         target, *sources = (Access(view.buffer, view.offset, s, view.writers) for view, s in zip(views, strides))
-        sources[0].indexed = indexed
+        sources[0].indexed, sources[0].is_guarded = indexed, isinstance(op, Guard)
         kernel = Kernel(sizes, alone)
         statement = Statement(len(self.steps), self.node, op, sources, target, kernel)
         kernel.statements.append(statement)
+        kernel.reduces, kernel.transposes = statement.is_reduction, _transposes(sizes, strides)
         for source in sources:
             for writer in source.writers:
                 if isinstance(writer, Statement):
@@ -132,6 +135,11 @@ class BlockWriter:
 
     def dense(self, view: View) -> View:
         return self.in_memory(view) if view.is_dense else self.own(view)
+
+
+def _transposes(sizes: Shape, strides: Sequence[Sequence[Dim]]) -> bool:
+    contiguous = {own.index(1) for own in strides if 1 in own and 0 not in own}
+    return len(contiguous) > 1 and all(dims.estimate(sizes[axis]) >= _LONG_LOOP for axis in contiguous)
 
 
 def mark_escaping(view: View) -> None:

@@ -103,3 +103,15 @@ def test_scans(dtype):
         return [y for axis in range(3) for y in (ops.CumSum(axis, axis == 1)(a), ops.Recurrence(axis, axis != 1)(a, b))]
 
     check(scans, sample((3, 4, 19), dtype), sample((3, 4, 19), dtype, 1), exact=True)
+
+
+@pytest.mark.parametrize("kind", ["sum", "max"])
+@pytest.mark.parametrize("count, space", [(45, 3), (64, 2)])
+def test_pairwise_kernels_over_a_short_axis(kind, count, space):
+    def forces(x):
+        offsets = ops.reshape(x, (count, 1, space)) - x
+        squared = ops.Reduce(kind, (2,))(offsets * offsets)
+        pulls = offsets / (squared + 1) + ops.cast(ops.positions(offsets.shape, 2), x.dtype)
+        return [squared, *(ops.Reduce(kind, axes)(pulls) for axes in [(0,), (1,), (1, 2), (0, 1, 2)])]
+
+    check(forces, sample((count, space)))

@@ -20,6 +20,7 @@ NOT_OPS = {
 TESTED_ELSEWHERE = {
     "columns": "passes/test_tangents.py",
     **dict.fromkeys(["factor_cholesky", "factor_lu", "substitute"], "codegen/test_linalg.py"),
+    "paste": "codegen/test_stencils.py",
     "gamma_quantile": "eager/test_distribution.py",
     "print": "jit/programs/choices.py",
     **dict.fromkeys(["all_gather", "all_reduce", "barrier", "broadcast_from"], "train/test_distributed.py"),

@@ -9,11 +9,12 @@ from jitgraph.codegen.kernels.fused.body import Body
 from jitgraph.codegen.kernels.fused.loops import Loops
 from jitgraph.codegen.kernels.fused.nest import plan_nest
 from jitgraph.codegen.kernels.fused.reductions import Reduction
+from jitgraph.codegen.kernels.fused.unrolling import unroll_short_loop
 from jitgraph.codegen.kernels.fused.walk import Walk
 from jitgraph.codegen.llvm.emitter import Emitter, Task
-from jitgraph.codegen.llvm.registers import Index, Reg, is_static
+from jitgraph.codegen.llvm.registers import Index, Reg, is_static, storage_type
 from jitgraph.codegen.llvm.sizes import Sizes
-from jitgraph.codegen.schedule.expr import Apply, Gather, Position, Reduce
+from jitgraph.codegen.schedule.expr import Apply, Gather, Position, Reduce, Within
 from jitgraph.ir import dims
 from jitgraph.ir.caching import cached_property
 from jitgraph.ir.dims import estimate
@@ -24,6 +25,7 @@ class FusedKernel:
 
     def __init__(self, e: Emitter, body: Body) -> None:
         self.e = e
+        body, self._moved_pointers = unroll_short_loop(body, e.machine) or (body, [])
         self.nest = nest = plan_nest(body, e.target, lambda nanoseconds: not is_static(e.tasks_for(nanoseconds), 1))
         self.threads = 1 if nest.split is None else e.target.threads
         terms = enumerate(nest.body.terms)
@@ -41,8 +43,9 @@ class FusedKernel:
         used = list(self.nest.body.sizes)
         for term in self.nest.body.terms:
             used += term.strides
-            used += [term.start] if isinstance(term, Position) else []
+            used += [term.start] if isinstance(term, Position | Within) else []
             used += [term.size, term.stride] if isinstance(term, Gather) else []
+        used += [offset for _, offset in self._moved_pointers]
         return sorted(dims.symbols(used), key=lambda symbol: symbol.number)
 
     def launch(self, pointers: Sequence[Reg], sizes: Sizes, scratch: Callable[[Index], Reg]) -> None:
@@ -56,6 +59,10 @@ class FusedKernel:
     def _emit(self, pointers: Sequence[Reg], partials: dict[int, Reg], sizes: Sizes) -> None:
         e, nest = self.e, self.nest
         walk = Walk(e, nest, sizes)
+        if self._moved_pointers:
+            types = {term.pointer: storage_type(term.dtype) for term in nest.body.terms}
+            moved = enumerate(self._moved_pointers)
+            pointers = [e.offset(pointers[old], sizes[offset], types[new]) for new, (old, offset) in moved]
         tasks: Index = 1
         if nest.split is not None:
             count = sizes[dims.product(nest.body.sizes)]

@@ -6,12 +6,25 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from jitgraph.codegen.schedule.expr import Apply, Expr, Gather, Literal, Load, Position, Reduce, Store
-from jitgraph.codegen.schedule.steps import Access, Kernel, Statement
+from jitgraph.codegen.schedule.expr import (
+    Apply,
+    Expr,
+    Gather,
+    GuardedLoad,
+    Literal,
+    Load,
+    Position,
+    Reduce,
+    Store,
+    Within,
+)
+from jitgraph.codegen.schedule.steps import Access, Guard, Kernel, Statement
 from jitgraph.codegen.schedule.views import Buffer, Origin
 from jitgraph.ir import ops
 from jitgraph.ir.caching import cached_property
-from jitgraph.ir.dims import Dim, product
+from jitgraph.ir.dims import Dim, estimate, product
+from jitgraph.ir.types import BOOL
+from jitgraph.passes.machine import Machine
 
 
 @dataclass(frozen=True)
@@ -19,6 +32,7 @@ class Body:
     sizes: tuple[Dim, ...]
     row: frozenset[int]  # the loops that run again for each phase
     terms: tuple[Expr, ...]
+    cold: frozenset[int] = frozenset()  # pointers into arrays too large for the cache, such as a loop's history
 
     def reduced_axes(self, term: Expr) -> frozenset[int]:
         axes = frozenset(axis for axis, stride in enumerate(term.strides) if stride == 0)
@@ -64,10 +78,10 @@ class Body:
     def _with_loops(self, select: Callable[[tuple[Any, ...]], tuple[Any, ...]], sizes: tuple[Dim, ...]) -> Body:
         row = frozenset(new for new, old in enumerate(select(tuple(range(len(sizes))))) if old in self.row)
         terms = tuple(replace(term, strides=select(term.strides)) if term.strides else term for term in self.terms)
-        return Body(select(sizes), row, terms)
+        return Body(select(sizes), row, terms, self.cold)
 
 
-def describe(kernel: Kernel) -> tuple[Body, list[tuple[Buffer, Dim]]]:
+def describe(kernel: Kernel, machine: Machine) -> tuple[Body, list[tuple[Buffer, Dim]]]:
     """The kernel's body, and the buffer and offset of each of its pointers."""
     terms: dict[Expr, int] = {}
     pointers: dict[tuple[Buffer, Dim], int] = {}
@@ -97,6 +111,10 @@ def describe(kernel: Kernel) -> tuple[Body, list[tuple[Buffer, Dim]]]:
             return add(
                 Gather(dtype, *table.indexed, operands=(read(index),), pointer=pointer(table), strides=table.strides)
             )
+        if isinstance(op, Guard):
+            part, base, *positions = statement.reads
+            tests = [add(Within(BOOL, at.offset, size, strides=at.strides)) for at, size in zip(positions, op.sizes)]
+            return add(GuardedLoad(dtype, operands=(read(base), *tests), pointer=pointer(part), strides=part.strides))
         operands = tuple(map(read, statement.reads))
         return operands[0] if op is None else add(Apply(dtype, op, operands=operands))
 
@@ -108,4 +126,6 @@ def describe(kernel: Kernel) -> tuple[Body, list[tuple[Buffer, Dim]]]:
         computed[statement] = add(Reduce(dtype, statement.op.kind, **sink)) if statement.is_reduction else value
         if statement.is_stored and not statement.is_reduction:
             add(Store(dtype, **sink))
-    return Body(kernel.sizes, kernel.row, tuple(terms)), list(pointers)
+    room = machine.l2_bytes * machine.threads
+    cold = frozenset(i for (buffer, _), i in pointers.items() if estimate(buffer.size) * buffer.dtype.itemsize > room)
+    return Body(kernel.sizes, kernel.row, tuple(terms), cold), list(pointers)

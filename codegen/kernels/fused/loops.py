@@ -7,6 +7,8 @@ expensive ones wait in a temporary.
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -15,7 +17,18 @@ from jitgraph.codegen.kernels.fused.reductions import Reduction
 from jitgraph.codegen.kernels.fused.walk import Point, Walk
 from jitgraph.codegen.llvm.emitter import Task
 from jitgraph.codegen.llvm.registers import I64, Index, Reg, Type, storage_type
-from jitgraph.codegen.schedule.expr import Apply, Expr, Gather, Literal, Load, Position, Reduce, Store
+from jitgraph.codegen.schedule.expr import (
+    Apply,
+    Expr,
+    Gather,
+    GuardedLoad,
+    Literal,
+    Load,
+    Position,
+    Reduce,
+    Store,
+    Within,
+)
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.types import INT64
 
@@ -196,8 +209,8 @@ class Loops:
         """Passes over a row touch memory in bursts. Asking for the next row while computing evens that out."""
         assert self.nest.lookahead is not None
         e, (axis, steps) = self.e, self.nest.lookahead
-        for term in self.body.terms:
-            if isinstance(term, Load | Store) and 0 not in term.strides and self.walk.lane_stride(term.strides) == 1:
+        for term in {term.pointer: term for term in self.nest.streams}.values():
+            if self.walk.lane_stride(term.strides) == 1:
                 ahead = self.walk.offset(term.strides, point) + self.walk.sizes[term.strides[axis] * steps]
                 address = e.offset(self._pointer(term), ahead, storage_type(term.dtype))
                 for line in range(0, self.nest.lanes * term.dtype.itemsize, e.machine.line_bytes):
@@ -284,6 +297,12 @@ class Loops:
         if isinstance(term, Position):
             position = self._positions(term.strides, point) + walk.sizes[term.start]
             return arithmetic.convert(e, e.coerce(position), INT64, term.dtype)
+        if isinstance(term, Within):
+            return walk.within(term.start, term.size, term.strides, point)
+        if isinstance(term, GuardedLoad):
+            base, inside = operands[0], functools.reduce(operator.and_, operands[1:])
+            loaded = walk.guarded_load(storage_type(term.dtype), self._pointer(term), term.strides, inside, point)
+            return e.select(inside, arithmetic.from_memory(e, loaded, term.dtype), base)
         if isinstance(term, Gather):
             return arithmetic.from_memory(e, self._gather(term, operands[0], point), term.dtype)
         if self.stretch and term in self.squares:

@@ -19,6 +19,9 @@ _ACCESS_COST = 2.5  # of one vector load or store, in instructions
 _ACROSS_LANES_COST = 12  # of reducing a vector to a scalar
 _SHORT_REDUCTION = 32
 _UNROLLED_WORK_PER_REGISTER = 6
+_LONG_CHAIN = 32  # instructions that each wait for the last; the CPU does not look far enough ahead to hide as many
+_MOST_UNROLLED_WORK = 1000  # instructions
+_HOT_VECTORS = 2048  # a kernel this long repays compiling that many
 _BLOCK_BYTES_PER_ELEMENT = 64  # over all operands; a block of rows must stay in L1 from its first pass to its last
 _MOST_BLOCK_ROWS = 16
 _LARGE_BODY = 120  # terms; compiling more twice costs too much for the tenth that masks take
@@ -38,6 +41,7 @@ class Nest:
     transposes: bool  # the last loop runs `lanes` steps at a time, inside the vector loop
     block: int  # rows that make each pass together, so that one's latency is hidden by the others' work
     lookahead: tuple[int, int] | None  # a loop, and how many of its steps ahead to prefetch
+    streams: list[Expr]  # what to prefetch
 
 
 def plan_nest(body: Body, target: Target, is_worth_threads: Callable[[int], bool]) -> Nest:
@@ -72,9 +76,9 @@ def plan_nest(body: Body, target: Target, is_worth_threads: Callable[[int], bool
     vector, split = (None if axis is None else order.index(axis) for axis in (vector, split))
     body = body.reordered(order)
     block = _block_rows(body, vector, machine)
-    return Nest(
-        body, vector, lanes, split, nanoseconds, peel, bool(across), block, _lookahead(body, vector, block, target)
-    )
+    streams = _streams(body, machine)
+    lookahead = _lookahead(body, vector, block) if streams else None
+    return Nest(body, vector, lanes, split, nanoseconds, peel, bool(across), block, lookahead, streams)
 
 
 def _block_rows(body: Body, vector: int | None, machine: Machine) -> int:
@@ -84,12 +88,17 @@ def _block_rows(body: Body, vector: int | None, machine: Machine) -> int:
     return max(1, min(machine.l1_bytes // _BLOCK_BYTES_PER_ELEMENT // length, _MOST_BLOCK_ROWS))
 
 
-def _lookahead(body: Body, vector: int | None, block: int, target: Target) -> tuple[int, int] | None:
-    streamed = sum(term.dtype.itemsize for term in _accesses(body) if 0 not in term.strides)
-    if (
-        vector != len(body.sizes) - 1
-        or streamed * prod(map(estimate, body.sizes)) <= target.machine.l2_bytes * target.threads
-    ):
+def _streams(body: Body, machine: Machine) -> list[Expr]:
+    """The accesses that will miss the cache."""
+    streams = [term for term in _accesses(body) if 0 not in term.strides and not isinstance(term, Gather | Reduce)]
+    size = prod(map(estimate, body.sizes))
+    if size * sum(term.dtype.itemsize for term in streams) > machine.l2_bytes * machine.threads:
+        return streams
+    return [term for term in streams if term.pointer in body.cold and size >= 4 * _PREFETCH_ELEMENTS]
+
+
+def _lookahead(body: Body, vector: int | None, block: int) -> tuple[int, int] | None:
+    if vector != len(body.sizes) - 1:
         return None
     if not body.row:
         return vector, _PREFETCH_ELEMENTS
@@ -197,12 +206,31 @@ def _unrolled(body: Body, vector: int, lanes: int, target: Target, factors: tupl
     size = body.sizes[vector]
     if isinstance(size, int) and size <= lanes:
         return 1 << (size - 1).bit_length()
-    work = sum(instruction_count(term.op, term.dtype) if isinstance(term, Apply) else 1 for term in body.terms)
-    size = estimate(size)
+    costs = [instruction_count(term.op, term.dtype) if isinstance(term, Apply) else 1 for term in body.terms]
+    size, registers = estimate(size), target.machine.vector_registers
+    is_hot = prod(map(estimate, body.sizes)) >= _HOT_VECTORS * lanes
     for factor in factors:
         wastes_little = size >= 8 * factor * lanes or -size % (factor * lanes) < lanes
-        if wastes_little and (
-            factor * work <= _UNROLLED_WORK_PER_REGISTER * target.machine.vector_registers or body.row
-        ):
+        is_small = factor * sum(costs) <= _UNROLLED_WORK_PER_REGISTER * registers
+        waits = is_hot and factor * sum(costs) <= _MOST_UNROLLED_WORK and _longest_chain(body, costs) >= _LONG_CHAIN
+        if wastes_little and (is_small or body.row or (waits and factor * _most_live(body, vector) <= 1.5 * registers)):
             return factor * lanes
     return lanes
+
+
+def _longest_chain(body: Body, costs: list[int]) -> int:
+    chains: list[int] = []
+    for term, cost in zip(body.terms, costs):
+        chains.append(cost + max((chains[index] for index in term.operands), default=0))
+    return max(chains)
+
+
+def _most_live(body: Body, vector: int) -> int:
+    """How many vectors the body holds at once."""
+    live: set[int] = set()
+    most = 0
+    for index, term in reversed(list(enumerate(body.terms))):
+        live.discard(index)
+        live.update(operand for operand in term.operands if vector in body.axes[operand])
+        most = max(most, len(live))
+    return most

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from jitgraph.codegen.kernels.fused.nest import Nest, has_cheap_stride
 from jitgraph.codegen.llvm.emitter import Emitter
 from jitgraph.codegen.llvm.registers import I1, I32, I64, Index, Reg, Type, is_static
 from jitgraph.codegen.llvm.sizes import Sizes
-from jitgraph.ir.dims import Dim
+from jitgraph.ir.dims import Dim, estimate
 
 
 @dataclass
@@ -78,6 +78,26 @@ class Walk:
             wide = e.load(element.vector(lanes * abs(stride)), pointer, first, mask)
             return e.shuffle(wide, wide, slots)
         return e.gather(element, pointer, self.lane_offsets(stride), point.mask)
+
+    def within(self, start: Dim, size: int, strides: tuple[Dim, ...], point: Point) -> Reg:
+        e, stride = self.e, self.lane_stride(strides)
+        first = e.coerce(self.offset(strides, point) + self.sizes[start])
+        if stride == 0:
+            return e.compare("ult", first, size)
+        lanes, extent = (
+            self.lane_offsets(stride),
+            sum(n * abs(estimate(k)) for n, k in zip(self.nest.body.sizes, strides)),
+        )
+        element = I32 if isinstance(reach := extent + size, int) and reach < 1 << 29 else I64
+        return e.compare("ult", e.cast("sext", lanes, element) + e.cast("trunc", first, element), size)
+
+    def guarded_load(self, element: Type, pointer: Reg, strides: tuple[Dim, ...], inside: Reg, point: Point) -> Reg:
+        """Like `load`, but no memory is touched where `inside` does not hold."""
+        e, offset = self.e, self.offset(strides, point)
+        mask = inside if point.mask is None else inside & point.mask
+        if self.lane_stride(strides) == 0:
+            return e.load(element, e.select(e.any_lane(inside), e.offset(pointer, offset, element), e.spare_word()))
+        return self.load(element, pointer, strides, replace(point, mask=e.splat(mask, self.nest.lanes)))
 
     def store(self, value: Reg, pointer: Reg, strides: tuple[Dim, ...], point: Point) -> None:
         e, lanes, stride = self.e, self.nest.lanes, self.lane_stride(strides)
