@@ -132,13 +132,13 @@ class Value:
         return f"<{self.name or 'value'}: {self.type}>"
 
 
-ValueOrNumber: TypeAlias = Value | float
+ValueOrNumber: TypeAlias = Value | complex
 
 
-def scalar(number: float, dtype: DType) -> Value:
+def scalar(number: complex, dtype: DType) -> Value:
     """A concrete 0-d value; it becomes a constant when a traced op uses it."""
-    # Zero stays out of the cache, which cannot tell -0.0 from 0.0.
-    return _scalar(number, dtype) if number else Value(np.array(number, dtype))
+    # The cache cannot tell -0.0 from 0.0, also in a part of a complex number.
+    return _scalar(number, dtype) if number and type(number) is not complex else Value(np.array(number, dtype))
 
 
 @functools.lru_cache(maxsize=1024, typed=True)

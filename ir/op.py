@@ -190,6 +190,8 @@ class Op:
         builder = context.builder
         if builder is not None:
             return builder.emit(self, self.prepare(inputs))[0]
+        if inputs and inputs[0].dtype.kind == "c":  # NumPy would also compare or round these
+            self.result_types([value.type for value in inputs])
         try:
             # Eager mode spends its time here, and a comprehension costs as much as a small op.
             if len(inputs) == 2:
@@ -255,6 +257,8 @@ class MultiOp(Op):
     def apply(self, *inputs: Value) -> Sequence[Value]:
         if context.builder is not None:
             return context.builder.emit(self, self.prepare(inputs))
+        if inputs and inputs[0].dtype.kind == "c":
+            self.result_types([value.type for value in inputs])
         arrays = _quiet.copy().run(self.evaluate_all, [value.array for value in inputs])
         return self.record(inputs, [Value(np.asarray(array)) for array in arrays])
 

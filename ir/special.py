@@ -15,6 +15,9 @@ _ERF_STEPS, _ERF_END, _ERF_TERMS = 64, 6, 9
 
 def sigmoid(x: Array) -> Any:
     # exp of a negative number cannot overflow, and keeps tiny results accurate.
+    if x.dtype.kind == "c":
+        small = np.exp(np.where(x.real < 0, x, -x))
+        return np.where(x.real < 0, small, 1) / (1 + small)
     small = np.exp(-np.abs(x))
     top = np.maximum(small, x >= 0)
     small += 1
@@ -58,6 +61,8 @@ def erf(x: Array) -> Any:
 
 def power(x: Array, y: Array) -> Any:
     """C's `pow`. For integers it wraps, and a negative exponent gives the truncated quotient."""
+    if x.dtype.kind == "c":
+        return np.power(x, y)
     if x.dtype.kind == "f":
         if y.size == 1 and y.item() == 0.5:  # NumPy would take a square root, which differs at -inf and -0
             return np.where(x == -np.inf, -x, np.power(x, y) + 0)

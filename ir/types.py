@@ -12,12 +12,15 @@ from jitgraph.ir.dims import Dim, Shape, product
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 DType: TypeAlias = np.dtype[Any]
 
-BOOL, UINT8, INT8, INT16, INT32, INT64, FLOAT16, FLOAT32, FLOAT64 = DTYPES = tuple[DType, ...](
+BOOL, UINT8, INT8, INT16, INT32, INT64, FLOAT16, FLOAT32, FLOAT64 = REAL_DTYPES = tuple[DType, ...](
     map(np.dtype, ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64"))
 )
+COMPLEX64, COMPLEX128 = np.dtype("complex64"), np.dtype("complex128")
+DTYPES: tuple[DType, ...] = (*REAL_DTYPES, COMPLEX64, COMPLEX128)
 
 # Sets of dtypes, as NumPy kind letters.
-FLOATS, INTEGERS, NUMBERS, BITS, ANY = "f", "iu", "fiu", "biu", "bfiu"
+FLOATS, INEXACT, INTEGERS, BITS = "f", "fc", "iu", "biu"
+REAL_NUMBERS, NUMBERS, REALS, ANY = "fiu", "fiuc", "bfiu", "bfiuc"
 
 
 class ShapeError(ValueError):
@@ -57,6 +60,16 @@ class TensorType(NamedTuple):
 def extent_type(size: Dim) -> TensorType:
     """The type of a value that holds no data, and exists to bind `size`."""
     return TensorType(BOOL, (size, 0))
+
+
+def real_dtype(dtype: DType) -> DType:
+    """The dtype of each part of a complex number; any other dtype stays."""
+    return dtype if dtype.kind != "c" else FLOAT32 if dtype == COMPLEX64 else FLOAT64
+
+
+def complex_dtype(*dtypes: DType) -> DType:
+    """The narrowest complex dtype that is as precise as the inexact ones among `dtypes`."""
+    return COMPLEX128 if FLOAT64 in dtypes or COMPLEX128 in dtypes else COMPLEX64
 
 
 def common_dtype(op: str, types: Iterable[TensorType], kinds: str = ANY) -> DType:

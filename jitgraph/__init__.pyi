@@ -27,11 +27,14 @@ amax = _amax
 from jitgraph._tensor.reductions import min as _amin
 amin = _amin
 from jitgraph import amp as amp
+from jitgraph._tensor.complex import angle as angle
 from jitgraph._tensor.reductions import any as any
 from jitgraph._tensor.creation import arange as arange
 from jitgraph._tensor.reductions import argmax as argmax
 from jitgraph._tensor.reductions import argmin as argmin
 from jitgraph._tensor.sorting import argsort as argsort
+from jitgraph._tensor.complex import as_complex as as_complex
+from jitgraph._tensor.complex import as_real as as_real
 from jitgraph._tensor.elementwise import asin as asin
 def asin_(x: AsInexact) -> Tensor: """`asin`, with the same arguments, stored in `x`."""
 from jitgraph._tensor.elementwise import asinh as asinh
@@ -77,7 +80,11 @@ def clip_(x: RealNumericTensor, min: Number | None = None, max: Number | None = 
 from jitgraph._tensor.creation import clone as clone
 from jitgraph._tensor.joining import column_stack as column_stack
 from jitgraph import compat as compat
+from jitgraph._tensor.complex import complex as complex
+complex128: dtype
+complex64: dtype
 from jitgraph._tensor.joining import concat as concat
+from jitgraph._tensor.complex import conj as conj
 from jitgraph._tensor.elementwise import copysign as copysign
 def copysign_(x: Operand, y: Operand) -> Tensor: """`copysign`, with the same arguments, stored in `x`."""
 from jitgraph._tensor.elementwise import cos as cos
@@ -186,6 +193,7 @@ from jitgraph._tensor.special import i0e as i0e
 from jitgraph._tensor.special import i1 as i1
 from jitgraph._tensor.special import i1e as i1e
 from jitgraph._tensor.limits import iinfo as iinfo
+from jitgraph._tensor.complex import imag as imag
 from jitgraph._core.places import in_dynamic_mode as in_dynamic_mode
 from jitgraph._tensor.in_place import increment as increment
 from jitgraph import incubate as incubate
@@ -221,6 +229,7 @@ from jitgraph._tensor.logic import isfinite as isfinite
 from jitgraph._tensor.logic import isin as isin
 from jitgraph._tensor.logic import isinf as isinf
 from jitgraph._tensor.logic import isnan as isnan
+from jitgraph._tensor.complex import isreal as isreal
 from jitgraph import jit as jit
 from jitgraph._tensor.products import kron as kron
 from jitgraph._tensor.sorting import kthvalue as kthvalue
@@ -314,6 +323,7 @@ from jitgraph._tensor.products import outer as outer
 from jitgraph._tensor.shapes import permute as permute
 pi: builtins.float
 from jitgraph._tensor.rejection import poisson as poisson
+from jitgraph._tensor.complex import polar as polar
 from jitgraph._tensor.special import polygamma as polygamma
 def polygamma_(x: AsFloat, n: Integer) -> Tensor: """`polygamma`, with the same arguments, stored in `x`."""
 from jitgraph._tensor.elementwise import pow as pow
@@ -331,6 +341,7 @@ from jitgraph._tensor.sampling import randn as randn
 from jitgraph._tensor.sampling import randn_like as randn_like
 from jitgraph._tensor.sampling import randperm as randperm
 from jitgraph._tensor.shapes import rank as rank
+from jitgraph._tensor.complex import real as real
 from jitgraph._tensor.elementwise import reciprocal as reciprocal
 def reciprocal_(x: AsInexact) -> Tensor: """`reciprocal`, with the same arguments, stored in `x`."""
 from jitgraph import regularizer as regularizer
@@ -344,7 +355,7 @@ def reshape_(x: AnyTensor, shape: Integers, *more: Any) -> Tensor: """`reshape`,
 from jitgraph._tensor.joining import roll as roll
 from jitgraph._tensor.joining import rot90 as rot90
 from jitgraph._tensor.elementwise import round as round
-def round_(x: RealNumericTensor, decimals: Integer = 0) -> Tensor: """`round`, with the same arguments, stored in `x`."""
+def round_(x: NumericTensor, decimals: Integer = 0) -> Tensor: """`round`, with the same arguments, stored in `x`."""
 from jitgraph._tensor.elementwise import rsqrt as rsqrt
 def rsqrt_(x: AsInexact) -> Tensor: """`rsqrt`, with the same arguments, stored in `x`."""
 from jitgraph._checkpoint import save as save
@@ -362,6 +373,8 @@ from jitgraph._flags import set_flags as set_flags
 from jitgraph._core.grad_mode import set_grad_enabled as set_grad_enabled
 from jitgraph._tensor.interchange import set_printoptions as set_printoptions
 from jitgraph._tensor.sampling import set_rng_state as set_rng_state
+from jitgraph._tensor.elementwise import sign as _sgn
+sgn = _sgn
 from jitgraph._tensor.shapes import shape as shape
 from jitgraph._tensor.elementwise import sigmoid as sigmoid
 def sigmoid_(x: AsInexact) -> Tensor: """`sigmoid`, with the same arguments, stored in `x`."""
@@ -438,12 +451,17 @@ def unsqueeze_(x: AnyTensor, axis: Integers) -> Tensor: """`unsqueeze`, with the
 from jitgraph._tensor.joining import unstack as unstack
 from jitgraph._tensor.creation import vander as vander
 from jitgraph._tensor.reductions import var as var
+from jitgraph._tensor.products import vecdot as vecdot
 from jitgraph._tensor.shapes import view as view
 from jitgraph._tensor.shapes import view_as as view_as
+from jitgraph._tensor.complex import as_complex as _view_as_complex
+view_as_complex = _view_as_complex
+from jitgraph._tensor.complex import as_real as _view_as_real
+view_as_real = _view_as_real
 from jitgraph import vision as vision
 from jitgraph._tensor.joining import vstack as vstack
 from jitgraph._tensor.logic import where as where
 from jitgraph._tensor.creation import zeros as zeros
 from jitgraph._tensor.creation import zeros_like as zeros_like
 __version__: str
-__all__ = ['CPUPlace', 'DataParallel', 'ParamAttr', 'Size', 'Tensor', 'abs', 'abs_', 'acos', 'acos_', 'acosh', 'acosh_', 'add', 'add_', 'add_n', 'addmm', 'addmm_', 'all', 'allclose', 'amax', 'amin', 'amp', 'any', 'arange', 'argmax', 'argmin', 'argsort', 'asin', 'asin_', 'asinh', 'asinh_', 'assign', 'atan', 'atan2', 'atan_', 'atanh', 'atanh_', 'autograd', 'bernoulli', 'bincount', 'bitwise_and', 'bitwise_and_', 'bitwise_not', 'bitwise_not_', 'bitwise_or', 'bitwise_or_', 'bitwise_xor', 'bitwise_xor_', 'bmm', 'bool', 'broadcast_shape', 'broadcast_tensors', 'broadcast_to', 'bucketize', 'cast', 'cast_', 'cat', 'cdist', 'ceil', 'ceil_', 'cholesky', 'chunk', 'clamp', 'clamp_', 'clip', 'clip_', 'clone', 'column_stack', 'compat', 'concat', 'copysign', 'copysign_', 'cos', 'cos_', 'cosh', 'cosh_', 'count_nonzero', 'create_parameter', 'crop', 'cross', 'cummax', 'cummin', 'cumprod', 'cumprod_', 'cumsum', 'cumsum_', 'cumulative_trapezoid', 'deg2rad', 'device', 'diag', 'diag_embed', 'diagflat', 'diagonal', 'diff', 'digamma', 'digamma_', 'disable_static', 'dist', 'distributed', 'distribution', 'div', 'div_', 'divide', 'divide_', 'dot', 'dtype', 'e', 'einsum', 'empty', 'empty_like', 'enable_grad', 'eq', 'equal', 'equal_all', 'erf', 'erf_', 'erfinv', 'erfinv_', 'exp', 'exp_', 'expand', 'expand_as', 'expm1', 'expm1_', 'eye', 'fft', 'finfo', 'flatten', 'flatten_', 'flip', 'float16', 'float32', 'float64', 'floor', 'floor_', 'floor_divide', 'floor_divide_', 'floor_mod', 'floor_mod_', 'fmax', 'fmin', 'frac', 'frac_', 'from_dlpack', 'full', 'full_like', 'gather', 'gather_nd', 'gcd', 'gcd_', 'ge', 'geometric', 'get_default_dtype', 'get_device', 'get_flags', 'get_rng_state', 'grad', 'greater_equal', 'greater_than', 'gt', 'heaviside', 'histogram', 'hstack', 'hypot', 'hypot_', 'i0', 'i0_', 'i0e', 'i1', 'i1e', 'iinfo', 'in_dynamic_mode', 'increment', 'incubate', 'index_add', 'index_add_', 'index_fill', 'index_fill_', 'index_put', 'index_put_', 'index_sample', 'index_select', 'inf', 'inner', 'int16', 'int32', 'int64', 'int8', 'inverse', 'io', 'is_compiled_with_cuda', 'is_compiled_with_rocm', 'is_compiled_with_xpu', 'is_complex', 'is_empty', 'is_floating_point', 'is_grad_enabled', 'is_integer', 'is_tensor', 'isclose', 'isfinite', 'isin', 'isinf', 'isnan', 'jit', 'kron', 'kthvalue', 'lcm', 'lcm_', 'le', 'lerp', 'lerp_', 'less_equal', 'less_than', 'lgamma', 'lgamma_', 'linalg', 'linspace', 'load', 'log', 'log10', 'log10_', 'log1p', 'log1p_', 'log2', 'log2_', 'log_', 'logaddexp', 'logcumsumexp', 'logical_and', 'logical_and_', 'logical_not', 'logical_not_', 'logical_or', 'logical_or_', 'logical_xor', 'logical_xor_', 'logit', 'logit_', 'logspace', 'logsumexp', 'lt', 'masked_fill', 'masked_fill_', 'masked_scatter', 'masked_scatter_', 'masked_select', 'matmul', 'matrix_transpose', 'max', 'maximum', 'mean', 'median', 'meshgrid', 'metric', 'min', 'minimum', 'mm', 'mod', 'mod_', 'mode', 'moveaxis', 'mul', 'mul_', 'multinomial', 'multiply', 'multiply_', 'mv', 'nan', 'nan_to_num', 'nan_to_num_', 'nanmean', 'nansum', 'ne', 'neg', 'neg_', 'newaxis', 'nn', 'no_grad', 'nonzero', 'norm', 'normal', 'not_equal', 'numel', 'ones', 'ones_like', 'onnx', 'optimizer', 'outer', 'permute', 'pi', 'poisson', 'polygamma', 'polygamma_', 'pow', 'pow_', 'prod', 'put_along_axis', 'put_along_axis_', 'quantile', 'rad2deg', 'rand', 'rand_like', 'randint', 'randint_like', 'randn', 'randn_like', 'randperm', 'rank', 'reciprocal', 'reciprocal_', 'regularizer', 'remainder', 'remainder_', 'renorm', 'renorm_', 'repeat_interleave', 'reshape', 'reshape_', 'roll', 'rot90', 'round', 'round_', 'rsqrt', 'rsqrt_', 'save', 'scale', 'scale_', 'scatter', 'scatter_', 'scatter_nd', 'scatter_nd_add', 'searchsorted', 'seed', 'set_default_dtype', 'set_device', 'set_flags', 'set_grad_enabled', 'set_printoptions', 'set_rng_state', 'shape', 'sigmoid', 'sigmoid_', 'sign', 'sin', 'sin_', 'sinc', 'sinc_', 'sinh', 'sinh_', 'slice', 'sort', 'sparse', 'split', 'sqrt', 'sqrt_', 'square', 'square_', 'squeeze', 'squeeze_', 'stack', 'standard_gamma', 'standard_normal', 'stanh', 'static', 'std', 'strided_slice', 'sub', 'sub_', 'subtract', 'subtract_', 'sum', 'summary', 'swapaxes', 't', 't_', 'take', 'take_along_axis', 'tan', 'tan_', 'tanh', 'tanh_', 'tensor_split', 'tensordot', 'tile', 'to_dlpack', 'to_static', 'to_tensor', 'tolist', 'topk', 'trace', 'transpose', 'transpose_', 'trapezoid', 'tril', 'tril_', 'tril_indices', 'triu', 'triu_', 'triu_indices', 'trunc', 'trunc_', 'uint8', 'unbind', 'unflatten', 'unfold', 'uniform', 'unique', 'unique_consecutive', 'unsqueeze', 'unsqueeze_', 'unstack', 'vander', 'var', 'view', 'view_as', 'vision', 'vstack', 'where', 'zeros', 'zeros_like']
+__all__ = ['CPUPlace', 'DataParallel', 'ParamAttr', 'Size', 'Tensor', 'abs', 'abs_', 'acos', 'acos_', 'acosh', 'acosh_', 'add', 'add_', 'add_n', 'addmm', 'addmm_', 'all', 'allclose', 'amax', 'amin', 'amp', 'angle', 'any', 'arange', 'argmax', 'argmin', 'argsort', 'as_complex', 'as_real', 'asin', 'asin_', 'asinh', 'asinh_', 'assign', 'atan', 'atan2', 'atan_', 'atanh', 'atanh_', 'autograd', 'bernoulli', 'bincount', 'bitwise_and', 'bitwise_and_', 'bitwise_not', 'bitwise_not_', 'bitwise_or', 'bitwise_or_', 'bitwise_xor', 'bitwise_xor_', 'bmm', 'bool', 'broadcast_shape', 'broadcast_tensors', 'broadcast_to', 'bucketize', 'cast', 'cast_', 'cat', 'cdist', 'ceil', 'ceil_', 'cholesky', 'chunk', 'clamp', 'clamp_', 'clip', 'clip_', 'clone', 'column_stack', 'compat', 'complex', 'complex128', 'complex64', 'concat', 'conj', 'copysign', 'copysign_', 'cos', 'cos_', 'cosh', 'cosh_', 'count_nonzero', 'create_parameter', 'crop', 'cross', 'cummax', 'cummin', 'cumprod', 'cumprod_', 'cumsum', 'cumsum_', 'cumulative_trapezoid', 'deg2rad', 'device', 'diag', 'diag_embed', 'diagflat', 'diagonal', 'diff', 'digamma', 'digamma_', 'disable_static', 'dist', 'distributed', 'distribution', 'div', 'div_', 'divide', 'divide_', 'dot', 'dtype', 'e', 'einsum', 'empty', 'empty_like', 'enable_grad', 'eq', 'equal', 'equal_all', 'erf', 'erf_', 'erfinv', 'erfinv_', 'exp', 'exp_', 'expand', 'expand_as', 'expm1', 'expm1_', 'eye', 'fft', 'finfo', 'flatten', 'flatten_', 'flip', 'float16', 'float32', 'float64', 'floor', 'floor_', 'floor_divide', 'floor_divide_', 'floor_mod', 'floor_mod_', 'fmax', 'fmin', 'frac', 'frac_', 'from_dlpack', 'full', 'full_like', 'gather', 'gather_nd', 'gcd', 'gcd_', 'ge', 'geometric', 'get_default_dtype', 'get_device', 'get_flags', 'get_rng_state', 'grad', 'greater_equal', 'greater_than', 'gt', 'heaviside', 'histogram', 'hstack', 'hypot', 'hypot_', 'i0', 'i0_', 'i0e', 'i1', 'i1e', 'iinfo', 'imag', 'in_dynamic_mode', 'increment', 'incubate', 'index_add', 'index_add_', 'index_fill', 'index_fill_', 'index_put', 'index_put_', 'index_sample', 'index_select', 'inf', 'inner', 'int16', 'int32', 'int64', 'int8', 'inverse', 'io', 'is_compiled_with_cuda', 'is_compiled_with_rocm', 'is_compiled_with_xpu', 'is_complex', 'is_empty', 'is_floating_point', 'is_grad_enabled', 'is_integer', 'is_tensor', 'isclose', 'isfinite', 'isin', 'isinf', 'isnan', 'isreal', 'jit', 'kron', 'kthvalue', 'lcm', 'lcm_', 'le', 'lerp', 'lerp_', 'less_equal', 'less_than', 'lgamma', 'lgamma_', 'linalg', 'linspace', 'load', 'log', 'log10', 'log10_', 'log1p', 'log1p_', 'log2', 'log2_', 'log_', 'logaddexp', 'logcumsumexp', 'logical_and', 'logical_and_', 'logical_not', 'logical_not_', 'logical_or', 'logical_or_', 'logical_xor', 'logical_xor_', 'logit', 'logit_', 'logspace', 'logsumexp', 'lt', 'masked_fill', 'masked_fill_', 'masked_scatter', 'masked_scatter_', 'masked_select', 'matmul', 'matrix_transpose', 'max', 'maximum', 'mean', 'median', 'meshgrid', 'metric', 'min', 'minimum', 'mm', 'mod', 'mod_', 'mode', 'moveaxis', 'mul', 'mul_', 'multinomial', 'multiply', 'multiply_', 'mv', 'nan', 'nan_to_num', 'nan_to_num_', 'nanmean', 'nansum', 'ne', 'neg', 'neg_', 'newaxis', 'nn', 'no_grad', 'nonzero', 'norm', 'normal', 'not_equal', 'numel', 'ones', 'ones_like', 'onnx', 'optimizer', 'outer', 'permute', 'pi', 'poisson', 'polar', 'polygamma', 'polygamma_', 'pow', 'pow_', 'prod', 'put_along_axis', 'put_along_axis_', 'quantile', 'rad2deg', 'rand', 'rand_like', 'randint', 'randint_like', 'randn', 'randn_like', 'randperm', 'rank', 'real', 'reciprocal', 'reciprocal_', 'regularizer', 'remainder', 'remainder_', 'renorm', 'renorm_', 'repeat_interleave', 'reshape', 'reshape_', 'roll', 'rot90', 'round', 'round_', 'rsqrt', 'rsqrt_', 'save', 'scale', 'scale_', 'scatter', 'scatter_', 'scatter_nd', 'scatter_nd_add', 'searchsorted', 'seed', 'set_default_dtype', 'set_device', 'set_flags', 'set_grad_enabled', 'set_printoptions', 'set_rng_state', 'sgn', 'shape', 'sigmoid', 'sigmoid_', 'sign', 'sin', 'sin_', 'sinc', 'sinc_', 'sinh', 'sinh_', 'slice', 'sort', 'sparse', 'split', 'sqrt', 'sqrt_', 'square', 'square_', 'squeeze', 'squeeze_', 'stack', 'standard_gamma', 'standard_normal', 'stanh', 'static', 'std', 'strided_slice', 'sub', 'sub_', 'subtract', 'subtract_', 'sum', 'summary', 'swapaxes', 't', 't_', 'take', 'take_along_axis', 'tan', 'tan_', 'tanh', 'tanh_', 'tensor_split', 'tensordot', 'tile', 'to_dlpack', 'to_static', 'to_tensor', 'tolist', 'topk', 'trace', 'transpose', 'transpose_', 'trapezoid', 'tril', 'tril_', 'tril_indices', 'triu', 'triu_', 'triu_indices', 'trunc', 'trunc_', 'uint8', 'unbind', 'unflatten', 'unfold', 'uniform', 'unique', 'unique_consecutive', 'unsqueeze', 'unsqueeze_', 'unstack', 'vander', 'var', 'vecdot', 'view', 'view_as', 'view_as_complex', 'view_as_real', 'vision', 'vstack', 'where', 'zeros', 'zeros_like']

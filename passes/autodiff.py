@@ -47,7 +47,7 @@ def backward(
     With no `stored` residuals the program is a function of the inputs alone, and can be differentiated again.
     """
     if needs is None:
-        needs = [param.dtype.kind == "f" for param in forward.params]
+        needs = [param.dtype.kind in "fc" for param in forward.params]
     if seeded is None:
         seeded = [index for index, flows in enumerate(forward.flow(needs)) if flows]
     with eagerly(), grad_mode(True), located(Location("", 0)), Builder() as builder:

@@ -7,10 +7,12 @@ from collections.abc import Callable, Iterator
 
 from jitgraph.ir.graph import Region
 from jitgraph.ir.verifier import verify
+from jitgraph.passes.complex import split_complex
 from jitgraph.passes.conv import rewrite_convolutions
 from jitgraph.passes.dce import dce, prune
 from jitgraph.passes.decompose import decompose
 from jitgraph.passes.factorise import factorise
+from jitgraph.passes.fourier import expand_transforms
 from jitgraph.passes.hoist import hoist
 from jitgraph.passes.layout import assign_layouts
 from jitgraph.passes.machine import Machine
@@ -31,6 +33,8 @@ def _passes(machine: Machine) -> list[tuple[str, Pass]]:
         ("prim", lambda program: decompose(prune(program))),
         ("simplify", simplify),
         ("dce", dce),
+        ("fourier", _cleaned(expand_transforms)),
+        ("complex", _cleaned(split_complex)),
         ("factorise", _cleaned(factorise)),
         ("hoist", _cleaned(hoist)),
         ("conv", _cleaned(lambda program: rewrite_convolutions(program, machine))),
@@ -40,7 +44,7 @@ def _passes(machine: Machine) -> list[tuple[str, Pass]]:
     ]
 
 
-_REQUIRED = ("prim", "simplify")
+_REQUIRED = ("prim", "simplify", "complex")
 
 
 def stages(program: Region, optimizations: bool = True, machine: Machine | None = None) -> Iterator[tuple[str, Region]]:

@@ -13,7 +13,7 @@ from jitgraph.ir.ops.maybe import dense
 from jitgraph.ir.ops.pool import MaxPool
 from jitgraph.ir.ops.sorting import ArgSort, SearchSorted, UniqueRows
 from jitgraph.ir.replay import trace
-from jitgraph.ir.types import BOOL, DTYPES, FLOAT32, INT32, INT64, TensorType
+from jitgraph.ir.types import BOOL, FLOAT32, INT32, INT64, REAL_DTYPES, TensorType
 
 SAMPLES = {}
 ELEMENTWISE = """
@@ -61,7 +61,7 @@ def derivatives(function, *args, order=2):
 
 def _elementwise(dtype, values):
     def apply(x, y):
-        results = [ops.where(x < y, x, y), *(ops.cast(x, other) for other in DTYPES if other.itemsize != 2)]
+        results = [ops.where(x < y, x, y), *(ops.cast(x, other) for other in REAL_DTYPES if other.itemsize != 2)]
         for op in (OPS[name]() for name in ELEMENTWISE):
             if dtype.kind in op.kinds and (op.name != "pow" or dtype.kind == "f"):
                 results.append(op(*[x, y][: len(op.partials)]))
@@ -72,7 +72,7 @@ def _elementwise(dtype, values):
 
 _elementwise(FLOAT32, SPECIAL)
 _elementwise(BOOL, np.array([False, True]))
-for _dtype in DTYPES[1:6]:
+for _dtype in REAL_DTYPES[1:6]:
     _elementwise(_dtype, np.array([0, 1, -1, 2, -7, 100, np.iinfo(_dtype).min, np.iinfo(_dtype).max]).astype(_dtype))
 
 

@@ -20,7 +20,7 @@ from jitgraph.ir.dims import Dim
 from jitgraph.ir.op import Op
 from jitgraph.ir.types import CompileError, DType
 
-_MODULES = ("conv", "linalg", "scans", "scatter")  # of this package; importing one registers its lowerings
+_MODULES = ("conv", "linalg", "pairs", "scans", "scatter")  # of this package; importing one registers lowerings
 
 
 class DenseArray(NamedTuple):

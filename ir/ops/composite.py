@@ -15,7 +15,7 @@ from jitgraph.ir.graph import OPS, Region, Value
 from jitgraph.ir.op import AxisGroup, Op, Tangents
 from jitgraph.ir.ops.maybe import dense
 from jitgraph.ir.replay import Replay
-from jitgraph.ir.types import Array, TensorType
+from jitgraph.ir.types import REALS, Array, TensorType, common_dtype
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
@@ -50,7 +50,7 @@ class Definition:
         return rule
 
     def __call__(self, *inputs: Value, **attributes: Any) -> Value:
-        if context.builder is None and self.vjp_rule is None and self.evaluate_rule is None:
+        if context.builder is None and self.vjp_rule is self.evaluate_rule is None and inputs[0].dtype.kind != "c":
             return self.decompose(*inputs, **attributes)
         return Composite(self, tuple(attributes.items()))(*inputs)
 
@@ -77,6 +77,7 @@ class Composite(Op):
         return replay.run(decomposition(self, tuple(x.type for x in inputs)), inputs)
 
     def infer(self, *types: TensorType) -> TensorType:
+        common_dtype(self.name, types[:1], REALS)  # their rules do not conjugate
         return decomposition(self, types).results[0].type
 
     def evaluate(self, *arrays: Array) -> Any:

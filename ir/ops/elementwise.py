@@ -22,9 +22,12 @@ from jitgraph.ir.types import (
     BITS,
     BOOL,
     FLOATS,
+    INEXACT,
     INT64,
     INTEGERS,
     NUMBERS,
+    REAL_NUMBERS,
+    REALS,
     Array,
     DType,
     ShapeError,
@@ -82,13 +85,16 @@ class Elementwise(Op):
         return TensorType(self.result_dtype(types), shape)
 
     def vjp(self, grad: Value, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value | None]:
-        if out.dtype.kind != "f":
+        if out.dtype.kind not in INEXACT:
             return ()
+        is_conjugated = out.dtype.kind == "c" and self.reads != "nothing"  # the others have real slopes
+        if is_conjugated:
+            grad = conjugate(grad)
         grads: list[Value | None] = []
         for x, need, partial in zip(inputs, needs, self.partials):
             result = partial(grad, out, *inputs) if need and partial else None
             grads.append(result if result is None or result.shape == x.shape else ops.sum_to(result, x.shape))
-        return grads
+        return [part and conjugate(part) for part in grads] if is_conjugated else grads
 
     def jvp(self, tangents: Tangents, out: Value, inputs: Sequence[Value]) -> Value | None:
         terms = [partial(d, out, *inputs) for d, partial in zip(tangents, self.partials) if d is not None and partial]
@@ -118,7 +124,10 @@ class _Where(Elementwise):
 
 @dataclass(frozen=True)
 class Cast(LinearOp):
-    """To an integer: truncates, saturates at the ends of int64, then wraps; NaN gives 0."""
+    """To an integer: truncates, saturates at the ends of int64, then wraps; NaN gives 0.
+
+    From complex to a real number: the real part.
+    """
 
     dtype: DType
     name = "cast"
@@ -128,6 +137,8 @@ class Cast(LinearOp):
         return x.with_dtype(self.dtype)
 
     def evaluate(self, x: Array) -> Array:
+        if x.dtype.kind == "c" and self.dtype.kind in REAL_NUMBERS:
+            x = x.real
         if x.dtype.kind == "f" and self.dtype.kind in INTEGERS:
             x = special.saturate(x)
         return x.astype(self.dtype)
@@ -144,6 +155,10 @@ class Cast(LinearOp):
 
 def cast(x: Value, dtype: DType) -> Value:
     return x if x.dtype == dtype else Cast(dtype)(x)
+
+
+def conj(x: Value) -> Value:
+    return conjugate(x) if x.dtype.kind == "c" else x
 
 
 def like(x: Value, operand: ValueOrNumber) -> Value:
@@ -195,49 +210,50 @@ MARKERS = (identity, stop_gradient, overlay, residual, opaque)  # each gives its
 add = Elementwise("add", np.add, NUMBERS, _same, _same, reads="nothing")
 sub = Elementwise("sub", np.subtract, NUMBERS, _same, _negated, reads="nothing")
 neg = Elementwise("neg", np.negative, NUMBERS, _negated, reads="nothing")
+conjugate: Elementwise = Elementwise("conj", np.conj, "c", lambda d, out, x: conjugate(d), reads="nothing")
 mul = Elementwise("mul", np.multiply, NUMBERS, lambda d, out, x, y: d * y, lambda d, out, x, y: d * x, reads="others")
-div = Elementwise("div", np.divide, FLOATS, lambda d, out, x, y: d / y, lambda d, out, x, y: -d * (out / y))
+div = Elementwise("div", np.divide, INEXACT, lambda d, out, x, y: d / y, lambda d, out, x, y: -d * (out / y))
 # These two follow Python's signs. An integer divisor of 0 gives 0: `floor_divide` and `remainder` check for it.
-floor_div = Elementwise("floor_div", np.floor_divide, NUMBERS, _flat, _flat, reads="nothing")
-mod = Elementwise("mod", np.mod, NUMBERS, _same, lambda d, out, x, y: -d * floor_div(x, y))
+floor_div = Elementwise("floor_div", np.floor_divide, REAL_NUMBERS, _flat, _flat, reads="nothing")
+mod = Elementwise("mod", np.mod, REAL_NUMBERS, _same, lambda d, out, x, y: -d * floor_div(x, y))
 pow = Elementwise("pow", special.power, NUMBERS, _pow_by_base, _pow_by_exponent)
 # These two propagate NaN, and give the second operand on a tie such as (0.0, -0.0).
 maximum = Elementwise(
     "maximum",
     np.maximum,
-    NUMBERS,
+    REAL_NUMBERS,
     lambda d, out, x, y: _share(d, x > y, equal(x, y)),
     lambda d, out, x, y: _share(d, y > x, equal(x, y)),
 )
 minimum = Elementwise(
     "minimum",
     np.minimum,
-    NUMBERS,
+    REAL_NUMBERS,
     lambda d, out, x, y: _share(d, x < y, equal(x, y)),
     lambda d, out, x, y: _share(d, y < x, equal(x, y)),
 )
-abs = Elementwise("abs", np.abs, NUMBERS, lambda d, out, x: d * sign(x))
-sign: Elementwise = Elementwise("sign", np.sign, NUMBERS, _flat, reads="nothing")
+abs = Elementwise("abs", np.abs, REAL_NUMBERS, lambda d, out, x: d * sign(x))
+sign: Elementwise = Elementwise("sign", np.sign, REAL_NUMBERS, _flat, reads="nothing")
 floor = Elementwise("floor", np.floor, FLOATS, _flat, reads="nothing")
 ceil = Elementwise("ceil", np.ceil, FLOATS, _flat, reads="nothing")
 round = Elementwise("round", np.rint, FLOATS, _flat, reads="nothing")
 
-sqrt = Elementwise("sqrt", np.sqrt, FLOATS, lambda d, out, x: d * (0.5 / out), reads="result")
-exp = Elementwise("exp", np.exp, FLOATS, lambda d, out, x: d * out, reads="result")
-expm1 = Elementwise("expm1", np.expm1, FLOATS, lambda d, out, x: d * exp(x))
-log = Elementwise("log", np.log, FLOATS, lambda d, out, x: d / x)
-log1p = Elementwise("log1p", np.log1p, FLOATS, lambda d, out, x: d / (1 + x))
-log2 = Elementwise("log2", np.log2, FLOATS, lambda d, out, x: d / (x * math.log(2)))
-log10 = Elementwise("log10", np.log10, FLOATS, lambda d, out, x: d / (x * math.log(10)))
-tanh = Elementwise("tanh", np.tanh, FLOATS, lambda d, out, x: d * (1 - out * out), reads="result")
-sigmoid = Elementwise("sigmoid", special.sigmoid, FLOATS, lambda d, out, x: d * (out * (1 - out)), reads="result")
+sqrt = Elementwise("sqrt", np.sqrt, INEXACT, lambda d, out, x: d * (0.5 / out), reads="result")
+exp = Elementwise("exp", np.exp, INEXACT, lambda d, out, x: d * out, reads="result")
+expm1 = Elementwise("expm1", np.expm1, INEXACT, lambda d, out, x: d * exp(x))
+log = Elementwise("log", np.log, INEXACT, lambda d, out, x: d / x)
+log1p = Elementwise("log1p", np.log1p, INEXACT, lambda d, out, x: d / (1 + x))
+log2 = Elementwise("log2", np.log2, INEXACT, lambda d, out, x: d / (x * math.log(2)))
+log10 = Elementwise("log10", np.log10, INEXACT, lambda d, out, x: d / (x * math.log(10)))
+tanh = Elementwise("tanh", np.tanh, INEXACT, lambda d, out, x: d * (1 - out * out), reads="result")
+sigmoid = Elementwise("sigmoid", special.sigmoid, INEXACT, lambda d, out, x: d * (out * (1 - out)), reads="result")
 erf = Elementwise("erf", special.erf, FLOATS, lambda d, out, x: d * (exp(-(x * x)) * (2 / math.sqrt(math.pi))))
-sin = Elementwise("sin", np.sin, FLOATS, lambda d, out, x: d * cos(x))
-cos: Elementwise = Elementwise("cos", np.cos, FLOATS, lambda d, out, x: d * -sin(x))
-tan = Elementwise("tan", np.tan, FLOATS, lambda d, out, x: d * (1 + out * out), reads="result")
-asin = Elementwise("asin", np.arcsin, FLOATS, lambda d, out, x: d / sqrt((1 - x) * (1 + x)))
-acos = Elementwise("acos", np.arccos, FLOATS, lambda d, out, x: -d / sqrt((1 - x) * (1 + x)))
-atan = Elementwise("atan", np.arctan, FLOATS, lambda d, out, x: d / (1 + x * x))
+sin = Elementwise("sin", np.sin, INEXACT, lambda d, out, x: d * cos(x))
+cos: Elementwise = Elementwise("cos", np.cos, INEXACT, lambda d, out, x: d * -sin(x))
+tan = Elementwise("tan", np.tan, INEXACT, lambda d, out, x: d * (1 + out * out), reads="result")
+asin = Elementwise("asin", np.arcsin, INEXACT, lambda d, out, x: d / sqrt((1 - x) * (1 + x)))
+acos = Elementwise("acos", np.arccos, INEXACT, lambda d, out, x: -d / sqrt((1 - x) * (1 + x)))
+atan = Elementwise("atan", np.arctan, INEXACT, lambda d, out, x: d / (1 + x * x))
 atan2 = Elementwise(
     "atan2",
     np.arctan2,
@@ -245,16 +261,16 @@ atan2 = Elementwise(
     lambda d, out, y, x: d * (x / (x * x + y * y)),
     lambda d, out, y, x: d * (-y / (x * x + y * y)),
 )
-sinh = Elementwise("sinh", np.sinh, FLOATS, lambda d, out, x: d * cosh(x))
-cosh: Elementwise = Elementwise("cosh", np.cosh, FLOATS, lambda d, out, x: d * sinh(x))
-asinh = Elementwise("asinh", np.arcsinh, FLOATS, lambda d, out, x: d / sqrt(x * x + 1))
-acosh = Elementwise("acosh", np.arccosh, FLOATS, lambda d, out, x: d / sqrt((x - 1) * (x + 1)))
-atanh = Elementwise("atanh", np.arctanh, FLOATS, lambda d, out, x: d / ((1 - x) * (1 + x)))
+sinh = Elementwise("sinh", np.sinh, INEXACT, lambda d, out, x: d * cosh(x))
+cosh: Elementwise = Elementwise("cosh", np.cosh, INEXACT, lambda d, out, x: d * sinh(x))
+asinh = Elementwise("asinh", np.arcsinh, INEXACT, lambda d, out, x: d / sqrt(x * x + 1))
+acosh = Elementwise("acosh", np.arccosh, INEXACT, lambda d, out, x: d / (sqrt(x - 1) * sqrt(x + 1)))
+atanh = Elementwise("atanh", np.arctanh, INEXACT, lambda d, out, x: d / ((1 - x) * (1 + x)))
 
 equal: Elementwise = Elementwise("equal", np.equal, ANY, None, None, result=BOOL)
 not_equal = Elementwise("not_equal", np.not_equal, ANY, None, None, result=BOOL)
-less = Elementwise("less", np.less, ANY, None, None, result=BOOL)
-less_equal = Elementwise("less_equal", np.less_equal, ANY, None, None, result=BOOL)
+less = Elementwise("less", np.less, REALS, None, None, result=BOOL)
+less_equal = Elementwise("less_equal", np.less_equal, REALS, None, None, result=BOOL)
 
 # Bitwise on integers, logical on bool.
 and_ = Elementwise("and", np.bitwise_and, BITS, None, None)
@@ -290,7 +306,7 @@ def remainder(x: Value, y: Value) -> Value:
     return mod(x, y)
 
 
-def power(x: Value, exponent: float) -> Value:
+def power(x: Value, exponent: complex) -> Value:
     """`x ** exponent`, as products where that is as accurate."""
     match exponent:
         case 1:
@@ -302,6 +318,6 @@ def power(x: Value, exponent: float) -> Value:
         case 4:
             square = x * x
             return square * square
-        case -1 if x.dtype.kind == "f":
+        case -1 if x.dtype.kind in INEXACT:
             return 1 / x
     return pow(x, like(x, exponent))

@@ -1,4 +1,7 @@
-"""Factorisations of batches of matrices, by NumPy's LAPACK on the host. Their derivatives are written in ops."""
+"""Factorisations of batches of matrices, by NumPy's LAPACK on the host. Their derivatives are written in ops.
+
+A complex eigenvector or singular vector has an arbitrary phase. The rules assume that the loss does not depend on it.
+"""
 
 from __future__ import annotations
 
@@ -12,13 +15,30 @@ from jitgraph.ir import dims
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value
 from jitgraph.ir.op import AxisGroup, Grad, MultiOp, Op, Order, Tangents, VjpRequest, keeps_matrices, leading_axes
-from jitgraph.ir.ops.elementwise import cast, equal, mask
+from jitgraph.ir.ops.complex import adjoint, imag, make_complex, real
+from jitgraph.ir.ops.elementwise import cast, conj, equal, mask
 from jitgraph.ir.ops.maybe import any_present, dense, guarded
 from jitgraph.ir.ops.products import matmul
 from jitgraph.ir.ops.reduce import positions, reduce_sum
-from jitgraph.ir.ops.shape import broadcast_to, or_zeros, reshape, transpose, unsqueeze, zeros_like
+from jitgraph.ir.ops.shape import (
+    broadcast_to,
+    or_zeros,
+    reshape,
+    transpose,
+    unsqueeze,
+    zeros_like,
+)
 from jitgraph.ir.ops.source import dim_value
-from jitgraph.ir.types import FLOAT32, FLOAT64, Array, DType, ShapeError, TensorType
+from jitgraph.ir.types import (
+    FLOAT32,
+    FLOAT64,
+    Array,
+    DType,
+    ShapeError,
+    TensorType,
+    complex_dtype,
+    real_dtype,
+)
 
 SINGULAR = "the matrix is singular, so it has no inverse"
 INDEFINITE = "cholesky: the matrix is not positive definite"
@@ -37,9 +57,9 @@ def inverse(a: Value) -> Value:
     return Solve()(a, broadcast_to(eye(a.shape[-1], a.shape[-1], a.dtype), a.shape))
 
 
-def _require_matrices(op: str, a: TensorType, square: bool = True) -> None:
-    if a.dtype not in (FLOAT32, FLOAT64):
-        raise TypeError(f"{op} needs float32 or float64, but got {a}")
+def require_matrices(op: str, a: TensorType, square: bool = True) -> None:
+    if real_dtype(a.dtype) not in (FLOAT32, FLOAT64):
+        raise TypeError(f"{op} needs float32, float64 or a complex dtype, but got {a}")
     if a.rank < 2 or (square and a.shape[-1] != a.shape[-2]):
         raise ShapeError(f"{op} needs {'square ' * square}matrices, but got {a}")
 
@@ -48,12 +68,12 @@ def _per_matrix(x: Value) -> Value:
     return reshape(x, (*x.shape, 1, 1))
 
 
-def _per_column(x: Value) -> Value:
+def per_column(x: Value) -> Value:
     return unsqueeze(x, x.rank - 1)
 
 
-def _symmetric_part(x: Value) -> Value:
-    return (x + transpose(x)) * 0.5
+def _hermitian_part(x: Value) -> Value:
+    return (x + adjoint(x)) * 0.5
 
 
 def _lower_half(x: Value) -> Value:
@@ -65,7 +85,7 @@ def _lower_half(x: Value) -> Value:
 def _inverse_gaps(values: Value) -> Value:
     """1 / (values[j] - values[i]) at [i, j], and 0 on the diagonal."""
     unit = eye(values.shape[-1], values.shape[-1], values.dtype)
-    return (1 - unit) / (_per_column(values) - unsqueeze(values, values.rank) + unit)
+    return (1 - unit) / (per_column(values) - unsqueeze(values, values.rank) + unit)
 
 
 class _MatrixOp(Op):
@@ -88,7 +108,7 @@ class Solve(_MatrixOp):
     may_raise = True
 
     def infer(self, a: TensorType, b: TensorType) -> TensorType:
-        _require_matrices(self.name, a)
+        require_matrices(self.name, a)
         if a.dtype != b.dtype or a.shape[:-1] != b.shape[:-1]:
             raise ShapeError(f"solve: the right-hand side {b} does not fit {a}")
         return b
@@ -100,8 +120,8 @@ class Solve(_MatrixOp):
             raise ValueError(SINGULAR) from None
 
     def vjp(self, grad: Value, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value | None]:
-        back = self.for_transpose(transpose(inputs[0]), grad)
-        return self.part_read(-matmul(back, transpose(out))) if needs[0] else None, back
+        back = self.for_transpose(adjoint(inputs[0]), grad)
+        return self.part_read(-matmul(back, adjoint(out))) if needs[0] else None, back
 
     def jvp(self, tangents: Tangents, out: Value, inputs: Sequence[Value]) -> Value:
         (right,) = or_zeros(tangents[1:], inputs[1:])
@@ -143,7 +163,7 @@ class TriangularSolve(Solve):
 
 class _SquareOp(_MatrixOp):
     def infer(self, a: TensorType) -> TensorType:
-        _require_matrices(self.name, a)
+        require_matrices(self.name, a)
         return a
 
 
@@ -161,8 +181,8 @@ class Cholesky(_SquareOp):
             raise ValueError(INDEFINITE) from None
 
     def vjp(self, grad: Value, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value | None]:
-        upper, solve = transpose(out), TriangularSolve(upper=True)
-        return (_symmetric_part(solve(upper, transpose(solve(upper, _lower_half(matmul(upper, grad)))))),)
+        upper, solve = adjoint(out), TriangularSolve(upper=True)
+        return (_hermitian_part(solve(upper, adjoint(solve(upper, _lower_half(matmul(upper, grad)))))),)
 
 
 @dataclass(frozen=True)
@@ -176,7 +196,7 @@ class Det(_SquareOp):
         return np.linalg.det(a)
 
     def vjp(self, grad: Value, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value | None]:
-        return (_per_matrix(grad) * Cofactors()(inputs[0]),)
+        return (_per_matrix(grad) * conj(Cofactors()(inputs[0])),)
 
 
 @dataclass(frozen=True)
@@ -187,17 +207,17 @@ class Cofactors(_SquareOp):
 
     def evaluate(self, a: Array) -> Any:
         finite = np.isfinite(a).all((-2, -1), keepdims=True)
-        u, singular, vh = np.linalg.svd(np.where(finite, a, 0).astype(np.float64))
+        u, singular, vh = np.linalg.svd(np.where(finite, a, 0).astype(np.result_type(a, np.float64)))
         others = np.where(np.eye(a.shape[-1], dtype=bool), 1, singular[..., None, :]).prod(-1)
-        cofactors = np.asarray(np.linalg.det(u @ vh))[..., None, None] * (u * others[..., None, :]) @ vh
+        cofactors = np.asarray(np.linalg.det(u @ vh))[..., None, None] * ((u * others[..., None, :]) @ vh).conj()
         return np.where(finite, cofactors, np.nan).astype(a.dtype)
 
     def vjp(self, grad: Value, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value | None]:
-        back = transpose(inverse(inputs[0]))
+        back, out = adjoint(inverse(inputs[0])), conj(out)
         return (reduce_sum(grad * back, (-2, -1), True) * out - matmul(matmul(out, transpose(grad)), back),)
 
 
-class _Factorization(_MatrixOp, MultiOp):
+class Factorization(_MatrixOp, MultiOp):
     def pull(self, a: Value, factors: Sequence[Value], grads: dict[int, Value]) -> Value:
         """The gradient of `a`, given those of some of its `factors`."""
         raise NotImplementedError
@@ -212,25 +232,28 @@ class _Factorization(_MatrixOp, MultiOp):
 
 
 @dataclass(frozen=True)
-class SlogDet(_Factorization):
+class SlogDet(Factorization):
     """The determinant's sign, and the log of its magnitude."""
 
     name = "slogdet"
 
     def result_types(self, types: Sequence[TensorType]) -> Sequence[TensorType]:
         (a,) = types
-        _require_matrices(self.name, a)
-        return [a.with_shape(a.shape[:-2])] * 2
+        require_matrices(self.name, a)
+        return a.with_shape(a.shape[:-2]), TensorType(real_dtype(a.dtype), a.shape[:-2])
 
     def evaluate_all(self, arrays: Sequence[Array]) -> Sequence[Array]:
         return [np.asarray(part) for part in np.linalg.slogdet(arrays[0])]
 
     def pull(self, a: Value, factors: Sequence[Value], grads: dict[int, Value]) -> Value:
-        return _per_matrix(grads[1]) * transpose(inverse(a)) if 1 in grads else zeros_like(a)
+        weight = grads.get(1)
+        if 0 in grads and a.dtype.kind == "c":  # a complex sign turns smoothly
+            weight = make_complex(weight or zeros_like(factors[1]), imag(grads[0] * conj(factors[0])))
+        return zeros_like(a) if weight is None else _per_matrix(cast(weight, a.dtype)) * adjoint(inverse(a))
 
 
 @dataclass(frozen=True)
-class Qr(_Factorization):
+class Qr(Factorization):
     """(q, r) of a matrix that is not wide. A `complete` q is square, and has no derivative."""
 
     complete: bool = False
@@ -238,7 +261,7 @@ class Qr(_Factorization):
 
     def result_types(self, types: Sequence[TensorType]) -> Sequence[TensorType]:
         (a,) = types
-        _require_matrices(self.name, a, square=False)
+        require_matrices(self.name, a, square=False)
         *batch, rows, columns = a.shape
         inner = rows if self.complete else columns
         return a.with_shape((*batch, rows, inner)), a.with_shape((*batch, inner, columns))
@@ -253,12 +276,12 @@ class Qr(_Factorization):
             raise ValueError("qr(mode='complete') of a tall matrix has no derivative; use mode='reduced'")
         q, r = factors
         dq, dr = (grads[index] if index in grads else zeros_like(factor) for index, factor in enumerate(factors))
-        half = _lower_half(matmul(r, transpose(dr)) - matmul(transpose(dq), q))
-        return transpose(Solve()(r, transpose(dq + matmul(q, half + transpose(half)))))
+        half = _lower_half(matmul(r, adjoint(dr)) - matmul(adjoint(dq), q))
+        return adjoint(Solve()(r, adjoint(dq + matmul(q, half + adjoint(half)))))
 
 
 @dataclass(frozen=True)
-class Eigh(_Factorization):
+class Eigh(Factorization):
     """Ascending eigenvalues, and eigenvectors as columns. It reads the lower triangle; its gradient is symmetric."""
 
     name = "eigh"
@@ -266,22 +289,46 @@ class Eigh(_Factorization):
 
     def result_types(self, types: Sequence[TensorType]) -> Sequence[TensorType]:
         (a,) = types
-        _require_matrices(self.name, a)
-        return a.with_shape(a.shape[:-1]), a
+        require_matrices(self.name, a)
+        return TensorType(real_dtype(a.dtype), a.shape[:-1]), a
 
     def evaluate_all(self, arrays: Sequence[Array]) -> Sequence[Array]:
         return np.linalg.eigh(arrays[0])
 
     def pull(self, a: Value, factors: Sequence[Value], grads: dict[int, Value]) -> Value:
         values, vectors = factors
-        left = vectors * _per_column(grads[0]) if 0 in grads else zeros_like(a)
+        left = vectors * per_column(cast(grads[0], a.dtype)) if 0 in grads else zeros_like(a)
         if 1 in grads:
-            left = left + matmul(vectors, _inverse_gaps(values) * matmul(transpose(vectors), grads[1]))
-        return _symmetric_part(matmul(left, transpose(vectors)))
+            left = left + matmul(vectors, cast(_inverse_gaps(values), a.dtype) * matmul(adjoint(vectors), grads[1]))
+        return _hermitian_part(matmul(left, adjoint(vectors)))
 
 
 @dataclass(frozen=True)
-class Svd(_Factorization):
+class Eig(Factorization):
+    """Complex eigenvalues in no set order, and eigenvectors of length 1 as columns."""
+
+    name = "eig"
+    may_raise = True  # if it does not converge
+
+    def result_types(self, types: Sequence[TensorType]) -> Sequence[TensorType]:
+        (a,) = types
+        require_matrices(self.name, a)
+        return TensorType(complex_dtype(a.dtype), a.shape[:-1]), a.with_dtype(complex_dtype(a.dtype))
+
+    def evaluate_all(self, arrays: Sequence[Array]) -> Sequence[Array]:
+        return [part.astype(complex_dtype(arrays[0].dtype), copy=False) for part in np.linalg.eig(arrays[0])]
+
+    def pull(self, a: Value, factors: Sequence[Value], grads: dict[int, Value]) -> Value:
+        values, vectors = factors
+        inner = eye(a.shape[-1], a.shape[-1], values.dtype) * per_column(grads.get(0) or zeros_like(values))
+        if 1 in grads:
+            stretch = cast(real(reduce_sum(conj(vectors) * grads[1], -2, True)), values.dtype)  # the length is fixed
+            inner = inner + conj(_inverse_gaps(values)) * matmul(adjoint(vectors), grads[1] - vectors * stretch)
+        return cast(Solve()(adjoint(vectors), matmul(inner, adjoint(vectors))), a.dtype)
+
+
+@dataclass(frozen=True)
+class Svd(Factorization):
     """(u, singular values, v transposed). With `full` both are square, and there is no derivative."""
 
     full: bool = False
@@ -290,11 +337,12 @@ class Svd(_Factorization):
 
     def result_types(self, types: Sequence[TensorType]) -> Sequence[TensorType]:
         (a,) = types
-        _require_matrices(self.name, a, square=False)
+        require_matrices(self.name, a, square=False)
         *batch, rows, columns = a.shape
         inner = dims.minimum(rows, columns)
         shapes = (rows, rows if self.full else inner), (inner,), (columns if self.full else inner, columns)
-        return [a.with_shape((*batch, *shape)) for shape in shapes]
+        u, singular, vh = (a.with_shape((*batch, *shape)) for shape in shapes)
+        return u, singular.with_dtype(real_dtype(a.dtype)), vh
 
     def evaluate_all(self, arrays: Sequence[Array]) -> Sequence[Array]:
         return np.linalg.svd(arrays[0], full_matrices=self.full)
@@ -302,19 +350,22 @@ class Svd(_Factorization):
     def pull(self, a: Value, factors: Sequence[Value], grads: dict[int, Value]) -> Value:
         if self.full:
             raise ValueError("svd(full_matrices=True) of a matrix that is not square has no derivative")
-        u, singular, vh = factors
-        total = matmul(u * _per_column(grads[1]), vh) if 1 in grads else zeros_like(a)
+        u, singular, vh = (cast(factor, a.dtype) for factor in factors)
+        total = matmul(u * per_column(cast(grads[1], a.dtype)), vh) if 1 in grads else zeros_like(a)
         if 0 in grads:
             total = total + matmul(_pull_singular_vectors(u, singular, grads[0]), vh)
         if 2 in grads:
-            total = total + matmul(u, transpose(_pull_singular_vectors(transpose(vh), singular, transpose(grads[2]))))
+            total = total + matmul(u, adjoint(_pull_singular_vectors(adjoint(vh), singular, adjoint(grads[2]))))
         return total
 
 
 def _pull_singular_vectors(u: Value, singular: Value, grad: Value) -> Value:
     """What the gradient of the left vectors adds to that of the matrix, before the product with the right ones."""
-    overlap = matmul(transpose(u), grad)
-    turned = matmul(u, _inverse_gaps(singular * singular) * (overlap - transpose(overlap)) * _per_column(singular))
+    overlap = matmul(adjoint(u), grad)
+    weights = _inverse_gaps(singular * singular) * per_column(singular)
+    if u.dtype.kind == "c":  # each side takes half of the change in the phase between them
+        weights = weights + eye(u.shape[-1], u.shape[-1], u.dtype) / per_column(singular * 4)
+    turned = matmul(u, weights * (overlap - adjoint(overlap)))
     if u.shape[-1] == u.shape[-2]:
         return turned
-    return turned + (grad - matmul(u, overlap)) / _per_column(singular)
+    return turned + (grad - matmul(u, overlap)) / per_column(singular)

@@ -10,6 +10,7 @@ from jitgraph.ir import dims
 from jitgraph.ir.graph import Value
 from jitgraph.ir.op import AxisGroup, Op, Order, Tangents, keeps_matrices, leading_axes
 from jitgraph.ir.ops.checks import check_equal
+from jitgraph.ir.ops.elementwise import conj
 from jitgraph.ir.ops.shape import broadcast_shapes, broadcast_to, reshape, transpose
 from jitgraph.ir.types import NUMBERS, Array, ShapeError, TensorType, common_dtype
 
@@ -49,7 +50,9 @@ class MatMul(BilinearOp):
 
     def vjp(self, grad: Value, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value | None]:
         a, b = inputs
-        return self(grad, transpose(b)) if needs[0] else None, self(transpose(a), grad) if needs[1] else None
+        return self(grad, conj(transpose(b))) if needs[0] else None, self(conj(transpose(a)), grad) if needs[
+            1
+        ] else None
 
     def axis_groups(self, a: TensorType, b: TensorType) -> Sequence[AxisGroup]:
         row, column = a.rank - 2, a.rank - 1

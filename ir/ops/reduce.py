@@ -14,13 +14,14 @@ from jitgraph.ir.dims import Dim, Shape
 from jitgraph.ir.graph import Value, scalar
 from jitgraph.ir.op import AxisGroup, LinearOp, Op, Order, Tangents, aligned_axes
 from jitgraph.ir.ops.checks import check_at_most
-from jitgraph.ir.ops.elementwise import cast, equal, mask, not_equal, stop_gradient, where
+from jitgraph.ir.ops.elementwise import cast, conj, equal, mask, not_equal, stop_gradient, where
 from jitgraph.ir.ops.shape import broadcast_to, concat, flip, full, or_zeros, reshape, slice_axis
 from jitgraph.ir.ops.source import Iota, dim_value
 from jitgraph.ir.types import (
-    ANY,
+    INEXACT,
     INT64,
     NUMBERS,
+    REALS,
     Array,
     ShapeError,
     TensorType,
@@ -47,7 +48,7 @@ class Reduce(Op):
     def infer(self, x: TensorType) -> TensorType:
         if self.kind not in ("sum", "prod", "max", "min") or list(self.axes) != sorted(set(self.axes)):
             raise ShapeError(f"there is no reduction {self.kind!r} over the axes {list(self.axes)}")
-        common_dtype(self.kind, [x], NUMBERS if self.kind in ("sum", "prod") else ANY)
+        common_dtype(self.kind, [x], NUMBERS if self.kind in ("sum", "prod") else REALS)
         for axis in self.axes:
             require_axis(self.kind, axis, x)
         return x.with_shape(1 if axis in self.axes else size for axis, size in enumerate(x.shape))
@@ -71,10 +72,10 @@ class Reduce(Op):
         (x,) = inputs
         if self.kind == "sum":
             return (broadcast_to(grad, x.shape),)
-        if x.dtype.kind != "f":
+        if x.dtype.kind not in INEXACT:
             return ()
         if self.kind == "prod":
-            return (_product_of_others(x, self.axes) * grad,)
+            return (conj(_product_of_others(x, self.axes)) * grad,)
         chosen = equal(x, out)
         return (mask(chosen, grad / Reduce("sum", self.axes)(cast(chosen, x.dtype))),)
 
@@ -99,6 +100,8 @@ class Reduce(Op):
 
 
 def _sum(x: Array, axes: tuple[int, ...]) -> Any:
+    if x.dtype.kind == "c":
+        return np.add.reduce(x, axes, np.complex128, keepdims=True).astype(x.dtype)
     count = math.prod([x.shape[axis] for axis in axes])
     if x.dtype.kind == "f" and 1 < count < x.size and x.itemsize > 2 and x.flags.c_contiguous:
         # NumPy reduces short rows slowly, and columns inaccurately; a product with ones does neither.
@@ -142,7 +145,9 @@ class CumSum(LinearOp):
 
     def evaluate(self, x: Array) -> Array:
         flipped = (self.axis,) if self.reverse else ()
-        total = np.cumsum(np.flip(x, flipped), self.axis, np.float64 if x.dtype.kind == "f" else x.dtype)
+        total = np.cumsum(
+            np.flip(x, flipped), self.axis, {"f": "float64", "c": "complex128"}.get(x.dtype.kind, x.dtype)
+        )
         return np.flip(total.astype(x.dtype, copy=False), flipped)
 
     def adjoint(self, grad: Value, x: TensorType) -> Value:
@@ -178,8 +183,8 @@ class Recurrence(Op):
         return out
 
     def vjp(self, grad: Value, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value | None]:
-        back = Recurrence(self.axis, not self.reverse)(_shifted(inputs[0], self.axis, not self.reverse, 0), grad)
-        return back * _shifted(out, self.axis, self.reverse, 0) if needs[0] else None, back
+        back = Recurrence(self.axis, not self.reverse)(_shifted(conj(inputs[0]), self.axis, not self.reverse, 0), grad)
+        return back * _shifted(conj(out), self.axis, self.reverse, 0) if needs[0] else None, back
 
     def jvp(self, tangents: Tangents, out: Value, inputs: Sequence[Value]) -> Value:
         (driven,) = or_zeros(tangents[1:], inputs[1:])

@@ -10,7 +10,7 @@ import numpy as np
 
 from jitgraph.ir import dims
 from jitgraph.ir.op import AxisGroup, MultiOp, Op, Order, aligned_axes, leading_axes
-from jitgraph.ir.types import INT64, Array, ShapeError, TensorType, common_dtype, require_axis
+from jitgraph.ir.types import INT64, REALS, Array, ShapeError, TensorType, common_dtype, require_axis
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class ArgSort(Op):
 
     def infer(self, x: TensorType) -> TensorType:
         require_axis(self.name, self.axis, x)
+        common_dtype("sorting", [x], REALS)
         return x.with_dtype(INT64)
 
     def axis_groups(self, x: TensorType) -> Sequence[AxisGroup]:
@@ -50,7 +51,7 @@ class SearchSorted(Op):
     is_host = True
 
     def infer(self, rows: TensorType, values: TensorType) -> TensorType:
-        common_dtype(self.name, (rows, values))
+        common_dtype(self.name, (rows, values), REALS)
         if rows.rank != 2 or values.rank != 2 or rows.shape[0] != values.shape[0]:
             raise ShapeError(f"searchsorted: {rows} and {values} must be matrices with equally many rows")
         return values.with_dtype(INT64)

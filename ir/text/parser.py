@@ -21,7 +21,7 @@ from jitgraph.ir.ops.source import Constant
 from jitgraph.ir.text.printer import ERRORS, literal_dtype
 from jitgraph.ir.text.registry import construct, load_families
 from jitgraph.ir.text.tokens import ParseError, Tokens
-from jitgraph.ir.types import DTYPES, Array, DType, TensorType
+from jitgraph.ir.types import DTYPES, INEXACT, Array, DType, TensorType, real_dtype
 from jitgraph.ir.verifier import VerifyError, verify
 
 __all__ = ["ParseError", "parse"]
@@ -239,11 +239,13 @@ class _Parser:
             raise self.tokens.error(f"{name}: {error}") from None
 
     def array(self, type: TensorType, numbers: Sequence[float]) -> Array:
+        """A complex element is written as two numbers."""
         try:
-            if type.dtype.kind != "f" and any(isinstance(number, float) for number in numbers):
+            if type.dtype.kind not in INEXACT and any(isinstance(number, float) for number in numbers):
                 raise ValueError
             with np.errstate(over="ignore"):
-                return np.array(numbers, type.dtype).reshape([int(str(size)) for size in type.shape])
+                elements = np.array(numbers, real_dtype(type.dtype)).view(type.dtype)
+            return elements.reshape([int(str(size)) for size in type.shape])
         except (ValueError, OverflowError):
             raise self.tokens.error(f"these numbers do not make a {type}") from None
 

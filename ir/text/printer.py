@@ -157,7 +157,7 @@ class Printer:
             return self.names.get(value, "%<undefined>")
         assert value.node is not None
         number = value.node.op.evaluate()[()]
-        bare = literal_dtype(number.item(), neighbours) == value.dtype
+        bare = value.dtype.kind != "c" and literal_dtype(number.item(), neighbours) == value.dtype
         return _number(number) if bare else f"{value.dtype.name}({_number(number)})"
 
     def _item(self, item: Any) -> str:
@@ -205,6 +205,8 @@ def record_fields(kind: type) -> Sequence[str] | None:
 
 
 def _number(number: object) -> str:
+    if isinstance(number, np.complexfloating):
+        return f"{_number(number.real)}, {_number(number.imag)}"
     return str(number).lower()  # NumPy gives the shortest digits that read back as the same float
 
 

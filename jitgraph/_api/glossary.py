@@ -12,6 +12,7 @@ _MEANINGS = {
     "axis axes dim": "where to work; a negative axis counts from the end",
     "keepdim": "whether the axes that are reduced stay, with size 1",
     "offset": "which diagonal: 0 is the main one, and a positive one lies above it",
+    "norm": 'the direction that divides by the length, "backward" or "forward"; with "ortho", each by its root',
     "dtype": "the dtype of what it makes",
     "shape": "the sizes of the result",
     "name": "a label, which changes no result",

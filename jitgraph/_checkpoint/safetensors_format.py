@@ -14,6 +14,7 @@ from jitgraph.ir.types import Array
 
 _DTYPES = {
     "BOOL": "?",
+    "C64": "<c8",
     "BF16": "<u2",
     **{f"{kind}{bits}": f"<{kind.lower()}{bits // 8}" for kind in "IU" for bits in (8, 16, 32, 64)},
     **{f"F{bits}": f"<f{bits // 8}" for bits in (16, 32, 64)},

@@ -14,10 +14,10 @@ from jitgraph._core.scalar import Scalar
 from jitgraph.ir import dims, ops
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value, scalar
-from jitgraph.ir.types import BOOL, INT64, INTEGERS, DType
+from jitgraph.ir.types import BOOL, INEXACT, INT64, INTEGERS, DType, complex_dtype
 
-_LEVELS = {"b": 0, "u": 1, "i": 1, "f": 2}
-_NUMBERS = (int, float, np.generic, Scalar)
+_LEVELS = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
+_NUMBERS = (int, float, complex, np.generic, Scalar)
 
 
 def is_operand(item: object) -> bool:
@@ -32,10 +32,18 @@ def _holds_values(data: Any) -> bool:
     return False
 
 
+def _holding(given: DType, wanted: DType) -> DType:
+    """`wanted`. Only a cast that the user asks for drops an imaginary part."""
+    if given.kind == "c" and wanted.kind not in "bc":
+        raise TypeError(f"{wanted.name} cannot hold a complex number; take its real part first")
+    return wanted
+
+
 def to_value(data: Any, dtype: Any = None) -> Value:
     """A tensor's own value, or a copy of an array, a number or nested lists of them, typed as by `to_tensor`."""
     if isinstance(data, core.Tensor):
-        return core.value_of(data) if dtype is None else ops.cast(core.value_of(data), to_numpy_dtype(dtype))
+        value = core.value_of(data)
+        return value if dtype is None else ops.cast(value, _holding(value.dtype, to_numpy_dtype(dtype)))
     wanted = None if dtype is None else to_numpy_dtype(dtype)
     if isinstance(data, Scalar):
         value = data.value
@@ -44,27 +52,29 @@ def to_value(data: Any, dtype: Any = None) -> Value:
     elif _holds_values(data):
         items = [to_value(item, wanted) for item in data]
         widest = max((item.dtype for item in items), key=lambda dtype: (_LEVELS[dtype.kind], dtype.itemsize))
+        widest = complex_dtype(*(item.dtype for item in items)) if widest.kind == "c" else widest
         value = ops.stack([ops.cast(item, widest) for item in items])
     else:
         array = np.array(data, order="C")
         if array.dtype.kind not in _LEVELS:
             raise TypeError(f"cannot make a tensor from {type(data).__name__}, which NumPy reads as {array.dtype}")
         if wanted is None and not isinstance(data, np.ndarray | np.generic) and not hasattr(data, "__array__"):
-            wanted = {"f": default_float(), "b": BOOL}.get(array.dtype.kind, INT64)
+            wanted = {"f": default_float(), "c": complex_dtype(default_float()), "b": BOOL}.get(array.dtype.kind, INT64)
         native = array.dtype.newbyteorder("=")
+        wanted = to_numpy_dtype(native) if wanted is None else _holding(native, wanted)
         with np.errstate(all="ignore"):
-            return ops.constant(array.astype(to_numpy_dtype(native) if wanted is None else wanted, copy=False))
+            return ops.constant(array.astype(wanted, copy=False))
     return value if wanted is None else ops.cast(value, wanted)
 
 
 def to_float(value: Value) -> Value:
-    """`value`, cast to the default float dtype unless it has a float one."""
-    return value if value.dtype.kind == "f" else ops.cast(value, default_float())
+    """`value`, cast to the default float dtype unless it has a float or complex one."""
+    return value if value.dtype.kind in INEXACT else ops.cast(value, default_float())
 
 
 def number_as(number: Any, dtype: DType) -> Value:
     """A Python number, staged number, array or tensor as a value of `dtype`."""
-    if isinstance(number, int | float):
+    if isinstance(number, int | float) or (type(number) is complex and dtype.kind == "c"):
         return scalar(number, dtype)
     return ops.cast(number.value, dtype) if isinstance(number, Scalar) else to_value(number, dtype)
 
@@ -73,7 +83,9 @@ def _with_number(x: Value, number: Any) -> tuple[Value, Value]:
     """A number keeps the tensor's dtype, unless its kind is higher."""
     if isinstance(number, np.generic):
         number = number.item()
-    if x.dtype.kind != "f":
+    if isinstance(number, complex):
+        x = ops.cast(x, complex_dtype(to_float(x).dtype))
+    elif x.dtype.kind not in INEXACT:
         kind = number.kind if isinstance(number, Scalar) else type(number)
         if issubclass(kind, float):
             x = to_float(x)
@@ -85,6 +97,9 @@ def _with_number(x: Value, number: Any) -> tuple[Value, Value]:
 def promote_values(a: Value, b: Value, op: str) -> tuple[Value, Value]:
     if a.dtype == b.dtype:
         return a, b
+    if "c" in (a.dtype.kind, b.dtype.kind):
+        dtype = complex_dtype(a.dtype, b.dtype)
+        return ops.cast(a, dtype), ops.cast(b, dtype)
     if a.rank and b.rank and not a.dtype.kind == b.dtype.kind == "f":
         raise TypeError(f"{op}: {a.type} and {b.type} have different dtypes; cast one with astype")
     # A 0-d tensor beside a larger one of its kind acts as a number.

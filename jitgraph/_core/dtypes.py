@@ -23,6 +23,8 @@ class dtype(enum.Enum):
     INT64 = 9
     FLOAT32 = 10
     FLOAT64 = 11
+    COMPLEX64 = 12
+    COMPLEX128 = 13
     FLOAT16 = 15
 
     def __str__(self) -> str:
@@ -35,8 +37,9 @@ PUBLIC: dict[DType, dtype] = {numpy: dtype[numpy.name.upper()] for numpy in DTYP
 _NUMPY: dict[Any, DType] = {
     spelling: numpy for numpy, public in PUBLIC.items() for spelling in (numpy, numpy.name, numpy.type, public)
 }
-_NUMPY |= {builtins.bool: _NUMPY["bool"], int: _NUMPY["int64"], float: _NUMPY["float64"]}
+_NUMPY |= {builtins.bool: _NUMPY["bool"], int: _NUMPY["int64"], float: _NUMPY["float64"], complex: _NUMPY["complex128"]}
 _NUMPY |= {"float": FLOAT32, "double": _NUMPY["float64"], "int": _NUMPY["int32"], "long": _NUMPY["int64"]}
+_NUMPY |= {"cfloat": _NUMPY["complex64"], "cdouble": _NUMPY["complex128"]}
 
 
 def to_numpy_dtype(spelling: Any) -> DType:

@@ -77,7 +77,7 @@ def _as_item(item: Any) -> Any:
         if isinstance(item, Scalar) and item.kind is int:
             return item
         value = arithmetic.to_value(item)
-        if value.dtype.kind != "f" or value.type.size == 0:
+        if value.dtype.kind not in "fc" or value.type.size == 0:
             is_array = value.rank or value.dtype == BOOL
             return (value if value.dtype == BOOL else ops.cast(value, INT64)) if is_array else item
         raise IndexError(f"indices must be integers or bools, but got {value.type}")

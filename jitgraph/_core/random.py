@@ -14,7 +14,8 @@ from jitgraph._core.tensor import value_of, wrap
 from jitgraph.ir import dims, ops
 from jitgraph.ir.dims import Shape
 from jitgraph.ir.graph import Value
-from jitgraph.ir.types import FLOAT32, FLOAT64, INT64, DType
+from jitgraph.ir.ops.complex import as_complex
+from jitgraph.ir.types import FLOAT32, FLOAT64, INT64, DType, real_dtype
 
 _STRIDE = 0x9E3779B97F4A7C15 - 2**64  # odd, so that counters never collide
 _BLOCK = 1 << 14
@@ -53,7 +54,9 @@ def random_bits(shape: Shape) -> Value:
 
 
 def uniform(shape: Shape, dtype: DType) -> Value:
-    """Fresh floats in [0, 1)."""
+    """Fresh floats in [0, 1), or complex numbers whose parts are."""
+    if dtype.kind == "c":
+        return as_complex(uniform((*shape, 2), real_dtype(dtype)))
     digits = np.finfo(dtype).nmant + 1
     wide = FLOAT64 if dtype == FLOAT64 else FLOAT32
     return _draw(shape, lambda bits: ops.cast(ops.cast(bits & (2**digits - 1), wide) * 2.0**-digits, dtype))
@@ -65,7 +68,9 @@ def open_uniform(keys: Value, stream: Value) -> Value:
 
 
 def normal(shape: Shape, dtype: DType) -> Value:
-    """Fresh standard normal floats, by the Box-Muller transform."""
+    """Fresh standard normal floats, by the Box-Muller transform. The parts of a complex one share its variance."""
+    if dtype.kind == "c":
+        return as_complex(normal((*shape, 2), real_dtype(dtype)) * math.sqrt(0.5))
     wide = FLOAT64 if dtype == FLOAT64 else FLOAT32
     radius = ops.sqrt(ops.log(1 - uniform(shape, wide)) * -2)
     return ops.cast(radius * ops.cos(uniform(shape, wide) * (2 * math.pi)), dtype)

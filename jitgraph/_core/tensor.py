@@ -17,6 +17,7 @@ from jitgraph._core.scalar import Scalar, from_dim
 from jitgraph._core.state import concrete, current, load, store
 from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Value, scalar
+from jitgraph.ir.ops.complex import magnitude
 from jitgraph.ir.types import Array
 
 if TYPE_CHECKING:
@@ -243,6 +244,9 @@ class Tensor(Methods):
     def __float__(self) -> float:
         return float(self._only_element("`float()`"))
 
+    def __complex__(self) -> complex:
+        return complex(self._only_element("`complex()`"))
+
     def __int__(self) -> int:
         return int(self._only_element("`int()`"))
 
@@ -289,7 +293,7 @@ class Tensor(Methods):
         return self
 
     def __abs__(self) -> Tensor:
-        return wrap(ops.abs(value_of(self)))
+        return wrap(magnitude(value_of(self)))
 
     def __invert__(self) -> Tensor:
         return wrap(~value_of(self))

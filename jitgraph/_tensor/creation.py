@@ -94,7 +94,9 @@ def _filled(shape: Shape, fill: Any, dtype: DType) -> Tensor:
 
 @api
 def full(shape: Integers, fill_value: Any, dtype: DTypeLike | None = None) -> Tensor:
-    """A tensor that holds `fill_value` everywhere: bool for a bool, and otherwise of the default float dtype."""
+    """A tensor that holds `fill_value` everywhere: of the default float dtype, unless that is a bool or complex."""
+    if dtype is None and isinstance(fill_value, complex | np.complexfloating):
+        dtype = "complex128"
     is_bool = isinstance(fill_value, bool | np.bool_) or (isinstance(fill_value, Scalar) and fill_value.kind is bool)
     return _filled(checked_shape(shape), fill_value, BOOL if dtype is None and is_bool else float_dtype(dtype))
 

@@ -8,12 +8,13 @@ from typing import Any
 
 from jitgraph._api import Section
 from jitgraph._arguments import fresh, require_kind, to_values
-from jitgraph._core.tensor import Tensor
+from jitgraph._core.arithmetic import to_value
+from jitgraph._core.tensor import Tensor, wrap
 from jitgraph._tensor.diagonals import Diagonal
 from jitgraph.ir import dims, ops
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value
-from jitgraph.ir.types import NUMBERS, ShapeError, replace_axis
+from jitgraph.ir.types import NUMBERS, ShapeError, complex_dtype, replace_axis
 
 api = Section("Products", "jitgraph")
 
@@ -26,6 +27,9 @@ _SUBSCRIPTS = re.compile(r"[A-Za-z]*(\.\.\.)?[A-Za-z]*")
 def einsum(equation: str, *operands: Any) -> Tensor:
     """Sum products as `equation` says, such as "bij,bjk->bik". `...` stands for other axes; sizes of 1 broadcast."""
     given = operands[0] if len(operands) == 1 and isinstance(operands[0], list | tuple) else operands
+    values = [to_value(operand) for operand in given]
+    if any(value.dtype.kind == "c" for value in values):
+        given = [wrap(ops.cast(value, complex_dtype(*(other.dtype for other in values)))) for value in values]
     values = [require_kind(value, NUMBERS, "einsum") for value in to_values(given, "einsum")]
     inputs, arrow, output = equation.replace(" ", "").partition("->")
     parts = inputs.split(",")

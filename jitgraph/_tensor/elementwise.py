@@ -28,19 +28,20 @@ from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Tensor, value_of, wrap, wrap_copy
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Value
-from jitgraph.ir.types import FLOAT64, NUMBERS
+from jitgraph.ir.ops import complex as parts
+from jitgraph.ir.types import FLOAT64, FLOATS, INEXACT, NUMBERS, REAL_NUMBERS
 
 api = Section("Elementwise", "jitgraph")
 
 
 def _numbers(x: Operand, y: Operand, what: str) -> tuple[Value, Value]:
     a, b = promote(x, y, what)
-    return require_kind(a, NUMBERS, what), b
+    return require_kind(a, REAL_NUMBERS, what), b
 
 
 def _floats(x: Operand, y: Operand, what: str) -> tuple[Value, Value]:
     a, b = promote(x, y, what)
-    return to_float(a), to_float(b)
+    return require_kind(to_float(a), FLOATS, what), to_float(b)
 
 
 def _rounded(op: Callable[[Value], Value], x: Value) -> Value:
@@ -63,20 +64,6 @@ def _has_sign_bit(x: Value) -> Value:
     return (x < 0) | (1 / x < 0) if x.dtype.kind == "f" else x < 0
 
 
-def _hypot(x: Value, y: Value) -> Value:
-    # Scaling by the larger side keeps the squares from overflowing, and cancels exactly.
-    size = ops.stop_gradient(ops.maximum(ops.abs(x), ops.abs(y)))
-    unit = ops.where((size > 0) & (size < math.inf), size, ops.like(x, 1))
-    return safe_root(ops.power(x / unit, 2) + ops.power(y / unit, 2), 2) * unit
-
-
-def safe_root(total: Value, degree: float) -> Value:
-    """The root that ends a norm. Its slope at 0 is 0, as a norm's is taken to be."""
-    zero = is_zero(total)
-    positive = ops.where(zero, ops.like(total, 1), total)
-    return ops.mask(~zero, ops.sqrt(positive) if degree == 2 else ops.power(positive, 1 / degree))
-
-
 def log_add_exp(x: Value, y: Value) -> Value:
     larger = x > y
     high, low = ops.where(larger, x, y), ops.where(larger, y, x)
@@ -86,7 +73,7 @@ def log_add_exp(x: Value, y: Value) -> Value:
 @api(method=True, in_place=True)
 def abs(x: NumericTensor) -> Tensor:
     """The magnitude of each element of `x`. Its slope at 0 is 0."""
-    return wrap(ops.abs(value_of(x)))
+    return wrap(parts.magnitude(value_of(x)))
 
 
 @api(method=True, in_place=True)
@@ -95,10 +82,10 @@ def neg(x: NumericTensor) -> Tensor:
     return wrap(ops.neg(value_of(x)))
 
 
-@api(method=True)
-def sign(x: RealNumericTensor) -> Tensor:
-    """-1, 0 or 1, as each element of `x` is negative, zero or positive."""
-    return wrap(ops.sign(value_of(x)))
+@api(method=True, aliases="sgn")
+def sign(x: NumericTensor) -> Tensor:
+    """`x / abs(x)`, and 0 at 0: for a real number, -1, 0 or 1."""
+    return wrap(parts.direction(value_of(x)))
 
 
 @api(method=True, in_place=True)
@@ -343,7 +330,7 @@ def atan2(x: Operand, y: Operand) -> Tensor:
 @api(method=True, in_place=True)
 def hypot(x: Operand, y: Operand) -> Tensor:
     """`sqrt(x * x + y * y)`, without overflow."""
-    return wrap(_hypot(*_floats(x, y, "hypot")))
+    return wrap(parts.hypot(*_floats(x, y, "hypot")))
 
 
 @api(method=True)
@@ -420,7 +407,7 @@ def scale(
 ) -> Tensor:
     """`x * scale + bias`, or without `bias_after_scale` `(x + bias) * scale`, in the dtype of `x`; then `act`."""
     source = value = value_of(x)
-    if source.dtype.kind != "f" and any(
+    if source.dtype.kind not in INEXACT and any(
         is_float(n) and not (isinstance(n, float) and n.is_integer()) for n in (scale, bias)
     ):
         value = ops.cast(source, FLOAT64)
@@ -456,9 +443,11 @@ def clip(x: RealNumericTensor, min: Number | None = None, max: Number | None = N
 
 
 @api(method=True, in_place=True)
-def round(x: RealNumericTensor, decimals: Integer = 0) -> Tensor:
-    """`x` rounded to that many `decimals`; halves go to the even side."""
+def round(x: NumericTensor, decimals: Integer = 0) -> Tensor:
+    """`x` rounded to that many `decimals`; halves go to the even side. A complex number's parts are each rounded."""
     value = value_of(x)
+    if value.dtype.kind == "c":
+        return wrap(parts.as_complex(value_of(round(wrap(parts.as_real(value)), decimals))))
     if decimals == 0 or (decimals > 0 and value.dtype.kind != "f"):
         return wrap(_rounded(ops.round, value))
     wide = value if value.dtype.kind == "f" else ops.cast(value, FLOAT64)
@@ -485,7 +474,7 @@ def nan_to_num(x: RealTensor, nan: Number = 0.0, posinf: Number | None = None, n
 @api(method=True, in_place=True)
 def lerp(x: Operand, y: Operand, weight: Operand) -> Tensor:
     """x + weight * (y - x)."""
-    start, end = _floats(x, y, "lerp")
+    start, end = map(to_float, promote(x, y, "lerp"))
     return wrap(start + number_as(weight, start.dtype) * (end - start))
 
 

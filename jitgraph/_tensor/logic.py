@@ -14,6 +14,7 @@ from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph._tensor.elementwise import is_nan
 from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Value
+from jitgraph.ir.ops.complex import imag, magnitude, real
 from jitgraph.ir.types import BOOL
 
 api = Section("Comparison and logic", "jitgraph")
@@ -24,7 +25,10 @@ def truth(x: Value) -> Value:
 
 
 def _float_test(x: Tensor, test: Callable[[Value], Value], otherwise: bool) -> Tensor:
+    """A complex number passes a test for what is `otherwise` true if both parts do, and any other if either does."""
     value = value_of(x)
+    if value.dtype.kind == "c":
+        return wrap((ops.and_ if otherwise else ops.or_)(test(real(value)), test(imag(value))))
     return wrap(test(value) if value.dtype.kind == "f" else ops.full(value.shape, otherwise, BOOL))
 
 
@@ -134,8 +138,8 @@ def isfinite(x: AnyTensor) -> Tensor:
 def isclose(x: Operand, y: Operand, rtol: Number = 1e-05, atol: Number = 1e-08, equal_nan: bool = False) -> Tensor:
     """Where `|x - y| <= atol + rtol * |y|`; with `equal_nan`, also where both are NaN."""
     a, b = map(to_float, promote(x, y, "isclose"))
-    gap = ops.abs(a - b)
-    near = (gap <= number_as(atol, a.dtype) + number_as(rtol, a.dtype) * ops.abs(b)) & (gap < math.inf)
+    gap = magnitude(a - b)
+    near = (gap <= number_as(atol, gap.dtype) + number_as(rtol, gap.dtype) * magnitude(b)) & (gap < math.inf)
     close = near | ops.equal(a, b)
     return wrap(close | (is_nan(a) & is_nan(b)) if equal_nan else close)
 

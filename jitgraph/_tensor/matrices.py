@@ -14,6 +14,7 @@ from jitgraph._api import Section
 from jitgraph._arguments import (
     AnyTensor,
     Integer,
+    IntegerTensor,
     Number,
     choose,
     fresh,
@@ -28,8 +29,10 @@ from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops import lapack
+from jitgraph.ir.ops.complex import adjoint, magnitude, squared_magnitude
 from jitgraph.ir.ops.loop import loop
-from jitgraph.ir.types import FLOAT32, FLOAT64, FLOATS, INT32, INT64, NUMBERS
+from jitgraph.ir.ops.lu import Lu, lu_permutation, lu_triangles
+from jitgraph.ir.types import FLOAT32, FLOAT64, INEXACT, INT32, INT64, NUMBERS, real_dtype
 
 api = Section("Solving and factorising", "jitgraph.linalg")
 matrices = Section("Solving and factorising", "jitgraph")
@@ -38,8 +41,8 @@ _LARGEST_EXPANDED_DET = 3
 
 
 def _matrices(x: Value, what: str) -> Value:
-    if x.dtype not in (FLOAT32, FLOAT64):
-        raise TypeError(f"{what} needs float32 or float64, but got {x.type}")
+    if real_dtype(x.dtype) not in (FLOAT32, FLOAT64):
+        raise TypeError(f"{what} needs float32, float64 or a complex dtype, but got {x.type}")
     return require_rank(x, what, 2)
 
 
@@ -106,7 +109,9 @@ def cholesky(x: AnyTensor, upper: bool = False) -> Tensor:
 @api(method=True)
 def cholesky_solve(x: Tensor, y: Tensor, upper: bool = False) -> Tensor:
     """The solution of `a @ out = x`, given the lower or `upper` Cholesky factor `y` of `a`."""
-    return triangular_solve(y, triangular_solve(y, x, upper, transpose=upper), upper, transpose=not upper)
+    factor = _square(to_value(y), "cholesky_solve")
+    lower = adjoint(factor) if upper else factor
+    return triangular_solve(wrap(adjoint(lower)), triangular_solve(fresh(lower), x, upper=False))
 
 
 @api(method=True)
@@ -115,7 +120,11 @@ def cholesky_inverse(x: AnyTensor, upper: bool = False) -> Tensor:
     a = _square(value_of(x), "cholesky_inverse")
     unit = lapack.eye(a.shape[-1], a.shape[-1], a.dtype)
     factor = _solve(a, unit, "cholesky_inverse", lapack.TriangularSolve(bool(upper)))
-    return wrap(ops.matmul(factor, ops.transpose(factor)) if upper else ops.matmul(ops.transpose(factor), factor))
+    return wrap(ops.matmul(factor, adjoint(factor)) if upper else ops.matmul(adjoint(factor), factor))
+
+
+def _widened(a: Value) -> Value:
+    return ops.cast(a, np.promote_types(a.dtype, FLOAT64))
 
 
 def _expand_det(a: Value, rows: range, columns: list[int]) -> Value:
@@ -135,14 +144,15 @@ def det(x: AnyTensor) -> Tensor:
     a = _square(value_of(x), "det")
     size = a.shape[-1]
     if isinstance(size, int) and 0 < size <= _LARGEST_EXPANDED_DET:  # a polynomial fuses, and is smooth everywhere
-        return wrap(ops.cast(_expand_det(ops.cast(a, FLOAT64), range(size), list(range(size))), a.dtype))
+        return wrap(ops.cast(_expand_det(_widened(a), range(size), list(range(size))), a.dtype))
     return wrap(lapack.Det()(a))
 
 
 @api(method=True)
 def slogdet(x: AnyTensor) -> Tensor:
     """The determinant's sign and the logarithm of its magnitude, stacked along a new first axis."""
-    return wrap(ops.stack(lapack.SlogDet().apply(_square(value_of(x), "slogdet"))))
+    sign, size = lapack.SlogDet().apply(_square(value_of(x), "slogdet"))
+    return wrap(ops.stack([sign, ops.cast(size, sign.dtype)]))
 
 
 @api(method=True)
@@ -157,7 +167,7 @@ def qr(x: AnyTensor, mode: str = "reduced") -> Any:
     complete = choose(mode, ("reduced", "complete", "r"), "mode") == "complete" and inner != rows
     q, r = lapack.Qr(complete).apply(ops.slice_axis(a, a.rank - 1, 0, inner))
     if inner != columns:
-        rest = ops.matmul(ops.transpose(q), ops.slice_axis(a, a.rank - 1, inner, columns - inner))
+        rest = ops.matmul(adjoint(q), ops.slice_axis(a, a.rank - 1, inner, columns - inner))
         r = ops.concat([r, rest], a.rank - 1)
     return wrap(r) if mode == "r" else (wrap(q), wrap(r))
 
@@ -169,7 +179,7 @@ def eigh(x: AnyTensor, UPLO: str = "L") -> tuple[Tensor, Tensor]:
     Only the lower or the upper triangle is read, as `UPLO` is "L" or "U".
     """
     a = _square(value_of(x), "eigh")
-    values, vectors = lapack.Eigh().apply(a if choose(UPLO, ("L", "U"), "UPLO") == "L" else ops.transpose(a))
+    values, vectors = lapack.Eigh().apply(a if choose(UPLO, ("L", "U"), "UPLO") == "L" else adjoint(a))
     return wrap(values), wrap(vectors)
 
 
@@ -177,6 +187,70 @@ def eigh(x: AnyTensor, UPLO: str = "L") -> tuple[Tensor, Tensor]:
 def eigvalsh(x: AnyTensor, UPLO: str = "L") -> Tensor:
     """The ascending eigenvalues of a symmetric matrix, whose lower or upper triangle `UPLO`, "L" or "U", is read."""
     return eigh(x, UPLO)[0]
+
+
+@api(method=True)
+def eig(x: AnyTensor) -> tuple[Tensor, Tensor]:
+    """The eigenvalues of any square matrix, in no set order, and its unit vectors as columns. Both are complex."""
+    values, vectors = lapack.Eig().apply(_square(value_of(x), "eig"))
+    return wrap(values), wrap(vectors)
+
+
+@api(method=True)
+def eigvals(x: AnyTensor) -> Tensor:
+    """The complex eigenvalues of any square matrix, in no set order."""
+    return eig(x)[0]
+
+
+@api(method=True)
+def lu(x: AnyTensor, pivot: bool = True, get_infos: bool = False) -> tuple[Tensor, ...]:
+    """The two triangles of `x = p @ l @ u` in one matrix, and the row that each was swapped with, counted from 1.
+
+    `get_infos` adds the position of the first zero on the diagonal of u, or 0. `pivot` must be true. It needs SciPy.
+    """
+    if not pivot:
+        raise ValueError("lu without pivoting is not available on the CPU")
+    return tuple(map(wrap, Lu().apply(_matrices(value_of(x), "lu"))[: 3 if get_infos else 2]))
+
+
+def _permutation(packed: Value, pivots: Tensor, what: str) -> Value:
+    *batch, rows, columns = packed.shape
+    swaps = ops.conform(value_of(pivots), (*batch, dims.minimum(rows, columns)), f"the pivots of {what}")
+    return lu_permutation(ops.cast(swaps, INT32), rows, packed.dtype)
+
+
+@api(method=True)
+def lu_unpack(
+    x: AnyTensor, y: IntegerTensor, unpack_ludata: bool = True, unpack_pivots: bool = True
+) -> tuple[Any, ...]:
+    """(p, l, u) from the matrix `x` and the pivots `y` that `lu` gave.
+
+    Without `unpack_pivots` p is None, and without `unpack_ludata` l and u are.
+    """
+    packed = _matrices(value_of(x), "lu_unpack")
+    triangles = map(wrap, lu_triangles(packed)) if unpack_ludata else (None, None)
+    return wrap(_permutation(packed, y, "lu_unpack")) if unpack_pivots else None, *triangles
+
+
+@api
+def lu_solve(b: AnyTensor, lu: AnyTensor, pivots: IntegerTensor, trans: Literal["N", "T", "C"] = "N") -> Tensor:
+    """The solution of `a @ out = b`, given the `lu` and `pivots` of a.
+
+    With `trans` "T" it solves with the transpose of a, and with "C" with the conjugate transpose.
+    """
+    packed = _square(value_of(lu), "lu_solve")
+    right, order = (
+        require_rank(matching(b, packed, "lu_solve"), "lu_solve", 2),
+        _permutation(packed, pivots, "lu_solve"),
+    )
+    triangles: Sequence[Value] = lu_triangles(packed)
+    if trans == "N":
+        right = ops.matmul(ops.transpose(order), right)
+    else:
+        triangles = tuple(map(ops.transpose if trans == "T" else adjoint, triangles[::-1]))
+    for triangle, upper in zip(triangles, (False, True)):
+        right = _solve(triangle, right, "lu_solve", lapack.TriangularSolve(upper))
+    return wrap(right if trans == "N" else ops.matmul(order, right))
 
 
 @api
@@ -196,13 +270,13 @@ def _pseudo_inverse(a: Value, rcond: Number, hermitian: bool) -> tuple[Value, Va
     """The pseudo-inverse, the singular values, and which of those count."""
     if hermitian:
         values, u = lapack.Eigh().apply(_square(a, "pinv"))
-        vh = ops.transpose(u)
+        vh = adjoint(u)
     else:
         u, values, vh = lapack.Svd().apply(a)
     size = ops.abs(values)
-    kept = size > ops.Reduce("max", (size.rank - 1,))(size) * number_as(rcond, a.dtype)
-    inverted = ops.mask(kept, 1 / ops.where(kept, values, ops.like(values, 1)))
-    return ops.matmul(ops.transpose(vh) * ops.unsqueeze(inverted, inverted.rank - 1), ops.transpose(u)), values, kept
+    kept = size > ops.Reduce("max", (size.rank - 1,))(size) * number_as(rcond, size.dtype)
+    inverted = ops.cast(ops.mask(kept, 1 / ops.where(kept, values, ops.like(values, 1))), a.dtype)
+    return ops.matmul(adjoint(vh) * ops.unsqueeze(inverted, inverted.rank - 1), adjoint(u)), values, kept
 
 
 @api(method=True)
@@ -220,10 +294,10 @@ def matrix_rank(x: AnyTensor, tol: Number | None = None, hermitian: bool = False
     a = _matrices(value_of(x), "matrix_rank")
     values = ops.abs(to_value(eigvalsh(x) if hermitian else svdvals(x)))
     if tol is None:
-        longest = ops.cast(ops.dim_value(dims.maximum(*a.shape[-2:])), a.dtype)
+        longest = ops.cast(ops.dim_value(dims.maximum(*a.shape[-2:])), values.dtype)
         limit = ops.Reduce("max", (values.rank - 1,))(values) * (longest * float(np.finfo(a.dtype).eps))
     else:
-        limit = number_as(tol, a.dtype)
+        limit = number_as(tol, values.dtype)
         limit = ops.unsqueeze(limit, limit.rank)
     return wrap(ops.reduce_sum(ops.cast(values > limit, INT64), -1))
 
@@ -247,13 +321,14 @@ def matrix_exp(x: AnyTensor) -> Tensor:
     """The exponential of each matrix: a Taylor series for a halving of it that is small enough, squared as often."""
     given = value_of(x)
     if given.type.size == 1 and given.rank < 2:
-        return wrap(ops.exp(require_kind(given, FLOATS, "matrix_exp")))
+        return wrap(ops.exp(require_kind(given, INEXACT, "matrix_exp")))
     a = _square(given, "matrix_exp")
     # Squaring doubles the rounding error each time, which float64 has room for.
-    wide, unit = ops.cast(a, FLOAT64), lapack.eye(a.shape[-1], a.shape[-1], FLOAT64)
-    size = ops.Reduce("max", (a.rank - 2,))(ops.Reduce("sum", (a.rank - 1,))(ops.abs(ops.stop_gradient(wide))))
+    wide = _widened(a)
+    unit = lapack.eye(a.shape[-1], a.shape[-1], wide.dtype)
+    size = ops.Reduce("max", (a.rank - 2,))(ops.Reduce("sum", (a.rank - 1,))(magnitude(ops.stop_gradient(wide))))
     halvings = ops.mask((size > 1) & (size < math.inf), ops.ceil(ops.log2(size)))
-    small = wide * ops.pow(ops.like(size, 0.5), halvings)
+    small = wide * ops.cast(ops.pow(ops.like(size, 0.5), halvings), wide.dtype)
 
     def square(index: Value, carries: Sequence[Value], rows: Sequence[Value]) -> Sequence[Value]:
         return [ops.where(ops.cast(index, FLOAT64) < halvings, ops.matmul(carries[0], carries[0]), carries[0])]
@@ -288,11 +363,15 @@ def lstsq(
     a = _matrices(value_of(x), "lstsq")
     b = require_rank(matching(y, a, "lstsq"), "lstsq", 2)
     b, (rows, columns) = ops.conform(b, (*b.shape[:-2], a.shape[-2], b.shape[-1]), "lstsq"), a.shape[-2:]
-    share = from_dim(dims.maximum(rows, columns)) * (1e-7 if a.dtype == FLOAT32 else 1e-15) if rcond is None else rcond
+    share = (
+        from_dim(dims.maximum(rows, columns)) * (1e-7 if real_dtype(a.dtype) == FLOAT32 else 1e-15)
+        if rcond is None
+        else rcond
+    )
     pseudo_inverse, values, kept = _pseudo_inverse(a, share, hermitian=False)
-    solution, nothing = ops.matmul(pseudo_inverse, b), ops.full([0], 0, a.dtype)
+    solution, nothing = ops.matmul(pseudo_inverse, b), ops.full([0], 0, values.dtype)
     has_residuals = driver not in (None, "gelsy") and from_dim(rows) > from_dim(columns)
-    residuals = ops.reduce_sum(ops.power(ops.matmul(a, solution) - b, 2), -2) if has_residuals else nothing
+    residuals = ops.reduce_sum(squared_magnitude(ops.matmul(a, solution) - b), -2) if has_residuals else nothing
     rank = ops.full([0], 0, INT64) if driver == "gels" else ops.reduce_sum(ops.cast(kept, INT32), -1)
     return wrap(solution), fresh(residuals), wrap(rank), fresh(values if driver in ("gelsd", "gelss") else nothing)
 

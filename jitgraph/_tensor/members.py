@@ -108,8 +108,8 @@ def is_integer(x: Tensor) -> bool:
 
 @queries(method=True)
 def is_complex(x: Tensor) -> bool:
-    """False: there are no complex dtypes."""
-    return False
+    """Whether the dtype is a complex one."""
+    return value_of(x).dtype.kind == "c"
 
 
 @queries.plain

@@ -25,11 +25,12 @@ from jitgraph._arguments import (
 )
 from jitgraph._core.arithmetic import number_as, promote, to_float, to_value
 from jitgraph._core.tensor import Tensor, value_of, wrap
-from jitgraph._tensor.elementwise import is_zero, safe_root
+from jitgraph._tensor.elementwise import is_zero
 from jitgraph._tensor.matrices import inverse, svdvals
 from jitgraph._tensor.reductions import drop_axes
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Value
+from jitgraph.ir.ops.complex import magnitude, safe_root, squared_magnitude
 from jitgraph.ir.ops.lapack import Svd
 from jitgraph.ir.types import ShapeError
 
@@ -42,7 +43,9 @@ def p_norm(x: Value, p: Any, axes: tuple[int, ...], keepdim: bool) -> Value:
         raise ValueError(f"the order of a vector norm must be a number, but got {p!r}")
     p = float(p)
     if p == 2:
-        return safe_root(ops.reduce_sum(x * x, axes, keepdim), 2)
+        return safe_root(ops.reduce_sum(squared_magnitude(x), axes, keepdim), 2)
+    if x.dtype.kind == "c":
+        x = magnitude(x)
     if math.isinf(p):
         return (ops.reduce_max if p > 0 else ops.reduce_min)(ops.abs(x), axes, keepdim)
     if p in (0, 1):
@@ -81,7 +84,7 @@ def matrix_norm(x: AsInexact, p: Any = "fro", axis: Integers = (-2, -1), keepdim
         found = ops.reshape(extreme(Svd().apply(matrices)[1], -1), kept)
     else:
         summed, compared = pair if p in (1, -1) else pair[::-1]
-        found = extreme(ops.reduce_sum(ops.abs(value), summed, True), compared, True)
+        found = extreme(ops.reduce_sum(magnitude(value), summed, True), compared, True)
     return wrap(drop_axes(found, axes, keepdim))
 
 

@@ -6,7 +6,18 @@ import operator
 from typing import Any
 
 from jitgraph._api import Section
-from jitgraph._arguments import Number, Operand, as_list, common_shape, flat, require_kind, require_rank, to_axis
+from jitgraph._arguments import (
+    Axis,
+    Number,
+    Operand,
+    as_list,
+    common_shape,
+    flat,
+    fresh,
+    require_kind,
+    require_rank,
+    to_axis,
+)
 from jitgraph._core.arithmetic import number_as, promote
 from jitgraph._core.scalar import from_dim
 from jitgraph._core.tensor import Tensor, wrap
@@ -71,6 +82,13 @@ def dot(x: Tensor, y: Tensor) -> Tensor:
     """The dot product of two vectors, or of each pair of rows of two matrices."""
     a, b = _factors(x, y, "dot")
     return wrap(ops.reduce_sum(require_rank(a, "dot", 1, 2) * ops.conform(b, a.shape, "dot"), -1))
+
+
+@api(method=True, also_in="jitgraph.linalg")
+def vecdot(x: Tensor, y: Tensor, axis: Axis = -1) -> Tensor:
+    """The sum of `conj(x) * y` along `axis`."""
+    a, b = _factors(x, y, "vecdot")
+    return fresh(ops.reduce_sum(ops.conj(a) * b, axis))
 
 
 @api(method=True)

@@ -33,15 +33,15 @@ from jitgraph.ir import dims, ops
 from jitgraph.ir.dims import Shape
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops.sorting import ArgSort, SearchSorted
-from jitgraph.ir.types import FLOAT64, FLOATS, INT64, DType, TensorType
+from jitgraph.ir.types import FLOAT64, FLOATS, INEXACT, INT64, DType, TensorType
 
 api = Section("Random numbers", "jitgraph")
 in_place = Section("In place", TENSOR)
 
 
-def _floats(dtype: Any) -> DType:
+def _floats(dtype: Any, kinds: str = FLOATS) -> DType:
     chosen = float_dtype(dtype)
-    if chosen.kind != "f":
+    if chosen.kind not in kinds:
         raise TypeError(f"this distribution needs a float dtype, but got {chosen.name}")
     return chosen
 
@@ -88,28 +88,28 @@ def _exponential(shape: Shape, dtype: DType) -> Value:
 def rand(shape: Integers, *more: Any, dtype: DTypeLike | None = None) -> Tensor:
     """Uniform draws from [0, 1)."""
     chosen, dtype = sizes(shape, more, dtype)
-    return wrap(random.uniform(chosen, _floats(dtype)))
+    return wrap(random.uniform(chosen, _floats(dtype, INEXACT)))
 
 
 @api(aliases="standard_normal")
 def randn(shape: Integers, *more: Any, dtype: DTypeLike | None = None) -> Tensor:
     """Standard normal draws."""
     chosen, dtype = sizes(shape, more, dtype)
-    return wrap(random.normal(chosen, _floats(dtype)))
+    return wrap(random.normal(chosen, _floats(dtype, INEXACT)))
 
 
 @api
 def rand_like(x: AnyTensor, dtype: DTypeLike | None = None) -> Tensor:
     """`rand` in the shape of `x`, and by default its dtype."""
     value = value_of(x)
-    return wrap(random.uniform(value.shape, _floats(dtype or value.dtype.name)))
+    return wrap(random.uniform(value.shape, _floats(dtype or value.dtype.name, INEXACT)))
 
 
 @api
 def randn_like(x: AnyTensor, dtype: DTypeLike | None = None) -> Tensor:
     """`randn` in the shape of `x`, and by default its dtype."""
     value = value_of(x)
-    return wrap(random.normal(value.shape, _floats(dtype or value.dtype.name)))
+    return wrap(random.normal(value.shape, _floats(dtype or value.dtype.name, INEXACT)))
 
 
 @api

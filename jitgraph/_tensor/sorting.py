@@ -190,7 +190,7 @@ def unique_consecutive(
 
 
 @api(method=True)
-def bincount(x: IntegerTensor, weights: Tensor | None = None, minlength: Count = 0) -> Tensor:
+def bincount(x: IntegerTensor, weights: RealTensor | None = None, minlength: Count = 0) -> Tensor:
     """How often each of 0, 1, ..., max(x) occurs in a vector, or the sum of its `weights`.
 
     The result has at least `minlength` elements.

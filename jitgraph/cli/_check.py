@@ -75,7 +75,9 @@ def _drawn(given: Input, generator: np.random.Generator) -> Input:
         return given
     shape = [_DYNAMIC_SIZE if size is None else size for size in given.shape]
     try:
-        numbers = generator.standard_normal(shape) if given.dtype.kind == "f" else generator.integers(0, 2, shape)
+        numbers = generator.standard_normal(shape) if given.dtype.kind in "fc" else generator.integers(0, 2, shape)
+        if given.dtype.kind == "c":
+            numbers = numbers + 1j * generator.standard_normal(shape)
     except MemoryError:
         raise UsageError(f"there is not enough memory for an input of the shape {shape}") from None
     return np.asarray(numbers, given.dtype)

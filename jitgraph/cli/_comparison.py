@@ -83,7 +83,7 @@ class Comparison:
         return [
             given.value
             if isinstance(given, Literal)
-            else jitgraph.to_tensor(given, stop_gradient=not (self._differentiates and given.dtype.kind == "f"))
+            else jitgraph.to_tensor(given, stop_gradient=not (self._differentiates and given.dtype.kind in "fc"))
             for given in self._inputs
         ]
 
@@ -123,9 +123,11 @@ class Comparison:
     def _agree(self, reference: Array, array: Array) -> bool:
         if (reference.dtype, reference.shape) != (array.dtype, array.shape):
             return False
-        if array.dtype.kind != "f":
+        if array.dtype.kind not in "fc":
             return np.array_equal(reference, array)
-        return _error(reference, array) <= (_TOLERANCES[array.itemsize] if self._tolerance is None else self._tolerance)
+        return _error(reference, array) <= (
+            _TOLERANCES[array.real.itemsize] if self._tolerance is None else self._tolerance
+        )
 
     def _locate(self) -> str:
         traced = trace_program(self._target.function, *self._arguments())
@@ -160,17 +162,18 @@ def _state_of(target: Target) -> dict[str, Tensor]:
 
 
 def _has_gradient(item: object) -> bool:
-    return isinstance(item, Tensor) and not item.stop_gradient and value_of(item).dtype.kind == "f"
+    return isinstance(item, Tensor) and not item.stop_gradient and value_of(item).dtype.kind in "fc"
 
 
 def _cotangent(output: Array) -> Array:
     """Uneven weights, since a plain sum hides errors: that of a softmax has no gradient at all."""
-    return np.asarray(np.random.default_rng(0).uniform(0.5, 1.5, output.shape), output.dtype)
+    weights = np.random.default_rng(0).uniform(0.5, 1.5, output.shape)
+    return np.asarray(weights * np.exp(1j * weights) if output.dtype.kind == "c" else weights, output.dtype)
 
 
 def _error(reference: Array, array: Array) -> float:
     """The largest difference as a share of the largest value; infinite where only one is NaN or infinite."""
-    reference, array = reference.astype(np.float64), array.astype(np.float64)
+    reference, array = (x.astype(np.result_type(x, np.float64)) for x in (reference, array))
     finite = np.isfinite(reference) & np.isfinite(array)
     if not np.array_equal(reference[~finite], array[~finite], equal_nan=True):
         return math.inf

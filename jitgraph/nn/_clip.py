@@ -12,18 +12,23 @@ from jitgraph._core.arithmetic import number_as
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Value
+from jitgraph.ir.ops.complex import as_parts, from_parts
 from jitgraph.nn._layer import describe
 
 api = Section("Gradient clipping", "jitgraph.nn")
 
 
 def _data(grad: Tensor) -> Value:
-    return ops.stop_gradient(value_of(grad))
+    return as_parts(ops.stop_gradient(value_of(grad)))
+
+
+def _like(grad: Tensor, data: Value) -> Tensor:
+    return wrap(from_parts(data, value_of(grad).dtype))
 
 
 def limit_values(grad: Tensor, low: Any, high: Any) -> Tensor:
     value = _data(grad)
-    return wrap(ops.minimum(ops.maximum(value, number_as(low, value.dtype)), number_as(high, value.dtype)))
+    return _like(grad, ops.minimum(ops.maximum(value, number_as(low, value.dtype)), number_as(high, value.dtype)))
 
 
 def _limit_norm(grads: Sequence[Tensor], limit: Any) -> list[Tensor]:
@@ -33,7 +38,7 @@ def _limit_norm(grads: Sequence[Tensor], limit: Any) -> list[Tensor]:
     squares = [ops.cast(ops.reduce_sum(value * value), widest) for value in values]
     norm, bound = ops.sqrt(functools.reduce(operator.add, squares)), number_as(limit, widest)
     scale = ops.where(norm <= bound, ops.like(norm, 1), bound / norm)
-    return [wrap(value * ops.cast(scale, value.dtype)) for value in values]
+    return [_like(grad, value * ops.cast(scale, value.dtype)) for grad, value in zip(grads, values)]
 
 
 class ClipGradBase:

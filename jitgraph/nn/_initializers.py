@@ -14,7 +14,7 @@ from jitgraph._core.state import concrete
 from jitgraph._core.tensor import Tensor, value_of
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Value
-from jitgraph.ir.types import FLOAT64
+from jitgraph.ir.types import FLOAT64, FLOATS, INEXACT
 
 api = Section("Initializers", "jitgraph.nn.initializer")
 
@@ -52,9 +52,9 @@ def _fans(shape: list[int]) -> tuple[int, int]:
     return shape[1] * kernel, shape[0] * kernel
 
 
-def _float_value(param: Tensor) -> Value:
+def _float_value(param: Tensor, kinds: str = FLOATS) -> Value:
     value = value_of(param)
-    if value.dtype.kind != "f":
+    if value.dtype.kind not in kinds:
         raise TypeError(f"a random initializer needs a float tensor, but got {value.type}")
     return value
 
@@ -75,13 +75,15 @@ def _assign(param: Tensor, data: Any) -> None:
 
 
 def _uniform(param: Tensor, low: float, high: float) -> None:
-    old = _float_value(param)
-    storage.set_data(param, random.uniform(old.shape, old.dtype) * float(high - low) + float(low))
+    old = _float_value(param, INEXACT)
+    corner = complex(low, low) if old.dtype.kind == "c" else float(low)
+    storage.set_data(param, random.uniform(old.shape, old.dtype) * float(high - low) + corner)
 
 
 def _normal(param: Tensor, mean: float, std: float) -> None:
-    old = _float_value(param)
-    storage.set_data(param, random.normal(old.shape, old.dtype) * float(std) + float(mean))
+    old = _float_value(param, INEXACT)
+    centre = complex(mean) if old.dtype.kind == "c" else float(mean)
+    storage.set_data(param, random.normal(old.shape, old.dtype) * float(std) + centre)
 
 
 def _inverse_erf(y: Value) -> Value:

@@ -15,6 +15,7 @@ from jitgraph._core.dtypes import to_numpy_dtype
 from jitgraph._core.places import require_cpu
 from jitgraph._core.tensor import Tensor, value_of
 from jitgraph.ir import ops
+from jitgraph.ir.types import complex_dtype
 from jitgraph.nn._parameters import make_parameter, unique_name
 from jitgraph.nn._tree import Tree, joined
 
@@ -32,8 +33,9 @@ def _snake_case(name: str) -> str:
 
 def _cast_in_place(tensor: Tensor, dtype: Any) -> None:
     value = value_of(tensor)
-    if value.dtype.kind == "f" and value.dtype != dtype:
-        storage.set_data(tensor, ops.cast(ops.stop_gradient(value), dtype))
+    wanted = {"f": dtype, "c": complex_dtype(dtype)}.get(value.dtype.kind, value.dtype)
+    if value.dtype != wanted:
+        storage.set_data(tensor, ops.cast(ops.stop_gradient(value), wanted))
         if tensor.grad is not None:
             _cast_in_place(tensor.grad, dtype)
 
@@ -166,7 +168,7 @@ class Layer(Tree):
                 parameter.clear_gradient(set_to_zero)
 
     def to(self, device: Any = None, dtype: Any = None, blocking: Any = None, non_blocking: Any = None) -> Self:
-        """Cast the float parameters and buffers to `dtype`, in place. The only `device` is the CPU."""
+        """Cast the float parameters and buffers to `dtype`, and complex ones to its precision. `device` is the CPU."""
         require_cpu(device)
         if dtype is not None:
             dtype = to_numpy_dtype(dtype)

@@ -15,6 +15,7 @@ from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.op import Maybe
 from jitgraph.ir.ops.maybe import dense
+from jitgraph.ir.types import real_dtype
 from jitgraph.nn._clip import limit_values
 
 
@@ -35,7 +36,7 @@ def clip_grad_norm_(
     if not found:
         return wrap(ops.full((), 0, default_float()))
     values = [ops.stop_gradient(dense(grad)) for _, grad in found]
-    widest = max((value.dtype for value in values), key=lambda dtype: dtype.itemsize)
+    widest = max((real_dtype(value.dtype) for value in values), key=lambda dtype: dtype.itemsize)
     norms = ops.stack([ops.cast(p_norm(value, norm_type, tuple(range(value.rank)), False), widest) for value in values])
     total = p_norm(norms, norm_type, (0,), False)
     if error_if_nonfinite:

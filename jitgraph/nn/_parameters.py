@@ -75,7 +75,7 @@ def make_parameter(scope: str, shape: Any, dtype: Any, attr: Any, is_bias: bool,
     name = attr.name or unique_name(f"{scope}.{'b' if is_bias else 'w'}")
     zeros = wrap(ops.full(sizes, 0, dtype))
     parameter = Parameter(zeros, name, attr.trainable, attr.learning_rate, attr.regularizer, attr.need_clip)
-    fallback = initializers.Constant() if is_bias or dtype.kind != "f" else initializers.XavierUniform()
+    fallback = initializers.Constant() if is_bias or dtype.kind not in "fc" else initializers.XavierUniform()
     call(attr.initializer or initializers.global_initializers[is_bias] or default_initializer or fallback, parameter)
     return parameter
 

@@ -38,7 +38,7 @@ def from_snapshot(saved: Saved, opset: int) -> Any:
     if not outputs:
         raise ValueError(f"{saved.name} returns no tensor, so there is nothing to export")
     # The later passes suit our own kernels; the runtime has its own.
-    program = next(result for name, result in pipeline.stages(saved.program) if name == "dce")
+    program = next(result for name, result in pipeline.stages(saved.program) if name == "complex")
     return to_model(program, [*inputs, *weights], weights, outputs, opset)
 
 

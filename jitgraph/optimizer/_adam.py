@@ -76,7 +76,7 @@ class Adam(Optimizer):
         states, powers = super()._state_of(group), group["powers"].numpy()
         for index, (state, parameter) in enumerate(zip(states, group["params"])):
             for name, row in zip(_POWERS, powers):
-                state[name] = Tensor(row[index : index + 1], parameter.dtype)
+                state[name] = Tensor(row[index : index + 1], _updates.buffer_dtype(parameter))
         return states
 
     def _restore(self, group: Group, states: Sequence[Mapping[str, Any] | None]) -> None:

@@ -13,6 +13,7 @@ from jitgraph._core.grad_mode import enable_grad, no_grad
 from jitgraph._core.storage import set_data
 from jitgraph._core.tensor import Tensor, value_of
 from jitgraph.ir.graph import Value
+from jitgraph.ir.ops.complex import as_parts, from_parts
 from jitgraph.ir.types import Array
 from jitgraph.optimizer import _updates
 from jitgraph.optimizer._base import Optimizer, Parameters
@@ -32,6 +33,10 @@ def _convert(item: Any, kind: type | tuple[type, ...], function: Callable[[Any],
     if isinstance(item, list):
         return [_convert(value, kind, function) for value in item]
     return function(item) if isinstance(item, kind) else item
+
+
+def _numbers(parameter: Tensor) -> Array:
+    return as_parts(value_of(parameter)).array
 
 
 @api
@@ -108,19 +113,20 @@ class LBFGS(Optimizer):
         return [parameter for parameter in self._parameter_list if not parameter.stop_gradient]
 
     def _position(self) -> Array:
-        return np.concatenate([value_of(parameter).array.ravel() for parameter in self._trainable()])
+        return np.concatenate([_numbers(parameter).ravel() for parameter in self._trainable()])
 
     def _move(self, position: Array) -> None:
         for parameter in self._trainable():
-            old = value_of(parameter).array
-            set_data(parameter, Value(position[: old.size].reshape(old.shape).astype(old.dtype)))
+            old = _numbers(parameter)
+            new = Value(position[: old.size].reshape(old.shape).astype(old.dtype))
+            set_data(parameter, from_parts(new, value_of(parameter).dtype))
             position = position[old.size :]
 
     def _objective(self, loss: float) -> tuple[float, Array]:
         """The loss and flat gradient that the closure has just computed, with weight decay added to both."""
         self.state["func_evals"] += 1
         entries = [entry for group in self._groups for entry in self._entries(group) if not entry[0].stop_gradient]
-        parts = [np.zeros_like(value_of(entry[0]).array) for entry in entries]
+        parts = [np.zeros_like(_numbers(entry[0])) for entry in entries]
         with no_grad():
             for item in _updates.pending(entries):
                 parts[item.position] = item.grad.array
@@ -165,7 +171,7 @@ class LBFGS(Optimizer):
         if not isinstance(state_dict.get("state"), Mapping):
             raise ValueError("this is not the state of an LBFGS: it lacks 'state'")
         state = _convert(state_dict["state"], Tensor, lambda tensor: tensor.numpy()[()])
-        size = sum(parameter.size for parameter in self._trainable())
+        size = sum(_numbers(parameter).size for parameter in self._trainable())
         if state.get("d") is not None and state["d"].shape != (size,):
             raise ValueError(f"the saved state is for {state['d'].size} numbers, but the parameters hold {size}")
         super().set_state_dict({key: value for key, value in state_dict.items() if key != "state"})

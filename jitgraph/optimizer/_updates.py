@@ -1,4 +1,7 @@
-"""A step, from gradients to new values. A trace calls these functions as they are, so they add no guards."""
+"""A step, from gradients to new values. A trace calls these functions as they are, so they add no guards.
+
+A complex parameter is stepped as its real and imaginary parts, and its buffers are real, with a last axis of 2.
+"""
 
 from __future__ import annotations
 
@@ -17,8 +20,9 @@ from jitgraph.ir import ops
 from jitgraph.ir.builder import context, grad_mode
 from jitgraph.ir.graph import Value
 from jitgraph.ir.op import Maybe
+from jitgraph.ir.ops.complex import as_parts, from_parts
 from jitgraph.ir.ops.maybe import dense, presence
-from jitgraph.ir.types import FLOAT32, FLOAT64, DType
+from jitgraph.ir.types import FLOAT32, FLOAT64, DType, real_dtype
 from jitgraph.optimizer import _rules
 
 # A parameter, its buffers, its gradient if that was clipped, its multiple of the rate, and its decay's (order, coeff).
@@ -26,14 +30,18 @@ Entry: TypeAlias = tuple[Tensor, Sequence[Tensor], Tensor | None, Any, tuple[int
 _Rule: TypeAlias = Callable[..., list[Any]]
 
 
+def buffer_dtype(parameter: Tensor) -> DType:
+    return real_dtype(value_of(parameter).dtype)
+
+
 def blank_buffers(parameter: Tensor, count: int) -> list[Tensor]:
     """Zeros like `parameter`, which take no memory until they are first written."""
-    return [wrap(ops.zeros_like(value_of(parameter))) for _ in range(count)]
+    return [wrap(ops.zeros_like(as_parts(value_of(parameter)))) for _ in range(count)]
 
 
 def filled_buffers(parameter: Tensor, starts: Sequence[Any], is_single: Sequence[bool]) -> list[Tensor]:
     """For each of `starts`, a tensor that holds it: like `parameter`, or where `is_single` says so of one element."""
-    value = value_of(parameter)
+    value = as_parts(value_of(parameter))
     fills = [ops.stop_gradient(ops.cast(_number(start), value.dtype)) for start in starts]
     return [wrap(ops.Broadcast((1,) if single else value.shape)(fill)) for fill, single in zip(fills, is_single)]
 
@@ -90,7 +98,8 @@ class Pending(NamedTuple):
         else:
             news = rule(self.value, self.grad, self.buffers, *numbers)
         for tensor, old, new in zip(self.tensors, olds, news):
-            set_data(tensor, new if self.present is None else ops.where(self.present, new, old))
+            chosen = new if self.present is None else ops.where(self.present, new, old)
+            set_data(tensor, from_parts(chosen, value_of(tensor).dtype))
 
 
 @contextmanager
@@ -103,14 +112,15 @@ def pending(entries: Sequence[Entry], rescale: Any = 1) -> Iterator[Pending]:
     """What there is to update. `rescale` multiplies each gradient before the decay is added."""
     for parameter, *_ in entries:
         value = value_of(parameter)
-        if value.requires_grad and value.dtype not in (FLOAT32, FLOAT64):
-            raise TypeError(f"only float32 and float64 parameters can be trained, but one is {value.type}")
+        if value.requires_grad and real_dtype(value.dtype) not in (FLOAT32, FLOAT64):
+            raise TypeError(f"only float32, float64 and complex parameters can be trained, but one is {value.type}")
     for position, (parameter, tensors, clipped, scale, decay) in enumerate(entries):
         value, stored = value_of(parameter), gradients.stored_gradient(parameter)
         if stored is None or not value.requires_grad:
             continue
         grad, present = (stored.value, stored.present) if isinstance(stored, Maybe) else (stored, None)
-        grad = _times(ops.cast(grad if clipped is None else value_of(clipped), value.dtype), rescale)
+        grad = _times(as_parts(ops.cast(grad if clipped is None else value_of(clipped), value.dtype)), rescale)
+        value = as_parts(value)
         if decay is not None:
             grad = grad + _times(ops.sign(value) if decay[0] == 1 else value, decay[1])
         buffers = [ops.cast(value_of(tensor), value.dtype) for tensor in tensors]
@@ -167,7 +177,7 @@ def adam(
     """`shrinkage` is AdamW's weight decay, for each entry."""
     with _unobserved():
         # The powers are rounded as a checkpoint rounds them, so that resuming from one is exact.
-        dtype = FLOAT64 if any(value_of(entry[0]).dtype == FLOAT64 for entry in entries) else FLOAT32
+        dtype = FLOAT64 if any(buffer_dtype(entry[0]) == FLOAT64 for entry in entries) else FLOAT32
         step, keep1, keep2, floor = (ops.cast(_number(number), dtype) for number in (rate, beta1, beta2, epsilon))
         before = ops.cast(value_of(powers), dtype)
         # Both bias corrections are folded into two numbers, which leaves one root and one division per element.

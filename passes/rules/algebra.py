@@ -9,6 +9,7 @@ import numpy as np
 from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Node, Value, scalar
 from jitgraph.ir.op import Op
+from jitgraph.ir.ops.complex import AsComplex, AsReal
 from jitgraph.ir.types import BOOL, extent_type
 from jitgraph.passes.rules.constants import constant_of, number_of
 from jitgraph.passes.rules.registry import rule
@@ -52,7 +53,7 @@ def single_element(op: ops.Constant) -> Value | None:
 def multiply_by_unit(op: Op, a: Value, b: Value) -> Value | None:
     """Exact."""
     for x, factor in (a, number_of(b)), (b, number_of(a)):
-        if factor in (1, -1):
+        if factor in (1, -1) and x.dtype.kind != "c":  # there it can change the sign of a zero part
             return x if factor == 1 else -x
     return None
 
@@ -62,7 +63,11 @@ def add_zero(op: Op, a: Value, b: Value) -> Value | None:
     """Exact: for floats only `x - 0.0` and `x + -0.0` keep the sign of a zero."""
     for x, other in [(a, b), (b, a)][: 2 if op is ops.add else 1]:
         zero = number_of(other)
-        if zero == 0 and (x.dtype.kind != "f" or math.copysign(1, zero) == (-1 if op is ops.add else 1)):
+        if (
+            zero == 0
+            and x.dtype.kind != "c"
+            and (x.dtype.kind != "f" or math.copysign(1, zero) == (-1 if op is ops.add else 1))
+        ):
             return x
     return None
 
@@ -81,7 +86,7 @@ def absorb_negation(op: Op, a: Value, b: Value) -> Value | None:
 def negate_last(op: Op, a: Value, b: Value) -> Value | None:
     """Move a negation towards the sum that will absorb it. Exact."""
     for x, other in (a, b), (b, a):
-        if x.node is not None and x.node.op is ops.neg and x.shape == other.shape:
+        if x.node is not None and x.node.op is ops.neg and x.shape == other.shape and x.dtype.kind != "c":
             return -(x.node.inputs[0] * other)
     return None
 
@@ -90,15 +95,25 @@ def negate_last(op: Op, a: Value, b: Value) -> Value | None:
 def divide_by_power_of_two(op: Op, x: Value, y: Value) -> Value | None:
     """Exact."""
     divisor = number_of(y)
-    if divisor is not None and abs(math.frexp(divisor)[0]) == 0.5 and 2**-14 <= abs(divisor) <= 2**14:
+    if isinstance(divisor, float) and abs(math.frexp(divisor)[0]) == 0.5 and 2**-14 <= abs(divisor) <= 2**14:
         return x * float(1 / divisor)
     return None
 
 
-@rule(ops.neg, ops.not_)
+@rule(ops.neg, ops.not_, ops.conjugate)
 def cancel_involution(op: Op, x: Value) -> Value | None:
     """Exact."""
     return x.node.inputs[0] if x.node is not None and x.node.op is op else None
+
+
+@rule(AsReal, AsComplex)
+def cancel_reinterpretation(op: Op, x: Value) -> Value | None:
+    """Exact."""
+    return (
+        x.node.inputs[0]
+        if x.node is not None and isinstance(x.node.op, AsReal | AsComplex) and x.node.op != op
+        else None
+    )
 
 
 @rule(ops.pow)

@@ -8,6 +8,7 @@ from typing import Any
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Node, Value
 from jitgraph.ir.op import MultiOp, Op
+from jitgraph.ir.ops.complex import AsComplex
 from jitgraph.ir.types import Array
 
 _MAX_FOLDED_SIZE = 4096
@@ -49,6 +50,8 @@ def fold(op: Op, inputs: Sequence[Value]) -> Sequence[Value] | None:
         return () if constant_of(inputs[0]) else None
     arrays = [array for value in inputs if (array := constant_of(value)) is not None]
     if len(arrays) < len(inputs) or isinstance(op, MultiOp | ops.Broadcast) or op.has_effect or op.symbols():
+        return None
+    if isinstance(op, AsComplex):  # native code has no complex constants
         return None
     (type,) = op.result_types([value.type for value in inputs])
     if (

@@ -85,11 +85,11 @@ def slice_source(op: ops.Slice, x: Value) -> Value | None:
         case Node(ops.Slice() as inner, [source]):
             starts = tuple(base + start * step for base, start, step in zip(inner.starts, op.starts, inner.steps))
             return ops.Slice(starts, op.sizes, tuple(a * b for a, b in zip(inner.steps, op.steps)))(source)
-        case Node(ops.Embed() | ops.Update() as placed, [*_, part]):
+        case Node(ops.Embed() | ops.Update() as placed, [*base, part]):
             if (inside := _within(op, placed)) is not None:
                 return inside(part)
-            if isinstance(placed, ops.Embed) and _apart(op, placed):
-                return ops.full(op.sizes, 0, x.dtype)
+            if _apart(op, placed):
+                return op(base[0]) if base else ops.full(op.sizes, 0, x.dtype)
         case Node(ops.Concat(axis), parts):
             offsets = itertools.accumulate((part.shape[axis] for part in parts), initial=0)
             for part, offset in zip(parts, offsets):

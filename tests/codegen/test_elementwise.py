@@ -8,7 +8,7 @@ from native import check, sample
 
 from jitgraph.codegen.llvm.maths import FUNCTIONS
 from jitgraph.ir import ops
-from jitgraph.ir.types import DTYPES
+from jitgraph.ir.types import REAL_DTYPES
 
 ELEMENTWISE = [
     op
@@ -25,7 +25,7 @@ def edge_values(dtype):
     return np.array([0, 1, -1, 2, -2, 3, 7, -7, 100, np.iinfo(dtype).min, np.iinfo(dtype).max]).astype(dtype)
 
 
-@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("dtype", REAL_DTYPES, ids=str)
 def test_exact_ops_match_to_the_bit(dtype):
     x, y = np.array(list(itertools.product(edge_values(dtype), repeat=2)), dtype).T
     chosen = [op for op in ELEMENTWISE if dtype.kind in op.kinds and (op.name not in FUNCTIONS or dtype.kind != "f")]
@@ -39,13 +39,13 @@ def test_transcendental_ops(dtype):
     check(lambda x, y: [op(*(x, y)[: len(op.partials)]) for op in chosen], x, y)
 
 
-@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("dtype", REAL_DTYPES, ids=str)
 def test_casts(dtype):
     x = edge_values(dtype)
     if dtype.kind == "f":
         with np.errstate(over="ignore"):  # the first is a float16 tie only after rounding to float32
             x = np.append(x, np.array([1 + 2**-11 + 2**-40, 300.7, -3e9, 1e19, -1e19, 1e300, 65519.9]).astype(dtype))
-    check(lambda x: [ops.cast(x, target) for target in DTYPES], x, exact=True)
+    check(lambda x: [ops.cast(x, target) for target in REAL_DTYPES], x, exact=True)
 
 
 def test_every_length_round_the_vector_width():

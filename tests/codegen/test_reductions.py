@@ -8,7 +8,7 @@ from native import assert_same, check, check_program, sample, traced
 
 from jitgraph.codegen import compile_program
 from jitgraph.ir import dims, ops
-from jitgraph.ir.types import DTYPES
+from jitgraph.ir.types import REAL_DTYPES
 
 KINDS = "sum", "prod", "max", "min"
 
@@ -24,7 +24,7 @@ def test_every_choice_of_axes(shape):
     check(lambda x: [ops.Reduce(kind, axes)(x + 1) for kind in ("sum", "max") for axes in subsets(3)], sample(shape))
 
 
-@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("dtype", REAL_DTYPES, ids=str)
 def test_every_dtype(dtype):
     kinds = KINDS[2:] if dtype.kind == "b" else KINDS
     x = sample((5, 37), dtype) * dtype.type(0.1) + 1 if dtype.kind == "f" else sample((5, 37), dtype)

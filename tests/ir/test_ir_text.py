@@ -102,7 +102,8 @@ def test_large_constants_are_elided_only_on_request():
 def test_constants_keep_their_value(array):
     (got,) = interpret(parse(to_text(trace(lambda: [ops.constant(array)], []))))
     np.testing.assert_array_equal(got, array, strict=True)
-    assert (np.signbit(got) == np.signbit(array))[array == array].all()
+    for part in np.real, np.imag:
+        assert (np.signbit(part(got)) == np.signbit(part(array)))[array == array].all()
 
 
 @quick

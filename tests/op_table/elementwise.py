@@ -46,7 +46,7 @@ for name, reference, domain in [
     ("rad2deg", np.rad2deg, "real"),
     ("reciprocal", lambda x: 1 / x, "real"),
     ("rsqrt", lambda x: 1 / np.sqrt(x), "positive"),
-    ("sigmoid", special.expit, "real"),
+    ("sigmoid", lambda x: 1 / (1 + np.exp(-x)), "real"),
     ("sin", np.sin, "real"),
     ("sinh", np.sinh, "real"),
     ("sqrt", np.sqrt, "positive"),

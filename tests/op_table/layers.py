@@ -123,7 +123,7 @@ class Cube(jg.autograd.PyLayer):
 
     @staticmethod
     def backward(ctx, grad):
-        return 3 * grad * ctx.saved_tensor()[0] ** 2
+        return 3 * grad * ctx.saved_tensor()[0].conj() ** 2
 
 
 row("ir.cond", on_values(branch), lambda x, y: np.sin(x) * y if y.sum() > 0 else x * x, "nm m")
@@ -139,7 +139,7 @@ def patches(x):
 
 
 def folded(columns):
-    image = np.zeros((len(columns), 2, 3, 4))
+    image = np.zeros((len(columns), 2, 3, 4), columns.dtype)
     for tap in range(4):
         image[:, :, tap // 2 : tap // 2 + 2, tap % 2 : tap % 2 + 3] += columns[:, tap::4].reshape(-1, 2, 2, 3)
     return image

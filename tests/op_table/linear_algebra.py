@@ -5,6 +5,7 @@ import scipy.linalg
 
 import jitgraph as jg
 from jitgraph import linalg
+from op_table.fourier import parts
 from op_table.rows import row
 
 NUMBERS = "fiu"
@@ -16,7 +17,8 @@ row("mm", jg.mm, np.matmul, "mn nk", NUMBERS)
 row("bmm", jg.bmm, np.matmul, "knm km3", NUMBERS)
 row("mv", jg.mv, np.matmul, "nm m", NUMBERS)
 row("addmm", lambda c, x, y: jg.addmm(c, x, y, 2, 3), lambda c, x, y: 2 * c + 3 * (x @ y), "k nm mk", NUMBERS)
-row("dot", jg.dot, np.vecdot, "nm nm", NUMBERS)
+row("dot", jg.dot, lambda x, y: (x * y).sum(-1), "nm nm", NUMBERS)
+row("vecdot", jg.vecdot, np.vecdot, "nm m", NUMBERS)
 row("outer", jg.outer, np.outer, "n2 m", NUMBERS, any_rank=True)
 row("inner", jg.inner, np.inner, "nm km", NUMBERS, any_rank=True)
 row("kron", jg.kron, np.kron, "n2 2m", NUMBERS, any_rank=True)
@@ -45,13 +47,26 @@ for equation, operands in {
     )
 
 
+def adjoint(x):
+    return x.swapaxes(-1, -2).conj()
+
+
 def symmetric(x):
-    return x + x.swapaxes(-1, -2)
+    return x + adjoint(x)
 
 
 def squared(parts):
-    """Eigenvectors and singular vectors are defined only up to their signs."""
-    return [part * part for part in parts]
+    """Eigenvectors and singular vectors are defined only up to their signs or phases."""
+    return [part * part.conj() for part in parts]
+
+
+def rebuilt(u, singular, vh):
+    return u * singular @ vh
+
+
+def eigenpairs(values, vectors):
+    """The lengths of the vectors show in their products with themselves, and their phases do not."""
+    return parts(values + 0j) + parts(vectors * vectors[..., :1, :].conj() + 0j)
 
 
 row("inverse", jg.inverse, np.linalg.inv, "nmm:matrix")
@@ -90,6 +105,31 @@ for operands in "2mk:matrix", "km:matrix":
         operands,
         tolerance=10,
     )
+row("svd rebuilt", lambda x: rebuilt(*linalg.svd(x)), lambda x: x, "mk:matrix")
+row("eig", lambda x: eigenpairs(*linalg.eig(x)), lambda x: eigenpairs(*np.linalg.eig(x)), "233", tolerance=100)
+row(
+    "eigvals",
+    lambda x: parts(linalg.eigvals(x) ** 3),
+    lambda x: parts(np.linalg.eigvals(x) ** 3 + 0j),
+    "n33",
+    tolerance=100,
+)
+for operands in "233", "243", "234":
+    row(
+        f"lu_unpack {operands}",
+        lambda x: linalg.lu_unpack(*linalg.lu(x)),
+        lambda x: [part.astype(x.dtype) for part in scipy.linalg.lu(x)],
+        operands,
+        tolerance=10,
+    )
+row("lu", lambda x: linalg.lu(x)[0], lambda x: scipy.linalg.lu_factor(x)[0], "mm:matrix")
+for code, trans in enumerate("NTC"):
+    row(
+        f"lu_solve {trans}",
+        lambda b, a, trans=trans: linalg.lu_solve(b, *linalg.lu(a.roll(1, 0)), trans),
+        lambda b, a, code=code: scipy.linalg.lu_solve(scipy.linalg.lu_factor(np.roll(a, 1, 0)), b, code),
+        "mk mm:matrix",
+    )
 row("svdvals", linalg.svdvals, np.linalg.svdvals, "mk:matrix")
 row("pinv", linalg.pinv, np.linalg.pinv, "2mk:matrix")
 row(
@@ -116,7 +156,9 @@ row(
     "n",
 )
 row("matrix_exp", lambda x: linalg.matrix_exp(x * 0.7), lambda x: scipy.linalg.expm(x * 0.7), "233", orders=2)
-row("cholesky_inverse", linalg.cholesky_inverse, lambda x: np.linalg.inv(np.tril(x) @ np.tril(x).mT), "nmm:matrix")
+row(
+    "cholesky_inverse", linalg.cholesky_inverse, lambda x: np.linalg.inv(np.tril(x) @ adjoint(np.tril(x))), "nmm:matrix"
+)
 row(
     "cond",
     lambda x: [linalg.cond(x, p) for p in (None, -2, 1, "fro")],

@@ -66,9 +66,9 @@ def assert_close(row, got, wanted, same_dtypes=True, itemsize=8):
     if same_dtypes:
         assert [out.dtype for out in got] == [out.dtype for out in wanted], row
     for index, (a, b) in enumerate(zip(got, wanted)):
-        if a.dtype.kind != "f":
+        if a.dtype.kind not in "fc":
             np.testing.assert_array_equal(a, b, f"{row}: result {index}")
         else:
-            tolerance = TOLERANCES[min(a.itemsize, itemsize)] * row.tolerance
+            tolerance = TOLERANCES[min(a.real.itemsize, itemsize)] * row.tolerance
             scale = float(np.abs(b[np.isfinite(b)]).max(initial=0.1))
             np.testing.assert_allclose(a, b, tolerance, tolerance * scale, err_msg=f"{row}: result {index}")

@@ -14,7 +14,7 @@ ARRAYS = [np.arange(6, dtype="float32").reshape(2, 3), np.array([0, 7])]
 # Each takes the float32[2, 3] `x` and the indices `i`, of which one is out of range.
 CASES = [
     (lambda x, i: jg.zeros([2, -1]), ValueError, "negative"),
-    (lambda x, i: jg.ones([2], "complex64"), TypeError, "unsupported dtype"),
+    (lambda x, i: jg.ones([2], "complex32"), TypeError, "unsupported dtype"),
     (lambda x, i: jg.ones([2], device="gpu"), ValueError, "CPU only"),
     (lambda x, i: jg.ones([2], pin_memory=True), ValueError, "CPU only"),
     (lambda x, i: jg.full([2], x), ValueError, "one number"),
@@ -65,7 +65,7 @@ CASES = [
     (lambda x, i: jg.norm(x, 3, [0, 1]), ValueError, "matrix norm"),
     (lambda x, i: linalg.inv(x), ValueError, "square"),
     (lambda x, i: linalg.inv(x[:, :2] * 0), ValueError, "singular"),
-    (lambda x, i: linalg.det(i.diag()), TypeError, "float32 or float64"),
+    (lambda x, i: linalg.det(i.diag()), TypeError, "float32, float64 or a complex"),
     (lambda x, i: linalg.cholesky(-x @ x.T), ValueError, "positive definite"),
     (lambda x, i: jg.rand([2], "int32"), TypeError, "float dtype"),
     (lambda x, i: jg.randint(i[1], 7), ValueError, "low < high"),

@@ -22,6 +22,7 @@ TESTED_ELSEWHERE = {
     **dict.fromkeys(["factor_cholesky", "factor_lu", "substitute"], "codegen/test_linalg.py"),
     "paste": "codegen/test_stencils.py",
     "gamma_quantile": "eager/test_distribution.py",
+    "on_host": "ops/test_complex.py",
     "print": "jit/programs/choices.py",
     **dict.fromkeys(["all_gather", "all_reduce", "barrier", "broadcast_from"], "train/test_distributed.py"),
 }

@@ -1,15 +1,12 @@
-"""Each row as native code, against eager mode. Rows share programs, since each compile has a fixed cost."""
+"""Each row as native code, against eager mode."""
 
 import numpy as np
 import pytest
 from op_table import ROWS
-from op_table.rows import SIZES, SPECIAL_SIZES
-from op_table.running import assert_close, eager_results, program_of, shared_symbols
+from op_table.batches import Batch, batches
+from op_table.rows import SPECIAL_SIZES
+from op_table.running import shared_symbols
 
-from jitgraph.codegen import compile_program
-from jitgraph.passes.pipeline import optimize
-
-ROWS_PER_PROGRAM = 24
 # Around the 4, 8 and 16 lanes of a vector, then single elements, then an empty axis.
 DYNAMIC_SIZES = [
     {"n": 17, "m": 15, "k": 3},
@@ -18,11 +15,6 @@ DYNAMIC_SIZES = [
     {"n": 1, "m": 1, "k": 1},
     {"n": 0, "m": 4, "k": 2},
 ]
-
-
-def batches(rows):
-    groups = [rows[start : start + ROWS_PER_PROGRAM] for start in range(0, len(rows), ROWS_PER_PROGRAM)]
-    return [pytest.param(group, id=f"{group[0]} to {group[-1]}") for group in groups]
 
 
 def rows_of(kind):
@@ -36,30 +28,6 @@ def strided(array):
     spaced = np.zeros([2 * size for size in array.shape[::-1]], array.dtype).T[(slice(None, None, -2),) * array.ndim]
     spaced[...] = array
     return spaced
-
-
-class Batch:
-    def __init__(self, rows, dtype, orders=0, shapes=None, sizes=SIZES):
-        self.rows, self.dtype, self.orders = rows, np.dtype(dtype), orders
-        program, self.counts = program_of(rows, self.calls(sizes), orders, shapes)
-        self.executable = compile_program(optimize(program))
-
-    def calls(self, sizes):
-        return [row.arrays(self.dtype, sizes) for row in self.rows]
-
-    def check(self, calls):
-        arguments = [array for arrays in calls for array in arrays]
-        before = [array.copy() for array in arguments]
-        results, failures = iter(self.executable(*arguments)), []
-        for row, arrays, count in zip(self.rows, calls, self.counts):
-            got = [next(results) for _ in range(count)]
-            try:
-                wanted = eager_results(row, arrays, self.orders)
-                assert_close(row, got, wanted, itemsize=self.dtype.itemsize if self.dtype.kind == "f" else 8)
-            except AssertionError as failure:
-                failures.append(f"{row} on {[array.shape for array in arrays]}: {failure}")
-        assert not failures, "\n".join(failures)
-        assert all(a.tobytes() == b.tobytes() for a, b in zip(arguments, before))
 
 
 @pytest.mark.parametrize("rows", batches(rows_of("f")))

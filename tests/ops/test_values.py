@@ -7,7 +7,7 @@ from op_table.rows import SIZES
 from op_table.running import assert_close, eager_results, program_of, unrelated_symbols
 
 from jitgraph.ir.replay import interpret
-from jitgraph.ir.types import DTYPES
+from jitgraph.ir.types import REAL_DTYPES
 from jitgraph.ir.verifier import verify
 
 
@@ -31,7 +31,7 @@ def outcome(function):
 @pytest.mark.parametrize("row", ROWS, ids=repr)
 def test_every_dtype(row):
     """A dtype that the row lists gives the reference; any other is refused or accepted alike, eagerly and traced."""
-    for dtype in DTYPES:
+    for dtype in REAL_DTYPES:
         arrays = row.arrays(dtype)
         if dtype.kind in row.kinds and dtype != "float16":
             got, wanted = check_reference(row, arrays, dtype.itemsize if dtype.kind == "f" else 8)

@@ -133,7 +133,7 @@ def _examples(arguments: Any, specs: dict[int, InputSpec]) -> Any:
         if isinstance(item, InputSpec):
             dtype = to_numpy_dtype(item.dtype)
             array = np.broadcast_to(np.zeros((), dtype), [2 if size < 0 else size for size in item.shape])
-            tensor = from_array(array, dtype.kind == "f" and not item.stop_gradient)
+            tensor = from_array(array, dtype.kind in "fc" and not item.stop_gradient)
             specs[id(tensor)] = item
             return tensor
         if isinstance(item, Tensor) and id(item) in seen:
