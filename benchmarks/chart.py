@@ -8,16 +8,16 @@ import matplotlib
 from matplotlib.figure import Figure
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("results", type=Path)
+parser.add_argument("results", type=Path, nargs="+")
 parser.add_argument("image", type=Path)
 args = parser.parse_args()
 
-speed_ups = json.loads(args.results.read_text())["speed_ups"]
+speed_ups = {name: ratio for path in args.results for name, ratio in json.loads(path.read_text())["speed_ups"].items()}
 names = sorted(speed_ups, key=speed_ups.get)
 ratios = [speed_ups[name] for name in names]
 
 matplotlib.rcParams["svg.fonttype"] = "none"
-figure = Figure(figsize=(7, 4.2), layout="constrained")
+figure = Figure(figsize=(7, 0.8 + 0.25 * len(names)), layout="constrained")
 axes = figure.subplots()
 axes.bar_label(axes.barh(names, ratios, color=["#3572a5" if r >= 1 else "#c44e52" for r in ratios]), fmt=" %.1fx")
 axes.axvline(1, color="0.2", linewidth=1)

@@ -4,23 +4,22 @@ Only the arithmetic of matrix products and convolutions counts, as the compiled 
 """
 
 import argparse
-import importlib
 import json
 import os
 from pathlib import Path
 
-import data
-
+from compare import from_suite, suite_folder
 from jitgraph.codegen import profile
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("results", type=Path)
+parser.add_argument("--suite", type=suite_folder, default="core", help="the one that was run")
 parser.add_argument("--peak", type=float, default=400, help="of the two cores together, in GFLOP/s")
 args = parser.parse_args()
 
 os.environ |= {"BENCH_ENGINE": "jitgraph", "FRAMEWORK": "jitgraph"}
-workloads = importlib.import_module("workloads_paddle")
 document, kernels = json.loads(args.results.read_text()), []
+data, workloads = (from_suite(args.suite, name) for name in ("data", "workloads_paddle"))
 profile.listeners.append(lambda program, rows: kernels.extend(rows))
 
 print("| workload | MFLOP | GFLOP/s | share of peak |\n| --- | ---: | ---: | ---: |")

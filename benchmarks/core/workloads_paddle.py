@@ -3,66 +3,11 @@
 Each takes the NumPy weights and returns `step(*inputs)`.
 """
 
-import importlib
-import os
-
-from data import ADAM_LR, HEADS, ODE_END, ODE_TOLERANCE, RESNET_BLOCKS, SGD_LR, VISCOSITY
-
-paddle = importlib.import_module(os.environ["FRAMEWORK"])
-nn, F = paddle.nn, paddle.nn.functional
-ENGINE = os.environ["BENCH_ENGINE"]
+from common.data import SGD_LR
+from common.for_paddle import F, adam, gradient, jit, jit_inner, jit_outer, leaf, load, mlp, nn, paddle, trainer
+from data import HEADS, ODE_END, ODE_TOLERANCE, VISCOSITY
 
 tensor = paddle.to_tensor
-
-
-def to_static_under(*engines):
-    return lambda fn, **options: paddle.jit.to_static(fn, full_graph=True, **options) if ENGINE in engines else fn
-
-
-# jitgraph always compiles the whole step. Where Paddle cannot, it compiles the forward part.
-jit = to_static_under("jitgraph", "paddle-static")
-jit_outer = to_static_under("jitgraph")
-jit_inner = to_static_under("paddle-static")
-
-
-def trainer(loss_fn, optimizer):
-    forward = jit_inner(loss_fn)
-
-    def step(*inputs):
-        loss = forward(*inputs)
-        loss.backward()
-        optimizer.step()
-        optimizer.clear_grad()
-        return loss
-
-    return jit_outer(step)
-
-
-def adam(model):
-    return paddle.optimizer.Adam(ADAM_LR, parameters=model.parameters())
-
-
-def load(layers, weights):
-    for layer, weight, bias in zip(layers, weights[::2], weights[1::2], strict=True):
-        layer.weight.set_value(weight)
-        layer.bias.set_value(bias)
-    return layers
-
-
-def mlp(weights, activation):
-    first, *rest = load([nn.Linear(*w.shape) for w in weights[::2]], weights)
-    return nn.Sequential(first, *[layer for linear in rest for layer in (activation(), linear)])
-
-
-def leaf(x):
-    if ENGINE != "paddle-static":  # there, second derivatives with respect to a detached tensor come out as zero
-        x = x.detach()
-    x.stop_gradient = False
-    return x
-
-
-def gradient(y, x):
-    return paddle.grad(y, x, create_graph=True)[0]
 
 
 def call_overhead(weights):
@@ -208,36 +153,6 @@ def matmul(weights):
         return paddle.matmul(a, b)
 
     return jit(step)
-
-
-class ResidualBlock(nn.Layer):
-    def __init__(self, weights, stride):
-        super().__init__()
-        self.body = nn.Sequential(conv_norm(weights, stride), nn.ReLU(), conv_norm(weights, 1))
-        self.shortcut = conv_norm(weights, stride) if stride > 1 else nn.Identity()
-
-    def forward(self, x):
-        return F.relu(self.body(x) + self.shortcut(x))
-
-
-def conv_norm(weights, stride):
-    """Takes its weights from the iterator `weights`."""
-    kernel = next(weights)
-    outputs, inputs, size, _ = kernel.shape
-    conv, norm = nn.Conv2D(inputs, outputs, size, stride, size // 2, bias_attr=False), nn.BatchNorm2D(outputs)
-    conv.weight.set_value(kernel)
-    for parameter in norm.weight, norm.bias, norm._variance, norm._mean:
-        parameter.set_value(next(weights))
-    return nn.Sequential(conv, norm)
-
-
-def resnet18(weights):
-    rest = iter(weights)
-    stem = conv_norm(rest, 2), nn.ReLU(), nn.MaxPool2D(3, 2, 1)
-    blocks = [ResidualBlock(rest, stride) for _, stride in RESNET_BLOCKS]
-    net = nn.Sequential(*stem, *blocks, nn.AdaptiveAvgPool2D(1), nn.Flatten(), mlp(list(rest), None))
-    net.eval()
-    return paddle.no_grad()(jit(net).__call__)
 
 
 def dynamic_batch(weights):

@@ -2,82 +2,13 @@
 
 import jax
 import jax.numpy as jnp
-from data import ADAM_LR, HEADS, ODE_END, ODE_TOLERANCE, RESNET_BLOCKS, SGD_LR, VISCOSITY, folded_resnet
 from jax import lax
 from jax.experimental.jet import jet
 
-jax.config.update("jax_platforms", "cpu")
-jax.config.update("jax_cpu_enable_async_dispatch", False)
+from common.for_jax import adam, along, cross_entropy, jit, jit_with, layer_norm, mlp, mse, sgd
+from data import HEADS, ODE_END, ODE_TOLERANCE, VISCOSITY
+
 tensor = jnp.asarray
-
-
-def jit(fn):
-    compiled = jax.jit(fn)
-    return lambda *inputs: compiled(*inputs).block_until_ready()
-
-
-def jit_with(fn, weights):
-    compiled, params = jax.jit(fn), [tensor(w) for w in weights]
-    return lambda *inputs: jax.block_until_ready(compiled(params, *inputs))
-
-
-def stateful(update, state):
-    compiled = jax.jit(update, donate_argnums=0)
-
-    def step(*inputs):
-        nonlocal state
-        state, loss = compiled(state, *inputs)
-        return loss.block_until_ready()  # all outputs of one call become ready together
-
-    return step
-
-
-def adam(loss_fn, weights):
-    def update(state, *inputs):
-        params, ms, vs, t = state
-        loss, grads = jax.value_and_grad(loss_fn)(params, *inputs)
-        t = t + 1
-        ms = [0.9 * m + 0.1 * g for m, g in zip(ms, grads)]
-        vs = [0.999 * v + 0.001 * g * g for v, g in zip(vs, grads)]
-        root = jnp.sqrt(1 - 0.999**t)
-        rate = ADAM_LR * root / (1 - 0.9**t)
-        params = [p - rate * m / (jnp.sqrt(v) + 1e-8 * root) for p, m, v in zip(params, ms, vs)]
-        return (params, ms, vs, t), loss
-
-    params, ms, vs = ([make(w) for w in weights] for make in (jnp.array, jnp.zeros_like, jnp.zeros_like))
-    return stateful(update, (params, ms, vs, jnp.zeros(())))
-
-
-def sgd(loss_fn, weights):
-    def update(params, *inputs):
-        loss, grads = jax.value_and_grad(loss_fn)(params, *inputs)
-        return [p - SGD_LR * g for p, g in zip(params, grads)], loss
-
-    return stateful(update, [jnp.array(w) for w in weights])
-
-
-def mlp(params, x, activation):
-    for w, b in zip(params[:-2:2], params[1:-2:2]):
-        x = activation(x @ w + b)
-    return x @ params[-2] + params[-1]
-
-
-def layer_norm(x, weight, bias):
-    centred = x - x.mean(-1, keepdims=True)
-    return centred * lax.rsqrt(jnp.square(centred).mean(-1, keepdims=True) + 1e-5) * weight + bias
-
-
-def cross_entropy(logits, labels):
-    return -jnp.take_along_axis(jax.nn.log_softmax(logits), labels[:, None], 1).mean()
-
-
-def mse(x, target):
-    return jnp.square(x - target).mean()
-
-
-def along(f, points, axis):
-    """f(points) and its derivative along one coordinate, in forward mode."""
-    return jax.jvp(f, (points,), (jnp.zeros_like(points).at[:, axis].set(1),))
 
 
 def call_overhead(weights):
@@ -197,29 +128,6 @@ def cnn_train(weights):
 
 def matmul(weights):
     return jit(jnp.matmul)
-
-
-def resnet18(weights):
-    pairs, head = folded_resnet(weights)
-
-    def step(params, x):
-        rest = iter(params)
-
-        def conv(x, stride):
-            w, b = next(rest), next(rest)
-            padding = [(len(w) // 2,) * 2] * 2
-            return (
-                lax.conv_general_dilated(x, w, (stride,) * 2, padding, dimension_numbers=("NHWC", "HWIO", "NHWC")) + b
-            )
-
-        x = jax.nn.relu(conv(x.transpose(0, 2, 3, 1), 2))
-        x = lax.reduce_window(x, -jnp.inf, lax.max, (1, 3, 3, 1), (1, 2, 2, 1), ((0, 0), (1, 1), (1, 1), (0, 0)))
-        for _, stride in RESNET_BLOCKS:
-            y = conv(jax.nn.relu(conv(x, stride)), 1)
-            x = jax.nn.relu(y + (conv(x, stride) if stride > 1 else x))
-        return mlp(list(rest), x.mean((1, 2)), None)
-
-    return jit_with(step, [*(p for w, b in pairs for p in (w.transpose(2, 3, 1, 0), b)), *head])
 
 
 def dynamic_batch(weights):

@@ -1,104 +1,10 @@
 """The workloads in PyTorch. Each takes the NumPy weights and returns `step(*inputs)`."""
 
-import os
-
 import torch
 import torch.nn.functional as F
-from data import ADAM_LR, HEADS, ODE_END, ODE_TOLERANCE, RESNET_BLOCKS, SGD_LR, VISCOSITY, folded_resnet
-from torch.fx.experimental.proxy_tensor import make_fx
 
-COMPILE = os.environ["BENCH_ENGINE"] == "torch-compile"
-tensor = torch.tensor
-
-
-def jit(fn, cpp_wrapper=True):
-    return torch.compile(fn, fullgraph=True, dynamic=False, options={"cpp_wrapper": cpp_wrapper}) if COMPILE else fn
-
-
-def jit_with(fn, state):
-    """`fn(state, *inputs)` as `step(*inputs)`.
-
-    torch.compile cannot differentiate twice, so make_fx first flattens the forward, every backward and
-    the update into one graph.
-    """
-    compiled = None if COMPILE else fn
-
-    def step(*inputs):
-        nonlocal compiled
-        if compiled is None:
-            traced = make_fx(fn, tracing_mode="fake")(state, *inputs)
-            compiled = jit(traced, cpp_wrapper=len(traced.graph.nodes) < 2000)  # bounds the time spent building
-        return compiled(state, *inputs)
-
-    return step
-
-
-def leaves(tensors):
-    return [t.detach().requires_grad_() for t in tensors]
-
-
-def eager_trainer(loss_fn, params, optimizer):
-    def step(*inputs):
-        loss = loss_fn(params, *inputs)
-        loss.backward(inputs=params)
-        optimizer.step()
-        optimizer.zero_grad()
-        return loss.detach()
-
-    return step
-
-
-def loss_and_grads(loss_fn, params, inputs):
-    params = leaves(params)
-    loss = loss_fn(params, *inputs)
-    return loss.detach(), torch.autograd.grad(loss, params)
-
-
-def adam(loss_fn, weights):
-    params = [tensor(w) for w in weights]
-    if not COMPILE:
-        params = leaves(params)
-        return eager_trainer(loss_fn, params, torch.optim.Adam(params, ADAM_LR, fused=True))
-
-    def update(state, *inputs):
-        params, ms, vs, t = state
-        loss, grads = loss_and_grads(loss_fn, params, inputs)
-        t.add_(1)
-        root = (1 - 0.999**t).sqrt()
-        rate = ADAM_LR * root / (1 - 0.9**t)
-        for p, m, v, g in zip(params, ms, vs, grads):
-            m.copy_(0.9 * m + 0.1 * g)
-            v.copy_(0.999 * v + 0.001 * g * g)
-            p.sub_(rate * m / (v.sqrt() + 1e-8 * root))
-        return loss
-
-    ms, vs = ([torch.zeros_like(p) for p in params] for _ in range(2))
-    return jit_with(update, (params, ms, vs, torch.zeros(())))
-
-
-def sgd(loss_fn, weights):
-    params = [tensor(w) for w in weights]
-    if not COMPILE:
-        params = leaves(params)
-        return eager_trainer(loss_fn, params, torch.optim.SGD(params, SGD_LR, fused=True))
-
-    def update(params, *inputs):
-        loss, grads = loss_and_grads(loss_fn, params, inputs)
-        for p, g in zip(params, grads):
-            p.sub_(SGD_LR * g)
-        return loss
-
-    return jit_with(update, params)
-
-
-def mlp(params, x, activation):
-    for w, b in zip(params[:-2:2], params[1:-2:2]):
-        x = activation(torch.addmm(b, x, w))
-    return torch.addmm(params[-1], x, params[-2])
-
-
-def gradient(y, x):
-    return torch.autograd.grad(y, x, torch.ones_like(y), create_graph=True)[0]
+from common.for_torch import COMPILE, adam, gradient, jit, jit_with, leaves, mlp, sgd, tensor
+from data import HEADS, ODE_END, ODE_TOLERANCE, VISCOSITY
 
 
 def call_overhead(weights):
@@ -223,27 +129,6 @@ def cnn_train(weights):
 
 def matmul(weights):
     return jit(lambda a, b: a @ b)
-
-
-def resnet18(weights):
-    pairs, head = folded_resnet(weights)
-    params = [p for w, b in pairs for p in (tensor(w).contiguous(memory_format=torch.channels_last), tensor(b))]
-    params += map(tensor, head)
-
-    def step(x):
-        rest = iter(params)
-
-        def conv(x, stride):
-            w, b = next(rest), next(rest)
-            return F.conv2d(x, w, b, stride, w.shape[-1] // 2)
-
-        x = F.max_pool2d(conv(x.contiguous(memory_format=torch.channels_last), 2), 3, 2, 1).relu_()
-        for _, stride in RESNET_BLOCKS:
-            y = conv(conv(x, stride).relu_(), 1)
-            x = y.add_(conv(x, stride) if stride > 1 else x).relu_()
-        return mlp(list(rest), x.mean((2, 3)), None)
-
-    return torch.no_grad()(jit(step))
 
 
 def dynamic_batch(weights):
