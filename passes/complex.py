@@ -25,6 +25,8 @@ from jitgraph.ir.types import BOOL, DType, complex_dtype, real_dtype
 from jitgraph.passes.rules.constants import number_of
 from jitgraph.passes.simplify import Simplify
 
+_THIN = 8
+
 Pair: TypeAlias = tuple[Value, Value]
 
 
@@ -62,12 +64,39 @@ def _exp(z: Pair) -> Pair:
 
 def _matmul(a: Pair, b: Pair) -> Pair:
     """A factor that was cast from a real one costs half."""
+    is_thin = _is_thin_along_batch(a[0], b[0])
 
-    def total(*terms: tuple[Value, Value, bool]) -> Value:
+    def total(*terms: tuple[Value, Value, int]) -> Value:
         kept = [term for term in terms if number_of(term[0]) != 0 and number_of(term[1]) != 0] or terms[:1]
-        return functools.reduce(ops.add, [-ops.matmul(x, y) if negated else ops.matmul(x, y) for x, y, negated in kept])
+        products = []
+        for left, right, sign in kept:
+            (x, first), (y, second) = _signed(left), _signed(right)
+            product = _batch_last(x, 2) * _batch_last(y, 0) if is_thin else ops.matmul(x, y)
+            products.append(product if sign * first * second > 0 else -product)
+        result = functools.reduce(ops.add, products)
+        return ops.permute(ops.reduce_sum(result, 1), (*range(2, a[0].rank), 0, 1)) if is_thin else result
 
-    return total((a[0], b[0], False), (a[1], b[1], True)), total((a[0], b[1], False), (a[1], b[0], False))
+    return total((a[0], b[0], 1), (a[1], b[1], -1)), total((a[0], b[1], 1), (a[1], b[0], 1))
+
+
+def _signed(x: Value) -> tuple[Value, int]:
+    """A conjugate's negation is cheaper on the product."""
+    return (x.node.inputs[0], -1) if x.node is not None and x.node.op is ops.neg else (x, 1)
+
+
+def _is_thin_along_batch(a: Value, b: Value) -> bool:
+    """Whether a product has few rows or terms, and matrices that are interleaved in memory, as one for each mode is.
+
+    Gathering those would cost more than multiplying, so the batch is better put along the vector lanes.
+    """
+    is_interleaved = all(
+        x.node is not None and isinstance(x.node.op, ops.Permute) and x.rank - 1 in x.node.op.perm[:-2] for x in (a, b)
+    )
+    return is_interleaved and any(isinstance(size, int) and size <= _THIN for size in (*a.shape[-2:], b.shape[-1]))
+
+
+def _batch_last(x: Value, new_axis: int) -> Value:
+    return ops.unsqueeze(ops.permute(x, (x.rank - 2, x.rank - 1, *range(x.rank - 2))), new_axis)
 
 
 def _cast(parts: Sequence[Value], dtype: DType) -> Pair | Value:
