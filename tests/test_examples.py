@@ -11,6 +11,7 @@ SMALL = {
     "burgers_pinn.py": ("--steps 2000 --points 256 --max-error 0.4", "relative L2 error"),
     "digits_cnn.py": ("--epochs 4 --min-accuracy 0.9", "accuracy on 450"),
     "force_field.py": ("--steps 400 --max-error 0.5", "relative force error"),
+    "fourier_operator.py": ("--steps 300 --max-error 0.1", "on a grid twice as fine"),
     "gpt2.py": ("--tiny --tokens 12", "tokens/s compiled"),
     "maml.py": ("--steps 300 --max-error 2.5", "after 3 steps"),
     "neural_ode.py": ("--steps 300 --max-error 0.5", "relative error after"),

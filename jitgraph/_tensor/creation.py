@@ -33,7 +33,7 @@ from jitgraph.ir import dims, ops
 from jitgraph.ir.dims import Dim, Shape
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops import lapack
-from jitgraph.ir.types import BOOL, FLOAT32, FLOAT64, INT64, DType, ShapeError
+from jitgraph.ir.types import BOOL, FLOAT32, FLOAT64, INT64, DType, ShapeError, real_dtype
 
 api = Section("Creation", "jitgraph")
 
@@ -155,12 +155,12 @@ def arange(start: Number = 0, end: Number | None = None, step: Number = 1, dtype
     given = (0, start, step) if end is None else (start, end, step)
     floats = any(map(is_float, given))
     wanted = INT64 if dtype is None and not floats else float_dtype(dtype)
-    wide = FLOAT64 if floats and wanted.kind == "f" else INT64
+    wide = FLOAT64 if floats and wanted.kind in "fc" else INT64
     first, last, stride = (single(item, wide) for item in given)
     if wide == INT64:
         count = _integer_count(*[to_integer(wrap(single(x, wide)) if is_float(x) else x) for x in given])
     else:
-        narrow = FLOAT64 if wanted == FLOAT64 else FLOAT32  # as Paddle counts
+        narrow = FLOAT64 if real_dtype(wanted) == FLOAT64 else FLOAT32  # as Paddle counts
         steps = ops.ceil((ops.cast(last, narrow) - ops.cast(first, narrow)) / ops.cast(stride, narrow))
         ops.check(ops.abs(steps) < math.inf, ValueError, "arange needs finite ends and a step that is not zero")
         count = ops.as_dim(ops.cast(steps, INT64))

@@ -29,6 +29,8 @@ class Jacobian:
         # Copies of the boxes, so that a later in-place write does not change what is differentiated.
         self._ys, self._xs = ([wrap(value_of(t)) for t in tensor_list(*group)] for group in ((ys, "ys"), (xs, "xs")))
         values = [value_of(tensor) for tensor in (*self._ys, *self._xs)]
+        if any(y.is_complex() for y in self._ys):  # each row would be the gradient of the real part alone
+            raise TypeError("the Jacobian of a complex tensor is not defined; pass as_real(ys)")
         if is_batched and not all(value.rank for value in values):
             raise ShapeError("with a batch axis, ys and xs must have at least one axis")
         self._batch = values[0].shape[:1] if is_batched else ()

@@ -19,8 +19,8 @@ from jitgraph.ir.ops.composite import prim
 PADDLE_VERSION = "3.3.1"
 
 MISSING_METHODS = set(
-    "angle apply apply_ as_complex as_real as_strided baddbmm bfloat16 bitwise_left_shift bitwise_right_shift conj "
-    "data_ptr eig eigvals frexp gammainc grad_fn imag ldexp lu nanmedian nanquantile nextafter pin_memory real "
+    "apply apply_ as_strided baddbmm bfloat16 bitwise_left_shift bitwise_right_shift data_ptr frexp gammainc grad_fn "
+    "ldexp nanmedian nanquantile nextafter pin_memory "
     "scatter_add scatter_reduce select_scatter slice_scatter stft stride strides to_dense to_sparse_csr".split()
 )
 

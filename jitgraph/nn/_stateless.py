@@ -28,7 +28,6 @@ def _bind(layer: str, defaults: tuple[tuple[str, Any], ...], args: tuple[Any, ..
     settings.update(zip(settings, args), **named)
     if missing := [key for key, setting in settings.items() if setting is _REQUIRED]:
         raise TypeError(f"{layer}() needs {' and '.join(missing)}")
-    settings.pop("name", None)
     return settings
 
 
@@ -72,6 +71,7 @@ def layer_of(
     def __init__(self: Stateless, *args: Any, **kwargs: Any) -> None:
         Layer.__init__(self)
         self._function, self._settings = function, _bind(name, self._defaults, args, kwargs)
+        self.name = self._name = self._settings.pop("name")  # Paddle's layers have one or the other
 
     def forward(self: Stateless, *args: Any, **kwargs: Any) -> Any:
         return self._function(*args, **kwargs, **self._settings)
@@ -84,6 +84,6 @@ def layer_of(
         "__init__": __init__,
         "_defaults": tuple((p.name, _REQUIRED if p.default is p.empty else p.default) for p in taken),
         **({"forward": forward} if inputs > 1 else {}),
-        **{prefix + _ATTRIBUTES.get(key, key): _attribute(key) for key in names},
+        **{prefix + word: _attribute(key) for key in names for word in (key, _ATTRIBUTES.get(key, key))},
     }
     return type(name, (Stateless,), members)

@@ -48,6 +48,7 @@ def test_the_slopes_of_abs_and_angle_at_zero_are_zero(jit):
         lambda z: z.sort(),
         lambda z: nn.functional.relu(z),
         lambda z: jg.fft.rfft(z),
+        lambda z: jg.autograd.jacobian(z * z, z),
         lambda z: jg.zeros([3]).__setitem__(..., z),
         lambda z: jg.zeros([3]).add_(z),
         lambda z: jg.full([3], 1j, "float32"),

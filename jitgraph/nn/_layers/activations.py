@@ -61,6 +61,7 @@ class PReLU(Layer):
             data_format,
         )
         self._weight = self.create_parameter([num_parameters], weight_attr, default_initializer=Constant(init))
+        self._name = name
 
     def forward(self, x: Tensor) -> Tensor:
         return F.prelu(x, self._weight, self._data_format)

@@ -43,6 +43,7 @@ class _ConvBase(Layer):
         self._data_format = (
             FORMATS[rank][0] if data_format is None else choose(data_format, FORMATS[rank], "data_format")
         )
+        self._channel_dim = self._data_format.index("C")
         self._amounts = explicit_padding(padding, rank, self._data_format)
 
     def _create(self, leading: list[int], weight_attr: Any, bias_attr: Any, dtype: Any, initializer: Any) -> None:

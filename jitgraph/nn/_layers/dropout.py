@@ -26,6 +26,7 @@ class Dropout(Layer):
     ) -> None:
         super().__init__()
         self.p, self.inplace, self.axis, self.mode = p, inplace, axis, mode
+        self.name = name
 
     def forward(self, input: Tensor) -> Tensor:
         return F.dropout(input, self.p, self.axis, self.training, self.inplace, self.mode)
@@ -41,6 +42,7 @@ class Dropout2D(Layer):
     def __init__(self, p: float = 0.5, data_format: str = "NCHW", name: str | None = None) -> None:
         super().__init__()
         self.p, self.data_format = p, data_format
+        self.name = name
 
     def forward(self, input: Tensor) -> Tensor:
         return F.dropout2d(input, self.p, self.training, self.data_format)
@@ -55,6 +57,7 @@ class Dropout3D(Dropout2D):
 
     def __init__(self, p: float = 0.5, data_format: str = "NCDHW", name: str | None = None) -> None:
         super().__init__(p, data_format)
+        self.name = name
 
     def forward(self, input: Tensor) -> Tensor:
         return F.dropout3d(input, self.p, self.training, self.data_format)
@@ -67,6 +70,7 @@ class AlphaDropout(Layer):
     def __init__(self, p: float = 0.5, name: str | None = None) -> None:
         super().__init__()
         self.p = p
+        self.name = name
 
     def forward(self, input: Tensor) -> Tensor:
         return F.alpha_dropout(input, self.p, self.training)

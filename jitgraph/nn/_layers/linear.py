@@ -94,6 +94,8 @@ class Bilinear(Layer):
         self.weight = self.create_parameter([out_features, in1_features, in2_features], weight_attr)
         self.bias = self.create_parameter([1, out_features], bias_attr, is_bias=True)
         self._weight_attr, self._bias_attr = weight_attr, bias_attr
+        self._in1_features, self._in2_features, self._out_features = in1_features, in2_features, out_features
+        self._name = name
 
     def forward(self, x1: Tensor, x2: Tensor) -> Tensor:
         return F.bilinear(x1, x2, self.weight, self.bias)
@@ -146,6 +148,7 @@ class Embedding(Layer):
             if _weight is None:
                 with no_grad():
                     self.weight[row] = 0.0
+        self._name = name
 
     def forward(self, x: Tensor) -> Tensor:
         return F.embedding(
@@ -162,4 +165,4 @@ class Embedding(Layer):
 
 
 CosineSimilarity = api(layer_of("CosineSimilarity", F.cosine_similarity, inputs=2))
-PairwiseDistance = api(layer_of("PairwiseDistance", F.pairwise_distance, inputs=2))
+PairwiseDistance = api(layer_of("PairwiseDistance", F.pairwise_distance, inputs=2, prefix=""))

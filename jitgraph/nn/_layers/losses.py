@@ -40,6 +40,7 @@ class L1Loss(_Loss):
 
     def __init__(self, reduction: Reduction = "mean", name: str | None = None) -> None:
         super().__init__(reduction)
+        self.name = name
 
     def forward(self, input: Tensor, label: Tensor) -> Tensor:
         return F.l1_loss(input, label, self.reduction)
@@ -55,6 +56,7 @@ class SmoothL1Loss(_Loss):
         super().__init__(reduction)
         self.delta = delta
         self.is_huber = is_huber
+        self.name = name
 
     def forward(self, input: Tensor, label: Tensor) -> Tensor:
         return F.smooth_l1_loss(input, label, self.reduction, self.delta, self.is_huber)
@@ -67,6 +69,7 @@ class MarginRankingLoss(_Loss):
     def __init__(self, margin: float = 0.0, reduction: Reduction = "mean", name: str | None = None) -> None:
         super().__init__(reduction)
         self.margin = margin
+        self.name = name
 
     def forward(self, input: Tensor, other: Tensor, label: Tensor) -> Tensor:
         return F.margin_ranking_loss(input, other, label, self.margin, self.reduction)
@@ -91,6 +94,7 @@ class BCELoss(_Loss):
     def __init__(self, weight: Tensor | None = None, reduction: Reduction = "mean", name: str | None = None) -> None:
         super().__init__(reduction)
         self.weight = weight
+        self.name = name
 
     def forward(self, input: Tensor, label: Tensor) -> Tensor:
         return F.binary_cross_entropy(input, label, self.weight, self.reduction)
@@ -110,6 +114,7 @@ class BCEWithLogitsLoss(_Loss):
         super().__init__(reduction)
         self.weight = weight
         self.pos_weight = pos_weight
+        self.name = name
 
     def forward(self, logit: Tensor, label: Tensor) -> Tensor:
         return F.binary_cross_entropy_with_logits(logit, label, self.weight, self.reduction, self.pos_weight)
@@ -132,6 +137,7 @@ class NLLLoss(_Loss):
         super().__init__(reduction)
         self.weight = weight
         self.ignore_index = ignore_index
+        self._name = name
 
     def forward(self, input: Tensor, label: Tensor) -> Tensor:
         return F.nll_loss(input, label, self.weight, self.ignore_index, self.reduction)
@@ -162,6 +168,7 @@ class CrossEntropyLoss(_Loss):
         self.axis = axis
         self.use_softmax = use_softmax
         self.label_smoothing = label_smoothing
+        self.name = name
 
     def forward(self, input: Tensor, label: Tensor) -> Tensor:
         return F.cross_entropy(

@@ -62,6 +62,7 @@ class Pad1D(_Pad):
         name: str | None = None,
     ) -> None:
         super().__init__(1, padding, mode, value, data_format)
+        self._name = name
 
 
 @api
@@ -80,6 +81,7 @@ class Pad2D(_Pad):
         name: str | None = None,
     ) -> None:
         super().__init__(2, padding, mode, value, data_format)
+        self._name = name
 
 
 @api
@@ -98,6 +100,7 @@ class Pad3D(_Pad):
         name: str | None = None,
     ) -> None:
         super().__init__(3, padding, mode, value, data_format)
+        self._name = name
 
 
 @api
@@ -106,6 +109,7 @@ class ZeroPad2D(_Pad):
 
     def __init__(self, padding: Any, data_format: str = "NCHW", name: str | None = None) -> None:
         super().__init__(2, padding, "constant", 0.0, data_format)
+        self._name = name
 
 
 @api
@@ -130,6 +134,7 @@ class Upsample(Layer):
         self.size, self.scale_factor, self.mode = size, scale_factor, mode
         self.align_corners, self.align_mode = align_corners, align_mode
         self.data_format, self.recompute_scale_factor = data_format, recompute_scale_factor
+        self.name = name
 
     def forward(self, x: Tensor) -> Tensor:
         alignment = self.align_corners, self.align_mode
@@ -151,6 +156,7 @@ class UpsamplingNearest2D(Upsample):
         self, size: Any = None, scale_factor: Any = None, data_format: str = "NCHW", name: str | None = None
     ) -> None:
         super().__init__(size, scale_factor, "nearest", data_format=data_format)
+        self.name = name
 
 
 @api
@@ -161,6 +167,7 @@ class UpsamplingBilinear2D(Upsample):
         self, size: Any = None, scale_factor: Any = None, data_format: str = "NCHW", name: str | None = None
     ) -> None:
         super().__init__(size, scale_factor, "bilinear", align_corners=True, data_format=data_format)
+        self.name = name
 
 
 PixelShuffle = api(layer_of("PixelShuffle", F.pixel_shuffle))

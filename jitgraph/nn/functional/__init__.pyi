@@ -1,6 +1,6 @@
 # Written by scripts/generate_api.py from the `@api` declarations.
 import builtins
-from jitgraph._arguments import AsFloat, DTypeLike, FloatTensor
+from jitgraph._arguments import AsInexact, DTypeLike, FloatTensor
 from jitgraph._core.tensor import Tensor
 
 from jitgraph.nn.functional._pooling import adaptive_avg_pool1d as adaptive_avg_pool1d
@@ -99,7 +99,7 @@ from jitgraph.nn.functional._activations import softsign as softsign
 from jitgraph.nn.functional._losses import square_error_cost as square_error_cost
 from jitgraph.nn.functional._activations import swish as swish
 from jitgraph.nn.functional._activations import tanh as tanh
-def tanh_(x: AsFloat, name: builtins.str | None = None) -> Tensor: """`tanh`, with the same arguments, stored in `x`."""
+def tanh_(x: AsInexact, name: builtins.str | None = None) -> Tensor: """`tanh`, with the same arguments, stored in `x`."""
 from jitgraph.nn.functional._activations import tanhshrink as tanhshrink
 from jitgraph.nn.functional._activations import thresholded_relu as thresholded_relu
 def thresholded_relu_(x: FloatTensor, threshold: builtins.float = 1.0, value: builtins.float = 0.0, name: builtins.str | None = None) -> Tensor: """`thresholded_relu`, with the same arguments, stored in `x`."""

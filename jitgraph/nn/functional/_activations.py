@@ -8,7 +8,7 @@ from typing import Any
 from jitgraph._api import Section
 from jitgraph._api.declarations import DECLARED
 from jitgraph._arguments import (
-    AsFloat,
+    AsInexact,
     Axis,
     DTypeLike,
     FloatTensor,
@@ -120,13 +120,13 @@ def gelu(x: FloatTensor, approximate: bool | str = False, name: str | None = Non
 
 
 @api
-def sigmoid(x: AsFloat, name: str | None = None) -> Tensor:
+def sigmoid(x: AsInexact, name: str | None = None) -> Tensor:
     """`1 / (1 + exp(-x))`."""
     return wrap(ops.sigmoid(value_of(x)))
 
 
 @api(in_place=True)
-def tanh(x: AsFloat, name: str | None = None) -> Tensor:
+def tanh(x: AsInexact, name: str | None = None) -> Tensor:
     """The hyperbolic tangent."""
     return wrap(ops.tanh(value_of(x)))
 

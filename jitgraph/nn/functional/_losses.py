@@ -22,6 +22,7 @@ from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops import composites
+from jitgraph.ir.ops.complex import magnitude
 from jitgraph.ir.types import FLOATS, INT64, INTEGERS, ShapeError, common_dtype, replace_axis
 
 api = Section("Losses", "jitgraph.nn.functional")
@@ -65,7 +66,7 @@ def mse_loss(input: Tensor, label: Tensor, reduction: Reduction = "mean", name: 
 @api
 def l1_loss(input: Tensor, label: Tensor, reduction: Reduction = "mean", name: str | None = None) -> Tensor:
     """The absolute difference."""
-    return _reduced(ops.abs(_difference("l1_loss", input, label)), reduction)
+    return _reduced(magnitude(_difference("l1_loss", input, label)), reduction)
 
 
 @api
