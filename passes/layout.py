@@ -6,9 +6,9 @@ A short row leaves part of its last vector empty, and a column of thousands does
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from jitgraph.ir import ops
+from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Node, Region, Value
 from jitgraph.passes.machine import Machine
 from jitgraph.passes.simplify import Simplify
@@ -16,6 +16,7 @@ from jitgraph.passes.simplify import Simplify
 _MOST_VECTORS = 6  # in a row that counts as narrow
 _FEWEST_VECTORS = 4  # in a column that counts as tall
 _MIN_ASPECT = 4
+_TRANSPOSE_COST = 3  # of an element, in idle lanes
 
 
 def _is_transposable(node: Node) -> bool:
@@ -44,6 +45,17 @@ def _pays(nodes: Sequence[Node], lanes: int) -> bool:
     return all(rows >= needed if isinstance(rows, int) else max(widths) % lanes for rows, _ in shapes)
 
 
+def _repays_its_edges(nodes: Sequence[Node], lanes: int, users: Mapping[Value, list[Node]]) -> bool:
+    """Whether more lanes are saved than elements are transposed for ops that need whole rows, such as gathers."""
+    inside, saved, moved = set(nodes), 0, 0
+    for x in {x for node in nodes for x in _tall_operands(node)}:
+        rows, width = map(dims.estimate, x.shape)
+        saved += rows * (-width % lanes)
+        outsiders = [node for node in (x.node, *users.get(x, ())) if node is not None and node not in inside]
+        moved += rows * width * any(isinstance(node.op, ops.Gather | ops.Scatter) for node in outsiders)
+    return saved >= _TRANSPOSE_COST * moved
+
+
 def _narrow_nodes(program: Region, lanes: int) -> set[Node]:
     """Whole connected groups change together, so that transposes remain only at their edges."""
     leaders: dict[Value, Value] = {}
@@ -61,7 +73,12 @@ def _narrow_nodes(program: Region, lanes: int) -> set[Node]:
     groups: dict[Value, list[Node]] = {}
     for node, tall in candidates:
         groups.setdefault(leader(tall[0]), []).append(node)
-    return {node for nodes in groups.values() if _pays(nodes, lanes) for node in nodes}
+    users: dict[Value, list[Node]] = {}
+    for node in program.walk():
+        for value in node.inputs:
+            users.setdefault(value, []).append(node)
+    chosen = [nodes for nodes in groups.values() if _pays(nodes, lanes) and _repays_its_edges(nodes, lanes, users)]
+    return {node for nodes in chosen for node in nodes}
 
 
 def _transposed(x: Value) -> Value:

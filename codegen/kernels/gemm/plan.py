@@ -154,7 +154,7 @@ class _Model:
         registers = self.machine.vector_registers - (1 if self.target.has_fma and outline.is_float else 2)
         # Each row at a run-time stride takes an address register.
         tallest = min(self.rows, LONGEST_SIDE if all(term.a_strides[0] is not None for term in outline.terms) else 8)
-        for vectors in range(1, min(8, _ceil(self.columns, lanes)) + 1):
+        for vectors in range(1, min(8 if self.rows > 1 else registers // 2 + 1, _ceil(self.columns, lanes)) + 1):
             highest = min(tallest, registers // vectors - 1) or 1
             while (
                 self.by_lane and highest > 1 and (highest + 1) * vectors + self._left_registers(highest) > registers + 1
@@ -317,6 +317,7 @@ class _Model:
         row_block = _even_block(outline.rows and rows, row_limit, height)
         footprint = self.batch * (rows * self.depth + self.depth * columns + rows * columns) * itemsize
         prefetch = footprint > self.machine.l1_bytes and height * width >= (8 if along_depth else 8 * lanes)
+        prefetch &= along_depth or rows > 1  # one row leaves no time to spare, and the hardware follows its strides
         tile, blocking = (height, width, self.fold), (row_block, column_block, depth_block)
         choices = pack, prefetch, one_pass, direct, wide_sums
         return Plan(lanes, along_depth, *tile, *blocking, *choices, split, self._is_even(split), cycles)
