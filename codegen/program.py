@@ -269,20 +269,21 @@ class ProgramWriter:
 
     def _tiles(self, step: steps.Tiles) -> None:
         e, outside, target, before = self.e, self.sizes, self.e.target, self.nanoseconds
-        reserved = {view.buffer for view in step.outputs}
+        reserved, count = {view.buffer for view in step.outputs}, outside[step.count]
+        most = count if isinstance(count, int) else _LONG
         # Guarded buffers are allocated as they are used, which only the calling thread can do.
         with self._in_turn(step.tasks) if self.call.guarded else self.call.kernel("tiles", step.tasks) as task:
             self.sizes, self._task, e.target = Sizes(e, outside.symbols), task, replace(target, threads=1)
             self.sizes.bind(step.task, task.index)
-            with self.memory.private(task), e.loop(*task.share(step.count)) as index:
+            with self.memory.private(task), e.loop(*task.share(count)) as index:
                 self.sizes.bind(step.index, index)
-                for arm, block in zip(e.branch(index < step.count - (len(step.blocks) - 1)), [*step.blocks, None]):
+                for arm, block in zip(e.branch(index < count - (len(step.blocks) - 1)), [*step.blocks, None]):
                     with arm, self._block(block, set(reserved)) if block else nullcontext():
                         pass
-                if (self.nanoseconds - before) * step.count >= INTERVAL_NANOSECONDS:
+                if (self.nanoseconds - before) * most >= INTERVAL_NANOSECONDS:
                     self._poll()
         self.sizes, self._task, e.target = outside, None, target
-        self.nanoseconds += (self.nanoseconds - before) * step.count
+        self.nanoseconds += (self.nanoseconds - before) * most
 
     @contextmanager
     def _in_turn(self, tasks: int) -> Iterator[Task]:

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Generic, TypeVar
 
+from jitgraph.ir import dims
 from jitgraph.ir.graph import Node, Region, Value
+from jitgraph.ir.op import AxisGroup
 from jitgraph.ir.ops.loop import Loop
 
 T = TypeVar("T", bound=Hashable)
@@ -74,20 +76,33 @@ class BatchAxes:
         """Whether the node treats each position along the batch by itself, apart from perhaps summing over them."""
         values = [*node.inputs, *node.outputs]
         found = {(value, axis) for value in values for axis in self.axes_of(value, batch)}
-        if node.op.symbols() or not all(value.type.is_static for value in values) or len(found) != len(dict(found)):
+        others = [size for x in values for axis, size in enumerate(x.shape) if (x, axis) not in found]
+        if dims.symbols(others) or len(found) != len(dict(found)):
             return False
         if isinstance(node.op, Loop):
             return bool(self.links[node]) and self._can_split_loop(node.op, node, batch)
-        return any(set(group) == found for group in self.links[node])
+        group = self.group_of(node, batch)
+        return group is not None and not node.op.resized(group, 1).symbols()
+
+    def group_of(self, node: Node, batch: Axis) -> AxisGroup | None:
+        """The node's group of axes that are all the batch, and all of its axes that are."""
+        values = [*node.outputs, *node.inputs]
+        found = {(value, axis) for value in values for axis in self.axes_of(value, batch)}
+        for group in node.op.axis_groups(*[x.type for x in node.inputs]) if found and len(node.outputs) == 1 else ():
+            pairs = zip(values, (group.result, *group.operands))
+            if {(x, axis) for x, axis in pairs if axis is not None and x.shape[axis] != 1} == found:
+                return group
+        return None
 
     def _can_split_loop(self, op: Loop, node: Node, batch: Axis) -> bool:
         for inner in op.body.nodes:
-            is_static = all(out.type.is_static for out in inner.outputs)
-            if inner.op.regions or inner.op.has_effect or inner.op.is_host or not is_static:
+            if inner.op.regions or inner.op.has_effect or inner.op.is_host:
                 return False
             if any(self.axes_of(value, batch) for value in (*inner.inputs, *inner.outputs)):
                 if not (self.can_split(inner, batch) and self.axes_of(inner.outputs[0], batch)):
                     return False
+            elif inner.op.symbols() or not all(out.type.is_static for out in inner.outputs):
+                return False
         pairs = [*zip(node.inputs, op.body.params[1:]), *zip(node.outputs[1:], op.body.results)]
         is_along_trips = any(len(self.axes_of(a, batch)) != len(self.axes_of(b, batch)) for a, b in pairs)
         return not is_along_trips and all(self.axes_of(out, batch) for out in node.outputs[1:])

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 
 from jitgraph.ir.graph import Region
 from jitgraph.ir.verifier import verify
+from jitgraph.passes.blocking import block_pairs
 from jitgraph.passes.complex import split_complex
 from jitgraph.passes.conv import rewrite_convolutions
 from jitgraph.passes.dce import dce, prune
@@ -37,6 +38,7 @@ def _passes(machine: Machine) -> list[tuple[str, Pass]]:
         ("complex", _cleaned(split_complex)),
         ("factorise", _cleaned(factorise)),
         ("hoist", _cleaned(hoist)),
+        ("blocks", _cleaned(lambda program: block_pairs(program, machine))),
         ("conv", _cleaned(lambda program: rewrite_convolutions(program, machine))),
         ("layout", _cleaned(lambda program: assign_layouts(program, machine))),
         ("stencils", _cleaned(lambda program: fold_stencils(program, machine))),

@@ -11,12 +11,11 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from jitgraph.ir import ops
-from jitgraph.ir.builder import attach_outputs
-from jitgraph.ir.dims import estimate
-from jitgraph.ir.graph import Node, Region, Value
+from jitgraph.ir import dims, ops
+from jitgraph.ir.builder import Builder, apart, context, located
+from jitgraph.ir.dims import Dim, estimate
+from jitgraph.ir.graph import Location, Node, Region, Value
 from jitgraph.ir.op import MultiOp, Op
 from jitgraph.ir.ops.loop import Loop
 from jitgraph.ir.types import FLOAT16, FLOAT32, FLOAT64, TensorType, replace_axis
@@ -31,46 +30,66 @@ _MOST_FLOAT32_TILES = 256  # with more, sums are kept in float64
 
 @dataclass(frozen=True, eq=False)
 class Tiled(MultiOp):
-    """Runs `bodies[0]` on each of `count` tiles of `size`; a last tile that is shorter has `bodies[1]`.
+    """Runs `body` on each of `count` tiles of `size`, or `last` on a last tile that is shorter.
 
     The axes say where each operand and result has the batch. An operand without it is passed whole. A result without
     it is [tasks, ...]: the bodies take each such sum so far, before the operands, and give it back increased.
     """
 
-    bodies: tuple[Region, ...]
-    count: int
+    body: Region
+    last: Region | None
+    count: Dim
     size: int
     tasks: int
     input_axes: tuple[int | None, ...]
     output_axes: tuple[int | None, ...]
+    name = "tiled"
+    differentiable = False
+
+    @property
+    def regions(self) -> Sequence[Region]:
+        return (self.body, self.last) if self.last else (self.body,)
+
+    def result_types(self, types: Sequence[TensorType]) -> Sequence[TensorType]:
+        return [
+            x.type.with_shape(
+                (self.tasks, *x.shape)
+                if axis is None
+                else replace_axis(x.shape, axis, (self.count - 1) * self.size + x.shape[axis])
+            )
+            for x, axis in zip(self.regions[-1].results, self.output_axes)
+        ]
 
 
 def tile(program: Region, machine: Machine) -> Region:
-    """`program`, or if that pays an equal one with a `Tiled` node. It shares the other nodes and their values."""
+    """`program`, or if that pays an equal one with a `Tiled` node."""
     products = [node for node in program.nodes if _is_heavy(node)]
-    if (
-        not all(param.type.is_static for param in program.params)
-        or sum(map(_product_count, products)) < _FEWEST_PRODUCTS
-    ):
+    if sum(map(_product_count, products)) < _FEWEST_PRODUCTS:
         return program
     axes = BatchAxes(program)
     weights = Counter[Axis]()
-    for value in (value for node in products for value in (*node.inputs, *node.outputs) if value.type.is_static):
+    for value in (value for node in products for value in (*node.inputs, *node.outputs)):
         for axis, size in enumerate(value.shape):
-            if estimate(size) >= 2 * _FEWEST_ROWS:
+            if estimate(size) >= 2 * _FEWEST_ROWS and _is_static_but_for(value, axis):
                 weights[axes.classes[value, axis]] += _bytes(value)
-    ordered = set(filter(_is_ordered, program.nodes))
     for batch, _ in weights.most_common(_CLASSES_TRIED):
-        split = _Split(program, axes, batch, ordered)
+        split = _Split(program, axes, batch)
         if (samples := split.tile_size(machine)) is not None:
             return split.rewrite(samples, machine.threads)
     return program
 
 
-def _is_ordered(node: Node) -> bool:
-    """Effects, and whatever involves the run-time sizes that they vouch for, keep their order."""
-    op, is_static = node.op, all(x.type.is_static for x in (*node.inputs, *node.outputs))
-    return op.has_effect or op.is_host or not is_static or bool(op.regions or op.symbols())
+def _is_static_but_for(value: Value, axis: int) -> bool:
+    return not dims.symbols(replace_axis(value.shape, axis))
+
+
+def _is_barrier(node: Node) -> bool:
+    """These keep their order, and what involves the run-time sizes that they bind or vouch for stays behind them."""
+    return node.op.has_effect or node.op.is_host or bool(node.op.regions) or isinstance(node.op, ops.BindDim)
+
+
+def _has_unknown_sizes(node: Node) -> bool:
+    return bool(node.op.symbols()) or not all(x.type.is_static for x in (*node.inputs, *node.outputs))
 
 
 def _is_heavy(node: Node) -> bool:
@@ -96,14 +115,15 @@ def _stored(value: Value) -> Value:
 class _Split:
     """The program in three parts: before the tiles, inside them, and after."""
 
-    def __init__(self, program: Region, axes: BatchAxes, batch: Axis, ordered: set[Node]) -> None:
+    def __init__(self, program: Region, axes: BatchAxes, batch: Axis) -> None:
         self.program, self.axes, self.batch = program, axes, batch
-        self.total = estimate(batch[0].shape[batch[1]])
+        self.length = batch[0].shape[batch[1]]
+        self.total = estimate(self.length)
         self.before: list[Node] = []
         self.inside: list[Node] = []
         self.after: list[Node] = []
         self.sums: set[Value] = set()
-        self._partition(ordered)
+        self._partition()
         made = {out for node in self.inside for out in node.outputs}
         self.inputs = list(dict.fromkeys(x for node in self.inside for x in node.inputs if x not in made))
 
@@ -119,12 +139,11 @@ class _Split:
     def axis(self, value: Value) -> int | None:
         return next(iter(self.axes.axes_of(value, self.batch)), None)
 
-    def _partition(self, ordered: set[Node]) -> None:
+    def _partition(self) -> None:
         tiled: set[Value] = set()
         late: set[Value] = set()
         must_wait = False
         for node in self.program.nodes:
-            is_ordered = node in ordered
             summed = [x in self.sums for x in node.inputs]
             if node.op is ops.add and all(summed) and node.inputs[0].type == node.inputs[1].type:
                 self.inside.append(node)
@@ -135,11 +154,13 @@ class _Split:
                 self.inside.append(node)
                 (self.sums if self.axis(node.outputs[-1]) is None else tiled).update(node.outputs)
             else:
-                is_late = not tiled.isdisjoint(node.inputs) or (is_ordered and must_wait)
+                is_late = not tiled.isdisjoint(node.inputs) or (
+                    must_wait and (_is_barrier(node) or _has_unknown_sizes(node))
+                )
                 (self.after if is_late else self.before).append(node)
             if self.after and self.after[-1] is node:
                 late.update(node.outputs)
-                must_wait |= is_ordered
+                must_wait |= _is_barrier(node)
 
     def _fits(self, node: Node) -> bool:
         return node.outputs[-1:] != () and node.outputs[-1].dtype != FLOAT16 and self.axes.can_split(node, self.batch)
@@ -156,15 +177,20 @@ class _Split:
         shared = sum(map(_bytes, {_stored(x) for x in (*self.inputs, *self.outputs) if self.axis(x) is None}))
         exported = sum(_bytes(x) for x in self.outputs if self.axis(x) is not None)
         has_loop = any(isinstance(node.op, Loop) for node in heavy)
-        if shared > 0.6 * machine.l2_bytes or traffic < max(3 * machine.l1_bytes, 1.5 * shared) * machine.threads:
-            return None
-        if 2 * exported > traffic and not has_loop:
+        if shared > 0.6 * machine.l2_bytes or (2 * exported > traffic and not has_loop):
             return None
 
         along_lanes = 2 * sum(self.axis(value) == value.rank - 1 for value in activations) > len(activations)
         multiple, least = (machine.lanes(4), 2 * machine.lanes(4)) if along_lanes else (1, _FEWEST_ROWS)
         # About half of the activations are live at once. Those of a loop stream through the cache whatever we do.
         room = max(2 * (0.7 * machine.l2_bytes - shared), 4 * shared) * self.total / traffic
+        enough = max(3 * machine.l1_bytes, 1.5 * shared) * self.total / traffic  # samples, to repay a tile
+        if not isinstance(self.length, int):
+            # Tiles that are no larger than they need be serve more sizes of batch.
+            size = 1 << math.ceil(math.log2(max(enough, 2 * least)))
+            return size if has_loop or size <= 1.5 * room else None
+        if self.total < enough * machine.threads:
+            return None
         fewest = max(machine.threads, 1 if has_loop else math.ceil(self.total / max(least, room)))
         sizes = {
             -(-self.total // (count * step)) * step
@@ -186,66 +212,85 @@ class _Split:
         return size if size < self.total and is_balanced else None
 
     def rewrite(self, size: int, threads: int) -> Region:
-        count = -(-self.total // size)
-        tasks = min(threads, count)
+        with apart(), Builder() as builder:
+            values = {param: builder.param(param.type, param.name) for param in self.program.params}
+            _copy(self.before, values)
+            values |= self._in_tiles([values[x] for x in self.inputs], size, threads)
+            _copy(self.after, values)
+        return builder.close([values[x] for x in self.program.results])
+
+    def _in_tiles(self, inputs: Sequence[Value], size: int, threads: int) -> dict[Value, Value]:
+        """Of a batch whose size is unknown, the tiles take what the threads can share evenly; the rest runs whole."""
+        length = self.length
+        if isinstance(length, int):
+            count: Dim = -(-length // size)
+            tasks, sizes = min(threads, estimate(count)), [n for n in (size, length % size) if n]
+        else:
+            count, tasks, sizes = dims.floordiv(length, size * threads) * threads, threads, [size]
         sums = {x: x.type for x in self.outputs if x in self.sums}
-        if count > _MOST_FLOAT32_TILES:
+        if not dims.at_most(count, _MOST_FLOAT32_TILES):
             sums = {x: type.with_dtype(FLOAT64) if type.dtype == FLOAT32 else type for x, type in sums.items()}
-        outputs = [x for x in self.outputs if x not in sums]
-        bodies = tuple(self._body(n, sums, outputs) for n in (size, self.total % size) if n)
-        input_axes, output_axes = tuple(map(self.axis, self.inputs)), (*[None] * len(sums), *map(self.axis, outputs))
-        tiled = Node(Tiled(bodies, count, size, tasks, input_axes, output_axes), self.inputs)
-        attach_outputs(tiled, [type.with_shape((tasks, *type.shape)) for type in sums.values()], 0)
-        totals: list[Node] = []
-        for partial, value in zip(tiled.outputs, sums):
-            total = _append(totals, ops.Reduce("sum", (0,)), [partial], value)
-            if total.dtype != value.dtype:
-                total = _append(totals, ops.Cast(value.dtype), [total], value)
-            _append(totals, ops.Reshape(value.shape), [total], value)
-            totals[-1].outputs = (value,)
-        tiled.outputs = (*tiled.outputs, *outputs)
-        return Region(self.program.params, [*self.before, tiled, *totals, *self.after], self.program.results)
+        outputs = [*sums, *(x for x in self.outputs if x not in sums)]
+        body, *last = (self._body(n, sums, outputs) for n in sizes)
+        input_axes, output_axes = (tuple(map(self.axis, values)) for values in (self.inputs, outputs))
+        tiled = Tiled(body, last[0] if last else None, count, size, tasks, input_axes, output_axes)
+        results = {}
+        for value, result in zip(outputs, tiled.apply(*inputs)):
+            with located(_location(value)):
+                results[value] = ops.cast(ops.reduce_sum(result, 0), value.dtype) if value in sums else result
+        if not isinstance(length, int):
+            done, rest = count * size, dims.maximum(length - count * size, 0)
+            parts = [x if axis is None else ops.slice_axis(x, axis, done, rest) for x, axis in zip(inputs, input_axes)]
+            remainder = dict(zip(self.inputs, parts))
+            self._copy_resized(self.inside, remainder, rest)
+            for value, axis in zip(outputs, output_axes):
+                pair = results[value], remainder[value]
+                with located(_location(value)):
+                    results[value] = (
+                        ops.add(*pair)
+                        if axis is None
+                        else ops.reshape(ops.concat(pair, axis), replace_axis(value.shape, axis, length))
+                    )
+        return results
 
     def _body(self, size: int, sums: dict[Value, TensorType], outputs: Sequence[Value]) -> Region:
-        body, so_far = self._resized(Region(self.inputs, self.inside, [*sums, *outputs]), size), []
-        for index, (value, type) in enumerate(sums.items()):
-            part = body.results[index]
-            if part.dtype != type.dtype:
-                part = _append(body.nodes, ops.Cast(type.dtype), [part], value)
-            so_far.append(Value(type))
-            body.results[index] = _append(body.nodes, ops.add, [so_far[-1], part], value)
-        # Each sum takes its part as soon as that is there.
-        position = {out: index for index, node in enumerate(body.nodes) for out in node.outputs}
-        for node in body.nodes[len(self.inside) :]:
-            position[node.outputs[0]] = position[node.inputs[-1]]
-        return Region(
-            [*so_far, *body.params], sorted(body.nodes, key=lambda node: position[node.outputs[0]]), body.results
-        )
+        with apart(), Builder() as builder:
+            totals = {value: builder.param(type) for value, type in sums.items()}
+            values = {x: builder.param(self._resized(x, size)) for x in self.inputs}
+            for node in self.inside:
+                self._copy_resized([node], values, size)
+                for out in filter(sums.__contains__, node.outputs):  # at once, so that the product can add in place
+                    with located(node.location):
+                        totals[out] += ops.cast(values[out], totals[out].dtype)
+        return builder.close([totals.get(x, values[x]) for x in outputs])
 
-    def _resized(self, region: Region, size: int) -> Region:
-        def shrunk(shape: Any, like: Value) -> Any:
-            axis = self.axis(like)
-            return shape if axis is None else replace_axis(shape, axis, size)
+    def _resized(self, value: Value, size: Dim) -> TensorType:
+        axis = self.axis(value)
+        return value.type if axis is None else value.type.with_shape(replace_axis(value.shape, axis, size))
 
-        values = {param: Value(param.type.with_shape(shrunk(param.shape, param))) for param in region.params}
-        nodes = []
-        for node in region.nodes:
-            op: Any = node.op
+    def _copy_resized(self, nodes: Sequence[Node], values: dict[Value, Value], size: Dim) -> None:
+        for node in nodes:
+            op = node.op
             if isinstance(op, Loop):
-                op = dataclasses.replace(op, body=self._resized(op.body, size))
-            elif fields := [
-                name for name in ("shape", "sizes") if (op.is_view or isinstance(op, ops.Window)) and hasattr(op, name)
-            ]:
-                op = dataclasses.replace(op, **{name: shrunk(getattr(op, name), node.outputs[0]) for name in fields})
-            nodes.append(copy := Node(op, [values[value] for value in node.inputs]))
-            copy.location = node.location
-            attach_outputs(copy, [out.type.with_shape(shrunk(out.shape, out)) for out in node.outputs], 0)
-            values.update(zip(node.outputs, copy.outputs))
-        return Region([values[param] for param in region.params], nodes, [values[value] for value in region.results])
+                with apart(), Builder() as builder:
+                    inner = {x: builder.param(self._resized(x, size)) for x in op.body.params}
+                    self._copy_resized(op.body.nodes, inner, size)
+                op = dataclasses.replace(op, body=builder.close([inner[x] for x in op.body.results]))
+            elif (group := self.axes.group_of(node, self.batch)) is not None:
+                op = op.resized(group, size)
+            _append(node, op, values, [self._resized(out, size) for out in node.outputs])
 
 
-def _append(nodes: list[Node], op: Op, inputs: Sequence[Value], origin: Value) -> Value:
-    nodes.append(node := Node(op, inputs))
-    node.location = origin.node.location if origin.node else None
-    attach_outputs(node, op.result_types([value.type for value in inputs]), 0)
-    return node.outputs[0]
+def _location(value: Value) -> Location | None:
+    return value.node.location if value.node else None
+
+
+def _append(node: Node, op: Op, values: dict[Value, Value], types: Sequence[TensorType]) -> None:
+    assert context.builder is not None
+    with located(node.location or Location("", 0)):
+        values.update(zip(node.outputs, context.builder.append(op, [values[x] for x in node.inputs], types)))
+
+
+def _copy(nodes: Sequence[Node], values: dict[Value, Value]) -> None:
+    for node in nodes:
+        _append(node, node.op, values, [out.type for out in node.outputs])

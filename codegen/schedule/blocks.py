@@ -174,7 +174,7 @@ class _Scheduler:
             ]
 
         so_far = [view.at(0, step.task).written_by() for view in sums]
-        for body in op.bodies:
+        for body in op.regions:
             arguments = [*so_far, *parts(step.inputs, op.input_axes, body.params[len(sums) :])]
             # A sum is read only by the addition that replaces it, so that can work in place.
             targets = parts([*so_far, *step.outputs[len(sums) :]], op.output_axes, body.results)
@@ -183,7 +183,7 @@ class _Scheduler:
                 _Scheduler(self.machine, self.fuse, may_fail=False)._into(body, arguments, targets, symbols)
             )
         step.inputs += sums
-        w.add(step)
+        w.add(step, [op.count])
         return [view.written_by(step) for view in step.outputs]
 
     def _into(self, region: Region, arguments: Views, targets: Views, symbols: set[dims.Symbol]) -> Block:

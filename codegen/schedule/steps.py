@@ -277,7 +277,7 @@ class Tiles(Step):
 
     kind = "tiles"
 
-    def __init__(self, node: Node, count: int, tasks: int, index: Dim, task: Dim) -> None:
+    def __init__(self, node: Node, count: Dim, tasks: int, index: Dim, task: Dim) -> None:
         super().__init__(node)
         self.count = count
         self.tasks = tasks

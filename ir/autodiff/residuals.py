@@ -16,6 +16,7 @@ from jitgraph.ir.builder import Builder, apart, context, extend
 from jitgraph.ir.dims import Dim, SymDim
 from jitgraph.ir.graph import Node, Region, Value, next_order
 from jitgraph.ir.ops.loop import Loop
+from jitgraph.ir.ops.products import is_pairwise
 from jitgraph.ir.ops.regions import RegionOp, bound_symbols, inner_symbols, used_symbols
 from jitgraph.ir.replay import Replay
 from jitgraph.ir.types import INT64, CompileError, TensorType
@@ -92,7 +93,7 @@ def effect_results(region: Region) -> list[Residual]:
 
 def worth_storing(region: Region, varying: set[dims.Symbol]) -> list[Value]:
     """The values that a backward pass should not recompute, except those whose sizes are `varying`."""
-    costly = [out for node in region.nodes if node.op.is_expensive for out in node.outputs]
+    costly = [out for node in region.nodes if node.op.is_expensive and not is_pairwise(node) for out in node.outputs]
     return [value for value in costly if not dims.symbols(value.shape) & varying]
 
 

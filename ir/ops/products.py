@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from jitgraph.ir import dims
-from jitgraph.ir.graph import Value
+from jitgraph.ir.graph import Node, Value
 from jitgraph.ir.op import AxisGroup, Op, Order, Tangents, keeps_matrices, leading_axes
 from jitgraph.ir.ops.checks import check_equal
 from jitgraph.ir.ops.elementwise import conj
@@ -28,6 +28,12 @@ class BilinearOp(Op):
 
     def saved(self, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value]:
         return [x for x, need in zip(inputs, needs[::-1]) if need]
+
+
+_LONG = 1 << 12  # what a length that is not yet known may well be
+_SHORTEST = 512
+_LEAST_GROWTH = 8
+_PAIRWISE_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -85,3 +91,21 @@ def matmul(a: Value, b: Value) -> Value:
     batch = broadcast_shapes("matmul: the leading axes", [x.type.with_shape(x.shape[:-2]) for x in (a, b)])
     out = _matmul(*[broadcast_to(x, (*batch, *x.shape[-2:])) for x in (a, b)])
     return reshape(out, (*batch, *rows, *columns))
+
+
+def is_pairwise(node: Node) -> bool:
+    """Whether it is a product whose result dwarfs its operands and any cache, so that it is better made than kept."""
+    if not isinstance(node.op, MatMul):
+        return False
+    (out,), depth = node.outputs, node.inputs[0].shape[-1]
+    rows, columns = out.shape[-2:]
+    if not isinstance(rows, int) and not isinstance(columns, int):
+        rows = columns = _LONG
+    rows, columns = dims.estimate(rows), dims.estimate(columns)
+    size = dims.estimate(dims.product(out.shape[:-2])) * rows * columns * out.dtype.itemsize
+    return (
+        isinstance(depth, int)
+        and depth > 0
+        and min(rows, columns) >= max(_LEAST_GROWTH * depth, _SHORTEST)
+        and size >= _PAIRWISE_BYTES
+    )

@@ -41,7 +41,7 @@ def _draw(shape: Shape, convert: Callable[[Value], Value]) -> Value:
     store(counter, "_value", count + 1)
     key, size = ops.mix64(count), dims.product(shape)
     if key.data is None or not isinstance(size, int) or size <= _BLOCK:
-        return ops.reshape(convert(ops.mix64(ops.Iota(size)() * _STRIDE + key)), shape)
+        return convert(ops.mix64(ops.reshape(ops.Iota(size)(), shape) * _STRIDE + key))
     # NumPy makes a dozen passes over the bits, so it gets blocks that stay in the cache.
     steps = ops.Iota(_BLOCK)() * _STRIDE
     blocks = [convert(ops.mix64(steps + (key + _word(start * _STRIDE)))) for start in range(0, size, _BLOCK)]

@@ -7,7 +7,9 @@ from native import check_program, sample, traced
 from jitgraph.ir import dims, ops
 from jitgraph.ir.autodiff.reverse import pullback
 from jitgraph.ir.ops.loop import loop
+from jitgraph.ir.text.printer import to_text
 from jitgraph.ir.types import INT64
+from jitgraph.ir.verifier import verify
 from jitgraph.passes.machine import Machine
 from jitgraph.passes.pipeline import optimize
 from jitgraph.passes.tile import Tiled, tile
@@ -36,7 +38,9 @@ def network(batch, width=20):
 
 
 def tiles_of(program):
-    return [node.op for node in tile(program, MACHINE).nodes if isinstance(node.op, Tiled)]
+    verify(tiled := tile(program, MACHINE))
+    assert ("tiled(" in to_text(tiled)) == (tiled is not program)
+    return [node.op for node in tiled.nodes if isinstance(node.op, Tiled)]
 
 
 @pytest.mark.parametrize(("batch", "threads", "guard"), [(2560, 2, 0), (2543, 2, 1), (3001, 3, 0), (9001, 1, 0)])
@@ -67,10 +71,20 @@ def test_a_slice_at_a_computed_position_stays_outside():
     check_program(optimize(traced(training_step(between), arrays := network(2560))), arrays)
 
 
-def test_small_and_unknown_batches_are_left_whole():
-    arrays = network(32)
-    shapes = [(dims.fresh(), 20), *(array.shape for array in arrays[1:])]
-    assert not any(tiles_of(optimize(traced(training_step(lambda h: h), arrays, s))) for s in (None, shapes))
+def test_a_small_batch_is_left_whole():
+    assert not tiles_of(optimize(traced(training_step(lambda h: h), network(32))))
+
+
+@pytest.mark.parametrize(("threads", "guard", "width"), [(1, 1, 20), (2, 0, 20), (3, 0, 32)])
+def test_a_batch_of_unknown_size_runs_in_tiles(threads, guard, width, monkeypatch):
+    monkeypatch.setenv("JITGRAPH_NUM_THREADS", str(threads))
+    monkeypatch.setenv("JITGRAPH_GUARD", str(guard))
+    calls = [network(batch, width) for batch in (3001, 1, 3072, 200)]
+    shapes = [(dims.fresh(), width), *(array.shape for array in calls[0][1:])]
+    program = optimize(traced(training_step(lambda h: h), calls[0], shapes))
+    (tiled,) = tiles_of(program)
+    assert tiled.output_axes.count(None) == 7
+    assert max(row.runs for row in check_program(program, *calls).profile(*calls[0])[1]) > 1
 
 
 @pytest.mark.parametrize("batch", [32, 37])

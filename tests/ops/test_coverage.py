@@ -21,6 +21,7 @@ TESTED_ELSEWHERE = {
     "columns": "passes/test_tangents.py",
     **dict.fromkeys(["factor_cholesky", "factor_lu", "substitute"], "codegen/test_linalg.py"),
     "paste": "codegen/test_stencils.py",
+    "tiled": "codegen/test_tiling.py",
     "gamma_quantile": "eager/test_distribution.py",
     "on_host": "ops/test_complex.py",
     "print": "jit/programs/choices.py",
