@@ -187,7 +187,7 @@ class _Split:
         enough = max(3 * machine.l1_bytes, 1.5 * shared) * self.total / traffic  # samples, to repay a tile
         if not isinstance(self.length, int):
             # Tiles that are no larger than they need be serve more sizes of batch.
-            size = 1 << math.ceil(math.log2(max(enough, 2 * least)))
+            size = 1 << math.ceil(math.log2(max(enough, 2 * least, 0 if has_loop else min(room / 2, 8 * least))))
             return size if has_loop or size <= 1.5 * room else None
         if self.total < enough * machine.threads:
             return None

@@ -68,7 +68,7 @@ class Loops:
         self.stretch: tuple[Index, Index] | None = None
         self.row_in_block: Index = 0
         self.phase = 0
-        self.prefetching_phase = max(range(len(self.passes)), key=self._cost_of_pass) if nest.lookahead else None
+        self.prefetched = self._share_streams()
 
     def emit(self) -> None:
         if len(self.passes) > 1:
@@ -168,8 +168,7 @@ class Loops:
                     for inner in self._loop(depth, point):
                         self._inner(depth + 1, sinks, inner)
             else:
-                if self.phase == self.prefetching_phase:
-                    self._prefetch(point)
+                self._prefetch(point)
                 for index in needed:
                     self._emit(index, point)
 
@@ -203,13 +202,22 @@ class Loops:
         terms = [
             term for term, own in zip(self.body.terms, self.body.phases) if own == phase and isinstance(term, Apply)
         ]
-        return sum(arithmetic.instruction_count(term.op, term.dtype) for term in terms) if self.passes[phase] else -1
+        return sum(arithmetic.instruction_count(term.op, term.dtype) for term in terms)
+
+    def _share_streams(self) -> list[list[Expr]]:
+        """What each pass prefetches, in proportion to its length: only so many misses can be under way at once."""
+        shares: list[list[Expr]] = [[] for _ in self.passes]
+        costs = [self._cost_of_pass(phase) + 4 if sinks else 0 for phase, sinks in enumerate(self.passes)]
+        for term in {term.pointer: term for term in self.nest.streams}.values():
+            shares[max(range(len(shares)), key=lambda phase: costs[phase] / (len(shares[phase]) + 1) ** 2)].append(term)
+        return shares
 
     def _prefetch(self, point: Point) -> None:
         """Passes over a row touch memory in bursts. Asking for the next row while computing evens that out."""
-        assert self.nest.lookahead is not None
+        if self.nest.lookahead is None:
+            return
         e, (axis, steps) = self.e, self.nest.lookahead
-        for term in {term.pointer: term for term in self.nest.streams}.values():
+        for term in self.prefetched[self.phase]:
             if self.walk.lane_stride(term.strides) == 1:
                 ahead = self.walk.offset(term.strides, point) + self.walk.sizes[term.strides[axis] * steps]
                 address = e.offset(self._pointer(term), ahead, storage_type(term.dtype))
