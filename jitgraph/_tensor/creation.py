@@ -146,7 +146,10 @@ def _integer_count(start: Dim | Value, end: Dim | Value, step: Dim | Value) -> D
         return (dims.maximum(end - start if step > 0 else start - end, 0) + abs(step) - 1) // abs(step)
     first, last, stride = (item if isinstance(item, Value) else ops.dim_value(item) for item in (start, end, step))
     ops.check(ops.not_equal(stride, ops.like(stride, 0)), ValueError, "arange: the step must not be zero")
-    return ops.as_dim(-ops.floor_div(first - last, stride))
+    span = first - last
+    fits = ops.equal(span < 0, first < last) & (span > -(2**63))
+    ops.check(fits, ValueError, "arange: the distance from {0} to {1} is too big for int64", first, last)
+    return ops.as_dim(-ops.floor_div(span, stride))
 
 
 @api

@@ -15,6 +15,7 @@ CASES = {
     "pad two axes": lambda x, k: F.pad(x, [k, k, k, k]),
     "concat after a part is written": lambda x, k: jg.concat([x.exp().flatten(), jg.zeros([k, 4]).flatten()]),
     "eye": lambda x, k: jg.eye(k) * x[0, 0],
+    "arange across zero": lambda x, k: jg.arange(-k - k // 2, k).sum(),
     "outer product": lambda x, k: (jg.arange(k)[:, None] * jg.arange(k)).sum(),
     "interpolate": lambda x, k: F.interpolate(x[None, None], size=[k, k]),
 }
