@@ -76,7 +76,7 @@ def _compile(path: str) -> CodeType:
 def _prepare(path: str, args: Sequence[str], folder: Path) -> None:
     importlib.import_module("jitgraph.compat").install_as_paddle()
     sys.argv = [path, *args]
-    sys.path.insert(0, str(folder))
+    sys.path[:0] = [str(folder), str(Path(__file__).with_name("_for_children"))]
 
 
 def _execute(code: CodeType, name: str, package: str | None) -> ModuleType:

@@ -152,9 +152,14 @@ class Workers:
             raise self._death(worker) from None
 
     def _receive(self, worker: int, timeout: float) -> Any:
+        from multiprocessing.connection import wait
+
+        # On Windows, a worker that dies while it starts leaves its end of the connection open.
         connection = self._connections[worker]
-        if not connection.poll(timeout or None):
+        if not (ready := wait([connection, self._processes[worker].sentinel], timeout or None)):
             raise TimeoutError(f"DataLoader worker {worker} gave no batch within the timeout of {timeout} s")
+        if connection not in ready:
+            raise self._death(worker)
         try:
             return connection.recv()
         except (EOFError, OSError):
