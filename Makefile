@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+TESTS ?= tests/codegen tests/conv
 
-.PHONY: demo test test-avx2 lint api fuzz bench clean
+.PHONY: demo test test-avx2 test-arm test-windows lint api fuzz bench clean
 
 demo: $(VENV)/.examples
 	$(BIN)/python examples/burgers_pinn.py
@@ -13,6 +14,13 @@ test: $(VENV)/.test
 # AVX2 machines get other tiles and vector widths. Any x86-64 CPU since Haswell can run this.
 test-avx2: $(VENV)/.test
 	JITGRAPH_CPU=haswell $(BIN)/pytest -q -n 2 --dist worksteal tests/codegen tests/conv tests/ops/test_native.py
+
+# The back end's tests under qemu and under wine. See docs/platforms.md.
+test-arm: build/aarch64/python
+	PYTHONPATH="$(CURDIR)" $< -m pytest -q $(TESTS)
+
+test-windows: build/windows/python
+	PYTHONPATH="$(CURDIR)" $< -m pytest -q $(TESTS) </dev/null
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
@@ -34,6 +42,12 @@ bench: .venv-peers/.installed
 
 clean:
 	rm -rf $(VENV) .venv-peers build dist *.egg-info
+
+build/aarch64/python: scripts/emulate_arm.sh
+	sh $< $(@D)
+
+build/windows/python: scripts/emulate_windows.sh
+	sh $< $(@D)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -16,6 +16,8 @@ here=$(dirname "$(realpath "$0")")
 export WINEPREFIX="$here/wine" WINEDEBUG=-all WINEPATH="Z:$here/root/Library/bin"
 # The runtime libraries that came with Python, in place of wine's, which lack some of NumPy's complex functions.
 export WINEDLLOVERRIDES='ucrtbase,msvcp140,vcruntime140,vcruntime140_1=n,b;mscoree,mshtml='
+# Without a drive, the path would be lost when a test changes directory.
+[ -z "${PYTHONPATH:-}" ] || export PYTHONPATH="Z:$PYTHONPATH"
 exec wine "$here/root/python.exe" "$@"
 END
 chmod +x python

@@ -70,7 +70,9 @@ def test_writers_at_once_leave_one_whole_entry(folder):
         return cache.load(key)
 
     with ThreadPoolExecutor(4) as pool:
-        assert set(pool.map(store_and_load, range(40))) == {code}
+        loaded = set(pool.map(store_and_load, range(40)))
+    # Windows does not open a file while it is being replaced, which only costs a compilation.
+    assert loaded - ({None} if os.name == "nt" else set()) == {code}
     assert len(list(folder.iterdir())) == 1
 
 

@@ -183,6 +183,7 @@ def test_foreign_files_are_named(tmp_path):
         jg.load(tmp_path / "model")
 
 
+@pytest.mark.skipif(os.name == "nt", reason="it limits a file's size by a signal")
 def test_a_failed_or_killed_save_leaves_the_previous_file(tmp_path):
     path = tmp_path / "new" / "model.pdparams"
     jg.save({"w": jg.ones([2])}, path)
