@@ -20,6 +20,7 @@ from jitgraph.passes.machine import Machine
 from jitgraph.passes.simplify import simplify
 from jitgraph.passes.slices import slices_first
 from jitgraph.passes.stencils import fold_stencils
+from jitgraph.passes.subnormals import scale_subnormals
 
 Pass = Callable[[Region], Region]
 
@@ -39,6 +40,7 @@ def _passes(machine: Machine) -> list[tuple[str, Pass]]:
         ("factorise", _cleaned(factorise)),
         ("hoist", _cleaned(hoist)),
         ("blocks", _cleaned(lambda program: block_pairs(program, machine))),
+        ("subnormals", _cleaned(lambda program: scale_subnormals(program, machine))),
         ("conv", _cleaned(lambda program: rewrite_convolutions(program, machine))),
         ("layout", _cleaned(lambda program: assign_layouts(program, machine))),
         ("stencils", _cleaned(lambda program: fold_stencils(program, machine))),

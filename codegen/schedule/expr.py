@@ -41,12 +41,10 @@ class Within(Expr):
     size: int
 
 
-@dataclass(frozen=True)
 class Load(Expr):
     pass
 
 
-@dataclass(frozen=True)
 class GuardedLoad(Expr):
     """The first operand, except that it is a load where all the others hold."""
 
@@ -71,6 +69,5 @@ class Reduce(Expr):
     kind: str
 
 
-@dataclass(frozen=True)
 class Store(Expr):
     pass

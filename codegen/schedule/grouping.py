@@ -87,10 +87,8 @@ class _Graph:
         if self.position[first] > self.position[second]:
             first, second = second, first
             shared = shared and _Link(shared.later, shared.earlier, None)
-        # Only loads are transposed in registers, and only in a kernel without reductions.
-        if first.transposes or second.transposes:
-            if first.reduces or second.reduces or (second.transposes and len(self.successors[first]) > 1):
-                return
+        if len(second.contiguous) > 1 and len(self.successors[first]) > 1:  # only loads are transposed in registers
+            return
         counts = len(first.statements), len(second.statements)
         if sum(counts) > _MAX_STATEMENTS or (first, second, *counts) in self._refused:
             return
@@ -146,7 +144,6 @@ class _Graph:
                     edges[kept][neighbour] = opposite[neighbour][kept] = None
         for statement in absorbed.statements:
             statement.step = kept
-        kept.transposes |= absorbed.transposes
         kept.reduces |= absorbed.reduces
         kept.statements += absorbed.statements
         kept.after.update(absorbed.after)
@@ -194,6 +191,10 @@ def _share_loops(first: Kernel, second: Kernel, links: list[_Link], machine: Mac
         return False
     rows = {shared(first.row, 0), shared(second.row, 1), *(shared(r.reduced_axes, 0) for r in reductions)}
     rows.discard(frozenset())
+    # A kernel with reductions would move a transposed array lane by lane.
+    contiguous = _contiguous(first, sides[0] if sides else None) | _contiguous(second, sides[1] if sides else None)
+    if len(contiguous) > 1 and (first.reduces or second.reduces):
+        return False
     for kernel, side in zip((first, second), sides or ()):
         missing = frozenset(axis for axis, piece in enumerate(side) if piece is None)
         # A kernel that lacks some loops can only become the once-per-row part of the other.
@@ -209,8 +210,16 @@ def _share_loops(first: Kernel, second: Kernel, links: list[_Link], machine: Mac
                 for access in (*statement.reads, statement.write):
                     access.strides = restride(access.strides, side)
     first.sizes = second.sizes = sizes
+    first.contiguous = second.contiguous = contiguous
     first.row = second.row = rows.pop() if rows else frozenset()
     return True
+
+
+def _contiguous(kernel: Kernel, side: Side | None) -> frozenset[int]:
+    """Among the shared loops. A kernel that runs only once for each row does not count."""
+    if side is None or None in side:
+        return frozenset() if side else kernel.contiguous
+    return frozenset(k for k, piece in enumerate(side) if piece and piece.axis in kernel.contiguous and piece.unit == 1)
 
 
 def _is_worth_rows(kernel: Kernel, reductions: list[Statement], machine: Machine) -> bool:

@@ -129,7 +129,7 @@ class Kernel(Step):
         self.sizes = sizes
         self.alone = alone
         self.row: frozenset[int] = frozenset()
-        self.transposes = False  # its arrays are contiguous along different long loops
+        self.contiguous: frozenset[int] = frozenset()  # the long loops along which one of its arrays is
         self.reduces = False
         self.statements: list[Statement] = []
 

@@ -16,7 +16,7 @@ from jitgraph.ir.types import Array, DType, TensorType
 
 S = TypeVar("S", bound=Step)
 
-_LONG_LOOP = 32
+_LONG_LOOP = 16
 
 
 class BlockWriter:
@@ -92,7 +92,7 @@ class BlockWriter:
         kernel = Kernel(sizes, alone)
         statement = Statement(len(self.steps), self.node, op, sources, target, kernel)
         kernel.statements.append(statement)
-        kernel.reduces, kernel.transposes = statement.is_reduction, _transposes(sizes, strides)
+        kernel.reduces, kernel.contiguous = statement.is_reduction, _contiguous(sizes, strides)
         for source in sources:
             for writer in source.writers:
                 if isinstance(writer, Statement):
@@ -137,9 +137,9 @@ class BlockWriter:
         return self.in_memory(view) if view.is_dense else self.own(view)
 
 
-def _transposes(sizes: Shape, strides: Sequence[Sequence[Dim]]) -> bool:
-    contiguous = {own.index(1) for own in strides if 1 in own and 0 not in own}
-    return len(contiguous) > 1 and all(dims.estimate(sizes[axis]) >= _LONG_LOOP for axis in contiguous)
+def _contiguous(sizes: Shape, strides: Sequence[Sequence[Dim]]) -> frozenset[int]:
+    axes = {own.index(1) for own in strides if 1 in own and 0 not in own}
+    return frozenset(axis for axis in axes if dims.estimate(sizes[axis]) >= _LONG_LOOP)
 
 
 def mark_escaping(view: View) -> None:

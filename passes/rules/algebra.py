@@ -10,7 +10,7 @@ from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Node, Value, scalar
 from jitgraph.ir.op import Op
 from jitgraph.ir.ops.complex import AsComplex, AsReal
-from jitgraph.ir.types import BOOL, extent_type
+from jitgraph.ir.types import BOOL, FLOAT32, FLOAT64, extent_type
 from jitgraph.passes.rules.constants import constant_of, number_of
 from jitgraph.passes.rules.registry import rule
 
@@ -121,6 +121,22 @@ def small_power(op: Op, x: Value, y: Value) -> Value | None:
     """Exact."""
     exponent = number_of(y)
     return ops.ones_like(x) if exponent == 0 else ops.power(x, exponent) if exponent in (1, 2) else None
+
+
+@rule(ops.pow)
+def half_power(op: Op, x: Value, y: Value) -> Value | None:
+    """The powers in a force law take one square root. They overflow only where the result does. Within 5 ULP."""
+    exponent = number_of(y)
+    if exponent not in (-3.5, -2.5, -1.5, -0.5, 1.5, 2.5) or x.dtype not in (FLOAT32, FLOAT64) or y.rank:
+        return None
+    assert isinstance(exponent, float)
+    # A power drops the sign of -0.0 and -inf. The reciprocal of a subnormal number overflows, but its root does not.
+    base = ops.where(ops.equal(x, ops.like(x, -math.inf)) | ops.equal(x, ops.like(x, 0)), ops.abs(x), x)
+    if exponent == -0.5:
+        return 1 / ops.sqrt(base)
+    if exponent < 0:
+        base = ops.where(base < 0, base, 1 / base)
+    return ops.sqrt(base) * ops.power(base, int(abs(exponent)))
 
 
 @rule(ops.and_, ops.or_)

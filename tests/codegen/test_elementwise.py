@@ -4,11 +4,13 @@ import itertools
 
 import numpy as np
 import pytest
-from native import check, sample
+from native import check, sample, traced
 
+from jitgraph.codegen import compile_program
 from jitgraph.codegen.llvm.maths import FUNCTIONS
 from jitgraph.ir import ops
 from jitgraph.ir.types import REAL_DTYPES
+from jitgraph.passes.pipeline import optimize
 
 ELEMENTWISE = [
     op
@@ -81,3 +83,19 @@ def test_a_long_chain_is_split_into_kernels():
         return [x]
 
     check(chain, sample((19,)), exact=True)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_half_integer_powers_keep_the_range_and_the_special_values(dtype):
+    info = np.finfo(dtype)
+    spread = np.exp2(np.linspace(np.log2(info.smallest_subnormal), info.maxexp - 1, 20_000))
+    x = np.array([0.0, -0.0, np.inf, -np.inf, np.nan, -2, -info.max, -info.smallest_subnormal, *spread], dtype)
+    exponents = [-3.5, -2.5, -1.5, -0.5, 1.5, 2.5]
+    program = optimize(traced(lambda x: [ops.power(x, exponent) for exponent in exponents], [x]))
+    assert "pow" not in [node.op.name for node in program.nodes]
+    for got, exponent in zip(compile_program(program)(x), exponents):
+        with np.errstate(all="ignore"):
+            wanted = np.power(x.astype(np.longdouble), exponent).astype(dtype)
+            is_close = (got == wanted) | (abs(got - wanted) <= 5 * np.spacing(wanted))
+        assert (is_close | (np.isnan(got) & np.isnan(wanted))).all()
+        assert not np.signbit(got[~np.isnan(got)]).any()
