@@ -271,11 +271,10 @@ class ProgramWriter:
         e, outside, target, before = self.e, self.sizes, self.e.target, self.nanoseconds
         reserved, count = {view.buffer for view in step.outputs}, outside[step.count]
         most = count if isinstance(count, int) else _LONG
-        # Guarded buffers are allocated as they are used, which only the calling thread can do.
-        with self._in_turn(step.tasks) if self.call.guarded else self.call.kernel("tiles", step.tasks) as task:
-            self.sizes, self._task, e.target = Sizes(e, outside.symbols), task, replace(target, threads=1)
+        with self._shared(step.tasks) as task:
+            self.sizes, self._task, e.target = Sizes(e, outside.symbols), task.runner, replace(target, threads=1)
             self.sizes.bind(step.task, task.index)
-            with self.memory.private(task), e.loop(*task.share(count)) as index:
+            with self.memory.private(task.runner), e.loop(*task.share(count)) as index:
                 self.sizes.bind(step.index, index)
                 for arm, block in zip(e.branch(index < count - (len(step.blocks) - 1)), [*step.blocks, None]):
                     with arm, self._block(block, set(reserved)) if block else nullcontext():
@@ -286,9 +285,18 @@ class ProgramWriter:
         self.nanoseconds += (self.nanoseconds - before) * most
 
     @contextmanager
-    def _in_turn(self, tasks: int) -> Iterator[Task]:
-        with self.e.loop(0, tasks) as index:
-            yield Task(self.e, index, tasks)
+    def _shared(self, parts: int) -> Iterator[Task]:
+        """Run the body for each of `parts`, which are a whole number for each thread, or fewer than the threads."""
+        e, threads = self.e, min(parts, self.e.target.threads)
+        if self.call.guarded:  # buffers are then allocated as they are used, which only the calling thread can do
+            with e.loop(0, parts) as index:
+                yield Task(e, index, parts)
+        elif self.probes:  # the first thread stands for all, so it must do just its share
+            with self.call.kernel("tiles", threads) as task, e.loop(*task.share(parts)) as index:
+                yield Task(e, index, parts, task)
+        else:
+            with self.call.kernel("tiles", threads, parts // threads) as task:
+                yield task
 
     def _repeat(self, step: steps.LoopStep) -> None:
         e, op, (block,), outside = self.e, step.node.op, step.blocks, self.sizes

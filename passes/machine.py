@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+_MOST_CHUNKS = 8
+
 
 @dataclass(frozen=True)
 class Machine:
@@ -45,6 +47,10 @@ class Machine:
     def task_nanoseconds(self) -> int:
         """The least work that repays a fork, and moving its operands between caches."""
         return 3 * self.fork_cycles // self.cycles_per_nanosecond
+
+    def chunks_per_task(self, nanoseconds: int, units: int) -> int:
+        """For a task with this much work in so many pieces. Each chunk must repay a miss on another core's counter."""
+        return max(1, min(_MOST_CHUNKS, units, nanoseconds // (8 * self.task_nanoseconds)))
 
     def is_split_by_columns(self, rows: int, columns: int) -> bool:
         """Threads share the rows of an array, unless it is this wide. All kernels agree, so data stays in one cache."""

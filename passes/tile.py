@@ -75,7 +75,7 @@ def tile(program: Region, machine: Machine) -> Region:
     for batch, _ in weights.most_common(_CLASSES_TRIED):
         split = _Split(program, axes, batch)
         if (samples := split.tile_size(machine)) is not None:
-            return split.rewrite(samples, machine.threads)
+            return split.rewrite(samples, machine)
     return program
 
 
@@ -211,23 +211,28 @@ class _Split:
         is_balanced = cost(size) * machine.threads <= 2 * self.total
         return size if size < self.total and is_balanced else None
 
-    def rewrite(self, size: int, threads: int) -> Region:
+    def rewrite(self, size: int, machine: Machine) -> Region:
         with apart(), Builder() as builder:
             values = {param: builder.param(param.type, param.name) for param in self.program.params}
             _copy(self.before, values)
-            values |= self._in_tiles([values[x] for x in self.inputs], size, threads)
+            values |= self._in_tiles([values[x] for x in self.inputs], size, machine)
             _copy(self.after, values)
         return builder.close([values[x] for x in self.program.results])
 
-    def _in_tiles(self, inputs: Sequence[Value], size: int, threads: int) -> dict[Value, Value]:
+    def _in_tiles(self, inputs: Sequence[Value], size: int, machine: Machine) -> dict[Value, Value]:
         """Of a batch whose size is unknown, the tiles take what the threads can share evenly; the rest runs whole."""
-        length = self.length
+        length, threads = self.length, machine.threads
         if isinstance(length, int):
             count: Dim = -(-length // size)
             tasks, sizes = min(threads, estimate(count)), [n for n in (size, length % size) if n]
         else:
             count, tasks, sizes = dims.floordiv(length, size * threads) * threads, threads, [size]
         sums = {x: x.type for x in self.outputs if x in self.sums}
+        if isinstance(count, int) and 1 < threads <= count:
+            # More tasks than threads let a fast core take over from a slow one. Each has sums to clear and to add.
+            nanoseconds = sum(node.cost for node in self.inside) // machine.flops_per_nanosecond // threads
+            spent = 3 * threads * sum(map(_bytes, sums)) // machine.bytes_per_nanosecond
+            tasks *= machine.chunks_per_task(nanoseconds, min(count // threads, nanoseconds // (64 * spent + 1)))
         if not dims.at_most(count, _MOST_FLOAT32_TILES):
             sums = {x: type.with_dtype(FLOAT64) if type.dtype == FLOAT32 else type for x, type in sums.items()}
         outputs = [*sums, *(x for x in self.outputs if x not in sums)]

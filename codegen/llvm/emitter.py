@@ -64,6 +64,12 @@ class Task:
     emitter: Emitter
     index: Index
     count: Index
+    chunk_of: Task | None = None  # the task that claimed this one, if it is a chunk
+
+    @property
+    def runner(self) -> Task:
+        """The task that runs this, of which there is one for each thread. Scratch memory belongs to that."""
+        return self.chunk_of or self
 
     def share(self, size: Index, multiple: int = 1) -> tuple[Index, Index]:
         """This task's part of range(size), which may be empty. It starts at a multiple of `multiple`."""
@@ -319,13 +325,38 @@ class Emitter(Instructions):
             return 1
         return self.maximum(1, self.minimum(self.target.threads, nanoseconds // self.machine.task_nanoseconds))
 
+    def chunks_for(self, nanoseconds: Index, units: Index, tasks: Index) -> int:
+        """Into how many chunks to cut each task's share of this much work, which comes in `units` pieces."""
+        if not (isinstance(nanoseconds, int) and isinstance(units, int) and isinstance(tasks, int)) or tasks == 1:
+            return 1
+        return self.machine.chunks_per_task(nanoseconds // tasks, units // tasks)
+
     @contextmanager
-    def kernel(self, name: str, tasks: Index = 1) -> Iterator[Task]:
+    def kernel(self, name: str, tasks: Index = 1, chunks: int = 1) -> Iterator[Task]:
         """Move the body into a function of its own, and run it here once for each task, in parallel.
 
         Values from outside are passed in by themselves. Kernels with the same text are compiled once, so compute
         addresses before entering. Kernels may nest; inside a parallel one, tasks run one after another.
+
+        With several `chunks` to a task, the body runs once for each chunk. A task claims its own in order, and then
+        what is left of the others', so a slow core does not set the pace. No result may depend on who runs a chunk.
         """
+        if chunks == 1:
+            with self._kernel(name, tasks) as task:
+                yield task
+            return
+        assert isinstance(tasks, int)
+        spacing = 2 * self.machine.line_bytes
+        counters = self.temporary(tasks * spacing)
+        self.fill_bytes(counters, 0, tasks * spacing)
+        with self._kernel(name, tasks) as task, self.loop(0, tasks) as distance, self.forever() as leave_if:
+            owner = (task.index + distance) % tasks
+            claimed = self.instruction(I64, "atomicrmw add {}, i64 1 monotonic", self.offset(counters, owner * spacing))
+            leave_if(claimed >= chunks)
+            yield Task(self, owner * chunks + claimed, tasks * chunks, task)
+
+    @contextmanager
+    def _kernel(self, name: str, tasks: Index) -> Iterator[Task]:
         serial = is_static(tasks, 1)
         with self._nested() as scope:
             count = tasks if isinstance(tasks, int) else Reg(self, scope, I64, "%tasks")

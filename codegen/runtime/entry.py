@@ -210,10 +210,10 @@ class Invocation:
         self._stop_if(self.emitter.call(I1, "jitgraph_poll", self.frame, task))
 
     @contextmanager
-    def kernel(self, name: str, tasks: Index = 1) -> Iterator[Task]:
+    def kernel(self, name: str, tasks: Index = 1, chunks: int = 1) -> Iterator[Task]:
         """Like the emitter's, but its body may `poll`."""
         before = self._polls
-        with self.emitter.kernel(name, tasks) as task:
+        with self.emitter.kernel(name, tasks, chunks) as task:
             yield task
         if self._polls > before:
             self._stop_if(atomic_get(self.emitter, FRAME(self.frame).interrupted, "monotonic").differs(0))

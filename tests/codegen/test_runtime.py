@@ -366,3 +366,23 @@ def test_code_for_another_architecture_is_not_run(monkeypatch):
     monkeypatch.setenv("JITGRAPH_CPU", "aarch64" if target_for("host", 1).is_x86 else "haswell")
     with pytest.raises(RuntimeError, match="cannot run code"):
         doubling()
+
+
+@pytest.mark.parametrize(("tasks", "chunks"), [(2, 8), (5, 3)])
+def test_each_chunk_runs_once_and_a_stalled_task_loses_its_chunks(tasks, chunks):
+    """Whoever gets the last task's first chunk waits until all other chunks are done."""
+    e, count = Emitter(target_for("host", tasks)), tasks * chunks
+    with entry_point(e, []) as call:
+        out = call.buffer()
+        runs = out.reserve(8 * (count + 1))
+        e.fill_bytes(runs, 0, 8 * (count + 1))
+        done = e.offset(runs, count, I64)
+        with e.kernel("claim", tasks, chunks) as task:
+            e.store(e.load(I64, runs, task.index) + 1, runs, task.index)
+            e.instruction(I64, "atomicrmw add {}, i64 1 seq_cst", done)
+            with e.when(task.index.equals(count - chunks)), e.forever() as leave_if:
+                leave_if(e.instruction(I64, "load atomic i64, {} seq_cst, align 8", done) >= count)
+        call.result(runs, np.dtype("int64"), [count], out)
+    function = call.link().function
+    for _ in range(5):
+        assert function()[0].tolist() == [1] * count

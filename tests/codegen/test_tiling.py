@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from native import check_program, sample, traced
+from native import assert_same, check_program, sample, traced
 
 from jitgraph.ir import dims, ops
 from jitgraph.ir.autodiff.reverse import pullback
@@ -107,3 +107,20 @@ def test_sums_over_very_many_tiles_stay_accurate():
     program = traced(training_step(lambda h: h), [np.empty((4_000_000, 20), "float32"), *network(1)[1:]])
     tiled = next(node for node in tile(optimize(program), MACHINE).nodes if isinstance(node.op, Tiled))
     assert {out.dtype.name for out, axis in zip(tiled.outputs, tiled.op.output_axes) if axis is None} == {"float64"}
+
+
+def test_threads_that_claim_chunks_give_the_same_bits_each_time(monkeypatch):
+    def step(x, w):
+        h = ops.tanh(ops.matmul(x, w))
+        return [h, ops.reduce_sum(h, 0), ops.reduce_sum(h * h)]
+
+    monkeypatch.setenv("JITGRAPH_NUM_THREADS", "3")
+    for function, arrays in (
+        (step, [sample((20_000, 70)), sample((70, 90)) / 9]),
+        (training_step(ops.neg), network(40_000)),
+    ):
+        executable = check_program(optimize(traced(function, arrays)), arrays)
+        assert "atomicrmw" in executable.llvm_ir
+        first = executable(*arrays)
+        for _ in range(10):
+            assert_same(executable(*arrays), first, exact=True)

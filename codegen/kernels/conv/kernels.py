@@ -55,7 +55,7 @@ def forward(e: Emitter, p: Problem, scratch: Scratch) -> None:
     units = p.batch * p.groups * stage.bands.pieces
     parts = Partition.into(e, p.outputs, height, _extra_ways(e, units, tasks))
     stage.reserve(scratch, tasks)
-    with e.kernel("conv", tasks) as task:
+    with e.kernel("conv", tasks, e.chunks_for(p.nanoseconds, units * parts.pieces, tasks)) as task:
         buffer = stage.open(task)
         with e.loop(*task.share(units * parts.pieces)) as unit, e.loop(0, stage.blocks.pieces) as block:
             image, group, band_index, part = unflatten(unit, p.groups, stage.bands.pieces, parts.pieces)
@@ -112,9 +112,10 @@ def transposed(e: Emitter, p: Problem, scratch: Scratch) -> None:
         blocks=_extra_ways(e, p.batch * p.groups, tasks),
     )
     stage.reserve(scratch, tasks)
-    with e.kernel("conv_transpose", tasks) as task:
+    units = p.batch * p.groups * stage.blocks.pieces
+    with e.kernel("conv_transpose", tasks, e.chunks_for(p.nanoseconds, units, tasks)) as task:
         buffer = stage.open(task)
-        with e.loop(*task.share(p.batch * p.groups * stage.blocks.pieces)) as unit:
+        with e.loop(*task.share(units)) as unit:
             image, group, block = unflatten(unit, p.groups, stage.blocks.pieces)
             (low, high), slab = stage.blocks.piece(e, block), image * p.groups + group
             planes = e.offset(p.image, (slab * p.inputs + low) * p.plane, vector)

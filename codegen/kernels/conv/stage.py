@@ -89,7 +89,7 @@ class Stage:
     def open(self, task: Task) -> Reg:
         """This task's first buffer."""
         e, (first, *later) = self.e, self.problem.axes
-        self._table = e.offset(self._memory, task.index * self._task_bytes)
+        self._table = e.offset(self._memory, task.runner.index * self._task_bytes)
         sizes = [self.blocks.longest, first.kernel, product(axis.kernel for axis in later)]
         with e.kernel("conv_offsets"), loops(e, sizes) as (channel, tap, rest):
             copy = (channel * self._copies[0] + tap % self._period) * sizes[2] + rest

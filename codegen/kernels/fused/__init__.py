@@ -19,6 +19,8 @@ from jitgraph.ir import dims
 from jitgraph.ir.caching import cached_property
 from jitgraph.ir.dims import estimate
 
+_WORK_PER_PARTIAL_SUM = 256  # elements
+
 
 class FusedKernel:
     """The code for one body, which any number of steps may launch on their own pointers."""
@@ -28,9 +30,20 @@ class FusedKernel:
         body, self._moved_pointers = unroll_short_loop(body, e.machine) or (body, [])
         self.nest = nest = plan_nest(body, e.target, lambda nanoseconds: not is_static(e.tasks_for(nanoseconds), 1))
         self.threads = 1 if nest.split is None else e.target.threads
+        self.nanoseconds = int(nest.nanoseconds * estimate(dims.product(body.sizes)))
         terms = enumerate(nest.body.terms)
         self.reductions = {i: Reduction(term, nest, e.machine) for i, term in terms if isinstance(term, Reduce)}
-        self.nanoseconds = int(nest.nanoseconds * estimate(dims.product(body.sizes)))
+        self.chunks = self._choose_chunks()
+
+    def _choose_chunks(self) -> int:
+        """Each chunk has partial sums of its own, which must be few beside its work."""
+        nest, e = self.nest, self.e
+        if nest.split is None or not isinstance(count := dims.product(nest.body.sizes), int):
+            return 1
+        units = estimate(nest.body.sizes[nest.split]) // (nest.lanes if nest.split == nest.vector else nest.block)
+        if sums := sum(estimate(r.partial_size) for r in self.reductions.values() if not r.is_direct):
+            units = min(units, count // (_WORK_PER_PARTIAL_SUM * sums))
+        return e.chunks_for(self.nanoseconds, units, e.tasks_for(self.nanoseconds))
 
     @cached_property
     def name(self) -> str:
@@ -50,7 +63,7 @@ class FusedKernel:
 
     def launch(self, pointers: Sequence[Reg], sizes: Sizes, scratch: Callable[[Index], Reg]) -> None:
         partial = {index: reduction for index, reduction in self.reductions.items() if not reduction.is_direct}
-        partials = {index: scratch(r.partial_bytes(sizes) * self.threads) for index, r in partial.items()}
+        partials = {index: scratch(r.partial_bytes(sizes) * self.threads * self.chunks) for index, r in partial.items()}
         known = [sizes.symbols[symbol] for symbol in self._symbols]
         values = [*pointers, *partials.values(), *(size for size in known if isinstance(size, Reg))]
         key = self, *(size if isinstance(size, int) else None for size in known)
@@ -68,10 +81,10 @@ class FusedKernel:
             count = sizes[dims.product(nest.body.sizes)]
             work = self.nanoseconds if isinstance(count, int) else count * round(1 + 256 * nest.nanoseconds) // 256
             tasks = e.minimum(e.tasks_for(work), e.maximum(1, sizes[nest.body.sizes[nest.split]]))
-        with nullcontext(Task(e, 0, 1)) if is_static(tasks, 1) else e.kernel(self.name, tasks) as task:
+        with nullcontext(Task(e, 0, 1)) if is_static(tasks, 1) else e.kernel(self.name, tasks, self.chunks) as task:
             own = {i: e.offset(p, task.index * self.reductions[i].partial_bytes(sizes)) for i, p in partials.items()}
             Loops(walk, task, pointers, self.reductions, own).emit()
         for index, pointer in partials.items():
             reduction = self.reductions[index]
             if reduction.term.pointer is not None:
-                reduction.finish(walk, pointer, tasks, pointers[reduction.term.pointer])
+                reduction.finish(walk, pointer, tasks * self.chunks, pointers[reduction.term.pointer])

@@ -13,9 +13,11 @@ from jitgraph.codegen.kernels.gemm.loops import LoopNest, result_lanes, store_re
 from jitgraph.codegen.kernels.gemm.plan import Plan, Split, choose
 from jitgraph.codegen.kernels.gemm.problem import Epilogue, Matrix, Problem, Product
 from jitgraph.codegen.llvm.emitter import Emitter, Task
-from jitgraph.codegen.llvm.registers import Index, Reg, ceil_div, is_static, round_up, storage_type
+from jitgraph.codegen.llvm.registers import Index, Reg, ceil_div, guess, is_static, round_up, storage_type
 
 __all__ = ["Matrix", "Product", "gemm"]
+
+_TILES_PER_CHUNK = 16
 
 
 def gemm(
@@ -68,7 +70,10 @@ def _launch(e: Emitter, name: str, problem: Problem, plan: Plan, partials: Reg |
     cycles = math.prod(problem.batch) * depth * (problem.rows + 4) * ceil_div(problem.columns, plan.lanes) // 2
     if isinstance(cycles, Reg) and plan.split != Split():
         tasks = e.tasks_for(cycles // e.machine.cycles_per_nanosecond)
-    with e.kernel(name, tasks) as task:
+    chunks = _chunks(e, problem, plan, tasks)
+    if chunks > 1:
+        plan = replace(plan, even=False)
+    with e.kernel(name, tasks, chunks) as task:
         batches, rows, columns, depths = _divide(task, plan.split)
         part = problem if partials is None else _partial_problem(problem, plan, partials, depths)
         if plan.even:
@@ -79,6 +84,23 @@ def _launch(e: Emitter, name: str, problem: Problem, plan: Plan, partials: Reg |
             LoopNest(e, _one_of_batch(e, part, index), plan).emit(row_range, column_range)
     if partials is not None:
         _add_partials(e, problem, plan, partials, tasks)
+
+
+def _chunks(e: Emitter, problem: Problem, plan: Plan, tasks: Index) -> int:
+    """As many as can be had without packing or fetching anything again, and with the same share for each thread."""
+    split, rows = plan.split, problem.rows
+    if not isinstance(tasks, int) or tasks not in (split.batch, split.rows, split.columns):
+        return 1
+    if split.batch > 1:
+        units: Index = math.prod(problem.batch)
+    elif split.rows > 1:
+        packs = plan.pack or not all(is_static(term.b.column_stride, 1) for term in problem.products)
+        units = rows // (plan.row_block if packs else _TILES_PER_CHUNK * plan.height)
+    else:
+        is_even = isinstance(problem.columns, int) and problem.columns % (tasks * plan.width) == 0
+        is_fair = is_even or not plan.even or guess(problem.columns) >= _TILES_PER_CHUNK * tasks * plan.width
+        units = problem.columns // plan.column_block if guess(rows) <= plan.row_block and is_fair else 0
+    return e.chunks_for(int(plan.cycles) * tasks // e.machine.cycles_per_nanosecond, units, tasks)
 
 
 def _divide(task: Task, split: Split) -> list[Task]:

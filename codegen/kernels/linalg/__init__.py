@@ -53,8 +53,13 @@ class _Batch:
         units = ceil_div(self.count, together) * parts
         tasks = e.minimum(e.tasks_for(self.call.flops // lanes), e.maximum(units, 1))
         memory = self.call.scratch(tasks * sum(sizes))
-        with e.kernel(name, tasks) as task, e.loop(*task.share(units)) as unit:
-            starts = [e.offset(memory, task.index * sum(sizes) + sum(sizes[:index])) for index in range(len(sizes))]
+        with (
+            e.kernel(name, tasks, e.chunks_for(self.call.flops // (8 * lanes), units, tasks)) as task,
+            e.loop(*task.share(units)) as unit,
+        ):
+            starts = [
+                e.offset(memory, task.runner.index * sum(sizes) + sum(sizes[:index])) for index in range(len(sizes))
+            ]
             copies = [Rows(e, start, self.dtype, together, lanes, stride) for start, stride in zip(starts, strides)]
             yield unit // parts * together, unit % parts, copies
 
