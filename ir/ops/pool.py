@@ -16,10 +16,12 @@ from jitgraph.ir.ops.conv import Conv
 from jitgraph.ir.ops.elementwise import cast, equal, floor_div, mask, maximum, minimum, stop_gradient
 from jitgraph.ir.ops.indexing import Gather
 from jitgraph.ir.ops.reduce import arg_extreme, positions, reduce_mean, reduce_sum
-from jitgraph.ir.ops.shape import broadcast_to, full, or_zeros, permute, reshape
+from jitgraph.ir.ops.shape import broadcast_to, concat, full, or_zeros, permute, reshape, slice_axis
 from jitgraph.ir.ops.sliding import Sliding
 from jitgraph.ir.ops.source import Iota, dim_value
 from jitgraph.ir.types import FLOAT64, FLOATS, INT32, INT64, Array, ShapeError, TensorType, common_dtype
+
+_FEW_WINDOWS = 8  # up to this many, a slice for each costs less than gathering them
 
 
 @dataclass(frozen=True)
@@ -187,6 +189,9 @@ def adaptive_average(x: Value, counts: Sequence[Dim]) -> Value:
         if x.shape[axis] % count == 0:
             split = (*x.shape[:axis], count, x.shape[axis] // count, *x.shape[axis + 1 :])
             x = reduce_mean(reshape(x, split), axis + 1)
+        elif isinstance(size := x.shape[axis], int) and isinstance(count, int) and count <= _FEW_WINDOWS:
+            spans = [(i * size // count, -(-(i + 1) * size // count)) for i in range(count)]
+            x = concat([reduce_mean(slice_axis(x, axis, start, end - start), axis, True) for start, end in spans], axis)
         else:
             windows, real = _adaptive_windows(x, axis, count)
             real = reshape(real, (*real.shape, *[1] * (x.rank - axis - 1)))

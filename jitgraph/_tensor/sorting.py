@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from jitgraph._api import Section
 from jitgraph._arguments import (
     AsFloat,
@@ -21,7 +23,7 @@ from jitgraph._arguments import (
     require_rank,
     to_axes,
 )
-from jitgraph._core.arithmetic import number_as, promote, to_dim, to_float, to_value
+from jitgraph._core.arithmetic import number_as, to_dim, to_float, to_value
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph._tensor.elementwise import is_nan
 from jitgraph._tensor.reductions import drop_axes
@@ -220,7 +222,8 @@ def searchsorted(
     That is after its equals with `right`, or a `side` of "right". The positions are int64 unless `out_int32`.
     """
     right = bool(right) or choose(side, (None, "left", "right"), "side") == "right"
-    rows, wanted = promote(sorted_sequence, values, "searchsorted")
+    dtype = np.promote_types(value_of(sorted_sequence).dtype, value_of(values).dtype)
+    rows, wanted = to_value(sorted_sequence, dtype), to_value(values, dtype)
     batch = require_rank(rows, "searchsorted", 1).shape[:-1]
     if batch:
         wanted = ops.conform(wanted, (*batch, *wanted.shape[-1:]), "searchsorted")

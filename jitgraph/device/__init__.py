@@ -16,9 +16,9 @@ __all__ = [
 ]
 
 
-def get_device() -> str:
-    """The current device: "cpu"."""
-    return "cpu"
+def get_device(input: _typing.Any = None) -> _typing.Any:
+    """The current device, "cpu"; or the number of the device that holds the tensor `input`, -1."""
+    return "cpu" if input is None else -1
 
 
 def set_device(device: _typing.Any) -> _places.CPUPlace:

@@ -299,7 +299,7 @@ def cross_entropy(
     if soft_label or (smooths and given.dtype.kind == "f"):
         if ignore_index != -100:
             raise ValueError("ignore_index needs labels that are classes, not probabilities")
-        target = _pair(op, input, label)[1]
+        target = _pair(op, input, wrap(ops.cast(given, x.dtype)) if smooths else label)[1]
         target = _smoothed(target, label_smoothing, axis) if smooths else target
         loss, weights = _soft_losses(x, target, weight, axis, use_softmax)
         return _reduced(loss if weights is None else loss * weights, reduction, weights)
