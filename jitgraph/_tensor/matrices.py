@@ -32,7 +32,7 @@ from jitgraph.ir.ops import lapack
 from jitgraph.ir.ops.complex import adjoint, magnitude, squared_magnitude
 from jitgraph.ir.ops.loop import loop
 from jitgraph.ir.ops.lu import Lu, lu_permutation, lu_triangles
-from jitgraph.ir.types import FLOAT32, FLOAT64, INEXACT, INT32, INT64, NUMBERS, real_dtype
+from jitgraph.ir.types import BOOL, FLOAT32, FLOAT64, INEXACT, INT32, INT64, NUMBERS, real_dtype
 
 api = Section("Solving and factorising", "jitgraph.linalg")
 matrices = Section("Solving and factorising", "jitgraph")
@@ -183,7 +183,7 @@ def eigh(x: AnyTensor, UPLO: str = "L") -> tuple[Tensor, Tensor]:
     return wrap(values), wrap(vectors)
 
 
-@api(method=True)
+@api(method=True, also_in="jitgraph")
 def eigvalsh(x: AnyTensor, UPLO: str = "L") -> Tensor:
     """The ascending eigenvalues of a symmetric matrix, whose lower or upper triangle `UPLO`, "L" or "U", is read."""
     return eigh(x, UPLO)[0]
@@ -307,7 +307,7 @@ def matrix_power(x: AnyTensor, n: Integer) -> Tensor:
     """The n-th power; a negative one is a power of the inverse."""
     a, n = _square(value_of(x), "matrix_power"), operator.index(n)
     if n == 0:
-        return wrap(ops.broadcast_to(lapack.eye(a.shape[-1], a.shape[-1], a.dtype), a.shape))
+        return wrap(ops.where(ops.scalar(True, BOOL), lapack.eye(a.shape[-1], a.shape[-1], a.dtype), a))  # slope 0
     result = base = a if n > 0 else lapack.inverse(a)
     for bit in f"{abs(n):b}"[1:]:
         result = ops.matmul(result, result)

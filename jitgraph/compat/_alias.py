@@ -77,7 +77,7 @@ def _root() -> ModuleType:
         return vars(paddle)[name]
 
     loaded = {name: item for name, item in vars(jitgraph).items() if name in jitgraph.__all__}
-    vars(paddle).update(loaded, __getattr__=find, __all__=jitgraph.__all__, __doc__=jitgraph.__doc__)
+    vars(paddle).update(loaded, __getattr__=find, __all__=jitgraph.__all__, __doc__=jitgraph.__doc__, paddle=paddle)
     vars(paddle)["__dir__"] = lambda: sorted({*vars(paddle), *jitgraph.__all__})
     return paddle
 

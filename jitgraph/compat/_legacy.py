@@ -18,6 +18,9 @@ from jitgraph.ir.ops.composite import prim
 
 PADDLE_VERSION = "3.3.1"
 
+# In Paddle's eager mode, every tensor is an instance of these.
+_TENSOR_ALIASES = {f"paddle.{module}.Variable" for module in ("static", "base", "framework")}
+
 MISSING_METHODS = set(
     "apply apply_ as_strided baddbmm bfloat16 bitwise_left_shift bitwise_right_shift data_ptr frexp gammainc grad_fn "
     "ldexp nanmedian nanquantile nextafter pin_memory "
@@ -30,6 +33,8 @@ def fallback(owner: str) -> Callable[[str], Any]:
 
     def find(name: str) -> Any:
         path = f"{owner}.{name}"
+        if path in _TENSOR_ALIASES:
+            return jitgraph.Tensor
         if public_home(path) is None:
             raise AttributeError(lacks(path))
         return _internal_module(path)
@@ -116,6 +121,8 @@ def names() -> dict[str, Any]:
     framework = package(
         "paddle.framework",
         EagerParamBase=Parameter,
+        in_dynamic_or_pir_mode=lambda: True,
+        in_pir_mode=lambda: False,
         **{name: getattr(jitgraph, name) for name in ("get_default_dtype", "in_dynamic_mode", "set_default_dtype")},
         **shared,
     )
@@ -123,6 +130,8 @@ def names() -> dict[str, Any]:
         "paddle.base",
         dygraph=package("paddle.base.dygraph", guard=_dygraph_guard, no_grad=jitgraph.no_grad),
         framework=framework,
+        get_flags=jitgraph.get_flags,
+        set_flags=jitgraph.set_flags,
         param_attr=package("paddle.base.param_attr", ParamAttr=jitgraph.ParamAttr),
         **shared,
     )

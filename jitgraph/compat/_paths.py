@@ -34,7 +34,7 @@ _OUT_OF_SCOPE = {
     **{
         f"paddle.{module}.{name}": _STATIC_MODE
         for module in ("static", "base")
-        for name in "CompiledProgram Executor Program Variable data default_main_program default_startup_program "
+        for name in "CompiledProgram Executor Program data default_main_program default_startup_program "
         "global_scope load_inference_model program_guard save_inference_model scope_guard".split()
     },
 }

@@ -16,7 +16,7 @@ from jitgraph.nn.functional import log_sigmoid
 api = Section("Transforms", "jitgraph.distribution")
 
 
-def _sum_last(value: Tensor, count: int) -> Tensor:
+def sum_last(value: Tensor, count: int) -> Tensor:
     return value.sum(list(range(-count, 0))) if count > 0 else value
 
 
@@ -28,10 +28,12 @@ def _tensor(value: Any) -> Tensor:
 
 @api
 class Transform:
-    """An invertible elementwise map. A subclass defines `_forward`, `_inverse` and `_forward_log_det_jacobian`.
+    """An invertible map. A subclass defines `_forward`, `_inverse` and `_forward_log_det_jacobian`.
 
     Calling it maps a tensor or a distribution, or chains it before another transform.
     """
+
+    _event_ranks = (0, 0)  # how many of the last axes it maps together, in its argument and in its result
 
     def __call__(self, input: Any) -> Any:
         if isinstance(input, Distribution):
@@ -61,6 +63,13 @@ class Transform:
     def inverse_shape(self, shape: Sequence[int]) -> Sequence[int]:
         """The shape of the inverse of a tensor of `shape`."""
         return self._broadcast(shape)
+
+    def _log_det_of_events(self, x: Tensor, rank: int) -> Tensor:
+        """`forward_log_det_jacobian`, summed over the last `rank` axes of `x`. A shared slope counts for each."""
+        own = self._event_ranks[0]
+        if x.ndim < rank:
+            raise ValueError(f"{type(self).__name__} needs at least {rank} axes, but got the shape {x.shape}")
+        return sum_last(self.forward_log_det_jacobian(x) + x.new_zeros(x.shape[: x.ndim - own]), rank - own)
 
     def _broadcast(self, shape: Sequence[int]) -> Sequence[int]:
         return shape
@@ -157,14 +166,23 @@ class TanhTransform(Transform):
         return math.log(4) + log_sigmoid(2 * x) + log_sigmoid(-2 * x)
 
 
+def require_transforms(transforms: Any) -> None:
+    if not isinstance(transforms, list | tuple) or not all([isinstance(item, Transform) for item in transforms]):
+        raise TypeError(f"transforms must be a list of Transform objects, but got {transforms!r}")
+
+
 @api
 class ChainTransform(Transform):
     """Each of `transforms` in turn."""
 
     def __init__(self, transforms: Sequence[Transform]) -> None:
-        if not isinstance(transforms, list | tuple) or not all([isinstance(item, Transform) for item in transforms]):
-            raise TypeError(f"transforms must be a list of Transform objects, but got {transforms!r}")
+        require_transforms(transforms)
         self.transforms = transforms
+        before = after = 0
+        for transform in transforms:
+            taken, given = transform._event_ranks
+            before, after = before + max(taken - after, 0), max(after - taken, 0) + given
+        self._event_ranks = before, after
 
     def _forward(self, x: Tensor) -> Tensor:
         for transform in self.transforms:
@@ -177,14 +195,20 @@ class ChainTransform(Transform):
         return y
 
     def _forward_log_det_jacobian(self, x: Tensor) -> Tensor:
-        total = x.new_zeros([])
+        total, rank = x.new_zeros([]), self._event_ranks[0]
         for transform in self.transforms:
-            total, x = total + transform.forward_log_det_jacobian(x), transform.forward(x)
+            total, x = total + transform._log_det_of_events(x, rank), transform.forward(x)
+            rank += transform._event_ranks[1] - transform._event_ranks[0]
         return total
 
-    def _broadcast(self, shape: Sequence[int]) -> Sequence[int]:
+    def forward_shape(self, shape: Sequence[int]) -> Sequence[int]:
         for transform in self.transforms:
             shape = transform.forward_shape(shape)
+        return shape
+
+    def inverse_shape(self, shape: Sequence[int]) -> Sequence[int]:
+        for transform in self.transforms[::-1]:
+            shape = transform.inverse_shape(shape)
         return shape
 
 
@@ -201,7 +225,11 @@ class TransformedDistribution(Distribution):
         _require_distribution(base)
         self._base, self._transforms, self._chain = base, transforms, ChainTransform(transforms)
         shape = tuple(self._chain.forward_shape(base.batch_shape + base.event_shape))
-        split = len(shape) - len(base.event_shape)
+        before, after = self._chain._event_ranks
+        if before > len(base.batch_shape + base.event_shape):
+            raise ValueError(f"the transforms map {before} axes together, which is more than a sample of base has")
+        self._rank = max(before, len(base.event_shape))  # of an event, before the transforms
+        split = len(shape) - (self._rank + after - before)
         super().__init__(shape[:split], shape[split:])
 
     def sample(self, shape: Sequence[int] = ()) -> Tensor:
@@ -211,12 +239,9 @@ class TransformedDistribution(Distribution):
         return self._chain.forward(self._base.rsample(shape))
 
     def log_prob(self, value: Tensor) -> Tensor:
-        change = value.new_zeros([])
-        for transform in self._transforms[::-1]:
-            value = transform.inverse(value)
-            change = change + transform.forward_log_det_jacobian(value)
-        # A slope that several elements of an event share counts for each.
-        return self._base.log_prob(value) - _sum_last(change.expand_as(value), len(self.event_shape))
+        source = self._chain.inverse(value)
+        density = sum_last(self._base.log_prob(source), self._rank - len(self._base.event_shape))
+        return density - self._chain._log_det_of_events(source, self._rank)
 
 
 @api
@@ -279,7 +304,7 @@ class Independent(Distribution):
         return self._base.rsample(shape)
 
     def log_prob(self, value: Tensor) -> Tensor:
-        return _sum_last(self._base.log_prob(value), self._reinterpreted_batch_rank)
+        return sum_last(self._base.log_prob(value), self._reinterpreted_batch_rank)
 
     def entropy(self) -> Tensor:
-        return _sum_last(self._base.entropy(), self._reinterpreted_batch_rank)
+        return sum_last(self._base.entropy(), self._reinterpreted_batch_rank)

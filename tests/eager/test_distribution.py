@@ -148,3 +148,23 @@ def test_a_registered_divergence_wins_for_its_families_and_compiles():
     D.register_kl(Point, D.Normal)(lambda p, q: -q.log_prob(p.loc))
     D.register_kl(Point, D.Distribution)(lambda p, q: p.loc * 0)
     assert compiled(x).item() == divergence(x).item() == pytest.approx(-stats.norm.logpdf(2))
+
+
+def test_transforms_of_several_elements():
+    D, x = jg.distribution, jg.to_tensor(A - 0.4, stop_gradient=False)
+    flat = D.ReshapeTransform([2, 3], [6])
+    for transform in [
+        D.ChainTransform([D.AffineTransform(1.0, 3.0), flat, D.StickBreakingTransform()]),
+        D.ChainTransform([D.StackTransform([D.ExpTransform(), D.TanhTransform()]), flat]),
+        D.ChainTransform([D.IndependentTransform(D.SigmoidTransform(), 1), flat]),
+    ]:
+        y = transform(x)
+        log_det = np.linalg.slogdet([jg.grad(share, x)[0].numpy().ravel() for share in y[:6]])[1]
+        assert tuple(y.shape) == transform.forward_shape((2, 3)) and transform.inverse_shape(y.shape) == (2, 3)
+        close(transform.inverse(y), x, 1e-6)
+        close(transform.forward_log_det_jacobian(x), log_det, 1e-6)
+        moved = D.TransformedDistribution(Normal(A, B), [transform])
+        assert (moved.batch_shape, moved.event_shape) == ((), tuple(y.shape))
+        close(moved.log_prob(y), stats.norm(A, B).logpdf(A - 0.4).sum() - log_det, 1e-6)
+    close(D.SoftmaxTransform().inverse(D.SoftmaxTransform()(x)), special.log_softmax(A, -1))
+    close(D.AbsTransform().inverse(D.AbsTransform()(x))[0], -abs(A - 0.4))

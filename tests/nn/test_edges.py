@@ -180,3 +180,22 @@ BAD = [
 def test_bad_arguments(jit, function, error, message):
     with pytest.raises(error, match=message):
         jit(function)(jg.ones([2, 3]))
+
+
+def test_a_pad_layer_pads_what_its_format_describes():
+    x = jg.ones([1, 2, 3, 1])
+    assert jg.nn.Pad1D([1, 0, 0, 2], "replicate", data_format="NHWC")(x).shape == [1, 4, 4, 1]
+    with pytest.raises(ValueError, match="two for each spatial axis"):
+        jg.nn.Pad2D([1, 2, 3])
+
+
+def test_label_smoothing_takes_labels_of_another_dtype():
+    logits, classes = jg.randn([4, 3], "float64"), jg.to_tensor([0, 2, 1, 2])
+    hard, soft = (F.cross_entropy(logits, y, label_smoothing=0.2).item() for y in (classes, F.one_hot(classes, 3)))
+    assert hard == pytest.approx(soft)
+
+
+def test_a_subclass_finds_the_settings_where_paddle_keeps_them():
+    pool = jg.nn.AdaptiveAvgPool2D(1, name="pool")
+    assert (pool._output_size, pool._data_format, pool._name) == (1, "NCHW", "pool")
+    assert (jg.nn.MaxPool1D(2).kernel_size, jg.nn.MaxPool2D(3).ksize, jg.nn.Dropout().name) == (2, 3, None)

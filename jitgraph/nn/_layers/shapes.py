@@ -35,8 +35,8 @@ class _Pad(Layer):
     def __init__(self, rank: int, padding: Any, mode: str, value: float, data_format: str) -> None:
         super().__init__()
         self._pad = [padding] * (2 * rank) if isinstance(padding, int) else padding
-        if len(self._pad) != 2 * rank:
-            raise ValueError(f"padding must be one count or {2 * rank}, but got {padding}")
+        if len(self._pad) not in (2, 4, 6):  # as in Paddle, any of these layers pads what `data_format` describes
+            raise ValueError(f"padding must be one count, or two for each spatial axis, but got {padding}")
         self._mode, self._value, self._data_format = choose(mode, PAD_MODES, "mode"), value, data_format
 
     def forward(self, x: Tensor) -> Tensor:
