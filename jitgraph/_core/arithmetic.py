@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 import jitgraph._core.tensor as core
+from jitgraph._core.alignment import dense_copy
 from jitgraph._core.dtypes import PUBLIC, default_float, to_numpy_dtype
 from jitgraph._core.scalar import Scalar
 from jitgraph.ir import dims, ops
@@ -55,7 +56,7 @@ def to_value(data: Any, dtype: Any = None) -> Value:
         widest = complex_dtype(*(item.dtype for item in items)) if widest.kind == "c" else widest
         value = ops.stack([ops.cast(item, widest) for item in items])
     else:
-        array = np.array(data, order="C")
+        array = dense_copy(data) if type(data) is np.ndarray else np.array(data, order="C")
         if array.dtype.kind not in _LEVELS:
             raise TypeError(f"cannot make a tensor from {type(data).__name__}, which NumPy reads as {array.dtype}")
         if wanted is None and not isinstance(data, np.ndarray | np.generic) and not hasattr(data, "__array__"):

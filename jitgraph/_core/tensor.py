@@ -12,6 +12,7 @@ import jitgraph._core.gradients as gradients
 import jitgraph._core.indexing as indexing
 import jitgraph._core.storage as storage
 from jitgraph._core import dtypes
+from jitgraph._core.alignment import settled
 from jitgraph._core.places import require_cpu
 from jitgraph._core.scalar import Scalar, from_dim
 from jitgraph._core.state import concrete, current, load, store
@@ -218,7 +219,7 @@ class Tensor(Methods):
         old, new = value_of(self), arithmetic.to_value(value)
         if old.dtype != new.dtype:
             raise ValueError(f"set_value: the tensor is {old.type}, but the new value is {new.type}; cast it first")
-        storage.set_data(self, ops.conform(new, old.shape, "set_value"))
+        storage.set_data(self, settled(ops.conform(new, old.shape, "set_value")))
 
     def numpy(self) -> Array:
         """A copy of the data."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from jitgraph._api import Section
 from jitgraph._core import random, storage
+from jitgraph._core.alignment import dense_copy, settled
 from jitgraph._core.arithmetic import number_as, to_value
 from jitgraph._core.state import concrete
 from jitgraph._core.tensor import Tensor, value_of
@@ -63,7 +64,7 @@ def _fill(param: Tensor, number: Any) -> None:
     old = value_of(param)
     fill = number_as(number, old.dtype)
     value = ops.broadcast_to(ops.reshape(fill, ()), old.shape)
-    storage.set_data(param, value if value.data is None else Value(value.data.copy()))
+    storage.set_data(param, value if value.data is None else Value(dense_copy(value.data)))
 
 
 def _assign(param: Tensor, data: Any) -> None:
@@ -71,19 +72,19 @@ def _assign(param: Tensor, data: Any) -> None:
     new = to_value(data, old.dtype)
     if new.type.size != old.type.size:
         raise ValueError(f"Assign holds a {new.type} value, which does not fit a {old.type} parameter")
-    storage.set_data(param, ops.reshape(new, old.shape))
+    storage.set_data(param, settled(ops.reshape(new, old.shape)))
 
 
 def _uniform(param: Tensor, low: float, high: float) -> None:
     old = _float_value(param, INEXACT)
     corner = complex(low, low) if old.dtype.kind == "c" else float(low)
-    storage.set_data(param, random.uniform(old.shape, old.dtype) * float(high - low) + corner)
+    storage.set_data(param, settled(random.uniform(old.shape, old.dtype) * float(high - low) + corner))
 
 
 def _normal(param: Tensor, mean: float, std: float) -> None:
     old = _float_value(param, INEXACT)
     centre = complex(mean) if old.dtype.kind == "c" else float(mean)
-    storage.set_data(param, random.normal(old.shape, old.dtype) * float(std) + centre)
+    storage.set_data(param, settled(random.normal(old.shape, old.dtype) * float(std) + centre))
 
 
 def _inverse_erf(y: Value) -> Value:
@@ -102,7 +103,7 @@ def _truncated_normal(param: Tensor, mean: float, std: float, low: float, high: 
     first, last = (max(-limit, min(limit, math.erf((bound - mean) / scale))) for bound in (low, high))
     drawn = _inverse_erf(random.uniform(old.shape, FLOAT64) * (last - first) + first) * scale + float(mean)
     inside = ops.minimum(ops.maximum(drawn, number_as(low, FLOAT64)), number_as(high, FLOAT64))
-    storage.set_data(param, ops.cast(inside, old.dtype))
+    storage.set_data(param, settled(ops.cast(inside, old.dtype)))
 
 
 def _orthogonal(param: Tensor, gain: float) -> None:

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from jitgraph._api import Section
 from jitgraph._core import storage
+from jitgraph._core.alignment import settled
 from jitgraph._core.arithmetic import to_value
 from jitgraph._core.dtypes import to_numpy_dtype
 from jitgraph._core.places import require_cpu
@@ -35,7 +36,7 @@ def _cast_in_place(tensor: Tensor, dtype: Any) -> None:
     value = value_of(tensor)
     wanted = {"f": dtype, "c": complex_dtype(dtype)}.get(value.dtype.kind, value.dtype)
     if value.dtype != wanted:
-        storage.set_data(tensor, ops.cast(ops.stop_gradient(value), wanted))
+        storage.set_data(tensor, settled(ops.cast(ops.stop_gradient(value), wanted)))
         if tensor.grad is not None:
             _cast_in_place(tensor.grad, dtype)
 
@@ -217,7 +218,7 @@ class Layer(Tree):
         filled = {id(own[key]) for key in fitting}  # a shared tensor has several keys, and needs only one
         for key, tensor in own.items():
             if key in fitting:
-                storage.set_data(tensor, fitting[key])
+                storage.set_data(tensor, settled(fitting[key]))
             elif id(tensor) not in filled:
                 found = f"has {given[key].type}, not {value_of(tensor).type}" if key in given else "lacks it"
                 warnings.warn(f"{key!r} was not loaded: the state dict {found}", stacklevel=2)

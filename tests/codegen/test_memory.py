@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from native import lend, sample, traced
 
+import jitgraph as jg
+from jitgraph._core.tensor import value_of
 from jitgraph.codegen import compile_program
 from jitgraph.codegen.memory import Arena
 from jitgraph.codegen.schedule import schedule
@@ -117,3 +119,14 @@ def test_the_arena_never_overlaps_and_stays_near_what_is_live():
             live[offset] = size
             peak = max(peak, sum(live.values()))
     assert arena.size < 2 * peak
+
+
+def test_weights_and_inputs_start_on_a_cache_line():
+    layers = [jg.nn.Linear(100, 100) for _ in range(12)]
+    for layer in layers[:4]:
+        layer.weight.set_value(jg.ones([100, 100]) * 2)
+    for layer in layers[4:8]:
+        layer.set_state_dict({name: value + 1 for name, value in layer.state_dict().items()})
+    tensors = [*(layer.weight for layer in layers), *(jg.to_tensor(sample((100, 100)).T) for _ in range(4))]
+    assert {value_of(tensor).data.ctypes.data % 64 for tensor in tensors} == {0}
+    np.testing.assert_array_equal(tensors[-1].numpy(), sample((100, 100)).T)

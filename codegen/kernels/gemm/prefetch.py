@@ -17,6 +17,8 @@ from jitgraph.codegen.llvm.registers import Index, Reg, is_static
 
 Stream = Callable[[Index], Reg]  # the address to fetch at each step along the depth
 
+_MOST_SHARERS = 64  # more tiles than this lose more to the prefetches of a panel than the first would wait for it
+
 
 class Prefetcher:
     def __init__(self, e: Emitter, problem: Problem, plan: Plan) -> None:
@@ -68,10 +70,10 @@ class Prefetcher:
         a = e.select(below < rows[1], next_a, following.a.at(element, rows[0], 0))
         b = e.select(beside < columns[1], term.b.at(element, 0, beside), following.b.at(element, 0, columns[0]))
         rank, sharers = e.binary("udiv", row, plan.height), plan.row_block // plan.height
-        return [
-            *self._cover(replace(term.a, data=a).transposed, plan.height, 0, 1),
-            *self._cover(replace(term.b, data=b), plan.width, rank, sharers),
-        ]
+        streams = self._cover(replace(term.a, data=a).transposed, plan.height, 0, 1)
+        if sharers <= _MOST_SHARERS:
+            streams += self._cover(replace(term.b, data=b), plan.width, rank, sharers)
+        return streams
 
     def dot_streams(self, following: Product, row: Index, column: Index) -> list[Stream]:
         """For this tile's own rows and columns in the next pass, shared with the other tiles that use them."""

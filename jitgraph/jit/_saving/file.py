@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jitgraph._core.alignment import dense_copy
 from jitgraph._core.files import replacing
 from jitgraph.ir.graph import Region
 from jitgraph.ir.text.parser import ParseError, parse
@@ -177,7 +178,7 @@ def _arrays(entries: list[Any], data: memoryview) -> list[Array]:
         if not all(type(size) is int and size >= 0 for size in shape):
             raise ValueError(f"{shape} is not a shape")
         stored = np.frombuffer(data, np.uint8 if dtype.kind == "b" else dtype.newbyteorder("<"), math.prod(shape))
-        arrays.append(stored.astype(dtype).reshape(shape))  # a copy, which is aligned and holds only valid bools
+        arrays.append(dense_copy(stored.astype(dtype, copy=False).reshape(shape)))  # it holds only valid bools
         data = data[stored.nbytes :]
     if data:
         raise ValueError("there is more data than it lists")
