@@ -10,6 +10,7 @@ from jitgraph.codegen.schedule.grouping import group
 from jitgraph.codegen.schedule.limits import Limits
 from jitgraph.codegen.schedule.lower import Views, lower
 from jitgraph.codegen.schedule.ordering import order, without_dead
+from jitgraph.codegen.schedule.packing import packed_captures
 from jitgraph.codegen.schedule.placement import plan_places
 from jitgraph.codegen.schedule.recompute import recompute_cheap_values
 from jitgraph.codegen.schedule.steps import Block, Branch, Carry, LoopStep, Schedule, Tiles
@@ -17,14 +18,12 @@ from jitgraph.codegen.schedule.views import Buffer, Origin, View, fresh, whole
 from jitgraph.codegen.schedule.writer import BlockWriter, counting, filled, mark_escaping
 from jitgraph.ir import dims
 from jitgraph.ir.graph import Node, Region, Value
-from jitgraph.ir.ops import Iota, MatMul
+from jitgraph.ir.ops import Iota
 from jitgraph.ir.ops.cond import Cond
 from jitgraph.ir.ops.loop import Loop
 from jitgraph.ir.types import INT64, TensorType
 from jitgraph.passes.machine import Machine
 from jitgraph.passes.tile import Tiled
-
-_MOST_REPACKED = 1 << 20  # elements
 
 
 def schedule(program: Region, machine: Machine, donate: Mapping[int, int] | None = None, fuse: bool = True) -> Schedule:
@@ -125,9 +124,7 @@ class _Scheduler:
             )
             step.inputs.append(_hand_over(w, first, whole(step.carries[-1].initial)))
         scanned = [w.strided(x) for x in scanned]
-        right_operands = {n.inputs[1] for n in body.nodes if isinstance(n.op, MatMul) and n.inputs[0].shape[-2] != 1}
-        captured = zip(op.split(body.params[1:])[2], captures)
-        captures = [_untransposed(w, view) if param in right_operands else view for param, view in captured]
+        captures = packed_captures(w, op, captures, self.machine)
         step.inputs += [*scanned, *captures]
 
         targets: list[View | None] = [whole(carry.following) for carry in step.carries]
@@ -201,12 +198,6 @@ def _zeros_for_tasks(w: BlockWriter, type: TensorType) -> View:
     view = w.move(filled(room.shape, 0, type.dtype), fresh(room)).part(1, 0, size).reshaped(type.shape)
     assert view is not None
     return view
-
-
-def _untransposed(w: BlockWriter, weight: View) -> View:
-    """A product would repack a transposed right operand on every trip of a loop."""
-    is_small = weight.buffer.is_stored and dims.at_most(weight.type.size, _MOST_REPACKED)
-    return w.own(weight) if is_small and weight.strides[-1] not in (0, 1) else weight
 
 
 def _hand_over(w: BlockWriter, source: View, target: View) -> View:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import singledispatch
 
+from jitgraph.codegen.schedule.packing import panels_as_batch
 from jitgraph.codegen.schedule.placement import tiles
 from jitgraph.codegen.schedule.steps import Guard, LibraryStep, Product, Select, Writer
 from jitgraph.codegen.schedule.views import Origin, View, fresh, fresh_like
@@ -245,4 +246,7 @@ def _matmul(op: ops.MatMul, w: BlockWriter, node: Node, inputs: Views) -> Views:
     place = w.strided_destination(node.outputs[0])
     if any(place.axes[-2:]) and 1 not in place.strides[-2:]:
         place = fresh(out.type)
-    return [place.written_by(w.add(Product(node, [w.in_memory(x) for x in inputs], [place])))]
+    a, b = w.in_memory(inputs[0]), inputs[1]
+    is_streamed = a.shape[-2] == 1 and b.buffer.is_stored
+    a, b, target = (is_streamed and panels_as_batch(a, b, place)) or (a, w.in_memory(b), place)
+    return [place.written_by(w.add(Product(node, [a, b], [target])))]

@@ -108,3 +108,19 @@ def test_a_size_too_large_to_count_is_a_memory_error():
     with pytest.raises(MemoryError, match="at model.py:7"):
         compile_program(traced(lambda: square(ops.dim_value(2**31)), []))()
     assert executable(np.array(2))[0].tolist() == [[0, 1], [1, 2]]
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_decoding_loop_packs_its_weights_once(threads, monkeypatch):
+    def decode(x, up, down, square):
+        def body(index, carries, rows):
+            h = ops.tanh(ops.matmul(ops.tanh(ops.matmul(carries[0], up) + 1), down))
+            return [ops.matmul(h, square) + carries[0] * 0.5, h]
+
+        return loop(body, [x], length=32)[1:]
+
+    monkeypatch.setenv("JITGRAPH_NUM_THREADS", str(threads))
+    shapes = (1, 128), (128, 2304), (2304, 128), (128, 128)
+    arrays = [sample(shape, "float64", seed) / 99 for seed, shape in enumerate(shapes)]
+    rows = check(decode, *arrays).profile(*arrays)[1]
+    assert sum(row.name.startswith("copy") and row.runs == 1 and row.bytes > 10**5 for row in rows) == 3
