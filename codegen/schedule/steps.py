@@ -156,10 +156,23 @@ class Kernel(Step):
     def writes(self) -> list[Access]:
         return [statement.write for statement in self.statements if statement.is_stored]
 
+    def _phases(self) -> dict[Writer, int]:
+        """For each statement, how many passes over the row come before it."""
+        found: dict[Writer, int] = {}
+        for statement in self.statements:
+            writers = [read.writers[0] for read in statement.reads if not self.is_outside(read)]
+            found[statement] = max(
+                (found[w] + (isinstance(w, Statement) and w.is_reduction) for w in writers), default=0
+            )
+        return found
+
     def overwrites(self) -> Iterator[tuple[Buffer, Buffer]]:
         # Each element is loaded once, where the first statement reads it, so any later store may replace it.
-        if self.row:
-            return
+        # Each pass over a row loads it again, so there only a store in the last pass may.
+        phases = self._phases() if self.row else {}
+        last = max(
+            (phases[statement] for statement in self.statements if self.row and not statement.per_row), default=0
+        )
         patterns: dict[Buffer, set[object]] = {}
         for read in self.reads:
             patterns.setdefault(read.buffer, set()).add((read.offset, read.strides, read.is_irregular))
@@ -167,6 +180,8 @@ class Kernel(Step):
         for statement in self.statements:
             loaded.update((read.buffer, None) for read in statement.reads if self.is_outside(read))
             write = statement.write
+            if phases.get(statement, 0) < last or statement.per_row:
+                continue
             if not statement.is_reduction and statement.is_stored and write.buffer.used == product(self.sizes):
                 for buffer in reversed(loaded):
                     if is_like(buffer, write.buffer) and patterns[buffer] == {(write.offset, write.strides, False)}:

@@ -22,8 +22,11 @@ from jitgraph.ir.ops.products import matmul
 from jitgraph.ir.ops.reduce import positions, reduce_sum
 from jitgraph.ir.ops.shape import (
     broadcast_to,
+    concat,
     or_zeros,
+    pad,
     reshape,
+    slice_axis,
     transpose,
     unsqueeze,
     zeros_like,
@@ -42,6 +45,8 @@ from jitgraph.ir.types import (
 
 SINGULAR = "the matrix is singular, so it has no inverse"
 INDEFINITE = "cholesky: the matrix is not positive definite"
+
+_FEWEST_BANDED_ROWS = 256
 
 
 def diagonal_offsets(rows: Dim, columns: Dim) -> Value:
@@ -80,6 +85,23 @@ def _lower_half(x: Value) -> Value:
     """The lower triangle with its diagonal halved."""
     size = x.shape[-1]
     return mask(diagonal_offsets(size, size) <= 0, x) * (1 - eye(size, size, x.dtype) * 0.5)
+
+
+def _lower_product(upper: Value, x: Value) -> Value:
+    """A matrix with the lower triangle of `upper @ x`. For a large one, a third of the products give that."""
+    *batch, size, _ = x.shape
+    if not isinstance(size, int) or size < _FEWEST_BANDED_ROWS:
+        return matmul(upper, x)
+
+    def block(a: Value, top: int, bottom: int, left: int, right: int) -> Value:
+        return slice_axis(slice_axis(a, a.rank - 2, top, bottom - top), a.rank - 1, left, right - left)
+
+    bands = []
+    for top in range(0, size, height := -(-size // 64) * 16):
+        end = min(top + height, size)
+        band = matmul(block(upper, top, end, top, size), block(x, top, size, 0, end))
+        bands.append(pad(band, [0] * x.rank, [0] * (x.rank - 1) + [size - end]))
+    return concat(bands, len(batch))
 
 
 def _inverse_gaps(values: Value) -> Value:
@@ -182,7 +204,7 @@ class Cholesky(_SquareOp):
 
     def vjp(self, grad: Value, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value | None]:
         upper, solve = adjoint(out), TriangularSolve(upper=True)
-        return (_hermitian_part(solve(upper, adjoint(solve(upper, _lower_half(matmul(upper, grad)))))),)
+        return (_hermitian_part(solve(upper, adjoint(solve(upper, _lower_half(_lower_product(upper, grad)))))),)
 
 
 @dataclass(frozen=True)

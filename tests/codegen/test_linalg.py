@@ -6,6 +6,8 @@ from native import assert_same, sample, traced
 
 from jitgraph.codegen import compile_program
 from jitgraph.ir import dims, ops
+from jitgraph.ir.autodiff.reverse import pullback
+from jitgraph.ir.graph import Value
 from jitgraph.ir.ops import lapack
 from jitgraph.ir.ops.loop import loop
 from jitgraph.ir.replay import interpret
@@ -110,3 +112,13 @@ def test_a_loop_factorises_an_invariant_matrix_once():
 
     a, _, x = operands((), 6, 1, "float64")
     assert "factor_lu" in [node.op.name for node in compare(steps, [a, x]).nodes]
+
+
+def test_the_gradient_of_a_large_cholesky_factor():
+    """It leaves out the products of zeros, which a small one does not."""
+    a, _, weights = operands((), 260, 260, "float64")
+    a = a @ a.T
+    (grad,) = pullback(lambda xs: [lapack.Cholesky()(xs[0])], [Value(a)], [True], lambda results: [Value(weights)])
+    step = 1e-6 * (weights + weights.T)
+    change = np.linalg.cholesky(a + step) - np.linalg.cholesky(a - step)
+    assert (grad.array * step).sum() == pytest.approx((change * weights).sum() / 2, 1e-6)

@@ -4,7 +4,7 @@ import random
 
 import numpy as np
 import pytest
-from native import lend, sample, traced
+from native import check, lend, sample, traced
 
 import jitgraph as jg
 from jitgraph._core.tensor import value_of
@@ -130,3 +130,16 @@ def test_weights_and_inputs_start_on_a_cache_line():
     tensors = [*(layer.weight for layer in layers), *(jg.to_tensor(sample((100, 100)).T) for _ in range(4))]
     assert {value_of(tensor).data.ctypes.data % 64 for tensor in tensors} == {0}
     np.testing.assert_array_equal(tensors[-1].numpy(), sample((100, 100)).T)
+
+
+def test_a_row_kernel_overwrites_its_operand_in_its_last_pass_only():
+    def rows(x, w):
+        h = ops.matmul(x, w)
+        early = h * 2  # stored in the first pass, while the later ones still read h
+        shifted = ops.exp(h - ops.reduce_max(early, 1, True))
+        return [ops.matmul(early, w), ops.matmul(h * shifted / ops.reduce_sum(shifted, 1, True), w)]
+
+    arrays = [sample((40, 48)), sample((48, 48)) / 9]
+    check(rows, *arrays)
+    (kernel,) = [step for step in schedule(traced(rows, arrays), Machine()).block.steps if step.kind == "rows"]
+    assert [written for _, written in kernel.overwrites()] == [kernel.writes[-1].buffer]
