@@ -115,3 +115,12 @@ def test_pairwise_kernels_over_a_short_axis(kind, count, space):
         return [squared, *(ops.Reduce(kind, axes)(pulls) for axes in [(0,), (1,), (1, 2), (0, 1, 2)])]
 
     check(forces, sample((count, space)))
+
+
+@pytest.mark.parametrize("rows", [4, 24, 7])
+def test_a_contraction_shares_its_loads_among_rows(rows):
+    def contract(x, w):
+        terms = ops.reshape(x, (rows, 1, 20, 50)) * ops.row(w, 1, 3)
+        return [ops.reduce_sum(terms, 2), ops.reduce_max(terms, 2)]
+
+    check(contract, sample((rows, 20, 50)), sample((20, 20, 50, 2)))

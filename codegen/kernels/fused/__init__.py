@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from functools import partial
 
 from jitgraph.codegen.kernels.fused.body import Body
 from jitgraph.codegen.kernels.fused.loops import Loops
 from jitgraph.codegen.kernels.fused.nest import plan_nest
 from jitgraph.codegen.kernels.fused.reductions import Reduction
-from jitgraph.codegen.kernels.fused.unrolling import unroll_short_loop
+from jitgraph.codegen.kernels.fused.unrolling import share_loads, unroll_short_loop
 from jitgraph.codegen.kernels.fused.walk import Walk
 from jitgraph.codegen.llvm.emitter import Emitter, Task
 from jitgraph.codegen.llvm.registers import Index, Reg, is_static, storage_type
@@ -27,8 +28,10 @@ class FusedKernel:
 
     def __init__(self, e: Emitter, body: Body) -> None:
         self.e = e
-        body, self._moved_pointers = unroll_short_loop(body, e.machine) or (body, [])
-        self.nest = nest = plan_nest(body, e.target, lambda nanoseconds: not is_static(e.tasks_for(nanoseconds), 1))
+        plan = partial(plan_nest, target=e.target, is_worth_threads=lambda work: not is_static(e.tasks_for(work), 1))
+        nest = plan(body)
+        body, self._moved_pointers = unroll_short_loop(body, e.machine) or share_loads(nest) or (body, [])
+        self.nest = nest = plan(body) if self._moved_pointers else nest
         self.threads = 1 if nest.split is None else e.target.threads
         self.nanoseconds = int(nest.nanoseconds * estimate(dims.product(body.sizes)))
         terms = enumerate(nest.body.terms)
@@ -62,8 +65,10 @@ class FusedKernel:
         return sorted(dims.symbols(used), key=lambda symbol: symbol.number)
 
     def launch(self, pointers: Sequence[Reg], sizes: Sizes, scratch: Callable[[Index], Reg]) -> None:
-        partial = {index: reduction for index, reduction in self.reductions.items() if not reduction.is_direct}
-        partials = {index: scratch(r.partial_bytes(sizes) * self.threads * self.chunks) for index, r in partial.items()}
+        indirect = {index: reduction for index, reduction in self.reductions.items() if not reduction.is_direct}
+        partials = {
+            index: scratch(r.partial_bytes(sizes) * self.threads * self.chunks) for index, r in indirect.items()
+        }
         known = [sizes.symbols[symbol] for symbol in self._symbols]
         values = [*pointers, *partials.values(), *(size for size in known if isinstance(size, Reg))]
         key = self, *(size if isinstance(size, int) else None for size in known)

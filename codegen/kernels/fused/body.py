@@ -22,8 +22,8 @@ from jitgraph.codegen.schedule.steps import Access, Guard, Kernel, Statement
 from jitgraph.codegen.schedule.views import Buffer, Origin
 from jitgraph.ir import ops
 from jitgraph.ir.caching import cached_property
-from jitgraph.ir.dims import Dim, estimate, product
-from jitgraph.ir.types import BOOL
+from jitgraph.ir.dims import Dim, estimate, floordiv, product
+from jitgraph.ir.types import BOOL, replace_axis
 from jitgraph.passes.machine import Machine
 
 
@@ -74,6 +74,17 @@ class Body:
         """With the loop before `axis` folded into it."""
         sizes = (*self.sizes[:axis], self.sizes[axis - 1] * self.sizes[axis], *self.sizes[axis + 1 :])
         return self._with_loops(lambda items: items[: axis - 1] + items[axis:], sizes)
+
+    def split(self, axis: int, inner: int) -> Body:
+        """With a loop of `inner` steps taken out of `axis`, and put after it."""
+        outer = floordiv(self.sizes[axis], inner)
+        terms = tuple(
+            replace(term, strides=replace_axis(term.strides, axis, term.strides[axis] * inner, term.strides[axis]))
+            if term.strides
+            else term
+            for term in self.terms
+        )
+        return Body(replace_axis(self.sizes, axis, outer, inner), self.row, terms)
 
     def _with_loops(self, select: Callable[[tuple[Any, ...]], tuple[Any, ...]], sizes: tuple[Dim, ...]) -> Body:
         row = frozenset(new for new, old in enumerate(select(tuple(range(len(sizes))))) if old in self.row)

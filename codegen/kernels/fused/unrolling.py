@@ -10,13 +10,16 @@ from dataclasses import replace
 from math import prod
 
 from jitgraph.codegen.kernels.fused.body import Body
-from jitgraph.codegen.schedule.expr import Apply, Expr, Literal, Position, Reduce, Store, Within
+from jitgraph.codegen.kernels.fused.nest import Nest
+from jitgraph.codegen.schedule.expr import Apply, Expr, Literal, Load, Position, Reduce, Store, Within
 from jitgraph.ir import ops
 from jitgraph.ir.dims import Dim, estimate
 from jitgraph.passes.machine import Machine
 
 _LONGEST = 4
 _MOST_TERMS = 400
+_MOST_SHARING_TERMS = 24
+_HOT_VECTORS = 4096
 _COMBINE = {"sum": ops.add, "prod": ops.mul, "max": ops.maximum, "min": ops.minimum}
 
 
@@ -32,6 +35,30 @@ def unroll_short_loop(body: Body, machine: Machine) -> tuple[Body, list[tuple[in
         is_innermost = any(term.strides and term.strides[axis] == 1 for term in body.terms)
         if isinstance(body.sizes[axis], int) and sizes[axis] <= _LONGEST and body.row <= {axis} and is_innermost:
             return _unrolled(body, axis, sizes[axis]) if len(body.terms) * sizes[axis] <= _MOST_TERMS else None
+    return None
+
+
+def share_loads(nest: Nest) -> tuple[Body, list[tuple[int, Dim]]] | None:
+    """The same for a few steps of a longer loop, if a contraction then loads one of its operands once for them all."""
+    body, vector = nest.body, nest.vector
+    reduced = {body.reduced_axes(term) for term in body.terms if isinstance(term, Reduce)}
+    is_hot = prod(map(estimate, body.sizes)) >= _HOT_VECTORS * nest.lanes
+    if vector is None or body.row or len(reduced) != 1 or len(body.terms) > _MOST_SHARING_TERMS or not is_hot:
+        return None
+    inner = reduced.pop()
+    if min(inner, default=0) < len(body.sizes) - len(inner) or any(isinstance(term, Store) for term in body.terms):
+        return None
+    loads = [
+        term.strides for term in body.terms if isinstance(term, Load) and term.strides[vector] and term.strides[-1]
+    ]
+
+    def saving(axis: int) -> int:
+        return sum(1 if strides[vector] == 1 else 3 for strides in loads if strides[axis] == 0)
+
+    for axis in sorted(set(range(len(body.sizes))) - inner - {vector}, key=saving, reverse=True):
+        size = body.sizes[axis]
+        if saving(axis) and isinstance(size, int) and size % _LONGEST == 0:
+            return _unrolled(body.split(axis, _LONGEST), axis + 1, _LONGEST)
     return None
 
 
