@@ -23,6 +23,7 @@ class _Context(threading.local):
     builder: Builder | None = None
     grad_enabled = True
     is_rerun = False  # given to new nodes
+    in_region_gradient = False  # stored values will take the place of some that are being computed again
     location: Location | None = None  # given to new nodes in place of the user's current line
 
 
@@ -30,7 +31,8 @@ context = _Context()
 
 
 @contextmanager
-def _setting(**fields: object) -> Iterator[None]:
+def setting(**fields: object) -> Iterator[None]:
+    """Change these fields of `context` for a while."""
     before = {name: getattr(context, name) for name in fields}
     vars(context).update(fields)
     try:
@@ -41,28 +43,28 @@ def _setting(**fields: object) -> Iterator[None]:
 
 @contextmanager
 def grad_mode(enabled: bool) -> Iterator[None]:
-    with _setting(grad_enabled=enabled):
+    with setting(grad_enabled=enabled):
         yield
 
 
 @contextmanager
 def located(location: Location | None) -> Iterator[None]:
     """Attribute new nodes to `location`, or with None to the user's current line."""
-    with _setting(location=location):
+    with setting(location=location):
         yield
 
 
 @contextmanager
 def eagerly() -> Iterator[None]:
     """Suspend any open builder: ops evaluate at once, and a new builder starts a program of its own."""
-    with _setting(builder=None, location=None, is_rerun=False):
+    with setting(builder=None, location=None, is_rerun=False):
         yield
 
 
 @contextmanager
 def apart(location: Location | None = None) -> Iterator[None]:
     """For building a program or region of its own, whatever this thread is doing."""
-    with _setting(builder=None, location=location or Location("", 0), is_rerun=False, grad_enabled=True):
+    with setting(builder=None, location=location or Location("", 0), is_rerun=False, grad_enabled=True):
         yield
 
 

@@ -105,6 +105,10 @@ class Op:
         """The result's tangent. An op needs this rule only to be quicker than the transpose of its `vjp`."""
         return NotImplemented  # type: ignore[no-any-return]
 
+    def has_finite_slopes(self, types: Sequence[TensorType], moving: Sequence[bool]) -> bool:
+        """Whether finite operands surely give it finite derivatives by the `moving` ones."""
+        return self.is_linear
+
     def sources(self, masks: Sequence[int], results: int, surely: bool = False) -> Sequence[int]:
         """For each result, the union of the `masks` of the operands that its gradient may reach, or `surely` does."""
         return [functools.reduce(operator.or_, masks) if self.differentiable else 0] * results

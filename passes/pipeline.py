@@ -21,6 +21,7 @@ from jitgraph.passes.simplify import simplify
 from jitgraph.passes.slices import slices_first
 from jitgraph.passes.stencils import fold_stencils
 from jitgraph.passes.subnormals import scale_subnormals
+from jitgraph.passes.sweeps import choose_sweeps
 
 Pass = Callable[[Region], Region]
 
@@ -32,6 +33,7 @@ def _cleaned(run: Pass) -> Pass:
 def _passes(machine: Machine) -> list[tuple[str, Pass]]:
     """A pass that finds nothing to do may return the program that it was given."""
     return [
+        ("sweeps", choose_sweeps),
         ("prim", lambda program: decompose(prune(program))),
         ("simplify", simplify),
         ("dce", dce),

@@ -9,7 +9,7 @@ from jitgraph.ir.autodiff.checkpoint import keep_history
 from jitgraph.ir.autodiff.residuals import Recompute, Residual, keep_residuals, residuals_of
 from jitgraph.ir.autodiff.reverse import REGION_RULES, pullback
 from jitgraph.ir.autodiff.tables import table_uses
-from jitgraph.ir.builder import Builder, context
+from jitgraph.ir.builder import Builder, context, setting
 from jitgraph.ir.graph import Region, Value
 from jitgraph.ir.op import Grad, Maybe, VjpRequest
 from jitgraph.ir.ops.checkpoint import Checkpoint
@@ -33,7 +33,8 @@ def pull_region(
     builder, replay = context.builder, Recompute(stored)
     assert builder is not None
     start = len(builder.nodes)
-    grads = pullback(lambda args: replay.run(region, args), args, needs, seeds, taps, totals)
+    with setting(in_region_gradient=True):
+        grads = pullback(lambda args: replay.run(region, args), args, needs, seeds, taps, totals)
     builder.substitute(replay.stand_ins, start)
     return grads
 

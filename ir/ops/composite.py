@@ -99,6 +99,14 @@ class Composite(Op):
             return self.vjp(tangents[0], out, inputs, [True])[0]  # a diagonal Jacobian is its own transpose
         return super().jvp(tangents, out, inputs)
 
+    def has_finite_slopes(self, types: Sequence[TensorType], moving: Sequence[bool]) -> bool:
+        if len(types) == 1 and _is_elementwise(self, tuple(types)):  # an activation
+            return True
+        return all(
+            not node.op.differentiable or node.op.has_finite_slopes([x.type for x in node.inputs], [True] * 3)
+            for node in decomposition(self, tuple(types)).nodes
+        )
+
     def axis_groups(self, *types: TensorType) -> Sequence[AxisGroup]:
         return _axis_groups(self, types)
 

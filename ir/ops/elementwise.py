@@ -100,6 +100,9 @@ class Elementwise(Op):
         terms = [partial(d, out, *inputs) for d, partial in zip(tangents, self.partials) if d is not None and partial]
         return broadcast_to(functools.reduce(add, terms), out.shape) if terms else None
 
+    def has_finite_slopes(self, types: Sequence[TensorType], moving: Sequence[bool]) -> bool:
+        return self.reads in ("nothing", "others") or self in _GENTLE or (self is div and not moving[1])
+
     def axis_groups(self, *types: TensorType) -> Sequence[AxisGroup]:
         return aligned_axes(max(x.rank for x in types), types)
 
@@ -288,6 +291,9 @@ where: Elementwise = _Where(
     lambda d, out, keep, x, y: where(keep, scalar(0, d.dtype), d),
     reads="nothing",
 )
+
+# Their slopes are finite wherever their results are. An op that is missing here costs a nested gradient one more sweep.
+_GENTLE = {maximum, minimum, abs, exp, expm1, tanh, sigmoid, erf, sin, cos, atan, sinh, cosh, asinh}
 
 
 def _require_divisor(y: Value) -> None:

@@ -26,6 +26,9 @@ class BilinearOp(Op):
             return None if db is None else self(a, db)
         return self(da, b) if db is None else self(da, b) + self(a, db)
 
+    def has_finite_slopes(self, types: Sequence[TensorType], moving: Sequence[bool]) -> bool:
+        return True
+
     def saved(self, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value]:
         return [x for x, need in zip(inputs, needs[::-1]) if need]
 

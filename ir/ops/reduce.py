@@ -88,6 +88,9 @@ class Reduce(Op):
         chosen = equal(inputs[0], out)
         return total(mask(chosen, tangent)) / total(cast(chosen, out.dtype))
 
+    def has_finite_slopes(self, types: Sequence[TensorType], moving: Sequence[bool]) -> bool:
+        return True
+
     def axis_groups(self, x: TensorType) -> Sequence[AxisGroup]:
         summed = [AxisGroup(None, (axis,)) for axis in self.axes if self.kind == "sum"]
         return [*aligned_axes(x.rank, [x], self.axes), *summed]

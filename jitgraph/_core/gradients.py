@@ -13,13 +13,13 @@ import jitgraph._core.tensor as core
 from jitgraph._core.state import call, current, load, optional, store
 from jitgraph.ir import dims, ops
 from jitgraph.ir.autodiff.reverse import sweep, through_hooks
-from jitgraph.ir.autodiff.tape import earliest
+from jitgraph.ir.autodiff.tape import earliest, search
 from jitgraph.ir.builder import context, grad_mode
 from jitgraph.ir.graph import GradInfo, Node, Value
 from jitgraph.ir.op import Grad, Maybe
 from jitgraph.ir.ops.maybe import accumulate, dense, guarded
 from jitgraph.ir.types import Array, CompileError, TensorType
-from jitgraph.passes import tangents
+from jitgraph.passes import sweeps
 
 
 class NoGradientError(ValueError, RuntimeError):
@@ -198,19 +198,31 @@ def tensor_list(items: Any, what: str, with_none: bool = False) -> list[Any]:
     return found
 
 
-def _seeds(outputs: Sequence[Value], given: Any, what: str) -> list[tuple[Value, Grad]]:
+def _seeds(outputs: Sequence[Value], given: Any, what: str) -> list[tuple[Value, Value]]:
     seeds = (
         [None] * len(outputs) if given is None else tensor_list(given, what, with_none=True) or [None] * len(outputs)
     )
     if len(seeds) != len(outputs):
         raise ValueError(f"{what} must have one entry for each of the {len(outputs)} outputs, but has {len(seeds)}")
-    pairs: list[tuple[Value, Grad]] = []
+    pairs: list[tuple[Value, Value]] = []
     for output, seed in zip(outputs, seeds):
         value = ops.ones_like(output) if seed is None else core.value_of(seed)
         if value.rank != output.rank or any(map(dims.differ, value.shape, output.shape)):
             raise AssertionError(f"{what}: the output is {output.type}, but its gradient is {value.type}")
         pairs.append((output, ops.conform(ops.cast(value, output.dtype), output.shape, what)))
     return pairs
+
+
+def _has_owner(value: Value) -> bool:
+    return value.grad_info.owner is not None
+
+
+def _cheapest(
+    seeds: list[tuple[Value, Value]], is_target: Callable[[Value], bool], only_weights: bool
+) -> list[tuple[Value, Value]]:
+    if context.builder is None:
+        return seeds
+    return list(zip(sweeps.cheapest([y for y, _ in seeds], is_target, only_weights), [seed for _, seed in seeds]))
 
 
 def backward(tensors: Any, grad_tensors: Any = None, retain_graph: bool = False) -> None:
@@ -221,7 +233,10 @@ def backward(tensors: Any, grad_tensors: Any = None, retain_graph: bool = False)
         current.capture.differentiate(outputs, None)
     with grad_mode(False):
         totals: dict[Any, Value | Maybe] = {}
-        found = sweep(seeds, lambda x: x.grad_info.owner is not None, release=not retain_graph)
+        copies = _cheapest(seeds, _has_owner, False)
+        found = sweep(copies, _has_owner, release=not retain_graph)
+        for node in search(outputs) if copies != seeds and not retain_graph else ():
+            node.released = True
         for value, grad in found.items():
             totals[value.grad_info.owner] = accumulate(totals.get(value.grad_info.owner), grad)
         for slot, total in totals.items():
@@ -271,11 +286,15 @@ def total_gradients(
         current.capture.differentiate(ys, xs)
     seeds = _seeds(ys, grad_outputs, "grad_outputs")
 
+    totals: dict[object, Grad] = dict.fromkeys(map(_identity, xs))
+
+    def is_target(value: Value) -> bool:
+        return _identity(value) in totals
+
     def reverse() -> list[Grad]:
-        totals: dict[object, Grad] = dict.fromkeys(map(_identity, xs))
         found = sweep(
-            seeds,
-            lambda value: _identity(value) in totals,
+            seeds if blocked else _cheapest(seeds, is_target, True),
+            is_target,
             since=earliest(xs),
             blocked=(lambda value: _identity(value) in blocked) if blocked else None,
         )
@@ -283,7 +302,7 @@ def total_gradients(
             totals[_identity(value)] = accumulate(totals[_identity(value)], part)
         return [totals[_identity(x)] for x in xs]
 
-    return reverse() if blocked else tangents.gradients(seeds, xs, reverse)
+    return reverse() if blocked else sweeps.marked(seeds, xs, reverse)
 
 
 def _grad_result(total: Grad, index: int, create_graph: bool, allow_unused: bool) -> Any:

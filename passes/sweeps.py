@@ -1,0 +1,275 @@
+"""Chooses, by cost, how nested gradients are computed.
+
+`grad` always traces a reverse sweep, and marks its result as a `Gradient`. Only later is it known which parts of that
+are read, and whether it is differentiated again. Then a copy of the graph takes those parts from forward sweeps, and
+is used if it costs less: by a sweep that is about to pass through the gradients, and by the finished program.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+
+from jitgraph.ir import dims, ops
+from jitgraph.ir.autodiff.residuals import Recompute, effect_results
+from jitgraph.ir.autodiff.tape import earliest, runs_user_code, search
+from jitgraph.ir.builder import context, setting
+from jitgraph.ir.graph import Node, Region, Value
+from jitgraph.ir.op import Grad
+from jitgraph.ir.ops.gradient import Gradient, Question
+from jitgraph.ir.ops.loop import Loop
+from jitgraph.ir.ops.regions import inner_symbols, used_symbols
+from jitgraph.ir.ops.shape import Window
+from jitgraph.ir.replay import Replay
+from jitgraph.passes.dce import prune
+from jitgraph.passes.tangents import OverBudget, Tangents, path_of
+
+_MOST_INPUTS = 8  # of one `grad`; more are a model's weights
+_MOST_DIRECTIONS = 8  # for one read of a gradient
+_FORWARD_BONUS = 1.25  # sums of tangents get cheaper later, and tangents need no stored values
+_WASTE = 3  # tangents that turn out unused count against the budget too
+
+
+def _marks(nodes: Iterable[Node]) -> list[tuple[Node, int]]:
+    """The `Gradient` nodes among `nodes` and inside them, each with its order."""
+    return [(node, op.order) for node in Region([], list(nodes), []).walk() if isinstance(op := node.op, Gradient)]
+
+
+def _is_nested(nodes: Iterable[Node]) -> bool:
+    """Whether `nodes` take a gradient of a gradient."""
+    return any(order > 1 for _, order in _marks(nodes))
+
+
+def marked(
+    seeds: Sequence[tuple[Value, Value]], inputs: Sequence[Value], reverse: Callable[[], Sequence[Grad]]
+) -> Sequence[Grad]:
+    """`reverse()`, the gradients of `inputs`, each marked if forward sweeps would give the same."""
+    if context.builder is None or context.in_region_gradient or len(inputs) > _MOST_INPUTS:
+        return reverse()
+    path = search([y for y, _ in seeds if y.requires_grad], earliest(inputs))
+    order = 1 + max((order for _, order in _marks(path)), default=0)
+    if (order == 1 and not context.grad_enabled) or not _is_plain(path):
+        return reverse()
+    # An op of these sweeps that may raise would otherwise keep them all alive.
+    with setting(is_rerun=True):
+        grads = reverse()
+    others = {node.inputs[1] for node in path if isinstance(node.op, Gradient)}
+    reached = {*(value for node in path for value in node.inputs), *(y for y, _ in seeds)}
+    operands = [*(y for y, _ in seeds), *(seed for _, seed in seeds)]
+    return [
+        Gradient(order)(grad, x, *operands) if isinstance(grad, Value) and _is_free(x, others, reached) else grad
+        for x, grad in zip(inputs, grads)
+    ]
+
+
+def _is_plain(path: dict[Node, list[Value]]) -> bool:
+    """Whether both modes mean the same along `path`, and a second sweep would do nothing twice."""
+    inner = Region([], list(path), []).walk()
+    return (
+        not runs_user_code(path)
+        and all(value.dtype.kind == "f" for values in path.values() for value in values)
+        and not any(node.op.has_effect and node.op.differentiable and not node.op.regions for node in inner)
+    )
+
+
+def _is_free(x: Value, others: Collection[Value], reached: Iterable[Value]) -> bool:
+    """Whether `x` is a variable of its own: derivatives by it then commute with those by the `others`."""
+
+    def follows(later: Value, earlier: Value) -> bool:
+        return any(earlier in node.inputs for node in search([later], earliest([earlier])))
+
+    source = x
+    while source.node is not None and source.node.op is ops.identity:
+        source = source.node.inputs[0]
+    return (
+        x.dtype.kind == "f"
+        and not x.grad_info.hooks
+        and not (source.node and isinstance(source.node.op, Gradient))
+        and not (
+            x.is_leaf and any(v.is_leaf and v is not x and v.grad_info.owner is x.grad_info.owner for v in reached)
+        )
+        and not any(follows(x, other) or follows(other, x) for other in others if other is not x)
+    )
+
+
+class _Reads(enum.Enum):
+    """Which reads of a gradient go forward."""
+
+    PARTS = enum.auto()
+    ALL = enum.auto()  # also a narrow one that is read whole
+
+
+class _Forward(Replay):
+    def __init__(self, reads: _Reads, budget: float) -> None:
+        super().__init__()
+        self._reads, self._tangents = reads, Tangents(budget)
+        self._questions: dict[Value, tuple[Question, int]] = {}  # by new gradient, with its order
+        self.changed = self.skipped_narrow = False
+
+    def bind(self, values: dict[Value, Value], olds: Sequence[Value], news: Sequence[Value]) -> None:
+        super().bind(values, olds, news)
+        for old, new in zip(olds, news):
+            if old.is_leaf or (old.requires_grad and not new.requires_grad):
+                new.requires_grad, new.is_leaf = True, old.is_leaf
+
+    def visit(self, node: Node, inputs: Sequence[Value]) -> Sequence[Value]:
+        # Gradients were taken through these nodes, whatever has been frozen around or after them.
+        op, context.grad_enabled = node.op, node.released or not node.frozen
+        if isinstance(op, Gradient) and op.order:
+            question = op.question(inputs)
+            question = question._replace(seeds=[(self._whole(y), self._whole(seed)) for y, seed in question.seeds])
+            (gradient,) = super().visit(node, inputs)
+            if question.x.requires_grad:
+                self._questions[gradient] = question, op.order
+            return [gradient]
+        if inputs and inputs[0] in self._questions:
+            if op is ops.identity and not node.outputs[0].grad_info.hooks:
+                self._questions[copy := op(inputs[0])] = self._questions[inputs[0]]
+                return [copy]
+            if isinstance(op, ops.Slice) and isinstance(window := op.sized(self), ops.Slice):
+                return [self._part(inputs[0], window) or window(inputs[0])]
+        return super().visit(node, inputs if op.regions else list(map(self._whole, inputs)))
+
+    def run(self, region: Region, args: Sequence[Value]) -> list[Value]:
+        return list(map(self._whole, super().run(region, args)))
+
+    def _whole(self, value: Value) -> Value:
+        if value not in self._questions:
+            return value
+        window = ops.Slice((0,) * value.rank, value.shape, (1,) * value.rank)
+        directions = _directions(window, value.shape)
+        if directions is not None and directions > 1 and self._reads is _Reads.PARTS:
+            self.skipped_narrow = True
+            return value
+        return self._part(value, window) or value
+
+    def _part(self, gradient: Value, window: ops.Slice) -> Value | None:
+        question, order = self._questions[gradient]
+        if _directions(window, gradient.shape) is None:
+            return None
+        if (part := self._tangents.window(question, window, _row_axes(window, gradient.shape))) is None:
+            return None
+        self.changed = True
+        if order == 1 and not _has_finite_slopes(question):
+            # A tangent of 0 that meets an infinite slope is NaN, in columns where the reverse sweep gives a number.
+            part = ops.overlay(part, ops.stop_gradient(window(gradient)))
+        return ops.identity(part) if gradient.requires_grad else ops.stop_gradient(part)
+
+
+class _ForwardAgain(_Forward, Recompute):
+    """For nodes that also stay where they are."""
+
+
+def _row_axes(window: Window, shape: dims.Shape) -> list[int]:
+    """The axes on which a window is whole, and which may therefore count samples."""
+    whole = [axis for axis, size in enumerate(shape) if window.sizes[axis] == size != 1 and window.steps[axis] == 1]
+    return whole[:-1] if len(whole) > 1 and window.sizes == shape and whole[-1] == len(shape) - 1 else whole
+
+
+def _directions(window: Window, shape: dims.Shape) -> int | None:
+    """How many forward sweeps give the window, if that is few."""
+    rows = _row_axes(window, shape)
+    count = dims.product(size for axis, size in enumerate(window.sizes) if axis not in rows)
+    return count if isinstance(count, int) and 0 < count <= _MOST_DIRECTIONS else None
+
+
+def _has_finite_slopes(question: Question) -> bool:
+    moving = {question.x}
+    for node in path_of(question):
+        if any(flags := [value in moving for value in node.inputs]):
+            if not node.op.has_finite_slopes([x.type for x in node.inputs], flags):
+                return False
+            moving.update(node.outputs)
+    return True
+
+
+def _cost(results: Iterable[Value], only_tape: bool = False) -> int:
+    """Of the nodes that `results` need."""
+    total, seen, stack = 0, set[Node](), list(results)
+    while stack:
+        value = stack.pop()
+        if (node := value.node) is None or node in seen or (only_tape and (value.is_leaf or not value.requires_grad)):
+            continue
+        seen.add(node)
+        stack += node.inputs[:1] if isinstance(node.op, Gradient) else node.inputs
+        trips = dims.estimate(node.outputs[0].shape[0]) if isinstance(node.op, Loop) else 1
+        total += trips * max(_cost(region.results) for region in node.op.regions) if node.op.regions else node.cost
+    return total
+
+
+def _copies(kind: type[_Forward], cost: int, copy: Callable[[_Forward], Region]) -> Iterator[Region]:
+    """What each policy makes, where that differs from the graph, whose `cost` it may not far exceed."""
+    for reads in _Reads:
+        replay = kind(reads, _WASTE * cost)
+        try:
+            region = copy(replay)
+        except (OverBudget, NotImplementedError):  # the latter where a gradient has no derivative
+            return
+        if replay.changed:
+            yield region
+        if not replay.skipped_narrow:
+            return
+
+
+def choose_sweeps(program: Region) -> Region:
+    """The pass. Its result has the derivatives of `program`, unless a `backward` inside has freed some."""
+    if not _is_nested(program.nodes) or not _is_nested((live := prune(program)).nodes):
+        return program
+    cost = _cost(program.results)
+    best = min(_copies(_Forward, cost, lambda r: r.rebuild(live)), key=lambda r: _cost(r.results), default=None)
+    return prune(best) if best and _cost(best.results) < _FORWARD_BONUS * cost else program
+
+
+def cheapest(outputs: Sequence[Value], is_target: Callable[[Value], bool], only_weights: bool) -> Sequence[Value]:
+    """`outputs`, or copies that have the same gradients for the targets, and are cheaper to sweep over.
+
+    With `only_weights`, no copy is made for one more derivative by the same input, which will be chosen for later.
+    """
+    if context.builder is None or context.in_region_gradient:
+        return outputs
+    path = search([y for y in outputs if y.requires_grad])
+    if not _is_nested(path):
+        return outputs
+    nodes = sorted(path, key=lambda node: node.order)
+    variables = {node.inputs[1] for node in nodes if isinstance(node.op, Gradient)}
+    if only_weights and any(map(is_target, variables)):
+        return outputs
+    moving, copied, rerun = set(variables), set[Value](), []
+    for node in nodes:
+        if _marks([node]) or not copied.isdisjoint(node.inputs):
+            rerun.append(node)
+            copied.update(node.outputs)
+        if not moving.isdisjoint(node.inputs):
+            moving.update(node.outputs)
+    if any(is_target(x) or x.grad_info.hooks for x in copied | moving - variables) or runs_user_code(rerun):
+        return outputs
+    if any(node.released for node in nodes) or any(node.op.has_effect and not node.op.regions for node in rerun):
+        return outputs
+    given = list(dict.fromkeys(x for x in (*(x for node in rerun for x in node.inputs), *outputs) if x not in copied))
+    region = Region(given, rerun, list(outputs))
+
+    def copy(replay: _Forward) -> Region:
+        assert isinstance(replay, Recompute)
+        replay.stored = {key: key for key in effect_results(region) if isinstance(key, Value)}
+        replay.sizes = {symbol: dims.of(symbol) for node in rerun for symbol in used_symbols(node) - own}
+        with setting(grad_enabled=True):
+            return Region([], [], [ops.reshape(new, y.shape) for new, y in zip(replay.run(region, given), outputs)])
+
+    own = inner_symbols(region)
+    cost, targets = _cost(outputs, True), _targets(outputs, is_target)
+    # A gradient that is zeros must not become None, or the reverse: an optimizer would tell.
+    found = [r.results for r in _copies(_ForwardAgain, cost, copy) if _targets(r.results, is_target) == targets]
+    best = min(found, key=lambda results: _cost(results, True), default=outputs)
+    return best if _cost(best, True) < _FORWARD_BONUS * cost else outputs
+
+
+def _targets(outputs: Iterable[Value], is_target: Callable[[Value], bool]) -> set[Value]:
+    seen = {y for y in outputs if y.requires_grad}
+    stack = list(seen)
+    while stack:
+        if (node := (value := stack.pop()).node) is not None and not value.is_leaf and not node.frozen:
+            mask = node.op.sources([1 << place for place in range(len(node.inputs))], len(node.outputs))[value.index]
+            fresh = {x for place, x in enumerate(node.inputs) if mask >> place & 1 and x.requires_grad} - seen
+            seen |= fresh
+            stack += fresh
+    return set(filter(is_target, seen))
