@@ -15,6 +15,7 @@ from jitgraph.passes.decompose import decompose
 from jitgraph.passes.factorise import factorise
 from jitgraph.passes.fourier import expand_transforms
 from jitgraph.passes.hoist import hoist
+from jitgraph.passes.inplace import preallocate, write_in_place
 from jitgraph.passes.layout import assign_layouts
 from jitgraph.passes.machine import Machine
 from jitgraph.passes.simplify import simplify
@@ -39,10 +40,12 @@ def _passes(machine: Machine) -> list[tuple[str, Pass]]:
         ("dce", dce),
         ("fourier", _cleaned(expand_transforms)),
         ("complex", _cleaned(split_complex)),
+        ("grow", _cleaned(preallocate)),
         ("factorise", _cleaned(factorise)),
         ("hoist", _cleaned(hoist)),
         ("blocks", _cleaned(lambda program: block_pairs(program, machine))),
         ("subnormals", _cleaned(lambda program: scale_subnormals(program, machine))),
+        ("inplace", _cleaned(write_in_place)),
         ("conv", _cleaned(lambda program: rewrite_convolutions(program, machine))),
         ("layout", _cleaned(lambda program: assign_layouts(program, machine))),
         ("stencils", _cleaned(lambda program: fold_stencils(program, machine))),
@@ -54,7 +57,7 @@ _REQUIRED = ("prim", "simplify", "complex")
 
 
 def stages(program: Region, optimizations: bool = True, machine: Machine | None = None) -> Iterator[tuple[str, Region]]:
-    """Each pass's name and result. The next pass may take that result apart; `program` is left as it is."""
+    """Each pass's name and result. No pass changes the program that it is given."""
     checked = os.environ.get("JITGRAPH_DEBUG", "") not in ("", "0")
     for name, run in _passes(machine or Machine()):
         if optimizations or name in _REQUIRED:

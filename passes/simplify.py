@@ -11,6 +11,7 @@ from jitgraph.ir import ops
 from jitgraph.ir.builder import Builder, context
 from jitgraph.ir.graph import Node, Region, Value
 from jitgraph.ir.op import Op
+from jitgraph.ir.ops.cond import Cond, cond
 from jitgraph.ir.ops.loop import Loop
 from jitgraph.ir.replay import Replay
 from jitgraph.passes.cse import Cse
@@ -50,7 +51,20 @@ class Simplify(Replay):
 
     def visit(self, node: Node, inputs: Sequence[Value]) -> Sequence[Value]:
         context.grad_enabled = True  # nodes that differ only in this can be shared now
+        if isinstance(node.op, Cond):
+            return self.visit_branch(node.op, inputs)
         return self.visit_loop(node.op, inputs) if isinstance(node.op, Loop) else super().visit(node, inputs)
+
+    def visit_branch(self, op: Cond, inputs: Sequence[Value]) -> Sequence[Value]:
+        """An operand that both sides pass on unchanged need not go through the branch."""
+        sides: list[list[Value]] = []
+
+        def side(region: Region) -> list[Value]:
+            sides.append(self.run(region, inputs[1:]))
+            return sides[-1]
+
+        results = cond(inputs[0], lambda: side(op.then), lambda: side(op.otherwise))
+        return [a if a is b else result for a, b, result in zip(sides[0], sides[-1], results)]
 
     def visit_loop(self, op: Loop, inputs: Sequence[Value]) -> Sequence[Value]:
         """A carry that the body passes on unchanged is replaced by its initial value."""

@@ -22,6 +22,7 @@ from jitgraph.ir.ops import Iota
 from jitgraph.ir.ops.cond import Cond
 from jitgraph.ir.ops.loop import Loop
 from jitgraph.ir.types import INT64, TensorType
+from jitgraph.passes.inplace import rows_read_early
 from jitgraph.passes.machine import Machine
 from jitgraph.passes.tile import Tiled
 
@@ -69,7 +70,7 @@ class _Scheduler:
     ) -> tuple[BlockWriter, list[View]]:
         w = BlockWriter(plan_places(region, places, self.machine), symbols | _symbols_of(region.params))
         views = {param: view.written_by() for param, view in zip(region.params, arguments, strict=True)}
-        limits = Limits()
+        limits, early = Limits(), rows_read_early(region)
         for node in region.nodes:
             w.node, inputs = node, [views[value] for value in node.inputs]
             for check in limits.checks(node, w.symbols) if self.may_fail else ():
@@ -82,6 +83,8 @@ class _Scheduler:
                 outputs = self._tiles(node.op, w, node, inputs)
             else:
                 outputs = lower(node.op, w, node, inputs)
+            if node in early:
+                outputs = [w.copy(outputs[0], fresh(outputs[0].type), alone=True)]
             views.update(zip(node.outputs, outputs, strict=True))
             w.symbols |= _symbols_of(node.outputs)
         w.node = None

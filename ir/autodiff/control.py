@@ -10,7 +10,7 @@ from jitgraph.ir.autodiff.residuals import Recompute, Residual, keep_residuals, 
 from jitgraph.ir.autodiff.reverse import REGION_RULES, pullback
 from jitgraph.ir.autodiff.tables import table_uses
 from jitgraph.ir.builder import Builder, context, setting
-from jitgraph.ir.graph import Region, Value
+from jitgraph.ir.graph import Node, Region, Value
 from jitgraph.ir.op import Grad, Maybe, VjpRequest
 from jitgraph.ir.ops.checkpoint import Checkpoint
 from jitgraph.ir.ops.cond import Cond, close_cond
@@ -18,6 +18,21 @@ from jitgraph.ir.ops.loop import Loop, loop
 from jitgraph.ir.ops.maybe import dense, guarded, pack, presence, retyped
 from jitgraph.ir.ops.regions import RegionOp, union
 from jitgraph.ir.types import CompileError
+
+
+class _Unwatched(Recompute):
+    """Leaves out the copies that earlier sweeps made of the parameters, which would each collect a gradient apart."""
+
+    def __init__(self, stored: Mapping[Residual, Value], region: Region) -> None:
+        super().__init__(stored)
+        self._params, self._results = set(region.params), set(region.results)
+
+    def visit(self, node: Node, inputs: Sequence[Value]) -> Sequence[Value]:
+        if node.op is ops.identity and node.inputs[0] in self._params and not node.frozen:
+            if (out := node.outputs[0]) not in self._results and not out.grad_info.hooks:
+                self._params.add(out)
+                return inputs
+        return super().visit(node, inputs)
 
 
 def pull_region(
@@ -30,7 +45,7 @@ def pull_region(
     totals: Sequence[Grad] = (),
 ) -> list[Grad]:
     """`pullback` through a traced region, reading what is `stored` rather than computing it again."""
-    builder, replay = context.builder, Recompute(stored)
+    builder, replay = context.builder, _Unwatched(stored, region)
     assert builder is not None
     start = len(builder.nodes)
     with setting(in_region_gradient=True):

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from jitgraph.ir import dims, ops
 from jitgraph.ir.autodiff.residuals import Recompute, Residual, effect_results
 from jitgraph.ir.autodiff.reverse import gradients, watch
-from jitgraph.ir.autodiff.tape import TapeOp, earliest, freed_error, search
+from jitgraph.ir.autodiff.tape import TapeOp, earliest, freed_error, runs_user_code, search
 from jitgraph.ir.builder import context, grad_mode, located
 from jitgraph.ir.graph import Node, Region, Value
 from jitgraph.ir.op import Grad, MultiOp, Tangents, VjpRequest
@@ -20,6 +20,15 @@ from jitgraph.ir.ops.regions import RegionOp, used_symbols
 
 def _is_inexact(value: Value) -> bool:
     return value.dtype.kind in "fc"
+
+
+def needs_reverse_rules(path: Mapping[Node, Sequence[Value]]) -> bool:
+    """Whether the derivative along `path` is defined by the user's Python, which speaks of gradients only."""
+    return (
+        runs_user_code(path)
+        or any(value.grad_info.hooks for values in path.values() for value in values)
+        or any(isinstance(node.op, TapeOp) and not node.op.can_push for node in path)
+    )
 
 
 def push(node: Node, outputs: Sequence[Value], tangents: Tangents) -> Tangents:
@@ -49,9 +58,6 @@ def transposed_vjp(node: Node, outputs: Sequence[Value], tangents: Tangents) -> 
         else:
             grads = op.vjp(seeds[outputs[0].index], outputs[0], node.inputs, needs)
         pairs = [(dense(grad), tangent) for grad, tangent in zip(grads, tangents) if grad is not None and tangent]
-    for part, _ in pairs if op.calls_user else ():
-        if not part.requires_grad and ((array := ops.known_array(part)) is None or array.any()):
-            raise RuntimeError("forward mode through a PyLayer needs a `backward` that can be differentiated")
     found = dict(zip(seeds, gradients(pairs, list(seeds.values()))))
     return [None if (grad := found.get(x.index)) is None else dense(grad) for x in outputs]
 

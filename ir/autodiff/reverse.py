@@ -11,7 +11,7 @@ from jitgraph.ir.graph import Node, Value
 from jitgraph.ir.op import Grad, Maybe, MultiOp, VjpRequest
 from jitgraph.ir.ops.cond import cond
 from jitgraph.ir.ops.elementwise import identity
-from jitgraph.ir.ops.maybe import accumulate, guarded
+from jitgraph.ir.ops.maybe import accumulate, dense, guarded
 from jitgraph.ir.types import CompileError
 
 Seeds: TypeAlias = Sequence[tuple[Value, Grad]]
@@ -158,6 +158,8 @@ def _pull_one(node: Node, out: Value, grad: Value | Maybe, needs: Sequence[bool]
             check_unchanged(value, node, op.name)
     if isinstance(grad, Value):
         return op.vjp(grad, out, node.inputs, needs)
+    if op.reads_part:  # zeroing the part is cheaper than zeroing the whole
+        grad = Maybe(dense(grad), grad.present, zeroed=True)
     zeroed = grad.zeroed and op.is_linear
     return [guarded(result, grad.present, zeroed) for result in op.vjp(grad.value, out, node.inputs, needs)]
 

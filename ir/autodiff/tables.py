@@ -30,15 +30,21 @@ class Uses:
         return bool(self.rows) or any(uses.is_read for regions in self.inner.values() for uses in regions)
 
 
+def is_large(value: Value) -> bool:
+    """Whether copying it on each trip of a loop may matter."""
+    return not isinstance(size := value.type.size, int) or size * value.dtype.itemsize >= _FEWEST_BYTES
+
+
+def is_row(part: Value, table: Value) -> bool:
+    return _FEWEST_PARTS * dims.estimate(part.type.size) <= dims.estimate(table.type.size)
+
+
 def table_uses(region: Region, param: Value) -> Uses | None:
     """None if `param` is small, or if something is computed from much of it."""
-    size = dims.estimate(param.type.size)
-    if param.type.is_static and size * param.dtype.itemsize < _FEWEST_BYTES:
-        return None
-    return _uses(region, [param], size)
+    return _uses(region, [param], param) if is_large(param) else None
 
 
-def _uses(region: Region, params: Iterable[Value], size: int) -> Uses | None:
+def _uses(region: Region, params: Iterable[Value], table: Value) -> Uses | None:
     uses, parts = Uses(set(params)), set[Value]()
     for node in region.nodes:
         op, whole = node.op, [x in uses.versions for x in node.inputs]
@@ -49,11 +55,10 @@ def _uses(region: Region, params: Iterable[Value], size: int) -> Uses | None:
         elif not any(whole):
             continue
         elif isinstance(op, RegionOp):
-            if not _pass_on(op, node, whole, uses, size):
+            if not _pass_on(op, node, whole, uses, table):
                 return None
         elif source is not None and not any(whole[1:]):
-            is_small = _FEWEST_PARTS * dims.estimate(node.outputs[0].type.size) <= size
-            (parts if is_small else uses.versions).add(node.outputs[0])
+            (parts if is_row(node.outputs[0], table) else uses.versions).add(node.outputs[0])
         elif op.is_linear and (op.is_elementwise or op.writes_part):
             uses.versions.add(node.outputs[0])
         else:
@@ -63,15 +68,16 @@ def _uses(region: Region, params: Iterable[Value], size: int) -> Uses | None:
 
 
 def _shrinks(node: Node) -> bool:
-    return dims.estimate(node.outputs[0].type.size) <= dims.estimate(node.inputs[0].type.size)
+    is_window = node.op.is_view and node.op.reads_part
+    return is_window or dims.estimate(node.outputs[0].type.size) <= dims.estimate(node.inputs[0].type.size)
 
 
-def _pass_on(op: RegionOp, node: Node, whole: Sequence[bool], uses: Uses, size: int) -> bool:
+def _pass_on(op: RegionOp, node: Node, whole: Sequence[bool], uses: Uses, table: Value) -> bool:
     given = whole[op.first_operand :]
     if any(given[op.carries : op.carries + op.scanned]):
         return False
     for region in op.regions:
-        inner = _uses(region, (x for x, flag in zip(region.params[op.first_param :], given) if flag), size)
+        inner = _uses(region, (x for x, flag in zip(region.params[op.first_param :], given) if flag), table)
         if inner is None:
             return False
         uses.inner.setdefault(node, []).append(inner)

@@ -11,6 +11,8 @@ from jitgraph.ir.op import MultiOp, Tangents
 class TapeOp(MultiOp):
     """One node of the eager tape that stands for many, as a compiled call does."""
 
+    can_push = True  # whether `push` works
+
     def results_of(self, node: Node) -> Sequence[Value]:
         """The results of `node` that are still alive."""
         raise NotImplementedError

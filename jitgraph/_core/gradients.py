@@ -12,7 +12,8 @@ import jitgraph._core.storage as storage
 import jitgraph._core.tensor as core
 from jitgraph._core.state import call, current, load, optional, store
 from jitgraph.ir import dims, ops
-from jitgraph.ir.autodiff.reverse import sweep, through_hooks
+from jitgraph.ir.autodiff.forward import needs_reverse_rules, pushforward
+from jitgraph.ir.autodiff.reverse import gradients, sweep, through_hooks, watch
 from jitgraph.ir.autodiff.tape import earliest, search
 from jitgraph.ir.builder import context, grad_mode
 from jitgraph.ir.graph import GradInfo, Node, Value
@@ -303,6 +304,24 @@ def total_gradients(
         return [totals[_identity(x)] for x in xs]
 
     return reverse() if blocked else sweeps.marked(seeds, xs, reverse)
+
+
+def forward_derivatives(ys: list[Value], xs: list[Value], vectors: Any) -> tuple[Sequence[Value], list[Value]]:
+    """`ys`, perhaps computed anew, and their derivatives along `vectors`: zeros where there is no dependence."""
+    if current.capture is not None:
+        current.capture.differentiate(ys, xs)
+    seeds = _seeds(xs, vectors, "v")
+    if needs_reverse_rules(search([y for y in ys if y.requires_grad], earliest(xs))):
+        # The reverse product is linear in its seeds, so differentiating it by them gives the forward one.
+        probes = [watch(ops.zeros_like(y)) for y in ys]
+        with grad_mode(True):
+            pulled = [None if grad is None else dense(grad) for grad in gradients(zip(ys, probes), xs)]
+        found = gradients([(grad, seed) for grad, (_, seed) in zip(pulled, seeds) if grad is not None], probes)
+        results, tangents = ys, [None if grad is None else dense(grad) for grad in found]
+    else:
+        results, pushed = pushforward(dict(seeds), ys)
+        tangents = list(pushed)
+    return results, [ops.identity(tangent) for tangent in ops.or_zeros(tangents, ys)]
 
 
 def _grad_result(total: Grad, index: int, create_graph: bool, allow_unused: bool) -> Any:

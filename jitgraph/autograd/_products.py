@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -51,11 +52,9 @@ def jvp(func: Callable[..., Any], xs: Any, v: Any = None) -> tuple[Any, Any]:
     inputs = watched(xs, "xs")
     ys = evaluate(func, inputs)
     outputs = tensor_list(ys, "the results of func")
-    # The reverse product is linear in its seeds, so differentiating it by them gives the forward one.
-    seeds = [wrap(watch(ops.zeros_like(value_of(y)))) for y in outputs]
-    with grad_mode(True):
-        reverse = pull(outputs, inputs, seeds)
-    return ys, like(ys, pull(reverse, seeds, v))
+    results, tangents = gradients.forward_derivatives(list(map(value_of, outputs)), list(map(value_of, inputs)), v)
+    rerun = [y if value_of(y) is result else wrap(result) for y, result in zip(outputs, results)]
+    return ys if all(map(operator.is_, rerun, outputs)) else like(ys, rerun), like(ys, list(map(wrap, tangents)))
 
 
 def vhp(
