@@ -9,6 +9,7 @@ from jitgraph.ir import dims, ops
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Node, Region, Value
 from jitgraph.ir.ops.cond import Cond, cond
+from jitgraph.ir.ops.items import items
 from jitgraph.ir.ops.loop import Loop, Role
 from jitgraph.ir.ops.regions import RegionOp, used_symbols
 from jitgraph.ir.replay import Replay
@@ -91,7 +92,7 @@ class Preallocate(Replay):
 
     def _on_buffer(self, node: Node, inputs: Sequence[Value]) -> Value | None:
         op, (buffer, axis), length = node.op, self._buffers[inputs[0]], inputs[0].shape
-        if op is ops.identity:
+        if op in (ops.identity, items):
             return self._prefix(op(buffer), axis, length[axis])
         if isinstance(op, ops.Slice):
             return op.replay([buffer], self)[0]

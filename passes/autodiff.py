@@ -7,17 +7,20 @@ from typing import NamedTuple
 
 from jitgraph.ir import dims, ops
 from jitgraph.ir.autodiff.control import pull_region, seeded_by
-from jitgraph.ir.autodiff.residuals import worth_storing
-from jitgraph.ir.builder import Builder, eagerly, grad_mode, located
-from jitgraph.ir.graph import Location, Region, Value
+from jitgraph.ir.autodiff.forward import push_region
+from jitgraph.ir.autodiff.residuals import Residual, effect_results, worth_storing
+from jitgraph.ir.builder import Builder, apart
+from jitgraph.ir.graph import Region, Value
 from jitgraph.ir.op import Grad, Maybe
+from jitgraph.ir.ops.items import only_at
 from jitgraph.ir.ops.maybe import guarded
 from jitgraph.ir.ops.regions import inner_symbols
+from jitgraph.ir.types import BOOL, TensorType
 from jitgraph.passes.dce import prune
 
 
 class Backward(NamedTuple):
-    """`program` takes the forward inputs, then the residuals, then the gradients of the seeded results."""
+    """`program` takes the forward inputs, then the residuals, the gradients of the seeded results, and flags."""
 
     program: Region
     widths: list[int]  # how many results each gradient takes: 0 for None, 2 with a flag that says if it exists
@@ -30,9 +33,44 @@ class Backward(NamedTuple):
         ]
 
 
+def effects(forward: Region) -> list[Value]:
+    """The results of the ops that must not run again. Every derivative of a call needs those of that call."""
+    return [key for key in effect_results(forward) if isinstance(key, Value)]
+
+
 def residuals(forward: Region) -> list[Value]:
-    """The values worth keeping from the forward run; the backward program recomputes the rest."""
-    return worth_storing(prune(forward), inner_symbols(forward))
+    """The values worth keeping from the forward run, its `effects` first. The backward program recomputes the rest."""
+    return list(dict.fromkeys([*effects(forward), *worth_storing(prune(forward), inner_symbols(forward))]))
+
+
+def _declare(builder: Builder, inputs: Sequence[Value], value: Value, name: str | None) -> Value:
+    """A parameter for a value of the forward program, with a symbol for each size that `inputs` do not bind."""
+    known = dims.symbols(size for x in inputs for size in x.shape)
+    sizes = (size if isinstance(size, int) or dims.as_symbol(size) in known else dims.fresh() for size in value.shape)
+    return builder.param(value.type.with_shape(sizes), name)
+
+
+def _declare_stored(
+    builder: Builder, forward: Region, inputs: Sequence[Value], stored: Sequence[Value]
+) -> dict[Residual, Value]:
+    params, inner = [_declare(builder, inputs, value, value.name) for value in stored], inner_symbols(forward)
+    return {
+        x: param if dims.symbols(x.shape) & inner else ops.reshape(param, x.shape) for x, param in zip(stored, params)
+    }
+
+
+def tangent(forward: Region, moving: Sequence[bool]) -> tuple[Region, list[bool]]:
+    """A program from the inputs, the `effects` and the tangents of the `moving` inputs to those of the results.
+
+    Also gives which results have a tangent.
+    """
+    stored = effects(forward)
+    with apart(), Builder() as builder:
+        inputs = [builder.param(param.type, param.name) for param in forward.params]
+        kept = _declare_stored(builder, forward, inputs, stored)
+        given = [builder.param(x.type) if flag else None for x, flag in zip(inputs, moving)]
+        _, found = push_region(forward, inputs, given, kept)
+        return prune(builder.close(list(filter(None, found)))), [x is not None for x in found]
 
 
 def backward(
@@ -40,32 +78,28 @@ def backward(
     needs: Sequence[bool] | None = None,
     seeded: Sequence[int] | None = None,
     taps: Sequence[int] = (),
-    stored: Sequence[Value] = (),
+    stored: Sequence[Value] | None = None,
+    listed: Sequence[int] = (),
 ) -> Backward:
     """Gives a gradient for each parameter that `needs` one (by default the floats), then for each tapped result.
 
-    With no `stored` residuals the program is a function of the inputs alone, and can be differentiated again.
+    If only the `effects` are `stored`, as by default, the program can be differentiated again. The results that are
+    `listed` hold the items of a list, and the program takes a flag for each item that says if it has a gradient.
     """
+    stored = effects(forward) if stored is None else stored
     if needs is None:
         needs = [param.dtype.kind in "fc" for param in forward.params]
     if seeded is None:
         seeded = [index for index, flows in enumerate(forward.flow(needs)) if flows]
-    with eagerly(), grad_mode(True), located(Location("", 0)), Builder() as builder:
+    with apart(), Builder() as builder:
         inputs = [builder.param(param.type, param.name) for param in forward.params]
-        known = dims.symbols(size for value in inputs for size in value.shape)
-
-        def declare(value: Value, name: str | None) -> Value:
-            sizes = (
-                size if isinstance(size, int) or dims.as_symbol(size) in known else dims.fresh() for size in value.shape
-            )
-            return builder.param(value.type.with_shape(sizes), name)
-
-        kept = [declare(value, value.name) for value in stored]
-        kept = [ops.reshape(param, value.shape) for param, value in zip(kept, stored)]
-        given = {
-            index: declare(forward.results[index], f"d_{forward.results[index].name or 'out'}") for index in seeded
-        }
-        grads = pull_region(forward, inputs, needs, seeded_by(given), dict(zip(stored, kept)), taps)
+        kept = _declare_stored(builder, forward, inputs, stored)
+        results = forward.results
+        given = {at: _declare(builder, inputs, results[at], f"d_{results[at].name or 'out'}") for at in seeded}
+        for at in listed:
+            count, *item = given[at].shape
+            given[at] = only_at(builder.param(TensorType(BOOL, (count, *[1] * len(item)))), given[at])
+        grads = pull_region(forward, inputs, needs, seeded_by(given), kept, taps)
         parts = [() if grad is None else grad[:2] if isinstance(grad, Maybe) else (grad,) for grad in grads]
         program = builder.close([value for part in parts for value in part])
     return Backward(prune(program), [len(part) for part in parts])

@@ -112,4 +112,6 @@ def prune(program: Region) -> Region:
 
 
 def dce(program: Region) -> Region:
-    return _renewed(Region(program.params, _Liveness(program, set(), {}).slim(program.results, True)[0], program.results), 1)
+    return _renewed(
+        Region(program.params, _Liveness(program, set(), {}).slim(program.results, True)[0], program.results), 1
+    )

@@ -168,7 +168,7 @@ def _unit(direction: Direction) -> Value:
 
 
 class _End(NamedTuple):
-    """A last value in which the rows are apart. What follows it, a sum over the rows say, is left to a reverse sweep."""
+    """A last value in which the rows are apart. What follows, such as their sum, is left to a reverse sweep."""
 
     value: Value
     grad: Value

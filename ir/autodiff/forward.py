@@ -185,7 +185,7 @@ def pushforward(seeds: Mapping[Value, Value], outputs: Sequence[Value]) -> tuple
                 olds = node.outputs  # it has more, if it has effects
                 news = [ops.reshape(new, old.shape) for new, old in zip(news, olds)]
                 found = [tangent and ops.reshape(tangent, old.shape) for tangent, old in zip(found, olds)]
-            elif inputs == list(node.inputs):
+            elif inputs == list(node.inputs) or node.op.has_effect:
                 news, found = olds, push(node, olds, given)
             else:
                 copy = Node(node.op, inputs)

@@ -168,7 +168,7 @@ def test_not_to_static():
         assert to_static(marked, full_graph=True)(tensor(2.0)) == 2.0
 
 
-def test_a_gradient_between_the_items_of_a_recurrence_is_refused():
+def test_a_gradient_between_the_items_of_a_recurrence():
     @jitgraph.to_static(full_graph=True)
     def states(x, n):
         seen = []
@@ -179,5 +179,4 @@ def test_a_gradient_between_the_items_of_a_recurrence_is_refused():
 
     first, _, last = states(jitgraph.to_tensor([0.5], stop_gradient=False), jitgraph.to_tensor(3))
     assert jitgraph.grad(first + 3 * last, last)[0].tolist() == [3]
-    with pytest.raises(jitgraph.jit.CompileError, match="computed from it inside"):
-        jitgraph.grad(first + last, first)
+    assert jitgraph.allclose(jitgraph.grad(first + last, first)[0], 1 + first.cos() * first.sin().cos())

@@ -9,7 +9,7 @@ from jitgraph.ir import ops
 from jitgraph.ir.builder import context
 from jitgraph.ir.caching import cached_property
 from jitgraph.ir.graph import Node, Region, Value
-from jitgraph.ir.op import Grad, VjpRequest
+from jitgraph.ir.op import Grad, Tangents, VjpRequest
 from jitgraph.ir.ops.loop import Loop
 from jitgraph.ir.ops.maybe import dense
 from jitgraph.ir.ops.regions import fed_results
@@ -20,6 +20,7 @@ from jitgraph.jit._dispatch.user_backward import runs_user_code, user_backward
 from jitgraph.passes import autodiff
 from jitgraph.passes.cse import cse
 from jitgraph.passes.pipeline import optimize
+from jitgraph.passes.sweeps import choose_sweeps
 
 Native = Callable[..., Sequence[Array]]
 
@@ -52,11 +53,13 @@ class CompiledProgram:
             index for index, value in enumerate(region.results) if value.requires_grad and not flows[index]
         ]
         self._dangling_node = _FREED if freed else None
+        self._has_freed = bool(freed)
         self.records = any(flows)  # with the traced parameters' `requires_grad`
         self.flow = functools.cache(region.flow)
         self.feeds = functools.cache(functools.partial(fed_results, region))
         self.path = functools.cache(functools.partial(path_of, region))
         self._backwards: dict[object, tuple[autodiff.Backward, CompiledProgram]] = {}
+        self._tangents: dict[tuple[bool, ...], tuple[CompiledProgram, list[bool]]] = {}
 
     @cached_property
     def native(self) -> Native:
@@ -68,16 +71,28 @@ class CompiledProgram:
         return any(isinstance(node.op, Loop) for node in self.region.walk())
 
     @cached_property
-    def _interprets_backward(self) -> bool:
+    def interprets_backward(self) -> bool:
         return runs_user_code(self.region)
 
     @cached_property
+    def effects(self) -> list[Value]:
+        """The results of the ops that never run twice. A recorded call keeps them, first among its residuals."""
+        return autodiff.effects(self.region)
+
+    @cached_property
+    def _cheapest(self) -> Region:
+        """The same function, perhaps by other sweeps. Only `region` says which results are computed from others."""
+        return (
+            self.region if self.effects or self._has_freed or self.interprets_backward else choose_sweeps(self.region)
+        )
+
+    @cached_property
     def _residuals(self) -> list[Value]:
-        return [] if self._interprets_backward else autodiff.residuals(self.region)
+        return self.effects if self.interprets_backward else autodiff.residuals(self._cheapest)
 
     @cached_property
     def _native_with_residuals(self) -> Native:
-        region = self.region
+        region = self._cheapest
         if not self._residuals and not self._donate:
             return self.native
         return _compile(Region(region.params, region.nodes, [*region.results, *self._residuals]))
@@ -100,21 +115,32 @@ class CompiledProgram:
                 self.mark_dangling(outputs[index])
         return outputs
 
-    def backward(self, request: VjpRequest, residuals: Sequence[Value]) -> Sequence[Grad]:
+    def backward(self, request: VjpRequest, residuals: Sequence[Value], listed: Mapping[int, Value]) -> Sequence[Grad]:
+        """`listed` has, for results that hold a list, which of its items have a gradient."""
         inputs = request.node.inputs
         needs = tuple(need or bool(request.taps and value.requires_grad) for value, need in zip(inputs, request.needs))
-        if self._interprets_backward:
-            return user_backward(self.region, request, needs)
-        # To a higher derivative the residuals would be constants, so there the inputs alone must serve.
+        if self.interprets_backward:
+            return user_backward(self.region, dict(zip(self.effects, residuals)), request, needs)
+        # To a higher derivative most residuals would be constants, so there the inputs and effects must serve.
         again = context.grad_enabled
+        region = self.region if request.taps else self._cheapest
+        stored = self.effects if again or region is not self._cheapest else self._residuals
         seeded = sorted(request.grads)
-        key = needs, tuple(seeded), tuple(request.taps), again
+        key = needs, tuple(seeded), tuple(request.taps), again, tuple(listed)
         if key not in self._backwards:
-            built = autodiff.backward(self.region, needs, seeded, request.taps, () if again else self._residuals)
+            built = autodiff.backward(region, needs, seeded, request.taps, stored, list(listed))
             self._backwards[key] = built, CompiledProgram(_unmarked(cse(built.program) if again else built.program))
         built, program = self._backwards[key]
         grads = [dense(request.grads[index]) for index in seeded]
-        return built.gradients(program([*inputs, *(() if again else residuals), *grads]))
+        return built.gradients(program([*inputs, *residuals[: len(stored)], *grads, *listed.values()]))
+
+    def push(self, inputs: Sequence[Value], residuals: Sequence[Value], tangents: Tangents) -> Tangents:
+        if (moving := tuple(tangent is not None for tangent in tangents)) not in self._tangents:
+            region, flags = autodiff.tangent(self._cheapest, moving)
+            self._tangents[moving] = CompiledProgram(_unmarked(region)), flags
+        program, flags = self._tangents[moving]
+        results = iter(program([*inputs, *residuals[: len(self.effects)], *filter(None, tangents)]))
+        return [next(results) if flag else None for flag in flags]
 
 
 def _unmarked(program: Region) -> Region:

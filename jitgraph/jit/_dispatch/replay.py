@@ -13,6 +13,7 @@ from jitgraph._core.gradients import GradSlot
 from jitgraph._core.tensor import Tensor, value_of
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Value, next_order
+from jitgraph.jit._dispatch.tape import RecordedCall
 
 
 def overwrite(tensor: Tensor, new: Value) -> None:
@@ -62,6 +63,8 @@ def attach_view(tensor: Tensor, root: Tensor, steps: Any, tracked: bool) -> None
 
 def rows_of(column: Value, chained: bool) -> list[Value]:
     """The items that a loop appended. If `chained`, later ones may come from earlier ones, which the tape hides."""
+    if column.node is not None and isinstance(column.node.op, RecordedCall):
+        return column.node.op.items(column)
     rows = [ops.row(column, index) for index in range(len(column.array))]
     end = next_order()
     for row in rows if chained else ():

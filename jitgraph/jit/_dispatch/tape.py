@@ -6,11 +6,17 @@ import weakref
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from jitgraph.ir import ops
+import numpy as np
+
+from jitgraph.ir import dims, ops
 from jitgraph.ir.autodiff.tape import TapeOp, check_unchanged, freed_error
 from jitgraph.ir.builder import context, grad_mode
+from jitgraph.ir.caching import cached_property
 from jitgraph.ir.graph import Node, Region, Value, next_order
-from jitgraph.ir.op import Grad, MultiOp, VjpRequest
+from jitgraph.ir.op import Grad, MultiOp, Tangents, VjpRequest
+from jitgraph.ir.ops.items import items
+from jitgraph.ir.ops.maybe import accumulate, dense
+from jitgraph.ir.types import TensorType
 from jitgraph.jit._dispatch.user_backward import Resolver
 
 if TYPE_CHECKING:
@@ -41,13 +47,30 @@ def path_of(program: Region, needs: Sequence[bool], seeded: Iterable[int]) -> Pa
 
 
 class RecordedCall(TapeOp):
-    """The op of that node."""
+    """The op of that node. Its results are the program's, and then the `items` of those that hold lists."""
 
     def __init__(self, program: CompiledProgram, outputs: Sequence[Value], residuals: Sequence[Value]) -> None:
         self.name = "compiled call"
         self._program, self._residuals = program, residuals
         self._outputs = [weakref.ref(value) for value in outputs]
+        self._items: dict[int, _Item] = {}  # by their index among the results
         self._freed: frozenset[Node] = frozenset()
+
+    def items(self, column: Value) -> list[Value]:
+        """The rows of a result, as results of their own: each stands for what one trip of a loop appended."""
+        rows = [Value(column.array[position, ...]) for position in range(len(column.array))]
+        for position, row in enumerate(rows):
+            row.node, row.index, row.requires_grad = column.node, len(self._outputs), True
+            self._items[row.index] = _Item(column.index, position, column.type)
+            self._outputs.append(weakref.ref(row))
+        vars(self).pop("_everything", None)
+        return rows
+
+    def _holders(self, results: Iterable[int]) -> tuple[int, ...]:
+        """The results of the program that these are, or are items of."""
+        if not self._items:
+            return tuple(results)
+        return tuple(dict.fromkeys(self._items[index].holder if index in self._items else index for index in results))
 
     def flow(self, active: Sequence[bool], results: int) -> Sequence[bool]:
         return self._program.flow(tuple(active))
@@ -55,11 +78,19 @@ class RecordedCall(TapeOp):
     def results_of(self, node: Node) -> Sequence[Value]:
         return [value for output in self._outputs if (value := output()) is not None and value.node is node]
 
+    @cached_property
+    def _everything(self) -> set[int]:
+        return set(range(len(self._outputs)))
+
     def feeds(self, result: int) -> set[int]:
-        return self._program.feeds(result)
+        if result in self._items:
+            return self._everything
+        fed = self._program.feeds(result)
+        return fed | {index for index, item in self._items.items() if item.holder in fed} if self._items else fed
 
     def backward(self, request: VjpRequest) -> Sequence[Grad]:
         inputs = request.node.inputs
+        request, listed = self._with_items_stacked(request) if self._items else (request, {})
         path = self._program.path(tuple(request.needs), tuple(request.grads))
         if not self._freed.isdisjoint(path.nodes):
             raise freed_error()
@@ -67,24 +98,83 @@ class RecordedCall(TapeOp):
             value = inputs[place] if place < len(inputs) else self._outputs[place - len(inputs)]()
             if value is not None and value.overwritten:
                 check_unchanged(value, request.node, reader)
-        return self._program.backward(request, self._residuals)
+        return self._program.backward(request, self._residuals, listed)
+
+    def _with_items_stacked(self, request: VjpRequest) -> tuple[VjpRequest, dict[int, Value]]:
+        """The request in the program's results; and for a list with unused items, which have a gradient."""
+        grads = {index: grad for index, grad in request.grads.items() if index not in self._items}
+        lists: dict[tuple[int, TensorType], dict[int, Value]] = {}
+        for index in request.grads.keys() - grads.keys():
+            holder, position, type = self._items[index]
+            lists.setdefault((holder, type), {})[position] = dense(request.grads[index])
+        listed = {}
+        for (holder, type), rows in lists.items():
+            zeros, positions = ops.full(type.shape[1:], 0, type.dtype), range(dims.estimate(type.shape[0]))
+            if len(rows) < len(positions) and holder not in grads:
+                listed[holder] = Value(np.isin(positions, list(rows)).reshape(-1, *[1] * zeros.rank))
+            grads[holder] = accumulate(grads.get(holder), ops.stack([rows.get(at, zeros) for at in positions]))
+        return request._replace(grads=grads), listed
+
+    @property
+    def can_push(self) -> bool:  # type: ignore[override]
+        return not self._program.interprets_backward
+
+    def push(self, node: Node, tangents: Tangents) -> Tangents:
+        found = self._program.push(node.inputs, self._residuals, tangents)
+        return [*found, *((stack := found[at]) and ops.row(stack, row) for at, row, _ in self._items.values())]
 
     def release(self, node: Node, results: Collection[int]) -> bool:
         needs = tuple([value.requires_grad for value in node.inputs])
-        freed = self._program.path(needs, tuple(results)).nodes
+        freed = self._program.path(needs, self._holders(results)).nodes
         self._freed = self._freed | freed if self._freed else freed
-        others = (value.index for value in self.results_of(node) if value.index not in results)
+        done = set(results)
+        others = self._holders(value.index for value in self.results_of(node) if value.index not in done)
         return not any(self._freed.isdisjoint(self._program.path(needs, (index,)).nodes) for index in others)
 
     def unfold(self, node: Node, taps: Sequence[Value]) -> bool:
         # The native backward gives the plain gradient of a tapped result, unless a loop computes another from it.
-        if self._freed or not (context.grad_enabled or self._program.loops or any(value.hooks for value in taps)):
+        if not (context.grad_enabled or self._program.loops or self._items or any(value.hooks for value in taps)):
             return False
-        start = next_order()
+        start, resolver = next_order(), Resolver(dict(zip(self._program.effects, self._residuals)))
         with grad_mode(True):
-            results = Resolver().run(self._program.region, node.inputs)
-        _graft(node, {output: results[output.index] for output in self.results_of(node)}, start)
+            results = resolver.run(self._program.region, node.inputs)
+            twins = {
+                output: _appended(results[item.holder], item.position)
+                if (item := self._items.get(output.index))
+                else results[output.index]
+                for output in self.results_of(node)
+            }
+        for copy in (resolver.copies[out] for freed in self._freed for out in freed.outputs):
+            if copy.node is not None and copy.node.order > start:
+                copy.node.released = True
+        _graft(node, twins, start)
         return True
+
+
+class _Item(NamedTuple):
+    holder: int  # the result that it is a row of
+    position: int
+    type: TensorType  # of the holder
+
+
+def _appended(stacked: Value, position: int) -> Value:
+    """The value that eager ops put in that row of `stacked`; failing that, the row."""
+    shape, value = stacked.shape[1:], stacked
+    size = dims.estimate(dims.product(shape))
+    offset = position * size
+    while (node := value.node) is not None and (value is stacked or value.shape != shape):
+        if isinstance(node.op, ops.Reshape) or node.op in (ops.identity, ops.residual, items):
+            value = node.inputs[0]
+        elif node.op == ops.Concat(0):
+            for value in node.inputs:
+                if offset < value.array.size:
+                    break
+                offset -= value.array.size
+        elif isinstance(node.op, ops.Slice) and not any(node.op.starts) and value.shape[1:] == node.inputs[0].shape[1:]:
+            value = node.inputs[0]
+        else:
+            break
+    return value if value.shape == shape and size else ops.row(stacked, position)
 
 
 def _graft(node: Node, recomputed: Mapping[Value, Value], start: int) -> None:

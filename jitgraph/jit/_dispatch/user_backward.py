@@ -13,7 +13,8 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
 from jitgraph._core.state import current
-from jitgraph.ir.autodiff.residuals import Recompute
+from jitgraph.ir.autodiff import tape
+from jitgraph.ir.autodiff.residuals import Recompute, Residual
 from jitgraph.ir.autodiff.reverse import pullback
 from jitgraph.ir.graph import Node, Region, Value
 from jitgraph.ir.op import Grad, VjpRequest
@@ -23,14 +24,14 @@ T = TypeVar("T")
 
 
 def runs_user_code(program: Region) -> bool:
-    return any(node.op.calls_user or any(value.hooks for value in node.outputs) for node in program.walk())
+    return tape.runs_user_code(program.nodes)
 
 
 class Resolver(Recompute):
     """A capture that traces nothing: it gives the tensors that a hook kept from the trace this call's data."""
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, effects: Mapping[Residual, Value]) -> None:
+        super().__init__(effects)
         self.copies: dict[Value, Value] = {}  # what each value was last recomputed as
         self._runs: ChainMap[Value, Value] = ChainMap()  # one for each region that is running
 
@@ -88,8 +89,10 @@ class Resolver(Recompute):
         return nullcontext()
 
 
-def user_backward(program: Region, request: VjpRequest, needs: Sequence[bool]) -> Sequence[Grad]:
-    resolver, before = Resolver(), current.capture
+def user_backward(
+    program: Region, effects: Mapping[Residual, Value], request: VjpRequest, needs: Sequence[bool]
+) -> Sequence[Grad]:
+    resolver, before = Resolver(effects), current.capture
 
     def seeds(results: Sequence[Value]) -> list[Grad]:
         return [request.grads.get(index) for index in range(len(results))]

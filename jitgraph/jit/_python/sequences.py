@@ -14,6 +14,7 @@ from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.ir import dims, ops
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value
+from jitgraph.ir.ops.items import items as listed
 from jitgraph.ir.types import INT64
 from jitgraph.jit._control import forms
 from jitgraph.jit._control.branch import branch, without
@@ -142,7 +143,7 @@ def item_at(sequence: Sequence[Any], index: Any) -> Any:
 def _sliced(items: list[Any], bounds: slice) -> list[Any]:
     """A slice of a list with runs in it, or between bounds that only a run knows."""
     run = forms.as_run(items)
-    columns = [value_of(wrap(ops.identity(column))[bounds]) for column in run.columns]
+    columns = [value_of(wrap(listed(column))[bounds]) for column in run.columns]
     # Each slice may have bound a symbol of its own for the one length.
     return [
         forms.build(forms.Rows(run.element), (ops.reshape(x, (columns[0].shape[0], *x.shape[1:])) for x in columns), "")
@@ -162,7 +163,7 @@ def row_of(run: Run, position: Value) -> Any:
     """The item of `run` at a position that is in range."""
     current().aliases.reading(forms.require_stacked(run))
     index = ops.reshape(position, (1,))
-    rows = [ops.reshape(ops.Gather(0)(column, index), column.shape[1:]) for column in run.columns[1:]]
+    rows = [ops.reshape(ops.Gather(0)(listed(column), index), column.shape[1:]) for column in run.columns[1:]]
     current().tensors.copies.update(rows)
     return forms.build(run.element, iter(rows), "an item of this list")
 
