@@ -163,3 +163,10 @@ def test_elementwise_work_runs_inside_the_convolution(channels, dtype, dynamic):
     program = traced(block, arrays, shapes)
     check_program(program, arrays)
     assert len(fusion_groups(program)) <= 3
+
+
+@pytest.mark.parametrize(("side", "kernel", "inputs", "groups"), [(7, 1, 100, 1), (6, 3, 11, 2), (7, 3, 600, 1)])
+def test_a_few_windows_beyond_the_last_whole_vector(side, kernel, inputs, groups):
+    op = uniform_conv(2, padding=kernel // 2, groups=groups)
+    arrays = sample((1, inputs * groups, side, side)), sample((14, inputs, kernel, kernel), seed=1)
+    check_program(traced(lambda x, w: [ops.abs(op(x, w))], arrays), arrays)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
+from jitgraph.codegen.kernels.conv.leftover import Leftover, count_leftover
 from jitgraph.codegen.kernels.conv.problem import Problem, Scratch
 from jitgraph.codegen.kernels.conv.rows import clear, unflatten
 from jitgraph.codegen.kernels.conv.stage import Band, Stage, stage_for
@@ -29,8 +30,8 @@ def _vector(e: Emitter, p: Problem) -> Type:
     return p.element.vector(e.machine.lanes(p.element.itemsize))
 
 
-def _window_tile(e: Emitter, p: Problem, rows: Index) -> tuple[int, int]:
-    vectors = -(-p.guessed_positions // _vector(e, p).lanes)
+def _window_tile(e: Emitter, p: Problem, rows: Index, leftover: int = 0) -> tuple[int, int]:
+    vectors = -(-(p.guessed_positions - leftover) // _vector(e, p).lanes)
     return choose_tile(e.machine, guess(rows), vectors, _MOST_VECTORS, 1)
 
 
@@ -50,8 +51,10 @@ def _finish(e: Emitter, p: Problem, image: Index, channels: tuple[Index, Index],
 def forward(e: Emitter, p: Problem, scratch: Scratch) -> None:
     """result[o, window] = sum over k of weight[o, k] * staged[k, window]."""
     vector, tasks = _vector(e, p), e.tasks_for(p.nanoseconds)
-    height, width = _window_tile(e, p, p.outputs)
+    leftover = count_leftover(e, p)
+    height, width = _window_tile(e, p, p.outputs, leftover)
     stage = stage_for(p)(e, p, budget=e.machine.l2_bytes * 3 // 8, band_unit=width * vector.lanes, ways=tasks)
+    leftover *= stage.bands.is_whole
     units = p.batch * p.groups * stage.bands.pieces
     parts = Partition.into(e, p.outputs, height, _extra_ways(e, units, tasks))
     stage.reserve(scratch, tasks)
@@ -63,14 +66,19 @@ def forward(e: Emitter, p: Problem, scratch: Scratch) -> None:
             planes = e.offset(p.image, (slab * p.inputs + low) * p.plane, vector)
             stage.fill(buffer, planes, high - low, band)
             origin, depth = stage.origin(buffer, planes, band), (high - low) * p.taps
+            last = Leftover(stage, origin, depth, leftover) if leftover else None
+            if last:
+                band = band._replace(end=band.end - leftover)
             for row, rows in e.spans(*parts.piece(e, part), p.outputs, [height, 1]):
                 channel = group * p.outputs + row
                 filters = e.offset(p.weight, channel * p.depth + low * p.taps, vector)
                 out = e.offset(p.result, (slab * p.outputs + row) * p.positions, vector)
                 with e.kernel("conv_rows"):
                     _forward_rows(stage, (rows, width), filters, origin, out, band, depth, block)
+                if last:
+                    last.add_rows(rows, filters, out, block)
                 with e.only_if(block + 1 >= stage.blocks.pieces):
-                    _finish(e, p, image, (channel, channel + rows), band.begin, band.end)
+                    _finish(e, p, image, (channel, channel + rows), band.begin, band.end + leftover)
 
 
 def _forward_rows(
@@ -79,7 +87,8 @@ def _forward_rows(
     """One band of a few output channels. Blocks of input channels after the first add to what is there."""
     e, p, (rows, width) = stage.e, stage.problem, shape
     vector = _vector(e, p)
-    for start, masks in vector_tiles(e, band.begin, band.end, width, p.positions, vector.lanes):
+    total = band.end if stage.bands.is_whole else p.positions
+    for start, masks in vector_tiles(e, band.begin, band.end, width, total, vector.lanes):
         tile = Tile(e, vector, rows, len(masks))
         windows, results = e.offset(origin, start, vector), e.offset(out, start, vector)
         if not is_static(block, 0):

@@ -213,7 +213,8 @@ def _unrolled(body: Body, vector: int, lanes: int, target: Target, factors: tupl
         wastes_little = size >= 8 * factor * lanes or -size % (factor * lanes) < lanes
         is_small = factor * sum(costs) <= _UNROLLED_WORK_PER_REGISTER * registers
         waits = is_hot and factor * sum(costs) <= _MOST_UNROLLED_WORK and _longest_chain(body, costs) >= _LONG_CHAIN
-        if wastes_little and (is_small or body.row or (waits and factor * _most_live(body, vector) <= 1.5 * registers)):
+        waits = waits and factor * _most_live(body, vector) <= 1.5 * registers and -size % (factor * lanes) <= size // 3
+        if waits or (wastes_little and (is_small or body.row)):
             return factor * lanes
     return lanes
 

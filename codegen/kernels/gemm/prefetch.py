@@ -13,7 +13,7 @@ from functools import partial
 from jitgraph.codegen.kernels.gemm.plan import Plan
 from jitgraph.codegen.kernels.gemm.problem import Matrix, Problem, Product, Range
 from jitgraph.codegen.llvm.emitter import Emitter
-from jitgraph.codegen.llvm.registers import Index, Reg, is_static
+from jitgraph.codegen.llvm.registers import Index, Reg, ceil_div, is_static
 
 Stream = Callable[[Index], Reg]  # the address to fetch at each step along the depth
 
@@ -71,7 +71,9 @@ class Prefetcher:
         b = e.select(beside < columns[1], term.b.at(element, 0, beside), following.b.at(element, 0, columns[0]))
         rank, sharers = e.binary("udiv", row, plan.height), plan.row_block // plan.height
         streams = self._cover(replace(term.a, data=a).transposed, plan.height, 0, 1)
-        if sharers <= _MOST_SHARERS:
+        if is_static(term.b.column_stride, 1) and -(-plan.width // self.line) * 2 <= sharers <= _MOST_SHARERS:
+            streams.append(self._whole_rows(replace(term.b, data=b), term.depth, rank, sharers))
+        elif sharers <= _MOST_SHARERS:
             streams += self._cover(replace(term.b, data=b), plan.width, rank, sharers)
         return streams
 
@@ -92,6 +94,12 @@ class Prefetcher:
                 strip = matrix.starting_at(self.element, 0, start + (rank * count + index) % size)
                 found.append(partial(strip.at, self.element, column=0))
         return found
+
+    def _whole_rows(self, panel: Matrix, depth: Index, rank: Index, sharers: int) -> Stream:
+        """Each tile takes a few rows of the panel, slowly: misses then come evenly, and each page is looked up once."""
+        shift, parts = sharers.bit_length() - 1, 1 << (-(-self.plan.width // self.line) - 1).bit_length()
+        start = panel.starting_at(self.element, (rank & (1 << shift) - 1) * ceil_div(depth, 1 << shift), 0)
+        return lambda step: start.at(self.element, step >> shift, (step & parts - 1) * self.line)
 
     def _cover(self, strip: Matrix, width: int, rank: Index, sharers: int) -> list[Stream]:
         """This tile's share of a strip that has a row for each step, when `sharers` tiles share the job."""
