@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jitgraph.ir import dims
+from jitgraph.ir import dims, integers
 from jitgraph.ir.builder import context, eagerly
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Node, Value
@@ -55,6 +55,7 @@ class Iota(Op):
 
     def evaluate(self) -> Array:
         assert isinstance(self.size, int)
+        np.empty(self.size, np.int64)  # raises, where np.arange gives nothing for a size near 2**63
         return np.arange(self.size).astype(self.dtype, copy=False)
 
 
@@ -127,30 +128,8 @@ def known_dim(value: Value) -> Dim | None:
     """An integer scalar as an expression in known sizes, if it is one."""
     if (array := known_array(value)) is not None:
         return int(array.item())
-    return _size_at(value, 0)
-
-
-def _size_at(value: Value, position: int, reach: int = 16) -> Dim | None:
-    """Follows element `position` of a scalar or vector back to a size, as in `shape(x)[0] * 2`."""
-    node = value.node
-    if node is None or value.rank > 1 or not reach:
-        return None
-    attributes, name = node.op.attributes, node.op.name
-    if name == "dim":
-        size: Dim = attributes["size"]
-        return size
-    if name == "constant" and value.dtype.kind == "i":
-        return int(attributes["value"].flat[position])
-    if name in ("identity", "stop_gradient", "reshape") or (name == "cast" and value.dtype == INT64):
-        return _size_at(node.inputs[0], position, reach - 1)
-    if name == "slice" and value.rank and isinstance(attributes["starts"][0], int):
-        return _size_at(node.inputs[0], attributes["starts"][0] + position * attributes["steps"][0], reach - 1)
-    if name == "concat" and all(part.shape == (1,) for part in node.inputs):
-        return _size_at(node.inputs[position], 0, reach - 1)
-    if name in ("add", "mul") and not value.rank:
-        a, b = (_size_at(part, 0, reach // 2) for part in node.inputs)
-        return None if a is None or b is None else dims.FUNCTIONS[name](a, b)
-    return None
+    offset, terms = integers.affine(value)
+    return None if terms else offset
 
 
 def as_dim(value: Value) -> Dim:

@@ -48,7 +48,9 @@ def to_value(data: Any, dtype: Any = None) -> Value:
     wanted = None if dtype is None else to_numpy_dtype(dtype)
     if isinstance(data, Scalar):
         value = data.value
-        if wanted is None and data.kind is float:
+        if wanted is None and data.numpy_type:
+            wanted = to_numpy_dtype(np.dtype(data.numpy_type))
+        elif wanted is None and data.kind is float:
             wanted = default_float()
     elif _holds_values(data):
         items = [to_value(item, wanted) for item in data]

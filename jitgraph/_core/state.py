@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from jitgraph.ir.graph import Value
 from jitgraph.ir.types import Array
@@ -13,31 +13,56 @@ from jitgraph.ir.types import Array
 T = TypeVar("T")
 
 
-class Capture(Protocol):
-    """The tracer of a compiled function, as the eager library sees it."""
+class Capture:
+    """The tracer of a compiled function, as the eager library sees it. This base does what eager mode does."""
 
     def load(self, owner: Any, field: str) -> Any:
         """Read a field. The `_value` of a tensor from outside is a program input, and its `_view` is None."""
+        return getattr(owner, field)
 
-    def store(self, owner: Any, field: str, value: Any) -> None: ...
+    def store(self, owner: Any, field: str, value: Any) -> None:
+        setattr(owner, field, value)
 
     def born(self, owner: Any) -> None:
         """`owner`, a tensor or gradient slot, was just made by the traced code."""
 
     def concretize(self, value: Value, reason: str) -> Array:
         """The data of a symbolic value, which Python needs for `reason`: specialise, fall back or raise."""
+        return value.array
 
     def optional(self, present: Value, item: Any, name: str) -> Any:
         """What stands for `item` on the runs where `present` holds, and for None on the others."""
+        return item if self.concretize(present, name) else None
+
+    def expect(self, flag: Value, what: str) -> bool:
+        """Whether `flag` holds, as it nearly always does. If only a run can tell: True, and a run that finds `what`
+        instead is made eagerly."""
+        return bool(self.concretize(flag, what))
 
     def call(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
         """Call the user's function, converted."""
+        return function(*args, **kwargs)
+
+    def keep(self, item: Any, operands: list[Value]) -> Kept | None:
+        """If `item` stands for what only a run knows: add its values to `operands`, and say how to make it again."""
+        return None
 
     def differentiate(self, outputs: Sequence[Value], targets: Sequence[Value] | None) -> None:
         """A reverse sweep is about to run (with no targets: `backward`); raise if the trace cannot do it right."""
 
-    def outside(self) -> AbstractContextManager[None]:
+    def isolated(self, what: str) -> AbstractContextManager[None]:
+        """What runs inside, which `what` names, may run any number of times, so it must change nothing older."""
+        return nullcontext()
+
+    def suspended(self) -> AbstractContextManager[None]:
         """Suspend the trace: what runs inside is eager, and happens once."""
+        return nullcontext()
+
+
+class Kept(NamedTuple):
+    """Makes an item again from the operands of a node, or of a replay of that node."""
+
+    restore: Callable[[Sequence[Value]], Any]
 
 
 class _Current(threading.local):
@@ -79,5 +104,9 @@ def optional(present: Value, item: Any, name: str) -> Any:
     return current.capture.optional(present, item, name)
 
 
+def expect(flag: Value, what: str) -> bool:
+    return bool(flag.array) if flag.data is not None or current.capture is None else current.capture.expect(flag, what)
+
+
 def outside_capture() -> AbstractContextManager[None]:
-    return nullcontext() if current.capture is None else current.capture.outside()
+    return nullcontext() if current.capture is None else current.capture.suspended()

@@ -221,8 +221,8 @@ class Tensor(Methods):
             raise ValueError(f"set_value: the tensor is {old.type}, but the new value is {new.type}; cast it first")
         storage.set_data(self, settled(ops.conform(new, old.shape, "set_value")))
 
-    def numpy(self) -> Array:
-        """A copy of the data."""
+    def numpy(self, use_zero_dim: bool = True) -> Array:
+        """A copy of the data. `use_zero_dim` is ignored, as in Paddle 3: a 0-d tensor gives a 0-d array."""
         return concrete(value_of(self), "`.numpy()`").copy()
 
     def item(self, *position: int) -> Any:

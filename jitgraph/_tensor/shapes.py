@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from typing import Any
 
 from jitgraph._api import Section
 from jitgraph._arguments import AnyTensor, Axis, DTypeLike, Integers, as_list, require_rank, spread, to_axis
-from jitgraph._core.arithmetic import to_dim, to_value
+from jitgraph._core.arithmetic import to_dim, to_integer, to_value
 from jitgraph._core.dtypes import to_numpy_dtype
 from jitgraph._core.scalar import Scalar, from_dim
 from jitgraph._core.storage import permuted_view, reshaped_view
 from jitgraph._core.tensor import Tensor, value_of, wrap, wrap_copy
 from jitgraph.ir import dims, ops
 from jitgraph.ir.dims import Dim, Shape
+from jitgraph.ir.graph import Value
 from jitgraph.ir.ops.rare import Bitcast
 from jitgraph.ir.types import INT64, ShapeError, replace_axis
 
@@ -52,10 +54,33 @@ def rank(input: AnyTensor) -> Tensor:
     return cast(wrap(ops.dim_value(value_of(input).rank)), "int32")
 
 
+def _with_run_time_sizes(old: Shape, given: list[Dim | Value]) -> list[Dim]:
+    """A size that only a run knows may be 0 or -1 as well."""
+
+    def meant(axis: int) -> Value:
+        size = given[axis]
+        value = size if isinstance(size, Value) else ops.dim_value(size)
+        return (
+            ops.where(ops.equal(value, ops.like(value, 0)) & (total > 0), ops.dim_value(old[axis]), value)
+            if axis < len(old)
+            else value
+        )
+
+    if any(isinstance(size, Value) for size in given):
+        total, one = ops.dim_value(dims.product(old)), ops.dim_value(1)
+        values = [meant(axis) for axis in range(len(given))]
+        rest = ops.floor_div(total, functools.reduce(ops.mul, [ops.maximum(value, one) for value in values]))
+        given = [
+            ops.where(ops.equal(x, -one), rest, x) if isinstance(size, Value) else size
+            for size, x in zip(given, values)
+        ]
+    return [size if isinstance(size, int) else to_dim(Scalar(size)) for size in given]
+
+
 def _resolve(old: Shape, given: list[Any]) -> Shape:
     """Fill in the sizes given as 0 and -1."""
-    sizes: list[Dim] = [size if type(size) is int else to_dim(size) for size in given]
     total = dims.product(old)
+    sizes = _with_run_time_sizes(old, [size if type(size) is int else to_integer(size) for size in given])
     if 0 in sizes:
         if total == 0:  # here 0 means 0, and -1 is worked out from the other axes
             total = dims.product(size for size in old if size != 0) if -1 in sizes else 0
@@ -67,7 +92,7 @@ def _resolve(old: Shape, given: list[Any]) -> Shape:
     if any(isinstance(size, int) and size < 0 for size in sizes) or (
         (count := dims.product(sizes)) != dims.product(old) and dims.differ(count, dims.product(old))
     ):
-        wanted = [size if isinstance(size, int) else to_dim(size) for size in given]
+        wanted = [size if isinstance(size, int) else resolved for size, resolved in zip(given, sizes)]
         raise ShapeError(f"reshape: a tensor of shape {list(old)} does not fit the shape {wanted}")
     # A check of its own outlives the reshape, which may be merged with the next one or be dead code.
     ops.check_equal(dims.product(old), count, "reshape: {0} elements do not fit a shape of {1}")

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from jitgraph._core.scalar import Scalar, from_dim
+from jitgraph._core.state import Kept, current
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Value
@@ -48,6 +49,7 @@ class _Operand(NamedTuple):
 
     position: int
     is_number: bool
+    numpy_type: type | None = None
 
 
 class PackedContext:
@@ -66,12 +68,14 @@ class PackedContext:
         del self._operands
 
     def _pack(self, item: Any) -> Any:
+        if current.capture is not None and (kept := current.capture.keep(item, self._operands)):
+            return kept
         if not isinstance(item, Tensor | Scalar):
             return map_items(self._pack, item)
         value = value_of(item) if isinstance(item, Tensor) else item.value
         if value not in self._operands:
             self._operands.append(value)
-        return _Operand(self._operands.index(value), isinstance(item, Scalar))
+        return _Operand(self._operands.index(value), isinstance(item, Scalar), getattr(item, "numpy_type", None))
 
     def unpack(self, operands: Sequence[Value]) -> tuple[PyLayerContext, list[Tensor]]:
         """A context that holds `operands`, and those of its tensors that `forward` stored as attributes."""
@@ -83,10 +87,15 @@ class PackedContext:
 
 
 def _unpack(item: Any, operands: Sequence[Value], made: list[Tensor]) -> Any:
+    if isinstance(item, Kept):
+        return item.restore(operands)
     if not isinstance(item, _Operand):
-        return map_items(lambda part: _unpack(part, operands, made), item)
+        unpacked = map_items(lambda part: _unpack(part, operands, made), item)
+        return (
+            copy.copy(item) if unpacked is item and isinstance(item, list | dict | set) else unpacked
+        )  # one for each call
     if item.is_number:
-        return _number(operands[item.position])
+        return _number(operands[item.position], item.numpy_type)
     made.append(wrap(operands[item.position]))
     return made[-1]
 
@@ -104,8 +113,10 @@ def map_items(function: Any, item: Any) -> Any:
     return type(item)(*new) if hasattr(item, "_fields") else type(item)(new)
 
 
-def _number(value: Value) -> Any:
+def _number(value: Value, numpy_type: type | None) -> Any:
     if value.data is not None:
-        return value.data.item()
+        return numpy_type(value.data.item()) if numpy_type else value.data.item()
+    if numpy_type:
+        return Scalar(value, numpy_type)
     size = ops.known_dim(value) if value.dtype.kind == "i" else None
     return Scalar(value) if size is None else from_dim(size)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import importlib
 import os
 import sys
@@ -11,12 +12,23 @@ from pathlib import Path
 from types import CodeType, ModuleType
 
 from jitgraph.cli._errors import UsageError
+from jitgraph.cli._naming import Importer, Target, decorate
 
 
-def run_script(path: str, args: Sequence[str]) -> int:
+def run_script(path: str, args: Sequence[str], to_static: Sequence[str] = ()) -> int:
     """Do what `python path args` would, and give its exit status."""
-    code = _compile(path)
+    targets = list(dict.fromkeys(map(Target.parse, to_static)))
+    own = [target for target in targets if target.module in ("__main__", Path(path).stem)]
+    code = _compile(path, own)
     _prepare(path, args, Path(path).resolve().parent)
+    sys.meta_path.insert(0, importer := Importer([target for target in targets if target not in own]))
+    status = _run(code)
+    for target in importer.waiting if status == 0 else ():
+        raise UsageError(f"--to-static {target}: the script never imported {target.module}")
+    return status
+
+
+def _run(code: CodeType) -> int:
     try:
         _execute(code, "__main__", None)
     except SystemExit as stop:
@@ -56,7 +68,7 @@ def show_error(error: BaseException) -> None:
     traceback.print_exception(tidy(error))
 
 
-def _compile(path: str) -> CodeType:
+def _compile(path: str, targets: Sequence[Target] = ()) -> CodeType:
     try:
         source = Path(path).read_bytes()  # as bytes, so that Python honours a BOM or a coding line
     except (OSError, ValueError) as error:
@@ -64,7 +76,10 @@ def _compile(path: str) -> CodeType:
     if source.startswith((b"\xff\xfe", b"\xfe\xff")):
         raise UsageError(f"{path} is in UTF-16, which Python does not read; save it as UTF-8")
     try:
-        return compile(source, os.path.abspath(path), "exec", dont_inherit=True)
+        tree = ast.parse(source, os.path.abspath(path))
+        for target in targets:
+            decorate(tree, target)
+        return compile(tree, os.path.abspath(path), "exec", dont_inherit=True)
     except SyntaxError as error:
         raise UsageError(
             f"{path}{f':{error.lineno}' if error.lineno else ''} is not valid Python: {error.msg}"

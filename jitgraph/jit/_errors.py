@@ -1,4 +1,4 @@
-"""Refusals, and tracebacks that show only the user's code."""
+"""What stops a trace or a program, and tracebacks that show only the user's code."""
 
 from __future__ import annotations
 
@@ -6,10 +6,12 @@ import linecache
 import os
 import re
 import sys
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
-from types import CodeType, FrameType, TracebackType
+from types import FrameType, TracebackType
 from typing import NoReturn
 
+from jitgraph._core.tensor import Tensor
 from jitgraph.ir.types import CompileError
 
 BLOCK_SUFFIX = ".<block>"
@@ -19,7 +21,7 @@ _STANDARD_LIBRARY = os.path.dirname(linecache.__file__) + os.sep
 
 
 class FallbackWarning(UserWarning):
-    """A function under `to_static` needs Python at run time, and runs eagerly."""
+    """A statement under `to_static` cannot be compiled, and runs eagerly."""
 
     __module__ = "jitgraph.jit"
 
@@ -43,12 +45,27 @@ class Line:
         return f"{self.file}:{self.number} in {self.function}" + (f":  {text}" if text else "")
 
 
-class Refusal(BaseException):
-    """Stops a trace that cannot go on. It is no `Exception`, so that the traced code does not catch it."""
+class Abort(BaseException):
+    """Leaves the code that is being traced. Rewritten code lets it pass through every handler."""
+
+
+class DeadEnd(Abort):
+    """The path being traced always stops the program, so nothing after this point is traced."""
+
+
+class Retrace(Abort):
+    """The trace has learnt something that it needed from its start."""
+
+
+class Refusal(Abort):
+    """The trace cannot go on."""
 
     def __init__(self, reason: str, advice: str = "", line: Line | None = None) -> None:
         super().__init__(reason)
         self.reason, self.advice, self.line = reason, advice, line or user_line()
+        self.path = [(frame.f_code.co_filename, frame.f_lineno) for frame in traced_frames()]
+        if line:
+            self.path.insert(0, (line.file, line.number))
 
     def explanation(self) -> str:
         summary, *details = self.reason.split("\n")
@@ -56,37 +73,96 @@ class Refusal(BaseException):
 
     def as_error(self) -> CompileError:
         way_out = f"{self.advice}, or pass" if self.advice else "Pass"
-        return CompileError(f"{self.explanation()}\n{way_out} full_graph=False to run this function eagerly.")
+        return CompileError(f"{self.explanation()}\n{way_out} full_graph=False to run this statement eagerly.")
 
 
-class Surprise(Exception):
-    """Raised by a compiled program that takes a path on which it cannot go on. The call is then made eagerly."""
+class Deopt(Exception):
+    """Raised by a program on a path where it cannot do what eager code does. The call is then made again."""
 
 
-class Misjudged(Surprise):
-    """A surprise on a path whose trace raised an error, which a less daring trace may not."""
+class Mismatch(Deopt):
+    """A callback gave a result of a kind or size that the program was not made for."""
+
+    def __init__(self, site: Hashable, found: Hashable) -> None:
+        super().__init__("a call to Python gave a new kind of result")
+        self.site, self.found = site, found
+
+
+class Intrusion(Deopt):
+    """A callback has reached what the compiled code works on, which is out of date while a program runs."""
+
+    def __init__(self, reason: str, line: Line) -> None:
+        super().__init__(f"{reason}\n{line}")
+        self.line = line
+
+
+def refuse(reason: str, advice: str = "") -> NoReturn:
+    """Give up the current trace."""
+    raise Refusal(reason, advice)
 
 
 def is_ours(frame: FrameType) -> bool:
-    name = frame.f_globals.get("__name__", "")
-    return name == "jitgraph" or name.startswith("jitgraph.") or frame.f_code.co_filename.startswith("<jitgraph")
+    name = str(frame.f_globals.get("__name__"))
+    return name.partition(".")[0] == "jitgraph" or frame.f_code.co_filename.startswith("<jitgraph")
+
+
+def is_installed(filename: str) -> bool:
+    return "site-packages" in filename or "dist-packages" in filename
 
 
 def is_standard(filename: str) -> bool:
-    in_tree = filename.startswith(_STANDARD_LIBRARY) and "-packages" not in filename
-    return in_tree or filename.startswith("<frozen")
+    return (filename.startswith(_STANDARD_LIBRARY) and not is_installed(filename)) or filename.startswith("<frozen")
+
+
+def stack() -> Iterator[FrameType]:
+    """The frames of this thread, innermost first."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
 
 
 def user_line() -> Line:
-    """The innermost line on the stack that is neither ours nor Python's."""
-    frame = sys._getframe(1)
-    while frame.f_back and (is_ours(frame) or is_standard(frame.f_code.co_filename)):
-        frame = frame.f_back
-    return Line(frame.f_code.co_filename, frame.f_lineno, _function_name(frame.f_code))
+    """The innermost line on the stack that the user wrote."""
+    return _innermost((frame, frame.f_lineno) for frame in stack()) or Line("<unknown>", 0, "")
 
 
-def _function_name(code: CodeType) -> str:
-    return code.co_qualname.removesuffix(BLOCK_SUFFIX).rpartition("<locals>.")[2]
+def traced_frames() -> Iterator[FrameType]:
+    """The frames of the code that is being traced, innermost first."""
+    for frame in stack():
+        module = str(frame.f_globals.get("__name__"))
+        if module.startswith("jitgraph.jit._dispatch"):
+            return
+        if not module.startswith("jitgraph.jit."):
+            yield frame
+
+
+def instruction() -> tuple[Line, int]:
+    """The very call or display that is being traced."""
+    frame = next(traced_frames(), None)
+    return (_line(frame, frame.f_lineno), frame.f_lasti) if frame else (user_line(), 0)
+
+
+def raised_at(error: BaseException, default: Line) -> Line:
+    """The user's line that raised `error`."""
+    entries = user_frames(error.__traceback__)
+    return _innermost((entry.tb_frame, entry.tb_lineno) for entry in reversed(entries)) or default
+
+
+def _innermost(places: Iterable[tuple[FrameType, int]]) -> Line | None:
+    """A line of an installed package serves only if there is no other."""
+    installed = None
+    for frame, number in places:
+        if not is_ours(frame) and not is_standard(frame.f_code.co_filename):
+            if not is_installed(frame.f_code.co_filename):
+                return _line(frame, number)
+            installed = installed or _line(frame, number)
+    return installed
+
+
+def _line(frame: FrameType, number: int) -> Line:
+    name = frame.f_code.co_qualname.removesuffix(BLOCK_SUFFIX).rpartition("<locals>.")[2]
+    return Line(frame.f_code.co_filename, number, name)
 
 
 def user_frames(traceback: TracebackType | None) -> list[TracebackType]:
@@ -104,20 +180,12 @@ def user_frames(traceback: TracebackType | None) -> list[TracebackType]:
     return kept
 
 
-def raised_at(error: BaseException, default: Line) -> Line:
-    """The user's line that raised `error`."""
-    entries = [
-        entry for entry in user_frames(error.__traceback__) if not is_standard(entry.tb_frame.f_code.co_filename)
-    ]
-    return _line_of(entries[-1]) if entries else default
-
-
-def _line_of(entry: TracebackType) -> Line:
-    return Line(entry.tb_frame.f_code.co_filename, entry.tb_lineno, _function_name(entry.tb_frame.f_code))
+def is_switched_on(variable: str) -> bool:
+    return os.environ.get(variable, "0") not in ("", "0")
 
 
 def is_debugging() -> bool:
-    return os.environ.get("JITGRAPH_DEBUG", "0") not in ("", "0")
+    return is_switched_on("JITGRAPH_DEBUG")
 
 
 def tidy(error: BaseException) -> BaseException:
@@ -134,18 +202,8 @@ def tidy(error: BaseException) -> BaseException:
 
 
 def _tensors_on_line(entry: TracebackType) -> str:
-    from jitgraph.jit._trace.tensors import describe
-
     frame = entry.tb_frame
     words = dict.fromkeys(re.findall(r"(?<![.\w])\w+", linecache.getline(frame.f_code.co_filename, entry.tb_lineno)))
-    types = [f"{name}: {text}" for name in words if (text := describe(frame.f_locals.get(name)))]
-    return f"  {_line_of(entry)}\n    {', '.join(types)}" if types else ""
-
-
-def refuse(reason: str, advice: str = "") -> NoReturn:
-    """Give up the current trace."""
-    from jitgraph.jit._trace.state import current
-
-    trace = current()
-    trace.refusal = Refusal(reason, advice)  # kept, in case a bare `except` swallows it
-    raise trace.refusal
+    held = {name: frame.f_locals.get(name) for name in words}
+    types = [f"{name}: {value._value.type}" for name, value in held.items() if isinstance(value, Tensor)]
+    return f"  {_line(frame, entry.tb_lineno)}\n    {', '.join(types)}" if types else ""

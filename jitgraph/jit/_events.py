@@ -20,6 +20,7 @@ class Event:
     line: int
     reason: str = ""
     seconds: float = 0.0
+    callbacks: tuple[str, ...] = ()  # each with its line
     region: Region | None = field(default=None, repr=False)
     source: Callable[[], str] | None = field(default=None, repr=False)  # gives the rewritten Python
 
@@ -27,7 +28,8 @@ class Event:
         text = f"{self.kind} {self.function} ({self.file}:{self.line})"
         if self.kind != "fallback":
             text += f", traced in {self.seconds:.2f} s"
-        return f"{text}: {self.reason}" if self.reason else text
+        text = f"{text}: {self.reason}" if self.reason else text
+        return f"{text}; calls back {', '.join(self.callbacks)}" if self.callbacks else text
 
 
 listeners: list[Callable[[Event], None]] = []

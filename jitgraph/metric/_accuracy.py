@@ -105,16 +105,15 @@ class Accuracy(Metric):
         count, totals = hits[..., 0].size, [float(hits[..., :k].sum(dtype=np.float64)) for k in self.topk]
         self.total = [before + total for before, total in zip(self.total, totals)]
         self.count = [before + count for before in self.count]
-        return _shares(totals, count)
+        return self._shares(totals, count)
 
     def accumulate(self) -> Any:
         """The accuracy so far: a number, or a list if `topk` has several entries."""
-        return _shares(self.total, self.count[0])
+        return self._shares(self.total, self.count[0])
 
     def name(self) -> list[str]:
         return self._name
 
-
-def _shares(totals: Sequence[float], count: int) -> Any:
-    shares = [total / count if count else 0.0 for total in totals]
-    return shares[0] if len(shares) == 1 else shares
+    def _shares(self, totals: Sequence[float], count: int) -> Any:
+        shares = [total / count if count else 0.0 for total in totals]
+        return shares[0] if len(shares) == 1 else shares

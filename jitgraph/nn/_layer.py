@@ -155,6 +155,14 @@ class Layer(Tree):
         """Put this layer and its sublayers in evaluation mode."""
         return Layer.train(self, False)  # subclasses often use the name `train` for a training loop
 
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        for name, member in vars(self).items():
+            if getattr(getattr(member, "dygraph_function", None), "__self__", None) is self:  # a compiled method
+                vars(twin)[name] = member._bound_to(twin)
+        return twin
+
     def apply(self, fn: Callable[[Any], Any]) -> Self:
         """Call `fn` on each sublayer, children first, and then on this layer."""
         for layer in self.children():

@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Generator
+from typing import NamedTuple, TypeAlias, TypeVar
 
 from jitgraph.ir.types import Array
 
 _DECREASE, _CURVATURE, _MAX_TRIALS = 1e-4, 0.9, 25
+
+
+T = TypeVar("T")
+Evaluations: TypeAlias = Generator[Array, tuple[float, Array], T]
+"""Yields each position that it wants tried, and is sent the loss and the gradient there."""
 
 
 class Trial(NamedTuple):
@@ -32,7 +37,9 @@ def _cubic_minimum(a: Trial, b: Trial, low: float, high: float) -> float:
     return (low + high) / 2 if math.isnan(step) else min(max(step, low), high)
 
 
-def strong_wolfe(evaluate: Callable[[float], Trial], start: Trial, step: float, resolution: float) -> Trial:
+def strong_wolfe(
+    evaluate: Callable[[float], Evaluations[Trial]], start: Trial, step: float, resolution: float
+) -> Evaluations[Trial]:
     """A trial that meets both conditions, or else the best found. Steps closer than `resolution` count as one."""
 
     def is_too_far(trial: Trial) -> bool:  # a NaN loss is
@@ -41,7 +48,7 @@ def strong_wolfe(evaluate: Callable[[float], Trial], start: Trial, step: float, 
     def is_flat(trial: Trial) -> bool:
         return abs(trial.slope) <= -_CURVATURE * start.slope
 
-    previous, trial = start, evaluate(step)
+    previous, trial = start, (yield from evaluate(step))
     for trials in range(_MAX_TRIALS):
         if is_too_far(trial) or (trials > 1 and trial.loss >= previous.loss):
             break
@@ -50,7 +57,7 @@ def strong_wolfe(evaluate: Callable[[float], Trial], start: Trial, step: float, 
         if trial.slope >= 0:
             break
         step = _cubic_minimum(previous, trial, trial.step + 0.01 * (trial.step - previous.step), 10 * trial.step)
-        previous, trial = trial, evaluate(step)
+        previous, trial = trial, (yield from evaluate(step))
 
     best, other = (trial, previous) if trial.loss < previous.loss else (previous, trial)
     was_near_edge = False
@@ -62,7 +69,7 @@ def strong_wolfe(evaluate: Callable[[float], Trial], start: Trial, step: float, 
         is_near_edge = min(step - low, high - step) < margin
         if is_near_edge and (was_near_edge or step in (low, high)):  # the bracket would barely shrink
             step, is_near_edge = min(max(step, low + margin), high - margin), False
-        was_near_edge, trial = is_near_edge, evaluate(step)
+        was_near_edge, trial = is_near_edge, (yield from evaluate(step))
         if is_too_far(trial) or trial.loss >= best.loss:
             best, other = (trial, best) if trial.loss < best.loss else (best, trial)
         elif is_flat(trial):

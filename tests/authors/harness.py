@@ -27,9 +27,3 @@ def with_gradients(output, *leaves):
     for tensor in tensors:
         tensor.clear_gradient(False)
     return output, grads
-
-
-def needs_python(program):
-    """Marks a program that may fall back, and so is not run with `full_graph=True`."""
-    program.needs_python = True
-    return program

@@ -2,7 +2,7 @@
 
 import math
 
-from authors.harness import data, ints, mlp, needs_python, with_gradients
+from authors.harness import data, ints, mlp, with_gradients
 
 import jitgraph as paddle
 from jitgraph import nn
@@ -332,7 +332,6 @@ def diffusion_sampling(jit):
     return f(2), f(2), f(3)
 
 
-@needs_python
 def decoding_that_collects_python_ints(jit):
     table = data(5, 5, seed=4)
 

@@ -33,14 +33,12 @@ def assert_same(got, want, at="result"):
 
 @pytest.mark.parametrize("program", PROGRAMS, ids=lambda program: program.__name__)
 def test_compiled_equals_eager(program):
-    full_graph = not hasattr(program, "needs_python")
     jg.seed(0)
     want = program(lambda function, **options: function)
     jg.seed(0)
     before = jg.jit.stats()
     with warnings.catch_warnings():
-        warnings.simplefilter("error" if full_graph else "ignore")
-        assert_same(program(lambda function, **options: jg.to_static(function, full_graph=full_graph, **options)), want)
+        warnings.simplefilter("error")
+        assert_same(program(lambda function, **options: jg.to_static(function, full_graph=True, **options)), want)
     after = jg.jit.stats()
-    assert after.fallbacks > before.fallbacks if not full_graph else after.native_calls > before.native_calls
-    assert after.fallbacks == before.fallbacks or not full_graph
+    assert after.native_calls > before.native_calls and after.fallbacks == before.fallbacks

@@ -3,7 +3,7 @@
 import collections
 import math
 
-from authors.harness import data, ints, mlp, needs_python, with_gradients
+from authors.harness import data, ints, mlp, with_gradients
 
 import jitgraph as paddle
 from jitgraph import nn
@@ -330,7 +330,6 @@ def grad_cam_through_retained_gradients(jit):
     return [f(data(1, 1, 4, 4, seed=seed)) for seed in (0, 1)], body.weight.grad
 
 
-@needs_python
 def logging_the_loss_as_a_float(jit):
     net, log = mlp(3, 1), []
     optimizer = paddle.optimizer.Adam(0.1, parameters=net.parameters())

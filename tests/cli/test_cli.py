@@ -96,7 +96,7 @@ def project(x, w):
 
 @paddle.jit.to_static
 def report(x):
-    return x.numpy().sum()
+    return eval('1')
 
 
 for rows in (8, 8, 8, 16):
@@ -250,7 +250,7 @@ def test_run(cli, tmp_path):
 def test_explain(cli):
     report = cli("explain", "train.py").stdout
     assert "1 compile, 1 recompile, 1 fallback" in report
-    assert re.search(r"recompile project .*\bx\b.*16", report) and re.search(r"fallback .*train.py:13.*numpy", report)
+    assert re.search(r"recompile project .*\bx\b.*16", report) and re.search(r"fallback .*train.py:13.*eval", report)
 
 
 def test_profile(cli, tmp_path):

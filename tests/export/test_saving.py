@@ -260,8 +260,8 @@ def test_forward_hooks_are_part_of_the_program(reload):
 
 def test_a_failed_save_leaves_the_old_file(reload, tmp_path, monkeypatch):
     reload(lambda x: x + 1, [VECTOR])
-    with pytest.raises(jg.jit.CompileError, match=r"(?s)\.item\(\).*test_saving.py"):
-        reload(lambda x: x * np.float32(x.sum().item()), [VECTOR])
+    with pytest.raises(jg.jit.CompileError, match=r"(?s)call to Python.*test_saving.py"):
+        reload(lambda x: x * np.median(x.numpy()), [VECTOR])
     with monkeypatch.context() as patch, pytest.raises(OSError):
         patch.setattr(os, "fsync", lambda _: os.close(-1))
         reload(lambda x: x + 2, [VECTOR])

@@ -51,7 +51,7 @@ def test_a_counter_becomes_an_input():
 
     net = to_static(Warmup(), full_graph=True)
     assert [float(net(tensor(1.0))) for _ in range(20)] == [*range(1, 10), *[1] * 11]
-    assert net.steps == 20 and compiles(net.forward) == 4
+    assert net.steps == 20 and compiles(net.forward) == 2
 
 
 @pytest.mark.parametrize("sizes", [range(1, 51), range(50, 0, -1)])

@@ -18,8 +18,7 @@ X = array(2, 3)
 
 
 def needs_python(x):
-    top = x.max().item()
-    return x * top
+    return x * eval("2")
 
 
 def test_full_graph_names_the_line_and_the_reason():
@@ -27,22 +26,20 @@ def test_full_graph_names_the_line_and_the_reason():
         to_static(needs_python, full_graph=True)(tensor(X))
     line = needs_python.__code__.co_firstlineno + 1
     assert str(caught.value).splitlines() == [
-        "`.item()` needs a value that is known only when the program runs.",
-        f"  {__file__}:{line} in needs_python:  top = x.max().item()",
-        "Keep the computation in tensors, or pass full_graph=False to run this function eagerly.",
+        "`eval` cannot run in the middle of a compiled program.",
+        f'  {__file__}:{line} in needs_python:  return x * eval("2")',
+        "Pass full_graph=False to run this statement eagerly.",
     ]
 
 
-def test_a_fallback_warns_once_runs_effects_once_and_compiles_its_callees():
-    log, net = [], fixed(nn.Sequential(nn.Linear(3, 3), nn.Tanh()))
-
-    def helper(h):
-        return h * h
+def test_a_fallback_warns_once_runs_effects_once_and_compiles_the_other_statements():
+    log, net, scales = [], fixed(nn.Sequential(nn.Linear(3, 3), nn.Tanh())), (2.0 for _ in range(4))
 
     def f(x):
         log.append("before")
-        h = helper(net(x))
-        return h * h.max().item()
+        h = net(x) * 2
+        scale = next(scales)
+        return (h * h).sum() * scale
 
     g, before = to_static(f), stats()
     with pytest.warns(FallbackWarning) as caught:
@@ -50,25 +47,43 @@ def test_a_fallback_warns_once_runs_effects_once_and_compiles_its_callees():
     after = stats()
     assert log == ["before"] * 3
     assert_same(results, [f(tensor(X))] * 3)
-    assert len(caught) == 1 and "`.item()`" in str(caught[0].message)
+    assert len(caught) == 1 and "generator" in str(caught[0].message)
     assert (caught[0].filename, caught[0].lineno) == (__file__, f.__code__.co_firstlineno + 3)
     assert (after.fallbacks - before.fallbacks, after.compiles - before.compiles) == (3, 2)
     assert after.native_calls - before.native_calls == 6
 
 
+def test_a_fallback_inside_a_loop_compiles_the_rest_of_its_body():
+    scales = (0.5 for _ in range(100))
+
+    def f(x):
+        for _ in range(3):
+            x = x.sin() + 1
+            scale = next(scales)
+            if x.sum() < 0:
+                break
+            x = x.cos() * scale
+        return x.exp()
+
+    g, before = to_static(f), stats()
+    with pytest.warns(FallbackWarning):
+        assert_same(g(tensor(X)), f(tensor(X)))
+    assert (stats().compiles - before.compiles, stats().native_calls - before.native_calls) == (3, 7)
+
+
 def test_an_impure_call_is_never_frozen():
-    with pytest.raises(CompileError, match="random` is not known to be free of side effects"):
-        to_static(lambda x: x * random.random(), full_graph=True)(tensor(X))
+    f = to_static(lambda x: x * random.random(), full_graph=True)
+    assert len({float(f(tensor(1.0))) for _ in range(3)}) == 3
 
 
 def test_a_bare_except_does_not_hide_a_refusal():
     def f(x):
         try:
-            return x * x.max().item()
+            return x * eval("2")
         except:  # noqa: E722
             return x
 
-    with pytest.raises(CompileError, match="item"):
+    with pytest.raises(CompileError, match="eval"):
         to_static(f, full_graph=True)(tensor(X))
 
 

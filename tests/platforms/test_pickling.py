@@ -1,7 +1,10 @@
 """What is compiled can be sent to another process wherever its plain counterpart can."""
 
 import functools
+import os
 import pickle
+import subprocess
+import sys
 
 import pytest
 
@@ -84,3 +87,55 @@ def test_a_decorated_function_comes_back_as_itself_and_another_keeps_its_setting
         pickle.loads(pickle.dumps(jg.to_static(plain, SPEC)))(jg.ones([3]))
     with pytest.raises((pickle.PicklingError, AttributeError), match="lambda"):
         pickle.dumps(jg.to_static(lambda x: x))
+
+
+SCRIPT = """
+import multiprocessing
+
+import joblib
+
+import jitgraph as jg
+
+
+@jg.to_static(full_graph=True)
+def power(x, n=3):
+    return x * power(x, n - 1) if n else 1
+
+
+class Net(jg.nn.Linear):
+    @jg.to_static(full_graph=True)
+    def forward(self, x):
+        return super().forward(x).tanh()
+
+
+@jg.to_static(full_graph=True)
+def step(net, adam, x):
+    loss = net(x).square().sum()
+    loss.backward()
+    adam.step()
+    adam.clear_grad()
+    return loss
+
+
+def work(power, step, net, adam):
+    before, x = jg.jit.stats().native_calls, jg.full([1, 2], 2.0)
+    results = [power(x).tolist(), *(step(net, adam, x).item() for _ in range(2))]
+    assert jg.jit.stats().native_calls == before + 3 and power.__qualname__ == "power"
+    return results
+
+
+if __name__ == "__main__":
+    net = Net(2, 2)
+    job = power, step, net, jg.optimizer.Adam(0.1, parameters=net.parameters())
+    work(*job)
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        spawned = pool.apply(work, job)
+    (by_value,) = joblib.Parallel(2)([joblib.delayed(work)(*job)])
+    assert spawned == by_value == work(*job)
+"""
+
+
+def test_a_script_sends_its_functions_layers_and_optimizers_to_multiprocessing_and_joblib(tmp_path):
+    (tmp_path / "script.py").write_text(SCRIPT)
+    environment = os.environ | {"JITGRAPH_NUM_THREADS": "1"}  # the same count gives the same bits
+    subprocess.run([sys.executable, tmp_path / "script.py"], check=True, timeout=300, env=environment)

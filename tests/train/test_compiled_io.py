@@ -44,12 +44,12 @@ def test_a_dataset_is_read_anew():
     assert read().item() == 5
 
 
-def test_save_and_load_fall_back(tmp_path):
+def test_save_and_load_run_on_every_call(tmp_path):
     path = str(tmp_path / "number")
-    write, read = jg.to_static(lambda: jg.save(1, path)), jg.to_static(lambda x: x + jg.load(path))
-    with pytest.warns():
-        for number in (2, 3):
-            jg.save(number, path)
-            assert read(jg.zeros([])).item() == number
-            write()
-            assert jg.load(path) == 1
+    whole = jg.to_static(full_graph=True)
+    write, read = whole(lambda: jg.save(1, path)), whole(lambda x: x + jg.load(path))
+    for number in (2, 3):
+        jg.save(number, path)
+        assert read(jg.zeros([])).item() == number
+        write()
+        assert jg.load(path) == 1

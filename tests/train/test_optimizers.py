@@ -253,13 +253,12 @@ def test_lbfgs_minimises_the_decayed_loss_and_backs_away_from_nan():
     assert x.item() == pytest.approx(0.5, abs=1e-4)
 
 
-def test_lbfgs_inside_a_compiled_function_falls_back():
+def test_lbfgs_inside_a_compiled_function():
     def run(compile):
         x = jg.to_tensor([-1.2, 1.0], "float64", stop_gradient=False)
         optimizer = LBFGS(max_iter=3, line_search_fn="strong_wolfe", parameters=[x])
         train = compile(lambda: optimizer.step(rosenbrock(optimizer, x)))
         return [float(train()), float(train()), *x.numpy()]
 
-    with pytest.warns(match="float"):
-        compiled = run(jg.to_static)
+    compiled = run(jg.to_static(full_graph=True))
     np.testing.assert_allclose(compiled, run(lambda f: f))

@@ -12,7 +12,7 @@ from jitgraph.ir.builder import Builder, context, located
 from jitgraph.ir.graph import Location, scalar
 from jitgraph.ir.ops import check
 from jitgraph.ir.types import BOOL, CompileError
-from jitgraph.jit._errors import Misjudged, Refusal, raised_at, refuse, user_line
+from jitgraph.jit._errors import DeadEnd, Deopt, Refusal, raised_at, refuse, user_line
 from jitgraph.jit._trace.journal import UNBOUND, Slot
 from jitgraph.jit._trace.slots import CellSlot
 from jitgraph.jit._trace.state import current
@@ -23,10 +23,6 @@ MAX_NESTING = 48
 def next_symbol_number() -> int:
     """Every symbol made after this call has a higher number."""
     return min(symbol.number for symbol in dims.symbols([dims.fresh()]))
-
-
-class DeadEnd(BaseException):
-    """The path being traced always raises at run time, so nothing after this point is traced."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +72,7 @@ class Arm:
         self.fails = False
         self._start: int | None = None
         self._contents: list[tuple[Slot, Any]] = []
-        grad_enabled, freed = context.grad_enabled, len(trace.freed)
+        grad_enabled, freed = context.grad_enabled, len(trace.regions.freed)
         with self.resumed():
             for slot in variables.slots:
                 trace.journal.touch(slot)
@@ -84,14 +80,14 @@ class Arm:
                 self.result = run()
             except DeadEnd:
                 self.fails = True
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 _stage_exception(error)
                 self.fails = True
             if context.grad_enabled != grad_enabled:
                 refuse("the gradient mode is switched under a tensor condition", "Use a `with` block")
             self._contents = [(slot, slot.peek()) for slot in trace.journal.written()]
         # Another path, or another trace of this one, may run `backward` over the same nodes.
-        self.freed, trace.freed[freed:] = [node for node in trace.freed[freed:] if node.released], []
+        self.freed, trace.regions.freed[freed:] = [node for node in trace.regions.freed[freed:] if node.released], []
         for node in self.freed:
             node.released = False
         dead = variables.dead()
@@ -100,8 +96,8 @@ class Arm:
     @contextmanager
     def resumed(self) -> Iterator[None]:
         trace = current()
-        journal, outer_symbol = trace.journal, trace.first_inner_symbol
-        trace.first_inner_symbol = self._first_symbol
+        journal, outer_symbol = trace.journal, trace.regions.first_inner_symbol
+        trace.regions.first_inner_symbol = self._first_symbol
         self._start = journal.begin(self._start)
         try:
             with self.builder:
@@ -110,24 +106,28 @@ class Arm:
                 yield
         finally:
             journal.roll_back()
-            trace.first_inner_symbol = outer_symbol
+            trace.regions.first_inner_symbol = outer_symbol
 
 
-def _stage_exception(error: Exception) -> None:
+def _stage_exception(error: BaseException) -> None:
     """Eager code raises `error` only if it takes this path, so the program does the same."""
     trace = current()
-    line = raised_at(error, user_line())
-    deliberate = any(error is raised for raised in trace.raised)
-    if isinstance(error, CompileError | RecursionError) or (trace.speculating and not deliberate):
-        trace.refusal = Refusal(str(error), line=line)
-        raise trace.refusal from error
-    if deliberate and any(isinstance(error, caught()) for caught in trace.handlers):
-        trace.handled += 1
-    kind = type(error)
-    plain = not any("__init__" in vars(base) for base in kind.__mro__ if base.__module__ != "builtins")
+    line, deliberate = raised_at(error, user_line()), trace.handlers.is_deliberate(error)
+    if isinstance(error, CompileError | RecursionError) or (trace.speculation.attempts and not deliberate):
+        raise Refusal(str(error), line=line) from error
+    if deliberate and any(isinstance(error, caught()) for caught in trace.handlers.open):
+        trace.handlers.handled += 1
     with located(Location(line.file, line.number, line.function)):
-        if deliberate and plain and [type(arg) for arg in error.args] in ([], [str]):
-            check(scalar(False, BOOL), kind, "".join(error.args))
+        if deliberate and isinstance(error, Exception) and _is_its_message(error):
+            check(scalar(False, BOOL), type(error), "".join(error.args))
+        elif deliberate:
+            check(scalar(False, BOOL), Deopt, "")
         else:
-            detail = "" if deliberate else f": {error}"
-            check(scalar(False, BOOL), Misjudged, f"tracing this path raised {kind.__name__}{detail}\n{line}")
+            check(scalar(False, BOOL), Deopt, f"tracing this path raised {type(error).__name__}: {error}\n{line}")
+
+
+def _is_its_message(error: Exception) -> bool:
+    """Whether the class and the text are all there is to `error`."""
+    is_plain = not any("__init__" in vars(base) for base in type(error).__mro__ if base.__module__ != "builtins")
+    is_linked = error.__cause__ is not None or error.__context__ is not None or error.__suppress_context__
+    return is_plain and not is_linked and not vars(error) and [type(arg) for arg in error.args] in ([], [str])

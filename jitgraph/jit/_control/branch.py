@@ -2,32 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from jitgraph.ir import ops
 from jitgraph.ir.builder import Builder, context, located
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops.cond import close_cond
-from jitgraph.jit._control import forms
-from jitgraph.jit._control.arm import Arm, DeadEnd, Variables
-from jitgraph.jit._errors import Surprise, user_line
+from jitgraph.jit._control import layout, merging
+from jitgraph.jit._control.arm import Arm, Variables
+from jitgraph.jit._errors import DeadEnd, Deopt, user_line
 from jitgraph.jit._trace.journal import NOTHING, UNBOUND
+from jitgraph.jit._trace.slots import KeySlot
 from jitgraph.jit._trace.stand_ins import Either
 from jitgraph.jit._trace.state import current
+from jitgraph.jit._trace.tree_specs import Group, Kept, Leaf, TreeSpec
 
 _NO_VARIABLES = Variables()
-
-
-@dataclass
-class Route:
-    """The way through the outermost branches of a `try`, which are numbered as they are met. See `handlers`."""
-
-    outcomes: Mapping[int, bool]
-    builder: Builder | None = None
-    met: int = 0
-    raising: tuple[int, Value, int] | None = None  # the first that raises for a handler, its test, the nodes before it
 
 
 def branch(
@@ -35,36 +26,37 @@ def branch(
 ) -> Any:
     """`then() if test else otherwise()`."""
     trace = current()
-    route = trace.route
+    route = trace.handlers.route
     if route is None or route.builder is not context.builder:
         return _both_sides(test, then, otherwise, variables)
     ordinal, route.met = route.met, route.met + 1
     if ordinal in route.outcomes:
-        ops.check(test if route.outcomes[ordinal] else ~test, Surprise, "a condition in a `try` gave two answers")
+        ops.check(test if route.outcomes[ordinal] else ~test, Deopt, "a condition in a `try` gave two answers")
         return then() if route.outcomes[ordinal] else otherwise()
     assert route.builder
-    handled, length = trace.handled, len(route.builder.nodes)
+    handled, length = trace.handlers.handled, len(route.builder.nodes)
     try:
         return _both_sides(test, then, otherwise, variables)
     finally:
-        if trace.handled > handled and (route.raising is None or ordinal < route.raising[0]):
+        if trace.handlers.handled > handled and (route.raising is None or ordinal < route.raising[0]):
             route.raising = ordinal, test, length
 
 
 def _both_sides(test: Value, then: Callable[[], Any], otherwise: Callable[[], Any], variables: Variables) -> Any:
-    layout = forms.Layout()
+    flattener = layout.Flattener()
     first = Arm(then, variables)
     if first.fails:
         _fail_if(test, first)
         return otherwise()
     arms = first, Arm(otherwise, variables)
     slots = list({**first.slots, **arms[1].slots}.values())
+    _note_orders(arms)
     frozen = []
     for arm in arms:
         with arm.resumed():
             values = [NOTHING] * (len(slots) + 1) if arm.fails else [arm.result, *(slot.read() for slot in slots)]
-            frozen.append(list(map(forms.freeze, values)))
-    joined = list(map(forms.join, *frozen))
+            frozen.append(list(map(merging.freeze, values)))
+    joined = list(map(merging.join, *frozen))
     # Variables that hold one object on each path go on holding one object.
     twins = [_identity(*pair) or index for index, pair in enumerate(zip(*frozen))]
     firsts = [twins.index(twin) for twin in twins]
@@ -72,24 +64,39 @@ def _both_sides(test: Value, then: Callable[[], Any], otherwise: Callable[[], An
     results = []
     for arm, side in zip(arms, frozen):
         with arm.builder:
-            results.append([value for index in distinct for value in layout.flatten(joined[index], side[index])])
+            results.append([value for index in distinct for value in flattener.flatten(joined[index], side[index])])
     outputs = iter(close_cond(test, first.builder, results[0], arms[1].builder, results[1]))
     for node in (*first.freed, *arms[1].freed):
         node.released = True
-        current().freed.append(node)
+        current().regions.freed.append(node)
     names = ["this value", *(slot.describe() for slot in slots)]
-    merged = {index: forms.build(joined[index], outputs, names[index]) for index in distinct}
+    merged = {index: layout.build(joined[index], outputs, names[index]) for index in distinct}
     for slot, index in zip(slots, firsts[1:]):
         variables.settle(slot, merged[index])
     variables.forget_dead()
     return merged[0]
 
 
-def _identity(*sides: forms.Form) -> tuple[tuple[int, int], ...] | None:
-    found = [side.inside if isinstance(side, forms.Kept) else side for side in sides]
-    if not all(isinstance(form, forms.Leaf | forms.Group) and form.origins for form in found):
-        return None
-    return tuple((id(form.origins[0]), id(getattr(form, "value", None))) for form in found)  # type: ignore[union-attr]
+def _identity(*sides: TreeSpec) -> tuple[tuple[int, int], ...] | None:
+    identity = []
+    for side in sides:
+        spec = side.inside if isinstance(side, Kept) else side
+        if not (isinstance(spec, Leaf | Group) and spec.origins):
+            return None
+        identity.append((id(spec.origins[0]), id(spec.tensor) if isinstance(spec, Leaf) else 0))
+    return tuple(identity)
+
+
+def _note_orders(arms: Sequence[Arm]) -> None:
+    """New keys get the first arm's order, then the second's. That must also be the order of the second by itself."""
+    added: dict[int, tuple[object, list[list[Hashable]]]] = {}
+    for side, arm in enumerate(arms):
+        for slot in arm.slots.values():
+            if isinstance(slot, KeySlot) and slot.peek() is UNBOUND:
+                added.setdefault(id(slot.owner), (slot.owner, [[], []]))[1][side].append(slot.key)
+    for owner, (first, second) in added.values():
+        if [key for key in dict.fromkeys([*first, *second]) if key in second] != second:
+            current().containers.unordered[id(owner)] = owner, user_line()
 
 
 def _fail_if(test: Value, arm: Arm) -> None:
@@ -144,7 +151,7 @@ def without(either: Either, unwanted: object, problem: str) -> Any:
     """`either`, on the understanding that it is not `unwanted`. A call on which it is runs eagerly."""
     if (flag := holds(either, unwanted)) is None:
         return either
-    ops.check(~flag, Surprise, f"{problem}\n{user_line()}")
+    ops.check(~flag, Deopt, f"{problem}\n{user_line()}")
     return excluding(either, unwanted)
 
 

@@ -14,8 +14,9 @@ from jitgraph.ir.graph import scalar
 from jitgraph.ir.ops.cond import close_cond
 from jitgraph.ir.types import BOOL
 from jitgraph.jit._control.arm import Arm, Variables
-from jitgraph.jit._control.branch import Route, branch
+from jitgraph.jit._control.branch import branch
 from jitgraph.jit._errors import refuse
+from jitgraph.jit._trace.constructs import Route
 from jitgraph.jit._trace.state import current
 
 _MAX_LIFTED = 8
@@ -23,9 +24,9 @@ _MAX_LIFTED = 8
 
 def lift_conditions(statement: Callable[[], None], variables: Variables, outcomes: Mapping[int, bool]) -> None:
     trace, route = current(), Route(outcomes)
-    before = trace.aliases.copy_writes(), trace.handled
+    before = trace.aliases.copy_writes(), trace.handlers.handled
     probe = Arm(functools.partial(_follow, route, statement), variables)
-    trace.aliases.writes, trace.handled = before
+    trace.aliases.writes, trace.handlers.handled = before
     if route.raising is None:
         return _follow(Route(outcomes), statement) if outcomes else statement()
     ordinal, test, length = route.raising
@@ -40,8 +41,8 @@ def lift_conditions(statement: Callable[[], None], variables: Variables, outcome
 
 def _follow(route: Route, statement: Callable[[], Any]) -> None:
     trace = current()
-    outer, trace.route, route.builder = trace.route, route, context.builder
+    outer, trace.handlers.route, route.builder = trace.handlers.route, route, context.builder
     try:
         statement()
     finally:
-        trace.route = outer
+        trace.handlers.route = outer

@@ -1,4 +1,4 @@
-"""A loop that runs in the program. Its body is traced again until the set and the forms of its carries settle."""
+"""A loop that runs in the program. Its body is traced again until the set and the tree specs of its carries settle."""
 
 from __future__ import annotations
 
@@ -13,38 +13,41 @@ from jitgraph.ir.graph import Value, scalar
 from jitgraph.ir.ops.loop import close_loop, generalize
 from jitgraph.ir.ops.regions import used_symbols
 from jitgraph.ir.types import BOOL, INT64, TensorType
-from jitgraph.jit._control import forms
+from jitgraph.jit._control import layout, merging
 from jitgraph.jit._control.arm import Arm, Variables, next_symbol_number
 from jitgraph.jit._errors import refuse
 from jitgraph.jit._trace.journal import UNBOUND, Slot
+from jitgraph.jit._trace.slots import KeySlot, may_be_unbound
 from jitgraph.jit._trace.state import current
-from jitgraph.jit._trace.sweeps import check_inner_gradients
+from jitgraph.jit._trace.tree_specs import Choice, Group, Leaf, TreeSpec, leaves, signature, walk
 
 _MAX_PASSES = 24
 
-Step = Callable[[Scalar], Value | None]
+Trip = Callable[[Scalar], Value | None]
 """Runs one trip, given its index. In a `while` loop, returns whether there is another."""
 
 
 @dataclass
 class _Carry:
     slot: Slot
-    initial: forms.Form
-    form: forms.Form
+    initial: TreeSpec
+    spec: TreeSpec
     laid_out: bool = False
+    given: object = None  # what the last trip began with
 
 
 class StagedLoop:
     """A counted loop if `length` is given, else one that starts if `enter` holds."""
 
     def __init__(
-        self, step: Step, variables: Variables, *, length: Dim | None = None, enter: Value | None = None
+        self, step: Trip, variables: Variables, *, length: Dim | None = None, enter: Value | None = None
     ) -> None:
         self.step, self.variables, self.length = step, variables, length
         self.flag = [] if enter is None else [enter]
-        self.layout = forms.Layout()
+        self._flattener = layout.Flattener()
         self._first_symbol = next_symbol_number()
         self.carries: dict[Hashable, _Carry] = {}
+        self._dropped: set[Hashable] = set()
 
     def run(self, *, allow_choices: bool = True) -> None:
         trace = current()
@@ -66,11 +69,20 @@ class StagedLoop:
             wider = generalize([value.type for value in initial], types, [value.type for value in results])
             # A write through an alias may spoil a read that comes before it in the body: look again.
             if wider is None and trace.aliases.overwritten() <= overwritten:
-                check_inner_gradients(arm.builder, params, initial, results)
+                trace.sweeps.check_loop(arm.builder, params, initial, results)
+                if not arm.fails and self._surely_runs():
+                    for carry, after in zip(self.carries.values(), frozen):
+                        _take_paths_from(carry.spec, after)
                 self._finish(_close(arm.builder, params, initial, results, self.length))
                 return
             types = wider or types
         refuse("what this loop changes does not settle into a fixed set of tensors and numbers")
+
+    def _surely_runs(self) -> bool:
+        if self.length is not None:
+            return dims.at_most(1, self.length)
+        known = ops.known_array(self.flag[0])
+        return known is not None and bool(known)
 
     def _trace_trip(self, types: Sequence[TensorType]) -> tuple[Arm, list[Value]]:
         builder = Builder()
@@ -81,44 +93,66 @@ class StagedLoop:
             self._finish(params)
             return self.step(Scalar(index))
 
-        current().tensors.loops.append(builder)
+        current().sweeps.loops.append(builder)
         try:
             return Arm(trip, self.variables, builder, self._first_symbol), params
         finally:
-            current().tensors.loops.pop()
+            current().sweeps.loops.pop()
 
     def _finish(self, values: Sequence[Value]) -> None:
         """Give the carried slots the Python values that are laid out over `values`."""
         remaining = iter(values[len(self.flag) :])
         for carry in self.carries.values():
-            self.variables.settle(carry.slot, forms.build(carry.form, remaining, carry.slot.describe()))
+            carry.given = layout.build(carry.spec, remaining, carry.slot.describe())
+            self.variables.settle(carry.slot, carry.given)
         self.variables.forget_dead()
 
-    def _widen(self, arm: Arm) -> tuple[list[forms.Form], bool]:
-        """The frozen value of each carry after the trip, and whether any no longer fits its form."""
+    def _widen(self, arm: Arm) -> tuple[list[TreeSpec], bool]:
+        """The frozen value of each carry after the trip, and whether any no longer fits its spec."""
         if arm.fails:
             return [], False
+        # An earlier pass wrote to a dict that the loop replaces; the writes now go to what is carried in its place.
+        with arm.resumed():
+            stale = {
+                key
+                for key, carry in self.carries.items()
+                if isinstance(carry.slot, KeySlot) and carry.slot.peek() is carry.given and may_be_unbound(carry.given)
+            }
+        stale -= self._dropped
+        self._dropped |= stale
+        self.carries = {key: carry for key, carry in self.carries.items() if key not in stale}
         for key, slot in arm.slots.items():
-            if key not in self.carries:
-                initial = forms.freeze(slot.read(), inside=False)
+            if key not in self.carries and key not in stale:
+                initial = merging.freeze(slot.read(), inside=False)
                 self.carries[key] = _Carry(slot, initial, initial)
         with arm.resumed():
-            frozen = [forms.freeze(carry.slot.read()) for carry in self.carries.values()]
-        widened = False
+            frozen = [merging.freeze(carry.slot.read()) for carry in self.carries.values()]
+        widened = bool(stale)
         for carry, after in zip(self.carries.values(), frozen):
-            form = forms.join(carry.form, after)
-            widened |= forms.signature(form) != forms.signature(carry.form)
-            widened |= not carry.laid_out and bool(forms.leaves(form))
-            carry.form, carry.laid_out = form, True
+            spec = merging.join(carry.spec, after)
+            widened |= signature(spec) != signature(carry.spec)
+            widened |= not carry.laid_out and bool(leaves(spec))
+            carry.spec, carry.laid_out = spec, True
         return frozen, widened
 
-    def _flatten(self, frozen: Sequence[forms.Form]) -> list[Value]:
+    def _flatten(self, frozen: Sequence[TreeSpec]) -> list[Value]:
         pairs = zip(self.carries.values(), frozen)
-        return [value for carry, form in pairs for value in self.layout.flatten(carry.form, form)]
+        return [value for carry, spec in pairs for value in self._flattener.flatten(carry.spec, spec)]
+
+
+def _take_paths_from(spec: TreeSpec, last: TreeSpec) -> None:
+    """What leaves a loop that has run is what a trip left, and not also what it began with."""
+    last = merging.opened(last)
+    if isinstance(spec, Leaf) and isinstance(last, Leaf):
+        spec.is_certain = last.is_certain and last.requires_grad == spec.requires_grad
+        spec.candidates = spec.candidates if last.candidates else ()
+    elif isinstance(spec, Group) and isinstance(last, Group) and len(spec.parts) == len(last.parts):
+        for pair in zip(spec.parts, last.parts):
+            _take_paths_from(*pair)
 
 
 def _has_choice(carry: _Carry) -> bool:
-    choices = (part for part in forms.walk(carry.form) if isinstance(part, forms.Choice))
+    choices = (part for part in walk(carry.spec) if isinstance(part, Choice))
     return any(sum(getattr(option, "value", None) is not UNBOUND for option in c.options) > 1 for c in choices)
 
 
@@ -160,7 +194,7 @@ def _append_only(builder: Builder, params: list[Value], results: list[Value]) ->
     rest += [value for index, value in enumerate(params) if index not in candidates]
     rest += [part for node in candidates.values() for part in node.inputs[1:]]
     needed = dims.symbols(size for value in rest for size in value.shape).union(*map(used_symbols, others))
-    varying = dims.symbols(size for value in params for size in value.shape) - set(current().tensors.symbols)
+    varying = dims.symbols(size for value in params for size in value.shape) - set(current().sizes.symbols)
     if any(
         dims.symbols(params[i].shape[:1]) & needed or dims.symbols(params[i].shape[1:]) & varying for i in candidates
     ):

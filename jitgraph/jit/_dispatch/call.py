@@ -6,7 +6,10 @@ import types
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from jitgraph.ir.types import CompileError
 from jitgraph.jit._errors import Line
+from jitgraph.jit._rewrite import Unconvertible, rewritten_source
+from jitgraph.jit._rewrite.traced import for_tracing
 
 
 class Call(NamedTuple):
@@ -15,6 +18,7 @@ class Call(NamedTuple):
     kwargs: dict[str, Any]
     specs: Sequence[Any] | None = None
     is_shared: bool = False  # other functions with the same code may use the program
+    starts: int = 0  # how many programs have stopped on it
 
     @property
     def plain(self) -> Any:
@@ -26,6 +30,15 @@ class Call(NamedTuple):
         code = getattr(self.plain, "__code__", None)
         name = getattr(self.plain, "__qualname__", type(self.plain).__name__).rpartition("<locals>.")[2]
         return Line(code.co_filename, code.co_firstlineno, name) if code else Line("<unknown>", 0, name)
+
+    def rewritten_source(self) -> str:
+        """The source of the function, as it is rewritten for tracing."""
+        if not isinstance(self.plain, types.FunctionType):
+            raise TypeError(f"{self.function!r} is not a Python function")
+        try:
+            return rewritten_source(self.plain, for_tracing)
+        except Unconvertible as problem:
+            raise CompileError(f"`{self.plain.__qualname__}` cannot be compiled: {problem}") from None
 
     def parameter_names(self) -> list[str]:
         """The name of each positional argument."""

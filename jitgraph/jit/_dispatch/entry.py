@@ -3,10 +3,10 @@ generated Python function."""
 
 from __future__ import annotations
 
-import sys
+import os
 import types
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,73 +14,86 @@ import numpy as np
 from jitgraph._core import gradients
 from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Tensor
+from jitgraph.codegen.loans import loan_source
 from jitgraph.ir import dims
-from jitgraph.ir.builder import context, eagerly, grad_mode
+from jitgraph.ir.builder import context, grad_mode
 from jitgraph.ir.graph import Region, Value
-from jitgraph.jit._dispatch import replay as _replay
+from jitgraph.ir.ops.host import HostCall
+from jitgraph.ir.replay import interpret
+from jitgraph.jit._dispatch.aliasing import guard_aliases
+from jitgraph.jit._dispatch.call import Call
 from jitgraph.jit._dispatch.program import CompiledProgram
 from jitgraph.jit._dispatch.results import Results
 from jitgraph.jit._dispatch.user_backward import runs_user_code
-from jitgraph.jit._errors import Line, Surprise
+from jitgraph.jit._errors import Refusal, is_switched_on
+from jitgraph.jit._host.log import Log
+from jitgraph.jit._host.record import Record
 from jitgraph.jit._stats import counters
-from jitgraph.jit._trace.guards import EAGER, Guards
+from jitgraph.jit._trace.context import suspended
+from jitgraph.jit._trace.emitter import Emitter, tuple_of
+from jitgraph.jit._trace.guards import Guards
+from jitgraph.jit._trace.registry import MUTABLE_CONTAINERS, has_python_state
+from jitgraph.jit._trace.speculation import Observed
 from jitgraph.jit._trace.stand_ins import StandIn
-from jitgraph.jit._trace.state import Daring, Trace, active
+from jitgraph.jit._trace.state import Trace
+
+_VERIFIED_CALLS = 3
+
+EAGER = object()
+"""What the entry point of a call that cannot be compiled returns."""
 
 
 @dataclass(eq=False)
 class Entry:
-    guards: Guards
-    enter: Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
-    region: Region | None = None  # None if calls that pass these guards run eagerly
-    dared: Daring = Daring.EXACT
+    emitter: Emitter
+    region: Region | None = None  # None if the calls that pass its guards run eagerly
+    refusal: Refusal | None = None  # why they do
+    observed: Mapping[Hashable, tuple[Observed, ...]] = field(default_factory=dict)
+    has_guessed: bool = False  # so a fault may be due to the guess
+    has_handlers: bool = False
+    has_writes: bool = False
+    can_start_again: bool = True  # False if it takes part in collectives
+    runs_user_code: bool = False
+    faults: dict[Hashable, bool] = field(default_factory=dict)  # whether each that was seen is eager code's as well
+    calls_to_verify: int = 0
+    list_outside: Callable[..., Any] | None = None  # gives what a call reads and writes, for verifying it
+    enter: Callable[..., Any] = field(init=False)
 
 
-def eager_entry(guards: Guards) -> Entry:
-    return Entry(guards, guards.entry_point([f"return {guards.constant(EAGER)}"]))
+class Stopped(Exception):
+    """A program has raised `error`, and none of the call's writes have been made."""
+
+    def __init__(self, entry: Entry, error: BaseException, log: Log | None = None) -> None:
+        super().__init__()
+        self.entry, self.error, self.log = entry, error, log
+
+
+def eager_entry(guards: Guards, call: Call, refusal: Refusal | None) -> Entry:
+    entry = Entry(Emitter([*guards.listed(), *guards.absences()], len(call.args)), refusal=refusal)
+    entry.enter = entry.emitter.entry_point([f"return {entry.emitter.constant(EAGER)}"])
+    return entry
 
 
 class Draft:
     """A finished trace. It is made while the trace's writes are in force, and compiled once they are undone."""
 
-    def __init__(self, trace: Trace, result: Any, line: Line) -> None:
-        self.trace, self.results = trace, Results(trace, line)
-        self.returned = self.results.finish(result)
+    def __init__(self, trace: Trace, result: object, call: Call) -> None:
+        self.trace, self._call = trace, call
+        self._emitter = Emitter(trace.guards.listed(), len(call.args))
+        self.results = Results(trace, self._emitter, call.line)
+        self._returned = self.results.finish(result)
         self.region = without_unused_inputs(trace.builder.close(self.results.values))
-        self._guard_aliases()
-        if any(value.requires_grad for value in self.region.results) and runs_user_code(self.region):
+        guard_aliases(trace, self.results.written, call.line)
+        trace.containers.guard_keys(self.results.written)
+        self._runs_user_code = any(value.requires_grad for value in self.region.results) and runs_user_code(self.region)
+        if self._runs_user_code:
             self._pin_callback_state()
-
-    def _guard_aliases(self) -> None:
-        """The trace took different objects to be different, which matters once it writes or differentiates."""
-        trace, guards = self.trace, self.trace.guards
-        written = {id(value): value for value in self.results.written}
-        tensors = {id(tensor): tensor for _, tensor in trace.tensors.inputs.values() if isinstance(tensor, Tensor)}
-        tensors = {key: tensor for key, tensor in tensors.items() if key not in trace.tensors.followed}
-        changed = [tensor for key, tensor in tensors.items() if key in written]
-        others = [tensor for key, tensor in tensors.items() if key not in written]
-        source: Any = trace.outside.source
-        if changed and len(tensors) > 1:
-            apart = _replay.share_no_memory(changed, others)
-            groups = ", ".join(_tuple(map(source, group)) for group in (changed, others))
-            test = f"{guards.constant(_replay.share_no_memory)}({groups}) is {apart}"
-            guards.require(test, source(changed[0]), "sharing memory with other tensors in another way", "")
-            if not apart:
-                trace.history.follows_views = trace.must_repeat = True
-        watched = [
-            tensor for tensor in others if tensor._value.requires_grad or source(tensor) in trace.tensors.promoted
-        ]
-        groups_of_objects: list[list[Any]] = [watched] if trace.tensors.identity_matters else []
-        for kind in {type(value) for value in written.values()} - {gradients.GradSlot}:
-            if not issubclass(kind, Tensor | type):
-                groups_of_objects.append([value for value, _ in trace.outside.objects() if type(value) is kind])
-        for group in groups_of_objects:
-            mutated = [value for value in group if id(value) in written] or group
-            rest = [value for value in group if id(value) not in written] if mutated is not group else []
-            if len(group) > 1:
-                groups = ", ".join(_tuple(map(source, part)) for part in (mutated, rest))
-                test = f"{guards.constant(_replay.are_distinct)}({groups})"
-                guards.require(test, source(mutated[0]), "not the same object as any other input", "")
+        ops = (node.op for node in self.region.walk())
+        self.can_start_again = not any(op.is_host and op.has_effect and not isinstance(op, HostCall) for op in ops)
+        if trace.callbacks.observed and not self.can_start_again:
+            line = next(iter(trace.callbacks.observed.values()))
+            raise Refusal("a step with collectives computes with the result of a call to Python", line=line)
+        self._emitter.check([*trace.guards.listed(new=True), *trace.guards.absences()])
 
     def _pin_callback_state(self) -> None:
         """A hook or PyLayer that runs after the call still holds the objects of the call that was traced."""
@@ -90,69 +103,110 @@ class Draft:
             if isinstance(value, Scalar | StandIn):
                 self.results.refuse("a gradient hook holds a Python value that is known only when the program runs")
             self.trace.outside.pin(value)
-            if self.results.is_rebuilt(value) and not isinstance(value, Tensor):
-                self.results.refuse(
-                    f"a gradient hook holds a {type(value).__name__} that the function makes and returns"
-                )
+            if id(value) in self.results.built and not isinstance(value, Tensor):
+                kind = type(value).__name__
+                self.results.refuse(f"a gradient hook holds a {kind} that the function makes and returns")
+
+    def callbacks(self) -> tuple[str, ...]:
+        calls = [(node.op.label, node.location) for node in self.region.walk() if isinstance(node.op, HostCall)]
+        return tuple(dict.fromkeys(f"`{label}` ({os.path.basename(at.file)}:{at.line})" for label, at in calls if at))
+
+    def rehearse(self, record: Record) -> None:
+        """Run the program with NumPy and throw its results away, to see what its callbacks give or where it stops."""
+        constant, call = self._emitter.constant, self._call
+        arrays = [self._input(value, as_array=True) for value in self.region.params]
+        body = [*self._log(), f"{constant(interpret)}({constant(self.region)}, {', '.join(arrays)})"]
+        try:
+            with grad_mode(context.grad_enabled):
+                self._emitter.entry_point(body)(call.function, call.args, call.kwargs, record)
+        finally:
+            record.rewind()
 
     def compile(self) -> Entry:
-        with active(None), eagerly():
-            return Entry(self.trace.guards, self.trace.guards.entry_point(self._body()), self.region, self.trace.dared)
+        trace = self.trace
+        entry = Entry(self._emitter, self.region, observed=dict(trace.speculation.history.observed))
+        entry.has_guessed, entry.has_writes = bool(trace.speculation.made), bool(self.results.written)
+        entry.has_handlers, entry.can_start_again = trace.handlers.cover_a_fault, self.can_start_again
+        entry.runs_user_code = self._runs_user_code
+        with suspended():
+            entry.enter = self._emitter.entry_point(self._body(entry))
+        if is_switched_on("JITGRAPH_VERIFY") and self.can_start_again:
+            known = (x for key, x in trace.outside.known.items() if key not in trace.outside.hosted)
+            pairs = [f"({source.label!r}, {self._emitter.variable(source)})" for _, source in known]
+            entry.calls_to_verify, entry.list_outside = (
+                _VERIFIED_CALLS,
+                self._emitter.entry_point([f"return {tuple_of(pairs)}"]),
+            )
+        return entry
 
-    def _body(self) -> list[str]:
-        trace, region, constant = self.trace, self.region, self.trace.guards.constant
-        places = {value: index for index, value in enumerate(region.params)}
-        donate = {result: places[value] for result, value in self.results.donors.items() if value in places}
-        program = CompiledProgram(region, donate)
-        lines = [f"{constant(gradients.set_requires_grad)}({source}, True)" for source in trace.tensors.promoted]
-        lines.append(f"{constant(counters)}[0] += 1")
+    def _log(self) -> list[str]:
+        trace, variable = self.trace, self._emitter.variable
+        if trace.callbacks.ticket is None:
+            return []
+        shared = [
+            source
+            for key, (value, source) in trace.outside.known.items()
+            if key not in trace.outside.hosted
+            and (isinstance(value, (Tensor, *MUTABLE_CONTAINERS)) or has_python_state(type(value)))
+        ]
+        references, traced = tuple_of(map(variable, trace.callbacks.references)), tuple_of(map(variable, shared))
+        return [f"log = {self._emitter.constant(Log)}(record, {references}, lambda: {traced}); ticket = log.ticket()"]
+
+    def _body(self, entry: Entry) -> list[str]:
+        trace, constant = self.trace, self._emitter.constant
+        places = {value: index for index, value in enumerate(self.region.params)}
+        donors = {} if trace.callbacks.lent else self.results.donors  # Python may look at what would be overwritten
+        donate = {result: places[value] for result, value in donors.items() if value in places}
+        program, log = CompiledProgram(self.region, donate), self._log()
+        promote = constant(gradients.set_requires_grad)
         run = self._recorded(program) if program.records else self._native(program, donate.values())
-        if caught := self._faults_to_repeat():
-            # Unless the function has a handler, it is news if eager code does not raise.
-            reason = "" if trace.caught else "f'the program raised {error!r}'"
-            run = [
-                "try:",
-                *(f" {line}" for line in run),
-                f"except {constant((Surprise, MemoryError))}: raise",
-                f"except {constant(caught)} as error: raise {constant(Surprise)}({reason})",
-            ]
-        return [*lines, *run, *self.results.statements, f"return {self.returned}"]
-
-    def _faults_to_repeat(self) -> tuple[type, ...]:
-        """A fault undoes the whole call. Eager code may catch it, or keep the writes that came before it."""
-        if self.results.written and not any(node.op.is_host and node.op.has_effect for node in self.region.walk()):
-            return (Exception,)
-        return tuple(Exception if kind is BaseException else kind for kind in self.trace.caught)
+        return [
+            *(f"{promote}({self._emitter.variable(source)}, True)" for source in trace.tensors.promoted),
+            *log,
+            f"{constant(counters)}[0] += 1",
+            "try:",
+            *(f" {line}" for line in run),
+            "except (Exception, SystemExit) as error:",
+            f" raise {constant(Stopped)}({constant(entry)}, error{', log' * bool(log)})",
+            *self.results.statements,
+            f"return {self._returned}",
+        ]
 
     def _input(self, value: Value, as_array: bool) -> str:
-        trace = self.trace
-        if value in trace.tensors.inputs:
-            return trace.tensors.inputs[value][0] + ".data" * as_array
-        constant = trace.guards.constant
-        array = f"{constant(np.array)}({trace.numbers.inputs[value][1]}, {constant(value.dtype)})"
+        trace, constant, variable = self.trace, self._emitter.constant, self._emitter.variable
+        if value is trace.callbacks.ticket:
+            array = "ticket"
+        elif value not in trace.tensors.inputs:
+            array = f"{constant(np.array)}({variable(trace.numbers.inputs[value].source)}, {constant(value.dtype)})"
+        elif isinstance(holder := trace.tensors.inputs[value].holder, Tensor):
+            source = trace.tensors.source(holder)
+            held = (
+                f"{variable(source)}._value"
+                if source in trace.tensors.promoted
+                else variable(trace.tensors.inputs[value].value)
+            )
+            return held + ".data" * as_array
+        else:
+            array = f"{variable(trace.tensors.inputs[value].value)}.copy()"
         return array if as_array else f"{constant(Value)}({array})"
 
     def _recorded(self, program: CompiledProgram) -> list[str]:
-        constant = self.trace.guards.constant
+        constant = self._emitter.constant
         results = "".join(f"r{index}, " for index in range(len(self.region.results)))
-        call = (
-            f"{results}= {constant(program)}([{', '.join(self._input(value, False) for value in self.region.params)}])"
-        )
+        inputs = ", ".join(self._input(value, False) for value in self.region.params)
+        call = f"{results}= {constant(program)}([{inputs}])"
         # Under `no_grad`, what the function computed with gradients switched back on must still be recorded.
         return [call] if context.grad_enabled else [f"with {constant(grad_mode)}(True): {call}"]
 
-    def _native(self, program: CompiledProgram, donated: Iterable[int]) -> list[str]:
-        constant, region = self.trace.guards.constant, self.region
-        lines = []
-        for index in donated:
-            # The program reuses an array that only its value refers to, so a value that is shared must hold it twice.
-            held = self._input(region.params[index], False)
-            lines.append(f"if {constant(sys.getrefcount)}({held}) > 3: kept{index} = {held}.data")
+    def _native(self, program: CompiledProgram, donated: Collection[int]) -> list[str]:
+        constant, region = self._emitter.constant, self.region
+        arguments = [
+            loan_source(self._input(value, False), owners=1) if index in donated else self._input(value, True)
+            for index, value in enumerate(region.params)
+        ]
         native = getattr(program.native, "function", program.native)
-        call = f"{constant(native)}({', '.join(self._input(value, True) for value in region.params)})"
-        lines.append(
-            "".join(f"a{index}, " for index in range(len(region.results))) + "= " * bool(region.results) + call
-        )
+        results = "".join(f"a{index}, " for index in range(len(region.results)))
+        lines = [f"{results}{'= ' * bool(results)}{constant(native)}({', '.join(arguments)})"]
         for index, value in enumerate(region.results):
             shape = constant(value.shape) if value.type.is_static else f"a{index}.shape"
             lines.append(
@@ -160,10 +214,6 @@ class Draft:
                 f"r{index}.shape = {shape}; r{index}.dtype = {constant(value.dtype)}; r{index}.data = a{index}"
             )
         return lines + [f"{constant(program)}.mark_dangling(r{index})" for index in program.dangling]
-
-
-def _tuple(items: Iterable[object]) -> str:
-    return f"({''.join(f'{item}, ' for item in items)})"
 
 
 def without_unused_inputs(region: Region) -> Region:

@@ -6,14 +6,21 @@ import copy
 import functools
 import types
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar, overload
 
+from jitgraph._core.build_strategy import BuildStrategy
 from jitgraph._core.state import current
 from jitgraph.jit._dispatch.cache import Cache
 from jitgraph.jit._dispatch.call import Call
-from jitgraph.jit._errors import Surprise, tidy
+from jitgraph.jit._dispatch.entry import Stopped
+from jitgraph.jit._dispatch.fallback import fall_back
+from jitgraph.jit._dispatch.inspect import is_layer, trace_program, transformed_source
+from jitgraph.jit._errors import tidy
 from jitgraph.jit._pickling import Picklable
-from jitgraph.jit._trace.guards import MISS
+from jitgraph.jit._trace.emitter import MISS
+from jitgraph.jit._view import Program
+
+F = TypeVar("F")
 
 _enabled = True
 
@@ -28,7 +35,7 @@ class StaticFunction(Picklable):
         functools.update_wrapper(self, function, updated=())
         self.__wrapped__ = function
         self._input_spec, self._full_graph = input_spec, full_graph
-        self._cache = Cache(full_graph=full_graph)
+        self._cache = Cache(fall_back, full_graph=full_graph)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if current.capture is not None:
@@ -39,11 +46,11 @@ class StaticFunction(Picklable):
         try:
             try:
                 result = cache.quick(None, args, kwargs)
-            except Surprise as error:
-                surprise = error
+            except Stopped as error:
+                stopped = error
             else:
                 return cache.call(self._call(args, kwargs)) if result is MISS else result
-            return cache.surprised(self._call(args, kwargs), surprise)
+            return cache.recover(self._call(args, kwargs), stopped)
         except Exception as error:
             tidy(error)
             raise
@@ -61,11 +68,16 @@ class StaticFunction(Picklable):
         """The function as it was written."""
         return self.__wrapped__
 
+    def rollback(self) -> Callable[..., Any]:
+        """Undo `to_static`: give the function as it was written, and put it back if it is a layer's method."""
+        function = self.__wrapped__
+        if isinstance(function, types.MethodType) and getattr(function.__self__, function.__name__, None) is self:
+            setattr(function.__self__, function.__name__, function)
+        return function
+
     @property
     def code(self) -> str:
         """The source of the function, as it is rewritten for tracing."""
-        from jitgraph.jit._dispatch.inspect import transformed_source
-
         return transformed_source(self)
 
     @property
@@ -75,9 +87,6 @@ class StaticFunction(Picklable):
 
     def program(self, /, *args: Any, **kwargs: Any) -> Any:
         """The program for these arguments, which may be InputSpecs; with none, for `input_spec`. Nothing is run."""
-        from jitgraph.jit._dispatch.inspect import trace_program
-        from jitgraph.jit._view import Program
-
         return Program(
             trace_program(self, *args, **kwargs).region, getattr(self, "__name__", "program"), lambda: self.code
         )
@@ -88,6 +97,10 @@ class StaticFunction(Picklable):
             "\n".join(map(str, self._cache.events))
             or f"{getattr(self, '__qualname__', 'this function')} has not been called"
         )
+
+    def _bound_to(self, owner: object) -> StaticFunction:
+        assert isinstance(self.__wrapped__, types.MethodType)
+        return StaticFunction(types.MethodType(self.__wrapped__.__func__, owner), *self._settings())
 
     def __deepcopy__(self, memo: dict[int, Any]) -> StaticFunction:
         return StaticFunction(copy.deepcopy(self.__wrapped__, memo), self._input_spec, self._full_graph)
@@ -110,6 +123,10 @@ class _BoundStaticFunction(functools.partial[Any]):
     def dygraph_function(self) -> Any:
         return types.MethodType(self.func.dygraph_function, self.args[0])  # type: ignore[attr-defined]
 
+    def rollback(self) -> Any:
+        setattr(self.args[0], self.func.__name__, self.dygraph_function)
+        return self.dygraph_function
+
     @property
     def _last_specs(self) -> Any:
         specs = self.func._last_specs  # type: ignore[attr-defined]
@@ -124,25 +141,43 @@ class _BoundStaticFunction(functools.partial[Any]):
         return getattr(self.func, name)
 
 
+@overload
+def to_static(
+    function: None = None,
+    input_spec: Sequence[Any] | None = None,
+    build_strategy: BuildStrategy | None = None,
+    backend: str | None = None,
+    *,
+    full_graph: bool | None = False,
+) -> Callable[[F], F]: ...
+@overload
+def to_static(
+    function: F,
+    input_spec: Sequence[Any] | None = None,
+    build_strategy: BuildStrategy | None = None,
+    backend: str | None = None,
+    *,
+    full_graph: bool | None = False,
+) -> F: ...
 def to_static(
     function: Any = None,
     input_spec: Sequence[Any] | None = None,
-    build_strategy: Any = None,
+    build_strategy: BuildStrategy | None = None,
     backend: str | None = None,
     *,
     full_graph: bool | None = False,
 ) -> Any:
     """Compile a function, a method or a layer; use it as a decorator or call it.
 
-    A layer is returned itself, with its `forward` compiled. With `full_graph=False`, a call that needs Python at run
-    time is made eagerly, with one warning; with True it raises `CompileError`. `input_spec` lists an `InputSpec` for
-    each leading argument, to leave sizes open. There is one backend, which "CINN" also names, and it has no
-    `build_strategy` to choose.
+    A layer is returned itself, with its `forward` compiled. With `full_graph=False`, a statement that cannot be
+    compiled runs eagerly, with one warning; with True it raises `CompileError`. `input_spec` lists an `InputSpec` for
+    each leading argument, to leave sizes open. There is one backend, which "CINN" also names, and it
+    makes its own choices whatever `build_strategy` says.
     """
     if backend not in (None, "CINN"):
         raise ValueError(f"to_static: backend must be None or 'CINN', but got {backend!r}")
-    if build_strategy is not None:
-        raise ValueError("to_static: there is no build_strategy to choose; leave it out")
+    if not isinstance(build_strategy, BuildStrategy | None):
+        raise ValueError(f"to_static: build_strategy must be a static.BuildStrategy, but got {build_strategy!r}")
     if input_spec is not None and not isinstance(input_spec, list | tuple):
         raise TypeError(f"to_static: input_spec must be a list or tuple, but got {type(input_spec).__name__}")
     if function is None:
@@ -159,12 +194,6 @@ def to_static(
     if isinstance(function, StaticFunction | _BoundStaticFunction):
         function, input_spec = function.dygraph_function, function._input_spec if input_spec is None else input_spec
     return StaticFunction(function, input_spec, bool(full_graph))
-
-
-def is_layer(value: object) -> bool:
-    from jitgraph.nn import Layer
-
-    return isinstance(value, Layer)
 
 
 def not_to_static(func: Any = None) -> Any:

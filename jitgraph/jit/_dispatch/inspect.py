@@ -13,17 +13,22 @@ from jitgraph._core.dtypes import to_numpy_dtype
 from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Tensor, value_of
 from jitgraph.ir.graph import Region, Value
+from jitgraph.ir.replay import interpret
 from jitgraph.ir.types import CompileError
 from jitgraph.jit._dispatch.call import Call
-from jitgraph.jit._dispatch.function import is_layer
-from jitgraph.jit._dispatch.tracing import Failure, traced
-from jitgraph.jit._errors import Refusal, tidy
+from jitgraph.jit._dispatch.results import Results
+from jitgraph.jit._dispatch.tracing import Failure, Search
+from jitgraph.jit._errors import Line, Mismatch, Refusal, Retrace, tidy
+from jitgraph.jit._host.log import Log
 from jitgraph.jit._python.using import use
-from jitgraph.jit._rewrite import Unconvertible, rewritten_source
 from jitgraph.jit._specs import InputSpec, map_leaves
 from jitgraph.jit._trace import objects
-from jitgraph.jit._trace.state import History, Trace
+from jitgraph.jit._trace.context import suspended
+from jitgraph.jit._trace.emitter import Emitter
+from jitgraph.jit._trace.speculation import History, Observed
+from jitgraph.jit._trace.state import Trace
 from jitgraph.jit._trace.tensors import from_array
+from jitgraph.nn._layer import Layer
 
 
 @dataclass(frozen=True)
@@ -31,7 +36,7 @@ class ProgramInput:
     """A parameter of the program. `tensor` is what it holds now; for an argument, only an example."""
 
     name: str
-    kind: Literal["argument", "state", "scalar"]
+    kind: Literal["argument", "state", "log"]
     tensor: Tensor | None
 
 
@@ -54,6 +59,11 @@ class TracedProgram:
     outputs: Any
     effects: list[str]
     written: list[Any]  # the outside objects that those writes change
+    unobserved: list[Line]  # the callbacks at which it ends, since only a real call can tell what they give
+
+
+def is_layer(value: object) -> bool:
+    return isinstance(value, Layer)
 
 
 def _function_of(target: Any) -> Any:
@@ -63,14 +73,7 @@ def _function_of(target: Any) -> Any:
 
 def transformed_source(target: Any) -> str:
     """The source of a function, or of a layer's `forward`, as it is rewritten for tracing."""
-    function = _function_of(target)
-    function = getattr(function, "__func__", function)
-    if not isinstance(function, types.FunctionType):
-        raise TypeError(f"{target!r} is not a Python function")
-    try:
-        return rewritten_source(function)
-    except Unconvertible as problem:
-        raise CompileError(f"`{function.__qualname__}` cannot be compiled: {problem}") from None
+    return Call(_function_of(target), (), {}).rewritten_source()
 
 
 def trace_program(target: Any, /, *args: Any, **kwargs: Any) -> TracedProgram:
@@ -84,45 +87,68 @@ def trace_program(target: Any, /, *args: Any, **kwargs: Any) -> TracedProgram:
     owner = getattr(call.function, "__self__", None)
     keys = {id(tensor): key for key, tensor in reversed(owner.state_dict().items())} if is_layer(owner) else {}  # type: ignore[union-attr]
     arguments: list[Value] = []
+    history, is_harmless = History(), list[bool]()
 
-    def start(trace: Trace) -> None:
-        trace.tensors.are_examples = True
-        trace.tensors.open_axes = {
+    def start(trace: Trace, given: Any) -> None:
+        trace.sizes.are_examples = True
+        trace.sizes.open_axes = {
             key: [a for a, size in enumerate(spec.shape) if size < 0] for key, spec in specs.items()
         }
-        use((args, kwargs))
+        use(given, lambda item: item)
         arguments[:] = map(value_of, _tensors((args, kwargs)))
 
     def finish(trace: Trace, result: Any) -> TracedProgram:
-        from jitgraph.jit._dispatch.results import Results
-
-        results = Results(trace, call.line)
+        results = Results(trace, Emitter((), len(args)), call.line)
         outputs = _outputs(result, results.values)
         results.finish(None)
         region = trace.builder.close(results.values)
-        given = {id(trace.tensors.inputs[value][1]): value for value in arguments}
+        is_harmless.append(trace.callbacks.are_repeatable)
+        given = {id(trace.tensors.inputs[value].holder): value for value in arguments}
         # An argument that the function turned into a leaf is still one input.
-        again = {v: given[id(t)] for v, (_, t) in trace.tensors.inputs.items() if given.get(id(t), v) is not v}
+        again = {v: given[id(t)] for v, (t, _) in trace.tensors.inputs.items() if given.get(id(t), v) is not v}
         trace.builder.substitute(again)
         params = [value for value in region.params if value not in again]
         inputs = []
         for value in params:
-            held = trace.tensors.inputs[value][1]
+            if value is trace.callbacks.ticket:
+                inputs.append(ProgramInput("log", "log", _ticket(trace)))
+                continue
+            held = trace.tensors.inputs[value].holder
             source = trace.outside.source(held)
             assert source
             name = specs[id(held)].name if id(held) in specs else keys.get(id(held))
             tensor = from_array(held.copy()) if isinstance(held, np.ndarray) else held
             inputs.append(ProgramInput(name or source.name, "argument" if value in arguments else "state", tensor))
         region = Region(params, region.nodes, [again.get(value, value) for value in region.results])
-        return TracedProgram(region, inputs, outputs, results.effects, results.written)
+        return TracedProgram(region, inputs, outputs, results.effects, results.written, trace.callbacks.unobserved)
+
+    def accept(program: TracedProgram) -> None:
+        """Callbacks that only compute can be run on the examples, to see what they give."""
+        if program.unobserved and is_harmless[-1]:
+            try:
+                interpret(
+                    program.region, *(value_of(item.tensor).array for item in program.inputs if item.tensor is not None)
+                )
+            except Mismatch as mismatch:
+                assert isinstance(mismatch.found, Observed)
+                history.observe(mismatch.site, mismatch.found)
+                raise Retrace from None
 
     try:
-        program = traced(call, History(), finish, start)
+        program = Search(call, history, finish, start, accept).run()
     except Failure as failure:
         cause = failure.cause
     else:
         return program
     raise CompileError(cause.explanation()) if isinstance(cause, Refusal) else tidy(cause)
+
+
+def _ticket(trace: Trace) -> Tensor:
+    """Lets the program's callbacks run, on the outside objects of the call that was traced."""
+    examples = {source: value for value, source in trace.outside.known.values()}
+    references = [examples.get(source) for source in trace.callbacks.references]
+    with suspended():
+        return from_array(Log(None, references, tuple).ticket())
 
 
 def _examples(arguments: Any, specs: dict[int, InputSpec]) -> Any:
@@ -159,4 +185,4 @@ def _outputs(result: Any, values: list[Value]) -> Any:
         values.append(item.value if isinstance(item, Scalar) else value_of(item))
         return Output(len(values) - 1)
 
-    return map_leaves(use(result), output)
+    return map_leaves(use(result, lambda item: item), output)

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
-from typing import Any
-
-import numpy as np
+from typing import NoReturn
 
 from jitgraph._core import gradients, storage
 from jitgraph._core.gradients import GradSlot
 from jitgraph._core.tensor import Tensor, value_of
 from jitgraph.ir import ops
-from jitgraph.ir.graph import Value, next_order
+from jitgraph.ir.graph import Region, Value, next_order
+from jitgraph.ir.replay import replay
+from jitgraph.ir.types import CompileError
 from jitgraph.jit._dispatch.tape import RecordedCall
+from jitgraph.jit._trace.stand_ins import StandIn
+
+Steps = tuple[tuple[storage.Read, storage.Write], ...]
 
 
 def overwrite(tensor: Tensor, new: Value) -> None:
@@ -53,12 +55,47 @@ def refill(slot: GradSlot, grad: Tensor) -> Tensor:
     return slot.grad
 
 
-def attach_view(tensor: Tensor, root: Tensor, steps: Any, tracked: bool) -> None:
+def attach_view(tensor: Tensor, root: Tensor, steps: Steps, tracked: bool) -> None:
     """Let a result share memory with the tensor that it is a view of."""
     parent = root._view
     if parent is not None:
         root, steps, tracked = parent.root, parent.steps + steps, parent.tracked and tracked
     tensor._view = storage.View(root, steps, tracked, root._value.data)
+
+
+def lost_steps(line: str) -> Steps:
+    """For a view whose place in its root was not kept: it works until either of the two is changed."""
+
+    def fail(*_: Value) -> Value:
+        raise CompileError(
+            f"a view that a compiled branch or loop made, or its base, was changed in place.\n  {line}\nClone it there."
+        )
+
+    return ((fail, fail),)
+
+
+class _Lost(StandIn):
+    def __init__(self, line: str) -> None:
+        self._line = line
+
+    def explain(self) -> NoReturn:
+        raise CompileError(
+            f"a compiled call replaced this dict, and did not compute the entries that it had added.\n  {self._line}"
+        )
+
+    def __getattr__(self, name: str) -> NoReturn:
+        self.explain()
+
+
+def leave_lost_entry(memo: dict[object, object], line: str) -> None:
+    """Computing the entry could double the cost of a step. Whoever still holds `memo` gets an error if they use it."""
+    lost = _Lost(line)
+    memo[lost] = lost
+
+
+def bound_steps(reader: Region, writer: Region, *operands: Value) -> Steps:
+    """The steps of a view that is cut where `operands` say."""
+    return ((lambda x: replay(reader, [x, *operands])[0], lambda x, part: replay(writer, [x, *operands, part])[0]),)
 
 
 def rows_of(column: Value, chained: bool) -> list[Value]:
@@ -82,10 +119,3 @@ def share_no_memory(written: Sequence[Tensor], others: Sequence[Tensor]) -> bool
 def are_distinct(written: Sequence[object], others: Sequence[object]) -> bool:
     identities = set(map(id, written))
     return len(identities) == len(written) and identities.isdisjoint(map(id, others))
-
-
-def layout(view: storage.View) -> tuple[Any, ...]:
-    """Equal for two views that hold the same elements of roots of one shape."""
-    shape: Any = view.root._value.shape
-    positions = view.read(Value(np.arange(math.prod(shape)).reshape(shape))).array
-    return view.tracked, shape, positions.shape, positions.tobytes()

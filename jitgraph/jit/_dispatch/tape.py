@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -18,9 +18,6 @@ from jitgraph.ir.ops.items import items
 from jitgraph.ir.ops.maybe import accumulate, dense
 from jitgraph.ir.types import TensorType
 from jitgraph.jit._dispatch.user_backward import Resolver
-
-if TYPE_CHECKING:
-    from jitgraph.jit._dispatch.program import CompiledProgram
 
 
 class Path(NamedTuple):
@@ -46,10 +43,33 @@ def path_of(program: Region, needs: Sequence[bool], seeded: Iterable[int]) -> Pa
     return Path(frozenset(nodes), [(place, saved[end]) for place, end in ends if end in saved and not end.overwritten])
 
 
+class Recorded(Protocol):
+    """What the tape needs of a compiled program."""
+
+    @property
+    def region(self) -> Region: ...
+    @property
+    def loops(self) -> bool: ...
+    @property
+    def effects(self) -> Sequence[Value]: ...
+    @property
+    def interprets_backward(self) -> bool: ...
+    @property
+    def flow(self) -> Callable[[tuple[bool, ...]], Sequence[bool]]: ...
+    @property
+    def feeds(self) -> Callable[[int], set[int]]: ...
+    @property
+    def path(self) -> Callable[[tuple[bool, ...], tuple[int, ...]], Path]: ...
+    def backward(
+        self, request: VjpRequest, residuals: Sequence[Value], listed: Mapping[int, Value]
+    ) -> Sequence[Grad]: ...
+    def push(self, inputs: Sequence[Value], residuals: Sequence[Value], tangents: Tangents) -> Tangents: ...
+
+
 class RecordedCall(TapeOp):
     """The op of that node. Its results are the program's, and then the `items` of those that hold lists."""
 
-    def __init__(self, program: CompiledProgram, outputs: Sequence[Value], residuals: Sequence[Value]) -> None:
+    def __init__(self, program: Recorded, outputs: Sequence[Value], residuals: Sequence[Value]) -> None:
         self.name = "compiled call"
         self._program, self._residuals = program, residuals
         self._outputs = [weakref.ref(value) for value in outputs]

@@ -9,10 +9,9 @@ from __future__ import annotations
 import functools
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from typing import Any, TypeVar
+from typing import Any
 
-from jitgraph._core.state import current
+from jitgraph._core.state import Capture, current
 from jitgraph.ir.autodiff import tape
 from jitgraph.ir.autodiff.residuals import Recompute, Residual
 from jitgraph.ir.autodiff.reverse import pullback
@@ -20,14 +19,12 @@ from jitgraph.ir.graph import Node, Region, Value
 from jitgraph.ir.op import Grad, VjpRequest
 from jitgraph.ir.types import Array
 
-T = TypeVar("T")
-
 
 def runs_user_code(program: Region) -> bool:
     return tape.runs_user_code(program.nodes)
 
 
-class Resolver(Recompute):
+class Resolver(Recompute, Capture):
     """A capture that traces nothing: it gives the tensors that a hook kept from the trace this call's data."""
 
     def __init__(self, effects: Mapping[Residual, Value]) -> None:
@@ -67,26 +64,8 @@ class Resolver(Recompute):
             return None
         return self.copies.get(value, value) if field == "_value" else value
 
-    def store(self, owner: Any, field: str, value: Any) -> None:
-        setattr(owner, field, value)
-
-    def born(self, owner: Any) -> None:
-        pass
-
     def concretize(self, value: Value, reason: str) -> Array:
         return self.copies.get(value, value).array
-
-    def optional(self, present: Value, item: Any, name: str) -> Any:
-        return item if self.concretize(present, name) else None
-
-    def call(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
-        return function(*args, **kwargs)
-
-    def differentiate(self, outputs: Sequence[Value], targets: Sequence[Value] | None) -> None:
-        pass
-
-    def outside(self) -> AbstractContextManager[None]:
-        return nullcontext()
 
 
 def user_backward(

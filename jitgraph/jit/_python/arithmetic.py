@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
+import enum
 import operator
-from collections.abc import Callable
+import os
+import types
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -12,26 +16,29 @@ import numpy as np
 from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Size, Tensor
 from jitgraph.jit._control.branch import holds, split
-from jitgraph.jit._python import calls, prelude, scalars, sequences, text
-from jitgraph.jit._python.attributes import attribute, special
+from jitgraph.jit._errors import user_line
+from jitgraph.jit._host.callbacks import call_back, require_plain_key
+from jitgraph.jit._host.observing import settle
+from jitgraph.jit._python import prelude, scalars, sequences, text
+from jitgraph.jit._python.attributes import attribute
+from jitgraph.jit._python.classes import has_source, special
 from jitgraph.jit._python.conditions import and_, negated, truth
+from jitgraph.jit._python.dicts import is_run_time_key, slot_for
+from jitgraph.jit._python.foreign import foreign_call
 from jitgraph.jit._python.iteration import iterate
-from jitgraph.jit._python.using import ATOMS, foreign, hashable, require_mutable, use
+from jitgraph.jit._python.runtime import callee
+from jitgraph.jit._python.using import constant, hashable, is_hosted, operand, private, use
 from jitgraph.jit._trace import objects
+from jitgraph.jit._trace.guards import Same
 from jitgraph.jit._trace.journal import UNBOUND
-from jitgraph.jit._trace.policy import has_python_state, is_library
+from jitgraph.jit._trace.registry import ATOMS, has_python_state, is_library
 from jitgraph.jit._trace.slots import KeySlot, ListSlot, entries
-from jitgraph.jit._trace.stand_ins import Either, Text
+from jitgraph.jit._trace.sources import OPERATOR_SYMBOLS, Known
+from jitgraph.jit._trace.speculation import Guess
+from jitgraph.jit._trace.stand_ins import Either, Host, Text
 from jitgraph.jit._trace.state import current
 
-_SYMBOLS = dict(
-    zip(
-        "add sub mul matmul truediv floordiv mod pow lshift rshift or xor and eq ne lt le gt ge".split(),
-        "+ - * @ / // % ** << >> | ^ & == != < <= > >=".split(),
-    )
-)
 _MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
-_PLAIN = ATOMS | {Tensor}
 
 
 def binary(name: str, left: Any, right: Any) -> Any:
@@ -40,7 +47,7 @@ def binary(name: str, left: Any, right: Any) -> Any:
         return negated(binary("is" if name == "is not" else "in", left, right))
     if name == "is":
         return _identical(left, right)
-    if name != "in" and type(left) in _PLAIN and type(right) in _PLAIN and type(left) is not str:
+    if name != "in" and type(left) in ATOMS and type(right) in ATOMS and type(left) is not str:
         return getattr(operator, f"__{name}__")(left, right)
     if type(left) is Either:
         return split(left, lambda option: binary(name, option, right))
@@ -48,66 +55,88 @@ def binary(name: str, left: Any, right: Any) -> Any:
         return split(right, lambda option: binary(name, left, option))
     if name == "in":
         return _contains(right, left)
-    base = name if name in _SYMBOLS else name[1:]
+    if Host in (type(left), type(right)) and (isinstance(left, Tensor) or isinstance(right, Tensor)):
+        return binary(name, *(settle(side) if type(side) is Host else side for side in (left, right)))
+    base = name if getattr(operator, f"__{name}__") in OPERATOR_SYMBOLS else name[1:]
     if name in ("eq", "ne") and type(left) is type(right) and _compares_fields(type(left)):
         names = [field.name for field in dataclasses.fields(left) if field.compare]
         return binary(name, *(tuple(attribute(side, field) for field in names) for side in (left, right)))
     mirrored = _MIRRORED.get(base, f"r{base}")
-    for owner, method, other in ((left, name, right), (left, base, right), (right, mirrored, left)):
+    attempts = [(left, method, right) for method in dict.fromkeys((name, base))]
+    is_subclass = type(right) is not type(left) and isinstance(right, type(left))
+    attempts.insert(len(attempts) - is_subclass, (right, mirrored, left))
+    for owner, method, other in attempts:
         if (override := special(owner, f"__{method}__")) and (result := override(other)) is not NotImplemented:
             return result
     if name == "ne" and (special(left, "__eq__") or special(right, "__eq__")):
         return negated(truth(binary("eq", left, right)))
-    return _builtin_operator(name, base, left, right)
+    return private(_builtin_operator(name, base, left, right))
 
 
 def _compares_fields(kind: Any) -> bool:
     """Whether its `==` is the one that `dataclass` generates, which has no source."""
-    code = getattr(kind.__eq__, "__code__", None)
-    generated = code is not None and code.co_filename == "<string>" and kind.__ne__ is object.__ne__
+    generated = type(kind.__eq__) is types.FunctionType and not has_source(kind.__eq__) and kind.__ne__ is object.__ne__
     return generated and "__eq__" in vars(kind) and "__dataclass_fields__" in vars(kind)
 
 
 def _builtin_operator(name: str, base: str, left: Any, right: Any) -> Any:
     function, trace = getattr(operator, f"__{name}__"), current()
     kinds: tuple[Any, Any] = type(left), type(right)
-    if (
-        Scalar in kinds
-        and (result := trace.numbers.compute(f"({{}} {_SYMBOLS[base]} {{}})", function, left, right)) is not None
-    ):
+    is_number = isinstance(left, Scalar) or isinstance(right, Scalar)
+    if is_number and (result := trace.numbers.compute(getattr(operator, f"__{base}__"), left, right)) is not None:
         return result
-    if Text in kinds or (kinds[0] is str and base == "mod"):
-        return text.combine(function, left, right)
+    if (kinds[0] in (str, Text) and base == "mod") or (Text in kinds and base == "add" and {str, Text} >= set(kinds)):
+        return text.combine(getattr(operator, base), left, right)
+    if is_hosted(left) or is_hosted(right):
+        return foreign_call(function, left, right)
     if Size in kinds and name == "add":
         return objects.born(function(*(Size(use(x)) if type(x) is Size else use(x) for x in (left, right))))
-    if isinstance(left, list | tuple) and base in ("add", "mul") and not isinstance(right, Tensor | np.ndarray):
+    if (
+        isinstance(left, list | tuple)
+        and base in ("add", "mul")
+        and not isinstance(right, Tensor | np.ndarray | np.floating)
+    ):
         return _sequence_operator(name, left, right)
     if isinstance(right, list | tuple) and base == "mul" and kinds[0] in (int, Scalar):
         return _sequence_operator("mul", right, left)
     if base in ("eq", "ne"):
         families = (list | tuple,) if Size in kinds else (list, tuple)
         if any(isinstance(left, family) and isinstance(right, family) for family in families):
-            equal = calls.callee(prelude.sequences_equal)(left, right)
+            equal = callee(prelude.sequences_equal)(left, right)
             return equal if base == "eq" else negated(equal)
-        if any(has_python_state(kind) and kind.__eq__ is object.__eq__ for kind in kinds) or any(
-            map(callable, (left, right))
+        if isinstance(left, dict) and isinstance(right, dict) and not isinstance(left, collections.OrderedDict):
+            equal = callee(prelude.mappings_equal)(left, right)
+            return equal if base == "eq" else negated(equal)
+        if not (is_number or isinstance(left, Tensor) or isinstance(right, Tensor)) and (
+            any(has_python_state(kind) and kind.__eq__ is object.__eq__ for kind in kinds)
+            or callable(left)
+            or callable(right)
         ):
-            return function(hashable(left), hashable(right))
+            return function(*(hashable(side) if isinstance(side, Hashable) else side for side in (left, right)))
     if isinstance(left, dict) and isinstance(right, dict) and base == "or":
         target = left if name == "ior" else objects.born(entries(left))
         for key, item in entries(right).items():
             KeySlot(target, key).write(item)
         return target
-    if name != base and isinstance(left, np.ndarray | set):
-        require_mutable(left, f"`{_SYMBOLS[base]}=`")
-    if any(map(is_library, kinds)) and not (Scalar in kinds and {str, np.ndarray} & set(kinds)):
-        result = function(trace.tensors.operand(left, use), trace.tensors.operand(right, use))
-        if isinstance(result, Scalar) and result.kind is int and result.dim is None:
-            scalars.check_overflow(base, left, right)
-        return result
-    what = _SYMBOLS[base]
-    result = function(foreign(left, what), foreign(right, what))
-    return result if result is left else objects.born(result)
+    if isinstance(left, np.ndarray) and name != base or not any(map(is_library, kinds)):
+        return foreign_call(function, left, right)
+    if not is_number or isinstance(left, Tensor) or isinstance(right, Tensor):
+        return function(operand(left), operand(right))
+    return _on_numbers(function, base, left, right)
+
+
+def _on_numbers(function: Callable[[Any, Any], Any], name: str, left: Any, right: Any) -> Any:
+    """One operand is a staged number, and the other is no tensor."""
+    if not all(isinstance(side, int | float | Scalar | np.integer | np.floating | np.bool_) for side in (left, right)):
+        is_plain = name in ("eq", "ne") and any(side is None or type(side) is str for side in (left, right))
+        return name == "ne" if is_plain else foreign_call(function, left, right)
+    if scalars.may_leave_the_machine(name, left, right):
+        if not current().speculation.assume(Guess.MACHINE_NUMBER, user_line()):
+            return foreign_call(function, left, right)
+    result = function(left, right)
+    if isinstance(result, Scalar) and result.kind is int and result.dim is None and not result.numpy_type:
+        scalars.check_overflow(name, left, right)
+    return result
 
 
 def _sequence_operator(name: str, left: Any, right: Any) -> Any:
@@ -120,7 +149,7 @@ def _sequence_operator(name: str, left: Any, right: Any) -> Any:
             return left + right  # raises
         items += sequences.items_of(right)
     else:
-        items *= foreign(right, "*")
+        items *= constant(right)
     if name == "imul" and isinstance(left, list):
         with sequences.editing(left) as content:
             content[:] = items
@@ -136,47 +165,76 @@ def _identical(left: Any, right: Any) -> Any:
             return (flag := holds(left, None)) is not None and Scalar(flag)
         return split(left, lambda option: _identical(option, right))
     trace = current()
+    if is_hosted(left) or is_hosted(right):
+        return _hosted_identical(left, right)
     for flag, other in ((left, right), (right, left)):
         if isinstance(flag, Scalar) and type(other) is bool:
-            return flag.kind is bool and (flag if other else negated(flag))
+            return flag.kind is bool and not flag.numpy_type and (flag if other else negated(flag))
     if left is not right and type(left) is type(right) and type(left) not in ATOMS:
         trace.aliases.comparing(left, right)
         sources = trace.outside.source(left), trace.outside.source(right)
         if sources[0] and sources[1]:
-            trace.guards.require(f"{sources[0]} is not {sources[1]}", sources[0], f"not `{sources[1].label}`", "")
+            trace.guards.require(Same(sources[0], f"not `{sources[1].label}`", sources[1], False))
     return left is right
+
+
+def _hosted_identical(left: Any, right: Any) -> Any:
+    if left is right:
+        return True
+    sides = [
+        side.place.example if type(side) is Host and isinstance(side.place, Known) else side for side in (left, right)
+    ]
+    if Host not in map(type, sides):
+        return Text not in map(type, sides) and _identical(*sides)
+    is_possible = all(
+        type(side) is Host or type(side) in ATOMS or isinstance(side, type | enum.Enum) for side in (left, right)
+    )
+    return call_back(operator.is_, [left, right], gives=bool) if is_possible else False
 
 
 def _contains(container: Any, item: Any) -> Any:
     if override := special(container, "__contains__"):
         return truth(override(item))
+    if is_hosted(container):
+        require_plain_key(item)
+        return call_back(operator.contains, [container, item], gives=bool)
     return plain_contains(container, item)
 
 
 def plain_contains(container: Any, item: Any) -> Any:
+    if container is os.environ:
+        return truth(foreign_call(container.__contains__, item))
+    if isinstance(container, str | bytes | np.ndarray) or (type(container) is range and type(item) is int):
+        return truth(foreign_call(operator.contains, container, item))
+    if is_run_time_key(item):
+        return callee(prelude.contains)(container, item)
+    if (held := current().containers.views.get(id(container))) and held.name == "keys":
+        container = held.owner
     if isinstance(container, dict):
-        slot = KeySlot(container, hashable(item))
+        slot = slot_for(container, item)
         if type(slot.peek()) is Either:
             return split(slot.peek(), lambda option: option is not UNBOUND)
         return slot.is_present()
-    if isinstance(container, set | frozenset | str | bytes) or (type(container) is range and type(item) is int):
-        return hashable(item) in use(container)
-    return calls.callee(prelude.contains)(container, item)
+    if isinstance(container, set | frozenset):
+        return hashable(item) in hashable(container)
+    return callee(prelude.contains)(container, item)
 
 
-def unary(name: str, operand: Any) -> Any:
+def unary(name: str, value: Any) -> Any:
     if name == "not":
-        return negated(truth(operand))
-    if type(operand) is Either:
-        return split(operand, lambda option: unary(name, option))
-    if override := special(operand, f"__{name}__"):
+        return negated(truth(value))
+    if type(value) is Either:
+        return split(value, lambda option: unary(name, option))
+    if override := special(value, f"__{name}__"):
         return override()
     function = getattr(operator, name)
-    if isinstance(operand, Scalar):
-        numbers = current().numbers
-        if (result := numbers.compute(f"{numbers.guards.constant(function)}({{}})", function, operand)) is not None:
-            return result
-    return function(use(operand))
+    if isinstance(value, Scalar) and (result := current().numbers.compute(function, value)) is not None:
+        return result
+    return (
+        function(value)
+        if type(value) in ATOMS or is_library(type(value)) and not is_hosted(value)
+        else foreign_call(function, value)
+    )
 
 
 def compare(left: Any, names: tuple[str, ...], *operands: Callable[[], Any]) -> Any:
@@ -190,8 +248,8 @@ def update(place: Any, key: Any) -> Callable[[str, Any], None]:
     """`place[key] op= value`. The old value is read before the operand is evaluated, as in Python."""
     old = place[key]
 
-    def finish(name: str, operand: Any) -> None:
-        new = binary(name, old, operand)
+    def finish(name: str, other: Any) -> None:
+        new = binary(name, old, other)
         place[key] = new
 
     return finish

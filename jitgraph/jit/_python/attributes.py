@@ -10,69 +10,38 @@ from typing import Any
 import numpy as np
 
 from jitgraph._core.scalar import Scalar
-from jitgraph._core.tensor import Tensor
+from jitgraph._core.tensor import Tensor, value_of
 from jitgraph.autograd import PyLayerContext
-from jitgraph.ir.builder import eagerly
 from jitgraph.jit._control.branch import defined, split
 from jitgraph.jit._errors import refuse
-from jitgraph.jit._python import calls
-from jitgraph.jit._python.using import ATOMS, concrete, require_mutable, use
+from jitgraph.jit._host.callbacks import call_back, call_method
+from jitgraph.jit._python.classes import class_member, defines, special
+from jitgraph.jit._python.foreign import foreign_call
+from jitgraph.jit._python.runtime import callee
+from jitgraph.jit._python.using import concrete, is_hosted, require_mutable
 from jitgraph.jit._python.variables import module_slot
 from jitgraph.jit._trace import objects
+from jitgraph.jit._trace.context import suspended
 from jitgraph.jit._trace.journal import UNBOUND
-from jitgraph.jit._trace.policy import is_rewritten
+from jitgraph.jit._trace.registry import ATOMS, Kind, is_foreign_module, is_frozen, is_traced, kind_of
 from jitgraph.jit._trace.slots import AttributeSlot, ClassSlot, KeySlot, PythonSlot
-from jitgraph.jit._trace.stand_ins import Either, StandIn
-from jitgraph.jit._trace.state import active, current
+from jitgraph.jit._trace.sources import Known
+from jitgraph.jit._trace.speculation import Guess
+from jitgraph.jit._trace.stand_ins import Either, Host, StandIn
+from jitgraph.jit._trace.state import current
 
-_IMMUTABLE_TYPE = 1 << 8
 _ARRAY_LAYOUT = frozenset({"shape", "dtype", "ndim", "size"})
 
 
-def class_member(kind: type, name: str, after: type | None = None) -> Any:
-    """What the classes in `kind`'s order, or those after `after`, hold under `name`; UNBOUND if none has it."""
-    order = kind.__mro__
-    holder = next((base for base in order[order.index(after) + 1 if after else 0 :] if name in vars(base)), None)
-    if holder is None:
-        return UNBOUND
-    member, trace = vars(holder)[name], current()
-    if holder.__flags__ & _IMMUTABLE_TYPE or trace.journal.was_written(ClassSlot(holder, name)):
-        return member
-    if holder in trace.own_classes:
-        return member
-    if type(member) is types.FunctionType or not hasattr(type(member), "__get__"):
-        expression = (
-            f"{trace.guards.constant(holder if after else kind)}.{name}"  # this also sees an override added later
-        )
-    else:
-        expression = f"{trace.guards.constant(holder)}.__dict__[{name!r}]"
-    return trace.outside.admit(member, trace.guards.derive(expression, f"{kind.__name__}.{name}"))
-
-
-def guard_absence(kind: type, name: str) -> None:
-    """The traced code has found no such attribute, so none may be added to the class later."""
-    trace = current()
-    if not (kind.__flags__ & _IMMUTABLE_TYPE or kind in trace.own_classes or hasattr(kind, name)):
-        source = trace.outside.fixed(kind, kind.__name__)
-        trace.guards.require(f"not hasattr({source}, {name!r})", source, f"without `{name}`", "")
-
-
-def new_class(kind: type) -> type:
-    """Note a class that the traced code defines, whose members therefore need no guard."""
-    current().own_classes.add(kind)
-    return kind
-
-
-def special(value: Any, name: str) -> Callable[..., Any] | None:
-    """The special method `name` of `value`, rewritten and bound, if Python code that needs rewriting defines it."""
-    kind = type(value)
-    if kind.__flags__ & _IMMUTABLE_TYPE or kind is Tensor or kind is Scalar:
-        return None
-    member: Any = next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), None)
-    is_borrowed = type(member) in calls.BUILTIN_DESCRIPTORS and member.__name__ != name  # __getattr__ = dict.get
-    if is_borrowed or (type(member) is types.FunctionType and is_rewritten(member)):
-        return functools.partial(calls.callee(class_member(kind, name)), value)
-    return None
+def method(owner: Any, name: str) -> Callable[..., Any]:
+    """What to call for `owner.name(...)`. On a host object, looking it up and calling it are one callback."""
+    if type(owner) is Either and any(is_hosted(x) or isinstance(x, Scalar) for x in owner.options):
+        return lambda *args, **kwargs: split(owner, lambda option: method(option, name)(*args, **kwargs))
+    if isinstance(owner, Scalar) and name == "item" and owner.numpy_type:
+        return lambda: Scalar(owner.source)
+    if is_hosted(owner) or (isinstance(owner, Scalar) and not current().numbers.known(owner)):
+        return lambda *args, **kwargs: call_method(owner, name, args, kwargs)
+    return callee(attribute(owner, name))
 
 
 def attribute(owner: Any, name: str) -> Any:
@@ -81,10 +50,14 @@ def attribute(owner: Any, name: str) -> Any:
         return getattr(owner, name)
     if kind is Either:
         return split(owner, lambda option: attribute(option, name))
-    if isinstance(owner, Scalar):
+    if isinstance(owner, Scalar) and not hasattr(owner.numpy_type or owner.kind, name):
+        raise AttributeError(f"{(owner.numpy_type or owner.kind).__name__!r} object has no attribute {name!r}")
+    if isinstance(owner, Scalar) and current().numbers.known(owner):
         return getattr(concrete(owner), name)
-    if name == "inplace_version" and isinstance(owner, Tensor):
-        refuse("`inplace_version` counts writes that a compiled program does not make")
+    if is_hosted(owner) or isinstance(owner, Scalar):
+        return _hosted_attribute(owner, name)
+    if isinstance(owner, Tensor) and (found := _tensor_attribute(owner, name)) is not None:
+        return found
     if kind is super:
         member = class_member(owner.__self_class__, name, owner.__thisclass__)
         instance = None if isinstance(owner.__self__, type) else owner.__self__
@@ -92,30 +65,68 @@ def attribute(owner: Any, name: str) -> Any:
     if isinstance(owner, types.ModuleType):
         return _module_attribute(owner, name)
     if isinstance(owner, type):
-        member = (
-            UNBOUND if name in vars(type) and name != "__call__" and name != "__init__" else class_member(owner, name)
-        )
-        return getattr(owner, name) if member is UNBOUND else _bind(member, None, owner)
+        return _class_attribute(owner, name)
     if isinstance(owner, StandIn):
         owner.explain()
     try:
         override = special(owner, "__getattribute__")
         return override(name) if override else plain_attribute(owner, name)
     except AttributeError:
-        if not hasattr(kind, "__getattr__"):
+        if not defines(owner, "__getattr__"):
             raise
     return (special(owner, "__getattr__") or owner.__getattr__)(name)
 
 
+def _hosted_attribute(owner: Any, name: str) -> Any:
+    trace = current()
+    if type(owner) is Host and isinstance(owner.place, Known):
+        example, source = owner.place
+        if trace.sizes.are_examples:  # a saved program holds what it read
+            return trace.outside.attribute(example, source, name)
+    return call_back(getattr, [owner, name])
+
+
+def _tensor_attribute(tensor: Tensor, name: str) -> Any:
+    if name == "inplace_version":
+        refuse("`inplace_version` counts writes that a compiled program does not make")
+    if name in ("stop_gradient", "requires_grad", "is_leaf") and not current().paths.is_certain(value_of(tensor)):
+        flag = current().paths.flag(value_of(tensor))
+        return Scalar(flag if name == "requires_grad" else ~flag)
+    return None
+
+
+def _class_attribute(kind: type, name: str) -> Any:
+    meta = class_member(type(kind), name)
+    if hasattr(type(meta), "__set__"):
+        return getattr(kind, name) if name in vars(type) else _bind(meta, kind, type(kind))
+    if (member := class_member(kind, name)) is not UNBOUND:
+        return _bind(member, None, kind)
+    if meta is not UNBOUND:
+        return _bind(meta, kind, type(kind))
+    fallback = special(kind, "__getattr__")
+    return fallback(name) if fallback else getattr(kind, name)
+
+
 def _module_attribute(module: types.ModuleType, name: str) -> Any:
-    slot, lazy = module_slot(vars(module), name, f"{module.__name__}."), UNBOUND
-    if name not in vars(module):
-        with active(None), eagerly():  # the module may import it now
-            lazy = getattr(module, name, UNBOUND)
-    value = slot.read()
-    if value is UNBOUND and lazy is UNBOUND:
+    slot = module_slot(vars(module), name, f"{module.__name__}.")
+    if type(module) is not types.ModuleType and hasattr(type(class_member(type(module), name)), "__get__"):
+        return plain_attribute(module, name)
+    lookup = vars(module).get("__getattr__")
+    if name in vars(module) or (type(lookup) is types.FunctionType and is_traced(lookup) and not _imports(lookup)):
+        value = slot.read()
+        return callee(_module_attribute(module, "__getattr__"))(name) if value is UNBOUND else defined(value)
+    with suspended():  # the module may import it now
+        lazy = getattr(module, name, UNBOUND)
+    if (value := slot.read()) is not UNBOUND:
+        return defined(value)
+    if lazy is UNBOUND:
         return getattr(module, name)  # raises
-    return lazy if value is UNBOUND else defined(value)
+    outside = current().outside
+    return outside.attribute(module, outside.fixed(module, module.__name__), name)
+
+
+def _imports(function: types.FunctionType) -> bool:
+    return not {"import_module", "__import__"}.isdisjoint(function.__code__.co_names)
 
 
 def plain_attribute(owner: Any, name: str) -> Any:
@@ -123,6 +134,8 @@ def plain_attribute(owner: Any, name: str) -> Any:
     kind = type(owner)
     if name == "__dict__" and kind.__dictoffset__:
         return objects.namespace(owner)
+    if kind_of(kind) is Kind.FOREIGN:  # a pure call made it while tracing
+        return getattr(owner, name)
     member = class_member(kind, name)
     overrides_instance = hasattr(type(member), "__set__") or (member is not UNBOUND and isinstance(owner, Tensor))
     if not overrides_instance and (namespace := objects.namespace(owner)) is not None:
@@ -141,19 +154,22 @@ def _missing(owner: Any, name: str) -> AttributeError:
 
 def _bind(member: Any, instance: Any, kind: type) -> Any:
     descriptor = type(member)
+    if descriptor is Host and hasattr(member.kind, "__get__"):
+        refuse(f"the attribute `{member.place.source.label}` is a {member.kind.__name__}, which is not modelled")
     if not hasattr(descriptor, "__get__"):
         return defined(member)
+    if descriptor is not functools.cached_property and (getter := special(member, "__get__")):
+        return getter(instance, kind)
     if instance is None or descriptor is types.FunctionType:
         return member.__get__(instance, kind)
-    if descriptor is property and member.fget:
-        return calls.callee(member.fget)(instance)
+    is_plain = kind_of(kind) in (Kind.VALUE, Kind.CONSTANT)
+    if descriptor is property and member.fget and not (is_plain and not is_traced(member.fget)):
+        return callee(member.fget)(instance)
     if descriptor is functools.cached_property:
-        value = calls.callee(member.func)(instance)
+        value = callee(member.func)(instance)
         plain_set(instance, member.attrname, value)
         return value
-    if getter := special(member, "__get__"):
-        return getter(instance, kind)
-    if descriptor is types.MemberDescriptorType and not member.__objclass__.__flags__ & _IMMUTABLE_TYPE:
+    if descriptor is types.MemberDescriptorType and not is_frozen(member.__objclass__):
         value = AttributeSlot(instance, member.__name__).read()
         if value is UNBOUND:
             raise _missing(instance, member.__name__)
@@ -166,7 +182,7 @@ def _bind(member: Any, instance: Any, kind: type) -> Any:
 def _builtin_field(instance: Any, name: str) -> Any:
     outside = current().outside
     if isinstance(instance, np.ndarray) and name not in _ARRAY_LAYOUT:
-        instance = use(instance)
+        return foreign_call(getattr, instance, name)
     source = outside.source(instance)
     return outside.attribute(instance, source, name) if source else getattr(instance, name)
 
@@ -175,7 +191,15 @@ def set_attribute(owner: Any, name: str, value: Any) -> None:
     """`owner.name = value`, or `del owner.name` if `value` is UNBOUND."""
     if type(owner) is Either:
         split(owner, lambda option: set_attribute(option, name, value))
+    elif type(owner) is Host:
+        call_back(
+            delattr if value is UNBOUND else setattr, [owner, name, value][: 2 + (value is not UNBOUND)], gives=None
+        )
     elif isinstance(owner, types.ModuleType):
+        if is_foreign_module(owner):  # its own code, which runs in callbacks, must see this at once
+            if not current().speculation.assume(Guess.PRIVATE, owner.__name__):
+                refuse(f"`{owner.__name__}.{name}` is set")
+            current().speculation.fail(Guess.PRIVATE, owner.__name__)
         module_slot(vars(owner), name, f"{owner.__name__}.").write(value)
     elif isinstance(owner, type):
         ClassSlot(owner, name).write(value)
@@ -193,7 +217,9 @@ def plain_set(owner: Any, name: str, value: Any = UNBOUND) -> None:
     """`object.__setattr__`, or `object.__delattr__` without a value."""
     member = class_member(type(owner), name)
     slot: PythonSlot
-    if type(member) is types.MemberDescriptorType and not member.__objclass__.__flags__ & _IMMUTABLE_TYPE:
+    if kind_of(type(owner)) is Kind.FOREIGN:
+        current().containers.hand_over(owner, f"an attribute of a {type(owner).__name__} is set")
+    if type(member) is types.MemberDescriptorType and not is_frozen(member.__objclass__):
         slot = AttributeSlot(owner, name)
     elif hasattr(type(member), "__set__"):
         return _set_through(member, owner, name, value)
@@ -209,10 +235,13 @@ def plain_set(owner: Any, name: str, value: Any = UNBOUND) -> None:
 
 
 def _set_through(descriptor: Any, owner: Any, name: str, value: Any) -> None:
+    if type(value) is Either and isinstance(owner, Tensor):
+        split(value, lambda option: _set_through(descriptor, owner, name, option))
+        return
     if value is UNBOUND:
         refuse(f"the attribute `{name}` is deleted through a descriptor")
     if type(descriptor) is property and descriptor.fset:
-        calls.callee(descriptor.fset)(owner, value)
+        callee(descriptor.fset)(owner, value)
     elif setter := special(descriptor, "__set__"):
         setter(owner, value)
     else:

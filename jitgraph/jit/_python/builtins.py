@@ -1,19 +1,17 @@
-"""Replacements for the builtins that look inside their arguments, or that can work on staged values."""
+"""Models of the builtins that measure, convert and collect."""
 
 from __future__ import annotations
 
 import collections
-import copy
-import dataclasses
 import functools
 import itertools
 import math
 import operator
+import os
 import types
 import typing
-import warnings
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -26,8 +24,8 @@ from jitgraph.jit._errors import refuse
 from jitgraph.jit._python import (
     arithmetic,
     attributes,
-    calls,
     conditions,
+    dicts,
     items,
     iteration,
     prelude,
@@ -35,95 +33,74 @@ from jitgraph.jit._python import (
     sequences,
     text,
 )
-from jitgraph.jit._python.using import concrete, foreign, hashable, use
+from jitgraph.jit._python.classes import special
+from jitgraph.jit._python.foreign import foreign_call
+from jitgraph.jit._python.runtime import callee
+from jitgraph.jit._python.using import concrete, constant, hashable, pinned, use
 from jitgraph.jit._trace import objects
 from jitgraph.jit._trace.journal import UNBOUND
-from jitgraph.jit._trace.slots import entries
-from jitgraph.jit._trace.stand_ins import Either, Indexed, Text
+from jitgraph.jit._trace.registry import Kind, kind_of, models
+from jitgraph.jit._trace.slots import entries, may_be_unbound
+from jitgraph.jit._trace.sources import computed
+from jitgraph.jit._trace.stand_ins import Either, Host, Indexed, StandIn
 from jitgraph.jit._trace.state import current
 
-F = TypeVar("F", bound=Callable[..., Any])
-
-REPLACEMENTS: dict[int, Callable[..., Any]] = {}
-"""By the id of the function or class that each replaces."""
-
-
-def replaces(*originals: Any) -> Callable[[F], F]:
-    def register(replacement: F) -> F:
-        REPLACEMENTS.update(dict.fromkeys(map(id, originals), replacement))
-        return replacement
-
-    return register
-
-
-def bind(replacement: Callable[..., Any]) -> Callable[..., Any]:
-    if getattr(replacement, "__module__", None) == prelude.__name__:
-        return calls.callee(replacement)
-    if replacement in (_set_attribute, _cast):  # these only pass their last argument on
-        return replacement
-    return lambda *args, **kwargs: splitting(replacement, args, kwargs)
-
-
 for _original, _name in {any: "any_", all: "all_", map: "map_", filter: "filter_", functools.reduce: "reduce"}.items():
-    replaces(_original)(getattr(prelude, _name))
-replaces(sum)(prelude.sum_)
-replaces(math.prod)(prelude.product)
-replaces(callable)(lambda value: callable(value) and not isinstance(value, Text | Indexed))
-replaces(super)(super)
-for _original in (slice, staticmethod, classmethod, property, functools.wraps, functools.partial, types.MethodType):
-    replaces(_original)(_original)
-replaces(print)(lambda *args, **kwargs: text.print_(*args, **kwargs))
-replaces(iter)(lambda value: objects.born(iteration.iterate(value)))
-replaces(operator.getitem)(lambda owner, key: items.get_item(owner, key))
-replaces(operator.index)(
-    lambda value: scalars.convert(int, value) if isinstance(value, Tensor | Scalar) else range(value).stop
-)
-replaces(bool)(lambda value=False: conditions.truth(value))
-for _name in "add sub mul matmul truediv floordiv mod pow eq ne lt le gt ge".split():
-    replaces(getattr(operator, _name))(lambda a, b, name=_name: arithmetic.binary(name, a, b))
-replaces(operator.neg)(lambda value: arithmetic.unary("neg", value))
-replaces(abs, operator.abs)(lambda value: arithmetic.unary("abs", value))
+    models(_original)(getattr(prelude, _name))
+models(sum)(prelude.sum_)
+models(math.prod)(prelude.product)
+for _original in (
+    super,
+    slice,
+    staticmethod,
+    classmethod,
+    property,
+    functools.wraps,
+    functools.partial,
+    types.MethodType,
+):
+    models(_original, takes_staged=True)(_original)
+models(typing.cast, takes_staged=True)(lambda kind, value: value)
+models(iter)(lambda value, *end: foreign_call(iter, value, *end) if end else objects.born(iteration.iterate(value)))
+models(bool)(lambda value=False: conditions.truth(value))
+models(int)(lambda *args, **base: scalars.convert(int, *args, *base.values()))
+models(float)(lambda *args: scalars.convert(float, *args))
+models(repr, takes_staged=True)(lambda value: text.format_value(value, "r", ""))
+models(format, takes_staged=True)(lambda value, spec="": text.format_value(value, "", spec))
+models(hash)(lambda value: hash(hashable(value)) if kind_of(type(value)) is Kind.VALUE else _identity_hash(value))
+models(os.getenv)(lambda key, default=None: foreign_call(os.environ.get, key, default))
 
 
-@replaces(np.prod)
+def _identity_hash(value: object) -> Any:
+    if override := special(value, "__hash__"):
+        return override()
+    return hash(use(value, pinned))
+
+
+@models(str, takes_staged=True)
+def _string(value: Any = "", *encoding: Any, **options: Any) -> Any:
+    return foreign_call(str, value, *encoding, **options) if encoding or options else text.format_value(value, "s", "")
+
+
+@models(np.prod)
 def _numpy_product(factors: Any, *args: Any, **options: Any) -> Any:
     """The product of a shape with open sizes stays open."""
     if isinstance(factors, list | tuple) and not args and not options:
         sizes = sequences.items_of(factors)
-        if Scalar in map(type, sizes) and all(_python_type(size) is int for size in sizes):
-            return calls.callee(prelude.product)(sizes)
-    return calls.foreign_call(np.prod, factors, *args, **options)
+        if Scalar in map(type, sizes) and all(
+            type(size) is int or getattr(size, "kind", None) is int for size in sizes
+        ):
+            return callee(prelude.product)(sizes)
+    return foreign_call(np.prod, factors, *args, **options)
 
 
-@replaces(pow)
-def _power(base: Any, exponent: Any, *modulus: Any) -> Any:
-    return calls.foreign_call(pow, base, exponent, *modulus) if modulus else arithmetic.binary("pow", base, exponent)
-
-
-@replaces(divmod)
-def _divmod(a: Any, b: Any) -> tuple[Any, Any]:
-    return arithmetic.binary("floordiv", a, b), arithmetic.binary("mod", a, b)
-
-
-@replaces(typing.cast)
-def _cast(kind: Any, value: Any) -> Any:
-    return value
-
-
-@replaces(warnings.warn)
-def _warn(message: Any, category: Any = None, stacklevel: int = 1) -> None:
-    if current().journal.depth:
-        refuse("a warning is given under a condition or in a loop that depends on a tensor")
-    current().warnings.append((foreign(message, "warn") if not isinstance(message, Warning) else message, category))
-
-
-@replaces(len)
+@models(len)
 def length(value: Any) -> Any:
     if isinstance(value, Tensor) and (shape := value_of(value).shape):
         return from_dim(shape[0])
     if type(value) is Indexed and not value.one_shot:
         return value.length
-    if override := attributes.special(value, "__len__"):
+    if override := special(value, "__len__"):
         return override()
     return plain_length(value)
 
@@ -132,15 +109,17 @@ def plain_length(value: Any) -> Any:
     trace = current()
     if isinstance(value, list):
         if (source := trace.outside.source(value)) and (
-            unread := trace.original_lengths.get(id(value), len(value))
+            unread := trace.containers.unread_lengths.get(id(value), len(value))
         ) is not None:
-            before = trace.outside.admit(unread, trace.guards.derive(f"len({source})", f"len({source.label})"))
+            before = trace.outside.admit(unread, computed(len, source))
             added = sequences.length(list.copy(value)[unread:])
             return before if added == 0 else arithmetic.binary("add", before, from_dim(added))
         return from_dim(sequences.length(sequences.items_of(value)))
+    if isinstance(value, dict) and not any(map(may_be_unbound, dict.values(value))):
+        return len(entries(value, in_order=False))
     if isinstance(value, dict):
-        return calls.callee(len)(keys) if type(keys := iteration.view(value, "keys")) is Either else len(keys)
-    if held := trace.dict_views.get(id(value)):
+        return callee(len)(keys) if type(keys := dicts.view(value, "keys")) is Either else len(keys)
+    if held := current().containers.views.get(id(value)):
         return plain_length(held.owner)
     if type(value) is collections.deque:
         return len(iteration.deque_items(value))
@@ -148,85 +127,24 @@ def plain_length(value: Any) -> Any:
         return from_dim(sequences.length(sequences.items_of(value)))
     if isinstance(value, np.ndarray) and value.shape:
         return attributes.attribute(value, "shape")[0]
-    return len(
-        use(value) if isinstance(value, Tensor | set) or not trace.outside.source(value) else foreign(value, "len")
-    )
-
-
-def _python_type(value: Any) -> type:
-    if isinstance(value, Scalar):
-        return value.kind
-    if type(value) is Indexed and not value.one_shot:
-        return range
-    return str if type(value) is Text else type(value)
-
-
-@replaces(isinstance)
-def _is_instance(value: Any, kinds: Any) -> bool:
-    kind = _python_type(value)
-    return isinstance(value, kinds) if kind is type(value) else issubclass(kind, kinds)
-
-
-@replaces(type)
-def _type(value: Any, *definition: Any) -> type:
-    if definition:
-        refuse("a class is made with `type`")
-    return _python_type(value)
-
-
-@replaces(id)
-def _identity(value: Any) -> int:
-    current().outside.pin(value)
-    return id(value)
-
-
-replaces(hash)(lambda value: hash(hashable(value)))
-
-
-@replaces(getattr)
-def _get_attribute(owner: Any, name: Any, *default: Any) -> Any:
-    try:
-        return attributes.attribute(owner, _name_of(name))
-    except AttributeError:
-        if not default:
-            raise
-        attributes.guard_absence(owner if isinstance(owner, type) else type(owner), _name_of(name))
-        return default[0]
-
-
-def _name_of(name: Any) -> str:
-    return text.settled(name) if type(name) is Text else name
-
-
-replaces(hasattr)(lambda owner, name: _get_attribute(owner, name, UNBOUND) is not UNBOUND)
-replaces(delattr)(lambda owner, name: attributes.set_attribute(owner, _name_of(name), UNBOUND))
-replaces(vars)(lambda owner: attributes.attribute(owner, "__dict__"))
-
-
-@replaces(setattr)
-def _set_attribute(owner: Any, name: Any, value: Any) -> None:
-    attributes.set_attribute(owner, _name_of(name), value)
-
-
-replaces(int)(lambda *args: scalars.convert(int, *args))
-replaces(float)(lambda *args: scalars.convert(float, *args))
-replaces(str)(lambda value="": text.combine(str, value))
-replaces(repr)(lambda value: text.format_value(value, "r", ""))
-replaces(format)(lambda value, spec="": text.format_value(value, "", spec))
+    return len(value if isinstance(value, Tensor) else constant(value))
 
 
 def _extreme(original: Any, replacement: Any, *args: Any, **options: Any) -> Any:
     if not options and len(args) > 1 and (result := current().numbers.extreme(original, args)) is not None:
         return result
-    return calls.callee(replacement)(*args, **options)
+    return callee(replacement)(*args, **options)
 
 
-replaces(max)(functools.partial(_extreme, max, prelude.max_))
-replaces(min)(functools.partial(_extreme, min, prelude.min_))
+models(max)(functools.partial(_extreme, max, prelude.max_))
+models(min)(functools.partial(_extreme, min, prelude.min_))
 
 
-@replaces(range)
+@models(range, takes_staged=True)
 def _range(*bounds: Any) -> Any:
+    bounds = tuple(use(bound) if type(bound) is Host else bound for bound in bounds)
+    if Either in map(type, bounds):
+        return splitting(_range, bounds, {})
     if not any(isinstance(bound, Tensor | Scalar) for bound in bounds) or len(bounds) > 3:
         return range(*bounds)
     numbers = current().numbers
@@ -239,7 +157,7 @@ def _range(*bounds: Any) -> Any:
         count = -((start - stop) // step)
     trips = (
         numbers.extreme(max, (count, 0))
-        if numbers.is_outside(count)
+        if numbers.is_input(count)
         else from_dim(numbers.as_size(sequences.as_index(count)))
     )
     return Indexed(trips, lambda index: iteration.affine(index, start, step))
@@ -268,13 +186,13 @@ def _staged_sequences(iterables: tuple[Any, ...]) -> list[Indexed] | None:
 
 
 def _by_position(iterable: Any) -> Indexed | None:
-    if not hasattr(type(iterable), "__len__"):
+    if isinstance(iterable, StandIn) or not hasattr(type(iterable), "__len__"):
         return None
     listed = objects.born(list(iteration.iterate(iterable)))
     return Indexed(len(listed), functools.partial(items.get_item, listed))
 
 
-@replaces(zip)
+@models(zip)
 def _zip(*iterables: Any, strict: bool = False) -> Any:
     found = _staged_sequences(iterables)
     if found is None:
@@ -283,18 +201,18 @@ def _zip(*iterables: Any, strict: bool = False) -> Any:
     for other in lengths[1:] if strict else ():
         same = ops.equal(sequences.as_index(lengths[0]), sequences.as_index(other))
         ops.check(same, ValueError, "zip() arguments have different lengths")
-    shortest = calls.callee(min)(*lengths) if len(lengths) > 1 else lengths[0]
+    shortest = callee(min)(*lengths) if len(lengths) > 1 else lengths[0]
     return Indexed(shortest, lambda index: tuple(sequence.item(index) for sequence in found), one_shot=True)
 
 
 def unzip(function: Any, rows: Any) -> Any:
     """`zip(*rows)`, which also works if the number of rows is known only at run time."""
-    if function is not zip or not sequences.has_run(rows):
-        return calls.callee(function)(*iteration.iterate(rows))
-    return objects.born(iter(calls.callee(prelude.columns)(rows)))
+    if function is not zip or not sequences.is_dynamic(rows):
+        return callee(function)(*iteration.iterate(rows))
+    return objects.born(iter(callee(prelude.columns)(rows)))
 
 
-@replaces(enumerate)
+@models(enumerate)
 def _enumerate(iterable: Any, start: Any = 0) -> Any:
     found = _staged_sequences((iterable,))
     if found is None:
@@ -302,9 +220,9 @@ def _enumerate(iterable: Any, start: Any = 0) -> Any:
     return Indexed(found[0].length, lambda i: (iteration.affine(i, start, 1), found[0].item(i)), one_shot=True)
 
 
-@replaces(reversed)
+@models(reversed)
 def _reversed(sequence: Any) -> Any:
-    if override := attributes.special(sequence, "__reversed__"):
+    if override := special(sequence, "__reversed__"):
         return override()
     found = _staged_sequences((sequence,))
     if found is not None:
@@ -312,44 +230,46 @@ def _reversed(sequence: Any) -> Any:
     return objects.born(reversed(list(iteration.iterate(sequence))))
 
 
-@replaces(next)
+@models(next)
 def _next(iterator: Any, *default: Any) -> Any:
     if type(iterator) is Indexed:
         refuse("`next` is applied to a zip or enumeration of tensors")
-    if step := attributes.special(iterator, "__next__"):
+    if step := special(iterator, "__next__"):
         return next(iter(step, UNBOUND), *default)
     iteration.advance(iterator)
     return next(iterator, *default)
 
 
-@replaces(list)
+@models(list)
 def _list(iterable: Any = ()) -> list[Any]:
     if type(iterable) in (list, tuple):
         return objects.born(sequences.items_of(iterable))
-    if type(iterable) is Indexed or (type(iterable) is types.GeneratorType and iterable in current().generators):
-        return calls.callee(prelude.listed)(iterable)  # type: ignore[no-any-return]
+    if type(iterable) is Indexed or (
+        type(iterable) is types.GeneratorType and iterable in current().iterators.generators
+    ):
+        return callee(prelude.listed)(iterable)  # type: ignore[no-any-return]
     return objects.born(list(iteration.iterate(iterable)))
 
 
-replaces(tuple)(lambda iterable=(): tuple(_list(iterable)))
+models(tuple)(lambda iterable=(): tuple(sequences.items_of(_list(iterable))))
 for _original in (set, frozenset):
-    replaces(_original)(lambda of=(), kind=_original: objects.born(kind(map(hashable, iteration.iterate(of)))))
+    models(_original)(lambda of=(), kind=_original: objects.born(kind(map(hashable, iteration.iterate(of)))))
 
 
 def pairs(source: Any = (), /, **named: Any) -> dict[Any, Any]:
     """What `dict` and `dict.update` make of their arguments."""
-    if hasattr(type(source), "keys"):
+    if hasattr(type(source), "keys") or type(source) is Host:
         return {**iteration.mapping(source), **named}
     return {**{hashable(key): value for key, value in iteration.iterate(source, (None, None))}, **named}
 
 
-replaces(dict)(lambda *args, **named: objects.born(pairs(*args, **named)))
-replaces(collections.OrderedDict)(lambda *args, **named: objects.born(collections.OrderedDict(pairs(*args, **named))))
-replaces(collections.defaultdict)(
+models(dict)(lambda *args, **named: objects.born(pairs(*args, **named)))
+models(collections.OrderedDict)(lambda *args, **named: objects.born(collections.OrderedDict(pairs(*args, **named))))
+models(collections.defaultdict)(
     lambda factory=None, *args, **named: objects.born(collections.defaultdict(factory, pairs(*args, **named)))
 )
-replaces(collections.deque)(lambda of=(), maxlen=None: objects.born(collections.deque(_list(of), concrete(maxlen))))
-replaces(types.SimpleNamespace)(lambda **named: objects.born(types.SimpleNamespace(**named)))
+models(collections.deque)(lambda of=(), maxlen=None: objects.born(collections.deque(_list(of), concrete(maxlen))))
+models(types.SimpleNamespace, takes_staged=True)(lambda **named: objects.born(types.SimpleNamespace(**named)))
 
 
 _MAX_SORTED = 12
@@ -359,9 +279,9 @@ class _Undecided(Exception):
     """Only a run can tell which of two items is less."""
 
 
-@replaces(sorted)
+@models(sorted)
 def _sorted(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> list[Any]:
-    rank: Callable[[Any], Any] = calls.callee(key) if key else lambda item: item
+    rank: Callable[[Any], Any] = callee(key) if key else lambda item: item
 
     def order(a: Any, b: Any) -> int:
         less = conditions.folded(conditions.truth(arithmetic.binary("lt", a, b)))
@@ -376,7 +296,7 @@ def _sorted(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> list[
     except _Undecided:
         if len(ranked) > _MAX_SORTED:
             refuse(f"`sorted` compares more than {_MAX_SORTED} tensors", "Use sort or argsort")
-        calls.callee(prelude.sort_by_rank)(objects.born(ranked), bool(reverse))
+        callee(prelude.sort_by_rank)(objects.born(ranked), bool(reverse))
     return objects.born([items.get_item(pair, 1) for pair in ranked])
 
 
@@ -387,7 +307,7 @@ def _over_iterables(function: Any, count: int | None) -> None:
         rest = [] if count is None else map(concrete, args[count:])
         return objects.born(function(*map(iteration.iterate, args[:count]), *rest, **options))
 
-    replaces(function)(replacement)
+    models(function)(replacement)
 
 
 for _original in (itertools.chain, itertools.product, itertools.zip_longest):
@@ -402,59 +322,8 @@ for _original in (
     _over_iterables(_original, 1)
 _over_iterables(itertools.repeat, 0)
 _over_iterables(itertools.count, 0)
-replaces(itertools.accumulate)(
+models(itertools.accumulate)(
     lambda iterable, func=operator.add, *, initial=None: objects.born(
-        itertools.accumulate(iteration.iterate(iterable), calls.callee(func), initial=initial)
+        itertools.accumulate(iteration.iterate(iterable), callee(func), initial=initial)
     )
 )
-replaces(operator.itemgetter)(
-    lambda *keys: functools.partial(prelude.pick, operator.getitem, keys),
-)
-replaces(operator.attrgetter)(lambda *names: functools.partial(prelude.pick, getattr, names))
-
-
-@replaces(functools.update_wrapper)
-def _update_wrapper(wrapper: Any, wrapped: Any, *args: Any, **options: Any) -> Any:
-    if current().outside.source(wrapper):
-        refuse("`update_wrapper` changes a function from outside")
-    return functools.update_wrapper(wrapper, wrapped, *args, **options)
-
-
-@replaces(copy.copy)
-def _copy(value: Any, deep: Callable[[Any], Any] | None = None) -> Any:
-    inner = deep or (lambda item: item)
-    if isinstance(value, Tensor):
-        return copy.deepcopy(value) if deep else copy.copy(value)
-    if type(value) in (list, tuple):
-        return objects.born(type(value)(map(inner, sequences.items_of(value))))
-    if type(value) in (dict, collections.OrderedDict):
-        return objects.born(type(value)((key, inner(item)) for key, item in entries(value).items()))
-    custom = ("__copy__", "__deepcopy__", "__setstate__")
-    if objects.is_record(value) and not any(hasattr(type(value), name) for name in custom):
-        content = objects.fields(value)
-        return objects.born(objects.assemble(type(value), list(content), list(map(inner, content.values()))))
-    return value if callable(value) and not objects.is_record(value) else copy.copy(foreign(value, "copy"))
-
-
-@replaces(copy.deepcopy)
-def _deep_copy(value: Any) -> Any:
-    copies: dict[int, tuple[Any, Any]] = {}
-
-    def visit(item: Any) -> Any:
-        if type(item) in (Scalar, Either):
-            return item if isinstance(item, Scalar) else item.explain()
-        if id(item) not in copies:
-            copies[id(item)] = item, _copy(item, visit)
-        return copies[id(item)][1]
-
-    return visit(value)
-
-
-@replaces(dataclasses.replace)
-def _replace(instance: Any, /, **changes: Any) -> Any:
-    names = [field.name for field in dataclasses.fields(instance) if field.init and field.name not in changes]
-    return calls.construct(type(instance), **{name: attributes.attribute(instance, name) for name in names}, **changes)
-
-
-replaces(dataclasses.fields)(dataclasses.fields)
-replaces(dataclasses.is_dataclass)(dataclasses.is_dataclass)

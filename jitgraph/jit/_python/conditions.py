@@ -15,10 +15,14 @@ from jitgraph.ir.types import BOOL
 from jitgraph.jit._control.arm import Variables
 from jitgraph.jit._control.branch import branch, split
 from jitgraph.jit._errors import refuse
-from jitgraph.jit._python import builtins
-from jitgraph.jit._python.attributes import special
-from jitgraph.jit._python.using import ATOMS, use
-from jitgraph.jit._trace.stand_ins import Either, Indexed
+from jitgraph.jit._host.callbacks import call_back
+from jitgraph.jit._python.classes import defines, special
+from jitgraph.jit._python.foreign import foreign_call
+from jitgraph.jit._python.runtime import callee
+from jitgraph.jit._python.using import is_hosted
+from jitgraph.jit._trace.registry import ATOMS
+from jitgraph.jit._trace.sources import Known
+from jitgraph.jit._trace.stand_ins import Either, Host, Indexed
 from jitgraph.jit._trace.state import current
 
 Truth = bool | Scalar
@@ -33,18 +37,31 @@ def truth(value: Any) -> Truth:
         return Scalar(_as_flag(value_of(value)))
     if isinstance(value, Scalar):
         flag = value if value.kind is bool else value != 0
+        flag = Scalar(flag.source) if isinstance(flag, Scalar) else bool(flag)  # not NumPy's
         if isinstance(flag, bool):
             return flag
         return bool(current().numbers.concrete(flag)) if current().numbers.is_guardable(flag) else flag
     if kind is Either:
         return truth(split(value, truth))
+    if is_hosted(value):
+        return _hosted_truth(value)
     if override := special(value, "__bool__"):
         return truth(override())
     if isinstance(value, np.ndarray | np.generic):
-        return bool(use(value))
-    if hasattr(kind, "__len__") or kind is Indexed:
-        return truth(builtins.length(value))
+        return truth(foreign_call(bool, value))
+    if kind is Indexed or (not defines(value, "__bool__") and defines(value, "__len__")):
+        return truth(callee(len)(value))
     return bool(value)
+
+
+def _hosted_truth(value: Any) -> Truth:
+    is_always_true = (
+        type(value) is Host
+        and isinstance(value.place, Known)
+        and not any(hasattr(value.kind, name) for name in ("__bool__", "__len__"))
+    )
+    result: Truth = is_always_true or call_back(bool, [value], gives=bool)
+    return result
 
 
 def _as_flag(value: Value) -> Value:
@@ -69,9 +86,9 @@ def negated(test: Truth) -> Truth:
 def decide(test: Truth) -> bool:
     """A condition that Python must have now."""
     test = folded(test)
-    if not isinstance(test, bool) and current().numbers.host(test) is None:
+    if not isinstance(test, bool) and current().numbers.known(test) is None:
         refuse(
-            "a generator, a `match` guard, or a set or dict comprehension has a condition that depends on a tensor",
+            "a generator, or a set or dict comprehension has a condition that depends on a tensor",
             "Use an `if` statement in a plain function",
         )
     return bool(test)

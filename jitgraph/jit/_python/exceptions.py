@@ -2,33 +2,38 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from types import TracebackType
 from typing import Any
 
+import numpy as np
+
+from jitgraph._core.scalar import Scalar
 from jitgraph.ir.builder import context
-from jitgraph.ir.ops import Check
 from jitgraph.jit._control.arm import Variables
-from jitgraph.jit._control.branch import split
 from jitgraph.jit._control.handlers import lift_conditions
-from jitgraph.jit._errors import Refusal, refuse
-from jitgraph.jit._python import calls
-from jitgraph.jit._python.attributes import special
+from jitgraph.jit._errors import Abort, Refusal, refuse, user_line
+from jitgraph.jit._python import attributes
+from jitgraph.jit._python.classes import defines, special
 from jitgraph.jit._python.conditions import Truth, if_, negated
-from jitgraph.jit._trace.policy import is_library
-from jitgraph.jit._trace.stand_ins import Either
+from jitgraph.jit._python.runtime import callee
+from jitgraph.jit._trace.registry import is_library
+from jitgraph.jit._trace.speculation import Guess
+from jitgraph.jit._trace.stand_ins import Either, Host, StandIn
 from jitgraph.jit._trace.state import current
 
-_STAND_INS = ("Scalar", "Either", "Indexed", "'Text'", "'Run'")
+_STAND_INS: list[type] = [Scalar, *StandIn.__subclasses__()]
+_STAND_IN_NAMES = re.compile(rf"\b({'|'.join(kind.__name__ for kind in _STAND_INS)})\b")
 
 
 def raising(error: Any) -> Any:
     """Note that the user's own `raise` raises `error`."""
-    if type(error) is Either:
+    if isinstance(error, StandIn):
         error.explain()
     if isinstance(error, type):
-        error = calls.callee(error)()
-    current().raised.append(error)
+        error = callee(error)()
+    current().handlers.raised.append(error)
     return error
 
 
@@ -39,7 +44,6 @@ def assert_(test: Truth, message: Callable[[], Any] | None) -> None:
         except Refusal:
             if isinstance(test, bool):
                 raise
-            current().refusal = None
             arguments = [NotImplemented]  # not text, so a failing call is made again eagerly for its message
         raise raising(AssertionError(*arguments))
 
@@ -47,7 +51,13 @@ def assert_(test: Truth, message: Callable[[], Any] | None) -> None:
 
 
 def try_(statement: Callable[[], Any], cells: Any, live: Sequence[str]) -> None:
-    if current().history.lifts_conditions:
+    speculation, handlers, line = current().speculation, current().handlers, user_line()
+    if speculation.assume(Guess.UNCAUGHT, line):
+        handled = handlers.handled
+        statement()
+        if handlers.handled > handled:
+            speculation.fail(Guess.UNCAUGHT, line)
+    elif speculation.assume(Guess.LIFT, line):
         lift_conditions(statement, Variables.of(cells, live), {})
     else:
         statement()
@@ -63,53 +73,56 @@ class Attempt:
         assert context.builder
         self._nodes, self._start = context.builder.nodes, len(context.builder.nodes)
         self._handlers = current().handlers
-        self._handlers.append(self._caught)
+        self._handlers.open.append(self._caught)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
-        trace = current()
-        self._handlers.remove(self._caught)
-        if isinstance(error, Exception) and any(name in str(error) for name in _STAND_INS):
+        self._handlers.open.remove(self._caught)
+        self._handlers.cover_a_fault |= len(self._nodes) > self._start
+        if isinstance(error, Exception) and not self._handlers.is_deliberate(error) and _is_about_a_stand_in(error):
             refuse(f"tracing raised an error that eager code may not raise: {error}")
-        if error is None or isinstance(error, Exception):
-            for outer in self._nodes[self._start :]:
-                inner = [node for region in outer.op.regions for node in region.walk()]
-                if any(isinstance(node.op, Check) or node.op.is_host for node in (outer, *inner)):
-                    trace.caught += _flattened(self._caught())
-                    break
 
 
-def _flattened(kinds: Any) -> list[Any]:
-    return [kind for part in kinds for kind in _flattened(part)] if isinstance(kinds, tuple) else [kinds]
+def _is_about_a_stand_in(error: Exception) -> bool:
+    return any(type(arg) is str and _STAND_IN_NAMES.search(arg) for arg in error.args)
 
 
 class Managed:
-    """A context manager, with its methods rewritten."""
+    """A context manager, with its methods traced."""
 
     def __init__(self, manager: Any) -> None:
         if type(manager) is Either:
-            split(manager, lambda option: manager.explain())
-        kind = type(manager)
-        self._enter, self._exit = special(manager, "__enter__"), special(manager, "__exit__")
-        self._attempt = Attempt(lambda: Exception) if self._exit else None
-        if not (self._enter and self._exit):
-            if not hasattr(kind, "__enter__"):
-                raise TypeError(f"{kind.__name__!r} object does not support the context manager protocol")
-            if not is_library(kind) and kind.__name__ != "errstate":
-                refuse(f"`with` enters a {kind.__name__}, which acts outside the program")
-            self._enter, self._exit = manager.__enter__, manager.__exit__
+            manager.explain()
+        self._is_host = type(manager) is Host
+        self._attempt: Attempt | None = Attempt(lambda: () if self._is_host else Exception)
+        if self._is_host:
+            self._enter, self._exit = attributes.method(manager, "__enter__"), attributes.method(manager, "__exit__")
+        elif (enter := special(manager, "__enter__")) and (exit := special(manager, "__exit__")):
+            self._enter, self._exit = enter, exit
+        elif not (defines(manager, "__enter__") and defines(manager, "__exit__")):
+            raise TypeError(f"{type(manager).__name__!r} object does not support the context manager protocol")
+        elif is_library(type(manager)) or type(manager) is np.errstate:
+            self._enter, self._exit, self._attempt = manager.__enter__, manager.__exit__, None
+        else:
+            current().containers.hand_over(manager, f"`with` enters a {type(manager).__name__}, which is not modelled")
 
     def __enter__(self) -> Any:
-        assert self._enter
         result = self._enter()
         if self._attempt:  # the manager may swallow a fault
             self._attempt.__enter__()
         return result
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> Any:
-        assert self._exit
+        if isinstance(error, Abort):  # the trace is being abandoned, which is not the manager's business
+            self._abandon(error)
+            return False
         if self._attempt:
             self._attempt.__exit__(kind, error, traceback)
-        if error is None or isinstance(error, Exception):
-            return self._exit(kind, error, traceback)
-        self._exit(None, None, None)  # the trace is being abandoned, which is not the manager's business
-        return False
+        if self._is_host and error is not None:
+            refuse(f"a {type(error).__name__} leaves a `with` whose manager runs in Python")
+        return self._exit(kind, error, traceback)
+
+    def _abandon(self, error: Abort) -> None:
+        if self._attempt:
+            self._attempt.__exit__(type(error), error, None)
+        if not self._is_host:
+            self._exit(None, None, None)

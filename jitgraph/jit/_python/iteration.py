@@ -4,26 +4,30 @@ from __future__ import annotations
 
 import collections
 import itertools
+import operator
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
 from jitgraph._core.scalar import from_dim
 from jitgraph._core.tensor import Tensor, value_of
-from jitgraph.ir import ops
-from jitgraph.ir.types import INT64
-from jitgraph.jit._control.branch import defined, excluding, holds
+from jitgraph.jit._control.branch import defined
 from jitgraph.jit._errors import refuse
-from jitgraph.jit._python import attributes, calls, sequences
-from jitgraph.jit._python.using import ATOMS, foreign, require_mutable, use
+from jitgraph.jit._host.callbacks import call_back
+from jitgraph.jit._host.observing import settle
+from jitgraph.jit._python import attributes, sequences
+from jitgraph.jit._python.classes import defines, special
+from jitgraph.jit._python.foreign import foreign_call
+from jitgraph.jit._python.using import constant, is_hosted, require_mutable, use
 from jitgraph.jit._trace import objects
+from jitgraph.jit._trace.containers import DictView
 from jitgraph.jit._trace.journal import UNBOUND
-from jitgraph.jit._trace.policy import is_library
+from jitgraph.jit._trace.registry import ATOMS
 from jitgraph.jit._trace.slots import DequeSlot, KeySlot, ListSlot, entries
-from jitgraph.jit._trace.stand_ins import Either, Indexed, Run
-from jitgraph.jit._trace.state import DictView, current
-
-_MAX_OPTIONAL_KEYS = 4
+from jitgraph.jit._trace.stand_ins import DynamicList, Either, Indexed
+from jitgraph.jit._trace.state import current
 
 _iter: Callable[[Any], Iterator[Any]] = iter
 
@@ -40,12 +44,14 @@ def _iterator(value: Any) -> Iterator[Any]:
         return _iter(value)
     if kind is Either:
         return _iterator(use(value))
+    if is_hosted(value):
+        return _iterator(settle(call_back(list, [value])))
     if isinstance(value, Tensor):
         return map(value.__getitem__, range(len(value)))
-    if override := attributes.special(value, "__iter__"):
+    if override := special(value, "__iter__"):
         result = override()
-        return _stepped(result) if attributes.special(result, "__next__") else _iterator(result)
-    if not hasattr(kind, "__iter__") and (getter := attributes.special(value, "__getitem__")):
+        return _stepped(result) if special(result, "__next__") else _iterator(result)
+    if not defines(value, "__iter__") and (getter := special(value, "__getitem__")):
         return _by_index(getter)
     return plain_iterator(value)
 
@@ -55,17 +61,20 @@ def plain_iterator(value: Any) -> Iterator[Any]:
     if isinstance(value, list):
         return _list_items(value)
     if isinstance(value, dict):
-        return iter({key: defined(item) for key, item in entries(value).items()})
-    if held := current().dict_views.get(id(value)):
+        return _keys(value)
+    if held := current().containers.views.get(id(value)):
         return _view_items(held)
     if type(value) is collections.deque:
         return iter(deque_items(value))
     if isinstance(value, tuple):
-        return iter(sequences.without_runs(sequences.items_of(value)))
+        return iter(sequences.require_fixed(sequences.items_of(value)))
     if hasattr(type(value), "__next__"):
         advance(value)
         return _iter(value)
-    return _iter(value if is_library(type(value)) else foreign(value, "iteration") if _is_outside(value) else value)
+    if isinstance(value, np.ndarray) and value.ndim and _is_outside(value):
+        length = constant(attributes.attribute(value, "shape"))[0]
+        return (foreign_call(operator.getitem, value, index) for index in range(length))
+    return _iter(constant(value) if isinstance(value, set) else value)
 
 
 def _is_outside(value: Any) -> bool:
@@ -74,9 +83,17 @@ def _is_outside(value: Any) -> bool:
 
 def advance(iterator: Any) -> None:
     """Check that taking items from `iterator` is something that the trace may do."""
-    if any(iterator is spent for spent in current().spent_iterators):
+    if any(iterator is spent for spent in current().iterators.spent):
         refuse("an iterator is used again after a loop that a tensor condition may have left early")
     require_mutable(iterator, "taking the next item")
+
+
+def _keys(owner: dict[Any, Any]) -> Iterator[Any]:
+    keys = {key: defined(item) for key, item in entries(owner).items()}
+    for key in keys:
+        yield key
+        if dict.__len__(owner) != len(keys):
+            raise RuntimeError("dictionary changed size during iteration")
 
 
 def _list_items(owner: list[Any]) -> Iterator[Any]:
@@ -90,13 +107,13 @@ def _list_items(owner: list[Any]) -> Iterator[Any]:
             items, seen = owner if is_local else slot.items(), journal.clock
         if index >= len(items):
             return
-        if type(items[index]) is Run:
+        if type(items[index]) is DynamicList:
             items[index].explain()
         yield items[index]
 
 
 def _stepped(iterator: Any) -> Iterator[Any]:
-    step = attributes.special(iterator, "__next__")
+    step = special(iterator, "__next__")
     assert step
     try:
         while True:
@@ -127,36 +144,14 @@ def unpack(value: Any, pattern: tuple[Any, ...]) -> list[Any]:
 
 def mapping(value: Any) -> dict[Any, Any]:
     """The entries of what follows `**`."""
-    if isinstance(value, dict) and not attributes.special(value, "keys"):
+    if isinstance(value, dict) and not special(value, "keys"):
         return {key: defined(item) for key, item in entries(value).items()}
     if type(value) is types.MappingProxyType:
-        return dict(foreign(value, "**"))
-    getter = calls.callee(attributes.attribute(value, "__getitem__"))
-    return {key: getter(key) for key in iterate(calls.callee(attributes.attribute(value, "keys"))())}
-
-
-def view(owner: dict[Any, Any], name: str) -> Any:
-    """The `keys`, `values` or `items` of a dict. If only some paths set a key, there is one with it and one without."""
-    content = entries(owner)
-    optional = [key for key, item in content.items() if holds(item, UNBOUND) is not None]
-    if not 0 < len(optional) <= _MAX_OPTIONAL_KEYS:
-        return getattr({key: defined(item) for key, item in content.items()}, name)()
-    selector, options = ops.dim_value(0), []
-    for key in optional:
-        selector = selector * 2 + ops.cast(holds(content[key], UNBOUND), INT64)
-        content[key] = excluding(content[key], UNBOUND)
-    for flags in itertools.product((False, True), repeat=len(optional)):
-        absent = set(itertools.compress(optional, flags))
-        options.append(getattr({key: item for key, item in content.items() if key not in absent}, name)())
-    return Either(selector, tuple(options), f"the {name} of this dict")
-
-
-def live_view(owner: dict[Any, Any], name: str) -> Any:
-    """A `view` that follows later writes to `owner`."""
-    snapshot = view(owner, name)
-    if type(snapshot) is not Either:
-        current().dict_views[id(snapshot)] = DictView(snapshot, owner, name)
-    return snapshot
+        return dict(value)
+    if type(value) is Either:
+        return mapping(use(value))
+    getter = attributes.method(value, "__getitem__")
+    return {constant(key): getter(key) for key in iterate(attributes.method(value, "keys")())}
 
 
 def _view_items(held: DictView) -> Iterator[Any]:
@@ -170,7 +165,7 @@ def _view_items(held: DictView) -> Iterator[Any]:
 
 
 def deque_items(owner: collections.deque[Any]) -> list[Any]:
-    return sequences.without_runs(list(DequeSlot(owner).read()))
+    return sequences.require_fixed(list(DequeSlot(owner).read()))
 
 
 def indexed(value: Any) -> Indexed | None:
@@ -181,7 +176,7 @@ def indexed(value: Any) -> Indexed | None:
         return Indexed(len(value), lambda index: affine(index, value.start, value.step))
     if isinstance(value, Tensor) and (shape := value_of(value).shape):
         return Indexed(from_dim(shape[0]), value.__getitem__)
-    if sequences.has_run(value):
+    if sequences.is_dynamic(value):
         items = objects.born(sequences.items_of(value))
         if len(items) == 1:
             return Indexed(from_dim(items[0].length), lambda i: sequences.row_of(items[0], sequences.as_index(i)))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import operator
 import types
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,13 +15,18 @@ from jitgraph.ir.types import BOOL
 from jitgraph.jit._control.arm import Arm, Variables
 from jitgraph.jit._control.branch import split
 from jitgraph.jit._control.loop import StagedLoop
-from jitgraph.jit._errors import refuse
-from jitgraph.jit._python import calls, sequences
+from jitgraph.jit._errors import refuse, user_line
+from jitgraph.jit._host.callbacks import call_back
+from jitgraph.jit._host.record import END
+from jitgraph.jit._python import functions, sequences
 from jitgraph.jit._python.conditions import Truth, choose, folded, if_, negated, truth
-from jitgraph.jit._python.iteration import indexed, iterate, view
+from jitgraph.jit._python.dicts import view
+from jitgraph.jit._python.iteration import indexed, iterate
+from jitgraph.jit._python.using import private
 from jitgraph.jit._trace import objects
 from jitgraph.jit._trace.slots import ListSlot
-from jitgraph.jit._trace.stand_ins import Either, Indexed, Run
+from jitgraph.jit._trace.speculation import Guess
+from jitgraph.jit._trace.stand_ins import DynamicList, Either, Host, Indexed
 from jitgraph.jit._trace.state import current
 
 # A Python loop is rolled if it has this many trips, and unrolling it would add this many nodes.
@@ -64,16 +70,16 @@ def while_(
         with trace.numbers.deferring():
             going = again()
         if not isinstance(going, bool):
-            if trace.numbers.host(going) is None:
+            if trace.numbers.known(going) is None:
                 return stage(going)
             # The guards could settle this, but then each trip count would need a program of its own.
-            if not tried and trace.speculate(functools.partial(stage, going)):
+            if not tried and trace.attempt(functools.partial(stage, going)):
                 return
             tried, going = True, bool(going)
         if not going:
             return
         if not tried and trips >= _ROLL_TRIPS and _node_count() - start >= _ROLL_NODES // 2:
-            if trace.speculate(functools.partial(stage, True)):
+            if trace.attempt(functools.partial(stage, True)):
                 return
             tried = True
         body()
@@ -85,17 +91,31 @@ class _For:
         self.body, self.stopped, self.cells, self.live = body, stopped, cells, live
 
     def run(self, iterable: Any) -> None:
+        if type(iterable) is Host:
+            return self._hosted(iterable)
         if type(iterable) is itertools.count and not current().outside.source(iterable):
             return self._endless(iterable)
-        if type(iterable) is types.GeneratorType and calls.push_items(iterable, self._take):
+        if type(iterable) is types.GeneratorType and functions.push_items(iterable, self._take):
             return
-        if sequences.has_run(iterable) and not self.stopped:
+        if sequences.is_dynamic(iterable) and not self.stopped:
             for item in sequences.items_of(iterable):
-                self._counted(indexed([item])) if type(item) is Run else self.body(item)
+                self._counted(indexed([item])) if type(item) is DynamicList else self.body(item)
         elif (sequence := indexed(iterable)) is not None:
             self._counted(sequence)
         else:
             self._unrolled(iterate(iterable))
+
+    def _hosted(self, iterable: Host) -> None:
+        """Each item is fetched by a callback, once the trip before has ended without leaving the loop."""
+        iterator = call_back(iter, [iterable])
+
+        def step(_: Any) -> Value:
+            item = call_back(next, [iterator, END])
+            more = call_back(operator.is_not, [item, END], gives=bool)
+            if_(more, functools.partial(self.body, item), None, self.cells, self.live)
+            return _flag(more) & _flag(_running(self.stopped))
+
+        StagedLoop(step, self._variables(), enter=_flag(_running(self.stopped))).run()
 
     def _take(self, item: Any) -> Truth:
         """One trip, run by a generator whose own branches and loops must carry this loop's variables."""
@@ -111,19 +131,19 @@ class _For:
         trace, length = current(), sequence.length
         sequence.begin()
         if not isinstance(length, int):
-            if trace.numbers.host(length) is None:
+            if trace.numbers.known(length) is None:
                 return self._staged(sequence, 0)
-            if trace.speculate(lambda: self._staged(sequence, 0)):
+            if trace.attempt(lambda: self._staged(sequence, 0)):
                 return
             length = trace.numbers.concrete(length)
         first = 0
         if self._is_worth_rolling(sequence, length):
             # If a variable changes kind in the first trip, as from None to a tensor, that trip goes ahead of the loop.
-            if trace.speculate(lambda: self._staged(sequence, 0, allow_choices=False)):
+            if trace.attempt(lambda: self._staged(sequence, 0, allow_choices=False)):
                 return
             self.body(sequence.item(0))
             first = 1
-            if _running(self.stopped) is False or trace.speculate(lambda: self._staged(sequence, 1)):
+            if _running(self.stopped) is False or trace.attempt(lambda: self._staged(sequence, 1)):
                 return
         self._unrolled(map(sequence.item, range(first, length)), sequence, first)
 
@@ -136,7 +156,7 @@ class _For:
             self.body(sequence.item(0))
             return _running(self.stopped)
 
-        if not current().speculate(lambda: arms.append(Arm(trip, self._variables())), probe=True) or arms[0].fails:
+        if not current().attempt(lambda: arms.append(Arm(trip, self._variables())), probe=True) or arms[0].fails:
             return False
         nodes = sum(1 + sum(len([*region.walk()]) for region in node.op.regions) for node in arms[0].builder.nodes)
         return not isinstance(arms[0].result, bool) or (length >= _ROLL_TRIPS and length * nodes >= _ROLL_NODES)
@@ -166,7 +186,7 @@ class _For:
             if going is not True:
                 start = next(counter)
                 stride = next(counter) - start
-                current().spent_iterators.append(counter)
+                current().iterators.spent.append(counter)
 
                 def step(index: Any, start: Any = start, stride: Any = stride) -> Value:
                     self.body(start + index * stride)
@@ -178,8 +198,9 @@ class _For:
     def _unrolled(self, items: Any, sequence: Indexed | None = None, done: int = 0) -> None:
         trace, guarded = current(), 0
         # A generator may be endless, and the next trace lets it run the loop itself.
-        is_pushable = type(items) is types.GeneratorType and items in trace.generators
-        limit = _ROLL_TRIPS if is_pushable and not trace.history.pushes_items else _MAX_GUARDED_TRIPS
+        is_pushable = type(items) is types.GeneratorType and items in trace.iterators.generators
+        is_pushable = is_pushable and trace.speculation.assume(Guess.PLAIN_GENERATOR, user_line())
+        limit = _ROLL_TRIPS if is_pushable else _MAX_GUARDED_TRIPS
         while (going := _running(self.stopped)) is not False:
             if (
                 going is not True
@@ -187,45 +208,42 @@ class _For:
                 and not guarded
                 and sequence.length - done >= _ROLL_TRIPS_WITH_BREAK
             ):
-                if trace.speculate(functools.partial(self._staged, sequence, done)):
+                if trace.attempt(functools.partial(self._staged, sequence, done)):
                     return
             clock = trace.journal.clock
-            item = next(items, _END)
-            if item is _END:
+            item = next(items, END)
+            if item is END:
                 return
             done += 1
             if going is True:
                 self.body(item)
             else:
                 guarded += 1
-                if clock != trace.journal.clock or guarded > limit:
+                if (sequence is None and clock != trace.journal.clock) or guarded > limit:
                     refuse(
                         f"a loop that a tensor condition may leave takes over {limit} items from Python, "
                         "or items that have side effects",
                         "Loop over a range or a tensor",
                     )
-                trace.spent_iterators.append(items)
+                trace.iterators.spent.append(items)
                 if_(going, functools.partial(self.body, item), None, self.cells, self.live)
             trace.check_size()
-
-
-_END = object()
 
 
 def for_(
     iterable: Any, body: Callable[[Any], Any], stopped: Stopped = None, cells: Any = None, live: Sequence[str] = ()
 ) -> None:
-    if type(iterable) is dict:
-        iterable = view(iterable, "keys")
+    if type(iterable) is dict and type(keys := view(iterable, "keys")) is Either:
+        iterable = keys
     if type(iterable) is Either:
         split(iterable, _For(body, stopped, cells, live).run, Variables.of(cells, live))
     else:
         _For(body, stopped, cells, live).run(iterable)
 
 
-def collect(fill: Callable[[Callable[[Any], None]], None]) -> list[Any]:
+def collect(fill: Callable[[Callable[[Any], None]], None]) -> Any:
     """The list of a comprehension, whose loops `fill` runs."""
     result: list[Any] = objects.born([])
     slot = ListSlot(result)
     fill(lambda item: slot.extend([item]))
-    return result
+    return private(result)

@@ -3,38 +3,48 @@
 from __future__ import annotations
 
 import collections
+import contextvars
 import functools
 import itertools
-import re
 import types
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
-
-import numpy as np
 
 from jitgraph.jit._control.branch import defined, holds, split
 from jitgraph.jit._errors import refuse
-from jitgraph.jit._python import arithmetic, attributes, builtins, calls, items, iteration, prelude, sequences, text
-from jitgraph.jit._python.using import foreign, hashable, require_mutable, use
+from jitgraph.jit._python import (
+    arithmetic,
+    attributes,
+    builtins,
+    construction,
+    dicts,
+    items,
+    iteration,
+    prelude,
+    sequences,
+    text,
+)
+from jitgraph.jit._python.foreign import foreign_call
+from jitgraph.jit._python.runtime import callee
+from jitgraph.jit._python.using import constant, hashable, is_hosted, private, require_mutable
 from jitgraph.jit._trace import objects
 from jitgraph.jit._trace.journal import UNBOUND
-from jitgraph.jit._trace.slots import DequeSlot, KeySlot, ListContent, ListSlot, entries
+from jitgraph.jit._trace.registry import is_writer
+from jitgraph.jit._trace.slots import ContextSlot, DequeSlot, KeySlot, ListContent, ListSlot, entries
+from jitgraph.jit._trace.stand_ins import Either
 from jitgraph.jit._trace.state import current
 
-_IMMUTABLE = (str, bytes, int, float, complex, range, slice, frozenset, np.generic, np.dtype, re.Pattern, re.Match)
-_ARRAY_WRITERS = frozenset("fill itemset partition put resize setfield setflags sort tofile dump __setitem__".split())
 _DEQUE_METHODS = frozenset("append appendleft clear extend extendleft insert pop popleft reverse rotate".split())
-_SET_WRITERS = frozenset("add clear discard pop remove update".split())
 
 
 def bound(method: Any) -> Callable[..., Any]:
     owner, name = method.__self__, method.__name__
     if isinstance(owner, type) and not hasattr(method, "__objclass__"):
         return functools.partial(_class_method, method)
-    kind = getattr(method, "__objclass__", None) or next(
-        base for base in type(owner).__mro__ if isinstance(vars(base).get(name), types.MethodDescriptorType)
-    )
-    return functools.partial(call, kind, name, owner)
+    holders = (base for base in type(owner).__mro__ if isinstance(vars(base).get(name), types.MethodDescriptorType))
+    kind = getattr(method, "__objclass__", None) or next(holders, None)
+    return functools.partial(call, kind, name, owner) if kind else functools.partial(foreign_call, method)
 
 
 def _class_method(method: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -44,7 +54,7 @@ def _class_method(method: Any, /, *args: Any, **kwargs: Any) -> Any:
         return objects.born(method(map(hashable, iteration.iterate(args[0])), *args[1:]))
     if method.__self__ is itertools.chain:
         return objects.born(method(map(iteration.iterate, iteration.iterate(args[0]))))
-    refuse(f"`{method.__qualname__}` is not known to be free of side effects, so it must run on every call")
+    return foreign_call(method, *args, **kwargs)
 
 
 def call(kind: type, name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -61,32 +71,68 @@ def call(kind: type, name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any
         "__contains__": arithmetic.plain_contains,
     }
     method, what = getattr(kind, name), f"{kind.__name__}.{name}"
+    if is_hosted(owner) or type(owner) is Either:
+        return attributes.method(owner, name)(*args, **kwargs)
     if name in protocol:
         return protocol[name](owner, *args)
     if kind is type and name == "__call__":
-        return calls.construct(owner, *args, **kwargs)
-    if name == "__init__" and kind is object:
+        return construction.construct(owner, *args, **kwargs)
+    if name == "__init__" and (kind is object or issubclass(kind, BaseException)):
         return method(owner, *args, **kwargs)
     if issubclass(kind, list | tuple):
-        return _sequence_method(name, owner, *args, **kwargs)
+        return private(_sequence_method(name, owner, *args, **kwargs))
     if issubclass(kind, dict):
-        return _dict_method(name, owner, *args, **kwargs)
+        return private(_dict_method(name, owner, *args, **kwargs))
     if kind is str and name == "format":
-        return text.combine(lambda args, kwargs: owner.format(*args, **kwargs), args, kwargs)
-    if kind is str and name == "join":
-        return text.combine(owner.join, list(iteration.iterate(*args)))
+        return text.combine(text.filled, owner, args, kwargs)
+    if kind is str and name == "join" and not any(map(is_hosted, args)):
+        return text.combine(owner.join, callee(list)(*args))
     if kind is collections.deque:
         return _deque_method(name, owner, *args)
-    if kind is types.GeneratorType or (kind is set and name.rpartition("_")[2] in _SET_WRITERS):
+    if kind is contextvars.ContextVar:
+        return _variable_method(name, owner, *args)
+    if kind is types.GeneratorType:
         require_mutable(owner, f"`{what}`")
-        return method(owner, *(map(hashable, args) if kind is set else args), **kwargs)
-    if kind is set:
-        return calls.made(method(use(owner), *(set(map(hashable, iteration.iterate(other))) for other in args)))
-    if kind is np.ndarray and (name in _ARRAY_WRITERS or "out" in kwargs):
-        require_mutable(owner, f"`{what}`")
-    elif not issubclass(kind, (*_IMMUTABLE, np.ndarray, BaseException)):
-        refuse(f"`{what}` is not known to be free of side effects, so it must run on every call")
-    return calls.made(method(use(owner), *foreign(args, what), **foreign(kwargs, what)))
+        return method(owner, *args, **kwargs)
+    if kind in (set, frozenset):
+        return private(_set_method(method, owner, *args))
+    if kind is object:
+        return text.format_value(owner, "r", "") if name == "__str__" else foreign_call(method, owner, *args, **kwargs)
+    return foreign_call(method.__get__(owner, type(owner)), *args, **kwargs)
+
+
+def _set_method(method: Any, owner: Any, /, *args: Any) -> Any:
+    name = method.__name__
+    if is_writer(name):
+        if any(map(dicts.is_run_time_key, args)):
+            current().containers.hand_over(owner, "a set is given a member that is known only when the program runs")
+        require_mutable(owner, f"`set.{name}`")
+    takes_members = name in ("add", "discard", "remove")
+    others = map(hashable, args) if takes_members else (list(map(hashable, iteration.iterate(x))) for x in args)
+    result = method(hashable(owner), *others)
+    return objects.born(result) if isinstance(result, set) else result
+
+
+@dataclass
+class _Token:
+    """What `ContextVar.set` gives."""
+
+    old: object
+
+
+def _variable_method(name: str, owner: Any, /, *args: Any) -> Any:
+    slot = ContextSlot(owner)
+    match name, args:
+        case "get", _:
+            value = slot.read()
+            return defined(value) if value is not UNBOUND else args[0] if args else contextvars.Context().run(owner.get)
+        case "set", [value]:
+            token = _Token(slot.peek())
+            slot.write(value)
+            return token
+        case "reset", [_Token(old)]:
+            return slot.write(old)
+    refuse(f"`ContextVar.{name}` with these arguments cannot be compiled")
 
 
 def _sequence_method(name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -94,9 +140,9 @@ def _sequence_method(name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any
         case "append", [item]:
             return ListSlot(owner).extend([item])
         case "extend" | "__init__", [more]:
-            return ListSlot(owner).extend(calls.callee(list)(more))
+            return ListSlot(owner).extend(callee(list)(more))
         case "index" | "count", [item]:
-            return calls.callee(getattr(prelude, name))(owner, item)
+            return callee(getattr(prelude, name))(owner, item)
         case "copy", []:
             return objects.born(sequences.items_of(owner))
         case "clear" | "__init__", []:
@@ -104,21 +150,25 @@ def _sequence_method(name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any
         case "reverse", []:
             return ListSlot(owner).write(ListContent(tuple(items.plain_item(owner, slice(None, None, -1)))))
         case "sort", []:
-            return ListSlot(owner).write(ListContent(tuple(calls.callee(sorted)(owner, **kwargs))))
+            return ListSlot(owner).write(ListContent(tuple(callee(sorted)(owner, **kwargs))))
         case "remove", [item]:
-            return items.plain_set_item(owner, calls.callee(prelude.index)(owner, item))
+            return items.plain_set_item(owner, callee(prelude.index)(owner, item))
         case "insert", [index, item]:
-            return sequences.insert(owner, foreign(index, name), item)
+            return sequences.insert(owner, constant(index), item)
+        case "pop", [index] if sequences.is_staged_index(index):
+            item = items.plain_item(owner, index)
+            items.plain_set_item(owner, index)
+            return item
         case "pop", _:
-            return sequences.pop(owner, *foreign(args, name))
-    refuse(f"`{type(owner).__name__}.{name}` with these arguments cannot be compiled")
+            return sequences.pop(owner, *constant(args))
+    return foreign_call(getattr(list if isinstance(owner, list) else tuple, name), owner, *args, **kwargs)
 
 
 def _deque_method(name: str, owner: Any, /, *args: Any) -> Any:
     if name in ("index", "count"):
         return _sequence_method(name, iteration.deque_items(owner), *args)
     if name not in _DEQUE_METHODS or type(owner) is not collections.deque:
-        refuse(f"`{type(owner).__name__}.{name}` cannot be compiled")
+        return foreign_call(getattr(owner, name), *args)
     changed = collections.deque(iteration.deque_items(owner), attributes.attribute(owner, "maxlen"))
     result = getattr(changed, name)(*(map(iteration.iterate, args) if name.startswith("extend") else args))
     DequeSlot(owner).write(tuple(changed))
@@ -127,8 +177,25 @@ def _deque_method(name: str, owner: Any, /, *args: Any) -> Any:
 
 def _dict_method(name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
     match name, args:
+        case "get", [key, *default] if dicts.is_run_time_key(key):
+            return callee(prelude.look_up)(owner, key, *default or [None])
+        case "move_to_end", [key, *last]:
+            content, key = entries(owner), hashable(key)
+            others = {other: None for other in content if other not in {key}}
+            for moved in [key] if (last or [kwargs.get("last", True)])[0] or key not in content else others:
+                value = content[moved]
+                KeySlot(owner, moved).write(UNBOUND)
+                KeySlot(owner, moved).write(value)
+            return None
+        case "popitem", last:
+            if not (keys := list(entries(owner))):
+                raise KeyError("dictionary is empty")
+            key = keys[-1 if (last or [kwargs.get("last", True)])[0] else 0]
+            return key, _dict_method("pop", owner, key)
+        case "__reversed__", []:
+            return objects.born(reversed(entries(owner)))
         case "get" | "pop" | "setdefault", [key, *default]:
-            slot = KeySlot(owner, hashable(key))
+            slot = dicts.slot_for(owner, key, to_write=name != "get")
             if name == "get" and holds(value := slot.read(), UNBOUND) is not None:
                 return split(value, lambda option: next(iter(default), None) if option is UNBOUND else option)
             if (value := slot.read()) is not UNBOUND:
@@ -142,20 +209,20 @@ def _dict_method(name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
                 slot.write(value)
             return value
         case "keys" | "values" | "items", []:
-            return iteration.live_view(owner, name)
+            return dicts.live_view(owner, name)
         case "copy", []:
             content = {key: defined(value) for key, value in entries(owner).items()}
             duplicate = owner.copy()
             duplicate.update(content)
             return objects.born(duplicate)
         case "update" | "__init__", _:
+            if name == "__init__" and isinstance(owner, collections.defaultdict):
+                owner.default_factory, args = (*args, None)[0], args[1:]
             for key, value in builtins.pairs(*args, **kwargs).items():
-                KeySlot(owner, key).write(value)
+                dicts.slot_for(owner, key).write(value)
             return None
         case "clear", []:
-            for key in entries(owner):
+            for key in entries(owner, in_order=False):
                 KeySlot(owner, key).write(UNBOUND)
             return None
-    if current().outside.source(owner) or current().journal.depth:
-        refuse(f"`{type(owner).__name__}.{name}` cannot be compiled")
-    return getattr(owner, name)(*args, **kwargs)
+    refuse(f"`{type(owner).__name__}.{name}` cannot be compiled")

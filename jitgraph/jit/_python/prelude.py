@@ -115,6 +115,40 @@ def sequences_equal(left: Any, right: Any) -> bool:
     return True
 
 
+def mappings_equal(left: Any, right: Any) -> bool:
+    if len(left) != len(right):
+        return False
+    for key, value in left.items():
+        if key not in right or not (value is right[key] or value == right[key]):
+            return False
+    return True
+
+
+def look_up(mapping: Any, wanted: Any, *default: Any) -> Any:
+    for key, value in mapping.items():
+        if key == wanted:
+            return value
+    if not default:
+        raise KeyError(wanted)
+    return default[0]
+
+
+def position(index: Any, length: Any) -> Any:
+    if not -length <= index < length:
+        raise IndexError("range object index out of range")
+    return index + length if index < 0 else index
+
+
+def call_method(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], owner: Any) -> Any:
+    return getattr(owner, name)(*args, **kwargs)
+
+
+def dotted(owner: Any, path: str) -> Any:
+    for name in path.split("."):
+        owner = getattr(owner, name)
+    return owner
+
+
 def pick(getter: Any, keys: tuple[Any, ...], owner: Any) -> Any:
     found = tuple([getter(owner, key) for key in keys])
     return found if len(keys) > 1 else found[0]

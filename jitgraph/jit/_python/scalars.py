@@ -12,12 +12,12 @@ import numpy as np
 
 from jitgraph._core.scalar import Scalar, number_value
 from jitgraph._core.tensor import Tensor, value_of
-from jitgraph.ir import ops
+from jitgraph.ir import integers, ops
 from jitgraph.ir.graph import Value
-from jitgraph.ir.ops.cond import Cond
 from jitgraph.ir.types import FLOAT64, INT64
-from jitgraph.jit._errors import Misjudged, Surprise, user_line
-from jitgraph.jit._python import attributes, calls
+from jitgraph.jit._errors import Deopt, user_line
+from jitgraph.jit._python.classes import special
+from jitgraph.jit._python.foreign import foreign_call
 from jitgraph.jit._trace.stand_ins import Either
 from jitgraph.jit._trace.state import current
 
@@ -36,26 +36,32 @@ _TESTS: dict[Any, Callable[[Value], Value]] = {
 
 def convert(kind: type, value: Any = 0, *base: Any) -> Any:
     """`int(value)` or `float(value)`."""
-    if override := attributes.special(value, f"__{kind.__name__}__"):
+    if override := special(value, f"__{kind.__name__}__"):
         return override()
-    if isinstance(value, Tensor) or (isinstance(value, Scalar) and not current().numbers.is_outside(value)):
+    if isinstance(value, Tensor) or (isinstance(value, Scalar) and not current().numbers.is_input(value)):
         held = value_of(value) if isinstance(value, Tensor) else value.value
         dtype = INT64 if kind is int else FLOAT64
         if isinstance(value, Scalar) and held.dtype == dtype:
-            return value
+            return Scalar(value.source)
+        if held.dtype.kind == "c":
+            return foreign_call(kind, value)
         if (known := ops.known_array(held)) is not None and known.size == 1:
             return kind(known.item())
         ops.check_equal(held.type.size, 1, f"{kind.__name__}() needs a tensor of one element, not {{0}}", ValueError)
         held = ops.reshape(ops.stop_gradient(held), ())
         if kind is int and held.dtype.kind == "f":
-            ops.check(ops.abs(ops.cast(held, FLOAT64)) < 2.0**63, ValueError, "cannot convert this float to an integer")
+            ops.check(ops.abs(ops.cast(held, FLOAT64)) < 2.0**63, Deopt, "")
         return Scalar(ops.cast(held, dtype))
-    return calls.foreign_call(kind, value, *base)
+    return foreign_call(kind, value, *base)
 
 
 def as_choice(number: Any) -> Any:
     """A staged number that can only be one of a few constants as a choice among them; anything else as it is."""
-    found = _constants(number.source) if isinstance(number, Scalar) and isinstance(number.source, Value) else None
+    found = (
+        integers.possible_values(number.source)
+        if isinstance(number, Scalar) and isinstance(number.source, Value)
+        else None
+    )
     if not found:
         return number
     options, selector = tuple(dict.fromkeys(found)), ops.dim_value(0)
@@ -64,35 +70,37 @@ def as_choice(number: Any) -> Any:
     return Either(selector, options, "this number")
 
 
-def _constants(value: Value) -> list[Any] | None:
-    if value.dtype.kind != "i":
-        return [False, True] if value.dtype.kind == "b" else None
-    if (known := ops.known_array(value)) is not None:
-        return [known.item()]
-    if value.node is None or not isinstance(value.node.op, Cond):
-        return None
-    first, second = (_constants(region.results[value.index]) for region in value.node.op.regions)
-    return first + second if first and second else None
+def may_leave_the_machine(name: str, left: Any, right: Any) -> bool:
+    """Whether Python's result may be no number of 64 bits, or one of another kind than the operands'."""
+    return name in ("pow", "lshift", "rshift") or _may_overflow(name, left, right)
+
+
+def _may_overflow(name: str, left: Any, right: Any) -> bool:
+    if not all(type(x) in (int, bool) or (isinstance(x, Scalar) and x.kind is not float) for x in (left, right)):
+        return False
+    counters = [loop.params[0] for loop in current().sweeps.loops]
+    large = [
+        x.source not in counters and x.dim is None if isinstance(x, Scalar) else abs(x) >= 2**31 for x in (left, right)
+    ]
+    return name == "pow" or (name == "mul" and any(large)) or (name in ("add", "sub") and all(large))
 
 
 def check_overflow(name: str, left: Any, right: Any) -> None:
-    """Python's ints do not wrap, so a call on which a staged one would is made eagerly."""
+    """Python's ints do not wrap, so a program stops where a staged one would."""
     if name in ("lshift", "rshift"):
         check_overflow("pow", 2, right)
         return check_overflow("mul", left, 2**right) if name == "lshift" else None
-    counters = [loop.params[0] for loop in current().tensors.loops]
-    large = [
-        x
-        for x in (left, right)
-        if (x.source not in counters and x.dim is None if isinstance(x, Scalar) else abs(x) >= 2**31)
-    ]
-    if name == "pow" or (name == "mul" and large) or (name in ("add", "sub") and len(large) == 2):
+    if _may_overflow(name, left, right):
         estimate = getattr(ops, name)(*(number_value(convert(float, x)) for x in (left, right)))
-        ops.check(ops.abs(estimate) < 2.0**63, Misjudged, f"an integer needs more than 64 bits\n{user_line()}")
+        ops.check(ops.abs(estimate) < 2.0**63, Deopt, f"an integer needs more than 64 bits\n{user_line()}")
 
 
 def staged_math(function: Any, operands: Sequence[Any]) -> Any:
     """`function(*operands)` as ops, or None if there are none for it."""
+    if isinstance(function, np.ufunc) and any(
+        getattr(x, "numpy_type", None) not in (None, np.float64) for x in operands
+    ):
+        return None
     takes = Scalar if isinstance(function, np.ufunc) else Scalar | Tensor
     if not any(isinstance(x, takes) for x in operands) or not all(isinstance(x, takes | int | float) for x in operands):
         return None
@@ -106,6 +114,8 @@ def staged_math(function: Any, operands: Sequence[Any]) -> Any:
     if function in _TESTS:
         return Scalar(_TESTS[function](*values))
     result, finite = _REAL[function](*values), _TESTS[math.isfinite]
-    if not isinstance(function, np.ufunc):  # Python raises where the op gives NaN or infinity
-        ops.check(finite(result) | ~functools.reduce(operator.and_, map(finite, values)), Surprise, "")
+    if isinstance(function, np.ufunc):
+        return Scalar(result, np.float64)
+    # Python raises where the op gives NaN or infinity.
+    ops.check(finite(result) | ~functools.reduce(operator.and_, map(finite, values)), Deopt, "")
     return Scalar(result)

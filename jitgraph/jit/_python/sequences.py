@@ -9,54 +9,59 @@ from typing import Any
 import numpy as np
 
 from jitgraph._core.arithmetic import to_value
-from jitgraph._core.scalar import Scalar
+from jitgraph._core.scalar import Scalar, number_dtype
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.ir import dims, ops
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops.items import items as listed
-from jitgraph.ir.types import INT64
-from jitgraph.jit._control import forms
+from jitgraph.ir.types import DTYPES, INT64
+from jitgraph.jit._control import layout
 from jitgraph.jit._control.branch import branch, without
-from jitgraph.jit._errors import Surprise, refuse, user_line
+from jitgraph.jit._errors import Deopt, refuse, user_line
+from jitgraph.jit._python.using import concrete, operand, use
 from jitgraph.jit._trace import objects
+from jitgraph.jit._trace.journal import UNBOUND
 from jitgraph.jit._trace.slots import ListContent, ListSlot
-from jitgraph.jit._trace.stand_ins import Either, Run
+from jitgraph.jit._trace.stand_ins import DynamicList, Either, Host
 from jitgraph.jit._trace.state import current
+from jitgraph.jit._trace.tree_specs import Choice, Kept, Leaf, Rows, ragged_axis
 
 _MAX_CHOICES = 256
 
 
 def items_of(sequence: Sequence[Any]) -> list[Any]:
-    """The guarded items of a list or tuple, among which may be runs."""
+    """The guarded items of a list or tuple, among which may be dynamic lists."""
     return ListSlot(sequence).items() if isinstance(sequence, list) else list(sequence)
 
 
-def has_run(value: Any) -> bool:
-    return type(value) in (list, tuple) and Run in map(type, value)
+def is_dynamic(value: Any) -> bool:
+    return type(value) in (list, tuple) and DynamicList in map(type, value)
 
 
-def without_runs(items: list[Any]) -> list[Any]:
+def require_fixed(items: list[Any]) -> list[Any]:
     for item in items:
-        if type(item) is Run:
+        if type(item) is DynamicList:
             item.explain()
     return items
 
 
 def is_staged_index(index: Any) -> bool:
-    return isinstance(index, Tensor) or (isinstance(index, Scalar) and current().numbers.host(index) is None)
+    return isinstance(index, Tensor | Host) or (isinstance(index, Scalar) and current().numbers.known(index) is None)
 
 
 def is_staged_slice(sequence: Sequence[Any], bounds: slice) -> bool:
-    return has_run(sequence) or (bool(sequence) and any(map(is_staged_index, (bounds.start, bounds.stop, bounds.step))))
+    return is_dynamic(sequence) or (
+        bool(sequence) and any(map(is_staged_index, (bounds.start, bounds.stop, bounds.step)))
+    )
 
 
-def _avoids_runs(items: list[Any], index: Any) -> bool:
-    """Whether `index` is known to name an item that is before or after all runs."""
-    if not has_run(items):
+def _is_fixed_place(items: list[Any], index: Any) -> bool:
+    """Whether `index` is known to name an item that is before or after all dynamic lists."""
+    if not is_dynamic(items):
         return True
-    runs = [place for place, item in enumerate(items) if type(item) is Run]
-    return type(index) is int and (0 <= index < runs[0] or runs[-1] - len(items) < index < 0)
+    places = [place for place, item in enumerate(items) if type(item) is DynamicList]
+    return type(index) is int and (0 <= index < places[0] or places[-1] - len(items) < index < 0)
 
 
 @contextmanager
@@ -64,7 +69,7 @@ def editing(owner: list[Any], index: Any = None) -> Iterator[list[Any]]:
     """The items of a list, which replace its content once they have been changed at `index`, or anywhere."""
     slot = ListSlot(owner)
     items = slot.items()
-    yield items if _avoids_runs(items, index) else without_runs(items)
+    yield items if _is_fixed_place(items, index) else require_fixed(items)
     slot.write(ListContent(tuple(items)))
 
 
@@ -76,7 +81,7 @@ def insert(owner: list[Any], index: int, item: Any) -> None:
 
 
 def pop(owner: list[Any], index: int = -1) -> Any:
-    if _avoids_runs(items_of(owner), index) or index not in (0, -1):
+    if _is_fixed_place(items_of(owner), index) or index not in (0, -1):
         with editing(owner, index) as items:
             return items.pop(index)
     item = item_at(owner, index)
@@ -86,6 +91,7 @@ def pop(owner: list[Any], index: int = -1) -> Any:
 
 def as_index(index: Any) -> Value:
     """An int, or a staged integer of one element, as an int64 scalar."""
+    index = use(index) if type(index) is Host else index
     if isinstance(index, Tensor | Scalar):
         value = value_of(index) if isinstance(index, Tensor) else index.value
         if value.dtype.kind == "f" or any(size != 1 for size in value.shape):
@@ -95,7 +101,7 @@ def as_index(index: Any) -> Value:
 
 
 def length(items: Sequence[Any]) -> Dim:
-    return sum(item.length if type(item) is Run else 1 for item in items)
+    return sum(item.length if type(item) is DynamicList else 1 for item in items)
 
 
 def _position(items: Sequence[Any], index: Any) -> Value:
@@ -108,7 +114,7 @@ def _select(items: Sequence[Any], position: Value, action: Callable[[int, Value]
     """`action(place in items, position within that item)`, found by halving."""
     if len(items) <= 1:
         return action(first, position)
-    if current().speculating and not has_run(items):
+    if current().speculation.attempts and not is_dynamic(items):
         refuse("a list is indexed by the counter of a loop")
     if len(items) > _MAX_CHOICES:
         refuse(f"a list of more than {_MAX_CHOICES} items is indexed by a tensor", "Stack the items into a tensor")
@@ -125,91 +131,108 @@ def item_at(sequence: Sequence[Any], index: Any) -> Any:
     items = items_of(sequence)
     if type(index) is slice:
         return objects.born(_sliced(items, index)) if isinstance(sequence, list) else tuple(_sliced(items, index))
-    if type(index) is int and _avoids_runs(items, index):
+    if type(index) is int and _is_fixed_place(items, index):
         return items[index]
     if not items:
         raise IndexError("list index out of range")
     position = _position(items, index)
     if {type(item) for item in items} in ({int}, {float}):
-        table = ops.constant(np.array(items, forms.NUMBER_TYPES[type(items[0])]))
+        table = ops.constant(np.array(items, number_dtype(type(items[0]))))
         return Scalar(ops.reshape(ops.Gather(0)(table, ops.reshape(position, (1,))), ()))
 
     def read(place: int, position: Value) -> Any:
-        return row_of(items[place], position) if type(items[place]) is Run else items[place]
+        return row_of(items[place], position) if type(items[place]) is DynamicList else items[place]
 
     return _select(items, position, read)
 
 
+def number_at(array: np.ndarray[Any, Any], index: Any) -> Any:
+    """An element of a vector, as NumPy's number."""
+    if array.dtype not in DTYPES or array.dtype.kind not in "if":
+        return item_at(use(array, concrete).tolist(), index)
+    table, given = to_value(operand(array)), as_index(index)
+    size = ops.dim_value(table.shape[0])
+    ops.check((given >= -size) & (given < size), IndexError, "index {0} is out of bounds for size {1}", given, size)
+    position = ops.reshape(ops.where(given < 0, given + size, given), (1,))
+    element = ops.reshape(ops.Gather(0)(table, position), ())
+    return Scalar(ops.cast(element, number_dtype(array.dtype.type)), array.dtype.type)
+
+
 def _sliced(items: list[Any], bounds: slice) -> list[Any]:
-    """A slice of a list with runs in it, or between bounds that only a run knows."""
-    run = forms.as_run(items)
-    columns = [value_of(wrap(listed(column))[bounds]) for column in run.columns]
+    """A slice of a list with dynamic lists in it, or between bounds that only a run knows."""
+    dynamic = layout.as_dynamic_list(items)
+    columns = [value_of(wrap(listed(column))[use(bounds)]) for column in dynamic.columns]
     # Each slice may have bound a symbol of its own for the one length.
     return [
-        forms.build(forms.Rows(run.element), (ops.reshape(x, (columns[0].shape[0], *x.shape[1:])) for x in columns), "")
+        layout.build(Rows(dynamic.element), (ops.reshape(x, (columns[0].shape[0], *x.shape[1:])) for x in columns), "")
     ]
 
 
 def set_item_at(owner: list[Any], index: Any, value: Any) -> None:
+    """`owner[index] = value`, or `del owner[index]` if `value` is UNBOUND."""
+
     def write(place: int, _: Value) -> None:
         with editing(owner) as items:
-            items[place] = value
+            if value is UNBOUND:
+                del items[place]
+            else:
+                items[place] = value
 
-    items = without_runs(items_of(owner))
+    items = require_fixed(items_of(owner))
     _select(items, _position(items, index), write)
 
 
-def row_of(run: Run, position: Value) -> Any:
-    """The item of `run` at a position that is in range."""
-    current().aliases.reading(forms.require_stacked(run))
+def row_of(dynamic: DynamicList, position: Value) -> Any:
+    """The item of `dynamic` at a position that is in range."""
+    current().aliases.reading(layout.require_stacked(dynamic))
     index = ops.reshape(position, (1,))
-    rows = [ops.reshape(ops.Gather(0)(listed(column), index), column.shape[1:]) for column in run.columns[1:]]
-    current().tensors.copies.update(rows)
-    return forms.build(run.element, iter(rows), "an item of this list")
+    rows = [ops.reshape(ops.Gather(0)(listed(column), index), column.shape[1:]) for column in dynamic.columns[1:]]
+    current().sweeps.copies.update(rows)
+    return layout.build(dynamic.element, iter(rows), "an item of this list")
 
 
 def _stacked(item: Any) -> Value | None:
-    """An item of a list, or a run of items, with a leading axis of items; None unless they are tensors."""
+    """An item of a list, or a dynamic list of items, with a leading axis of items; None unless they are tensors."""
     if type(item) is Either:
         item = without(item, None, "a list that is stacked holds None")
-    if type(item) is not Run:
+    if type(item) is not DynamicList:
         return ops.unsqueeze(value_of(item), 0) if isinstance(item, Tensor) else None
-    current().aliases.reading(forms.require_stacked(item))
+    current().aliases.reading(layout.require_stacked(item))
     element = item.element
-    if isinstance(element, forms.Choice):
+    if isinstance(element, Choice):
         others = [
-            i
-            for i, option in enumerate(element.options)
-            if not isinstance(option, forms.Kept) or option.value is not None
+            i for i, option in enumerate(element.options) if not isinstance(option, Kept) or option.value is not None
         ]
         if len(others) != 1:
             return None
         strays = ops.reduce_sum(ops.cast(ops.not_equal(item.columns[1], ops.dim_value(others[0])), INT64))
-        ops.check(strays < 1, Surprise, "")
-        return _stacked(Run(element.options[others[0]], [item.columns[0], *item.columns[2:]]))
-    if isinstance(element, forms.Kept) and isinstance(element.value, Tensor):
+        ops.check(strays < 1, Deopt, "")
+        return _stacked(DynamicList(element.options[others[0]], [item.columns[0], *item.columns[2:]]))
+    if isinstance(element, Kept) and isinstance(element.value, Tensor):
         one = value_of(element.value)
         return ops.broadcast_to(ops.unsqueeze(one, 0), (item.length, *one.shape))
-    return item.columns[1] if isinstance(element, forms.Leaf) and element.holder is Tensor else None
+    return item.columns[1] if isinstance(element, Leaf) and element.holder is Tensor else None
 
 
 def as_tensor(items: Sequence[Any], exact: bool = False) -> Tensor:
-    """A list of numbers or tensors with runs in it. Unless `exact`, floats take the default dtype."""
-    run = forms.require_stacked(forms.as_run(items_of(items)))
-    element = run.element
-    if not isinstance(element, forms.Leaf):
-        run.explain()
+    """A list of numbers or tensors with dynamic lists in it. Unless `exact`, floats take the default dtype."""
+    dynamic = layout.require_stacked(layout.as_dynamic_list(items_of(items)))
+    element = dynamic.element
+    if not isinstance(element, Leaf):
+        dynamic.explain()
     if element.type.rank or not exact:  # an empty list has no items to take a dtype and a shape from
-        ops.check(ops.dim_value(run.length) > 0, Surprise, f"an empty list is made into a tensor\n{user_line()}")
-    column = run.columns[1]
+        ops.check(ops.dim_value(dynamic.length) > 0, Deopt, f"an empty list is made into a tensor\n{user_line()}")
+    column = dynamic.columns[1]
+    if element.holder is Host:
+        dynamic.explain()
     if element.holder is Scalar and column.dtype.kind == "f" and not exact:
         column = ops.cast(column, to_value(0.0).dtype)
     return wrap(ops.identity(column))
 
 
 def _in_one_piece(item: Any, axis: int) -> Any:
-    """A run that is already concatenated along `axis` as one tensor; anything else as it is."""
-    along = forms.ragged_axis(item.element) if type(item) is Run else None
+    """A dynamic list that is already concatenated along `axis` as one tensor; anything else as it is."""
+    along = ragged_axis(item.element) if type(item) is DynamicList else None
     if along is None or axis not in (along, along - item.columns[1].rank):
         return item
     current().aliases.reading(item)
@@ -217,7 +240,7 @@ def _in_one_piece(item: Any, axis: int) -> Any:
 
 
 def joined(function: Callable[..., Any], items: Sequence[Any], axis: Any = 0, name: Any = None, dim: Any = None) -> Any:
-    """`stack` or `concat` of a list with runs in it."""
+    """`stack` or `concat` of a list with dynamic lists in it."""
     axis = axis if dim is None else dim
     if not dims.at_most(1, count := length(items_of(items))):
         ops.check(ops.dim_value(count) > 0, ValueError, f"{function.__name__} needs at least one tensor")
@@ -226,11 +249,11 @@ def joined(function: Callable[..., Any], items: Sequence[Any], axis: Any = 0, na
     blocks = list(map(_stacked, items_of(items)))
     stacks = [block for block in blocks if block is not None]
     if len(stacks) != len(blocks) or len({(block.dtype, block.rank) for block in stacks}) > 1:
-        without_runs(list(items))
+        require_fixed(list(items))
     rank = stacks[0].rank - (function.__name__ == "concat")
     axis = range(rank)[axis] if -rank <= axis < rank else rank
     if axis == rank:
         raise ValueError(f"{function.__name__}: the axis is out of range for tensors of rank {stacks[0].rank - 1}")
     if function.__name__ == "concat":
-        return wrap(ops.concat([forms.concatenated(block, axis) for block in stacks], axis))
+        return wrap(ops.concat([layout.concatenated(block, axis) for block in stacks], axis))
     return wrap(ops.concat([ops.move_axis(block, 0, axis) for block in stacks], axis))

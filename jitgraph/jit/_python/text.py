@@ -1,51 +1,37 @@
-"""Strings with tensors in them, and `print`, which runs when the program does."""
+"""Strings with tensors in them, which are made only when they are needed, and `print`."""
 
 from __future__ import annotations
 
 import functools
 import operator
-import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Tensor, value_of, wrap
-from jitgraph.ir.builder import eagerly
-from jitgraph.ir.graph import Value
-from jitgraph.ir.op import MultiOp
-from jitgraph.ir.types import Array, TensorType
 from jitgraph.jit._control.branch import splitting
 from jitgraph.jit._errors import refuse
-from jitgraph.jit._python import attributes, sequences
-from jitgraph.jit._python.using import foreign, use
-from jitgraph.jit._trace.stand_ins import Either, Text
-from jitgraph.jit._trace.state import active, current
-from jitgraph.jit._trace.tensors import from_array
+from jitgraph.jit._host.callbacks import call_back
+from jitgraph.jit._python import sequences
+from jitgraph.jit._python.classes import special
+from jitgraph.jit._python.using import constant
+from jitgraph.jit._trace.registry import Effect, Kind, kind_of, models, with_effect
+from jitgraph.jit._trace.slots import entries
+from jitgraph.jit._trace.stand_ins import DynamicList, Either, StandIn, Text
+from jitgraph.jit._trace.state import current
 
 _CONVERSIONS: dict[str, Callable[[Any], Any]] = {"": lambda value: value, "r": repr, "s": str, "a": ascii}
 
-
-@dataclass(frozen=True, eq=False)
-class Print(MultiOp):
-    """Calls `show` with the arrays of its operands."""
-
-    show: Callable[[Sequence[Array]], None]
-    name = "print"
-    differentiable = False
-    has_effect = True
-    is_host = True
-
-    def result_types(self, types: Sequence[TensorType]) -> Sequence[TensorType]:
-        return ()
-
-    def evaluate_all(self, arrays: Sequence[Array]) -> Sequence[Array]:
-        with active(None), eagerly():
-            self.show(arrays)
-        return ()
+_Maker = Callable[[Sequence[Any]], Any]
 
 
-def _deferred(value: Any, operands: list[Any]) -> Callable[[Sequence[Any]], Any]:
+class _MayChange(Exception):
+    """A value must be formatted at this point of the run, and no later."""
+
+
+def _deferred(value: Any, operands: list[Tensor | Scalar]) -> _Maker:
     """A function that makes `value` again from the run-time values of the staged things that go into `operands`."""
     kind = type(value)
     if isinstance(value, Tensor | Scalar):
@@ -54,60 +40,75 @@ def _deferred(value: Any, operands: list[Any]) -> Callable[[Sequence[Any]], Any]
     if kind is Text:
         parts = [_deferred(part, operands) for part in value.operands]
         return lambda values: value.render(*(part(values) for part in parts))
-    if kind in (list, tuple):
-        parts = [_deferred(part, operands) for part in sequences.without_runs(sequences.items_of(value))]
+    if kind in (list, tuple) and DynamicList not in map(type, value):
+        parts = [_deferred(part, operands) for part in sequences.items_of(value)]
         return lambda values: kind(part(values) for part in parts)
-    if kind is dict:
-        entries = {key: _deferred(part, operands) for key, part in use(value).items()}
-        return lambda values: {key: part(values) for key, part in entries.items()}
-    if override := attributes.special(value, "__str__") or attributes.special(value, "__repr__"):
-        return _deferred(override(), operands)
-    fixed = value if isinstance(value, BaseException) else foreign(value, "formatting")
-    return lambda values: fixed
+    if kind is dict and all(kind_of(type(key)) is Kind.VALUE for key in value):
+        content = {key: _deferred(part, operands) for key, part in entries(value).items()}
+        return lambda values: {key: part(values) for key, part in content.items()}
+    if isinstance(value, np.ndarray) and not current().outside.source(value):
+        value = value.copy()
+    elif isinstance(value, list | tuple) and all(type(item) is int for item in value):  # a shape
+        value = constant(value)
+    elif isinstance(value, BaseException) and not any(isinstance(arg, StandIn | Scalar | Tensor) for arg in value.args):
+        pass
+    elif isinstance(value, StandIn) or kind_of(kind) not in (Kind.VALUE, Kind.CONSTANT):
+        raise _MayChange
+    return lambda values: value
 
 
 def combine(function: Callable[..., str], *arguments: Any) -> Any:
-    """`function(*arguments)`, which gives a string: now, or when it is printed if tensors go into it."""
+    """`function(*arguments)`, which is pure and gives a string: now if that is possible, else when it is needed."""
     if Either in map(type, arguments):
         return splitting(functools.partial(combine, function), arguments, {})
-    operands: list[Any] = []
-    parts = _deferred(arguments, operands)
-    if not operands:
-        return function(*parts(()))
-    return Text(lambda *values: function(*parts(values)), tuple(operands))
+    operands: list[Tensor | Scalar] = []
+    try:
+        parts = _deferred(arguments, operands)
+    except _MayChange:
+        return call_back(function, arguments, gives=str)
+    return Text(lambda *values: function(*parts(values)), tuple(operands)) if operands else function(*parts(()))
 
 
-def settled(text: Text) -> str:
-    """The string itself, if what goes into it can be guarded."""
-    numbers = current().numbers
-    if not all(isinstance(operand, Scalar) and numbers.host(operand) for operand in text.operands):
-        text.explain()
-    return text.render(*map(numbers.concrete, text.operands))
+@with_effect(Effect.PURE)
+def formatted(value: object, conversion: str, spec: str) -> str:
+    return format(_CONVERSIONS[conversion](value), spec)
+
+
+@with_effect(Effect.PURE)
+def concatenated(*parts: str) -> str:
+    return "".join(parts)
+
+
+@with_effect(Effect.PURE)
+def filled(template: str, args: tuple[object, ...], kwargs: dict[str, object]) -> str:
+    return template.format(*args, **kwargs)
+
+
+def _own_text(value: object, conversion: str) -> Any:
+    """What the user's own `__str__` or `__repr__` gives, or else `value`."""
+    override = (conversion != "r" and special(value, "__str__")) or special(value, "__repr__")
+    return override() if override and (conversion == "r" or not _has_builtin_str(value)) else value
+
+
+def _has_builtin_str(value: object) -> bool:
+    return special(value, "__str__") is None and type(value).__str__ is not object.__str__
 
 
 def format_value(value: Any, conversion: str, spec: Any) -> Any:
-    if not conversion and (override := attributes.special(value, "__format__")):
+    if not conversion and (override := special(value, "__format__")):
         return override(spec)
-    if conversion == "r" and (override := attributes.special(value, "__repr__")):
-        value, conversion = override(), ""
-    return combine(lambda value, spec: format(_CONVERSIONS[conversion](value), spec), value, spec)
+    if conversion in ("r", "s") or (not conversion and value.__class__.__format__ is object.__format__):
+        if (text := _own_text(value, conversion)) is not value:
+            value, conversion = text, ""
+    return combine(formatted, value, conversion, spec)
 
 
 def join_text(*parts: Any) -> Any:
-    return combine(lambda *parts: "".join(parts), *parts)
+    return combine(concatenated, *parts)
 
 
-def print_(*values: Any, file: Any = None, **options: Any) -> None:
-    if file is not None and file is not sys.stdout and file is not sys.stderr:
-        refuse("`print` writes to a file")
-    stream = "stderr" if file is sys.stderr else "stdout"
-    staged: list[Any] = []
-    parts, settings = _deferred(values, staged), foreign(options, "print")
-    operands: list[Value] = [item.value if isinstance(item, Scalar) else value_of(item) for item in staged]
-    makers = [None if isinstance(item, Scalar) else value.requires_grad for item, value in zip(staged, operands)]
-
-    def show(arrays: Sequence[Array]) -> None:
-        items = [a.item() if grad is None else from_array(a.copy(), grad) for a, grad in zip(arrays, makers)]
-        print(*parts(items), file=getattr(sys, stream), **settings)
-
-    Print(show).apply(*operands)
+@models(print, takes_staged=True)
+def _print(*values: Any, **options: Any) -> None:
+    if kind_of(type(options.get("file"))) is Kind.RECORD:
+        refuse("`print` writes to an object of yours", "Call its `write`")
+    call_back(print, [_own_text(value, "s") for value in values], options, gives=None)

@@ -2,31 +2,40 @@
 
 from __future__ import annotations
 
-import types
-from collections import OrderedDict
-from collections.abc import Callable, MappingView
+import collections
+from collections.abc import Callable, Iterable, MappingView
 from typing import Any
 
 import numpy as np
 
 from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Tensor
+from jitgraph.ir.types import DTYPES
 from jitgraph.jit._control.branch import defined, without
 from jitgraph.jit._errors import refuse
+from jitgraph.jit._host.callbacks import hosted
+from jitgraph.jit._host.observing import settle
 from jitgraph.jit._trace import objects
-from jitgraph.jit._trace.policy import has_python_state, is_library
-from jitgraph.jit._trace.slots import ListSlot, entries
-from jitgraph.jit._trace.stand_ins import Either, Indexed, StandIn
+from jitgraph.jit._trace.registry import ATOMS, MUTABLE_CONTAINERS, has_python_state
+from jitgraph.jit._trace.slots import DequeSlot, ListSlot, entries, guard_members
+from jitgraph.jit._trace.sources import computed
+from jitgraph.jit._trace.stand_ins import Either, Host, Indexed, StandIn, Text
 from jitgraph.jit._trace.state import current
 
-ATOMS = frozenset({type(None), bool, int, float, str, bytes, complex, range, types.EllipsisType})
 _NEED_NO_GUARD = ATOMS | {Tensor, Scalar, type}
+_CONVERSIONS = ("__array__", "__index__", "__float__", "__int__")
+
+
+def is_hosted(value: object) -> bool:
+    """Whether whatever is done with `value` takes a callback."""
+    return type(value) is Host or type(value) is Text
 
 
 def use(value: Any, leaf: Callable[[Any], Any] | None = None) -> Any:
     """`value` with the whole content of its containers guarded; a copy, if any of that is staged.
 
-    `leaf` replaces whatever is neither a container nor a constant.
+    `leaf` replaces whatever is neither a container nor a constant. Without it, the value is for one of our functions,
+    which takes a tensor for an array and a staged number for a number.
     """
     kind = type(value)
     if kind in (ATOMS if leaf else _NEED_NO_GUARD):
@@ -41,43 +50,72 @@ def use(value: Any, leaf: Callable[[Any], Any] | None = None) -> Any:
         content = {key: use(item, leaf) for key, item in entries(value).items()}
         if all(item is dict.get(value, key) for key, item in content.items()):
             return value
-        return OrderedDict(content) if isinstance(value, OrderedDict) else content
-    if isinstance(value, MappingView) and (held := current().dict_views.get(id(value))):
-        return getattr({key: defined(item) for key, item in entries(held.owner).items()}, held.name)()
+        return collections.OrderedDict(content) if isinstance(value, collections.OrderedDict) else content
+    if kind is collections.deque:
+        items = [use(item, leaf) for item in DequeSlot(value).read()]
+        return value if _unchanged(items, value) else items
+    if isinstance(value, MappingView) and (held := current().containers.views.get(id(value))):
+        return getattr({key: use(item, leaf) for key, item in entries(held.owner).items()}, held.name)()
     if kind is slice:
         return slice(use(value.start, leaf), use(value.stop, leaf), use(value.step, leaf))
-    if kind is Either:
-        value = without(defined(value), None, f"{value.name} is used on a path where it is None")
-        return value.explain() if type(value) is Either else use(value, leaf)
-    if kind is Indexed:
-        return use(list(value), leaf)
     if isinstance(value, StandIn):
-        value.explain()
+        return use(_in_place_of(value, exactly=leaf is not None), leaf)
     if isinstance(value, set | np.ndarray):
-        return _guard_content(value)
-    return leaf(value) if leaf else value
+        return _guard_content(value, may_stage=leaf is None)
+    if leaf:
+        return leaf(value)
+    if (
+        has_python_state(kind)
+        and not callable(value)
+        and any(hasattr(kind, name) for name in (*_CONVERSIONS, "__len__"))
+    ):
+        refuse(f"a {kind.__name__} is given to a function that reads it as an array or a number", "Convert it first")
+    return value
 
 
-def _unchanged(items: list[Any], originals: Any) -> bool:
+def _in_place_of(value: StandIn, exactly: bool) -> object:
+    match value:
+        case Either():
+            rest = without(defined(value), None, f"{value.name} is used on a path where it is None")
+            return rest.explain() if type(rest) is Either else rest
+        case Indexed():
+            return list(value)
+        case Host():
+            return settle(value, exactly=exactly)
+        case Text() if is_guardable_text(value):
+            return value.render(*map(concrete, value.operands))
+    value.explain()
+
+
+def is_guardable_text(text: Text) -> bool:
+    return all(isinstance(part, Scalar) and current().numbers.known(part) for part in text.operands)
+
+
+def _unchanged(items: list[Any], originals: Iterable[object]) -> bool:
     return all(item is original for item, original in zip(items, originals))
 
 
-def _guard_content(value: Any) -> Any:
+def _guard_content(value: Any, may_stage: bool) -> object:
     trace = current()
     source = trace.outside.source(value)
     if source is None:
         return value
     if isinstance(value, set):
-        trace.guards.require(f"{source} == {trace.guards.constant(frozenset(value))}", source, "another set", "")
-        return value
-    if value.dtype.hasobject:
+        trace.outside.note_length(value, source, len(value))
+        guard_members(list(value), computed(list, source, label=source.label), "another set")
+    elif value.dtype.hasobject:
         refuse(f"`{source.label}` is a NumPy array of Python objects")
-    content = value.dtype, value.shape, value.tobytes()
-    condition = f"({source}.dtype, {source}.shape, {source}.tobytes()) == {trace.guards.constant(content)}"
-    trace.guards.require(condition, source, "an array with other values", "")
-    frozen = value.copy()
-    frozen.flags.writeable = False  # a write to it would not reach the caller's array
-    return frozen
+    elif may_stage and value.dtype in DTYPES and trace.outside.keeps_changing(value, source):
+        return trace.tensors.from_outside_array(value, source)
+    else:
+        trace.outside.content(value, source)
+    return value
+
+
+def operand(value: Any) -> Any:
+    """`use`, but an array from outside is an input of the program from the first."""
+    source = current().outside.source(value) if type(value) is np.ndarray and value.dtype in DTYPES else None
+    return current().tensors.from_outside_array(value, source) if source else use(value)
 
 
 def concrete(value: Any) -> Any:
@@ -85,62 +123,57 @@ def concrete(value: Any) -> Any:
     return current().numbers.concrete(value) if isinstance(value, Scalar) else value
 
 
-def hashable(key: Any) -> Any:
-    """`key`, fixed for use in a dict or a set."""
-    return use(key, _pinned)
+def constant(value: Any) -> Any:
+    """`value` with no staged number or host object in it."""
+    return use(value, concrete)
 
 
-def _pinned(value: Any) -> Any:
-    kind: Any = type(value)
-    if has_python_state(kind) and kind.__hash__ is not object.__hash__ and objects.is_record(value):
-        use(list(objects.fields(value).values()), _pinned)
+def pinned(value: Any) -> Any:
+    """`value`, which the program then serves alone."""
     current().outside.pin(value)
     return concrete(value)
 
 
-def foreign(value: Any, function: str) -> Any:
-    """`value` as the argument of a pure function from outside jitgraph, which must see no hidden state."""
-
-    def leaf(item: Any) -> Any:
-        kind = type(item)
-        if isinstance(item, Scalar):
-            return concrete(item)
-        if isinstance(item, Tensor):
-            needs_value(f"`{function}` of a tensor")
-        if kind in (types.FunctionType, types.MethodType) and not is_library(item):
-            from jitgraph.jit._python.calls import callee
-
-            return callee(item)
-        is_outside = current().outside.source(item) and not (is_library(kind) or isinstance(item, type))
-        if is_outside or has_python_state(kind):
-            refuse(f"`{function}` is given a {kind.__name__}, and what it reads there cannot be guarded")
-        return item
-
-    return use(value, leaf)
+def hashable(key: Any) -> Any:
+    """`key`, fixed for use in a dict or a set."""
+    return use(key, _as_key)
 
 
-def needs_value(what: str) -> Any:
-    refuse(f"{what} needs its value, which is not known while compiling", "Keep the computation in tensors")
+def _as_key(value: Any) -> Any:
+    trace, kind = current(), value.__class__
+    if has_python_state(kind) and kind.__hash__ is not object.__hash__ and objects.is_record(value):
+        use(list(objects.fields(value).values()), _as_key)
+    if trace.aliases.origins_of(value):
+        refuse("an object is used as a key, and which object that is depends on a tensor condition or loop")
+    trace.outside.compare(value)
+    return concrete(value)
 
 
-def subject(value: Any) -> Any:
-    """The subject of a `match`, whose patterns may read its items and attributes."""
-
-    def leaf(item: Any) -> Any:
-        if objects.is_record(item):
-            content = objects.fields(item)
-            seen = [use(part, leaf) for part in content.values()]
-            if not _unchanged(seen, (object.__getattribute__(item, name) for name in content)):
-                refuse("`match` looks at an attribute that is staged")
-        return concrete(item)
-
-    return use(value, leaf)
+def new(value: Any) -> Any:
+    """What the traced code sees of an object that it has just made."""
+    return private(objects.born(value))
 
 
-def require_mutable(value: Any, what: str) -> None:
-    """Allow a change that the journal cannot undo: only to something that the current region made."""
+def private(value: Any) -> Any:
+    """`value`, unless this very call made it and an earlier trace found that callbacks need it."""
+    is_wanted = isinstance(value, MUTABLE_CONTAINERS) and current().containers.is_for_callbacks(value)
+    return hosted(value) if is_wanted else value
+
+
+def is_changeable(value: object) -> bool:
+    """Whether a change that the journal cannot undo is allowed: only to something that the current region made."""
     trace = current()
+    if isinstance(value, np.ndarray) and (trace.containers.was_born(value.base) or trace.outside.source(value.base)):
+        value = value.base
+    return not trace.outside.source(value) and (not trace.journal.depth or trace.journal.is_new(value))
+
+
+def require_mutable(value: object, what: str) -> None:
+    trace, kind = current(), type(value).__name__
+    if is_changeable(value):
+        return
     if source := trace.outside.source(value):
-        refuse(f"{what} changes `{source.label}`, a {type(value).__name__} from outside the function")
-    if trace.journal.depth and not trace.journal.is_new(value):
-        refuse(f"{what} changes a {type(value).__name__} under a condition or in a loop that depends on a tensor")
+        problem = f"{what} changes `{source.label}`, a {kind} from outside the function"
+    else:
+        problem = f"{what} changes a {kind} under a condition or in a loop that depends on a tensor"
+    trace.containers.hand_over(value, problem) if isinstance(value, MUTABLE_CONTAINERS) else refuse(problem)

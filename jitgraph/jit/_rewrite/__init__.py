@@ -1,7 +1,6 @@
-"""The source rewrite: a function becomes one whose every step goes through a run-time operator.
+"""The source rewrite: a function becomes one that calls run-time operators. It keeps its file name and line numbers.
 
-On Python values the operators are plain Python, and note what was read and written. On tensors they open regions.
-Rewritten code keeps the user's file name and line numbers.
+`traced` routes every step through an operator, and `eager` only the calls.
 """
 
 from __future__ import annotations
@@ -9,52 +8,37 @@ from __future__ import annotations
 import ast
 import inspect
 import weakref
+from collections.abc import Callable
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
 
 from jitgraph.jit._errors import BLOCK_SUFFIX
-from jitgraph.jit._rewrite.accesses import Accesses
-from jitgraph.jit._rewrite.calls import Calls, CallsOnly, strip_annotations
-from jitgraph.jit._rewrite.comprehensions import Comprehensions
-from jitgraph.jit._rewrite.exceptions import Exceptions
-from jitgraph.jit._rewrite.generators import CONSUMER, push_items
-from jitgraph.jit._rewrite.jumps import is_generator, lower_jumps
-from jitgraph.jit._rewrite.loops import Loops
-from jitgraph.jit._rewrite.operators import Operators
-from jitgraph.jit._rewrite.source import Unconvertible, find_definition, nested_codes
-from jitgraph.jit._rewrite.syntax import RUNTIME, at, cells, define, load, operator
-from jitgraph.jit._rewrite.variables import Variables
+from jitgraph.jit._rewrite.source import Unconvertible, find_definition, nested_codes, register_definition
+from jitgraph.jit._rewrite.syntax import PART, RUNTIME, at, define, strip_annotations
 
-__all__ = ["CONSUMER", "Unconvertible", "is_nested_in_rewritten", "rewritten", "rewritten_source"]
+__all__ = ["Unconvertible", "is_nested_in_rewritten", "rewritten", "rewritten_source"]
+
+Transform = Callable[[ast.FunctionDef, CodeType], None]
+"""Changes the definition of the code in place."""
 
 _PLACEHOLDER = "<jitgraph run-time operators>"
 
 # Keyed by identity: code objects from different files can compare equal.
-_cache: dict[int, dict[tuple[ModuleType, bool], CodeType]] = {}
+_cache: dict[int, dict[Transform, CodeType]] = {}
 _made_here: set[int] = set()
 
 
-class _Everything(Variables, Accesses, Operators, Calls, Loops, Comprehensions, Exceptions):
-    pass
-
-
-def rewritten(
-    function: FunctionType, operators: ModuleType, *, calls_only: bool = False, pushing: bool = False
-) -> FunctionType:
-    """`function` rewritten to use `operators`. It shares the original's globals, cells and defaults.
-
-    With `pushing`, a generator hands its items to the keyword argument that `CONSUMER` names.
-    """
+def rewritten(function: FunctionType, operators: ModuleType, transform: Transform) -> FunctionType:
+    """`function` rewritten to use `operators`. It shares the original's globals, cells and defaults."""
     original = function.__code__
-    if operators in original.co_consts:
+    if any(constant is operators for constant in original.co_consts):
         return function
     if id(original) not in _cache:
         _cache[id(original)] = {}
         weakref.finalize(original, _cache.pop, id(original), None)
     variants = _cache[id(original)]
-    if (operators, pushing) not in variants:
-        variants[operators, pushing] = _compile(_rewrite(function, calls_only, pushing), original, operators)
-    code = variants[operators, pushing]
+    if transform not in variants:
+        variants[transform] = _compile(_rewrite(function, transform), original, operators)
+    code = variants[transform]
     closure = dict(zip(original.co_freevars, function.__closure__ or ()))
     shared = tuple(closure[name] for name in code.co_freevars)
     result = FunctionType(code, function.__globals__, function.__name__, function.__defaults__, shared)
@@ -67,12 +51,11 @@ def is_nested_in_rewritten(code: CodeType) -> bool:
     return id(code) in _made_here
 
 
-def rewritten_source(function: FunctionType) -> str:
-    """The text of the rewritten function."""
-    return ast.unparse(ast.fix_missing_locations(_rewrite(function, calls_only=False)))
+def rewritten_source(function: FunctionType, transform: Transform) -> str:
+    return ast.unparse(ast.fix_missing_locations(_rewrite(function, transform)))
 
 
-def _rewrite(function: FunctionType, calls_only: bool, pushing: bool = False) -> ast.FunctionDef:
+def _rewrite(function: FunctionType, transform: Transform) -> ast.FunctionDef:
     code = function.__code__
     if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         raise Unconvertible("it is a coroutine")
@@ -83,24 +66,7 @@ def _rewrite(function: FunctionType, calls_only: bool, pushing: bool = False) ->
     if hasattr(node, "type_params"):
         node.type_params = []
     strip_annotations(node)
-    if calls_only:
-        CallsOnly().generic_visit(node)
-        return node
-    if pushing:
-        push_items(node)
-    if not is_generator(node):
-        lower_jumps(node)
-        ast.fix_missing_locations(node)
-    rewriter = _Everything(node, code.co_freevars)
-    prologue: list[ast.stmt] = [  # a bare annotation makes a variable local without binding it
-        ast.AnnAssign(ast.Name(name, ast.Store()), load("object"), None, 1)
-        for name in sorted(rewriter.locals - set(rewriter.parameters))
-    ]
-    if rewriter.shared:
-        prologue.append(ast.Expr(operator("new_cells", cells(rewriter.shared))))
-    if node.args.kwarg:
-        prologue.append(ast.Expr(operator("new", load(node.args.kwarg.arg))))
-    node.body = [at(node, statement) for statement in prologue] + rewriter.block(node.body)
+    transform(node, code)
     return node
 
 
@@ -118,24 +84,31 @@ def _compile(node: ast.FunctionDef, original: CodeType, operators: ModuleType) -
     try:
         compiled = compile(module, original.co_filename, "exec", dont_inherit=True)
     except SyntaxError as error:
-        raise Unconvertible(f"its rewritten form is not valid Python ({error.msg})") from None
+        raise Unconvertible(f"its rewritten form is not valid Python ({error.msg})", error.lineno or 0) from None
+    parts = {inner.name: inner for inner in ast.walk(node) if isinstance(inner, ast.FunctionDef) and PART in inner.name}
     code = next(code for code in nested_codes(compiled) if code.co_name == node.name)
-    code = _link(code, original, operators)
+    code = _link(code, original, operators, parts)
     return code.replace(co_qualname=original.co_qualname, co_consts=(*code.co_consts, operators))
 
 
-def _link(code: CodeType, original: CodeType, operators: ModuleType) -> CodeType:
-    def link(value: Any) -> Any:
+def _link(code: CodeType, original: CodeType, operators: ModuleType, parts: dict[str, ast.FunctionDef]) -> CodeType:
+    def link(value: object) -> object:
         if isinstance(value, CodeType):
-            return _link(value, original, operators)
+            return _link(value, original, operators, parts)
         return operators if isinstance(value, str) and value == _PLACEHOLDER else value
 
-    is_ours = code.co_name.startswith(RUNTIME) or _PLACEHOLDER in code.co_consts
-    code = code.replace(co_consts=tuple(map(link, code.co_consts)))
+    is_ours, part = code.co_name.startswith(RUNTIME) or _PLACEHOLDER in code.co_consts, parts.get(code.co_name)
+    code, outer = (
+        code.replace(co_consts=tuple(map(link, code.co_consts))),
+        original.co_qualname.removesuffix(BLOCK_SUFFIX),
+    )
     if is_ours:
-        return code.replace(co_name=original.co_name, co_qualname=original.co_qualname + BLOCK_SUFFIX)
-    own_name = code.co_qualname.rpartition(f"{RUNTIME}_")[2].partition(".")[2]
-    code = code.replace(co_qualname=f"{original.co_qualname}.{own_name}")
-    _made_here.add(id(code))
-    weakref.finalize(code, _made_here.discard, id(code))
+        code = code.replace(co_name=original.co_name, co_qualname=outer + BLOCK_SUFFIX)
+    else:
+        code = code.replace(co_qualname=f"{outer}.{code.co_qualname.rpartition(f'{RUNTIME}_')[2].partition('.')[2]}")
+    if part:
+        register_definition(code, part)
+    if part or not is_ours:
+        _made_here.add(id(code))
+        weakref.finalize(code, _made_here.discard, id(code))
     return code

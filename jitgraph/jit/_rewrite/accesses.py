@@ -11,7 +11,7 @@ from typing import Any
 
 from jitgraph.jit._rewrite.base import Rewriter
 from jitgraph.jit._rewrite.operators import BINARY
-from jitgraph.jit._rewrite.syntax import RUNTIME, assign, constant, load, operator
+from jitgraph.jit._rewrite.syntax import RUNTIME, assign, constant, is_runtime, load, operator
 
 
 def pattern(target: ast.expr) -> Any:
@@ -28,7 +28,7 @@ def unpacked(target: ast.expr, value: ast.expr) -> ast.expr:
 
 class Accesses(Rewriter):
     def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
-        if isinstance(node.value, ast.Name) and node.value.id == RUNTIME:
+        if is_runtime(node):
             return node
         owner = self.expression(node.value)
         if isinstance(node.ctx, ast.Load):

@@ -18,7 +18,7 @@ class Rewriter(ast.NodeTransformer):
         nodes = list(scope.own_nodes(function.body))
         declared = {name for node in nodes if isinstance(node, ast.Global | ast.Nonlocal) for name in node.names}
         if any(scope.bound_by_statement(node) in declared for node in nodes):
-            raise Unconvertible("it defines or imports a name that is declared global or nonlocal")
+            raise Unconvertible("it defines a name that is declared global or nonlocal")
         self.parameters = [node.arg for node in ast.iter_child_nodes(function.args) if isinstance(node, ast.arg)]
         self.locals = (scope.bound_names(function.body) - declared) | set(self.parameters)
         self.shared = scope.shared_names(function.body) & self.locals

@@ -1,4 +1,4 @@
-"""`if`, conditional expressions, `and`, `or` and `match`.
+"""`if`, conditional expressions, `and` and `or`.
 
 if x.sum() > 0:            def _jg_then1():
     y = x * 2                  nonlocal y
@@ -57,10 +57,3 @@ class Branches(Rewriter):
         for value in reversed(values[:-1]):
             result = operator("and_" if isinstance(node.op, ast.And) else "or_", value, thunk(result))
         return result
-
-    def visit_Match(self, node: ast.Match) -> ast.stmt:
-        node.subject = operator("subject", self.expression(node.subject))
-        for case in node.cases:
-            case.guard = case.guard and self.python_condition(case.guard)
-            case.body = self.block(case.body)
-        return node

@@ -1,17 +1,18 @@
 """Calls and definitions. The callee is looked at when it is called, and rewritten then if it is Python code.
 
 f(x, **options)        _jg.callee(f)(x, **_jg.mapping(options))
+net.eval()             _jg.method(net, 'eval')()
 super()                _jg.callee(super)(__class__, self)
 """
 
 from __future__ import annotations
 
 import ast
-from typing import Any
 
 from jitgraph.jit._rewrite.base import Rewriter
+from jitgraph.jit._rewrite.scope import bound_names, read_names
 from jitgraph.jit._rewrite.source import Unconvertible
-from jitgraph.jit._rewrite.syntax import at, load, operator, runtime
+from jitgraph.jit._rewrite.syntax import at, constant, is_runtime, load, operator, runtime, strip_annotations
 
 
 class Calls(Rewriter):
@@ -24,8 +25,15 @@ class Calls(Rewriter):
                     node.args[0] = at(node, ast.ListComp(item, clauses))
             case ast.Call(ast.Name("zip"), [ast.Starred(rows)], []):
                 return operator("unzip", self.expression(node.func), self.expression(rows))
+        function, node.func = node.func, constant(None)
+        if is_runtime(function) or (isinstance(function, ast.Call) and is_runtime(function.func)):
+            callee = function
+        elif isinstance(function, ast.Attribute):
+            callee = operator("method", self.expression(function.value), constant(function.attr))
+        else:
+            callee = operator("callee", self.expression(function))
         self.generic_visit(node)
-        node.func = at(node, operator("callee", node.func))
+        node.func = at(node, callee)
         for keyword in node.keywords:
             if keyword.arg is None:
                 keyword.value = operator("mapping", keyword.value)
@@ -49,42 +57,37 @@ class Calls(Rewriter):
         return node
 
     def visit_ClassDef(self, node: ast.ClassDef) -> ast.stmt:
-        # The body runs as it is, so it must read nothing that could change.
+        own = bound_names(node.body)
         for statement in node.body:
-            value = getattr(statement, "value", None)
-            simple = isinstance(statement, ast.FunctionDef | ast.Pass | ast.Expr | ast.Assign | ast.AnnAssign)
-            if not simple or not (value is None or isinstance(value, ast.Constant)):
-                raise Unconvertible(f"it defines the class `{node.name}`, whose body computes values")
+            self._class_statement(statement, own)
+        node.keywords = [
+            at(keyword, ast.keyword(keyword.arg, self.expression(keyword.value))) for keyword in node.keywords
+        ]
         node.bases = [self.expression(base) for base in node.bases]
         self._decorators(node)
         node.decorator_list.append(at(node, runtime("new_class")))
         return node
 
-    def visit_AsyncFunctionDef(self, node: ast.AsyncFunctionDef) -> ast.stmt:
-        raise Unconvertible("it defines a coroutine")
+    def _class_statement(self, statement: ast.stmt, own: frozenset[str]) -> None:
+        """What reads the class's own names runs as it is, and so must read nothing else."""
 
+        def rewrite(node: ast.expr) -> ast.expr:
+            names = read_names(node)
+            if names.isdisjoint(own):
+                return self.expression(node)
+            if not names <= own | {"property", "staticmethod", "classmethod"}:
+                raise Unconvertible("a class that it defines computes with its own attributes", statement.lineno)
+            return node
 
-def strip_annotations(function: ast.FunctionDef) -> None:
-    """Annotations may name what exists only for a type checker."""
-    function.returns = None
-    for argument in ast.iter_child_nodes(function.args):
-        if isinstance(argument, ast.arg):
-            argument.annotation = None
-
-
-class CallsOnly(ast.NodeTransformer):
-    """The rewrite for a function that runs eagerly: only its callees are intercepted, so that they can compile."""
-
-    def visit_Call(self, node: ast.Call) -> ast.expr:
-        self.generic_visit(node)
-        node.func = at(node, operator("callee", node.func))
-        return node
-
-    def _leave(self, node: Any) -> Any:
-        return node
-
-    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.stmt:
-        strip_annotations(node)
-        return node
-
-    visit_Lambda = visit_ClassDef = visit_AsyncFunctionDef = _leave
+        match statement:
+            case ast.FunctionDef(args=arguments):
+                arguments.defaults = list(map(rewrite, arguments.defaults))
+                arguments.kw_defaults = [value and rewrite(value) for value in arguments.kw_defaults]
+                statement.decorator_list = list(map(rewrite, statement.decorator_list))
+                strip_annotations(statement)
+            case ast.Assign([ast.Name()]) | ast.AnnAssign(ast.Name()):
+                statement.value = statement.value and rewrite(statement.value)
+            case ast.Pass() | ast.Expr(ast.Constant()):
+                pass
+            case _:
+                raise Unconvertible("a class that it defines has statements in its body", statement.lineno)

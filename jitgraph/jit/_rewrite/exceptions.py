@@ -14,7 +14,7 @@ import ast
 
 from jitgraph.jit._rewrite.branches import Branches
 from jitgraph.jit._rewrite.jumps import escapes
-from jitgraph.jit._rewrite.syntax import at, constant, load, operator, thunk
+from jitgraph.jit._rewrite.syntax import at, constant, load, operator, runtime, thunk
 
 
 class Exceptions(Branches):
@@ -30,14 +30,17 @@ class Exceptions(Branches):
         return node
 
     def visit_Try(self, node: ast.Try | ast.TryStar) -> ast.stmt | list[ast.stmt]:
+        if hasattr(node, "only_resets_flags"):
+            return self.generic_visit(node)  # type: ignore[return-value]
         if node.handlers and not (self.is_generator or escapes(node) or hasattr(node, "is_block")):
             variables, vars(node)["is_block"] = self.variables(node), True
             function = self.block_function(node, "try", [node])
             return [function, ast.Expr(operator("try_", load(function.name), *variables))]
         self.generic_visit(node)
-        if node.handlers:
-            caught = ast.Tuple([handler.type or load("BaseException") for handler in node.handlers], ast.Load())
-            node.body = [at(node, ast.With([ast.withitem(operator("Attempt", thunk(caught)))], node.body))]
+        caught = ast.Tuple([handler.type or load("BaseException") for handler in node.handlers], ast.Load())
+        node.body = [at(node, ast.With([ast.withitem(operator("Attempt", thunk(caught)))], node.body))]
+        if node.handlers and isinstance(node, ast.Try):  # what stops the trace is not the user's to catch
+            node.handlers.insert(0, at(node, ast.ExceptHandler(runtime("Abort"), None, [at(node, ast.Raise())])))
         return node
 
     visit_TryStar = visit_Try

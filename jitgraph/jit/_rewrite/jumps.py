@@ -36,7 +36,7 @@ def lower_jumps(function: ast.FunctionDef) -> None:
         last = next((i for i, statement in enumerate(body) if isinstance(statement, ast.Return)), len(body))
         function.body = lowering.block(body[:last]) + body[last : last + 1]
         return
-    end = body[-1]
+    end, lowering.returns = body[-1], True
     start = [at(function, assign(RETURNED, constant(False))), at(function, assign(RESULT, runtime("NOTHING")))]
     function.body = [*start, *lowering.block([*body, at(end, ast.Return(None))]), at(end, ast.Return(load(RESULT)))]
 
@@ -70,6 +70,7 @@ class _Lowering:
     def __init__(self) -> None:
         self.loops: list[_Loop] = []
         self.count = 0
+        self.returns = False
 
     def block(self, body: list[ast.stmt], folded: int = 0) -> list[ast.stmt]:
         lowered: list[ast.stmt] = []
@@ -113,15 +114,24 @@ class _Lowering:
             case ast.For() | ast.While():
                 return self.loop(node)
         jumps_over_else = False
+        may_be_cancelled = bool(escapes(node)) and (isinstance(node, ast.With) or bool(getattr(node, "finalbody", ())))
         if isinstance(node, ast.Try | ast.TryStar):
             if _block_escapes(node.finalbody):
-                raise Unconvertible("it jumps out of a `finally` block")
+                raise Unconvertible("it jumps out of a `finally` block", node.lineno)
             jumps_over_else = bool(node.orelse and _block_escapes(node.body))
         for block in blocks(node):
             block[:] = self.block(block)
         if isinstance(node, ast.Try | ast.TryStar) and jumps_over_else:
             node.orelse = [self.unless_jumped(node, node.orelse)]
-        return [node]
+        return [self.cancelling_jumps(node) if may_be_cancelled else node]
+
+    def cancelling_jumps(self, node: ast.stmt) -> ast.stmt:
+        """An exception from `__exit__` or a `finally` block takes the place of the jump that was under way."""
+        flags = [*[RETURNED] * self.returns, *(flag for loop in self.loops for flag in (loop.stop, loop.skip))]
+        handler = at(node, ast.ExceptHandler(None, None, [*self.set_flags(node, flags, False), at(node, ast.Raise())]))
+        statement = at(node, ast.Try([node], [handler], [], []))
+        vars(statement)["only_resets_flags"] = True
+        return statement
 
     def set_flags(self, origin: ast.stmt, flags: list[str], value: bool) -> list[ast.stmt]:
         return [at(origin, assign(flag, constant(value))) for flag in dict.fromkeys(flags)]

@@ -81,7 +81,7 @@ class Liveness:
                 return read_names(test) | self._block(body, live) | self._block(orelse, live)
             case ast.While() | ast.For():
                 return self._loop(node, live)
-            case ast.Try() | ast.TryStar() | ast.With() | ast.Match():
+            case ast.Try() | ast.TryStar() | ast.With():
                 self.after[node] = live
                 # Control may leave these at any point, so nothing in them ends a variable's life.
                 always, self._always = self._always, self._always | live | self._read_on_exit(node)
@@ -101,8 +101,6 @@ class Liveness:
     def _read_on_exit(self, node: ast.stmt) -> Names:
         if isinstance(node, ast.With):
             return read_names(*node.items)
-        if isinstance(node, ast.Match):
-            return read_names(node.subject, *(part for case in node.cases for part in (case.pattern, case.guard)))
         assert isinstance(node, ast.Try | ast.TryStar)
         parts = [*node.handlers, *node.orelse, *node.finalbody]
         updated = (inner.target for inner in own_nodes(parts) if isinstance(inner, ast.AugAssign))

@@ -7,6 +7,7 @@ import dis
 import functools
 import linecache
 import warnings
+import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
 from types import CodeType
@@ -17,6 +18,10 @@ FunctionNode = ast.FunctionDef | ast.Lambda
 
 class Unconvertible(Exception):
     """The function cannot be rewritten; the message says why."""
+
+    def __init__(self, reason: str, line: int = 0) -> None:
+        super().__init__(reason)
+        self.line = line
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,7 @@ class _SourceFile:
 
 
 _parse = functools.lru_cache(maxsize=64)(_SourceFile)
+_registered: dict[int, ast.FunctionDef] = {}
 
 
 def nested_codes(code: CodeType) -> Iterator[CodeType]:
@@ -61,12 +67,20 @@ def nested_codes(code: CodeType) -> Iterator[CodeType]:
             yield from nested_codes(constant)
 
 
+def register_definition(code: CodeType, node: ast.FunctionDef) -> None:
+    """For code that stands in no file."""
+    _registered[id(code)] = node
+    weakref.finalize(code, _registered.pop, id(code), None)
+
+
 def find_definition(code: CodeType, namespace: dict[str, Any], *, verify: bool) -> ast.FunctionDef:
     """A private copy of the definition of `code`, as a `def` with its private names mangled."""
     try:
-        definition = _locate(code, namespace, verify)
+        definition = (
+            _Definition(_registered[id(code)], None) if id(code) in _registered else _locate(code, namespace, verify)
+        )
     except Unconvertible:
-        linecache.checkcache(code.co_filename)  # the module may have been edited and reloaded
+        linecache.checkcache(_file_of(code, namespace))  # the module may have been edited and reloaded
         definition = _locate(code, namespace, verify)
     node = _copy(definition.node, (definition.class_name or "").lstrip("_"))
     if isinstance(node, ast.Lambda):
@@ -78,8 +92,14 @@ def find_definition(code: CodeType, namespace: dict[str, Any], *, verify: bool) 
     return node
 
 
+def _file_of(code: CodeType, namespace: dict[str, Any]) -> str:
+    """Only the globals name the file of a frozen module, or of a function that cloudpickle has sent to a worker."""
+    is_unnamed = code.co_filename.startswith(("<frozen ", "<dynamic-code>"))
+    return str(namespace.get("__file__", "")) if is_unnamed else code.co_filename
+
+
 def _locate(code: CodeType, namespace: dict[str, Any], verify: bool) -> _Definition:
-    text = "".join(linecache.getlines(code.co_filename, namespace))
+    text = "".join(linecache.getlines(_file_of(code, namespace), namespace))
     if not text:
         raise Unconvertible("its source is not available")
     changed = Unconvertible("its source file has changed since it was imported")

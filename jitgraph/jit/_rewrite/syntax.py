@@ -9,6 +9,9 @@ from typing import Any, TypeVar
 RUNTIME = "_jg"
 """The name by which rewritten code reaches the run-time operators."""
 
+PART = f"{RUNTIME}_part"
+"""Starts the name of a function that holds some statements of one that has fallen back."""
+
 _Node = TypeVar("_Node", bound=ast.AST)
 
 
@@ -51,6 +54,23 @@ def define(name: str, parameters: Iterable[str], body: list[ast.stmt]) -> ast.Fu
     assert isinstance(function, ast.FunctionDef)
     function.name, function.args, function.body = name, _parameters(parameters), body or [ast.Pass()]
     return function
+
+
+def strip_annotations(function: ast.FunctionDef) -> None:
+    """Annotations may name what exists only for a type checker."""
+    function.returns = None
+    for argument in ast.iter_child_nodes(function.args):
+        if isinstance(argument, ast.arg):
+            argument.annotation = None
+
+
+def declare_locals(names: Iterable[str]) -> list[ast.stmt]:
+    """A bare annotation makes a variable local without binding it."""
+    return [ast.AnnAssign(ast.Name(name, ast.Store()), load("object"), None, 1) for name in sorted(names)]
+
+
+def is_runtime(node: ast.AST) -> bool:
+    return isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name) and node.value.id == RUNTIME
 
 
 def at(origin: ast.AST, node: _Node) -> _Node:

@@ -19,8 +19,8 @@ from jitgraph.ir.builder import grad_mode
 from jitgraph.ir.graph import Region
 from jitgraph.ir.types import CompileError
 from jitgraph.jit._dispatch.inspect import Output, ProgramInput, TracedProgram, trace_program
-from jitgraph.jit._python.text import Print
 from jitgraph.jit._saving import batch, structure
+from jitgraph.jit._saving.callbacks import drop_callbacks
 from jitgraph.jit._saving.file import Saved, Weight
 from jitgraph.jit._saving.layer import saved_specs
 from jitgraph.jit._specs import InputSpec
@@ -91,7 +91,7 @@ def take(
         traced = batch.opened(trace, (args, kwargs), traced) if opens_batch else traced
     except batch.FixedBatch as reason:
         warn(f"{name} is saved at its traced size, since it cannot take an open batch size: {reason}")
-    _drop_prints(traced.region, name)
+    traced = drop_callbacks(traced, name)
 
     slots = itertools.count()
     arguments = {
@@ -180,14 +180,6 @@ def _require_no_writes(traced: TracedProgram, name: str) -> None:
     if effects:
         listed = ", ".join(dict.fromkeys(effect for effect, _ in effects))
         warn(f"{name} {listed}; the saved program only computes its outputs")
-
-
-def _drop_prints(program: Region, name: str) -> None:
-    prints = [node for node in program.walk() if isinstance(node.op, Print)]
-    for region in [program, *(inner for node in program.walk() for inner in node.op.regions)]:
-        region.nodes = [node for node in region.nodes if node not in prints]
-    for location in dict.fromkeys(node.location for node in prints):
-        warn(f"{location}: {name} is saved without this `print`")
 
 
 def warn_of_lost_gradients(saved: Saved) -> None:

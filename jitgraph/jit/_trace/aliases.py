@@ -46,6 +46,9 @@ class Aliases:
                 if writer != id(value) and when > made:
                     self._refuse(line)
 
+    def was_written(self, value: object) -> bool:
+        return id(value) in self.writes.get(id(value), ())
+
     def comparing(self, a: object, b: object) -> None:
         """The traced code asks whether `a is b`."""
         if {id(root) for root in (a, *self.origins_of(a))} & {id(root) for root in (b, *self.origins_of(b))}:

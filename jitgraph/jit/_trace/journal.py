@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 
@@ -23,9 +23,6 @@ NOTHING: Any = _Marker("nothing")
 
 class Slot:
     """A place that can be written: a variable, a key, an attribute, a list, or a field of a tensor."""
-
-    owner: Any
-    name: Any
 
     def __init__(self, owner: Any, name: Any = None) -> None:
         self.owner, self.name = owner, name
@@ -94,6 +91,14 @@ class Journal:
     def write(self, slot: Slot, value: Any) -> None:
         self.touch(slot)
         slot.poke(value)
+
+    def move_to_end(self, slot: Slot) -> None:
+        if slot.key in self.frames[-1]:
+            self.frames[-1][slot.key] = self.frames[-1].pop(slot.key)
+
+    def all_written(self) -> Iterator[Slot]:
+        """The slots whose writes are in force."""
+        return (slot for frame in self.frames for slot, _ in frame.values())
 
     def written(self) -> list[Slot]:
         """The slots written in the innermost frame."""

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import threading
 import types
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from jitgraph.jit._trace.journal import UNBOUND
-from jitgraph.jit._trace.policy import has_python_state
+from jitgraph.jit._trace.registry import MUTABLE_CONTAINERS, Kind, has_python_state, is_frozen, kind_of
 from jitgraph.jit._trace.slots import AttributeSlot, entries
+from jitgraph.jit._trace.sources import attribute_of, computed
 from jitgraph.jit._trace.state import current
 
 T = TypeVar("T")
@@ -17,29 +19,36 @@ T = TypeVar("T")
 def is_record(value: object) -> bool:
     """Whether `value` is nothing but its class and its attributes."""
     kind = type(value)
-    return kind is types.SimpleNamespace or (has_python_state(kind) and _builtin_base(kind) is object)
+    return has_python_state(kind) and _builtin_base(kind) in (object, types.SimpleNamespace)
 
 
 def _builtin_base(kind: type) -> Any:
-    return next(base for base in kind.__mro__ if not base.__flags__ & (1 << 9) or base.__flags__ & (1 << 8))
+    return next(base for base in kind.__mro__ if is_frozen(base))
 
 
 def namespace(value: object) -> dict[str, Any] | None:
     """The `__dict__` of `value`, known to come from outside if `value` does."""
-    if not type(value).__dictoffset__:
+    if not (type(value).__dictoffset__ or isinstance(value, threading.local)):
         return None
-    mapping: dict[str, Any] = object.__getattribute__(value, "__dict__")
-    trace = current()
-    if source := trace.outside.source(value):
+    mapping, outside = _namespace(value), current().outside
+    if source := outside.source(value):
         prefix = f"{source.label}." if source.label else ""
-        trace.outside.register(mapping, trace.guards.derive(f"{source}.__dict__", prefix))
+        is_plain = type(value).__getattribute__ is _builtin_base(type(value)).__getattribute__
+        place = attribute_of(source, "__dict__", prefix) if is_plain else computed(_namespace, source, label=prefix)
+        outside.register(mapping, place)
+    return mapping
+
+
+def _namespace(value: object) -> dict[str, Any]:
+    base = threading.local if isinstance(value, threading.local) else object
+    mapping: dict[str, Any] = base.__getattribute__(value, "__dict__")
     return mapping
 
 
 def fields(value: object) -> dict[str, Any]:
     """Every attribute of `value`, guarded."""
     mapping = namespace(value)
-    found = {} if mapping is None else entries(mapping)
+    found = {} if mapping is None else entries(mapping, in_order=False)
     for kind in type(value).__mro__:
         for name, member in vars(kind).items() if "__slots__" in vars(kind) else ():
             if (
@@ -67,8 +76,10 @@ def fill(instance: T, names: Sequence[str], values: Sequence[Any]) -> T:
 def born(value: T) -> T:
     """Note that the traced code has just made `value`."""
     journal = current().journal
+    if kind_of(type(value)) is Kind.FOREIGN or isinstance(value, MUTABLE_CONTAINERS):
+        current().containers.note_birth(value)
     if journal.depth:
         journal.note_birth(value)
-        if has_python_state(type(value)) or type(value) is types.SimpleNamespace:
-            journal.note_birth(namespace(value) if type(value).__dictoffset__ else value)
+        if has_python_state(type(value)):
+            journal.note_birth(namespace(value))
     return value

@@ -6,116 +6,175 @@ traced code looks there, so two objects that read alike share a program.
 
 from __future__ import annotations
 
-import enum
+import collections
 import functools
-import math
 import types
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from jitgraph._core.gradients import GradSlot, Hook
 from jitgraph._core.tensor import Tensor
-from jitgraph.jit._trace.guards import Guards, Source, brief
-from jitgraph.jit._trace.policy import has_python_state, is_library, is_rewritten
+from jitgraph.jit._trace import sources
+from jitgraph.jit._trace.guards import Equal, Guards, Length, OfType, Same
+from jitgraph.jit._trace.numbers import Numbers, is_stageable
+from jitgraph.jit._trace.registry import ATOMS, MUTABLE_CONTAINERS, Kind, is_library, is_traced, kind_of
+from jitgraph.jit._trace.sources import Known, Source, attribute_of, brief, computed, item_of
+from jitgraph.jit._trace.speculation import Guess, Speculation
+from jitgraph.jit._trace.stand_ins import Host
 
-_BY_VALUE = frozenset({int, str, bytes, complex, range, frozenset})
-_DESCRIPTORS = (property, classmethod, staticmethod, functools.cached_property)
-_BY_IDENTITY = (type, types.ModuleType, enum.Enum, np.dtype, np.ufunc, types.EllipsisType, *_DESCRIPTORS)
+_BOUND = (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType)
+_GUARDED_INSIDE = (Tensor, list, functools.partial, GradSlot, Hook)
 
 
 class Outside:
-    def __init__(self, guards: Guards, stage: Callable[[Any, Source], Any]) -> None:
-        """`stage` gives a run-time stand-in for a number that keeps changing, or None."""
-        self.guards = guards
-        self._stage = stage
-        self._known: dict[int, tuple[Any, Source]] = {}
+    def __init__(self, guards: Guards, speculation: Speculation, numbers: Numbers) -> None:
+        self._guards, self._speculation, self._numbers = guards, speculation, numbers
+        self.known: dict[int, Known] = {}
+        self.hosted: dict[int, Host] = {}  # the objects that only callbacks touch
+        self.compared: dict[int, Source] = {}  # those whose identity the traced code has told apart
+        self.changing: set[int] = set()  # arrays that the guards compute from what keeps changing
+        self.viewed: dict[int, Source] = {}  # for a view that the guards take, the array that it is taken of
         self._pinned: set[int] = set()
 
     def source(self, value: object) -> Source | None:
         """Where `value` came from, or None if the trace made it."""
-        known = self._known.get(id(value))
-        return known[1] if known else None
-
-    def objects(self) -> list[tuple[Any, Source]]:
-        return list(self._known.values())
+        known = self.known.get(id(value))
+        return known.source if known else None
 
     def register(self, value: object, source: Source) -> None:
         """Note where `value` is found. If it was seen elsewhere, the two places must go on holding one object."""
-        first = self._known.setdefault(id(value), (value, source))[1]
-        if first.variable != source.variable:
-            self.guards.require(f"{source} is {first}", source, f"the same object as `{first.label}`", "")
+        first = self.known.setdefault(id(value), Known(value, source)).source
+        if first != source:
+            self._guards.require(Same(source, f"the same object as `{first.label}`", first))
+
+    def find(self, value: object, label: str = "") -> Source:
+        """How every call finds `value`, a key: from its parts that come from outside, and the others as they are."""
+        if source := self.source(value):
+            return source
+        if type(value) is tuple and not ATOMS.issuperset(map(type, value)):
+            return computed(sources.as_tuple, *map(self.find, value), label=label or "a key")
+        return sources.fixed(value, label)
 
     def fixed(self, value: object, label: str) -> Source:
         """The source of an object that needs no path, such as a module or a class."""
-        if id(value) not in self._known:
-            self._known[id(value)] = value, Source(self.guards.constant(value), label)
+        if id(value) not in self.known:
+            self.known[id(value)] = Known(value, sources.Fixed(label, value))
             self._pinned.add(id(value))
-        return self._known[id(value)][1]
+        return self.known[id(value)].source
 
     def pin(self, value: object) -> None:
-        """The traced code depends on the identity of `value`."""
-        source = self.source(value)
-        if source and id(value) not in self._pinned:
+        """The program holds on to `value` itself."""
+        if (source := self.source(value)) and id(value) not in self._pinned:
             self._pinned.add(id(value))
             self._same(value, source)
 
+    def compare(self, value: object) -> None:
+        """The traced code depends on which other objects `value` is the same as, as it does for a key."""
+        if isinstance(value, _BOUND):
+            self.compare(value.__self__)
+        elif source := self.source(value):
+            self.compared[id(value)] = source
+
     def _same(self, value: object, source: Source) -> None:
-        self.guards.require(f"{source} is {self.guards.constant(value)}", source, brief(value), "brief({})")
+        self._guards.require(Same(source, brief(value), sources.fixed(value)))
+
+    def _of_type(self, kind: type, source: Source) -> None:
+        self._guards.require(OfType(source, f"a {kind.__name__}", kind))
+
+    def equal(self, value: object, source: Source, was: str = "") -> None:
+        self._guards.require(Equal(source, was or brief(value), sources.fixed(value)))
+
+    def length(self, source: Source, length: int) -> None:
+        self._guards.require(Length(source, f"of length {length}", length))
+
+    def attribute(self, owner: object, source: Source, name: str) -> Any:
+        return self.admit(getattr(owner, name), attribute_of(source, name))
+
+    def item(self, value: object, source: Source, index: int) -> Any:
+        return self.admit(value, item_of(source, index))
+
+    def key(self, key: object, source: Source) -> None:
+        """Guard a key of a dict. Unlike other values, it is never staged."""
+        if type(key) is tuple:
+            self._of_type(tuple, source)
+            self.length(source, len(key))
+            for index, part in enumerate(key):
+                self.key(part, item_of(source, index))
+        elif kind_of(type(key)) is Kind.VALUE:
+            self.equal(key, source)
+        else:
+            self.admit(key, source)
+            self.compare(key)
 
     def admit(self, value: Any, source: Source) -> Any:
         """Guard a value read from outside, and return what the traced code should see."""
-        guards, kind = self.guards, type(value)
-        if value is None or kind is bool or (kind is tuple and not value) or _is_constant(value):
+        cls, kind = type(value), kind_of(type(value))
+        if value is None or cls is bool or (cls is tuple and not value):
             self._same(value, source)
-        elif (kind is int or isinstance(value, float)) and (staged := self._stage(value, source)) is not None:
-            self._of_type(kind, source)
-            return staged
-        elif kind in _BY_VALUE or kind is float or isinstance(value, np.generic):
+        elif _is_constant(value):
+            self._same(value, source)
+            if isinstance(value, types.ModuleType) and not self._speculation.assume(Guess.PRIVATE, value.__name__):
+                return self._host(value, source)
+        elif is_stageable(value):
+            return self._numbers.admit(value, source)
+        elif kind is Kind.VALUE:
             self.equal(value, source)
+            if cls.__dictoffset__:  # a subclass of a number or a string may have attributes
+                self.register(value, source)
         elif isinstance(value, tuple):
             return self._tuple(value, source)
-        elif kind is slice:
-            self._of_type(kind, source)
+        elif cls is slice:
+            self._of_type(cls, source)
             return slice(*(self.attribute(value, source, name) for name in ("start", "stop", "step")))
-        elif kind in (types.MethodType, types.BuiltinMethodType):
-            self._of_type(kind, source)
-            self.attribute(value, source, "__func__" if kind is types.MethodType else "__name__")
-            self.admit(value.__self__, guards.derive(f"{source}.__self__", "self"))
+        elif cls in _BOUND:
+            return self._method(value, source)
+        elif kind is Kind.FOREIGN or id(value) in self.hosted or self._is_handed_over(value, source):
+            return self._host(value, source)
         else:
-            if id(value) not in self._known:
-                self._function(value, source) if kind is types.FunctionType else self._of_type(kind, source)
+            if id(value) not in self.known:
+                self._function(value, source) if cls is types.FunctionType else self._of_type(cls, source)
             self.register(value, source)
-            if is_library(kind) and not has_python_state(kind) and not _is_guarded_inside(value):
+            if kind is Kind.LIBRARY and not isinstance(value, _GUARDED_INSIDE):
                 self.pin(value)  # its methods are not rewritten, so what they read in it has no guard
         return value
 
-    def attribute(self, owner: object, source: Source, name: str) -> Any:
-        return self.admit(getattr(owner, name), self.guards.derive(f"{source}.{name}", f"{source.label}.{name}"))
+    def _is_handed_over(self, value: object, source: Source) -> bool:
+        """Whether callbacks are to own a container: one changes it, or it is a history that grows and is read."""
+        if id(value) in self.known or not isinstance(value, MUTABLE_CONTAINERS):
+            return False
+        if not self._speculation.assume(Guess.PRIVATE, source.label):
+            return True
+        if isinstance(value, np.ndarray):
+            return False
+        place = source.label, "content"
+        is_growing = place in self._speculation.history.changing and is_plain_data(value)
+        return is_growing and self._speculation.assume(Guess.INPUT, place)
 
-    def equal(self, value: Any, source: Source) -> None:
-        constant, kind = self.guards.constant(value), self.guards.constant(type(value))
-        if isinstance(value, float | np.floating) and (value == 0 or math.isnan(value)):
-            same = f"repr({source}) == {repr(value)!r}"  # == cannot see the sign of zero, or NaN
-        else:
-            same = f"{source} == {constant}"
-        condition = f"type({source}) is {kind} and {same}"
-        if isinstance(value, float):
-            condition = f"{source} is {constant} or {condition}"
-        self.guards.require(condition, source, brief(value), "brief({})")
+    def note_length(self, value: object, source: Source, length: int) -> None:
+        """The whole of a container is read. If it has kept growing, one program for each length would never do."""
+        seen = self._speculation.history.values_at((source.label, "length"), (id(value), length))
+        if len(seen) == 3 and len({entry[0] for entry in seen if isinstance(entry, tuple)}) == 1:
+            self._speculation.expect_changes((source.label, "content"))
 
-    def _of_type(self, kind: type, source: Source) -> None:
-        self.guards.require(
-            f"type({source}) is {self.guards.constant(kind)}", source, f"a {kind.__name__}", "brief({})"
-        )
+    def _host(self, value: object, source: Source) -> Host:
+        if id(value) not in self.known:
+            self._of_type(type(value), source)
+        self.register(value, source)
+        return self.hosted.setdefault(id(value), Host(self.known[id(value)], type(value)))
 
-    def length(self, source: Source, length: int) -> None:
-        self.guards.require(f"len({source}) == {length}", source, f"of length {length}", "'of length %d' % len({})")
+    def _method(self, method: Any, source: Source) -> Any:
+        self._of_type(type(method), source)
+        self.attribute(method, source, "__func__" if type(method) is types.MethodType else "__name__")
+        label = "self" if kind_of(type(method.__self__)) is Kind.RECORD else f"{source.label}.__self__"
+        owner = method.__self__
+        if is_stageable(owner):
+            self.equal(owner, attribute_of(source, "__self__", label))
+        elif type(self.admit(owner, attribute_of(source, "__self__", label))) is Host:
+            return Host(Known(method, source), type(method))
+        return method
 
-    def item(self, value: object, source: Source, index: int) -> Any:
-        return self.admit(value, self.guards.derive(f"{source}[{index}]", f"{source.label}[{index}]"))
-
-    def _tuple(self, value: tuple[Any, ...], source: Source) -> tuple[Any, ...]:
+    def _tuple(self, value: tuple[object, ...], source: Source) -> tuple[object, ...]:
         self._of_type(type(value), source)
         self.length(source, len(value))
         items = [self.item(item, source, index) for index, item in enumerate(value)]
@@ -123,20 +182,38 @@ class Outside:
 
     def _function(self, function: types.FunctionType, source: Source) -> None:
         # By code, not identity: a closure or a lambda may be made anew for every call.
-        condition = f"{source}.__code__ is {self.guards.constant(function.__code__)}"
-        condition += f" and {source}.__globals__ is {self.guards.constant(function.__globals__)}"
-        condition += f" and type({source}) is {self.guards.constant(types.FunctionType)}"
-        self.guards.require(condition, source, brief(function), "brief({})")
+        self._of_type(types.FunctionType, source)
+        for name in ("__code__", "__globals__"):
+            found = sources.fixed(getattr(function, name))
+            self._guards.require(Same(attribute_of(source, name, source.label), brief(function), found))
+
+    def content(self, array: np.ndarray[Any, Any], source: Source) -> None:
+        """Guard every element of an array."""
+        self.equal(_content(array), computed(_content, source, label=source.label), "an array with other values")
+
+    def keeps_changing(self, array: np.ndarray[Any, Any], source: Source) -> bool:
+        """Whether to compute with an array on every call, and not once with its content guarded."""
+        place = source.label, "content"
+        return id(array) in self.changing or self._speculation.generalises(place, hash(_content(array)), at=2)
 
 
-def _is_guarded_inside(value: object) -> bool:
-    return isinstance(value, Tensor | list | functools.partial) or type(value).__module__ == "jitgraph._core.gradients"
+def _content(array: np.ndarray[Any, Any]) -> tuple[object, ...]:
+    return array.dtype, array.shape, array.tobytes()
+
+
+def is_plain_data(value: object) -> bool:
+    if isinstance(value, collections.deque):
+        return all(not item._value.requires_grad if isinstance(item, Tensor) else is_plain_data(item) for item in value)
+    if type(value) in (list, tuple, set, dict, collections.OrderedDict, collections.defaultdict):
+        assert isinstance(value, list | tuple | set | dict)
+        return all(map(is_plain_data, value.items() if isinstance(value, dict) else value))
+    return type(value) in ATOMS or isinstance(value, np.generic | np.ndarray)
 
 
 def _is_constant(value: object) -> bool:
     """Whether `value` is a module, a class, or a function whose behaviour is fixed by its identity."""
     if type(value) is types.FunctionType:
-        return not is_rewritten(value) or (is_library(value) and value.__closure__ is None)
+        return not is_traced(value) or (is_library(value) and value.__closure__ is None)
     if type(value) is types.BuiltinFunctionType:
         return value.__self__ is None or isinstance(value.__self__, types.ModuleType)
-    return isinstance(value, _BY_IDENTITY) or (callable(value) and type(value).__module__ == "numpy")
+    return type(value) is object or kind_of(type(value)) is Kind.CONSTANT

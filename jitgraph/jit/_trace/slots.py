@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+import contextvars
+from collections import OrderedDict, deque
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
 
-from jitgraph.jit._errors import refuse
-from jitgraph.jit._trace.guards import Source
+from jitgraph.jit._errors import refuse, user_line
+from jitgraph.jit._trace.guards import Contains, Same, Truth
 from jitgraph.jit._trace.journal import UNBOUND, Slot
-from jitgraph.jit._trace.stand_ins import Run
+from jitgraph.jit._trace.sources import Item, Source, attribute_of, brief, computed, fixed, item_of
+from jitgraph.jit._trace.stand_ins import DynamicList, Either
 from jitgraph.jit._trace.state import current
 
-Rebuild = Callable[[Any], str]
-"""Gives an expression that makes a traced value again, from the results of one call."""
+
+class Expressions(Protocol):
+    """Writes the Python that runs after each call."""
+
+    def rebuild(self, value: object) -> str:
+        """An expression that makes a traced value again."""
+
+    def reference(self, source: Source) -> str: ...
+
+    def call(self, function: object, *arguments: str) -> str: ...
 
 
 class PythonSlot(Slot):
@@ -42,8 +51,8 @@ class PythonSlot(Slot):
         if trace.journal.depth or trace.outside.source(self.owner):
             trace.journal.touch(self)
 
-    def replay(self, owner: Source, content: Any, rebuild: Rebuild) -> str:
-        """A statement that gives this slot its final `content`."""
+    def replay(self, owner: str, code: Expressions) -> str:
+        """A statement that gives this slot its present content, in the object that the expression `owner` gives."""
         raise NotImplementedError
 
 
@@ -51,8 +60,17 @@ def set_attribute(owner: object, name: str, value: object) -> None:
     base: Any = type if isinstance(owner, type) else object
     if value is not UNBOUND:
         base.__setattr__(owner, name, value)
-    elif hasattr(owner, name):
+    elif get_attribute(owner, name) is not UNBOUND:
         base.__delattr__(owner, name)
+
+
+def get_attribute(owner: object, name: str) -> Any:
+    if isinstance(owner, type):
+        return vars(owner).get(name, UNBOUND)
+    try:
+        return object.__getattribute__(owner, name)
+    except (AttributeError, ValueError):
+        return UNBOUND
 
 
 def set_key(owner: dict[Any, Any], key: object, value: object) -> None:
@@ -67,28 +85,27 @@ class AttributeSlot(PythonSlot):
     """An attribute that is not kept in an instance's `__dict__`: one of `__slots__`, or the content of a cell."""
 
     def peek(self) -> Any:
-        try:
-            return object.__getattribute__(self.owner, self.name)
-        except (AttributeError, ValueError):
-            return UNBOUND
+        return get_attribute(self.owner, self.name)
 
     def poke(self, value: Any) -> None:
-        if value is not UNBOUND or self.peek() is not UNBOUND:
-            set_attribute(self.owner, self.name, value)
+        set_attribute(self.owner, self.name, value)
 
     def read(self) -> Any:
-        value, source, trace = self.peek(), self.outside(), current()
+        value, source = self.peek(), self.outside()
         if source is None:
             return value
-        if value is UNBOUND:
-            probe = f"{trace.guards.constant(type(self))}({source}, {self.name!r}).peek()"
-            trace.guards.require(f"{probe} is {trace.guards.constant(UNBOUND)}", source, f"without {self.name}", "")
-            return value
         label = source.label if self.name == "cell_contents" else f"{source.label}.{self.name}"
-        return trace.outside.admit(value, trace.guards.derive(f"{source}.{self.name}", label))
+        if value is UNBOUND:
+            probe = computed(get_attribute, source, fixed(self.name), label=label)
+            current().guards.require(Same(probe, "not set", fixed(UNBOUND)))
+            return value
+        return current().outside.admit(value, self._place(source, label))
 
-    def replay(self, owner: Source, content: Any, rebuild: Rebuild) -> str:
-        return f"{current().guards.constant(type(self))}({owner}, {self.name!r}).poke({rebuild(content)})"
+    def _place(self, source: Source, label: str) -> Source:
+        return attribute_of(source, self.name, label)
+
+    def replay(self, owner: str, code: Expressions) -> str:
+        return code.call(set_attribute, owner, repr(self.name), code.rebuild(self.peek()))
 
 
 class CellSlot(AttributeSlot):
@@ -105,16 +122,53 @@ class CellSlot(AttributeSlot):
 class ClassSlot(AttributeSlot):
     """An attribute in the namespace of one class."""
 
-    def peek(self) -> Any:
-        return self.owner.__dict__.get(self.name, UNBOUND)
-
     def outside(self) -> Source | None:
-        current().outside.fixed(self.owner, self.owner.__name__)
+        if self.owner not in current().own_classes:
+            current().outside.fixed(self.owner, self.owner.__name__)
         return super().outside()
+
+    def _place(self, source: Source, label: str) -> Source:
+        return item_of(attribute_of(source, "__dict__"), self.name, label)
 
     def write(self, value: Any) -> None:
         self.outside()
         super().write(value)
+
+
+class ContextSlot(PythonSlot):
+    """A context variable. Its value is shadowed."""
+
+    def peek(self) -> Any:
+        return current().containers.context_values.get(id(self.owner), UNTOUCHED)
+
+    def poke(self, value: Any) -> None:
+        current().containers.context_values[id(self.owner)] = value
+
+    def read(self) -> Any:
+        if (value := self.peek()) is not UNTOUCHED:
+            return value
+        value, source = self.owner.get(UNBOUND), current().outside.source(self.owner)
+        if source is None:
+            return value
+        place = computed(contextvars.ContextVar.get, source, fixed(UNBOUND), label=source.label)
+        if value is UNBOUND:
+            current().guards.require(Same(place, "not set", fixed(UNBOUND)))
+            return value
+        return current().outside.admit(value, place)
+
+    def describe(self) -> str:
+        return f"the context variable `{self.owner.name}`"
+
+    def replay(self, owner: str, code: Expressions) -> str:
+        return "pass" if self.peek() is UNTOUCHED else code.call(_set_variable, owner, code.rebuild(self.peek()))
+
+
+UNTOUCHED = object()
+
+
+def _set_variable(variable: contextvars.ContextVar[object], value: object) -> None:
+    if value is not UNBOUND:
+        variable.set(value)
 
 
 class KeySlot(PythonSlot):
@@ -127,20 +181,28 @@ class KeySlot(PythonSlot):
         set_key(self.owner, self.name, value)
 
     def label(self, source: Source) -> str:
+        if key := current().containers.changing_key(self.owner, self.name):
+            return f"{source.label}[{key.label}]"
         if source.label.endswith(".") or not source.label:  # a namespace
             return f"{source.label}{self.name}"
         layer, _, registry = source.label.rpartition(".")
         if registry in ("_parameters", "_sub_layers", "_buffers"):
             return f"{layer}[{self.name}]" if str(self.name).isdigit() else f"{layer}.{self.name}"
-        return f"{source.label}[{self.name!r}]" if isinstance(self.name, str | int | tuple) else f"{source.label}[...]"
+        return f"{source.label}[{_shown(self.name)}]"
+
+    def describe(self) -> str:
+        return f"`{self.name if type(self.name) is str else _shown(self.name)}`"
 
     def is_present(self) -> bool:
-        present, source, guards = self.peek() is not UNBOUND, self.outside(), current().guards
+        present, source, trace = self.peek() is not UNBOUND, self.outside(), current()
         if source:
-            key = guards.constant(self.name)
-            test = f"{key} in {source}" if type(self.owner) is dict else f"dict.__contains__({source}, {key})"
-            subject = Source(source.variable, self.label(source))
-            guards.require(test if present else f"not {test}", subject, "there" if present else "missing", "")
+            key, was = trace.containers.key_source(self.owner, self.name), "there" if present else "missing"
+            if type(self.owner) is dict:
+                trace.guards.require(Contains(_labelled(source, self.label(source)), was, key, present))
+            else:
+                trace.guards.require(
+                    Truth(computed(dict.__contains__, source, key, label=self.label(source)), was, present)
+                )
         return present
 
     def read(self) -> Any:
@@ -149,47 +211,82 @@ class KeySlot(PythonSlot):
             self.is_present()
         if source is None or value is UNBOUND:
             return value
-        key = trace.guards.constant(self.name)
-        lookup = f"{source}[{key}]" if type(self.owner) is dict else f"dict.get({source}, {key}, MISS)"
-        return trace.outside.admit(value, trace.guards.derive(lookup, self.label(source)))
+        key, label = trace.containers.key_source(self.owner, self.name), self.label(source)
+        if type(self.owner) is dict:
+            return trace.outside.admit(value, Item(label, source, key))
+        return trace.outside.admit(value, computed(dict.get, source, key, fixed(UNBOUND), label=label))
 
     def write(self, value: Any) -> None:
-        trace = current()
-        if trace.outside.source(self.owner) and (value is UNBOUND or self.peek() is UNBOUND):
-            trace.original_keys.setdefault(id(self.owner), (self.owner, _keys(self.owner)))
-        if value is UNBOUND and self.peek() is not UNBOUND:
+        trace, old = current(), self.peek()
+        containers = trace.containers
+        if trace.outside.source(self.owner):
+            containers.key_source(self.owner, self.name)
+            if value is UNBOUND or old is UNBOUND:
+                containers.original_keys.setdefault(id(self.owner), (self.owner, keys_of(self.owner)))
+        if value is UNBOUND and old is not UNBOUND:
             if trace.journal.depth and not trace.journal.is_new(self.owner):
                 refuse(f"{self.describe()} is deleted under a condition or in a loop that depends on a tensor")
-            trace.deleted.add(self.key)
+            containers.moved.add(self.key)
+        elif may_be_unbound(old) and not may_be_unbound(value) and keys_of(self.owner)[-1:] != [self.name]:
+            containers.unordered[id(self.owner)] = self.owner, user_line()
         super().write(value)
+        if old is UNBOUND and not trace.journal.depth:
+            trace.journal.move_to_end(self)  # writes are replayed in the order that the keys were added in
 
-    def replay(self, owner: Source, content: Any, rebuild: Rebuild) -> str:
-        trace = current()
-        place = f"{trace.guards.constant(set_key)}({owner}, {trace.guards.constant(self.name)}, "
-        # A key that was deleted and set again moves to the end.
-        moved = f"{place}{trace.guards.constant(UNBOUND)}); " if self.key in trace.deleted else ""
-        return f"{moved}{place}{rebuild(content)})"
+    def replay(self, owner: str, code: Expressions) -> str:
+        containers = current().containers
+        changing = containers.changing_key(self.owner, self.name)
+        key = code.reference(changing) if changing else code.rebuild(self.name)
+        statement = code.call(set_key, owner, key, code.rebuild(self.peek()))
+        if self.key not in containers.moved:
+            return statement
+        return f"{code.call(set_key, owner, key, code.rebuild(UNBOUND))}; {statement}"
 
 
-def _keys(mapping: dict[Any, Any]) -> list[Any]:
+def _shown(key: object) -> str:
+    return f"({', '.join(map(_shown, key))})" if type(key) is tuple else brief(key)
+
+
+def _labelled(source: Source, label: str) -> Source:
+    return replace(source, label=label)
+
+
+def may_be_unbound(value: object) -> bool:
+    return type(value) is Either and any(option is UNBOUND for option in value.options)
+
+
+def keys_of(mapping: dict[Any, Any]) -> list[Any]:
     return list(OrderedDict.__iter__(mapping) if isinstance(mapping, OrderedDict) else dict.__iter__(mapping))
 
 
-def entries(mapping: dict[Any, Any]) -> dict[Any, Any]:
+def entries(mapping: dict[Any, Any], *, in_order: bool = True) -> dict[Any, Any]:
     """Everything in a dict, guarded."""
     trace = current()
+    if in_order:
+        trace.containers.require_order(mapping)
     if source := trace.outside.source(mapping):
-        original = trace.original_keys.get(id(mapping))
-        keys = original[1] if original else _keys(mapping)
-        found = f"list({source})" if type(mapping) is dict else f"{trace.guards.constant(_keys)}({source})"
-        condition = f"{found} == {trace.guards.constant(keys)}" if keys else f"not dict.__len__({source})"
-        trace.guards.require(condition, source, f"a dict of {len(keys)} keys", "'one with other keys (%d)' % len({})")
-    return {key: KeySlot(mapping, key).read() for key in _keys(mapping)}
+        trace.containers.listed.add(id(mapping))
+        original = trace.containers.original_keys.get(id(mapping))
+        keys = original[1] if original else keys_of(mapping)
+        trace.outside.note_length(mapping, source, len(keys))
+        found = computed(list if type(mapping) is dict else keys_of, source, label=source.label)
+        guard_members(keys, found, f"a dict of {len(keys)} keys, or of other ones")
+    return {key: KeySlot(mapping, key).read() for key in keys_of(mapping)}
+
+
+def guard_members(keys: list[Any], found: Source, was: str) -> None:
+    """Guard the keys of a dict or the members of a set, of which `found` gives a list."""
+    outside = current().outside
+    if all(type(key) is str for key in keys):
+        return outside.equal(keys, found, was)
+    outside.length(found, len(keys))
+    for index, key in enumerate(keys):
+        outside.key(key, item_of(found, index, f"key {index} of {found.label}"))
 
 
 def restore_order(mapping: dict[Any, Any], keys: list[Any]) -> None:
     """Undoing a deletion puts the key back at the end; this puts it back in its place."""
-    if _keys(mapping) != keys:
+    if list(map(id, keys_of(mapping))) != list(map(id, keys)):
         for key in keys:
             value = dict.get(mapping, key, UNBOUND)
             set_key(mapping, key, UNBOUND)
@@ -212,13 +309,13 @@ class ListSlot(PythonSlot):
         trace = current()
         if trace.outside.source(self.owner) is None:
             return None
-        return trace.original_lengths.setdefault(id(self.owner), list.__len__(self.owner))
+        return trace.containers.unread_lengths.setdefault(id(self.owner), list.__len__(self.owner))
 
     def peek(self) -> Any:
         return list.copy(self.owner), self._unread()
 
     def poke(self, value: Any) -> None:
-        lengths = current().original_lengths
+        lengths = current().containers.unread_lengths
         if not isinstance(value, ListContent):
             items, unread = value
         elif value.appended:
@@ -242,6 +339,7 @@ class ListSlot(PythonSlot):
             outside = current().outside
             source = outside.source(self.owner)
             assert source
+            outside.note_length(self.owner, source, unread)
             outside.length(source, unread)
             items[:unread] = [outside.item(item, source, index) for index, item in enumerate(items[:unread])]
         return items
@@ -254,11 +352,12 @@ class ListSlot(PythonSlot):
         source = current().outside.source(self.owner)
         return f"the list `{source.label}`" if source else "a list"
 
-    def replay(self, owner: Source, content: Any, rebuild: Rebuild) -> str:
-        items = rebuild(list(content.items))
-        return (
-            f"list.extend({owner}, {items})" if content.appended else f"list.__setitem__({owner}, slice(None), {items})"
-        )
+    def replay(self, owner: str, code: Expressions) -> str:
+        content = self.read()
+        items = code.rebuild(content.items)
+        if content.appended:
+            return f"list.extend({owner}, {items})"
+        return f"list.__setitem__({owner}, slice(None), {items})"
 
 
 class DequeSlot(PythonSlot):
@@ -268,20 +367,25 @@ class DequeSlot(PythonSlot):
         return tuple(self.owner)
 
     def poke(self, value: Any) -> None:
-        if self.owner.maxlen is not None and any(type(item) is Run for item in value):
+        if self.owner.maxlen is not None and any(type(item) is DynamicList for item in value):
             refuse("the length of a deque with a `maxlen` depends on a tensor", "Fill it before the loop or branch")
-        self.owner.clear()
-        self.owner.extend(value)
+        refill(self.owner, value)
 
     def read(self) -> Any:
         items, source, outside = self.peek(), self.outside(), current().outside
         if source is None:
             return items
+        outside.note_length(self.owner, source, len(items))
         outside.length(source, len(items))
         return tuple(outside.item(item, source, index) for index, item in enumerate(items))
 
     def describe(self) -> str:
         return "a deque"
 
-    def replay(self, owner: Source, content: Any, rebuild: Rebuild) -> str:
-        return f"{current().guards.constant(DequeSlot)}({owner}).poke({rebuild(content)})"
+    def replay(self, owner: str, code: Expressions) -> str:
+        return code.call(refill, owner, code.rebuild(self.peek()))
+
+
+def refill(owner: deque[Any], items: tuple[object, ...]) -> None:
+    owner.clear()
+    owner.extend(items)

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
+from jitgraph._core.scalar import Scalar
+from jitgraph._core.tensor import Tensor
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value
 from jitgraph.jit._errors import refuse
-
-if TYPE_CHECKING:
-    from jitgraph.jit._control.forms import Form
+from jitgraph.jit._trace.journal import UNBOUND
+from jitgraph.jit._trace.sources import Known, brief
+from jitgraph.jit._trace.tree_specs import TreeSpec
 
 
 class StandIn:
@@ -20,11 +22,12 @@ class StandIn:
     def explain(self) -> NoReturn:
         raise NotImplementedError
 
-    def _refuse(self, *_: object) -> Any:
+    def _refuse(self, *_: object, **__: object) -> NoReturn:
         self.explain()
 
-    __bool__ = __len__ = __index__ = __float__ = __format__ = __str__ = __call__ = __getitem__ = __array__ = _refuse
-    __eq__ = __lt__ = __gt__ = __add__ = __radd__ = __mul__ = __rmul__ = _refuse
+    __bool__ = __len__ = __index__ = __float__ = __int__ = __format__ = __str__ = __repr__ = __array__ = _refuse
+    __call__ = __getitem__ = __setitem__ = __contains__ = __eq__ = __ne__ = __lt__ = __gt__ = __le__ = __ge__ = _refuse
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = __neg__ = _refuse
     __hash__ = object.__hash__
 
 
@@ -37,20 +40,18 @@ class Either(StandIn):
     name: str
 
     def explain(self) -> NoReturn:
-        from jitgraph.jit._trace.tensors import summary
-
         kinds = "".join(f"\non one path: {summary(option)}" for option in self.options)
         refuse(f"{self.name} differs in kind between the paths of a tensor condition{kinds}", "Make them alike")
 
 
 @dataclass(eq=False, repr=False)
-class Run(StandIn):
+class DynamicList(StandIn):
     """Sits in a list, in place of the items that staged control flow appended.
 
     `columns` has a leading axis of items: an extent, then one value for each leaf of `element`.
     """
 
-    element: Form
+    element: TreeSpec
     columns: list[Value]
 
     @property
@@ -68,8 +69,8 @@ class Run(StandIn):
 class Indexed(StandIn):
     """A range, or a zip or enumeration of tensors' rows, which a staged loop can index."""
 
-    length: Any  # an int or a Scalar
-    item: Callable[[Any], Any]
+    length: int | Scalar
+    item: Callable[[int | Scalar], Any]
     one_shot: bool = False
     used: bool = False
 
@@ -88,10 +89,43 @@ class Indexed(StandIn):
 
 @dataclass(eq=False, repr=False)
 class Text(StandIn):
-    """A string with tensors formatted into it: `render` makes it from the values of `operands`."""
+    """A string with tensors formatted into it: `render` makes it from the values of `operands`, when it is needed."""
 
     render: Callable[..., str]
-    operands: tuple[Any, ...]
+    operands: tuple[Tensor | Scalar, ...]
 
     def explain(self) -> NoReturn:
-        refuse("a string made from a tensor's value is used other than in `print` or an exception")
+        refuse("a string made from a tensor's value is needed while compiling")
+
+
+@dataclass(eq=False)
+class Origin:
+    """The callback that gives a host object. Unless the object is `lasting`, the next run of that replaces it."""
+
+    site: Hashable
+    lasting: bool = False
+
+
+@dataclass(eq=False, repr=False)
+class Host(StandIn):
+    """An object that only callbacks touch. `place` is its handle in the call's log, or where it is found outside."""
+
+    place: Value | Known
+    kind: type | None = None  # its class, if that is certain
+    origin: Origin | None = None  # None if it has come out of a region
+
+    def explain(self) -> NoReturn:
+        what = f"`{self.place.source.label}`" if isinstance(self.place, Known) else "the result of a call to Python"
+        refuse(f"{what} is needed while compiling, and is known only when the program runs")
+
+
+def summary(value: object) -> str:
+    if isinstance(value, Scalar):
+        return f"a Python {value.kind.__name__}"
+    if isinstance(value, tuple | list):
+        return f"a {type(value).__name__} of {len(value)}"
+    if isinstance(value, Tensor):
+        return str(value._value.type)
+    if isinstance(value, StandIn):
+        return "a string" if type(value) is Text else "a Python object"
+    return "nothing" if value is UNBOUND else brief(value)

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 
 from jitgraph._core.tensor import Tensor
 from jitgraph.ir.builder import Builder, context
-from jitgraph.ir.graph import Value
+from jitgraph.ir.graph import Node, Value
 from jitgraph.jit._errors import Line, Refusal, refuse, user_line
-from jitgraph.jit._trace.guards import Source
-from jitgraph.jit._trace.state import Trace, current
+from jitgraph.jit._trace.aliases import Aliases
+from jitgraph.jit._trace.guards import Guards, Truth
+from jitgraph.jit._trace.sources import Source, as_tuple, computed
+from jitgraph.jit._trace.tensors import Tensors
 
 
 @dataclass(frozen=True)
@@ -37,76 +39,83 @@ def upstream(roots: Iterable[Value], stop: Container[Value] = ()) -> set[Value]:
     return seen
 
 
-def check_sweep(trace: Trace, roots: Sequence[Value], targets: Sequence[Value] | None) -> None:
-    tensors = trace.tensors
-    tensors.identity_matters = True
-    reached = upstream(roots)
-    entered = {value: source for value, source in tensors.lifted.items() if value in reached and not value.is_leaf}
-    for loop in tensors.loops:
-        tensors.sweeps.append(InnerSweep(loop, roots, targets, user_line()))
-    if targets is None:
-        assert context.builder
-        outer = (value.node for value in reached if value.depth < context.builder.depth and not value.is_leaf)
-        trace.freed += [node for node in outer if node and not node.released]
+class Sweeps:
+    def __init__(self, guards: Guards, tensors: Tensors, aliases: Aliases) -> None:
+        self._guards, self._tensors, self._aliases = guards, tensors, aliases
+        self.has_run = False
+        self.loops: list[Builder] = []  # the bodies that are open
+        self.merged: dict[Value, Tensor] = {}  # the tensors that came out of regions
+        self.copies: set[Value] = set()  # the items that were read from a list that a loop filled
+        self._inner: list[InnerSweep] = []
+
+    def check(self, roots: Sequence[Value], targets: Sequence[Value] | None) -> list[Node]:
+        """Gives the nodes outside the open region that this sweep will free."""
+        self.has_run, lifted, reached = True, self._tensors.lifted, upstream(roots)
+        entered = {value: known.source for value, known in lifted.items() if value in reached and not value.is_leaf}
+        self._inner += [InnerSweep(loop, roots, targets, user_line()) for loop in self.loops]
+        if targets is not None:
+            self._check_targets(roots, targets)
+            self._guard_independence(entered, [target for target in targets if target in lifted])
+            return []
         for source in entered.values():
             refuse(
                 f"`backward` reaches `{source.label}`, which was computed outside this function with a gradient",
                 "Detach it, or call `backward` outside",
             )
-        return
-    if not tensors.copies.isdisjoint(targets):
-        refuse("a gradient is taken for an item of a list that a loop on tensors filled")
-    for target in targets:
-        origins = trace.aliases.origins_of(tensors.merged.get(target))
-        values = [tensors.peek(origin) for origin in origins if isinstance(origin, Tensor)]
-        if values and not upstream(roots, [target]).isdisjoint(values):
-            refuse("a gradient is taken for a tensor that a tensor condition or loop chose among others that are used")
-    if entered:
-        _guard_independence(trace, entered, [target for target in targets if target in tensors.lifted])
+        assert context.builder
+        outer = (value.node for value in reached if value.depth < context.builder.depth and not value.is_leaf)
+        return [node for node in outer if node and not node.released]
+
+    def _check_targets(self, roots: Sequence[Value], targets: Sequence[Value]) -> None:
+        if not self.copies.isdisjoint(targets):
+            refuse("a gradient is taken for an item of a list that a loop on tensors filled")
+        for target in targets:
+            origins = self._aliases.origins_of(self.merged.get(target))
+            values = [self._tensors.peek(origin) for origin in origins if isinstance(origin, Tensor)]
+            if values and not upstream(roots, [target]).isdisjoint(values):
+                refuse("a gradient is taken for a tensor that a condition or loop chose among others that are used")
+
+    def _guard_independence(self, entered: dict[Value, Source], targets: Sequence[Value]) -> None:
+        """No input that the gradient reaches may be computed, outside, from an input that it is taken for."""
+        if not (entered and targets):
+            return
+        groups = [[self._tensors.lifted[value] for value in group] for group in (entered, targets)]
+        holds = independent(*([known.example for known in group] for group in groups))
+        tuples = (computed(as_tuple, *(known.source for known in group)) for group in groups)
+        label = next(iter(entered.values())).label
+        test = computed(independent, *tuples, label=label)
+        self._guards.require(Truth(test, "related to the other inputs in another way", holds))
+        if not holds:
+            refuse(
+                f"this gradient must flow through `{label}` into what was computed before the call",
+                "Compute it inside the function",
+            )
+
+    def check_loop(
+        self, builder: Builder, params: Sequence[Value], initial: Sequence[Value], results: Sequence[Value]
+    ) -> None:
+        for sweep in self._inner:
+            if sweep.loop is builder and _crosses_trips(sweep, builder, params, initial, results):
+                raise Refusal(
+                    "this gradient is taken inside a loop on tensors, and would have to flow through its earlier trips",
+                    "Detach what the loop carries",
+                    sweep.line,
+                )
 
 
-def _guard_independence(trace: Trace, entered: dict[Value, Source], targets: Sequence[Value]) -> None:
-    """No input that the gradient reaches may be computed, outside, from an input that it is taken for."""
-    if not targets:
-        return
-    tensors = trace.tensors
-    held = independent(*([tensors.examples[value] for value in group] for group in (entered, targets)))
-    arguments = (", ".join(tensors.lifted[value].variable for value in group) for group in (entered, targets))
-    test = "{}([{}], [{}])".format(trace.guards.constant(independent), *arguments)
-    source = next(iter(entered.values()))
-    trace.guards.require(f"{test} is {held}", source, "related to the other inputs in another way", "")
-    if not held:
-        refuse(
-            f"this gradient must flow through `{source.label}` into what was computed before the call",
-            "Compute it inside the function",
-        )
-
-
-def independent(computed: Sequence[Value], targets: Sequence[Value]) -> bool:
+def independent(results: Sequence[Value], targets: Sequence[Value]) -> bool:
     if any(target.hooks for target in targets):
         return False
-    behind = upstream(source for value in computed if value.node for source in value.node.inputs)
+    behind = upstream(source for value in results if value.node for source in value.node.inputs)
     owners = {value.owner for value in behind if value.is_leaf}
     # Results of one compiled call may be computed from each other.
-    siblings = {value.node: value for value in computed if value.node}
+    siblings = {value.node: value for value in results if value.node}
     return not any(
         target.owner in owners
         if target.is_leaf
         else target in behind or siblings.get(target.node, target) is not target  # type: ignore[arg-type]
         for target in targets
     )
-
-
-def check_inner_gradients(
-    builder: Builder, params: Sequence[Value], initial: Sequence[Value], results: Sequence[Value]
-) -> None:
-    for sweep in current().tensors.sweeps:
-        if sweep.loop is builder and _crosses_trips(sweep, builder, params, initial, results):
-            raise Refusal(
-                "this gradient is taken inside a loop on tensors, and would have to flow through its earlier trips",
-                "Detach what the loop carries",
-                sweep.line,
-            )
 
 
 def _crosses_trips(

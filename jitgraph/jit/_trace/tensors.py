@@ -2,134 +2,146 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING, Any
+import math
+from collections.abc import Hashable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jitgraph._core import gradients, random
 from jitgraph._core.gradients import GradSlot
-from jitgraph._core.scalar import Scalar
 from jitgraph._core.storage import View
 from jitgraph._core.tensor import Tensor, value_of, wrap
-from jitgraph.ir import dims, ops
-from jitgraph.ir.builder import Builder, eagerly
+from jitgraph.ir import ops
+from jitgraph.ir.builder import Builder
 from jitgraph.ir.graph import Value
-from jitgraph.ir.types import DTYPES, Array, TensorType
-from jitgraph.jit._dispatch import replay as _replay
-from jitgraph.jit._errors import refuse
-from jitgraph.jit._trace.guards import Source, brief
-from jitgraph.jit._trace.journal import UNBOUND, Slot
+from jitgraph.ir.types import Array, TensorType
+from jitgraph.jit._errors import Line, refuse
+from jitgraph.jit._trace.aliases import Aliases
+from jitgraph.jit._trace.context import suspended
+from jitgraph.jit._trace.guards import Cleared, Gradient, Guards, Same
+from jitgraph.jit._trace.journal import UNBOUND, Journal, Slot
+from jitgraph.jit._trace.outside import Outside
+from jitgraph.jit._trace.sizes import Sizes
+from jitgraph.jit._trace.sources import Known, Source, ValueOf, attribute_of, computed, fixed
+from jitgraph.jit._trace.speculation import Guess, Speculation
 from jitgraph.jit._trace.stand_ins import Either
-from jitgraph.jit._trace.state import Trace, active, current
 
-if TYPE_CHECKING:
-    from jitgraph.jit._trace.numbers import Host
-    from jitgraph.jit._trace.sweeps import InnerSweep
+
+class Input(NamedTuple):
+    """A parameter of the program: the tensor or array that it stands for, and where each call finds its value."""
+
+    holder: Tensor | Array
+    value: Source
 
 
 class FieldSlot(Slot):
     """A field that the eager library reaches through `load` and `store`."""
 
+    def __init__(self, tensors: Tensors, owner: object, name: str) -> None:
+        super().__init__(owner, name)
+        self._tensors = tensors
+
     def peek(self) -> Any:
-        tensors = current().tensors
-        return getattr(self.owner, self.name) if tensors.is_own(self.owner) else tensors.shadow.get(self.key, UNBOUND)
+        if self._tensors.is_own(self.owner):
+            return getattr(self.owner, self.name)
+        return self._tensors.shadow.get(self.key, UNBOUND)
 
     def poke(self, value: Any) -> None:
-        tensors = current().tensors
-        if tensors.is_own(self.owner):
+        if self._tensors.is_own(self.owner):
             setattr(self.owner, self.name, value)
         else:
-            tensors.shadow[self.key] = value
+            self._tensors.shadow[self.key] = value
 
     def read(self) -> Any:
         value = self.peek()
-        return current().tensors.original(self.owner, self.name) if value is UNBOUND else value
+        return self._tensors.original(self.owner, self.name) if value is UNBOUND else value
 
     def write(self, value: Any) -> None:
-        trace = current()
-        if trace.journal.depth or not trace.tensors.is_own(self.owner):
-            trace.journal.touch(self)
+        journal = self._tensors.journal
+        if journal.depth or not self._tensors.is_own(self.owner):
+            journal.touch(self)
         self.poke(value)
 
     def describe(self) -> str:
-        source = current().outside.source(self.owner)
+        source = self._tensors.outside.source(self.owner)
         return f"`{source.label}`" if source else "a tensor that is changed in place"
 
 
 class Tensors:
-    def __init__(self, trace: Trace) -> None:
-        self._trace = trace
+    def __init__(
+        self,
+        builder: Builder,
+        guards: Guards,
+        journal: Journal,
+        outside: Outside,
+        aliases: Aliases,
+        sizes: Sizes,
+        speculation: Speculation,
+    ) -> None:
+        self._builder, self._guards, self.journal, self.outside = builder, guards, journal, outside
+        self._aliases, self._sizes = aliases, sizes
+        self._follows_views = not speculation.assume(Guess.UNSHARED)
         self._made: dict[int, object] = {}
-        self._originals: dict[tuple[int, str], Any] = {}
-        self._slot_paths: dict[int, tuple[str, str]] = {}
+        self._originals: dict[Hashable, Any] = {}
+        self._slot_sources: dict[int, Source] = {}  # of the gradient slots of leaves, until one is used
         self._leaf_types: dict[int, TensorType] = {}  # by gradient slot
-        self._open_sizes: dict[int, dims.SymDim] = {}
-        self.shadow: dict[Any, Any] = {}
-        self.inputs: dict[Value, tuple[str, Any]] = {}  # the expression for each on a call, and what it came from
-        self.lifted: dict[Value, Source] = {}
-        self.examples: dict[Value, Value] = {}
-        self.symbols: dict[dims.Symbol, Host | None] = {}  # None if the guards cannot compute it
-        self.declared: set[dims.Symbol] = set()
-        self.open_axes: dict[int, Collection[int]] = {}  # by tensor, from InputSpecs
-        self.are_examples = False
-        self.identity_matters = False
+        self.shadow: dict[Hashable, Any] = {}
+        self.inputs: dict[Value, Input] = {}
+        self.lifted: dict[Value, Known] = {}  # the value that each input tensor had when the call began
         self.overwritten: set[int] = set()
-        self.followed: set[int] = set()
+        self.followed: set[int] = set()  # the outside views that are read from their roots
         self.promoted: list[Source] = []
         self.blank: dict[int, Tensor] = {}
-        self.merged: dict[Value, Tensor] = {}
-        self.copies: set[Value] = set()
-        self.loops: list[Builder] = []
-        self.sweeps: list[InnerSweep] = []
+        self.shared: dict[int, tuple[Tensor, Line]] = {}  # those of which Python outside the program holds a copy
 
-    def born(self, owner: Any) -> None:
+    def field(self, owner: object, name: str) -> FieldSlot:
+        return FieldSlot(self, owner, name)
+
+    def born(self, owner: object) -> None:
         if not isinstance(owner, Tensor):
             self._made[id(owner)] = owner
-        self._trace.journal.note_birth(owner)
+        self.journal.note_birth(owner)
 
-    def is_own(self, owner: Any) -> bool:
-        if isinstance(owner, Tensor):
-            return owner._value.data is None or self._trace.is_eager
-        return id(owner) in self._made
+    def is_own(self, owner: object) -> bool:
+        return owner._value.data is None if isinstance(owner, Tensor) else id(owner) in self._made
 
-    def source(self, owner: Any) -> Source:
+    def source(self, owner: object) -> Source:
         """Where an object that the trace did not make is found."""
-        outside = self._trace.outside
-        if id(owner) in self._slot_paths:
-            outside.register(owner, self._trace.guards.derive(*self._slot_paths.pop(id(owner))))
+        if id(owner) in self._slot_sources:
+            self.outside.register(owner, self._slot_sources.pop(id(owner)))
         label = "random_state" if owner is random.counter else type(owner).__name__.strip("_").lower()
-        return outside.source(owner) or outside.fixed(owner, label)
+        return self.outside.fixed(owner, label)
 
     def peek(self, tensor: Tensor) -> Value | None:
         """The tensor's value, if the trace has one for it."""
-        value = FieldSlot(tensor, "_value").peek()
+        value: Value = self.field(tensor, "_value").peek()
         return self._originals.get((id(tensor), "_value")) if value is UNBOUND else value
 
     def load(self, owner: Any, field: str) -> Any:
-        if field == "_value":
-            self._trace.aliases.reading(owner)
-        elif field == "_version":
-            return 0
-        elif field == "is_blank":
-            return self._is_blank(owner)
-        elif field == "_slot" and owner._value.requires_grad and self._stands_for_a_leaf(owner):
-            refuse("`.grad` is used on a tensor that a tensor condition or loop chose among leaves")
+        match field:
+            case "_value":
+                self._aliases.reading(owner)
+            case "_version":
+                return 0
+            case "is_blank":
+                return self._is_blank(owner)
+            case "grad" | "present":
+                return self._gradient(owner)[field == "present"]
+            case "_slot" if owner._value.requires_grad and self.stands_for_a_leaf(owner):
+                refuse("`.grad` is used on a tensor that a tensor condition or loop chose among leaves")
         if isinstance(owner, Tensor) and owner._value.data is None:
             return getattr(owner, field)
-        if field in ("grad", "present"):
-            return self._gradient(owner)[field == "present"]
-        return FieldSlot(owner, field).read()
+        return self.field(owner, field).read()
 
-    def _stands_for_a_leaf(self, tensor: Tensor) -> bool:
-        origins = [origin for origin in self._trace.aliases.origins_of(tensor) if isinstance(origin, Tensor)]
-        return (
-            tensor._slot is None and any(origin._slot is not None for origin in origins) and not tensor._value.is_leaf
-        )
+    def stands_for_a_leaf(self, tensor: Tensor) -> bool:
+        origins = [origin for origin in self._aliases.origins_of(tensor) if isinstance(origin, Tensor)]
+        has_slot = any(origin._slot is not None for origin in origins)
+        return has_slot and tensor._slot is None and not tensor._value.is_leaf
 
     def _gradient(self, slot: GradSlot) -> tuple[Tensor | None, Value | None]:
         """A gradient that only some paths gave is one that may be absent at run time."""
-        grad, present = FieldSlot(slot, "grad").read(), FieldSlot(slot, "present").read()
+        grad, present = self.field(slot, "grad").read(), self.field(slot, "present").read()
         if type(present) is Either:
             absent, flag = _unless_none(present)
             present = absent | flag
@@ -142,42 +154,38 @@ class Tensors:
 
     def _is_blank(self, slot: GradSlot) -> bool:
         """Whether the gradient that is about to be written need not be read: it is None or zeros on every call."""
-        trace, field = self._trace, FieldSlot(slot, "grad")
-        if (
-            id(slot) not in self._leaf_types
-            or trace.journal.depth
-            or field.peek() is not UNBOUND
-            or field.key in self._originals
-        ):
+        field = self.field(slot, "grad")
+        is_untouched = field.peek() is UNBOUND and field.key not in self._originals
+        if id(slot) not in self._leaf_types or self.journal.depth or not is_untouched:
             return False
-        with active(None):
-            if not slot.is_blank or trace.outside.source(slot.grad):
+        with suspended():
+            if not slot.is_blank or self.outside.source(slot.grad):
                 return False
-        source = self.source(slot)
-        grad = trace.guards.derive(f"{source}.grad", f"{source.label}.grad")
         type = self._leaf_types[id(slot)]
-        quick = f"{grad}._value.data is {trace.guards.constant(gradients.zeros(type))} or " if type.is_static else ""
-        trace.guards.require(
-            f"{grad} is None or {quick}{source}.is_blank", grad, "None or zeros", "'accumulated'.format({})"
-        )
+        zeros = fixed(gradients.zeros(type)) if type.is_static else None
+        self._guards.require(Cleared(self.source(slot), "without a gradient", zeros))
         self.blank[id(slot)] = proxy = wrap(ops.zeros_like(type))
         field.write(proxy)
         return True
 
     def store(self, owner: Any, field: str, value: Any) -> None:
         if field == "_version":  # this follows every write to the data
-            self._trace.aliases.writing(owner)
-            self.overwritten.add(id(owner))
-            return
+            return self._overwriting(owner)
         if field == "_view" and value is None:  # the tensor is given another shape or dtype
-            self.store(owner, "_version", 0)
+            self._overwriting(owner)
         if not self.is_own(owner):
             self.source(owner)
             if field == "_value":
                 value = self._promote(owner, value)
-        if field == "present" and type(FieldSlot(owner, "grad").peek()) is Either:
-            FieldSlot(owner, "grad").write(self._gradient(owner)[0])
-        FieldSlot(owner, field).write(value)
+        if field == "present" and type(self.field(owner, "grad").peek()) is Either:
+            self.field(owner, "grad").write(self._gradient(owner)[0])
+        self.field(owner, field).write(value)
+
+    def _overwriting(self, tensor: Tensor) -> None:
+        if id(tensor) in self.shared:
+            refuse(f"a tensor is changed in place, and a call to Python may hold it\nat {self.shared[id(tensor)][1]}")
+        self._aliases.writing(tensor)
+        self.overwritten.add(id(tensor))
 
     def _promote(self, tensor: Tensor, value: Value) -> Value:
         """Setting `stop_gradient = False` on an input happens before the call, so the caller's gradients reach it."""
@@ -187,20 +195,19 @@ class Tensors:
         original: Value = self._originals[key]
         if original.is_leaf:
             return original
-        if self._trace.journal.depth or original.requires_grad:
+        if self.journal.depth or original.requires_grad:
             return value
         source = self.source(tensor)
-        leaf = self._trace.builder.param(original.type, original.name, requires_grad=True)
+        leaf = self._builder.param(original.type, original.name, requires_grad=True)
         leaf.is_leaf, leaf.owner = True, value.owner
         self.promoted.append(source)
-        self.inputs[leaf] = f"{source}._value", tensor
-        self.lifted[leaf], self.examples[leaf] = self.lifted[original], self.examples[original]
+        self.inputs[leaf], self.lifted[leaf] = self.inputs[original], self.lifted[original]
         self._originals[key] = leaf
         return leaf
 
     def original(self, owner: Any, field: str) -> Any:
         """A field of an outside object as it was when the call began."""
-        if field == "present" or (field == "_view" and not self._trace.history.follows_views):
+        if field == "present" or (field == "_view" and not self._follows_views):
             return None
         key = id(owner), field
         if key not in self._originals:
@@ -211,86 +218,56 @@ class Tensors:
                 self._originals[key] = self._follow(owner, source)
             else:
                 label = source.label if field == "_slot" else f"{source.label}.{field.lstrip('_')}"
-                if field == "_slot" and owner._slot is not None:
-                    self._slot_paths.pop(id(owner._slot), None)
-                place = self._trace.guards.derive(f"{source}.{field}", label)
-                self._originals[key] = self._trace.outside.admit(getattr(owner, field), place)
+                if field == "_slot":
+                    self._slot_sources.pop(id(owner._slot), None)
+                self._originals[key] = self.outside.admit(getattr(owner, field), attribute_of(source, field, label))
         return self._originals[key]
 
     def _follow(self, tensor: Tensor, source: Source) -> View | None:
         """An outside view as a view of its root, guarded by which of the root's elements it holds."""
-        guards, view = self._trace.guards, tensor._view
+        view, place = tensor._view, attribute_of(source, "_view", source.label)
         if view is None:
-            guards.require(f"{source}._view is None", source, "no view", "")
+            self._guards.require(Same(place, "no view", fixed(None)))
             return None
-        with active(None), eagerly():
-            test = f"{guards.constant(_replay.layout)}({source}._view) == {guards.constant(_replay.layout(view))}"
-        guards.require(test, source, "another view", "")
-        root = self._trace.outside.admit(view.root, guards.derive(f"{source}._view.root", f"{source.label}.base"))
+        with suspended():
+            self.outside.equal(_layout(view), computed(_layout, place, label=source.label), "another view")
+        root = self.outside.admit(view.root, attribute_of(place, "root", f"{source.label}.base"))
         self.followed.add(id(tensor))
         return View(root, view.steps, view.tracked, Value(root._value.type))  # stale, so that it is read again
 
     def _lift(self, tensor: Tensor, source: Source) -> Value:
-        guards = self._trace.guards
-        with active(None), eagerly():
+        with suspended():
             example = value_of(tensor)
-        read = f"{source}._value if {source}._view is None else {guards.constant(value_of)}({source})"
-        held = guards.derive(read, source.label)
-        value = self._parameter(example.type, held, self.open_axes.get(id(tensor), ()))
-        flags = f"{held}.is_leaf" if example.is_leaf else f"not {held}.requires_grad"
-        status = "a leaf that needs a gradient" if example.is_leaf else "a tensor with stop_gradient=True"
-        if example.requires_grad and not example.is_leaf:
-            flags, status = f"{held}.requires_grad and not {held}.is_leaf", "a result that needs a gradient"
-        guards.require(flags, held, status, "")
-        value.requires_grad, value.is_leaf = example.requires_grad, example.is_leaf
+        held = ValueOf(source.label, source)
+        type = self._sizes.input_type(example.type, held, self._sizes.open_axes.get(id(tensor), ()))
+        value = self._builder.param(type, held.name, example.requires_grad)
         if example.is_leaf:
-            value.owner, self._leaf_types[id(example.owner)] = example.owner, value.type
-            if not self._trace.outside.source(example.owner):
-                self._slot_paths[id(example.owner)] = f"{held}.owner", source.label
-        self.inputs[value], self.lifted[value], self.examples[value] = (held.variable, tensor), held, example
+            self._guards.require(Gradient(held, "a leaf that needs a gradient", "leaf"))
+            value.is_leaf, value.owner, self._leaf_types[id(example.owner)] = True, example.owner, type
+            if not self.outside.source(example.owner):
+                self._slot_sources[id(example.owner)] = attribute_of(held, "owner", source.label)
+        elif example.requires_grad:
+            self._guards.require(Gradient(held, "a result that needs a gradient", "result"))
+        else:
+            self._guards.require(Gradient(held, "a tensor with stop_gradient=True", "stopped"))
+        self.inputs[value], self.lifted[value] = Input(tensor, held), Known(example, held)
         return value
 
-    def _parameter(self, type: TensorType, held: Source, open_axes: Collection[int] = ()) -> Value:
-        """A new input with the type of `held`, which has a dtype and a shape; some sizes may be left open."""
-        trace, guards = self._trace, self._trace.guards
-        shape: list[dims.Dim] = []
-        expected = []
-        for axis, size in enumerate(type.shape):
-            assert isinstance(size, int)
-            place = held.label, type.rank, axis
-            if axis not in open_axes and not trace.generalises(place, size):
-                shape.append(size)
-                expected.append(str(size))
-                continue
-            # Sizes that vary together are taken to be one size, which spares the program from broadcasting them.
-            dim = dims.fresh() if axis in open_axes else self._open_sizes.setdefault(size, dims.fresh())
-            symbol = dims.as_symbol(dim)
-            assert symbol
-            if symbol not in self.symbols:
-                actual = guards.derive(f"{held}.shape[{axis}]", f"{held.label}.shape[{axis}]")
-                self.symbols[symbol] = None if self.are_examples else (size, actual)
-            if axis in open_axes:
-                self.declared.add(symbol)
-            shape.append(dim)
-            host = self.symbols[symbol]
-            expected.append(host[1].variable if host else str(size))
-        sizes = "".join(f"{size}, " for size in expected)
-        dtype = guards.constant(type.dtype)
-        shown = f"{type.dtype.name}[{', '.join(str(size) if isinstance(size, int) else 'None' for size in shape)}]"
-        condition = f"{held}.shape == ({sizes}) and ({held}.dtype is {dtype} or {held}.dtype == {dtype})"
-        guards.require(condition, held, shown, "{0}.dtype.name + str(list({0}.shape))")
-        return trace.builder.param(type.with_shape(shape), held.name)
-
-    def operand(self, item: Any, otherwise: Callable[[Any], Any]) -> Any:
-        """A NumPy array from outside as a tensor that the program takes as an input; else `otherwise(item)`."""
-        source = self._trace.outside.source(item) if type(item) is np.ndarray else None
-        if source is None or item.dtype not in DTYPES:
-            return otherwise(item)
-        key = id(item), "array"
+    def from_outside_array(self, array: Array, source: Source) -> Tensor:
+        """A NumPy array as a tensor that the program takes as an input."""
+        key = id(array), "array"
         if key not in self._originals:
-            self._originals[key] = value = self._parameter(TensorType(item.dtype, item.shape), source)
-            self.inputs[value] = f"{self._trace.guards.constant(Value)}({source}.copy())", item
+            type = self._sizes.input_type(TensorType(array.dtype, array.shape), source)
+            self._originals[key] = value = self._builder.param(type, source.name)
+            self.inputs[value] = Input(array, source)
         return wrap(ops.identity(self._originals[key]))
+
+
+def _layout(view: View) -> tuple[object, ...]:
+    """Equal for two views that hold the same elements of roots of one shape."""
+    shape = view.root._value.array.shape
+    positions = view.read(Value(np.arange(math.prod(shape)).reshape(shape))).array
+    return view.tracked, shape, positions.shape, positions.tobytes()
 
 
 def _unless_none(either: Either) -> tuple[Value, Any]:
@@ -306,16 +283,3 @@ def from_array(array: Array, requires_grad: bool = False) -> Tensor:
     if requires_grad:
         gradients.set_requires_grad(tensor, True)
     return tensor
-
-
-def describe(value: object) -> str:
-    """The dtype and shape of a tensor, for errors; nothing for anything else."""
-    return str(value._value.type) if isinstance(value, Tensor) else ""
-
-
-def summary(value: object) -> str:
-    if isinstance(value, Scalar):
-        return f"a Python {value.kind.__name__}"
-    if isinstance(value, tuple | list):
-        return f"a {type(value).__name__} of {len(value)}"
-    return "nothing" if value is UNBOUND else describe(value) or brief(value)

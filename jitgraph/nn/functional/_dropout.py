@@ -5,10 +5,14 @@ from __future__ import annotations
 import operator
 from typing import Any
 
+import numpy as np
+
 from jitgraph._api import Section
 from jitgraph._arguments import FloatTensor, InexactTensor, Number, channel_axis, choose, require_kind, require_rank
 from jitgraph._core import random, storage
 from jitgraph._core.arithmetic import number_as, to_value
+from jitgraph._core.scalar import Scalar
+from jitgraph._core.state import expect
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.ir import ops
 from jitgraph.ir.dims import Shape
@@ -54,7 +58,7 @@ def dropout(
     """
     upscales = choose(mode, MODES, "mode") == MODES[0]
     value, rate = value_of(x), _probability(p)
-    if isinstance(p, int | float) and p == 0:
+    if isinstance(p, int | float | np.floating | Scalar) and not _is_positive(p):
         return x
     if not training:
         result = ops.identity(value) if upscales else value * ops.cast(1 - rate, value.dtype)
@@ -64,6 +68,11 @@ def dropout(
         scaled = value * ops.cast(ops.mask(rate < 1, 1 / (1 - rate)), value.dtype) if upscales else value
         result = ops.mask(keep, scaled)
     return storage.write_in_place(x, lambda _: result, "dropout") if inplace else wrap(result)
+
+
+def _is_positive(p: Any) -> bool:
+    """A rate of 0 draws nothing, so it is another program."""
+    return expect((p != 0).value, "the rate of a dropout is 0") if isinstance(p, Scalar) else bool(p != 0)
 
 
 def _drop_channels(op: str, rank: int, x: Tensor, p: Any, training: bool, data_format: str) -> Tensor:

@@ -1,4 +1,4 @@
-"""Programs that need Python at run time, and so run eagerly."""
+"""Programs that need Python at run time."""
 
 import math
 import statistics
@@ -15,7 +15,7 @@ NEG = array(2, 3, seed=2, low=-1.0, high=-0.2)
 MIX = array(2, 3, seed=3)
 
 
-@case(full_graph=False)
+@case
 def item_in_the_middle(jit):
     def f(x):
         y = paddle.tanh(x)
@@ -25,7 +25,7 @@ def item_in_the_middle(jit):
     return probe(jit(f), [POS], [NEG])
 
 
-@case(full_graph=False)
+@case
 def numpy_in_the_middle(jit):
     def f(x):
         y = x * x
@@ -35,7 +35,7 @@ def numpy_in_the_middle(jit):
     return probe(jit(f), [POS], [MIX])
 
 
-@case(full_graph=False)
+@case
 def library_call_in_the_middle(jit):
     linear = fixed(nn.Linear(3, 3))
 
@@ -46,7 +46,7 @@ def library_call_in_the_middle(jit):
     return probe(jit(f), [POS], [MIX], params=linear.parameters())
 
 
-@case(full_graph=False)
+@case
 def tensor_value_as_a_dict_key(jit):
     experts = {0: paddle.sin, 1: paddle.exp, 2: paddle.tanh}
 

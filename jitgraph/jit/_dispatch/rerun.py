@@ -1,0 +1,154 @@
+"""Running a call again, eagerly, after its program has stopped. What its callbacks did is taken from their record."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import types
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+from jitgraph._core import state
+from jitgraph.ir.types import CompileError
+from jitgraph.jit._dispatch.call import Call
+from jitgraph.jit._host.record import END, Record
+from jitgraph.jit._rewrite import Unconvertible, rewritten
+from jitgraph.jit._rewrite.eager import for_rerunning
+from jitgraph.jit._trace import registry
+from jitgraph.jit._trace.registry import has_python_state, is_library, is_traced
+
+T = TypeVar("T")
+
+
+class _Rerun(state.Capture):
+    """The thread's capture until this run has caught up with the record."""
+
+    def __init__(self, record: Record) -> None:
+        self.record = record
+
+    def call(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+        return _callee(function)(*args, **kwargs)  # type: ignore[no-any-return]
+
+
+def rerun(call: Call, record: Record | None) -> Any:
+    if record is None or not record.is_ahead:
+        return call.function(*call.args, **call.kwargs)
+    state.current.capture = _Rerun(record)
+    try:
+        result = _callee(call.function)(*call.args, **call.kwargs)
+    finally:
+        state.current.capture = None
+    require_matched(call, record)
+    return result
+
+
+def require_matched(call: Call, record: Record) -> None:
+    if left := record.unmatched():
+        raise CompileError(
+            f"this call had to start again, and then did not come back to `{left[0]}`, which had run.\n  {call.line}"
+        )
+
+
+def _record() -> Record | None:
+    capture = state.current.capture
+    if isinstance(capture, _Rerun) and not capture.record.is_ahead:
+        state.current.capture = None
+    return capture.record if isinstance(capture, _Rerun) and capture.record.is_ahead else None
+
+
+def _invoke(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return function(*args, **kwargs)
+
+
+def _callee(function: Any) -> Callable[..., Any]:
+    record, kind = _record(), type(function)
+    plain = function.__func__ if kind is types.MethodType else function
+    if record is None or function is super or not callable(function) or registry.cannot_be_called_back(function):
+        return function  # type: ignore[no-any-return]
+    if type(plain) is types.FunctionType and is_traced(plain):
+        try:
+            eager = rewritten(plain, _OPERATORS, for_rerunning)
+        except Unconvertible:
+            return function  # type: ignore[no-any-return]
+        return eager if plain is function else types.MethodType(eager, function.__self__)
+    if isinstance(function, functools.partial):
+        return functools.partial(_callee(function.func), *function.args, **function.keywords)
+    if isinstance(function, type) and has_python_state(function) and kind.__call__ is type.__call__:
+        return functools.partial(_construct, function)
+    if has_python_state(kind):
+        return _callee(function.__call__)
+    if is_library(plain) or (isinstance(function, type) and has_python_state(function)):
+        return function  # type: ignore[no-any-return]
+    return lambda *args, **kwargs: record.perform(
+        function, args, kwargs, registry.effect_of_call(function, args, kwargs), _invoke
+    )
+
+
+def _construct(kind: Any, /, *args: Any, **kwargs: Any) -> object:
+    instance = kind.__new__(kind) if kind.__new__ is object.__new__ else kind.__new__(kind, *args, **kwargs)
+    if isinstance(instance, kind):
+        _callee(instance.__init__)(*args, **kwargs)
+    return instance
+
+
+def _watched(value: Any) -> Any:
+    record = _record()
+    return _Watched(value) if record and (id(value) in record.externals or has_python_state(type(value))) else value
+
+
+def _target(watched: _Watched) -> Any:
+    return object.__getattribute__(watched, "target")
+
+
+def _through(name: str, function: Callable[..., Any] | None = None) -> Callable[..., Any]:
+    """A special method that goes to the user's own, or else to the function that a callback would have called."""
+
+    def method(watched: _Watched, *args: Any) -> Any:
+        target = _target(watched)
+        is_users = has_python_state(type(target)) and type(getattr(type(target), name, None)) is types.FunctionType
+        if function and not is_users:
+            return _callee(function)(target, *args)
+        return _callee(getattr(type(target), name).__get__(target))(*args)
+
+    return method
+
+
+class _Watched:
+    def __init__(self, target: object) -> None:
+        object.__setattr__(self, "target", target)
+
+    def __getattribute__(self, name: str) -> Any:
+        member = getattr(type(target := _target(self)), name, None)
+        if has_python_state(type(target)):
+            is_property = type(member) is property and not hasattr(type(target), "__getattr__")
+            return _callee(member.fget)(target) if is_property and member else getattr(target, name)
+        return _callee(getattr)(target, name)
+
+    def __iter__(self) -> Iterator[Any]:
+        iterator = _through("__iter__", iter)(self)
+        step = (
+            (lambda: _callee(next)(iterator, END))
+            if not has_python_state(type(iterator))
+            else _callee(iterator.__next__)
+        )
+        return _items(step)
+
+    __setattr__, __delattr__ = _through("__setattr__", setattr), _through("__delattr__", delattr)
+    __getitem__, __setitem__ = _through("__getitem__", operator.getitem), _through("__setitem__", operator.setitem)
+    __delitem__, __enter__, __exit__ = (
+        _through("__delitem__", operator.delitem),
+        _through("__enter__"),
+        _through("__exit__"),
+    )
+
+
+def _items(step: Callable[[], object]) -> Iterator[Any]:
+    try:
+        while (item := step()) is not END:
+            yield item
+    except StopIteration:
+        return
+
+
+_OPERATORS = types.ModuleType("_jg")
+vars(_OPERATORS).update(callee=_callee, watched=_watched)

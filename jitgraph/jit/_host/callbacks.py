@@ -1,0 +1,302 @@
+"""Staging a call that the tracer does not model, so that the program makes it on every run."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import types
+from collections.abc import Callable, Hashable, Mapping, MappingView, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from jitgraph._core import state
+from jitgraph._core.scalar import Scalar, number_dtype
+from jitgraph._core.tensor import Tensor, value_of
+from jitgraph.ir import ops
+from jitgraph.ir.builder import context
+from jitgraph.ir.graph import Value
+from jitgraph.ir.ops.host import HostCall, ResultType
+from jitgraph.ir.types import INT64, Array, TensorType
+from jitgraph.jit._control.branch import splitting
+from jitgraph.jit._errors import is_ours, refuse, stack, traced_frames, user_line
+from jitgraph.jit._host import reach
+from jitgraph.jit._host.log import log_of
+from jitgraph.jit._host.rebuild import Rebuilder
+from jitgraph.jit._host.site import Site, trampoline
+from jitgraph.jit._trace import registry
+from jitgraph.jit._trace.emitter import Namespace
+from jitgraph.jit._trace.outside import is_plain_data
+from jitgraph.jit._trace.registry import MUTABLE_CONTAINERS, Effect, Kind, has_python_state, kind_of, with_effect
+from jitgraph.jit._trace.sources import Known, Source, brief
+from jitgraph.jit._trace.speculation import Guess
+from jitgraph.jit._trace.stand_ins import Either, Host, Origin, Text
+from jitgraph.jit._trace.state import Trace, current
+from jitgraph.jit._trace.tensors import from_array
+
+_NUMBERS = (bool, int, float)
+_LOOKUPS = frozenset("add count discard get index pop remove setdefault".split())
+
+
+class _Arguments(Rebuilder):
+    """What a callee is given: copies of what the trace holds, and outside objects themselves where that is safe."""
+
+    def __init__(self, trace: Trace, label: str, effect: Effect, hands_back: bool = False) -> None:
+        self.namespace = Namespace()
+        super().__init__(trace, self.namespace)
+        self._label, self._effect, self._hands_back = label, effect, hands_back
+        self.lends_code = False
+        self.copied: object = None  # may be copied, though the callee keeps it
+        self.direct: Sequence[object] = ()
+
+    def reference(self, source: Source) -> str:
+        references = self.trace.callbacks.references
+        return f"log.references[{references.setdefault(source, len(references))}]"
+
+    def cannot_rebuild(self, value: object) -> NoReturn:
+        problem = f"`{self._label}` is given a {type(value).__name__} that cannot be made again on each call"
+        self.trace.containers.hand_over(value, problem)
+
+    def rebuild(self, value: Any) -> str:
+        if type(value) is Host and isinstance(value.place, Known) and not self._is_world(value):
+            self._lend_foreign(value.place.example)
+        return super().rebuild(value)
+
+    def _is_world(self, host: Host) -> bool:
+        return self._effect is Effect.EXTERNAL and not issubclass(host.kind or object, MUTABLE_CONTAINERS)
+
+    def tensor(self, tensor: Tensor) -> str:
+        value, is_direct = value_of(tensor), any(tensor is item for item in self.direct)
+        may_keep = not self._effect.spares_arguments or (self._hands_back and not is_direct)
+        if may_keep and value.requires_grad:
+            refuse(
+                f"`{self._label}` is given a tensor that needs a gradient, which cannot flow through it", "Detach it"
+            )
+        if may_keep:
+            self.trace.tensors.shared[id(tensor)] = tensor, user_line()
+        self.trace.callbacks.lend_gradients |= value.requires_grad
+        return self.declare(tensor, self.call(from_array, f"{self.output(value)}.data", str(value.requires_grad)))
+
+    def outside(self, value: object, source: Source) -> str:
+        if isinstance(value, MUTABLE_CONTAINERS):
+            is_current = is_plain_data(value) and reach.pending_write(self.trace, value) is None
+            return self.reference(source) if is_current and self._effect.spares_arguments else self.mutable(value)
+        if kind_of(type(value)) not in (Kind.VALUE, Kind.CONSTANT, Kind.FOREIGN):
+            self._lend(value)
+        return self.reference(source)
+
+    def mutable(self, value: Any) -> str:
+        if isinstance(value, MUTABLE_CONTAINERS):
+            if not self._effect.spares_arguments and value is not self.copied:
+                problem = f"`{self._label}` may change or keep a {type(value).__name__} that compiled code also uses"
+                self.trace.containers.hand_over(value, problem)
+        elif not isinstance(value, BaseException | types.CellType | MappingView):
+            self._lend(value)
+        return super().mutable(value)
+
+    def _lend(self, value: object) -> None:
+        is_code = isinstance(value, types.FunctionType | types.CellType)
+        if self._hands_back or not (self._effect.spares_arguments or is_code):
+            refuse(f"`{self._label}` is given {brief(value)}, and what it does with that cannot be followed")
+        self._require_up_to_date(value)
+        self.trace.callbacks.lent.append((value, user_line()))
+        self.lends_code = True
+
+    def _lend_foreign(self, value: object) -> None:
+        reached = reach.reachable([value]).values()
+        if any(isinstance(item, types.GeneratorType) and item.gi_frame for item in reached):
+            refuse(f"`{self._label}` may run a generator from outside the function")
+        self._require_up_to_date(value)
+        if any(map(reach.is_users, reached)):
+            self.trace.callbacks.lent.append((value, user_line()))
+            self.lends_code = True
+
+    def _require_up_to_date(self, value: object) -> None:
+        if slot := reach.pending_write(self.trace, value):
+            refuse(f"`{self._label}` may read {slot.describe()}, which changes only when the compiled call has ended")
+
+    def define(self, result: str) -> Callable[..., Any]:
+        parameters = ["log", *(f"r{index}" for index in range(len(self.values)))]
+        return self.namespace.define(parameters, [*self.statements, f"return {result}"])
+
+
+def ticket() -> Value:
+    trace = current()
+    if trace.callbacks.ticket is None:
+        trace.callbacks.ticket = trace.builder.param(TensorType(INT64, ()), "log")
+    return trace.callbacks.ticket
+
+
+def emit(
+    label: str,
+    run: Callable[[Sequence[Array]], Sequence[Array]],
+    operands: Sequence[Value],
+    results: Sequence[ResultType],
+) -> Sequence[Value]:
+    """`run` is given the ticket, and then the arrays of `operands`."""
+    if not current().speculation.assume(Guess.CONTAINED, user_line()):
+        refuse(f"`{label}` reaches a tensor or object that the compiled code also works on")
+    detached = [ops.stop_gradient(value) if value.requires_grad else value for value in operands]
+    return HostCall(label, tuple(results), run).apply(ticket(), *detached)
+
+
+def site_of_call(detail: Hashable) -> Hashable:
+    """The same in every trace for one call in the source, reached through one chain of calls."""
+    return detail, *((frame.f_code.co_filename, frame.f_lineno, frame.f_lasti) for frame in traced_frames())
+
+
+def call_back(
+    function: Any, args: Sequence[Any], kwargs: Mapping[str, Any] = {}, *, gives: type | None = object
+) -> Any:
+    """`function(*args, **kwargs)`, made by the program. The result is certain to be of the class `gives`."""
+    if Either in map(type, (*args, *kwargs.values())):
+        return splitting(
+            lambda *given, **named: call_back(function, given, named, gives=gives), tuple(args), dict(kwargs)
+        )
+    is_known = type(function) is not Host or isinstance(function.place, Known)
+    callee = function.place.example if type(function) is Host and isinstance(function.place, Known) else function
+    if not is_known:
+        return _stage("a Python object", None, Effect.UNKNOWN, function, None, args, kwargs, gives)
+    effect = registry.effect_of_call(callee, tuple(args), kwargs)
+    if gives is object and isinstance(callee, type) and kind_of(callee) is Kind.FOREIGN:
+        gives = callee
+    return _stage(name_of(callee), callee, effect, function, None, args, kwargs, gives)
+
+
+def call_method(owner: Host | Text | Scalar, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    if Either in map(type, (*args, *kwargs.values())):
+        return splitting(lambda *given, **named: call_method(owner, name, given, named), tuple(args), dict(kwargs))
+    if args and name in _LOOKUPS:
+        require_plain_key(args[0])
+    if type(owner) is Host and isinstance(owner.place, Known):
+        method = getattr(owner.place.example, name)
+        if reach.is_users(getattr(method, "__func__", method)):
+            current().callbacks.lent.append((method, user_line()))
+        effect = registry.effect_of_call(method, tuple(args), kwargs)
+        return _stage(f"{owner.place.source.label}.{name}", method, effect, owner, name, args, kwargs, object)
+    kind = (
+        str
+        if isinstance(owner, Text)
+        else (owner.numpy_type or owner.kind)
+        if isinstance(owner, Scalar)
+        else owner.kind
+    )
+    effect = registry.method_effect(kind, name) if kind else registry.unknown_method_effect(name)
+    effect = effect if kwargs.get("out") is None else Effect.UNKNOWN
+    return _stage(f".{name}", None, effect, owner, name, args, kwargs, (name == "__enter__" and kind) or object)
+
+
+def require_plain_key(key: object) -> None:
+    """A callback is given a copy of a tensor, which no set or dict would know again."""
+    if isinstance(key, Tensor) or (isinstance(key, tuple) and any(isinstance(part, Tensor) for part in key)):
+        refuse("a tensor is looked up in a container that calls to Python use")
+
+
+def _stage(
+    label: str,
+    callee: object,
+    effect: Effect,
+    function: Any,
+    method: str | None,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    gives: type | None,
+) -> Any:
+    trace = current()
+    if callee is not None and (registry.cannot_be_called_back(callee) or "exc_info" in kwargs):
+        refuse(f"`{label}` cannot run in the middle of a compiled program")
+    if trace.speculation.attempts and effect.is_repeatable and _are_numbers([function, args, list(kwargs.values())]):
+        refuse(f"`{label}` needs the counter of a loop")
+    for host in args:
+        if type(host) is Host and host.kind and registry.cannot_be_called_back(host.kind):
+            refuse(f"a {host.kind.__name__} cannot be used in the middle of a compiled program")
+    arguments = _Arguments(trace, label, effect, callee is not None and registry.hands_back(callee))
+    arguments.direct, arguments.copied = (*args, *kwargs.values()), args[0] if function is _itself else None
+    is_named = callable(function) and type(function) is not Host and method is None
+    target = arguments.constant(function) if is_named and not _is_bound(function) else arguments.rebuild(function)
+    target = target if method is None else f"getattr({target}, {method!r})"
+    named = ", ".join(f"{key!r}: {arguments.rebuild(value)}" for key, value in kwargs.items())
+    made = arguments.define(f"{target}, ({arguments.items(args)}), {{{named}}}")
+    result = gives if gives in (*_NUMBERS, None) else Origin(site_of_call(label))
+    float_errors = np.geterr()
+    site = Site(
+        user_line(),
+        made,
+        trampoline(next((frame for frame in stack() if not is_ours(frame)), next(stack()))),
+        effect if type(function) is not Host and method is None else None,
+        result,
+        arguments.lends_code or effect is Effect.UNKNOWN,
+        trace.callbacks.lend_gradients,
+        context.grad_enabled,
+        None if float_errors == trace.callbacks.float_errors else float_errors,
+    )
+    trace.callbacks.are_repeatable &= effect.is_repeatable and effect.spares_arguments
+    types_ = [] if gives is None else [(number_dtype(gives) if gives in _NUMBERS else INT64, ())]
+    outputs = emit(label, site, arguments.values, types_)
+    if isinstance(result, Origin):
+        return Host(outputs[0], None if gives is object else gives, result)
+    return Scalar(outputs[0]) if outputs else None
+
+
+def _are_numbers(value: object) -> bool:
+    """Whether an unrolled loop would need no callback for it."""
+    if type(value) in (list, tuple):
+        assert isinstance(value, list | tuple)
+        return all(map(_are_numbers, value))
+    return _are_numbers(value.operands) if type(value) is Text else not isinstance(value, Tensor | Host)
+
+
+def _is_bound(function: object) -> bool:
+    owner = getattr(function, "__self__", None)
+    return not isinstance(owner, types.ModuleType | type | np.ufunc | None) or kind_of(type(function)) is Kind.FOREIGN
+
+
+def name_of(function: object) -> str:
+    name = str(getattr(function, "__qualname__", None) or getattr(function, "__name__", type(function).__name__))
+    module = registry.module_of(function).partition(".")[0].lstrip("_")
+    return name if module in ("builtins", "jitgraph") or "." in name else f"{module}.{name}"
+
+
+@with_effect(Effect.MUTATING)
+def _itself(value: object) -> object:
+    return value
+
+
+def hosted(container: object) -> Host:
+    """A container that the traced code has just made, as one that belongs to callbacks."""
+    host: Host = call_back(_itself, [container], gives=type(container))
+    return host
+
+
+def fetcher(host: Host) -> tuple[list[Value], Callable[[Sequence[Array]], Any]]:
+    """The operands with which a callback finds the object behind `host`, and the function that finds it."""
+    if isinstance(host.place, Value):
+        return [host.place], lambda arrays: log_of(arrays[0]).find(arrays[1])
+    references = current().callbacks.references
+    index = references.setdefault(host.place.source, len(references))
+    return [], lambda arrays: log_of(arrays[0]).references[index]
+
+
+def keep(item: object, operands: list[Value]) -> state.Kept | None:
+    """See `Capture.keep`. In a trace the object is staged again, and after the call it is the real one."""
+    if isinstance(item, list | dict) and current().outside.source(item):
+        return state.Kept(lambda values: item)
+    if has_python_state(type(item)) and not current().outside.source(item):
+        return state.Kept(lambda values: copy.copy(item))  # each call has its own
+    if type(item) is not Host:
+        return None
+    own, fetch = fetcher(item)
+    if item.origin:
+        item.origin.lasting = True
+    start, is_outside = len(operands), not own
+    remake = functools.partial(Host, kind=item.kind, origin=item.origin)  # a hook must hold no stand-in
+    place = item.place if is_outside else None
+    operands += [ticket(), *own]
+
+    def restore(values: Sequence[Value]) -> object:
+        given = values[start : start + 1 + len(own)]
+        if given[0].data is not None:
+            return fetch([value.array for value in given])
+        return remake(place or given[1])
+
+    return state.Kept(restore)

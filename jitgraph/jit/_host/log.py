@@ -1,0 +1,63 @@
+"""The Python objects of one call of a program. Its callbacks find them by a ticket, which is an input."""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from jitgraph._core.tensor import Tensor
+from jitgraph.ir.caching import cached_property
+from jitgraph.ir.types import Array
+from jitgraph.jit._host.record import Record
+
+_logs: dict[int, Log] = {}
+_serials = itertools.count(1)
+
+
+class Log:
+    """`references` are the outside objects that callbacks use; `traced` gives those that the compiled code uses."""
+
+    def __init__(
+        self, record: Record | None, references: Sequence[Any], traced: Callable[[], Sequence[object]]
+    ) -> None:
+        self.record, self.references, self._traced = record or Record(), references, traced
+        self.record.add_externals(references)
+        self.objects: dict[int, Any] = {}  # by handle
+        self.failure: BaseException | None = None  # what a callback raised
+
+    def ticket(self) -> Array:
+        """The log lives as long as this array, which the tape holds if a backward pass may need it."""
+        ticket = np.array(serial := next(_serials), np.int64)
+        _logs[serial] = self
+        weakref.finalize(ticket, _logs.pop, serial).atexit = False
+        return ticket
+
+    def keep(self, value: object, place: int | None) -> Array:
+        """A handle for `value`. A `place`, which is negative, is used again and again."""
+        handle = len(self.objects) + 1 if place is None else place
+        self.objects[handle] = value
+        return np.array(handle, np.int64)
+
+    def find(self, handle: Array) -> Any:
+        """None for the handle that a path which made no object gives."""
+        return self.objects.get(int(handle))
+
+    @cached_property
+    def traced(self) -> dict[int, object]:
+        return {id(value): value for value in self._traced()}
+
+    @cached_property
+    def traced_arrays(self) -> list[Array]:
+        return [value for value in self.traced.values() if isinstance(value, np.ndarray)]
+
+    @cached_property
+    def traced_tensors(self) -> list[Tensor]:
+        return [value for value in self.traced.values() if isinstance(value, Tensor)]
+
+
+def log_of(ticket: Array) -> Log:
+    return _logs[int(ticket)]

@@ -1,0 +1,137 @@
+"""What the Python in one call has done, so that the call can start again and no effect happens twice.
+
+A call that acts on the world is recorded, and the next run takes its result from the record. A change to a list, a
+dict or an array is undone instead, since compiled and eager code both read those directly.
+"""
+
+from __future__ import annotations
+
+import collections
+import copy
+import functools
+import operator
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jitgraph.ir.types import CompileError
+from jitgraph.jit._trace.registry import MUTABLE_CONTAINERS, Effect, Kind, kind_of
+
+END = object()
+"""What `next` gives for a spent iterator, in every run alike."""
+
+_MAX_BYTES = 2**28  # of arrays that are kept for a second run
+
+
+class _Entry(NamedTuple):
+    key: Hashable
+    is_repeatable: bool
+    result: object
+    error: BaseException | None
+    changed: list[tuple[int, object]]  # the containers among its arguments, by position, as it left them
+
+
+class Record:
+    def __init__(self) -> None:
+        self.externals: dict[int, object] = {}  # foreign objects: whatever touches one is recorded
+        self._entries: list[_Entry] = []
+        self._undo: list[Callable[[], object]] = []
+        self._pending: dict[Hashable, collections.deque[_Entry]] = {}
+        self._bytes = 0
+
+    @property
+    def is_ahead(self) -> bool:
+        """Whether an earlier run has got further than this one."""
+        return any(self._pending.values())
+
+    def add_externals(self, values: Iterable[object]) -> None:
+        for value in values:
+            if kind_of(type(value)) is Kind.FOREIGN:
+                self.externals[id(value)] = value
+
+    def perform(
+        self, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any], effect: Effect, run: Callable[..., Any]
+    ) -> Any:
+        """`run(function, args, kwargs)`, or what that gave in an earlier run."""
+        operands = (getattr(function, "__self__", function), *args, *kwargs.values())
+        name = getattr(function, "__name__", "")
+        if not effect.spares_arguments:
+            self._prepare_undo(function, name, operands)
+        externals = tuple([id(operand) for operand in operands if id(operand) in self.externals])
+        if effect.is_repeatable and not externals:
+            return run(function, args, kwargs)
+        key = name, externals
+        if earlier := self._pending.get(key):
+            entry = earlier.popleft()
+            for position, content in entry.changed:
+                overwrite(operands[position], content)
+        else:
+            result = error = None
+            try:
+                result = run(function, args, kwargs)
+            except (Exception, SystemExit) as raised:
+                error = raised
+            changed = [] if effect.spares_arguments else [(at, copy.copy(x)) for at, x in _containers(operands)]
+            entry = _Entry(key, effect.is_repeatable, result, error, changed)
+            self._keep(self._entries, entry, result)
+            if result is not None:
+                self.add_externals([result])
+        if entry.error is not None:
+            raise entry.error
+        return entry.result
+
+    def _keep(self, items: list[Any], item: object, data: object) -> None:
+        if type(data) is np.ndarray:
+            self._bytes += data.nbytes
+        if self._bytes <= _MAX_BYTES:
+            items.append(item)
+
+    def _prepare_undo(self, function: object, name: str, operands: tuple[Any, ...]) -> None:
+        """A history or a replay buffer is large, and changes in few places."""
+        owner = operands[0]
+        if function is operator.setitem and type(array := operands[1]) is np.ndarray:
+            old = copy.copy(array[operands[2]])
+            self._keep(self._undo, functools.partial(array.__setitem__, copy.deepcopy(operands[2]), old), old)
+        elif (
+            name == "append" and type(owner) in (list, collections.deque) and len(owner) != getattr(owner, "maxlen", -1)
+        ):
+            self._undo.append(owner.pop)
+        else:
+            for _, container in _containers(operands):
+                self._keep(self._undo, functools.partial(overwrite, container, copy.copy(container)), container)
+
+    def rewind(self) -> None:
+        """Get ready for another run from the start."""
+        if self._bytes > _MAX_BYTES:
+            raise CompileError("this call must start again, but its calls to Python have made too much data to keep")
+        while self._undo:
+            self._undo.pop()()
+        self._pending = collections.defaultdict(collections.deque)
+        for entry in self._entries:
+            self._pending[entry.key].append(entry)
+
+    def unmatched(self) -> list[str]:
+        """The effects of an earlier run that the last one did not come to."""
+        left = (entry for queue in self._pending.values() for entry in queue if not entry.is_repeatable)
+        return [str(entry.key[0]) for entry in left if isinstance(entry.key, tuple)]
+
+
+def _containers(operands: Iterable[object]) -> list[tuple[int, Any]]:
+    return [(position, item) for position, item in enumerate(operands) if isinstance(item, MUTABLE_CONTAINERS)]
+
+
+def overwrite(container: Any, content: Any) -> None:
+    """Give a list, dict, set, deque or array the content of another."""
+    if isinstance(container, np.ndarray):
+        if container.flags.writeable and container.shape == content.shape:
+            container[...] = content
+        return
+    kinds = (collections.OrderedDict, *MUTABLE_CONTAINERS)
+    base: Any = next(kind for kind in kinds if isinstance(container, kind))
+    if base is dict and all(map(operator.is_, content, container)):  # a module's globals are never empty
+        for key in list(container)[len(content) :]:
+            dict.__delitem__(container, key)
+    else:
+        base.clear(container)
+    (base.update if isinstance(container, dict | set) else base.extend)(container, content)

@@ -1,0 +1,115 @@
+"""One callback as it runs: the call itself, made as from the user's line, and the checks around it."""
+
+from __future__ import annotations
+
+import itertools
+import types
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from jitgraph._core.scalar import number_dtype
+from jitgraph._core.tensor import Tensor
+from jitgraph.ir.builder import grad_mode
+from jitgraph.ir.graph import Value
+from jitgraph.ir.types import Array, CompileError
+from jitgraph.jit._errors import Intrusion, Line
+from jitgraph.jit._host.log import Log, log_of
+from jitgraph.jit._host.reach import is_users
+from jitgraph.jit._trace.registry import ATOMS, MUTABLE_CONTAINERS, Effect, effect_of_call, has_python_state
+from jitgraph.jit._trace.stand_ins import Origin
+
+Arguments = tuple[Any, tuple[Any, ...], dict[str, Any]]
+"""The callee, and what it is given."""
+
+_places = itertools.count(-1, -1)
+_MAX_CHECKED_ITEMS = 64
+
+
+# A lambda, so that the call is on the first line of its code.
+_invoke: Callable[..., Any] = lambda function, args, kwargs: function(*args, **kwargs)  # noqa: E731
+
+
+def trampoline(frame: types.FrameType) -> Callable[..., Any]:
+    """Calls as from the line that `frame` is on, which is what `logging`, `warnings` and tracebacks then show."""
+    code = frame.f_code
+    moved = _invoke.__code__.replace(co_filename=code.co_filename, co_firstlineno=frame.f_lineno, co_name=code.co_name)
+    return types.FunctionType(moved.replace(co_qualname=code.co_qualname), frame.f_globals)
+
+
+@dataclass(eq=False)
+class Site:
+    line: Line
+    arguments: Callable[..., Arguments]  # from the log and the operands
+    invoke: Callable[..., Any]
+    effect: Effect | None  # None if only a run knows the callee
+    gives: type | Origin | None  # a bool, int or float; an object; or nothing
+    may_run_code: bool
+    lends_gradients: bool
+    grad_enabled: bool
+    float_errors: Mapping[str, Any] | None
+    _place: int = field(default_factory=_places.__next__)
+
+    def __call__(self, arrays: Sequence[Array]) -> Sequence[Array]:
+        log = log_of(arrays[0])
+        function, args, kwargs = self.arguments(log, *[Value(array.copy()) for array in arrays[1:]])
+        effect = self.effect or self._effect_of(function, args, kwargs)
+        if not effect.spares_arguments:
+            self._require_untraced(log, (getattr(function, "__self__", None), *args, *kwargs.values()))
+        try:
+            result = log.record.perform(function, args, kwargs, effect, self._runner(log))
+        except BaseException as error:
+            log.failure = error
+            raise
+        if type(result) not in ATOMS and type(result) is not np.ndarray:
+            self._check_result(log, result)
+        if isinstance(self.gives, Origin):
+            return [log.keep(result, None if self.gives.lasting else self._place)]
+        return [] if self.gives is None else [np.array(result, number_dtype(self.gives))]
+
+    def _effect_of(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Effect:
+        if is_users(getattr(function, "__func__", function)) or has_python_state(type(function)):
+            raise Intrusion("a call to Python gave a function or object of yours, which is then called", self.line)
+        return effect_of_call(function, args, kwargs)
+
+    def _require_untraced(self, log: Log, operands: Sequence[object]) -> None:
+        for operand in operands:
+            if isinstance(operand, np.ndarray):
+                is_traced = any(np.may_share_memory(operand, array) for array in log.traced_arrays)
+            else:
+                is_traced = isinstance(operand, MUTABLE_CONTAINERS) and id(operand) in log.traced
+            is_users = has_python_state(type(operand)) and not isinstance(operand, MUTABLE_CONTAINERS)
+            if is_traced or (is_users and self.effect is Effect.MUTATING):
+                raise Intrusion("a call to Python may change an object that the compiled code also uses", self.line)
+
+    def _runner(self, log: Log) -> Callable[..., Any]:
+        if not (self.may_run_code or self.float_errors):
+            return self.invoke
+
+        def run(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+            given = [item for item in (*args, *kwargs.values()) if isinstance(item, Tensor)]
+            watched = [(tensor, tensor._version) for tensor in (*log.traced_tensors, *given)]
+            with ExitStack() as stack:
+                stack.enter_context(grad_mode(self.grad_enabled))
+                if self.float_errors:
+                    stack.enter_context(np.errstate(**self.float_errors))
+                result = self.invoke(function, args, kwargs)
+            if any(tensor._version != version for tensor, version in watched):
+                raise CompileError(f"a call to Python changed a tensor that the compiled code uses.\n  {self.line}")
+            return result
+
+        return run
+
+    def _check_result(self, log: Log, result: Any) -> None:
+        items = result.values() if type(result) is dict else result if isinstance(result, list | tuple) else ()
+        for item in (result, *itertools.islice(items, _MAX_CHECKED_ITEMS)):
+            if isinstance(item, Tensor) and item._value.requires_grad:
+                reason = "a call to Python gave a tensor that needs a gradient"
+                if self.lends_gradients and not (self.effect and self.effect.is_repeatable):
+                    raise CompileError(f"{reason}, which cannot flow through it.\n  {self.line}")
+                raise Intrusion(reason, self.line)
+            if type(item) not in ATOMS and not isinstance(item, np.ndarray | np.generic) and id(item) in log.traced:
+                raise Intrusion("a call to Python gave an object that the compiled code also uses", self.line)

@@ -1,0 +1,79 @@
+"""Calling a class."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import inspect
+import types
+from typing import Any
+
+from jitgraph.jit._python import attributes
+from jitgraph.jit._python.classes import class_member, has_source, special
+from jitgraph.jit._python.foreign import foreign_call
+from jitgraph.jit._python.library import library_call
+from jitgraph.jit._python.runtime import callee
+from jitgraph.jit._python.using import constant
+from jitgraph.jit._trace import objects
+from jitgraph.jit._trace.registry import Kind, has_python_state, is_library, is_traced, kind_of
+from jitgraph.jit._trace.sources import fixed
+from jitgraph.jit._trace.state import current
+
+
+def _is_traced(member: object) -> bool:
+    return type(member) is types.FunctionType and is_traced(member) and has_source(member)
+
+
+def construct(kind: type, /, *args: Any, **kwargs: Any) -> Any:
+    if issubclass(kind, enum.Enum):
+        return kind(*constant(args))
+    is_value = issubclass(kind, tuple | BaseException)
+    if not (is_value or has_python_state(kind)):
+        if is_library(kind):
+            return library_call(kind, *args, **kwargs)
+        if kind_of(kind) is Kind.FOREIGN or not any(
+            _is_traced(getattr(kind, name)) for name in ("__new__", "__init__")
+        ):
+            return foreign_call(kind, *args, **kwargs)
+    allocate = attributes.attribute(kind, "__new__")
+    if _is_traced(allocate):
+        instance = callee(allocate)(kind, *args, **kwargs)
+    elif issubclass(kind, tuple) and type(allocate) is not types.FunctionType:
+        instance = allocate(kind, *map(callee(tuple), args))
+    else:
+        instance = allocate(kind) if has_python_state(kind) else allocate(kind, *args, **kwargs)
+    if not isinstance(instance, kind):
+        return instance
+    if not current().outside.source(instance):
+        objects.born(instance)
+    initialize = class_member(type(instance), "__init__")
+    if dataclasses.is_dataclass(kind) and type(initialize) is types.FunctionType and not has_source(initialize):
+        _initialize_dataclass(instance, initialize, args, kwargs)
+    elif initialize is not object.__init__ or not (is_value or _is_traced(allocate)):
+        callee(initialize)(instance, *args, **kwargs)
+    return instance
+
+
+def _initialize_dataclass(instance: Any, generated: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    """What the generated `__init__`, which has no source, does."""
+    given = inspect.signature(generated).bind(instance, *args, **kwargs).arguments
+    stored = {field.name for field in dataclasses.fields(instance)}
+    assign = attributes.plain_set if instance.__dataclass_params__.frozen else attributes.set_attribute
+    extra = []
+    for name, field in instance.__dataclass_fields__.items():
+        if name in given:
+            value = given[name]
+        elif field.default_factory is not dataclasses.MISSING:
+            value = callee(_admitted(field.default_factory, name))()
+        else:
+            value = _admitted(field.default, name)
+        if name in stored and value is not dataclasses.MISSING:
+            assign(instance, name, value)
+        elif name in inspect.signature(generated).parameters:
+            extra.append(value)
+    if finish := special(instance, "__post_init__"):
+        finish(*extra)
+
+
+def _admitted(value: Any, label: str) -> Any:
+    return value if value is dataclasses.MISSING else current().outside.admit(value, fixed(value, label))

@@ -1,0 +1,251 @@
+"""Calls of what the tracer does not model.
+
+A pure call on constants is made once, while tracing. One on what the guards can find is made by the guards, and its
+result is an input. Every other call is a callback.
+"""
+
+from __future__ import annotations
+
+import collections
+import enum
+import functools
+import itertools
+import types
+from collections.abc import Iterator, Mapping, MappingView
+from typing import Any
+
+import numpy as np
+
+from jitgraph._core.scalar import Scalar
+from jitgraph._core.tensor import Tensor
+from jitgraph.jit._control.branch import splitting
+from jitgraph.jit._errors import instruction, refuse
+from jitgraph.jit._host.callbacks import call_back, name_of
+from jitgraph.jit._host.reach import is_users
+from jitgraph.jit._python.runtime import callee
+from jitgraph.jit._python.using import concrete, is_changeable, is_guardable_text, require_mutable, use
+from jitgraph.jit._trace import objects, sources
+from jitgraph.jit._trace.context import suspended
+from jitgraph.jit._trace.outside import is_plain_data
+from jitgraph.jit._trace.registry import (
+    ATOMS,
+    MUTABLE_CONTAINERS,
+    Effect,
+    Kind,
+    cannot_be_called_back,
+    effect_of_call,
+    is_library,
+    kind_of,
+    module_of,
+)
+from jitgraph.jit._trace.slots import DequeSlot, ListSlot, entries
+from jitgraph.jit._trace.sources import Computed, Known, computed, fixed
+from jitgraph.jit._trace.speculation import Guess
+from jitgraph.jit._trace.stand_ins import Either, Host, Indexed, StandIn, Text
+from jitgraph.jit._trace.state import current
+
+_GIVES: dict[object, type | None] = {
+    bool: bool,
+    float: float,
+    len: int,
+    isinstance: bool,
+    hasattr: bool,
+    callable: bool,
+}
+_GIVES |= {str: str, repr: str, format: str, print: None, setattr: None, delattr: None}
+_MAX_ITEMS = 100_000
+_serials = itertools.count(1)
+
+
+class When(enum.IntEnum):
+    """When a value is known."""
+
+    NOW = 0
+    IN_THE_GUARDS = 1
+    AT_RUN_TIME = 2
+
+
+def when_known(value: Any) -> When:
+    trace, kind = current(), type(value)
+    if kind in ATOMS or kind is set:
+        return When.NOW
+    if isinstance(value, Scalar):
+        return When.IN_THE_GUARDS if trace.numbers.known(value) else When.AT_RUN_TIME
+    if kind is Text:
+        return When.IN_THE_GUARDS if is_guardable_text(value) else When.AT_RUN_TIME
+    if kind is Indexed:
+        return when_known(value.length)
+    if isinstance(value, Tensor | StandIn) or kind_of(kind) is Kind.RECORD and not isinstance(value, list | dict):
+        return When.AT_RUN_TIME
+    if isinstance(value, np.ndarray):
+        source = trace.outside.source(value)
+        return When.IN_THE_GUARDS if source and trace.outside.keeps_changing(value, source) else When.NOW
+    return max(map(when_known, _parts(value)), default=When.NOW)
+
+
+def _parts(value: Any) -> list[Any]:
+    if isinstance(value, list):
+        return ListSlot(value).items()
+    if isinstance(value, dict):
+        return list(entries(value).values())
+    if type(value) is collections.deque:
+        return list(DequeSlot(value).read())
+    if isinstance(value, MappingView) and (held := current().containers.views.get(id(value))):
+        return list(entries(held.owner)) if held.name == "keys" else [held.owner]
+    return (
+        list(value)
+        if isinstance(value, tuple)
+        else [value.start, value.stop, value.step]
+        if type(value) is slice
+        else []
+    )
+
+
+def found_by_guards(value: Any) -> Known | None:
+    """`value` on this call, and how the guards find it on any."""
+    trace, kind = current(), type(value)
+    if isinstance(value, Scalar):
+        return trace.numbers.known(value)
+    if isinstance(value, np.ndarray) and not trace.outside.source(value):
+        return Known(value, computed(np.copy, fixed(value.copy(), "an array")))
+    if kind in (tuple, list, slice, Text):
+        make: Any = (
+            value.render if kind is Text else {tuple: sources.as_tuple, list: sources.as_list, slice: slice}[kind]
+        )
+        parts = [
+            known for part in (value.operands if kind is Text else _parts(value)) if (known := found_by_guards(part))
+        ]
+        if len(parts) != len(value.operands if kind is Text else _parts(value)):
+            return None
+        example = make(*(part.example for part in parts))
+        if kind is not list and all(isinstance(part.source, sources.Fixed) for part in parts):
+            return Known(example, fixed(example, "..."))
+        label = ", ".join(part.source.label for part in parts)
+        return Known(example, computed(make, *(part.source for part in parts), label=label))
+    if kind_of(kind) in (Kind.VALUE, Kind.CONSTANT) or (callable(value) and not is_users(value) and kind is not Host):
+        return Known(value, fixed(value))
+    source = trace.outside.source(value)
+    return Known(value, source) if source and not isinstance(value, dict | collections.deque) else None
+
+
+def foreign_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if Either in map(type, (*args, *kwargs.values())):
+        return splitting(functools.partial(foreign_call, function), args, kwargs)
+    trace, effect = current(), effect_of_call(function, args, kwargs)
+    if module_of(function) != "itertools" and function not in (next, iter):
+        args = tuple(map(_listed, args))
+    owner = getattr(function, "__self__", None)
+    owned = () if isinstance(owner, types.ModuleType | type | None) else (owner,)
+    if effect.is_repeatable and not cannot_be_called_back(function):
+        operands = (*owned, *args, *kwargs.values())
+        when = When.AT_RUN_TIME if Host in map(type, operands) else max(map(when_known, operands), default=When.NOW)
+        if when < When.AT_RUN_TIME and trace.speculation.assume(Guess.PRIVATE, instruction()):
+            call = _Call(function, owned, args, kwargs)
+            result = call.mutate() if effect is Effect.MUTATING else call.evaluate(effect, when)
+            if result is not _NOT_NOW:
+                return result
+    return call_back(
+        function, args, kwargs, gives=_GIVES.get(function, object) if not owned and _is_builtin(function) else object
+    )
+
+
+def _is_builtin(function: object) -> bool:
+    return type(function) in (type, types.BuiltinFunctionType)
+
+
+def _listed(value: Any) -> Any:
+    """An iterator of the trace's own, whose items may be staged, as a list."""
+    if not (isinstance(value, Iterator) or (type(value) is Indexed and value.one_shot)):
+        return value
+    if type(value) is types.GeneratorType or type(value) is Indexed:
+        return callee(list)(value)
+    items = list(itertools.islice(callee(iter)(value), _MAX_ITEMS + 1))
+    return (
+        objects.born(items) if len(items) <= _MAX_ITEMS else refuse("an endless iterator is given to a call to Python")
+    )
+
+
+_NOT_NOW = object()
+
+
+class _Call:
+    def __init__(self, function: Any, owned: tuple[Any, ...], args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None:
+        self._function, self._owned, self._args, self._kwargs = function, owned, args, kwargs
+        self._operands = (*owned, *args, *kwargs.values())
+
+    def evaluate(self, effect: Effect, when: When) -> Any:
+        outside = current().outside
+        arrays = [item for item in self._operands if isinstance(item, np.ndarray) and outside.source(item)]
+        changes = when is When.IN_THE_GUARDS or effect is Effect.VOLATILE
+        if (changes or arrays) and (known := self._in_the_guards()):
+            parts = known.example if isinstance(known.example, list | tuple) else [known.example]
+            views = [(p, a) for p in parts if isinstance(p, np.ndarray) for a in arrays if np.may_share_memory(p, a)]
+            if changes or views:
+                for view, array in views:
+                    outside.viewed[id(view)] = outside.viewed.get(id(array)) or outside.known[id(array)].source
+                return self._admit(known, parts, when is When.IN_THE_GUARDS)
+        return self._fold() if effect is Effect.PURE else _NOT_NOW
+
+    def _in_the_guards(self) -> Known | None:
+        found = [known for item in self._operands if (known := found_by_guards(item))]
+        if len(found) < len(self._operands):
+            return None
+        function: sources.Source = fixed(self._function)
+        if self._owned:
+            function, found = sources.attribute_of(found[0].source, self._function.__name__), found[1:]
+        examples, count = [known.example for known in found], len(self._args)
+        try:
+            with suspended():
+                result = self._function(*examples[:count], **dict(zip(self._kwargs, examples[count:])))
+        except Exception:
+            return None
+        if not is_plain_data(result):
+            return None
+        parts = tuple(known.source for known in found)
+        label = f"{function.label}()" if self._owned else sources.call_label(self._function, *parts)
+        serial = next(_serials) if isinstance(result, (*MUTABLE_CONTAINERS, tuple)) else 0
+        return Known(result, Computed(label, function, parts, tuple(self._kwargs), serial))
+
+    def _admit(self, known: Known, parts: Any, changes: bool) -> Any:
+        trace = current()
+        if changes:
+            trace.outside.changing.update(id(part) for part in parts if isinstance(part, np.ndarray))
+            if (number := trace.numbers.result(*known)) is not None:
+                return number
+        return trace.outside.admit(*known)
+
+    def _fold(self) -> Any:
+        for owner in self._owned:
+            use(owner, _as_argument)
+        args, kwargs = use(self._args, _as_argument), use(dict(self._kwargs), _as_argument)
+        result = self._function(*args, **kwargs)
+        for part in result if type(result) in (list, tuple) else ():
+            if isinstance(part, np.ndarray):
+                self._note_new(part)
+        return self._note_new(result)
+
+    def _note_new(self, result: Any) -> Any:
+        trace = current()
+        is_old = trace.outside.source(result) or trace.containers.was_born(result)
+        return result if is_old or any(result is item for item in self._operands) else objects.born(result)
+
+    def mutate(self) -> Any:
+        """Only what the present region made can be changed while tracing."""
+        mutable = [
+            item for item in self._operands if isinstance(item, MUTABLE_CONTAINERS) or isinstance(item, Iterator)
+        ]
+        targets = [item for item in mutable if item is self._operands[0] or item is self._kwargs.get("out")] or mutable
+        targets += [item for item in self._args[-1:] if isinstance(self._function, np.ufunc)]
+        if all(is_changeable(item) and use(item, _as_argument) is item for item in targets):
+            for target in targets:
+                current().aliases.writing(target)
+            return self._fold()
+        for target in targets:
+            require_mutable(target, f"`{name_of(self._function)}`")
+        return _NOT_NOW
+
+
+def _as_argument(item: Any) -> Any:
+    if type(item) in (types.FunctionType, types.MethodType) and not is_library(item):
+        return callee(item)
+    return concrete(item)

@@ -1,0 +1,247 @@
+"""Models of what asks about an object rather than computes with it, or copies it."""
+
+from __future__ import annotations
+
+import abc
+import collections
+import copy
+import dataclasses
+import functools
+import inspect
+import sys
+import types
+import typing
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from jitgraph._core.scalar import Scalar
+from jitgraph._core.tensor import Tensor
+from jitgraph.jit._control.branch import splitting
+from jitgraph.jit._errors import refuse
+from jitgraph.jit._host.callbacks import call_back
+from jitgraph.jit._python import (
+    attributes,
+    conditions,
+    construction,
+    sequences,
+)
+from jitgraph.jit._python.classes import class_member, special
+from jitgraph.jit._python.using import constant, pinned, use
+from jitgraph.jit._trace import objects
+from jitgraph.jit._trace.guards import Truth
+from jitgraph.jit._trace.journal import UNBOUND
+from jitgraph.jit._trace.registry import Kind, kind_of, models
+from jitgraph.jit._trace.slots import entries
+from jitgraph.jit._trace.sources import Known, computed, fixed
+from jitgraph.jit._trace.stand_ins import Either, Host, Indexed, StandIn, Text
+from jitgraph.jit._trace.state import current
+
+
+def _python_type(value: Any) -> type | None:
+    """None if only a run can tell."""
+    if isinstance(value, Scalar):
+        return value.numpy_type or value.kind
+    if type(value) is Host:
+        return value.kind if isinstance(value.place, Known) else None
+    if type(value) is Indexed and not value.one_shot:
+        return range
+    return str if type(value) is Text else type(value)
+
+
+@models(isinstance, takes_staged=True)
+def _is_instance(value: Any, kinds: Any) -> Any:
+    if type(value) is Either:
+        return splitting(_is_instance, (value, kinds), {})
+    if (kind := _python_type(value)) is None or type(kinds) is Host:
+        return call_back(isinstance, [value, kinds], gives=bool)
+    if isinstance(kinds, tuple) or typing.get_origin(kinds) in (types.UnionType, typing.Union):
+        parts = kinds if isinstance(kinds, tuple) else typing.get_args(kinds)
+        return any(conditions.decide(conditions.truth(_is_instance(value, part))) for part in parts)
+    if getattr(kinds, "_is_protocol", False) and kind is type(value):
+        for name in {*dir(kinds), *getattr(kinds, "__annotations__", ())} - set(dir(typing.Protocol)):
+            if not name.startswith(("_abc_", "_is_")) and name not in ("__dict__", "__weakref__", "__annotations__"):
+                _get_attribute(value, name, None)  # for its guard
+        return isinstance(value, kinds)
+    if isinstance(kinds, abc.ABCMeta):  # a class may be registered later
+        return _is_subclass(kind, kinds)
+    if override := special(kinds, "__instancecheck__"):
+        return conditions.truth(override(value))
+    return isinstance(value, kinds) if kind is type(value) else issubclass(kind, kinds)
+
+
+@models(issubclass)
+def _is_subclass(kind: Any, kinds: Any) -> bool:
+    holds = issubclass(kind, kinds)
+    if (
+        isinstance(kinds, abc.ABCMeta)
+        and not holds
+        and kind not in current().own_classes
+        and kinds.__module__ != "collections.abc"
+    ):
+        current().guards.require(Truth(computed(issubclass, fixed(kind), fixed(kinds)), "False", False))
+    return holds
+
+
+@models(type, takes_staged=True)
+def _type(value: Any, *definition: Any) -> Any:
+    if definition:
+        refuse("a class is made with `type`")
+    return splitting(_type, (value,), {}) if type(value) is Either else _python_type(value) or call_back(type, [value])
+
+
+@models(callable, takes_staged=True)
+def _is_callable(value: Any) -> Any:
+    if type(value) is Either:
+        return splitting(_is_callable, (value,), {})
+    kind = _python_type(value)
+    return call_back(callable, [value], gives=bool) if kind is None else class_member(kind, "__call__") is not UNBOUND
+
+
+@models(id, takes_staged=True)
+def _identity(value: Any) -> Any:
+    trace = current()
+    if type(value) is Host and isinstance(value.place, Known):
+        value = value.place.example
+    if isinstance(value, StandIn | Scalar) or trace.aliases.origins_of(value):
+        refuse("`id` is applied to an object that is known only when the program runs")
+    if trace.outside.source(value):
+        trace.outside.pin(value)
+    elif kind_of(type(value)) not in (Kind.VALUE, Kind.CONSTANT):
+        trace.containers.identified[id(value)] = value
+    return id(value)
+
+
+@models(getattr)
+def _get_attribute(owner: Any, name: Any, *default: Any) -> Any:
+    if default and type(owner) is Host:
+        return conditions.choose(
+            call_back(hasattr, [owner, name], gives=bool),
+            lambda: attributes.attribute(owner, constant(name)),
+            lambda: default[0],
+        )
+    try:
+        return attributes.attribute(owner, constant(name))
+    except AttributeError:
+        if not default:
+            raise
+        return default[0]
+
+
+models(hasattr)(lambda owner, name: _get_attribute(owner, name, UNBOUND) is not UNBOUND)
+models(delattr)(lambda owner, name: attributes.set_attribute(owner, constant(name), UNBOUND))
+models(setattr, takes_staged=True)(lambda owner, name, value: attributes.set_attribute(owner, constant(name), value))
+
+
+@models(vars)
+def _variables(*owner: Any) -> Any:
+    return attributes.attribute(owner[0], "__dict__") if owner else refuse("`vars()` looks at the local variables")
+
+
+def _inspection(original: Callable[..., Any], function: Any, **options: Any) -> Any:
+    _guard_signature(function)
+    return original(function, **options)
+
+
+def _guard_signature(function: Any) -> None:
+    """Read whatever `inspect` will. A function's code was guarded when the function was found."""
+    if isinstance(function, StandIn):
+        function.explain()
+    if isinstance(function, types.MethodType | functools.partial):
+        inner = "__func__" if isinstance(function, types.MethodType) else "func"
+        constant([attributes.attribute(function, name) for name in ("args", "keywords") if inner == "func"])
+        return _guard_signature(attributes.attribute(function, inner))
+    if isinstance(function, types.FunctionType):
+        use([attributes.attribute(function, name) for name in ("__defaults__", "__kwdefaults__")], pinned)
+    elif kind_of(type(function)) is Kind.RECORD or isinstance(function, type):
+        kind, names = (
+            (function, ("__init__", "__new__")) if isinstance(function, type) else (type(function), ["__call__"])
+        )
+        for name in names:
+            if isinstance(member := class_member(kind, name), types.FunctionType):
+                _guard_signature(member)
+    if (
+        _get_attribute(function, "__signature__", None) is None
+        and (wrapped := _get_attribute(function, "__wrapped__", None)) is not None
+    ):
+        _guard_signature(wrapped)
+
+
+for _original in (inspect.signature, inspect.getfullargspec):
+    models(_original, takes_staged=True)(functools.partial(_inspection, _original))
+for _test in (
+    inspect.isclass,
+    inspect.isfunction,
+    inspect.ismethod,
+    inspect.ismodule,
+    inspect.isbuiltin,
+    inspect.isgeneratorfunction,
+):
+    models(_test)(_test)
+
+
+@models(functools.update_wrapper)
+def _update_wrapper(wrapper: Any, wrapped: Any, *args: Any, **options: Any) -> Any:
+    if current().outside.source(wrapper):
+        refuse("`update_wrapper` changes a function from outside")
+    return functools.update_wrapper(wrapper, wrapped, *args, **options)
+
+
+@models(copy.copy)
+def _copy(value: Any, deep: Callable[[Any], Any] | None = None) -> Any:
+    inner = deep or (lambda item: item)
+    if isinstance(value, Tensor):
+        return copy.deepcopy(value) if deep else copy.copy(value)
+    if type(value) in (list, tuple):
+        return objects.born(type(value)(map(inner, sequences.items_of(value))))
+    if type(value) in (dict, collections.OrderedDict):
+        return objects.born(type(value)((key, inner(item)) for key, item in entries(value).items()))
+    custom = ("__copy__", "__deepcopy__", "__setstate__")
+    if objects.is_record(value) and not any(hasattr(type(value), name) for name in custom):
+        content = objects.fields(value)
+        return objects.born(objects.assemble(type(value), list(content), list(map(inner, content.values()))))
+    if override := special(value, "__deepcopy__" if deep else "__copy__"):
+        return override(*[objects.born({})] * bool(deep))
+    if isinstance(value, np.ndarray | set | collections.deque):
+        return (
+            attributes.method(value, "copy")()
+            if not (deep and isinstance(value, collections.deque))
+            else refuse("a deque is copied deeply")
+        )
+    if (
+        callable(value)
+        and not objects.is_record(value)
+        or kind_of(type(value)) in (Kind.VALUE, Kind.CONSTANT)
+        or isinstance(value, Scalar | Text)
+    ):
+        return value
+    refuse(f"a {type(value).__name__} is copied")
+
+
+@models(copy.deepcopy)
+def _deep_copy(value: Any) -> Any:
+    copies: dict[int, tuple[Any, Any]] = {}
+
+    def visit(item: Any) -> Any:
+        if type(item) in (Scalar, Either):
+            return item if isinstance(item, Scalar) else item.explain()
+        if id(item) not in copies:
+            copies[id(item)] = item, _copy(item, visit)
+        return copies[id(item)][1]
+
+    return visit(value)
+
+
+@models(dataclasses.replace, takes_staged=True)
+def _replace(instance: Any, /, **changes: Any) -> Any:
+    names = [field.name for field in dataclasses.fields(instance) if field.init and field.name not in changes]
+    return construction.construct(
+        type(instance), **{name: attributes.attribute(instance, name) for name in names}, **changes
+    )
+
+
+models(sys.exc_info)(sys.exc_info)
+models(sys.exception)(sys.exception)
+models(dataclasses.fields)(dataclasses.fields)
+models(dataclasses.is_dataclass)(dataclasses.is_dataclass)

@@ -1,0 +1,138 @@
+"""Calls of our own functions, which are not rewritten: they reach outside state only through the trace."""
+
+from __future__ import annotations
+
+import functools
+import types
+from typing import Any
+
+import numpy as np
+
+from jitgraph._core.arithmetic import to_value
+from jitgraph._core.scalar import Scalar, number_dtype
+from jitgraph._core.tensor import Tensor, value_of
+from jitgraph._tensor.creation import to_tensor
+from jitgraph._tensor.elementwise import add_n
+from jitgraph._tensor.joining import concat, stack
+from jitgraph._tensor.members import tolist
+from jitgraph.ir import ops
+from jitgraph.ir.graph import Value
+from jitgraph.jit._control.branch import splitting
+from jitgraph.jit._errors import Refusal
+from jitgraph.jit._host.callbacks import call_back
+from jitgraph.jit._host.observing import settle
+from jitgraph.jit._python import prelude, scalars, sequences
+from jitgraph.jit._python.functions import python_function
+from jitgraph.jit._python.runtime import callee
+from jitgraph.jit._python.using import constant, new, operand, use
+from jitgraph.jit._trace import objects
+from jitgraph.jit._trace.registry import Effect, has_python_state, is_stateful, models, with_effect
+from jitgraph.jit._trace.stand_ins import Either, Host
+from jitgraph.jit._trace.state import current
+
+_MAX_STAGED_ITEMS = 64
+
+
+def library_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    operands = (*args, *kwargs.values())
+    if Either in map(type, operands):
+        return splitting(functools.partial(library_call, function), args, kwargs)
+    if Host in map(type, operands):
+        return _call_with(function, [settle(item) if type(item) is Host else item for item in operands], kwargs)
+    if type(function) is types.FunctionType and is_stateful(function):
+        if any(has_python_state(type(item)) for item in operands):  # it will look inside a layer
+            return python_function(function)(*args, **kwargs)
+    try:
+        result = function(*map(use, args), **{key: use(value) for key, value in kwargs.items()})
+    except Refusal:
+        # It may need a number, such as an axis or a flag, that a branch chose among constants.
+        options = list(map(scalars.as_choice, operands))
+        if Either not in map(type, options):
+            raise
+        return _call_with(function, options, kwargs)
+    is_old = current().outside.source(result) or current().containers.was_born(result)
+    return result if isinstance(result, Tensor) or is_old or any(result is x for x in operands) else new(result)
+
+
+def _call_with(function: Any, operands: list[Any], kwargs: dict[str, Any]) -> Any:
+    count = len(operands) - len(kwargs)
+    return library_call(function, *operands[:count], **dict(zip(kwargs, operands[count:])))
+
+
+def _joining(function: Any, *args: Any, **kwargs: Any) -> Any:
+    items: Any = next(iter((*args, *kwargs.values())), None)
+    if not sequences.is_dynamic(items):
+        return library_call(function, *args, **kwargs)
+    if function is add_n:
+        return callee(prelude.sum_)(items)
+    return sequences.joined(function, items, *args[1:], **{key: x for key, x in kwargs.items() if x is not items})
+
+
+for _function in (stack, concat, add_n):
+    models(_function, takes_staged=True)(functools.partial(_joining, _function))
+
+
+@models(to_tensor, takes_staged=True)
+def _to_tensor(data: Any, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
+    if type(data) is Either:
+        return splitting(_to_tensor, (data, dtype, *args), kwargs)
+    if type(data) is Host:
+        dtype = constant(dtype)
+        data = settle(data, convert=lambda value: to_value(value, dtype).array)
+    elif sequences.is_dynamic(data):
+        data = sequences.as_tensor(data, exact=dtype is not None)
+    elif isinstance(data, list | tuple) and Host in map(type, sequences.items_of(data)):
+        return _to_tensor(call_back(list, [data]), dtype, *args, **kwargs)
+    elif isinstance(data, np.ndarray):
+        data = operand(data)
+    return library_call(to_tensor, data, dtype, *args, **kwargs)
+
+
+def _number(element: Value) -> Any:
+    if (known := ops.known_array(element)) is not None:
+        return known.item()
+    kind = {"b": bool, "f": float}.get(element.dtype.kind, int)
+    return Scalar(ops.cast(ops.reshape(ops.stop_gradient(element), ()), number_dtype(kind)))
+
+
+@with_effect(Effect.PURE)
+def _through_numpy(tensor: Tensor, name: str, *args: object) -> object:
+    return getattr(tensor, name)(*args)
+
+
+@models(Tensor.item)
+def _item(tensor: Tensor, *position: Any) -> Any:
+    value = value_of(tensor)
+    if position or value.dtype.kind == "c" or (value.type.is_static and value.type.size != 1):
+        return call_back(_through_numpy, [tensor, "item", *position])
+    ops.check_equal(value.type.size, 1, "can only convert an array of size 1 to a Python scalar", ValueError)
+    return _number(value)
+
+
+@models(Tensor.tolist, tolist)
+def _to_list(x: Tensor) -> Any:
+    value = value_of(x)
+    if (known := ops.known_array(value)) is not None:
+        return objects.born(known.tolist())
+    size = value.type.size
+    if value.dtype.kind == "c" or not isinstance(size, int) or size > _MAX_STAGED_ITEMS or not value.type.is_static:
+        return call_back(_through_numpy, [x, "tolist"], gives=list if value.rank else object)
+    return _nested(ops.stop_gradient(value))
+
+
+def _nested(value: Value) -> Any:
+    length = value.shape[0] if value.shape else None
+    return (
+        objects.born([_nested(ops.row(value, i)) for i in range(length)]) if isinstance(length, int) else _number(value)
+    )
+
+
+@models(Tensor.numpy)
+def _to_numpy(tensor: Tensor, *options: Any) -> Any:
+    known = ops.known_array(value_of(tensor))
+    return objects.born(known.copy()) if known is not None else call_back(_to_array, [tensor], gives=np.ndarray)
+
+
+@with_effect(Effect.PURE)
+def _to_array(tensor: Tensor) -> object:
+    return tensor._value.data  # a callback's tensors are copies already

@@ -1,0 +1,189 @@
+"""The one place where sources and guards become Python.
+
+    v1 = x0.__dict__
+    v2 = v1['scale']
+    if not (v2 is c0 or type(v2) is c1 and v2 == c0): return MISS
+
+The variables also name the outside objects, for the code that gathers a program's inputs and replays its writes.
+"""
+
+from __future__ import annotations
+
+import keyword
+import math
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jitgraph._core.tensor import value_of
+from jitgraph.jit._trace import guards, sources
+from jitgraph.jit._trace.guards import Guard
+from jitgraph.jit._trace.sources import OPERATOR_SYMBOLS, Source, brief
+
+MISS = object()
+"""What an entry point returns when a guard fails."""
+
+_GRADIENT_TESTS = {
+    "stopped": "not {0}.requires_grad",
+    "leaf": "{0}.is_leaf",
+    "result": "{0}.requires_grad and not {0}.is_leaf",
+}
+
+
+class Namespace:
+    """The globals of generated code."""
+
+    def __init__(self) -> None:
+        self.globals: dict[str, object] = {"MISS": MISS, "__name__": __name__}
+        self._names: dict[int, str] = {}
+
+    def constant(self, value: object) -> str:
+        """An expression for `value` itself."""
+        if value is None or type(value) in (bool, str) or (type(value) is int and 0 <= value < 2**63):
+            return repr(value)
+        if id(value) not in self._names:
+            self._names[id(value)] = name = f"c{len(self._names)}"
+            self.globals[name] = value
+        return self._names[id(value)]
+
+    def define(self, parameters: Sequence[str], body: Iterable[str]) -> Callable[..., Any]:
+        lines = [f"def generated({', '.join(parameters)}):", *(f" {line}" for line in body)]
+        exec(compile("\n".join(lines), "<jitgraph generated>", "exec"), self.globals)
+        function = self.globals.pop("generated")
+        assert callable(function)
+        return function
+
+
+def tuple_of(items: Iterable[str]) -> str:
+    return f"({''.join(f'{item}, ' for item in items)})"
+
+
+class _Step(NamedTuple):
+    code: str
+    subject: Source
+    guard: Guard | None  # None for an assignment
+
+
+class Emitter(Namespace):
+    """Writes an entry point: a function of (function, args, kwargs) that returns MISS unless every guard holds."""
+
+    def __init__(self, checks: Iterable[Guard], arguments: int) -> None:
+        super().__init__()
+        unpack = f"[{', '.join(f'x{index}' for index in range(arguments))}] = args"
+        self._steps = [_Step(unpack, sources.Parameter("the number of arguments", "args"), None)]
+        self._variables: dict[Source, str] = {}
+        self.check(checks)
+
+    def check(self, checks: Iterable[Guard]) -> None:
+        for guard in checks:
+            self._steps.append(_Step(self._condition(guard), guard.subject, guard))
+
+    def variable(self, source: Source) -> str:
+        """A name for what `source` gives at the start of the call. If finding that raises, the guards have failed."""
+        match source:
+            case sources.Parameter(_, name):
+                return name
+            case sources.Argument(_, index):
+                return f"x{index}"
+            case sources.Fixed(_, value):
+                return self.constant(value)
+        if source not in self._variables:
+            expression = self._expression(source)
+            self._variables[source] = name = f"v{len(self._variables)}"
+            self._steps.append(_Step(f"{name} = {expression}", source, None))
+        return self._variables[source]
+
+    def _expression(self, source: Source) -> str:
+        match source:
+            case sources.Attribute(_, owner, name):
+                is_plain = name.isidentifier() and not keyword.iskeyword(name)
+                return f"{self.variable(owner)}.{name}" if is_plain else f"getattr({self.variable(owner)}, {name!r})"
+            case sources.Item(_, owner, key):
+                return f"{self.variable(owner)}[{self.variable(key)}]"
+            case sources.ValueOf(_, tensor):
+                return "{0}._value if {0}._view is None else {1}({0})".format(
+                    self.variable(tensor), self.constant(value_of)
+                )
+        assert isinstance(source, sources.Computed)
+        arguments, function = [self.variable(argument) for argument in source.arguments], source.function
+        if isinstance(function, sources.Fixed) and isinstance(function.value, Hashable):
+            if symbol := OPERATOR_SYMBOLS.get(function.value):
+                return f" {symbol} ".join(arguments)
+            if function.value is sources.as_tuple:
+                return tuple_of(arguments)
+        count = len(arguments) - len(source.keywords)
+        named = [f"**{{{key!r}: {value}}}" for key, value in zip(source.keywords, arguments[count:])]
+        return f"{self.variable(function)}({', '.join([*arguments[:count], *named])})"
+
+    def _condition(self, guard: Guard) -> str:
+        subject = self.variable(guard.subject)
+        match guard:
+            case guards.Same(_, _, other, holds):
+                return f"{subject} is {'' if holds else 'not '}{self.variable(other)}"
+            case guards.OfType(_, _, kind):
+                return f"type({subject}) is {self.constant(kind)}"
+            case guards.Equal(_, _, other):
+                return self._equality(subject, other.value)
+            case guards.Length(_, _, length):
+                return f"len({subject}) == {length}"
+            case guards.Contains(_, _, key, holds):
+                return f"{self.variable(key)} {'in' if holds else 'not in'} {subject}"
+            case guards.Truth(_, _, holds):
+                return subject if holds else f"not {subject}"
+            case guards.Shaped(_, _, dtype, sizes):
+                shape = tuple_of(str(size) if isinstance(size, int) else self.variable(size) for size in sizes)
+                return "{0}.shape == {1} and ({0}.dtype is {2} or {0}.dtype == {2})".format(
+                    subject, shape, self.constant(dtype)
+                )
+            case guards.Gradient(_, _, status):
+                return _GRADIENT_TESTS[status].format(subject)
+            case guards.Cleared(_, _, zeros):
+                usual = f"{subject}.grad._value.data is {self.variable(zeros)} or " if zeros else ""
+                return f"{subject}.grad is None or {usual}{subject}.is_blank"
+        assert isinstance(guard, guards.Lacks) and isinstance(guard.subject, sources.Fixed)
+        if len(guard.names) == 1:
+            return f"{min(guard.names)!r} not in {self.constant(vars(guard.subject.value))}"
+        return f"{self.constant(vars(guard.subject.value).keys())}.isdisjoint({self.constant(guard.names)})"
+
+    def _equality(self, subject: str, value: object) -> str:
+        if isinstance(value, complex | np.complexfloating):
+            return f"type({subject}) is {self.constant(type(value))} and repr({subject}) == {repr(value)!r}"
+        constant, is_float = self.constant(value), isinstance(value, float | np.floating)
+        same = f"{subject} == {constant}"
+        if isinstance(value, float | np.floating) and (value == 0 or math.isnan(value)):
+            same = f"repr(float({subject})) == {repr(float(value))!r}"
+        typed = f"type({subject}) is {self.constant(type(value))} and {same}"
+        return f"{subject} is {constant} or {typed}" if is_float else typed
+
+    def entry_point(self, body: Iterable[str]) -> Callable[..., Any]:
+        checks = [f" if not ({code}): return MISS" if guard else f" {code}" for code, _, guard in self._steps]
+        parameters = ["function", "args", "kwargs", "record=None"]
+        return self.define(parameters, ["try:", *checks, "except Exception: return MISS", *body])
+
+    def first_failure(self, function: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[int, str]:
+        """How many steps these arguments pass, and the first one that they fail, in words."""
+        scope = {**self.globals, "function": function, "args": args, "kwargs": kwargs}
+        for index, (code, subject, guard) in enumerate(self._steps):
+            try:
+                if guard is None:
+                    exec(code, scope)
+                elif not eval(code, scope):
+                    now = _found(guard, eval(self.variable(subject), scope))
+                    return index, f"`{subject.label}` was {guard.was}" + (f", and is now {now}" if now else "")
+            except Exception:
+                return index, f"`{subject.label}` has changed"
+        return len(self._steps), "its program was evicted"
+
+
+def _found(guard: Guard, value: Any) -> str:
+    match guard:
+        case guards.Shaped():
+            return f"{value.dtype.name}{list(value.shape)}"
+        case guards.Length():
+            return f"of length {len(value)}"
+        case guards.Equal() if isinstance(value, list | tuple | frozenset):
+            return ""
+        case guards.Same(other=sources.Fixed(), holds=True) | guards.OfType() | guards.Equal():
+            return brief(value)
+    return ""
