@@ -124,8 +124,12 @@ class _Fold(Simplify):
 
     def _cropped(self, window: ops.Slice, x: Value) -> Value:
         match x.node:
-            case Node(Paste(starts), [base, part]):
-                return _paste(self._cropped(window, base), part, [a - b for a, b in zip(starts, window.starts)])
+            case Node(Paste(starts) as paste, [base, part]):
+                corner = [a - b for a, b in zip(starts, window.starts)]
+                # Only a known size can guard a load, so along the other axes the part is cut too.
+                for axis in sorted(set(range(x.rank)) - set(paste.shifted_axes(base.type, part.type))):
+                    part, corner[axis] = ops.slice_axis(part, axis, window.starts[axis], window.sizes[axis]), 0
+                return _paste(self._cropped(window, base), part, corner)
             case Node(ops.Elementwise() as op, operands) if x in self._croppable:
                 return op(*[self._cropped(window, ops.broadcast_to(y, x.shape)) if y.rank else y for y in operands])
         return window(x)

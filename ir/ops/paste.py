@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from jitgraph.ir import dims
 from jitgraph.ir.op import AxisGroup, Op
 from jitgraph.ir.types import Array, ShapeError, TensorType
 
@@ -21,6 +22,8 @@ class Paste(Op):
     def infer(self, base: TensorType, part: TensorType) -> TensorType:
         if base.dtype != part.dtype or not base.rank == part.rank == len(self.starts):
             raise ShapeError(f"paste: {part} at {list(self.starts)} does not fit {base}")
+        if dims.symbols(part.shape[axis] for axis in self.shifted_axes(base, part)):
+            raise ShapeError(f"paste: {part} must have known sizes where it does not line up with {base}")
         return base
 
     def evaluate(self, base: Array, part: Array) -> Any:

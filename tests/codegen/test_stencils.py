@@ -70,6 +70,14 @@ def test_a_batch_of_unknown_size():
     assert "paste" in [node.op.name for node in optimized.nodes]
 
 
+def test_a_slice_along_an_axis_of_unknown_size():
+    def differences(u):
+        p, shape = ops.pad(u, [0, 1], [0, 1]), (u.shape[0] - 1, 20)
+        return [shifted(p, (1, 0), shape) - shifted(p, (0, 2), shape)]
+
+    compare(differences, sample((300, 20)), shapes=[(dims.fresh(), 20)])
+
+
 @pytest.mark.parametrize("seed", range(30))
 def test_random_pads_and_windows(seed):
     rng = random.Random(seed)
