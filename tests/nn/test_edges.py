@@ -199,3 +199,16 @@ def test_a_subclass_finds_the_settings_where_paddle_keeps_them():
     pool = jg.nn.AdaptiveAvgPool2D(1, name="pool")
     assert (pool._output_size, pool._data_format, pool._name) == (1, "NCHW", "pool")
     assert (jg.nn.MaxPool1D(2).kernel_size, jg.nn.MaxPool2D(3).ksize, jg.nn.Dropout().name) == (2, 3, None)
+
+
+def test_hardtanh_with_crossed_bounds_gives_the_upper_one():
+    assert F.hardtanh(jg.to_tensor([-3.0, 0.0, 3.0]), 1.0, -1.0).tolist() == [-1, -1, -1]
+
+
+def test_one_bias_serves_every_channel():
+    assert F.conv1d(jg.ones([1, 1, 1]), jg.ones([2, 1, 1]), jg.ones([1])).tolist() == [[[2], [2]]]
+
+
+def test_temporal_shift():
+    shifted = F.temporal_shift(jg.arange(1.0, 17).reshape([4, 4, 1, 1]), 2).reshape([4, 4])
+    assert shifted.tolist() == [[0, 6, 3, 4], [1, 0, 7, 8], [0, 14, 11, 12], [9, 0, 15, 16]]

@@ -38,9 +38,10 @@ SELU_SCALE, SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
 
 
 def _clamp(x: Value, low: Any, high: Any) -> Value:
-    """Unlike `clip`, this has no gradient on the bounds."""
+    """Unlike `clip`, this has no gradient on the bounds. If they cross, `high` wins."""
     low, high = number_as(low, x.dtype), number_as(high, x.dtype)
-    return ops.where(x <= low, low, ops.where(x >= high, high, x))
+    raised = ops.where(x <= low, low, x)
+    return ops.where(raised >= high, high, raised)
 
 
 def _exponential_unit(x: Value, below: Callable[[Value], Value]) -> Value:

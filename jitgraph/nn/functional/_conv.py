@@ -33,6 +33,8 @@ def _with_channels(op: str, image: Value, channels: dims.Dim) -> Value:
 
 
 def _finish(op: str, result: Value, bias: Any, data_format: str) -> Tensor:
+    if bias is not None and (shared := matching(bias, result, op)).shape == (1,):
+        return windows.in_format(result + shared, data_format)
     return windows.in_format(result if bias is None else result + per_channel(bias, result, 1, op), data_format)
 
 

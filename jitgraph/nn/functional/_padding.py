@@ -8,6 +8,7 @@ from typing import Any
 from jitgraph._api import Section
 from jitgraph._arguments import AnyTensor, Integers, Number, channel_axis, choose, positive, require_rank
 from jitgraph._core.arithmetic import number_as, to_shape, to_value
+from jitgraph._core.scalar import from_dim
 from jitgraph._core.tensor import Tensor, value_of, wrap, wrap_copy
 from jitgraph.ir import dims, ops
 from jitgraph.ir.dims import Dim
@@ -123,3 +124,22 @@ def channel_shuffle(x: AnyTensor, groups: int, data_format: str = "NCHW", name: 
         value, replace_axis(value.shape, 1, groups, _divided("channel_shuffle", value.shape[1], groups))
     )
     return wrap(ops.move_axis(ops.reshape(ops.move_axis(grouped, 1, 2), value.shape), 1, axis))
+
+
+@api
+def temporal_shift(
+    x: AnyTensor, seg_num: int, shift_ratio: float = 0.25, name: str | None = None, data_format: str = "NCHW"
+) -> Tensor:
+    """In each clip of `seg_num` frames, delay a share `shift_ratio` of the channels by a frame, and advance as many."""
+    value, axis, frames = _rearranged("temporal_shift", x, seg_num, data_format)
+    if not 0 <= shift_ratio <= 0.5:
+        raise ValueError(f"temporal_shift: shift_ratio must be from 0 to 0.5, but is {shift_ratio}")
+    channels = operator.index(from_dim(value.shape[1]))
+    clips = ops.reshape(value, (_divided("temporal_shift", value.shape[0], frames), frames, *value.shape[1:]))
+    padded = ops.pad(clips, (0, 1, 0, 0, 0), (0, 1, 0, 0, 0))
+    ends = 0, int(channels * shift_ratio), int(channels * 2 * shift_ratio), channels
+    parts = [
+        ops.slice_axis(ops.slice_axis(padded, 1, first, frames), 2, start, end - start)
+        for first, start, end in zip((0, 2, 1), ends, ends[1:])
+    ]
+    return wrap(ops.move_axis(ops.reshape(ops.concat(parts, 2), value.shape), 1, axis))
