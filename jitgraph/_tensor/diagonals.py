@@ -6,7 +6,7 @@ import operator
 from typing import Any
 
 from jitgraph._api import Section
-from jitgraph._arguments import AnyTensor, Axis, Count, Number, NumericTensor, flat, require_rank, to_axis
+from jitgraph._arguments import AnyTensor, Axis, Count, Number, NumericTensor, flat, matching, require_rank, to_axis
 from jitgraph._core import storage
 from jitgraph._core.arithmetic import number_as
 from jitgraph._core.tensor import Tensor, value_of, wrap
@@ -104,3 +104,11 @@ def diag_embed(input: AnyTensor, offset: int = 0, dim1: Axis = -2, dim2: Axis = 
     """Matrices, over the axes `dim1` and `dim2`, with the vectors along the last axis as that diagonal."""
     value = require_rank(value_of(input), "diag_embed", 1)
     return wrap(Diagonal(value.rank + 1, offset, dim1, dim2).restore(_embed(value, offset, ops.like(value, 0))))
+
+
+@api(method=True, in_place=True)
+def fill_diagonal_tensor(x: AnyTensor, y: AnyTensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+    """`x` with `y` on a diagonal of the axes `dim1` and `dim2`. `y` has the shape that `diagonal` gives."""
+    value = require_rank(value_of(x), "fill_diagonal_tensor", 2)
+    place, part = Diagonal(value.rank, offset, dim1, dim2), matching(y, value, "fill_diagonal_tensor")
+    return wrap(place.write(value, ops.broadcast_to(part, place.read(value).shape)))

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable
 
 from jitgraph._api import Section
 from jitgraph._api.declarations import TENSOR
-from jitgraph._arguments import Number, Operand, require_rank
+from jitgraph._arguments import Integer, Number, Operand, require_rank
 from jitgraph._core import storage
 from jitgraph._core.arithmetic import number_as, to_value
 from jitgraph._core.tensor import Tensor, value_of
 from jitgraph._tensor.creation import single
-from jitgraph._tensor.diagonals import Diagonal
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.types import BOOL
@@ -57,14 +55,15 @@ def copy_(x: Tensor, other: Operand, blocking: bool = True, *, non_blocking: boo
 
 
 @api
-def fill_diagonal_(x: Tensor, value: Number, offset: int = 0) -> Tensor:
-    """Set the diagonal of a matrix that is `offset` above the main one to `value`."""
-    diagonal = Diagonal(require_rank(value_of(x), "fill_diagonal_", 2, 2).rank, operator.index(offset), 0, 1)
+def fill_diagonal_(x: Tensor, value: Number, offset: Integer = 0, wrap: bool = False) -> Tensor:
+    """Set the diagonal of a matrix that is `offset` above the main one to `value`.
 
-    def compute(old: Value) -> Value:
-        return diagonal.write(old, ops.broadcast_to(single(value, old.dtype), diagonal.read(old).shape))
-
-    return refill(x, compute, "fill_diagonal_")
+    With `wrap`, that of a tall matrix starts again after a row that is left out.
+    """
+    rows, columns = shape = require_rank(value_of(x), "fill_diagonal_", 2, 2).shape
+    row = ops.mod(ops.positions(shape, 0), ops.dim_value(columns + 1 if wrap else rows))
+    is_on = ops.equal(ops.positions(shape, 1) - row, ops.dim_value(offset))
+    return refill(x, lambda old: ops.where(is_on, single(value, old.dtype), old), "fill_diagonal_")
 
 
 @counting(method=True)

@@ -123,6 +123,7 @@ def names() -> dict[str, Any]:
         EagerParamBase=Parameter,
         in_dynamic_or_pir_mode=lambda: True,
         in_pir_mode=lambda: False,
+        use_pir_api=lambda: True,
         **{name: getattr(jitgraph, name) for name in ("get_default_dtype", "in_dynamic_mode", "set_default_dtype")},
         **shared,
     )

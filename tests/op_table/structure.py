@@ -208,3 +208,12 @@ same("[] mask", lambda x, keep: x[keep], "nm n:mask")
 same("[]= window", lambda x, u: edited(x, (slice(1, None, 2), ...), u), "nm m")
 same("[]= arrays", lambda x, i, u: edited(x, (slice(None), i), u), "km n:<m kn")
 same("[]= mask", edited, "nm nm:mask _")
+
+
+def with_diagonal(x, y, wrap=False):
+    np.fill_diagonal(x, y, wrap)
+    return x
+
+
+row("fill_diagonal_tensor", jg.fill_diagonal_tensor, with_diagonal, "mm m")
+row("fill_diagonal_", lambda x: (x * 1).fill_diagonal_(2, wrap=True), lambda x: with_diagonal(x, 2, True), "9k")
