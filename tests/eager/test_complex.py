@@ -176,3 +176,16 @@ def test_random_draws():
     normal, uniform = jg.randn([20000], "complex64"), jg.rand([20000], "complex128")
     assert float(normal.abs().square().mean()) == pytest.approx(1, abs=0.05)
     assert complex(uniform.mean()) == pytest.approx(0.5 + 0.5j, abs=0.02)
+
+
+def test_complex_numbers_meet_numbers_that_only_the_run_knows():
+    def turned(x, step):
+        for index in range(x.shape[0]):
+            x = x * (1 + 0.1j * index)
+        return x * jg.exp(-1j * step * x) * (2j * np.pi / x.shape[0]) + float(x[0].real()) * 1j
+
+    for spec in None, [InputSpec([None], "complex64")]:
+        compiled = jg.to_static(turned, spec, full_graph=True)
+        for size, step in (3, 0.1), (2, 0.2), (3, 0.3), (1, 0.4), (3, 0.5):
+            z = jg.to_tensor(Z[:size])
+            np.testing.assert_allclose(compiled(z, step).numpy(), turned(z, step).numpy(), 1e-5, strict=True)

@@ -49,7 +49,9 @@ def share_loads(nest: Nest) -> tuple[Body, list[tuple[int, Dim]]] | None:
     if min(inner, default=0) < len(body.sizes) - len(inner) or any(isinstance(term, Store) for term in body.terms):
         return None
     loads = [
-        term.strides for term in body.terms if isinstance(term, Load) and term.strides[vector] and term.strides[-1]
+        term.strides
+        for term in body.terms
+        if isinstance(term, Load) and 0 not in (term.strides[vector], term.strides[-1])
     ]
 
     def saving(axis: int) -> int:
