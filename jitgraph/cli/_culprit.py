@@ -11,7 +11,8 @@ from types import FrameType
 from typing import Any
 
 from jitgraph._core.tensor import Tensor, value_of
-from jitgraph.codegen import compile_program
+from jitgraph.codegen import Executable, compile_program
+from jitgraph.codegen.target import current_target
 from jitgraph.ir.builder import eagerly
 from jitgraph.ir.graph import Node, Region, Value
 from jitgraph.ir.replay import Replay, interpret, trace
@@ -34,7 +35,7 @@ def describe(program: Region, node: Node) -> str:
 
 def native_against_numpy(program: Region, arrays: Sequence[Array], agree: Agree) -> str | None:
     """Describes the first op whose native result is not NumPy's, if any result of the program is not."""
-    if all(map(agree, interpret(program, *arrays), compile_program(optimize(program))(*arrays))):
+    if all(map(agree, interpret(program, *arrays), _compiled(program)(*arrays))):
         return None
     # Asking for every value changes what is fused and simplified, which may hide the difference.
     return _first_native(program, arrays, agree) or _first_result(program, arrays, agree)
@@ -42,7 +43,7 @@ def native_against_numpy(program: Region, arrays: Sequence[Array], agree: Agree)
 
 def _first_native(program: Region, arrays: Sequence[Array], agree: Agree) -> str | None:
     watched = _watching_everything(program)
-    got = compile_program(optimize(watched))(*arrays)
+    got = _compiled(watched)(*arrays)
     first_args = _FirstArguments()
     with eagerly():
         wanted = first_args.run(watched, [Value(array) for array in arrays])
@@ -58,7 +59,7 @@ def _first_native(program: Region, arrays: Sequence[Array], agree: Agree) -> str
 
 
 def _first_result(program: Region, arrays: Sequence[Array], agree: Agree) -> str | None:
-    pairs = zip(program.results, interpret(program, *arrays), compile_program(optimize(program))(*arrays))
+    pairs = zip(program.results, interpret(program, *arrays), _compiled(program)(*arrays))
     nodes = (value.node for value, wanted, got in pairs if not agree(wanted, got))
     return next((describe(program, node) for node in nodes if node), None)
 
@@ -120,3 +121,7 @@ def watching_variables(files: set[str]) -> Iterator[Mapping[str, Sequence[Array]
         yield variables
     finally:
         sys.settrace(before)
+
+
+def _compiled(program: Region) -> Executable:
+    return compile_program(optimize(program, machine=current_target().machine))

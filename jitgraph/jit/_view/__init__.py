@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from jitgraph.codegen.schedule import Group, fusion_groups
+from jitgraph.codegen.target import current_target
 from jitgraph.ir.graph import Region
 from jitgraph.ir.text.printer import Printer, to_text
 from jitgraph.jit._view import dot, graph, listing, page
@@ -39,11 +40,11 @@ class Program:
             return to_text(self._at(stage), locations=True, elide=True)
         if stage == "all":
             return "\n".join(f"== {heading} ==\n{body}" for heading, body in self._sections())
-        from jitgraph.codegen import llvm_text, target  # llvmlite is slow to import
+        from jitgraph.codegen import llvm_text  # llvmlite is slow to import
         from jitgraph.codegen.llvm import link  # llvmlite is slow to import
 
-        llvm = llvm_text(self._primitives, target.current_target())
-        return f"{(llvm if stage == 'llvm' else link.assembly(llvm, target.current_target())).rstrip()}\n"
+        llvm = llvm_text(self._primitives, current_target())
+        return f"{(llvm if stage == 'llvm' else link.assembly(llvm, current_target())).rstrip()}\n"
 
     def to_networkx(self, stage: str = "ssa") -> graph.Graph:
         """A `networkx.MultiDiGraph` with a node for each op, parameter and `return`, and an edge for each use.
@@ -81,7 +82,7 @@ class Program:
 
     @cached_property
     def _primitives(self) -> Region:
-        return optimize(self._region)
+        return optimize(self._region, machine=current_target().machine)
 
     @cached_property
     def _groups(self) -> list[Group]:

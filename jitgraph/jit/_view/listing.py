@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 
 from jitgraph.codegen.schedule import Group
+from jitgraph.codegen.target import current_target
 from jitgraph.ir.graph import Node, Region
 from jitgraph.ir.text.printer import Line, Printer, short_location
 from jitgraph.passes import pipeline
@@ -82,7 +83,7 @@ def fused_lines(program: Region, groups: Sequence[Group]) -> list[Line]:
 def pass_changes(program: Region) -> Iterator[tuple[str, str]]:
     """For each pass, a heading such as "cse: 12 -> 9 ops (-2 mul, -1 add)", and the statements that it changed."""
     before = Printer(program, elide=True).lines
-    for name, result in pipeline.stages(program):
+    for name, result in pipeline.stages(program, machine=current_target().machine):
         after = Printer(result, elide=True).lines
         changes = "".join(
             f"{sign}{row}\n" for sign, line in _changed(before, after) for row in line.located().split("\n")
