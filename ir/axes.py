@@ -25,20 +25,24 @@ RowPlace: TypeAlias = Place | None  # None for a value that does not depend on t
 
 
 class Rows:
-    """Finds where `count` rows stay apart: each part of a value depends, differentiably, on one row at most."""
+    """Finds where `count` rows stay apart: each part of a value depends, differentiably, on one row at most.
 
-    def __init__(self, count: Dim) -> None:
-        self.count = count
+    With `by_value`, any dependence counts.
+    """
 
-    def through(self, node: Node, places: Sequence[RowPlace]) -> list[RowPlace]:
-        """Where the rows lie in the results of `node`, given where they do in its operands."""
-        op = node.op
-        if node.frozen or not op.differentiable or all(place is None for place in places):
-            return [None] * len(node.outputs)
+    def __init__(self, count: Dim, by_value: bool = False) -> None:
+        self.count, self._by_value = count, by_value
+
+    def through(self, node: Node, places: Sequence[RowPlace], outputs: Sequence[Value] = ()) -> list[RowPlace]:
+        """Where the rows lie in the `outputs` of `node`, by default all, given where they do in its operands."""
+        op, outputs = node.op, outputs or node.outputs
+        if ((node.frozen or not op.differentiable) and not self._by_value) or all(place is None for place in places):
+            return [None] * len(outputs)
         if isinstance(op, RegionOp):
-            return self._through_regions(op, places)
+            found = self._through_regions(op, places)
+            return [found[value.index] for value in outputs]
         place = MIXED if MIXED in places else self._through_op(op, node.inputs, places)
-        return [place if value.dtype.kind in "fc" else None for value in node.outputs]
+        return [place if self._by_value or value.dtype.kind in "fc" else None for value in outputs]
 
     def within(self, region: Region, places: Sequence[RowPlace]) -> dict[Value, RowPlace]:
         found = dict(zip(region.params, places))
@@ -95,7 +99,7 @@ def own_axis(place: RowPlace, value: Value, count: Dim) -> int | None:
 
 
 def region_axis_groups(region: Region) -> list[AxisGroup]:
-    """The axis groups of the function of one result that `region` computes, as far as derivatives can tell."""
+    """The axis groups of the function of one result that `region` computes."""
     groups: dict[int, list[int | None]] = {}
     (out,) = region.results
     for index, param in enumerate(region.params):
@@ -103,7 +107,7 @@ def region_axis_groups(region: Region) -> list[AxisGroup]:
             places = [Place(axis) if other is param else None for other in region.params]
             if (
                 size not in (0, 1)
-                and (result := own_axis(Rows(size).within(region, places)[out], out, size)) is not None
+                and (result := own_axis(Rows(size, by_value=True).within(region, places)[out], out, size)) is not None
             ):
                 groups.setdefault(result, [None] * len(places))[index] = axis
     return [AxisGroup(result, tuple(operands)) for result, operands in groups.items()]

@@ -82,10 +82,12 @@ class Builder:
     """Records the ops called inside `with builder:`, which may be entered more than once.
 
     A builder made inside another may use the outer one's values; `close` turns them into parameters.
+    One that `is_partial` records only what depends on a parameter. The rest runs eagerly, and is captured likewise.
     """
 
-    def __init__(self, rewrite: Rewrite | None = None) -> None:
+    def __init__(self, rewrite: Rewrite | None = None, is_partial: bool = False) -> None:
         self.parent = context.builder
+        self.is_partial: bool = is_partial or (self.parent is not None and self.parent.is_partial)
         self.rewrite: Rewrite | None = rewrite or (self.parent.rewrite if self.parent else None)
         self.depth: int = self.parent.depth + 1 if self.parent else 1
         self.params: list[Value] = []
@@ -108,13 +110,16 @@ class Builder:
 
     def lift(self, value: Value) -> Value:
         """`value` if it is symbolic, else a constant equal to it."""
-        if value.data is None:
+        if value.data is None or self.is_partial:
             return value
         if value.requires_grad:
             raise CompileError(f"a {value.type} tensor that needs a gradient entered the program as a constant")
         return self.emit(OPS["constant"](value=value.data), ())[0]
 
     def emit(self, op: Op, inputs: Sequence[Value]) -> Sequence[Value]:
+        if self.is_partial and all(x.data is not None for x in inputs) and not (op.regions or op.symbols()):
+            with setting(builder=None):
+                return op.apply(*inputs)
         inputs = [value if value.data is None else self.lift(value) for value in inputs]
         return self.append(op, inputs) if self.rewrite is None else self.rewrite(self, op, inputs)
 
@@ -140,7 +145,7 @@ class Builder:
         """The values of outer builders that the nodes or `results` use."""
         own = {*self.params, *(value for node in self.nodes for value in node.outputs)}
         used = [*(value for node in self.nodes for value in node.inputs), *results]
-        return [value for value in dict.fromkeys(used) if value not in own and value.data is None]
+        return [value for value in dict.fromkeys(used) if value not in own and (value.data is None or self.is_partial)]
 
     def close(self, results: Sequence[Value], captures: Sequence[Value] = ()) -> Region:
         """The finished region. Its parameters are the declared ones, then one for each of `captures`."""

@@ -193,6 +193,14 @@ class Region:
             for region in node.op.regions:
                 yield from region.walk()
 
+    def users(self) -> dict[Value, list[Node]]:
+        """The nodes that read each value, once for each time that they do. Those of nested regions are left out."""
+        found: dict[Value, list[Node]] = {}
+        for node in self.nodes:
+            for value in node.inputs:
+                found.setdefault(value, []).append(node)
+        return found
+
     def flow(self, active: Sequence[bool]) -> list[bool]:
         """Which results are differentiable functions of the `active` parameters."""
         return [bool(mask) for mask in self.sources([int(flag) for flag in active])]

@@ -105,6 +105,10 @@ class Op:
         """The result's tangent. An op needs this rule only to be quicker than the transpose of its `vjp`."""
         return NotImplemented  # type: ignore[no-any-return]
 
+    def is_linear_in(self, inputs: Sequence[Value], moving: Sequence[bool]) -> bool:
+        """Whether it is linear in the `moving` operands together, with no constant term."""
+        return self.is_linear and all(flag == (x.dtype.kind in "fc") for x, flag in zip(inputs, moving))
+
     def has_finite_slopes(self, types: Sequence[TensorType], moving: Sequence[bool]) -> bool:
         """Whether finite operands surely give it finite derivatives by the `moving` ones."""
         return self.is_linear

@@ -54,9 +54,13 @@ class Replay:
                 new.name = old.name
             if old.grad_info.hooks and new.requires_grad:
                 new.hooks += self.hooks_of(old)
-            for declared, actual in zip(old.shape, new.shape):
+            for declared, actual in zip(old.shape, self.shape_of(old, new)):
                 if not isinstance(declared, int) and (symbol := dims.as_symbol(declared)) is not None:
                     self.sizes.setdefault(symbol, actual)
+
+    def shape_of(self, old: Value, new: Value) -> dims.Shape:
+        """The sizes that `new` gives to those of `old`."""
+        return new.shape
 
     def rebuild(self, program: Region, rewrite: Rewrite | None = None) -> Region:
         """A new program with the same parameters."""

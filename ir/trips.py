@@ -14,6 +14,7 @@ from jitgraph.ir.ops.regions import inner_symbols
 from jitgraph.ir.replay import Replay
 from jitgraph.ir.types import FLOAT64, INT64, extent_type
 
+_DIVISORS_TRIED = 4096
 _FIRST_SEGMENT = 16  # trips, where each segment doubles the total
 
 
@@ -109,4 +110,5 @@ def square_root(count: Dim) -> Dim:
 
 def divisor_near(count: Dim, size: int) -> int:
     """The largest divisor of `count` from `size` down to half of it, so that all segments are alike; else `size`."""
-    return next((other for other in range(size, size // 2, -1) if count % other == 0), size)
+    others = range(size, size // 2, -1)[:_DIVISORS_TRIED] if isinstance(count, int) else ()
+    return next((other for other in others if count % other == 0), size)

@@ -31,7 +31,9 @@ _declare(
     "Device and mode", **{name: getattr(device, name) for name in device.__all__ if name not in ("cuda", "synchronize")}
 )
 _declare("[Gradients](gradients.md)", autograd.grad, autograd.enable_grad, autograd.no_grad)
-_declare("[Gradients](gradients.md)", autograd.is_grad_enabled, autograd.set_grad_enabled)
+_declare(
+    "[Gradients](gradients.md)", autograd.is_grad_enabled, autograd.set_grad_enabled, autograd.recompute, autograd.vmap
+)
 
 # These are imported when they are first used, which keeps `import jitgraph` quick.
 _SUBMODULES = (

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 
 from jitgraph.ir.graph import Region
 from jitgraph.ir.verifier import verify
+from jitgraph.passes.batch import batch_trips
 from jitgraph.passes.blocking import block_pairs
 from jitgraph.passes.complex import split_complex
 from jitgraph.passes.conv import rewrite_convolutions
@@ -22,6 +23,7 @@ from jitgraph.passes.simplify import simplify
 from jitgraph.passes.slices import slices_first
 from jitgraph.passes.stencils import fold_stencils
 from jitgraph.passes.subnormals import scale_subnormals
+from jitgraph.passes.sums import contract, sum_trips_first
 from jitgraph.passes.sweeps import choose_sweeps
 
 Pass = Callable[[Region], Region]
@@ -38,6 +40,9 @@ def _passes(machine: Machine) -> list[tuple[str, Pass]]:
         ("prim", lambda program: decompose(prune(program))),
         ("simplify", simplify),
         ("dce", dce),
+        ("tails", _cleaned(sum_trips_first)),
+        ("batch", _cleaned(lambda program: batch_trips(program, machine))),
+        ("contract", _cleaned(contract)),
         ("fourier", _cleaned(expand_transforms)),
         ("complex", _cleaned(split_complex)),
         ("grow", _cleaned(preallocate)),

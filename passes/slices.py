@@ -2,54 +2,46 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
+
 from jitgraph.ir import ops
-from jitgraph.ir.builder import attach_outputs
+from jitgraph.ir.builder import located
 from jitgraph.ir.graph import Node, Region, Value
+from jitgraph.ir.replay import Replay
+from jitgraph.passes.dce import dce
 
 _CHEAP = {ops.add, ops.sub, ops.mul, ops.neg}
 
 
-def slices_first(region: Region) -> Region:
-    """Changes `region`, and those inside it, in place."""
-    users: dict[Value, list[Node | None]] = {value: [None] for value in region.results}
+def _movable(region: Region) -> Iterator[Node]:
+    """The slices of cheap results that are only sliced, and only for elementwise ops."""
+    users, results = region.users(), set(region.results)
+
+    def feeds_kernels_only(user: Node) -> bool:
+        if not isinstance(user.op, ops.Slice) or user.op.symbols() or user.outputs[0] in results:
+            return False
+        return all(isinstance(reader.op, ops.Elementwise) for reader in users.get(user.outputs[0], ()))
+
     for node in region.nodes:
         for inner in node.op.regions:
-            slices_first(inner)
-        for value in node.inputs:
-            users.setdefault(value, []).append(node)
-
-    def feeds_kernels_only(user: Node | None) -> bool:
-        if user is None or not isinstance(user.op, ops.Slice) or user.op.symbols():
-            return False
-        return all(reader and isinstance(reader.op, ops.Elementwise) for reader in users.get(user.outputs[0], ()))
-
-    moved: dict[Value, Node] = {}
-    nodes = []
-    for node in region.nodes:
-        if isinstance(node.op, ops.Slice) and (source := moved.get(node.inputs[0])):
-            nodes += _on_window(source, node.op, node.outputs)
-        elif (
-            node.op in _CHEAP
-            and node.outputs[0].type.is_static
-            and all(map(feeds_kernels_only, users.get(node.outputs[0], [None])))
-        ):
-            moved[node.outputs[0]] = node
-        else:
-            nodes.append(node)
-    region.nodes = nodes
-    return region
+            yield from _movable(inner)
+        if node.op in _CHEAP and (out := node.outputs[0]).type.is_static and out not in results:
+            if all(map(feeds_kernels_only, readers := users.get(out, []))):
+                yield from readers
 
 
-def _on_window(source: Node, window: ops.Slice, outputs: tuple[Value, ...]) -> list[Node]:
-    nodes, operands = [], []
-    for value in source.inputs:
-        for op in ops.Broadcast(source.outputs[0].shape), window:
-            nodes.append(Node(op, [value]))
-            attach_outputs(nodes[-1], [op.infer(value.type)], value.depth)
-            (value,) = nodes[-1].outputs
-        operands.append(value)
-    nodes.append(Node(source.op, operands))
-    nodes[-1].outputs, outputs[0].node = outputs, nodes[-1]
-    for node in nodes:
-        node.location = source.location
-    return nodes
+class _SliceFirst(Replay):
+    def __init__(self, slices: set[Node]) -> None:
+        super().__init__()
+        self._slices = slices
+
+    def visit(self, node: Node, inputs: Sequence[Value]) -> Sequence[Value]:
+        if node not in self._slices or (source := inputs[0].node) is None:
+            return super().visit(node, inputs)
+        with located(source.location):
+            return [source.op(*(node.op(ops.Broadcast(inputs[0].shape)(x)) for x in source.inputs))]
+
+
+def slices_first(program: Region) -> Region:
+    slices = set(_movable(program))
+    return dce(_SliceFirst(slices).rebuild(program)) if slices else program

@@ -23,10 +23,13 @@ from jitgraph.ir.ops.shape import Window
 from jitgraph.ir.replay import Replay
 from jitgraph.passes.dce import prune
 from jitgraph.passes.tangents import OverBudget, Tangents, path_of
+from jitgraph.passes.terms import MergeTerms
 
 _MOST_INPUTS = 8  # of one `grad`; more are a model's weights
 _MOST_DIRECTIONS = 8  # for one read of a gradient
-_FORWARD_BONUS = 1.25  # sums of tangents get cheaper later, and tangents need no stored values
+# How much more than the reverse sweeps the forward ones may seem to cost. Their slopes are shared and fused later, and
+# a loop that adds up second derivatives sheds half of its work.
+_SLACK, _SLACK_IN_LOOPS = 0.15, 0.75
 _WASTE = 3  # tangents that turn out unused count against the budget too
 
 
@@ -40,11 +43,16 @@ def _is_nested(nodes: Iterable[Node]) -> bool:
     return any(order > 1 for _, order in _marks(nodes))
 
 
+def _may_choose() -> bool:
+    """Whether the path from an input to its gradient will stay whole in the program."""
+    return context.builder is not None and not (context.builder.is_partial or context.in_region_gradient)
+
+
 def marked(
     seeds: Sequence[tuple[Value, Value]], inputs: Sequence[Value], reverse: Callable[[], Sequence[Grad]]
 ) -> Sequence[Grad]:
     """`reverse()`, the gradients of `inputs`, each marked if forward sweeps would give the same."""
-    if context.builder is None or context.in_region_gradient or len(inputs) > _MOST_INPUTS:
+    if not _may_choose() or len(inputs) > _MOST_INPUTS:
         return reverse()
     path = search([y for y, _ in seeds if y.requires_grad], earliest(inputs))
     order = 1 + max((order for _, order in _marks(path)), default=0)
@@ -104,7 +112,8 @@ class _Forward(Replay):
         super().__init__()
         self._reads, self._tangents = reads, Tangents(budget)
         self._questions: dict[Value, tuple[Question, int]] = {}  # by new gradient, with its order
-        self.changed = self.skipped_narrow = False
+        self.parts: list[Value] = []  # of gradients, computed forward
+        self.skipped_narrow = False
 
     def bind(self, values: dict[Value, Value], olds: Sequence[Value], news: Sequence[Value]) -> None:
         super().bind(values, olds, news)
@@ -149,7 +158,7 @@ class _Forward(Replay):
             return None
         if (part := self._tangents.window(question, window, _row_axes(window, gradient.shape))) is None:
             return None
-        self.changed = True
+        self.parts.append(part)
         if order == 1 and not _has_finite_slopes(question):
             # A tangent of 0 that meets an infinite slope is NaN, in columns where the reverse sweep gives a number.
             part = ops.overlay(part, ops.stop_gradient(window(gradient)))
@@ -183,30 +192,35 @@ def _has_finite_slopes(question: Question) -> bool:
     return True
 
 
-def _cost(results: Iterable[Value], only_tape: bool = False) -> int:
-    """Of the nodes that `results` need."""
+def _cost(results: Iterable[Value], only_tape: bool = False, with_sweeps: bool = True) -> int:
+    """Of the nodes that `results` need; without sweeps, as if each marked gradient came for nothing."""
     total, seen, stack = 0, set[Node](), list(results)
     while stack:
         value = stack.pop()
         if (node := value.node) is None or node in seen or (only_tape and (value.is_leaf or not value.requires_grad)):
             continue
         seen.add(node)
-        stack += node.inputs[:1] if isinstance(node.op, Gradient) else node.inputs
+        stack += (node.inputs[:1] if with_sweeps else node.inputs[1:]) if isinstance(node.op, Gradient) else node.inputs
         trips = dims.estimate(node.outputs[0].shape[0]) if isinstance(node.op, Loop) else 1
-        total += trips * max(_cost(region.results) for region in node.op.regions) if node.op.regions else node.cost
+        inner = (_cost(region.results, False, with_sweeps) for region in node.op.regions)
+        total += trips * max(inner) if node.op.regions else node.cost
     return total
 
 
-def _copies(kind: type[_Forward], cost: int, copy: Callable[[_Forward], Region]) -> Iterator[Region]:
-    """What each policy makes, where that differs from the graph, whose `cost` it may not far exceed."""
+def _copies(
+    kind: type[_Forward], region: Region, cost: int, copy: Callable[[Replay, Region], Region]
+) -> Iterator[Region]:
+    """What each policy makes of `region`, where that differs. `cost` is that of the graph as it is."""
     for reads in _Reads:
         replay = kind(reads, _WASTE * cost)
         try:
-            region = copy(replay)
+            result = copy(replay, region)
         except (OverBudget, NotImplementedError):  # the latter where a gradient has no derivative
             return
-        if replay.changed:
-            yield region
+        if replay.parts:
+            yield result
+            if (merge := MergeTerms(result, replay.parts)).sums:
+                yield copy(merge, result)
         if not replay.skipped_narrow:
             return
 
@@ -216,8 +230,11 @@ def choose_sweeps(program: Region) -> Region:
     if not _is_nested(program.nodes) or not _is_nested((live := prune(program)).nodes):
         return program
     cost = _cost(program.results)
-    best = min(_copies(_Forward, cost, lambda r: r.rebuild(live)), key=lambda r: _cost(r.results), default=None)
-    return prune(best) if best and _cost(best.results) < _FORWARD_BONUS * cost else program
+    copies = _copies(_Forward, live, cost, lambda replay, region: prune(replay.rebuild(region)))
+    best = min(copies, key=lambda copy: _cost(copy.results), default=program)
+    is_repeated = _is_nested(node for node in live.nodes if isinstance(node.op, Loop))
+    slack = (_SLACK_IN_LOOPS if is_repeated else _SLACK) * (cost - _cost(program.results, with_sweeps=False))
+    return best if _cost(best.results) < cost + slack else program
 
 
 def cheapest(outputs: Sequence[Value], is_target: Callable[[Value], bool], only_weights: bool) -> Sequence[Value]:
@@ -225,7 +242,7 @@ def cheapest(outputs: Sequence[Value], is_target: Callable[[Value], bool], only_
 
     With `only_weights`, no copy is made for one more derivative by the same input, which will be chosen for later.
     """
-    if context.builder is None or context.in_region_gradient:
+    if not _may_choose():
         return outputs
     path = search([y for y in outputs if y.requires_grad])
     if not _is_nested(path):
@@ -245,22 +262,32 @@ def cheapest(outputs: Sequence[Value], is_target: Callable[[Value], bool], only_
         return outputs
     if any(node.released for node in nodes) or any(node.op.has_effect and not node.op.regions for node in rerun):
         return outputs
-    given = list(dict.fromkeys(x for x in (*(x for node in rerun for x in node.inputs), *outputs) if x not in copied))
-    region = Region(given, rerun, list(outputs))
-
-    def copy(replay: _Forward) -> Region:
-        assert isinstance(replay, Recompute)
-        replay.stored = {key: key for key in effect_results(region) if isinstance(key, Value)}
-        replay.sizes = {symbol: dims.of(symbol) for node in rerun for symbol in used_symbols(node) - own}
-        with setting(grad_enabled=True):
-            return Region([], [], [ops.reshape(new, y.shape) for new, y in zip(replay.run(region, given), outputs)])
-
-    own = inner_symbols(region)
     cost, targets = _cost(outputs, True), _targets(outputs, is_target)
+    copies = (copy.results for copy in _copies(_ForwardAgain, _open_region(rerun, outputs), cost, _copy_in_place))
     # A gradient that is zeros must not become None, or the reverse: an optimizer would tell.
-    found = [r.results for r in _copies(_ForwardAgain, cost, copy) if _targets(r.results, is_target) == targets]
+    found = [results for results in copies if _targets(results, is_target) == targets]
     best = min(found, key=lambda results: _cost(results, True), default=outputs)
-    return best if _cost(best, True) < _FORWARD_BONUS * cost else outputs
+    slack = _SLACK * (cost - _cost(outputs, True, with_sweeps=False))
+    return best if _cost(best, True) < cost + slack else outputs
+
+
+def _open_region(nodes: list[Node], results: Sequence[Value]) -> Region:
+    """These nodes of a program that is being built. The parameters are the very values that they read."""
+    made = {out for node in nodes for out in node.outputs}
+    read = dict.fromkeys([*(x for node in nodes for x in node.inputs), *results])
+    return Region([x for x in read if x not in made], nodes, list(results))
+
+
+def _copy_in_place(replay: Replay, region: Region) -> Region:
+    builder, own = context.builder, inner_symbols(region)
+    assert builder is not None
+    if isinstance(replay, Recompute):
+        replay.stored = {key: key for key in effect_results(region) if isinstance(key, Value)}
+    replay.sizes = {symbol: dims.of(symbol) for node in region.nodes for symbol in used_symbols(node) - own}
+    start = len(builder.nodes)
+    with setting(grad_enabled=True):
+        results = [ops.reshape(new, y.shape) for new, y in zip(replay.run(region, region.params), region.results)]
+    return _open_region(prune(_open_region(builder.nodes[start:], results)).nodes, results)
 
 
 def _targets(outputs: Iterable[Value], is_target: Callable[[Value], bool]) -> set[Value]:

@@ -30,6 +30,7 @@ from jitgraph.ir.ops.maybe import dense
 from jitgraph.ir.ops.shape import Window
 from jitgraph.ir.types import BOOL, replace_axis
 from jitgraph.passes.cse import Cse
+from jitgraph.passes.rules.constants import number_of
 
 Task: TypeAlias = Generator["Task", Any, Value | None]  # yields the tasks whose results it needs
 
@@ -111,7 +112,9 @@ class Tangents:
         for value, grad, axes in ends:
             if (tangent := _run(self._along(value, number))) is not None:
                 others = [axis for axis in range(value.rank) if axis not in axes]
-                total = ops.permute(ops.reduce_sum(grad * tangent, others, True), [*axes, *others])
+                total = tangent if _is_ones(grad) else grad * tangent
+                total = ops.reduce_sum(total, [axis for axis in others if value.shape[axis] != 1], True)
+                total = total if axes == sorted(axes) else ops.permute(total, [*axes, *others])
                 terms.append(ops.cast(ops.reshape(total, _over(rows, x)), x.dtype))
         return functools.reduce(ops.add, terms) if terms else None
 
@@ -147,6 +150,12 @@ class Tangents:
                 self._origins.setdefault(result, (base, (*path, number)))
         known[key] = result
         return result
+
+
+def _is_ones(value: Value) -> bool:
+    while value.node is not None and (value.node.op.is_view or value.node.op is ops.identity):
+        value = value.node.inputs[0]
+    return bool(number_of(value) == 1)
 
 
 def _over(rows: Sequence[int], x: Value) -> dims.Shape:

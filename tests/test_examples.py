@@ -13,6 +13,7 @@ SMALL = {
     "force_field.py": ("--steps 400 --max-error 0.5", "relative force error"),
     "fourier_operator.py": ("--steps 300 --max-error 0.1", "on a grid twice as fine"),
     "gpt2.py": ("--tiny --tokens 12", "tokens/s compiled"),
+    "helium_vmc.py": ("--steps 200 --walkers 256 --max-error 0.01", "ground-state energy"),
     "maml.py": ("--steps 300 --max-error 2.5", "after 3 steps"),
     "neural_ode.py": ("--steps 300 --max-error 0.5", "relative error after"),
 }

@@ -111,7 +111,7 @@ def _checkpoint_gradient(op: Checkpoint, request: VjpRequest) -> Sequence[Grad]:
     node, totals = request.node, _totals(op, request)
     keep_residuals(node)
     (body,), (stored,) = node.op.regions, residuals_of(node)
-    args = [ops.opaque(x) if x.rank and x.dtype.kind in "fc" and x.node else x for x in node.inputs]
+    args = [ops.opaque(x) if x.rank and x.dtype.kind in "fc" else x for x in node.inputs]
     grads = pull_region(body, args, _needs(request, 0), seeded_by(request.grads), stored, request.taps, totals)
     return list(map(retyped, grads, [*node.inputs, *(node.outputs[tap] for tap in request.taps)]))
 

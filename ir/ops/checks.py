@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import jitgraph.ir.ops as ops  # for the families that are written in terms of this one
 from jitgraph.ir import dims
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import OPS, Value
@@ -32,6 +33,13 @@ class Check(MultiOp):
         if not arrays[0]:
             raise self.exception([int(array) for array in arrays[1:]])
         return ()
+
+    def batch(self, inputs: Sequence[Value], mapped: Sequence[bool], size: Dim) -> Sequence[Value]:
+        """It reports the first sample that fails."""
+        failed = ops.broadcast_to(~inputs[0], [size])
+        first = ops.first_true(failed)
+        numbers = [ops.Gather(0)(x, first) if flag else x for x, flag in zip(inputs[1:], mapped[1:])]
+        return self.apply(~ops.reduce_any(failed), *numbers)
 
     def exception(self, numbers: Sequence[int]) -> Exception:
         message = self.message  # not str.format: the text may be the user's

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from jitgraph.ir import dims
 from jitgraph.ir.autodiff.forward import push_region
 from jitgraph.ir.autodiff.reverse import pullback
 from jitgraph.ir.axes import region_axis_groups
@@ -15,7 +16,7 @@ from jitgraph.ir.graph import OPS, Region, Value
 from jitgraph.ir.op import AxisGroup, Op, Tangents
 from jitgraph.ir.ops.maybe import dense
 from jitgraph.ir.replay import Replay
-from jitgraph.ir.types import REALS, Array, TensorType, common_dtype
+from jitgraph.ir.types import REALS, Array, TensorType, common_dtype, replace_axis
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
@@ -129,7 +130,21 @@ def decomposition(op: Composite, types: tuple[TensorType, ...]) -> Region:
 
 @functools.lru_cache(maxsize=1024)
 def _axis_groups(op: Composite, types: tuple[TensorType, ...]) -> Sequence[AxisGroup]:
-    return region_axis_groups(decomposition(op, types))
+    return [group for group in region_axis_groups(decomposition(op, types)) if _can_resize(op, types, group)]
+
+
+def _can_resize(op: Composite, types: tuple[TensorType, ...], group: AxisGroup) -> bool:
+    """It cannot where another operand has that axis too, and mixes its positions."""
+    result, size = op.infer(*types), dims.fresh()
+
+    def resized(x: TensorType, axis: int | None) -> TensorType:
+        return x if axis is None else x.with_shape(replace_axis(x.shape, axis, size))
+
+    try:
+        region = decomposition(op, tuple(map(resized, types, group.operands)))
+    except (TypeError, ValueError):
+        return False
+    return region.results[0].type == resized(result, group.result)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -100,6 +100,14 @@ class Elementwise(Op):
         terms = [partial(d, out, *inputs) for d, partial in zip(tangents, self.partials) if d is not None and partial]
         return broadcast_to(functools.reduce(add, terms), out.shape) if terms else None
 
+    def is_linear_in(self, inputs: Sequence[Value], moving: Sequence[bool]) -> bool:
+        if self is mul or self is div:
+            return inputs[0].dtype.kind in "fc" and not moving[1] or (self is mul and not moving[0])
+        if self is where:  # with zeros on one side
+            zeros = [x.node is not None and (a := ops.known_array(x)) is not None and not a.any() for x in inputs[1:]]
+            return not moving[0] and all(flag or zero for flag, zero in zip(moving[1:], zeros))
+        return super().is_linear_in(inputs, moving)
+
     def has_finite_slopes(self, types: Sequence[TensorType], moving: Sequence[bool]) -> bool:
         return self.reads in ("nothing", "others") or self in _GENTLE or (self is div and not moving[1])
 
@@ -117,6 +125,14 @@ class Elementwise(Op):
         if self.reads == "others":
             return [x for x, need in zip(inputs, needs[::-1]) if need]
         return inputs if self.reads == "operands" else (out,) if self.reads == "result" else ()
+
+
+class Marker(Elementwise):
+    """Gives its last operand, and tells derivatives something."""
+
+    def batch(self, inputs: Sequence[Value], mapped: Sequence[bool], size: Dim) -> Sequence[Value]:
+        last = inputs[-1] if mapped[-1] else broadcast_to(inputs[-1], (size, *inputs[-1].shape))
+        return super().batch([*inputs[:-1], last], [*mapped[:-1], True], size)
 
 
 class _Where(Elementwise):
@@ -148,6 +164,9 @@ class Cast(LinearOp):
 
     def adjoint(self, grad: Value, x: TensorType) -> Value:
         return cast(grad, x.dtype)
+
+    def is_linear_in(self, inputs: Sequence[Value], moving: Sequence[bool]) -> bool:
+        return False  # it rounds
 
     def axis_groups(self, x: TensorType) -> Sequence[AxisGroup]:
         return aligned_axes(x.rank, [x])
@@ -203,7 +222,7 @@ def _pow_by_exponent(d: Value, out: Value, x: Value, y: Value) -> Value:
 identity = Elementwise("identity", lambda x: x, ANY, _same, reads="nothing")
 stop_gradient = Elementwise("stop_gradient", lambda x: x, ANY, None)
 # The second operand, with its gradient sent to the first: a write that autograd does not see.
-overlay = Elementwise("overlay", lambda x, data: data, ANY, _same, None, reads="nothing")
+overlay = Marker("overlay", lambda x, data: data, ANY, _same, None, reads="nothing")
 # Marks a result of a region that is there for the backward pass.
 residual = Elementwise("residual", lambda x: x, ANY, _same, reads="nothing")
 # No pass looks through it, so what is computed from it is computed again rather than kept.

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import OPS, Value
 from jitgraph.ir.op import AxisGroup, Op, Tangents, aligned_axes
 from jitgraph.ir.ops.elementwise import identity
-from jitgraph.ir.ops.shape import Concat
+from jitgraph.ir.ops.shape import Concat, broadcast_to
 from jitgraph.ir.replay import Replay
 from jitgraph.ir.types import Array, TensorType
 
@@ -60,6 +61,9 @@ class Gradient(Op):
 
     def axis_groups(self, *types: TensorType) -> Sequence[AxisGroup]:
         return [AxisGroup(k, (axis, *[None] * len(types[1:]))) for k, (axis,) in aligned_axes(types[0].rank, types[:1])]
+
+    def batch(self, inputs: Sequence[Value], mapped: Sequence[bool], size: Dim) -> Sequence[Value]:
+        return [identity(inputs[0]) if mapped[0] else broadcast_to(inputs[0], (size, *inputs[0].shape))]
 
     def cost(self, operands: Sequence[TensorType], results: Sequence[TensorType]) -> int:
         return 0

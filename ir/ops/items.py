@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from jitgraph.ir.graph import Node, Value
-from jitgraph.ir.ops.elementwise import Elementwise, add, identity
+from jitgraph.ir.ops.elementwise import Elementwise, Marker, add, identity
 from jitgraph.ir.ops.indexing import Scatter
 from jitgraph.ir.ops.shape import Broadcast, Embed, Reshape, Slice, broadcast_to, full
 from jitgraph.ir.replay import Replay
@@ -17,7 +17,7 @@ from jitgraph.ir.types import ANY, BOOL, DType, TensorType
 _DEEPEST = 64
 
 
-class _Marker(Elementwise):
+class _Marker(Marker):
     def result_dtype(self, types: Sequence[TensorType]) -> DType:
         return types[-1].dtype
 

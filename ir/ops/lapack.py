@@ -21,6 +21,7 @@ from jitgraph.ir.ops.maybe import any_present, dense, guarded
 from jitgraph.ir.ops.products import matmul
 from jitgraph.ir.ops.reduce import positions, reduce_sum
 from jitgraph.ir.ops.shape import (
+    Broadcast,
     broadcast_to,
     concat,
     or_zeros,
@@ -31,7 +32,7 @@ from jitgraph.ir.ops.shape import (
     unsqueeze,
     zeros_like,
 )
-from jitgraph.ir.ops.source import dim_value
+from jitgraph.ir.ops.source import dim_value, known_array
 from jitgraph.ir.types import (
     FLOAT32,
     FLOAT64,
@@ -142,16 +143,28 @@ class Solve(_MatrixOp):
             raise ValueError(SINGULAR) from None
 
     def vjp(self, grad: Value, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value | None]:
-        back = self.for_transpose(adjoint(inputs[0]), grad)
+        back = matmul(adjoint(out), grad) if self._inverts(inputs[1]) else self.for_transpose(adjoint(inputs[0]), grad)
         return self.part_read(-matmul(back, adjoint(out))) if needs[0] else None, back
 
     def jvp(self, tangents: Tangents, out: Value, inputs: Sequence[Value]) -> Value:
         (right,) = or_zeros(tangents[1:], inputs[1:])
-        return self(inputs[0], right if tangents[0] is None else right - matmul(self.part_read(tangents[0]), out))
+        if tangents[0] is not None:
+            right = right - matmul(self.part_read(tangents[0]), out)
+        return matmul(out, right) if self._inverts(inputs[1]) else self(inputs[0], right)
+
+    def _inverts(self, b: Value) -> bool:
+        """Whether `b` is known to be the identity. A product with the result then spares a second factorisation."""
+        while b.node is not None and isinstance(b.node.op, Broadcast) and b.node.inputs[0].shape[-2:] == b.shape[-2:]:
+            b = b.node.inputs[0]
+        array = known_array(b) if b.data is None and b.rank == 2 else None
+        return array is not None and np.array_equal(array, np.eye(len(array)))
 
     def axis_groups(self, *types: TensorType) -> Sequence[AxisGroup]:
         column = types[1].rank - 1
         return [*super().axis_groups(*types), AxisGroup(column, (None, column))]
+
+    def is_linear_in(self, inputs: Sequence[Value], moving: Sequence[bool]) -> bool:
+        return not moving[0]
 
     @property
     def for_transpose(self) -> Solve:

@@ -26,6 +26,9 @@ class BilinearOp(Op):
             return None if db is None else self(a, db)
         return self(da, b) if db is None else self(da, b) + self(a, db)
 
+    def is_linear_in(self, inputs: Sequence[Value], moving: Sequence[bool]) -> bool:
+        return not all(moving) and inputs[0].dtype.kind in "fc"
+
     def has_finite_slopes(self, types: Sequence[TensorType], moving: Sequence[bool]) -> bool:
         return True
 

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value
-from jitgraph.ir.op import AxisGroup, Op, aligned_axes
+from jitgraph.ir.op import AxisGroup, Op, Order, aligned_axes
 from jitgraph.ir.ops.elementwise import exp
 from jitgraph.ir.types import FLOATS, Array, DType, ShapeError, TensorType, common_dtype
 
@@ -33,6 +34,9 @@ class _FloatFunction(Op):
 
     def axis_groups(self, x: TensorType) -> Sequence[AxisGroup]:
         return aligned_axes(x.rank, [x])
+
+    def rearranged(self, order: Order, size: Dim = 1) -> Op:
+        return self
 
 
 @dataclass(frozen=True)

@@ -91,6 +91,9 @@ class Reduce(Op):
     def has_finite_slopes(self, types: Sequence[TensorType], moving: Sequence[bool]) -> bool:
         return True
 
+    def is_linear_in(self, inputs: Sequence[Value], moving: Sequence[bool]) -> bool:
+        return self.kind == "sum"
+
     def axis_groups(self, x: TensorType) -> Sequence[AxisGroup]:
         summed = [AxisGroup(None, (axis,)) for axis in self.axes if self.kind == "sum"]
         return [*aligned_axes(x.rank, [x], self.axes), *summed]
@@ -269,6 +272,12 @@ def arg_extreme(kind: str, x: Value, axis: int, keepdim: bool = False) -> Value:
     x = stop_gradient(x)
     chosen = equal(x, _reduce(kind, x, axis, True)) | not_equal(x, x)
     return reduce_min(where(chosen, positions(x.shape, axis), dim_value(x.shape[axis])), axis, keepdim)
+
+
+def first_true(flags: Value, reverse: bool = False) -> Value:
+    """The first position at which a bool vector holds, or the last; out of range if there is none."""
+    found = where(flags, Iota(flags.shape[0])(), dim_value(-1 if reverse else flags.shape[0]))
+    return reshape(Reduce("max" if reverse else "min", (0,))(found), ())
 
 
 def sum_to(x: Value, shape: Shape) -> Value:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -72,6 +73,9 @@ class DimValue(Op):
 
     def evaluate(self) -> Array:
         return np.array(self.size, INT64)
+
+    def by_index(self, inputs: Sequence[Value], position: Callable[[Dim], Value | None]) -> Value | None:
+        return position(self.size)
 
 
 @dataclass(frozen=True)

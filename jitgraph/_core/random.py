@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 import operator
 import os
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
-from jitgraph._core.state import store
-from jitgraph._core.tensor import value_of, wrap
+from jitgraph._core.state import Capture, current, store
+from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.ir import dims, ops
 from jitgraph.ir.dims import Shape
 from jitgraph.ir.graph import Value
@@ -29,21 +31,52 @@ def _word(number: int) -> Value:
 counter = wrap(_word(int.from_bytes(os.urandom(8))))
 
 
+class _Streams(threading.local):
+    own: tuple[Capture | None, Tensor] | None = None  # with the capture that it was made under
+
+
+_streams = _Streams()
+
+
+def _generator() -> Tensor:
+    return counter if _streams.own is None or _streams.own[0] is not current.capture else _streams.own[1]
+
+
+def position() -> Value:
+    """The generator's state: an int64 scalar, to which each draw adds 1."""
+    return value_of(_generator())
+
+
+def move_to(state: Value) -> None:
+    store(_generator(), "_value", state)
+
+
+@contextmanager
+def own_stream(start: Value) -> Iterator[None]:
+    """Inside, the generator has a state of its own. So a function under `vmap` draws without writing shared state."""
+    before, _streams.own = _streams.own, (current.capture, wrap(start))
+    try:
+        yield
+    finally:
+        _streams.own = before
+
+
 def seed(seed: int) -> None:
     """Restart the random numbers: one seed gives the same draws, eagerly and compiled."""
     # mix64(0) is 0, so without the offset the first draw after seed(0) would be exactly 0.
-    store(counter, "_value", ops.mix64(_word(operator.index(seed) + _STRIDE)))
+    move_to(ops.mix64(_word(operator.index(seed) + _STRIDE)))
 
 
 def _draw(shape: Shape, convert: Callable[[Value], Value]) -> Value:
     """The elementwise `convert` of fresh bits."""
-    count = value_of(counter)
-    store(counter, "_value", count + 1)
+    count = position()
+    move_to(count + 1)
     key, size = ops.mix64(count), dims.product(shape)
     if key.data is None or not isinstance(size, int) or size <= _BLOCK:
         return convert(ops.mix64(ops.reshape(ops.Iota(size)(), shape) * _STRIDE + key))
     # NumPy makes a dozen passes over the bits, so it gets blocks that stay in the cache.
     steps = ops.Iota(_BLOCK)() * _STRIDE
+    np.empty(size, convert(steps).dtype)  # raises now if the blocks would fill the memory one by one
     blocks = [convert(ops.mix64(steps + (key + _word(start * _STRIDE)))) for start in range(0, size, _BLOCK)]
     return ops.reshape(ops.crop(ops.concat(blocks, 0), (size,)), shape)
 

@@ -16,6 +16,8 @@ T = TypeVar("T")
 class Capture:
     """The tracer of a compiled function, as the eager library sees it. This base does what eager mode does."""
 
+    sees_all_births = False  # whether `born` is also told of tensors that have data
+
     def load(self, owner: Any, field: str) -> Any:
         """Read a field. The `_value` of a tensor from outside is a program input, and its `_view` is None."""
         return getattr(owner, field)

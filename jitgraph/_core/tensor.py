@@ -307,8 +307,8 @@ def wrap(value: Value) -> Tensor:
     """A new tensor holding `value`, which no other tensor may hold: see `wrap_copy`."""
     tensor = _new(Tensor)
     tensor._value = value
-    if value.data is None and current.capture is not None:
-        current.capture.born(tensor)
+    if (capture := current.capture) is not None and (value.data is None or capture.sees_all_births):
+        capture.born(tensor)
     return tensor
 
 

@@ -25,7 +25,6 @@ from jitgraph._core import random
 from jitgraph._core.arithmetic import number_as, to_dim, to_float, to_value
 from jitgraph._core.dtypes import default_float, to_numpy_dtype
 from jitgraph._core.places import require_cpu
-from jitgraph._core.state import store
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph._tensor.creation import checked_shape, single, sizes
 from jitgraph._tensor.in_place import refill
@@ -50,19 +49,19 @@ def seeded(seed: int, draw: Callable[[], Value]) -> Value:
     """With a seed other than 0 the draw is the same on every call, and leaves the generator as it was."""
     if seed == 0:
         return draw()
-    before = value_of(random.counter)
+    before = random.position()
     random.seed(seed)
     try:
         return draw()
     finally:
-        store(random.counter, "_value", before)
+        random.move_to(before)
 
 
 @api
 def get_rng_state(device: Any = None) -> list[Tensor]:
     """The generator's state, which `set_rng_state` restores and `save` can store."""
     require_cpu(device)
-    return [fresh(value_of(random.counter))]
+    return [fresh(random.position())]
 
 
 @api
@@ -70,9 +69,9 @@ def set_rng_state(state_list: list[Any], device: Any = None) -> None:
     """Continue the random numbers from where `get_rng_state` returned `state_list`."""
     require_cpu(device)
     states = [to_value(state) for state in state_list]
-    if [state.type for state in states] != [value_of(random.counter).type]:
+    if [state.type for state in states] != [random.position().type]:
         raise ValueError("set_rng_state takes a list that get_rng_state returned")
-    store(random.counter, "_value", ops.identity(states[0]))
+    random.move_to(ops.identity(states[0]))
 
 
 def _uniform(shape: Shape, dtype: DType, low: Any, high: Any, seed: int) -> Value:

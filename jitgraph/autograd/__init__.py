@@ -5,6 +5,8 @@ from jitgraph._core.gradients import backward, grad
 from jitgraph.autograd import function, py_layer
 from jitgraph.autograd._jacobian import hessian, jacobian
 from jitgraph.autograd._products import vhp
+from jitgraph.autograd._recompute import recompute
+from jitgraph.autograd._vmap import vmap
 from jitgraph.autograd.function import Function
 from jitgraph.autograd.py_layer import PyLayer, PyLayerContext
 
@@ -21,6 +23,8 @@ __all__ = [
     "jacobian",
     "no_grad",
     "py_layer",
+    "recompute",
     "set_grad_enabled",
     "vhp",
+    "vmap",
 ]

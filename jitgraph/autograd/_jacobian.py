@@ -1,4 +1,4 @@
-"""Jacobians and Hessians, whose rows are computed when they are asked for."""
+"""Jacobians and Hessians, whose parts are computed when they are asked for."""
 
 from __future__ import annotations
 
@@ -9,11 +9,10 @@ from typing import Any
 from jitgraph._core.gradients import tensor_list
 from jitgraph._core.scalar import from_dim
 from jitgraph._core.tensor import Size, Tensor, value_of, wrap
+from jitgraph.autograd._blocks import Blocks
 from jitgraph.autograd._products import evaluate, like, pull, watched
 from jitgraph.ir import dims, ops
-from jitgraph.ir.builder import context, grad_mode
-from jitgraph.ir.dims import Dim
-from jitgraph.ir.graph import Value
+from jitgraph.ir.builder import grad_mode
 from jitgraph.ir.types import ShapeError
 
 
@@ -36,54 +35,29 @@ class Jacobian:
         self._batch = values[0].shape[:1] if is_batched else ()
         for value in values if is_batched else ():
             ops.check_equal(self._batch[0], value.shape[0], "ys has a batch of {0}, but xs has one of {1}")
-        self._counts = [self._width(value) for value in values[: len(self._ys)]]
-        self._columns = sum(map(self._width, values[len(self._ys) :]))
+        self._blocks = Blocks(self._ys, self._xs, self._batch)
         self._has_rows = self._has_columns = True  # a 0-d `ys` or `xs` leaves its axis out
-        self._rows: dict[tuple[int, bool], Value] = {}
-
-    def _width(self, value: Value) -> Dim:
-        return dims.product(value.shape[len(self._batch) :])
 
     @property
     def shape(self) -> Any:
         """The shape of `J[:]`."""
-        return Size(
-            map(from_dim, (*self._batch, *[sum(self._counts)] * self._has_rows, *[self._columns] * self._has_columns))
-        )
-
-    def _row(self, index: int) -> Value:
-        if (key := (index, context.grad_enabled)) in self._rows:
-            return self._rows[key]
-        seeds = []
-        start: Dim = 0
-        for y, count in zip(map(value_of, self._ys), self._counts):
-            chosen = ops.cast(ops.equal(ops.Iota(count)(), ops.dim_value(index - start)), y.dtype)
-            seeds.append(wrap(ops.broadcast_to(ops.reshape(chosen, y.shape[len(self._batch) :]), y.shape)))
-            start += count
-        parts = map(value_of, pull(self._ys, self._xs, seeds))
-        row = ops.concat([ops.reshape(part, (*self._batch, self._width(part))) for part in parts], len(self._batch))
-        if context.builder is None:  # a traced row may belong to a branch; repeats are merged by the compiler
-            self._rows[key] = row
-        return row
+        rows, columns = [self._blocks.rows] * self._has_rows, [self._blocks.columns] * self._has_columns
+        return Size(map(from_dim, (*self._batch, *rows, *columns)))
 
     def __getitem__(self, key: Any) -> Tensor:
         items, axis = list(key) if isinstance(key, tuple) else [key], len(self._batch)
         if any(item is ... or item is None for item in items):
             raise IndexError("a Jacobian cannot be indexed by `...` or None; use `[:]` for all of it")
         if not self._has_rows:
-            return wrap(ops.identity(self._row(0)))[key]
+            return wrap(ops.identity(self._blocks.row(0)))[key]
         items += [slice(None)] * (axis + 1 - len(items))
-        wanted = range(operator.index(from_dim(sum(self._counts))))
         items += [] if self._has_columns else [0]
-        if isinstance(items[axis], int):
-            if not -len(wanted) <= items[axis] < len(wanted):
-                raise IndexError(f"row {items[axis]} is out of range for a Jacobian of {len(wanted)} rows")
-            wanted, items[axis] = wanted[items[axis] :][:1], 0
-        elif isinstance(items[axis], slice):
-            wanted, items[axis] = wanted[items[axis]], slice(None)
-        if not wanted:
-            return wrap(ops.full((*self._batch, 0, self._columns), 0, value_of(self._xs[0]).dtype))[tuple(items)]
-        return wrap(ops.stack([self._row(index) for index in wanted], axis))[tuple(items)]
+        items += [slice(None)] * (axis + 2 - len(items))
+        rows, items[axis] = _narrowed(operator.index(from_dim(self._blocks.rows)), items[axis], "row")
+        columns = None
+        if isinstance(self._blocks.columns, int):
+            columns, items[axis + 1] = _narrowed(self._blocks.columns, items[axis + 1], "column")
+        return wrap(ops.identity(self._blocks.take(rows, columns)))[tuple(items)]
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -95,6 +69,17 @@ class Jacobian:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(shape={self.shape})"
+
+
+def _narrowed(count: int, item: Any, what: str) -> tuple[range, Any]:
+    """The positions that an index asks for, and the index that then takes them from among themselves."""
+    if type(item) is int:
+        if not -count <= item < count:
+            raise IndexError(f"{what} {item} is out of range for a Jacobian of {count} {what}s")
+        return range(count)[item:][:1], 0
+    if isinstance(item, slice) and all(isinstance(end, int | None) for end in (item.start, item.stop, item.step)):
+        return range(count)[item], slice(None)
+    return range(count), item
 
 
 def _delegate(name: str) -> Callable[..., Any]:

@@ -147,7 +147,7 @@ program(%x: float32[8, 40], %b: float32[40]):
 """)
     x, b = arguments(program)
     assert len(fusion_groups(program)) == 2
-    verify(slices_first(program))
+    verify(program := slices_first(program))
     assert len(fusion_groups(program)) == 1
     assert_same(compile_program(program)(x, b), [(x + b)[:, :20] * (x + b)[:, 20:]], exact=True)
 

@@ -18,8 +18,9 @@ NOT_OPS = {
 }
 # Ops that only a pass makes, or that act on the world outside the program, and where each is tested.
 TESTED_ELSEWHERE = {
+    "callback": "jit/programs/callbacks.py",
     "columns": "passes/test_sweeps.py",
-    **dict.fromkeys(["checkpoint", "opaque"], "ir/test_rows.py"),
+    **dict.fromkeys(["checkpoint", "opaque"], "ir/test_checkpoints.py"),
     **dict.fromkeys(["items", "only_at"], "ir/test_list_items.py"),
     **dict.fromkeys(["factor_cholesky", "factor_lu", "substitute"], "codegen/test_linalg.py"),
     "paste": "codegen/test_stencils.py",
