@@ -42,3 +42,9 @@ def test_a_constant_size_that_is_too_big(count, error):
 def test_a_large_number_that_sizes_nothing_is_no_fault():
     compiled = jg.to_static(lambda x, k: x[:k].sum() + x[k:].sum(), full_graph=True)
     assert compiled(jg.ones([4, 6]), jg.to_tensor(2**63 - 1)).item() == 24
+
+
+@pytest.mark.parametrize("make", [lambda: jg.rand([2**55]), lambda: jg.linspace(0, 1, 2**63 - 1)], ids=["rand", "iota"])
+def test_eager_mode_raises_at_once(make):
+    with pytest.raises((ValueError, MemoryError)):
+        make()
