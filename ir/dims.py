@@ -221,12 +221,17 @@ def floordiv(a: Dim, b: Dim) -> Dim:
     return of(Apply("floordiv", (a, b)))
 
 
+def broadcast_parts(size: Dim) -> tuple[Dim, ...]:
+    """The sizes that `size` is the broadcast of, or itself."""
+    factor = _as_factor(size)
+    return factor.args if isinstance(factor, Apply) and factor.function == "broadcast" else (size,)
+
+
 def broadcast(*sizes: Dim) -> Dim:
     """The size that `sizes` broadcast to, given that they do."""
     parts: set[Dim] = set()
     for size in sizes:
-        factor = _as_factor(size)
-        parts.update(factor.args if isinstance(factor, Apply) and factor.function == "broadcast" else [size])
+        parts.update(broadcast_parts(size))
     parts.discard(1)
     for part in parts:
         if isinstance(part, int) or len(parts) == 1:

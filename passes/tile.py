@@ -186,8 +186,9 @@ class _Split:
         room = max(2 * (0.7 * machine.l2_bytes - shared), 4 * shared) * self.total / traffic
         enough = max(3 * machine.l1_bytes, 1.5 * shared) * self.total / traffic  # samples, to repay a tile
         if not isinstance(self.length, int):
-            # Tiles that are no larger than they need be serve more sizes of batch.
-            size = 1 << math.ceil(math.log2(max(enough, 2 * least, 0 if has_loop else min(room / 2, 8 * least))))
+            # What is left over runs more slowly, so tiles stay small even where larger ones would fit.
+            wanted = max(enough, 2 * least, 0 if has_loop else min(room, 8 * least) - least)
+            size = math.ceil(wanted / least) * least
             return size if has_loop or size <= 1.5 * room else None
         if self.total < enough * machine.threads:
             return None

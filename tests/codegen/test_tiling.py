@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from native import assert_same, check_program, sample, traced
 
+import jitgraph as jg
+from jitgraph.codegen import profile
 from jitgraph.ir import dims, ops
 from jitgraph.ir.autodiff.reverse import pullback
 from jitgraph.ir.ops.loop import loop
@@ -13,6 +15,7 @@ from jitgraph.ir.verifier import verify
 from jitgraph.passes.machine import Machine
 from jitgraph.passes.pipeline import optimize
 from jitgraph.passes.tile import Tiled, tile
+from jitgraph.static import InputSpec
 
 MACHINE = Machine(threads=2)
 
@@ -124,3 +127,21 @@ def test_threads_that_claim_chunks_give_the_same_bits_each_time(monkeypatch):
         first = executable(*arrays)
         for _ in range(10):
             assert_same(executable(*arrays), first, exact=True)
+
+
+def test_open_sizes_that_are_broadcast_together_are_taken_to_be_equal_until_they_differ():
+    def loss(x, target):
+        return (x.tanh() - target).square().sum(0)
+
+    compiled = jg.jit.to_static(loss, [InputSpec([None, 3])] * 2, full_graph=True)
+    programs = []
+    profile.listeners.append(lambda program, rows: programs.append([node.op.name for node in program.nodes]))
+    try:
+        for sizes in (5, 5), (5, 1), (1, 4), (9, 9):
+            tensors = [jg.to_tensor(sample((size, 3), seed=size)) for size in sizes]
+            assert_same([compiled(*tensors).numpy()], [loss(*tensors).numpy()])
+    finally:
+        profile.listeners.pop()
+    assert ["gather" in names for names in programs] == [False, True, True, False]
+    with pytest.raises(ValueError, match="cannot be broadcast"):
+        compiled(jg.ones([2, 3]), jg.ones([4, 3]))

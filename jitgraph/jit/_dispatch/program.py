@@ -19,7 +19,6 @@ from jitgraph.jit._dispatch.tape import RecordedCall, path_of
 from jitgraph.jit._dispatch.user_backward import runs_user_code, user_backward
 from jitgraph.passes import autodiff
 from jitgraph.passes.cse import cse
-from jitgraph.passes.pipeline import optimize
 from jitgraph.passes.sweeps import choose_sweeps
 
 Native = Callable[..., Sequence[Array]]
@@ -30,13 +29,12 @@ _FREED.released = True
 
 
 def _compile(program: Region, donate: Mapping[int, int] | None = None) -> Native:
-    from jitgraph.codegen import compile_program  # llvmlite is slow to import
     from jitgraph.codegen.system.process import can_run_native_code
-    from jitgraph.codegen.target import current_target
+    from jitgraph.codegen.versions import optimize_and_compile  # llvmlite is slow to import
 
     if not can_run_native_code():
         return functools.partial(interpret, program)
-    return compile_program(optimize(program, machine=current_target().machine), donate=donate or {})
+    return optimize_and_compile(program, donate or {})
 
 
 class CompiledProgram:
