@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from jitgraph._core.scalar import Scalar
 from jitgraph.ir import dims, ops
-from jitgraph.ir.builder import Builder
+from jitgraph.ir.builder import Builder, context
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value, scalar
 from jitgraph.ir.ops.loop import close_loop, generalize
@@ -15,11 +16,11 @@ from jitgraph.ir.ops.regions import used_symbols
 from jitgraph.ir.types import BOOL, INT64, TensorType
 from jitgraph.jit._control import layout, merging
 from jitgraph.jit._control.arm import Arm, Variables, next_symbol_number
-from jitgraph.jit._errors import refuse
+from jitgraph.jit._errors import Refusal, refuse
 from jitgraph.jit._trace.journal import UNBOUND, Slot
 from jitgraph.jit._trace.slots import KeySlot, may_be_unbound
 from jitgraph.jit._trace.state import current
-from jitgraph.jit._trace.tree_specs import Choice, Group, Leaf, TreeSpec, leaves, signature, walk
+from jitgraph.jit._trace.tree_specs import Choice, Group, Leaf, Rows, TreeSpec, leaves, signature, walk
 
 _MAX_PASSES = 24
 
@@ -34,6 +35,17 @@ class _Carry:
     spec: TreeSpec
     laid_out: bool = False
     given: object = None  # what the last trip began with
+
+
+@contextmanager
+def sketching(is_wanted: bool = True) -> Iterator[None]:
+    """If each pass over a loop settled those inside it, the work would double with every level of nesting."""
+    regions = current().regions
+    before, regions.is_sketching = regions.is_sketching, is_wanted
+    try:
+        yield
+    finally:
+        regions.is_sketching = before
 
 
 class StagedLoop:
@@ -53,10 +65,22 @@ class StagedLoop:
         trace = current()
         initial = list(self.flag)
         types = [value.type for value in initial]
+        if trace.regions.is_sketching:
+            return self._sketch(types)
+        may_sketch = True
         for _ in range(_MAX_PASSES):
-            overwritten = trace.aliases.overwritten()
-            arm, params = self._trace_trip(types)
-            frozen, widened = self._widen(arm)
+            overwritten, sketches = trace.aliases.overwritten(), trace.regions.sketches
+            try:
+                with sketching(may_sketch):
+                    arm, params = self._trace_trip(types)
+                frozen, widened = self._widen(arm)
+            except Refusal:
+                if trace.regions.sketches == sketches or not may_sketch:
+                    raise
+                may_sketch = False
+                continue
+            if may_sketch and trace.regions.sketches > sketches:
+                may_sketch, widened = self._forget_lists() and widened, True
             if widened:
                 if not allow_choices and any(map(_has_choice, self.carries.values())):
                     refuse("a variable changes its kind in the first trip of this loop")
@@ -77,6 +101,24 @@ class StagedLoop:
                 return
             types = wider or types
         refuse("what this loop changes does not settle into a fixed set of tensors and numbers")
+
+    def _sketch(self, types: Sequence[TensorType]) -> None:
+        """One trip, which shows an outer loop what this one changes, though not to which sizes."""
+        assert context.builder
+        current().regions.sketches += 1
+        self._widen(self._trace_trip(types)[0])
+        initial = [*self.flag, *self._flatten([carry.initial for carry in self.carries.values()])]
+        results = [Value(value.type) for value in initial]
+        for value in results:
+            value.depth = context.builder.depth
+        self._finish(results)
+
+    def _forget_lists(self) -> bool:
+        """The sizes of a list's items must not come from a sketch. Gives True if no list had grown."""
+        grown = [key for key, carry in self.carries.items() if any(isinstance(x, Rows) for x in walk(carry.spec))]
+        for key in grown:
+            del self.carries[key]
+        return not grown
 
     def _surely_runs(self) -> bool:
         if self.length is not None:

@@ -14,7 +14,7 @@ from jitgraph.ir.graph import Value, scalar
 from jitgraph.ir.types import BOOL
 from jitgraph.jit._control.arm import Arm, Variables
 from jitgraph.jit._control.branch import split
-from jitgraph.jit._control.loop import StagedLoop
+from jitgraph.jit._control.loop import StagedLoop, sketching
 from jitgraph.jit._errors import refuse, user_line
 from jitgraph.jit._host.callbacks import call_back
 from jitgraph.jit._host.record import END
@@ -150,6 +150,14 @@ class _For:
     def _is_worth_rolling(self, sequence: Indexed, length: int) -> bool:
         if length < (_ROLL_TRIPS_WITH_BREAK if self.stopped else _ROLL_TRIPS):
             return False
+        regions, line = current().regions, user_line()
+        if not (regions.is_sketching and line in regions.worth_rolling):
+            sketches = regions.sketches
+            with sketching():
+                regions.worth_rolling[line] = self._probe(sequence, length, lambda: regions.sketches > sketches)
+        return regions.worth_rolling[line]
+
+    def _probe(self, sequence: Indexed, length: int, holds_a_loop: Callable[[], bool]) -> bool:
         arms: list[Arm] = []
 
         def trip() -> Truth:
@@ -157,7 +165,9 @@ class _For:
             return _running(self.stopped)
 
         if not current().attempt(lambda: arms.append(Arm(trip, self._variables())), probe=True) or arms[0].fails:
-            return False
+            return holds_a_loop() and length >= _ROLL_TRIPS  # the sketch may be to blame
+        if holds_a_loop() and length >= _ROLL_TRIPS:
+            return True
         nodes = sum(1 + sum(len([*region.walk()]) for region in node.op.regions) for node in arms[0].builder.nodes)
         return not isinstance(arms[0].result, bool) or (length >= _ROLL_TRIPS and length * nodes >= _ROLL_NODES)
 
