@@ -2,6 +2,7 @@
 
 from types import SimpleNamespace
 
+import comparing
 import numpy as np
 
 from jitgraph.codegen import compile_program
@@ -30,15 +31,12 @@ def traced(function, arrays, shapes=None):
 
 
 def assert_same(got, wanted, exact=False):
-    assert [(x.dtype, x.shape) for x in got] == [(x.dtype, x.shape) for x in wanted]
-    for index, (a, b) in enumerate(zip(got, wanted)):
-        if exact or a.dtype.kind != "f":
-            np.testing.assert_array_equal(a, b, f"result {index}")
+    """A program's results, each as close as its dtype allows."""
+    for index, (a, b) in enumerate(zip(got, wanted, strict=True)):
+        tolerance = 0 if exact or a.dtype.kind != "f" else TOLERANCES[a.itemsize]
+        comparing.assert_same(a, b, tolerance, tolerance, least_scale=1e-3, at=f"result {index}")
+        if not tolerance:
             np.testing.assert_array_equal(np.signbit(a[a == 0]), np.signbit(b[b == 0]), f"zeros of result {index}")
-        else:
-            tolerance = TOLERANCES[a.itemsize]
-            scale = float(np.abs(b[np.isfinite(b)]).max(initial=1e-3))
-            np.testing.assert_allclose(a, b, tolerance, tolerance * scale, err_msg=f"result {index}")
 
 
 def check_program(program, *calls, exact=False, **options):

@@ -28,10 +28,10 @@ def arguments(program):
     return [sample(param.shape, param.dtype.name, seed) for seed, param in enumerate(program.params)]
 
 
-def steps_of(text):
-    """Also checks that the fused program is right."""
+def steps_of(text, scale=None):
+    """Also checks that the fused program is right. A small `scale` keeps a sine from amplifying rounding."""
     program = parse(text)
-    check_program(program, arguments(program))
+    check_program(program, [x if scale is None else x * scale for x in arguments(program)])
     groups = fusion_groups(program)
     assert sorted(id(node) for group in groups for node in group.nodes) == sorted(map(id, program.nodes))
     names = [[node.op.name for node in group.nodes if node.op.name != "constant"] for group in groups]
@@ -80,14 +80,17 @@ program(%x: float32[99]):
 
 
 def test_a_kernel_cannot_surround_a_product():
-    assert steps_of("""
+    assert steps_of(
+        """
 program(%x: float32[20, 20]):
   %a = tanh(%x)
   %p = matmul(%a, %x)
   %b = mul(%p, %a)
   %c = sin(%b)
   return %b, %c
-""") == ["elementwise: tanh", "matmul: matmul", "elementwise: mul sin"]
+""",
+        scale=0.25,
+    ) == ["elementwise: tanh", "matmul: matmul", "elementwise: mul sin"]
 
 
 def test_products_take_in_their_sum_and_its_activation():

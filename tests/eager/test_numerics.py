@@ -1,7 +1,7 @@
 """Eager mode meets the NumPy answers that compiled code is held to: special values, long sums, far-apart logits."""
 
 import pytest
-from jit.cases import assert_same
+from comparing import assert_same
 from jit.programs import numerics
 
 CASES = {name: run for name, run in vars(numerics).items() if getattr(run, "options", {}).get("expect")}

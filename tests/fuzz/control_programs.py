@@ -14,6 +14,9 @@ class State:
 
 state = State()
 
+def observed():
+    return state.total, state.calls
+
 
 def squash(v):
     while v.abs().max() > 1.3:

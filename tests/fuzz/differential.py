@@ -1,6 +1,7 @@
 """Run one program eagerly, on the interpreter and as native code, and compare values, gradients and side effects."""
 
 import functools
+import warnings
 from unittest import mock
 
 import numpy as np
@@ -17,7 +18,7 @@ from jitgraph.passes.pipeline import optimize
 CALLS = 3
 TOLERANCE = {"float64": 1e-8, "float32": 1e-3}  # of the largest magnitude, or of 1
 NOISE = {"float64": 1e-14, "float32": 5e-7}
-USER_ERRORS = IndexError, ValueError, ZeroDivisionError
+USER_ERRORS = IndexError, KeyError, ValueError, ZeroDivisionError
 
 
 def _interpreter(program, donate=None):
@@ -36,37 +37,44 @@ def _native(optimizations):
 ENGINES = {"interpreter": _interpreter, "native": _native(True), "unoptimised": _native(False)}
 
 
+def flattened(value):
+    """Arrays for the numbers in `value`, and text for its structure and types."""
+    if isinstance(value, list | tuple | dict):
+        items = value.items() if isinstance(value, dict) else value
+        return [f"{len(value)} items", *(part for item in items for part in flattened(item))]
+    return [value] if isinstance(value, str) else [type(value).__name__, np.array(value)]
+
+
 def observe(program, wrap=lambda f: f, noise=0.0):
-    """For each call, its results as arrays or the type of its error."""
+    """For each call, its results or the name of its error, and then the state."""
     scope, seen = program.load(), []
     function = wrap(scope["f"])
-    for call in range(CALLS):
+    for call, change in enumerate(["", *scope.get("CHANGES", [""] * (CALLS - 1))]):
+        exec(change, scope)
         x, y, n = program.arguments(call, noise)
         try:
             outputs = function(x, y, n)
             if "outside" in program.gradient:
                 outputs = [*outputs, *derivatives(outputs, (x, y), "twice" in program.gradient)]
+            results = [tensor.numpy() for tensor in (*outputs, x, y)]
         except USER_ERRORS as error:
-            seen.append(next(kind for kind in USER_ERRORS if isinstance(error, kind)))
-            continue
-        state = [scope["state"].total.numpy(), np.array(scope["state"].calls)] if "state" in scope else []
-        seen.append([*(tensor.numpy() for tensor in (*outputs, x, y)), *state])
+            results = [next(kind.__name__ for kind in USER_ERRORS if isinstance(error, kind))]
+        seen.append([*results, *flattened(scope["observed"]() if "observed" in scope else ())])
     return seen
 
 
 def difference(got, want, tolerance):
     for call, (a, b) in enumerate(zip(got, want, strict=True)):
-        if isinstance(a, type) or isinstance(b, type):
-            if a is not b:
-                raised, expected = (x if isinstance(x, type) else "no error" for x in (a, b))
-                return f"call {call}: {raised}, expected {expected}"
-            continue
-        for index, (p, q) in enumerate(zip(a, b, strict=True)):
-            if (p.shape, p.dtype) != (q.shape, q.dtype):
-                return f"call {call}, result {index}: {p.dtype}{p.shape}, expected {q.dtype}{q.shape}"
-            scale = np.abs(q[np.isfinite(q)]).max(initial=1)
-            if not np.allclose(p, q, rtol=0, atol=tolerance * scale, equal_nan=True):
-                return f"call {call}, result {index}: {p}, expected {q}"
+        for index, (p, q) in enumerate(zip(a, b)):
+            if isinstance(p, str) or isinstance(q, str):
+                is_same = type(p) is type(q) and p == q
+            else:
+                scale = np.abs(q[np.isfinite(q)]).max(initial=1)
+                is_same = (p.shape, p.dtype) == (q.shape, q.dtype) and np.allclose(p, q, 0, tolerance * scale, True)
+            if not is_same:
+                return f"call {call}, result {index}: {p!r}, expected {q!r}"
+        if len(a) != len(b):
+            return f"call {call}: {len(a)} results, expected {len(b)}"
     return None
 
 
@@ -77,7 +85,7 @@ def _is_ill_conditioned(program, want):
 
 
 def compare(program, engines=tuple(ENGINES)):
-    """Returns "agreed", or why the program shows nothing. Raises AssertionError on a mismatch."""
+    """Returns how it agreed, or why the program shows nothing. Raises AssertionError on a mismatch."""
     try:
         want = observe(program)
     except RuntimeError as error:
@@ -86,14 +94,16 @@ def compare(program, engines=tuple(ENGINES)):
         return "invalid"
     specs = [jg.static.InputSpec([None, *shape[1:]], program.dtype) for shape in program.shapes]
     options = {"input_spec": [*specs, jg.static.InputSpec([], "int64")]} if program.free_first_axis else {}
+    verdict = "agreed"
     for engine in engines:
         with mock.patch.object(_program, "_compile", ENGINES[engine]):
             try:
-                got = observe(program, lambda f: jg.to_static(f, full_graph=True, **options))
+                got = observe(program, jg.to_static(full_graph=True, **options))
             except CompileError as error:
                 assert FILE[:-1] in str(error), f"the refusal names no line of the program: {error}"
-                return "refused"
+                with warnings.catch_warnings(action="ignore", category=jg.jit.FallbackWarning):
+                    got, verdict = observe(program, jg.to_static(**options)), "agreed after a refusal"
         if problem := difference(got, want, TOLERANCE[program.dtype]):
             assert _is_ill_conditioned(program, want), f"{engine}: {problem}"
             return "ill-conditioned"
-    return "agreed"
+    return verdict

@@ -60,7 +60,7 @@ class Program:
         arrays = [np.asarray(a * (1 + noise * rng.standard_normal(a.shape)), self.dtype) for a in arrays]
         return [
             *(jg.to_tensor(a, stop_gradient=self.gradient == "none") for a in arrays),
-            jg.to_tensor([2, 0, 3][call]),
+            jg.to_tensor([2, 0, 3][call % 3]),
         ]
 
 

@@ -27,6 +27,7 @@ def work(worker, count, first_seed, reports, current):
     from fuzz.control_programs import control_programs
     from fuzz.differential import compare
     from fuzz.model_programs import model_programs
+    from fuzz.state_programs import state_programs
     from fuzz.tensor_programs import tensor_programs
     from hypothesis import HealthCheck, Phase, given, seed, settings
 
@@ -46,7 +47,7 @@ def work(worker, count, first_seed, reports, current):
 
     quiet = settings(database=None, deadline=None, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
     # Many short searches: one long one slows down, and keeps returning to the same programs.
-    searches = [(tensor_programs(), 200), (model_programs(), 12), (control_programs(), 150), (tensor_programs(), 250)]
+    searches = [(tensor_programs(), 200), (model_programs(), 12), (control_programs(), 150), (state_programs(), 150)]
     for number, (programs, size) in enumerate(itertools.cycle(searches), 1):
         search = settings(quiet, max_examples=size)(given(programs)(try_one))
         seed(f"{first_seed} {worker} {number}")(search)()

@@ -4,12 +4,17 @@ import pytest
 from fuzz.control_programs import control_programs
 from fuzz.differential import compare
 from fuzz.model_programs import model_programs
+from fuzz.state_programs import state_programs
 from fuzz.tensor_programs import tensor_programs
 from hypothesis import HealthCheck, given, settings
 
 
-@pytest.mark.parametrize(("programs", "count"), [(tensor_programs, 50), (control_programs, 40), (model_programs, 8)])
-def test_engines_agree(programs, count):
+@pytest.mark.parametrize(
+    ("programs", "count", "whole"),
+    [(tensor_programs, 50, 0.95), (control_programs, 40, 0.85), (model_programs, 8, 1), (state_programs, 20, 0.6)],
+)
+def test_engines_agree(programs, count, whole):
+    """A refused program is compared too, as it falls back. At least the share `whole` must not be refused."""
     verdicts = []
 
     @settings(
@@ -20,4 +25,5 @@ def test_engines_agree(programs, count):
         verdicts.append(compare(program))
 
     run()
-    assert verdicts.count("agreed") > 0.7 * len(verdicts)
+    assert sum(verdict.startswith("agreed") for verdict in verdicts) >= 0.95 * len(verdicts), verdicts
+    assert verdicts.count("agreed") >= whole * len(verdicts), verdicts

@@ -4,16 +4,20 @@ import copy
 import gc
 import pickle
 import threading
+import types
 import weakref
 
 import numpy as np
 import pytest
-from jit.cases import array, assert_same, fixed, tensor
+from comparing import assert_same
+from jit.cases import array, fixed, tensor
 
 import jitgraph
 from jitgraph import nn, to_static
 from jitgraph.jit import RecompileWarning, stats
+from jitgraph.jit._control.loop import StagedLoop
 from jitgraph.jit._dispatch import cache
+from jitgraph.jit._trace import registry
 from jitgraph.static import InputSpec
 
 
@@ -199,3 +203,58 @@ def test_switching_compilation_off():
     finally:
         jitgraph.jit.enable_to_static(True)
     assert "has not been called" in f.explain()
+
+
+def test_a_spec_and_a_warm_up_compile_at_most_twice():
+    net = fixed(nn.Linear(3, 1))
+    schedule = jitgraph.optimizer.lr.LinearWarmup(jitgraph.optimizer.lr.CosineAnnealingDecay(0.1, 20), 5, 0.0, 0.1)
+    optimizer = jitgraph.optimizer.Adam(schedule, parameters=net.parameters())
+
+    @to_static(input_spec=[jitgraph.static.InputSpec([None, 3])], full_graph=True)
+    def step(x):
+        net(x).square().mean().backward()
+        optimizer.step()
+        optimizer.clear_grad()
+        schedule.step()
+
+    for rows in range(1, 13):
+        step(jitgraph.ones([rows, 3]))
+    assert compiles(step) <= 2 and schedule.last_epoch == 12
+
+
+def test_nested_loops_are_not_traced_twice_for_each_level(monkeypatch):
+    def nest(x, n, depth):
+        for _ in range(n):
+            x = nest(x, n, depth - 1) if depth else x.sin()
+        return x
+
+    trips, trace_trip = [], StagedLoop._trace_trip
+    monkeypatch.setattr(StagedLoop, "_trace_trip", lambda *args: trips.append(0) or trace_trip(*args))
+    to_static(nest).program(tensor(1.0), tensor(2), 9)
+    assert len(trips) < 150
+
+
+def test_rollback_gives_the_eager_function_back():
+    net = to_static(nn.Tanh())
+    net.forward.rollback()
+    before = jitgraph.jit.stats()
+    net(tensor(1.0))
+    assert jitgraph.jit.stats() == before
+
+
+def test_compiles_and_sources_are_printed_on_request(capsys):
+    for level in (1, 0):
+        jitgraph.jit.set_verbosity(level)
+        jitgraph.jit.set_code_level(level, also_to_stdout=True)
+        to_static(lambda x: x + 1)(tensor(1.0))
+    out, err = capsys.readouterr()
+    assert out.count("_jg.binary('add'") == 1 and err.count("compile ") == 1
+
+
+def test_an_ignored_module_is_called_back(monkeypatch):
+    monkeypatch.setattr(registry, "_FOREIGN_PACKAGES", registry._FOREIGN_PACKAGES)
+    module = types.ModuleType("opaque")
+    exec("def scale(): return 3.0", vars(module))  # it has no source
+    jitgraph.jit.ignore_module([module])
+    f = to_static(lambda x: x * module.scale(), full_graph=True)
+    assert float(f(tensor(2.0))) == 6 and "calls back `opaque.scale` (test_compiles.py:" in f.explain()

@@ -7,7 +7,8 @@ import traceback
 import warnings
 
 import pytest
-from jit.cases import array, assert_same, fixed, tensor
+from comparing import assert_same
+from jit.cases import array, fixed, tensor
 
 import jitgraph
 from jitgraph import nn, to_static

@@ -2,11 +2,12 @@
 
 import functools
 import importlib
+import re
 import warnings
 from pathlib import Path
 
 import pytest
-from jit.cases import assert_same
+from comparing import assert_same
 
 import jitgraph
 
@@ -28,17 +29,10 @@ def compiled(run, full_graph):
 def test_program(run):
     options = run.options
     want = options["expect"]() if options["expect"] else run(lambda function, **_: function)
-    before = jitgraph.jit.stats()
-    try:
-        got = compiled(run, options["full_graph"])
-    except jitgraph.jit.CompileError as error:
-        if not options["may_refuse"]:
-            raise
-        assert run.__code__.co_filename in str(error)
-        got = compiled(run, False)
-    else:
-        after = jitgraph.jit.stats()
-        assert not options["full_graph"] or (
-            after.native_calls > before.native_calls and after.fallbacks == before.fallbacks
-        )
+    before, is_whole = jitgraph.jit.stats(), options["full_graph"] and not options["refused"]
+    if options["refused"]:
+        with pytest.raises(jitgraph.jit.CompileError, match=re.escape(run.__code__.co_filename)):
+            compiled(run, True)
+    got, after = compiled(run, is_whole), jitgraph.jit.stats()
+    assert not is_whole or (after.native_calls > before.native_calls and after.fallbacks == before.fallbacks)
     assert_same(got, want, options["rtol"], options["atol"])

@@ -1,10 +1,12 @@
 """Files that release 6ba98fc wrote still open, and give what they gave then. A renamed op needs a migration."""
 
+import functools
 import zipfile
 from pathlib import Path
 
 import numpy as np
 import pytest
+from comparing import assert_same
 from export.models import flat
 from releases import training
 
@@ -32,26 +34,19 @@ def recorded(path):
         return [[arrays[key] for key in arrays if key.startswith(kind)] for kind in ("in", "out")]
 
 
-def assert_same(got, wanted):
-    for new, old in zip(got, wanted, strict=True):
-        assert (new.dtype, new.shape) == (old.dtype, old.shape)
-        if old.dtype.kind == "f":
-            scale = np.abs(old[np.isfinite(old)]).max(initial=0.1)
-            np.testing.assert_allclose(new, old, 1e-4, 1e-4 * scale)
-        else:
-            np.testing.assert_array_equal(new, old)
+assert_close = functools.partial(assert_same, rtol=1e-4, atol=1e-4, least_scale=0.1)
 
 
 @pytest.mark.parametrize("name", names_in("ops"))
 def test_every_op_and_attribute(release, name):
     inputs, outputs = recorded(path := release / "ops" / name)
-    assert_same(interpret(file.read(str(path))["forward"].program, *inputs), outputs)
+    assert_close(interpret(file.read(str(path))["forward"].program, *inputs), outputs)
 
 
 @pytest.mark.parametrize("name", names_in("models"))
 def test_saved_models(release, name):
     inputs, outputs = recorded(path := release / "models" / name)
-    assert_same(flat(jg.jit.load(path)(*map(jg.to_tensor, inputs))), outputs)
+    assert_close(flat(jg.jit.load(path)(*map(jg.to_tensor, inputs))), outputs)
 
 
 @pytest.mark.parametrize("suffix", [".pdparams", ".safetensors"])
@@ -65,4 +60,4 @@ def test_training_resumes_from_a_checkpoint(release, name, suffix):
         training.step(net, optimizer, schedule, index)
     with np.load(path.with_suffix(".npz")) as wanted:
         assert list(wanted) == list(net.state_dict())
-        assert_same([value.numpy() for value in net.state_dict().values()], list(wanted.values()))
+        assert_close([value.numpy() for value in net.state_dict().values()], list(wanted.values()))

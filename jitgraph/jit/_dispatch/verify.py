@@ -52,9 +52,10 @@ def checked_call(entry: Entry, call: Call, record: Record) -> Any:
     state.restore([*tensors, *(id(value) for _, value in outside)])
     record.rewind()
     state.save()
+    untouched = record.copy()  # the eager run adds to the record
     eager = _outcome(entry, state, result := rerun(call, record))
     if _difference(compiled, eager, eager):
-        if difference := _difference(compiled, eager, _perturbed(entry, call, record, state)):
+        if difference := _difference(compiled, eager, _perturbed(entry, call, untouched, state)):
             raise CompileError(f"JITGRAPH_VERIFY: compiled and eager runs differ in {difference}.\n  {call.line}")
     return result
 
@@ -74,7 +75,7 @@ def _outcome(entry: Entry, state: Snapshot, result: object) -> dict[str, object]
         weights = [wrap(Value(_weights(value_of(x).array))) for x in outputs]
         try:
             grads = gradients.grad(outputs, list(leaves.values()), weights, retain_graph=True, allow_unused=True)
-        except RuntimeError:  # `backward` has freed the graph
+        except SystemError:  # `backward` has freed the graph
             return found
         for label, grad in zip(leaves, grads):
             found[f"the gradient for {label}"] = None if grad is None else value_of(grad).array
@@ -95,7 +96,6 @@ def _perturbed(entry: Entry, call: Call, record: Record, state: Snapshot) -> dic
             if isinstance(tensor, Tensor) and tensor._view is None and (old := tensor._value).dtype.kind in "fc":
                 noise = 1 + generator.uniform(-4, 4, old.array.shape) * np.finfo(old.dtype).eps
                 tensor._value = with_data(old, Value(np.asarray(old.array * noise, old.dtype)))
-        record.rewind()
         return _outcome(entry, state, rerun(call, record))
     finally:
         final.restore()

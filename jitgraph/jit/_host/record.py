@@ -111,6 +111,13 @@ class Record:
         for entry in self._entries:
             self._pending[entry.key].append(entry)
 
+    def copy(self) -> Record:
+        """Another that is ready for a run from the start, as this one must be."""
+        twin = Record()
+        twin.externals, twin._entries = dict(self.externals), list(self._entries)
+        twin.rewind()
+        return twin
+
     def unmatched(self) -> list[str]:
         """The effects of an earlier run that the last one did not come to."""
         left = (entry for queue in self._pending.values() for entry in queue if not entry.is_repeatable)

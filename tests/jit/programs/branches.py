@@ -318,7 +318,7 @@ def assert_on_a_tensor(jit):
 # Paths that disagree in rank, dtype or type, and updates hidden from the loop: right, or refused.
 
 
-@case(may_refuse=True)
+@case
 def branches_differ_in_rank(jit):
     def f(x):
         y = x.sum(axis=0) if x.sum() > 0 else x
@@ -327,7 +327,7 @@ def branches_differ_in_rank(jit):
     return probe(jit(f), [POS], [NEG])
 
 
-@case(may_refuse=True)
+@case
 def branches_differ_in_dtype(jit):
     def f(x):
         if x.sum() > 0:
@@ -340,7 +340,7 @@ def branches_differ_in_dtype(jit):
     return compiled(tensor(POS)), compiled(tensor(NEG))
 
 
-@case(may_refuse=True)
+@case
 def one_branch_returns_none(jit):
     def f(x):
         if x.sum() > 0:
@@ -350,7 +350,7 @@ def one_branch_returns_none(jit):
     return compiled(tensor(POS)), compiled(tensor(NEG))
 
 
-@case(may_refuse=True)
+@case
 def variable_from_one_branch_used_later(jit):
     def f(x):
         if x.sum() > 0:
@@ -365,7 +365,7 @@ def variable_from_one_branch_used_later(jit):
         return first, "raised"
 
 
-@case(may_refuse=True)
+@case
 def state_starts_as_none(jit):
     def f(x, n):
         h = None
@@ -376,7 +376,7 @@ def state_starts_as_none(jit):
     return probe(jit(f), [SEQ, ints(1)], [SEQ, ints(4)])
 
 
-@case(may_refuse=True)
+@case
 def method_mutates_its_object_in_a_loop(jit):
     class Average:
         def __init__(self):

@@ -144,7 +144,7 @@ def one_list_under_two_names(jit):
     return over(jit(f), [POS], [NEG])
 
 
-@case(may_refuse=True)
+@case(refused=True)
 def one_of_two_lists_is_changed(jit):
     def f(x):
         high, low = [x], [x]
@@ -167,7 +167,7 @@ def buffers_swap_and_are_written(jit):
     return over(jit(f), [SEQ, 3], [SEQ, 200])
 
 
-@case(may_refuse=True)
+@case(refused=True)
 def buffers_swap_in_a_tensor_loop(jit):
     def f(x, n):
         current, following = x.clone(), paddle.zeros_like(x)

@@ -363,7 +363,7 @@ def hidden_state_kept_on_self(jit):
     return [net(tensor(x)) for x in (X, Y, X)]
 
 
-@case(may_refuse=True)
+@case
 def numpy_random_numbers(jit):
     def f(x):
         return x * float(np.random.uniform())

@@ -126,7 +126,7 @@ def grad_with_respect_to_an_intermediate(jit):
     return probe(jit(f), [MIX], [POS])
 
 
-@case(may_refuse=True)
+@case(refused=True)
 def one_argument_computed_from_another(jit):
     """The path from x to y lies outside the compiled function."""
 
@@ -417,7 +417,7 @@ def backward_inside_and_step_outside(jit):
     return losses, net.parameters()
 
 
-@case(may_refuse=True)
+@case
 def untaken_branch_leaves_its_parameters_alone(jit):
     """A gradient of None skips the update, whereas one of zeros would apply weight decay."""
     left, right = mlp(3, 1), mlp(3, 1, seed=5)

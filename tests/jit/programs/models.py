@@ -277,7 +277,7 @@ def pairs_collected_then_unzipped(jit):
     return probe(jit(f), [SEQ, ints(3)], [SEQ, ints(5)])
 
 
-@case(may_refuse=True)
+@case(refused=True)
 def an_appended_tensor_is_changed_later(jit):
     def f(x, n):
         h, seen = x * 1, []

@@ -132,7 +132,7 @@ def result_is_a_view_of_an_argument(jit):
     return x, row
 
 
-@case(may_refuse=True)
+@case(refused=True)
 def write_through_a_merged_name(jit):
     def f(x):
         a, b = x * 1, x * 2
@@ -169,7 +169,7 @@ def gradient_of_an_argument_is_filled(jit):
     return g(x), g(x), x.grad, g(tensor(NEG, grad=True))
 
 
-@case(may_refuse=True)
+@case(refused=True)
 def backward_reaches_a_computed_argument(jit):
     def f(h):
         (h * h).sum().backward()
@@ -179,7 +179,7 @@ def backward_reaches_a_computed_argument(jit):
     return x.grad
 
 
-@case(may_refuse=True)
+@case(refused=True)
 def gradient_through_earlier_trips(jit):
     def f(w, n):
         h, total = paddle.ones_like(w), paddle.zeros_like(w)
@@ -394,7 +394,7 @@ def outside_iterators_and_arrays_are_changed_once(jit):
     return [[g(tensor(POS)) for _ in range(3)] for g in map(jit, (draw, count, remember))], counts
 
 
-@case(may_refuse=True)
+@case(refused=True)
 def hook_fills_a_returned_list(jit):
     def f(x):
         h, seen = x * x, []

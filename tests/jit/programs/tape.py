@@ -51,7 +51,7 @@ def each_trip_has_its_own_hook(jit):
     return probe(jit(f), [MIX, ints(3)], [POS, ints(1)])
 
 
-@case(may_refuse=True)
+@case(refused=True)
 def hook_holds_the_counter(jit):
 
     def f(x, n):
@@ -253,7 +253,7 @@ def two_losses_from_branch_inside(jit):
     return [c(leaf(v), leaf(MIX)) for v in (POS, NEG)]
 
 
-@case(may_refuse=True)
+@case(refused=True)
 def hook_with_an_effect_runs_on_one_path(jit):
     seen = []
 
@@ -271,7 +271,7 @@ def hook_with_an_effect_runs_on_one_path(jit):
     return ([c(leaf(v), leaf(MIX)) for v in (POS, NEG)], seen)
 
 
-@case(may_refuse=True)
+@case(refused=True)
 def second_grad_by_branch_value(jit):
 
     def f(x):
