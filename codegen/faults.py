@@ -17,6 +17,7 @@ from jitgraph.ir.builder import eagerly, grad_mode
 from jitgraph.ir.graph import Location, Value
 from jitgraph.ir.op import Op
 from jitgraph.ir.ops import Check
+from jitgraph.ir.ops.host import HostCall
 from jitgraph.ir.replay import Replay, note_location
 from jitgraph.ir.types import Array, ShapeError
 
@@ -78,10 +79,11 @@ def emit_size_limit(call: entry.Invocation, step: Fits, sizes: Sizes, location: 
 
 def run_on_host(op: Op, symbols: Sequence[dims.Symbol], location: Location | None, *arrays: Array) -> Sequence[Array]:
     """The last arrays are the values of the `symbols` that the op's attributes name."""
-    count = len(arrays) - len(symbols)
-    replay = Replay()
-    replay.sizes = {symbol: int(size) for symbol, size in zip(symbols, arrays[count:])}
     try:
+        if isinstance(op, HostCall):  # it may run on every step, with caches that the step has just emptied
+            return op.function(arrays)
+        count, replay = len(arrays) - len(symbols), Replay()
+        replay.sizes = {symbol: int(size) for symbol, size in zip(symbols, arrays[count:])}
         with eagerly(), grad_mode(False):
             return [value.array for value in op.replay([Value(array) for array in arrays[:count]], replay)]
     except Exception as error:

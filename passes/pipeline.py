@@ -13,6 +13,7 @@ from jitgraph.passes.complex import split_complex
 from jitgraph.passes.conv import rewrite_convolutions
 from jitgraph.passes.dce import dce, prune
 from jitgraph.passes.decompose import decompose
+from jitgraph.passes.effects import callbacks_first
 from jitgraph.passes.factorise import factorise
 from jitgraph.passes.fourier import expand_transforms
 from jitgraph.passes.hoist import hoist
@@ -55,6 +56,7 @@ def _passes(machine: Machine) -> list[tuple[str, Pass]]:
         ("layout", _cleaned(lambda program: assign_layouts(program, machine))),
         ("stencils", _cleaned(lambda program: fold_stencils(program, machine))),
         ("slices", slices_first),
+        ("effects", callbacks_first),
     ]
 
 

@@ -45,7 +45,7 @@ class StaticFunction(Picklable):
         cache = self._cache
         try:
             try:
-                result = cache.quick(None, args, kwargs)
+                result = cache.quick(None, args, kwargs, None)
             except Stopped as error:
                 stopped = error
             else:

@@ -217,6 +217,7 @@ def _stage(
     target = target if method is None else f"getattr({target}, {method!r})"
     named = ", ".join(f"{key!r}: {arguments.rebuild(value)}" for key, value in kwargs.items())
     made = arguments.define(f"{target}, ({arguments.items(args)}), {{{named}}}")
+    gives = None if registry.gives_nothing(callee) else gives
     result = gives if gives in (*_NUMBERS, None) else Origin(site_of_call(label))
     float_errors = np.geterr()
     site = Site(

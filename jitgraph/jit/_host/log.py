@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import weakref
 from collections.abc import Callable, Sequence
@@ -32,8 +33,7 @@ class Log:
     def ticket(self) -> Array:
         """The log lives as long as this array, which the tape holds if a backward pass may need it."""
         ticket = np.array(serial := next(_serials), np.int64)
-        _logs[serial] = self
-        weakref.finalize(ticket, _logs.pop, serial).atexit = False
+        _logs[serial], self._watcher = self, weakref.ref(ticket, functools.partial(_logs.pop, serial))
         return ticket
 
     def keep(self, value: object, place: int | None) -> Array:

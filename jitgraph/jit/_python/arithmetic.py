@@ -64,7 +64,8 @@ def binary(name: str, left: Any, right: Any) -> Any:
     mirrored = _MIRRORED.get(base, f"r{base}")
     attempts = [(left, method, right) for method in dict.fromkeys((name, base))]
     is_subclass = type(right) is not type(left) and isinstance(right, type(left))
-    attempts.insert(len(attempts) - is_subclass, (right, mirrored, left))
+    if type(right) is not type(left) or base in _MIRRORED:
+        attempts.insert(len(attempts) - is_subclass, (right, mirrored, left))
     for owner, method, other in attempts:
         if (override := special(owner, f"__{method}__")) and (result := override(other)) is not NotImplemented:
             return result

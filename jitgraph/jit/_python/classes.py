@@ -13,7 +13,7 @@ from jitgraph.jit._python.runtime import callee
 from jitgraph.jit._trace.journal import UNBOUND
 from jitgraph.jit._trace.registry import Kind, is_frozen, is_library, is_traced, kind_of
 from jitgraph.jit._trace.slots import ClassSlot
-from jitgraph.jit._trace.sources import Item, fixed
+from jitgraph.jit._trace.sources import Item, attribute_of, fixed
 from jitgraph.jit._trace.stand_ins import StandIn
 from jitgraph.jit._trace.state import current
 
@@ -34,6 +34,8 @@ def class_member(kind: type, name: str, after: type | None = None) -> Any:
         is_settled = is_frozen(base) or base in trace.own_classes or trace.journal.was_written(ClassSlot(base, name))
         if member is not UNBOUND and is_settled:
             return member
+        if type(member) is types.FunctionType and type(base) is type:  # quicker, and the same for a function
+            return trace.outside.admit(member, attribute_of(fixed(base), name, f"{base.__name__}.{name}"))
         if member is not UNBOUND:
             return trace.outside.admit(
                 member, Item(f"{base.__name__}.{name}", fixed(_members(id(base), base)), fixed(name))

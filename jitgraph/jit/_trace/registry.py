@@ -28,6 +28,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from jitgraph._core.tensor import Tensor
+from jitgraph.ir.caching import cached_property
 from jitgraph.jit._errors import is_standard
 
 F = TypeVar("F", bound=Callable[..., object])
@@ -202,11 +203,11 @@ class Effect(enum.Enum):
     EXTERNAL = enum.auto()  # acts on the world, but neither changes its arguments nor keeps them
     UNKNOWN = enum.auto()
 
-    @property
+    @cached_property
     def spares_arguments(self) -> bool:
         return self not in (Effect.MUTATING, Effect.UNKNOWN)
 
-    @property
+    @cached_property
     def is_repeatable(self) -> bool:
         return self not in (Effect.EXTERNAL, Effect.UNKNOWN)
 
@@ -318,6 +319,12 @@ def method_effect(cls: type, name: str) -> Effect:
         return Effect.PURE
     rules = (_rule_for(base.__module__) for base in cls.__mro__[:-1] if base.__module__ != builtins.__name__)
     return next((rule for rule in rules if rule is not _UNLISTED), _UNLISTED)(name)
+
+
+def gives_nothing(function: object) -> bool:
+    """Whether a callee only reports. Its callback then needs no result, which halves its cost."""
+    is_report = getattr(function, "__name__", None) in _names("debug info warn warning error critical log")
+    return is_report and module_of(getattr(function, "__func__", function)) in ("logging", "warnings", "_warnings")
 
 
 def is_writer(name: str) -> bool:
