@@ -38,6 +38,11 @@ def save(obj: Any, path: Place, protocol: int = 4, **configs: Any) -> None:
 
     `path` is a file name or a binary file object. A name that ends in ".safetensors", or `safetensors=True`, selects
     that format, which holds a flat dict of tensors. A save that fails or is killed leaves the previous file whole.
+    `obj` is what is written, and `protocol` is pickle's. `safetensors` is one of the `configs`.
+
+    >>> jitgraph.save({"w": jitgraph.ones([2])}, "state.pdparams")
+    >>> jitgraph.load("state.pdparams")["w"].tolist()
+    [1.0, 1.0]
     """
     options = _options("save", configs, safetensors=False, pickle_protocol=protocol, use_binary_format=False)
     name, protocol = _path_of(path, "write"), options["pickle_protocol"]
@@ -61,7 +66,8 @@ def load(path: Place, **configs: Any) -> Any:
     """Read what `save` or Paddle's `save` wrote, or a safetensors file. No code from the file is ever run.
 
     With `return_numpy=True`, tensors come back as arrays. With `keep_name_table=True`, a state dict keeps the entry
-    that lists its automatic parameter names. A damaged or foreign file is a `ValueError` that names the cause.
+    that lists its automatic parameter names. A damaged or foreign file is a `ValueError` that names the cause. Those
+    two are the `configs`. `path` is a file name or a binary file object.
     """
     options = _options("load", configs, return_numpy=False, keep_name_table=False, safetensors=False)
     name = _path_of(path, "read")

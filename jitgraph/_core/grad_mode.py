@@ -52,17 +52,31 @@ class _Switch:
 
 
 def no_grad(func: Callable[..., Any] | None = None) -> Any:
-    """A context manager or decorator under which no gradients are recorded."""
+    """A context manager or decorator under which no gradients are recorded.
+
+    As a decorator it takes the function, `func`.
+
+    >>> with jitgraph.no_grad():
+    ...     y = jitgraph.to_tensor(1.0, stop_gradient=False) * 2
+    >>> y.stop_gradient
+    True
+    """
     return _Switch(False) if func is None else _in_mode(False, func)
 
 
 def enable_grad(func: Callable[..., Any] | None = None) -> Any:
-    """A context manager or decorator under which gradients are recorded."""
+    """A context manager or decorator under which gradients are recorded.
+
+    As a decorator it takes the function, `func`.
+    """
     return _Switch(True) if func is None else _in_mode(True, func)
 
 
 class set_grad_enabled(_Switch):
-    """Switch the recording of gradients now; as a context manager or decorator, for its extent only."""
+    """Switch the recording of gradients now; as a context manager or decorator, for its extent only.
+
+    `mode` is whether they are.
+    """
 
     def __init__(self, mode: bool) -> None:
         super().__init__(bool(mode))

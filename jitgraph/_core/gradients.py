@@ -264,8 +264,14 @@ def grad(
 ) -> list[Any]:
     """The gradient of `outputs`, weighted by `grad_outputs` or ones, for each of `inputs`; `.grad` is left alone.
 
-    With `create_graph` the results can be differentiated again. An input that the outputs do not depend on is an
-    error, or gives None with `allow_unused`. No gradient flows through `no_grad_vars`. The graph is always kept.
+    With `create_graph` the results can be differentiated again. An input that the outputs do not depend on is an error,
+    or gives None with `allow_unused`. No gradient flows through `no_grad_vars`. The graph is always kept. So
+    `retain_graph` changes nothing; `only_inputs` must be True.
+
+    >>> x = jitgraph.to_tensor(3.0, stop_gradient=False)
+    >>> (slope,) = jitgraph.grad(x**3, x, create_graph=True)
+    >>> slope.item(), jitgraph.grad(slope, x)[0].item()
+    (27.0, 18.0)
     """
     if not only_inputs:
         raise AssertionError("grad supports only only_inputs=True")

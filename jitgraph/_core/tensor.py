@@ -99,7 +99,10 @@ def _operators(name: str, op: Callable[[Value, Value], Value] | None = None) -> 
 
 
 class Tensor(Methods):
-    """An n-dimensional array that records the operations applied to it, for gradients. See `to_tensor`."""
+    """An n-dimensional array that records the operations applied to it, for gradients. See `to_tensor`.
+
+    `data`, `dtype`, `place` and `stop_gradient` are as in `to_tensor`.
+    """
 
     # Reach these through `value_of`, `load` and `store`.
     _value: Value
@@ -186,7 +189,10 @@ class Tensor(Methods):
         gradients.set_gradient(self, grad)
 
     def backward(self, grad_tensor: Tensor | None = None, retain_graph: bool = False) -> None:
-        """Add the gradient of this tensor, weighted by `grad_tensor` or ones, to the `grad` of each leaf."""
+        """Add the gradient of this tensor, weighted by `grad_tensor` or ones, to the `grad` of each leaf.
+
+        The graph is then freed, unless `retain_graph`.
+        """
         gradients.backward([self], [grad_tensor], retain_graph)
 
     def gradient(self) -> Array | None:
@@ -215,7 +221,10 @@ class Tensor(Methods):
         return storage.detach(self)
 
     def set_value(self, value: Any) -> None:
-        """Replace the data by a tensor or array of the same shape and dtype, unseen by gradients."""
+        """Replace the data by a tensor or array of the same shape and dtype, unseen by gradients.
+
+        `value` is the new data.
+        """
         old, new = value_of(self), arithmetic.to_value(value)
         if old.dtype != new.dtype:
             raise ValueError(f"set_value: the tensor is {old.type}, but the new value is {new.type}; cast it first")

@@ -40,7 +40,11 @@ api = Section("Creation", "jitgraph")
 
 @api
 def to_tensor(data: Any, dtype: DTypeLike | None = None, place: Any = None, stop_gradient: bool = True) -> Tensor:
-    """A copy of `data`. Python floats get the default dtype and ints int64; NumPy arrays keep their dtype."""
+    """A copy of `data`. Python floats get the default dtype and ints int64; NumPy arrays keep their dtype.
+
+    >>> jitgraph.to_tensor([[1, 2]], "float32").shape
+    [1, 2]
+    """
     return Tensor(data, dtype, place, stop_gradient)
 
 

@@ -25,7 +25,13 @@ _SUBSCRIPTS = re.compile(r"[A-Za-z]*(\.\.\.)?[A-Za-z]*")
 
 @api
 def einsum(equation: str, *operands: Any) -> Tensor:
-    """Sum products as `equation` says, such as "bij,bjk->bik". `...` stands for other axes; sizes of 1 broadcast."""
+    """Sum products as `equation` says, such as "bij,bjk->bik". `...` stands for other axes; sizes of 1 broadcast.
+
+    The `operands` are the tensors, in the equation's order.
+
+    >>> jitgraph.einsum("ii", jitgraph.eye(3)).item()
+    3.0
+    """
     given = operands[0] if len(operands) == 1 and isinstance(operands[0], list | tuple) else operands
     values = [to_value(operand) for operand in given]
     if any(value.dtype.kind == "c" for value in values):

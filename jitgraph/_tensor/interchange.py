@@ -71,7 +71,7 @@ def call_numpy(x: Tensor, func: Any, types: Any, args: Any, kwargs: dict[str, An
 
 @api.plain
 def to_dlpack(x: Tensor, **options: Any) -> Any:
-    """A DLPack capsule that holds a copy of the data. `copy=False` is an error."""
+    """A DLPack capsule that holds a copy of the data. Of DLPack's `options`, `copy=False` is an error."""
     # Other tensors may hold the same array, and PyTorch writes to one that is marked read-only.
     if options.get("copy") is False:
         raise BufferError("to_dlpack must copy: a tensor does not share memory with other libraries")
@@ -96,7 +96,7 @@ class _Capsule:
 
 @api
 def from_dlpack(dlpack: Any, *, copy: bool | None = None) -> Tensor:
-    """A copy of `dlpack`, which is an object with `__dlpack__` or a capsule. `copy=False` is an error."""
+    """A copy of `dlpack`, which is an object with `__dlpack__` or a capsule. Of DLPack's `options`, `copy=False` is an error."""
     if copy is False:
         raise BufferError("from_dlpack must copy: a tensor does not share memory with other libraries")
     return Tensor(np.from_dlpack(dlpack if hasattr(dlpack, "__dlpack__") else _Capsule(dlpack)))

@@ -123,6 +123,10 @@ def jacobian(ys: Any, xs: Any, batch_axis: int | None = None) -> Any:
     """The `Jacobian` of the tensor `ys` by the tensor `xs`, from which it was computed. Lists give nested tuples.
 
     With `batch_axis=0`, each sample of `ys` must depend on that sample of `xs` only.
+
+    >>> x = jitgraph.to_tensor([1.0, 2.0], stop_gradient=False)
+    >>> jitgraph.autograd.jacobian(x * x, x)[:].tolist()
+    [[2.0, 0.0], [0.0, 4.0]]
     """
     outputs, inputs = tensor_list(ys, "ys"), tensor_list(xs, "xs")
     is_batched = _is_batched(batch_axis, outputs + inputs)

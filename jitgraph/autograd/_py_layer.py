@@ -26,6 +26,13 @@ class PyLayer:
 
     `backward` takes a gradient for each tensor that `forward` returned, and returns one, or None, for each tensor
     argument in the order of the call. A list of tensors is one argument, and takes a list.
+
+    >>> class Reversed(jitgraph.autograd.PyLayer):
+    ...     forward = staticmethod(lambda ctx, x: x * 1)
+    ...     backward = staticmethod(lambda ctx, grad: -grad)
+    >>> x = jitgraph.to_tensor(1.0, stop_gradient=False)
+    >>> jitgraph.grad(Reversed.apply(x), x)[0].item()
+    -1.0
     """
 
     @staticmethod

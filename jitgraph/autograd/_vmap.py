@@ -36,6 +36,9 @@ def vmap(fn: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callabl
 
     `in_axes` is an axis, None for an argument that all samples share, or containers of those like the positional
     arguments. Keyword arguments are shared. `out_axes` says where the samples go in the results.
+
+    >>> jitgraph.vmap(jitgraph.dot, in_axes=(0, None))(jitgraph.eye(2), jitgraph.to_tensor([3.0, 4.0])).tolist()
+    [3.0, 4.0]
     """
     if not callable(fn):
         raise TypeError(f"vmap takes a function, but got {type(fn).__name__}")

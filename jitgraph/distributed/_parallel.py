@@ -92,9 +92,9 @@ def _switch(reducer: _Reducer | None, is_enabled: bool) -> bool:
 class DataParallel(Layer):
     """Wraps `layers`, giving it rank 0's parameters and buffers. Each `backward` then averages its gradients.
 
-    They travel in buckets of `comm_buffer_size` megabytes; `last_comm_buffer_size` is that of the first layers'
-    bucket. A parameter that only some ranks used is always handled, so `find_unused_parameters` is never needed.
-    `state_dict` has the keys of `layers`. With one rank this does nothing.
+    They travel in buckets of `comm_buffer_size` megabytes; `last_comm_buffer_size` is that of the first layers' bucket.
+    A parameter that only some ranks used is always handled, so `find_unused_parameters` is never needed. `state_dict`
+    has the keys of `layers`. With one rank this does nothing. `group` must hold all ranks, and `strategy` be None.
     """
 
     def __init__(

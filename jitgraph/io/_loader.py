@@ -22,6 +22,10 @@ class DataLoader:
     `worker_init_fn(id)`. Waiting over `timeout` seconds for one is an error, and `persistent_workers` keeps them
     between passes. `return_list`, `use_buffer_reader`, `reader_buffer_size` and `use_shared_memory` tune how Paddle
     moves batches, and do not affect what an eager loop gets, there or here.
+
+    >>> rows = jitgraph.io.TensorDataset([jitgraph.arange(5)])
+    >>> [batch.tolist() for (batch,) in jitgraph.io.DataLoader(rows, batch_size=2)]
+    [[0, 1], [2, 3], [4]]
     """
 
     def __init__(

@@ -12,7 +12,10 @@ counters = [0, 0, 0]
 
 @dataclass(frozen=True)
 class Stats:
-    """What `stats` returns."""
+    """What `stats` returns.
+
+    It counts `compiles` of specialisations, `disk_hits` in the cache, `native_calls`, and `fallbacks` to eager code.
+    """
 
     __module__ = "jitgraph.jit"
 

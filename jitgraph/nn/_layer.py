@@ -73,6 +73,16 @@ class Layer(Tree):
     """The base of models. It registers the parameters and layers assigned to it, and a call runs `forward`.
 
     `name_scope` starts the automatic names of its parameters.
+
+    >>> class Scale(jitgraph.nn.Layer):
+    ...     def __init__(self):
+    ...         super().__init__()
+    ...         self.gain = self.create_parameter([1], default_initializer=jitgraph.nn.initializer.Constant(2))
+    ...
+    ...     def forward(self, x):
+    ...         return x * self.gain
+    >>> Scale()(jitgraph.ones([2])).tolist(), list(Scale().state_dict())
+    ([2.0, 2.0], ['gain'])
     """
 
     def __init__(self, name_scope: str | None = None, dtype: Any = "float32") -> None:
@@ -115,13 +125,20 @@ class Layer(Tree):
     def register_forward_pre_hook(
         self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
     ) -> Hook:
-        """Call `hook(layer, inputs)` before `forward`; what it returns, unless None, replaces the inputs."""
+        """Call `hook(layer, inputs)` before `forward`; what it returns, unless None, replaces the inputs.
+
+        With `prepend` it runs before the other hooks, and `with_kwargs` gives it the keyword arguments too.
+        """
         return self._attach_hook(Hook(self, hook, True, with_kwargs), prepend)
 
     def register_forward_post_hook(
         self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False, always_call: bool = False
     ) -> Hook:
-        """Call `hook(layer, inputs, output)` after `forward`; what it returns, unless None, replaces the output."""
+        """Call `hook(layer, inputs, output)` after `forward`; what it returns, unless None, replaces the output.
+
+        With `prepend` it runs before the other hooks, and `with_kwargs` gives it the keyword arguments too. With
+        `always_call` it also runs when `forward` raises.
+        """
         return self._attach_hook(Hook(self, hook, False, with_kwargs, always_call), prepend)
 
     register_forward_hook = register_forward_post_hook
@@ -139,7 +156,11 @@ class Layer(Tree):
         default_initializer: Any = None,
         device: Any = None,
     ) -> Any:
-        """A new parameter, or None if `attr` is False. By default a bias is zero, and a weight Xavier uniform."""
+        """A new parameter, or None if `attr` is False. By default a bias is zero, and a weight Xavier uniform.
+
+        The arguments `shape`, `dtype`, `is_bias` and `default_initializer` are as in `jitgraph.create_parameter`;
+        `device` is the CPU.
+        """
         require_cpu(device)
         return make_parameter(self._full_name, shape, dtype, attr, is_bias, default_initializer)
 
@@ -177,7 +198,10 @@ class Layer(Tree):
                 parameter.clear_gradient(set_to_zero)
 
     def to(self, device: Any = None, dtype: Any = None, blocking: Any = None, non_blocking: Any = None) -> Self:
-        """Cast the float parameters and buffers to `dtype`, and complex ones to its precision. `device` is the CPU."""
+        """Cast the float parameters and buffers to `dtype`, and complex ones to its precision. `device` is the CPU.
+
+        `blocking` and `non_blocking` concern other devices, and change nothing.
+        """
         require_cpu(device)
         if dtype is not None:
             dtype = to_numpy_dtype(dtype)
@@ -201,7 +225,11 @@ class Layer(Tree):
         use_hook: bool = True,
         keep_vars: bool = True,
     ) -> dict[str, Tensor]:
-        """The live parameters and persistable buffers by dotted path; detached ones without `keep_vars`."""
+        """The live parameters and persistable buffers by dotted path; detached ones without `keep_vars`.
+
+        They go into `destination` if one is given, with `structured_name_prefix` before each name. Without
+        `include_sublayers`, only its own. `use_hook` changes nothing.
+        """
         state: dict[str, Tensor] = OrderedDict() if destination is None else destination
         for path, layer in self._descendants("", include_sublayers, False):
             for name, tensor in [*layer._parameters.items(), *layer._buffers.items()]:
@@ -215,7 +243,8 @@ class Layer(Tree):
         """Copy tensors or arrays in, and return the missing and the unexpected keys.
 
         An entry of the wrong shape counts as missing, with a warning. One of the wrong dtype raises, and then nothing
-        is changed. Without `use_structured_name`, the keys are the tensors' own names.
+        is changed. Without `use_structured_name`, the keys are the tensors' own names. `state_dict` maps names to
+        tensors or arrays.
         """
         own = {path if use_structured_name else tensor.name: tensor for path, tensor in Layer.state_dict(self).items()}
         given = {key: to_value(state_dict[key]) for key in own if key in state_dict}

@@ -25,7 +25,11 @@ def unique_name(prefix: str) -> str:
 
 
 class ParamAttr:
-    """The options of one parameter. `learning_rate` multiplies the optimizer's."""
+    """The options of one parameter. `learning_rate` multiplies the optimizer's.
+
+    `initializer` fills it, and `regularizer` replaces the optimizer's weight decay. Without `trainable` it gets no
+    gradient, and without `need_clip` that is not clipped. `do_model_average` changes nothing.
+    """
 
     def __init__(
         self,
@@ -88,6 +92,10 @@ def create_parameter(
     is_bias: bool = False,
     default_initializer: Any = None,
 ) -> Any:
-    """A new parameter. By default a bias starts at zero, and a weight is Xavier uniform."""
+    """A new parameter. By default a bias starts at zero, and a weight is Xavier uniform.
+
+    It has this `shape` and `dtype`. Unless the `ParamAttr` `attr` has an initializer, `default_initializer` fills it.
+    `is_bias` says whether it is a bias.
+    """
     attr = ParamAttr(name) if attr is None else attr
     return make_parameter(name or unique_name("create_parameter"), shape, dtype, attr, is_bias, default_initializer)

@@ -85,7 +85,10 @@ class Tree:
         return parameter
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistable: bool = True) -> None:
-        """Register state that is not trained. The state dict holds it if it is `persistable`."""
+        """Register state that is not trained. The state dict holds it if it is `persistable`.
+
+        `tensor` is the buffer.
+        """
         self._register_tensor("_buffers", name, tensor, Tensor)
         others = tuple([other for other in self._transient_buffers if other != name])
         self._transient_buffers = others if persistable else (*others, name)
@@ -98,7 +101,10 @@ class Tree:
         return sublayer
 
     def get_sublayer(self, target: str) -> Any:
-        """The sublayer at a dotted path."""
+        """The sublayer at a dotted path.
+
+        `target` is its dotted path.
+        """
         layer = self
         for name in target.split(".") if target else ():
             layer = getattr(layer, name)
@@ -117,7 +123,11 @@ class Tree:
     def named_sublayers(
         self, prefix: str = "", include_self: bool = False, layers_set: Any = None, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Any]]:
-        """The layers at any depth, parents first, with dotted paths. Those in `layers_set` are skipped and added."""
+        """The layers at any depth, parents first, with dotted paths. Those in `layers_set` are skipped and added.
+
+        With `include_self`, this layer comes first. Each name starts with `prefix`. With `remove_duplicate`, one that
+        is shared comes once.
+        """
         found: list[tuple[str, Any]] = []
         self._collect_layers(prefix, found, {} if remove_duplicate else None)
         found = found if include_self else found[1:]
@@ -137,7 +147,10 @@ class Tree:
                 layer._collect_layers(joined(path, name), found, seen)
 
     def sublayers(self, include_self: bool = False) -> list[Any]:
-        """The layers at any depth, each once."""
+        """The layers at any depth, each once.
+
+        With `include_self`, this layer comes first.
+        """
         return [layer for _, layer in self.named_sublayers(include_self=include_self)]
 
     def _descendants(self, prefix: str, include_sublayers: bool, remove_duplicate: bool) -> Iterator[tuple[str, Any]]:
@@ -156,19 +169,30 @@ class Tree:
     def named_parameters(
         self, prefix: str = "", include_sublayers: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
-        """The parameters, with dotted paths."""
+        """The parameters, with dotted paths.
+
+        Without `include_sublayers`, only its own. Each name starts with `prefix`. With `remove_duplicate`, one that is
+        shared comes once.
+        """
         layers = self._descendants(prefix, include_sublayers, remove_duplicate)
         named = [(joined(path, name), item) for path, layer in layers for name, item in layer._parameters.items()]
         return self._first_of_each(named, remove_duplicate)
 
     def parameters(self, include_sublayers: bool = True) -> list[Parameter]:
-        """The parameters, each once."""
+        """The parameters, each once.
+
+        Without `include_sublayers`, only its own.
+        """
         return [parameter for _, parameter in self.named_parameters(include_sublayers=include_sublayers)]
 
     def named_buffers(
         self, prefix: str = "", include_sublayers: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
-        """The registered buffers and the attributes that hold a tensor, with dotted paths."""
+        """The registered buffers and the attributes that hold a tensor, with dotted paths.
+
+        Without `include_sublayers`, only its own. Each name starts with `prefix`. With `remove_duplicate`, one that is
+        shared comes once.
+        """
         named = [
             (joined(path, name), item)
             for path, layer in self._descendants(prefix, include_sublayers, remove_duplicate)
@@ -178,5 +202,8 @@ class Tree:
         return self._first_of_each(named, remove_duplicate)
 
     def buffers(self, include_sublayers: bool = True) -> list[Tensor]:
-        """The buffers, each once."""
+        """The buffers, each once.
+
+        Without `include_sublayers`, only its own.
+        """
         return [buffer for _, buffer in self.named_buffers(include_sublayers=include_sublayers)]

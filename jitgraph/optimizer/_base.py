@@ -52,6 +52,14 @@ class Optimizer:
     dicts with "params" and settings of their own, where "learning_rate" multiplies the optimizer's. `grad_clip`, such
     as `nn.ClipGradByGlobalNorm`, is applied to each group's gradients. Then `weight_decay`, a number or a regularizer,
     is added to them, except for a parameter with a regularizer of its own. `name` is only a label.
+
+    >>> x = jitgraph.to_tensor([1.0], stop_gradient=False)
+    >>> optimizer = jitgraph.optimizer.SGD(0.25, parameters=[x])
+    >>> x.square().sum().backward()
+    >>> optimizer.step()
+    >>> optimizer.clear_grad()
+    >>> x.tolist()
+    [0.5]
     """
 
     _buffer_names: tuple[str, ...] = ()  # of the tensors kept for each parameter, as Paddle's files spell them
@@ -105,7 +113,10 @@ class Optimizer:
         return self._schedule()
 
     def set_lr(self, value: float) -> None:
-        """Change a learning rate that was given as a number. A compiled step is not compiled again."""
+        """Change a learning rate that was given as a number. A compiled step is not compiled again.
+
+        `value` is the new rate.
+        """
         if not isinstance(self._schedule, ConstantRate):
             raise RuntimeError("set_lr cannot change a rate that a schedule controls; use set_lr_scheduler")
         require_rate(value)
@@ -156,7 +167,7 @@ class Optimizer:
         """Take a step with the gradients that `loss.backward()` left; as in Paddle, this does not call it.
 
         The step covers `parameters`, by default all, except those that `no_grad_set` holds or names. Returns an empty
-        list and the (parameter, gradient) pairs.
+        list and the (parameter, gradient) pairs. `startup_program` belongs to static graphs, and must be None.
         """
         if not isinstance(loss, Tensor):
             raise TypeError(f"loss must be a tensor, but got {type(loss).__name__}")

@@ -26,7 +26,10 @@ _enabled = True
 
 
 class StaticFunction(Picklable):
-    """A function that is compiled for each kind of arguments that it is called with. `to_static` makes it."""
+    """A function that is compiled for each kind of arguments that it is called with. `to_static` makes it.
+
+    `input_spec` and `full_graph` are as in `to_static`.
+    """
 
     __module__ = "jitgraph.jit"
     _inlined_when_traced = True
@@ -173,6 +176,14 @@ def to_static(
     compiled runs eagerly, with one warning; with True it raises `CompileError`. `input_spec` lists an `InputSpec` for
     each leading argument, to leave sizes open. There is one backend, which "CINN" also names, and it
     makes its own choices whatever `build_strategy` says.
+
+    >>> @jitgraph.to_static
+    ... def halved(x):
+    ...     while x.max() > 1:
+    ...         x = x / 2
+    ...     return x
+    >>> halved(jitgraph.to_tensor([6.0])).tolist()
+    [0.75]
     """
     if backend not in (None, "CINN"):
         raise ValueError(f"to_static: backend must be None or 'CINN', but got {backend!r}")
@@ -197,7 +208,10 @@ def to_static(
 
 
 def not_to_static(func: Any = None) -> Any:
-    """Mark a function never to be compiled by itself. A compiled caller still takes it into its own program."""
+    """Mark a function never to be compiled by itself. A compiled caller still takes it into its own program.
+
+    `func` is that function.
+    """
     if func is None:
         return not_to_static
     getattr(func, "__func__", func)._not_to_static = True
@@ -205,7 +219,10 @@ def not_to_static(func: Any = None) -> Any:
 
 
 def enable_to_static(enable_to_static_bool: bool) -> None:
-    """With False, every function under `to_static` runs eagerly, as for debugging, until it is switched back."""
+    """With False, every function under `to_static` runs eagerly, as for debugging, until it is switched back.
+
+    `enable_to_static_bool` is the switch.
+    """
     global _enabled
     if not isinstance(enable_to_static_bool, bool):
         raise TypeError(f"enable_to_static takes a bool, but got {type(enable_to_static_bool).__name__}")

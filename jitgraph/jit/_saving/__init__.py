@@ -18,7 +18,11 @@ def save(
     `input_spec` has an `InputSpec`, an example tensor or a Python value for each argument; a size of None stays
     dynamic, and so does the first size of an example. It may be left out if `to_static` was given one, or has been
     called. A Layer is saved as in `eval()` mode, with its other `to_static` methods; `skip_forward=True` keeps only
-    those.
+    those. `layer` is what is saved, and `configs` are `skip_forward` and Paddle's options, which change no result.
+
+    >>> jitgraph.jit.save(jitgraph.nn.Linear(3, 2), "net", [jitgraph.static.InputSpec([None, 3])])
+    >>> jitgraph.jit.load("net")(jitgraph.ones([5, 3])).shape
+    [5, 2]
     """
     from jitgraph.jit._saving import file, methods, snapshot
 
@@ -32,6 +36,7 @@ def load(path: str | os.PathLike[str], **configs: Any) -> TranslatedLayer:
     """The program that `jit.save` wrote to `path`, as a Layer that can be run, fine-tuned and differentiated.
 
     It needs no source, and runs no code from the file. A file that is not sound raises a ValueError that says why.
+    `configs` are Paddle's options, which change no result.
     """
     from jitgraph.jit._saving import file, layer, snapshot
 
