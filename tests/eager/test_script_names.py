@@ -96,3 +96,14 @@ def test_a_label_that_cannot_be_spelled_has_an_infinite_loss():
     assert F.ctc_loss(*arguments).item() == np.inf
     loss = nn.CTCLoss(zero_infinity=True)(*arguments)
     assert loss.item() == 0 and not jg.grad(loss, x)[0].any()
+
+
+def test_what_libraries_ask_of_to_static():
+    layer, x = jg.nn.Linear(2, 2), jg.ones([1, 2])
+    wanted = layer(x).numpy(False)
+    jg.jit.to_static(layer, build_strategy=jg.static.BuildStrategy(), full_graph=True)
+    np.testing.assert_allclose(layer(x).numpy(), wanted, 1e-5)
+    layer.forward.rollback()
+    calls = jg.jit.stats().native_calls
+    np.testing.assert_array_equal(layer(x).numpy(), wanted)
+    assert jg.jit.stats().native_calls == calls
