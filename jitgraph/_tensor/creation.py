@@ -30,6 +30,7 @@ from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph._tensor.elementwise import is_float, is_number
 from jitgraph.ir import dims, ops
+from jitgraph.ir.builder import context, grad_mode
 from jitgraph.ir.dims import Dim, Shape
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops import lapack
@@ -56,9 +57,19 @@ def is_tensor(x: AnyTensor) -> bool:
 
 @api
 def assign(x: Any, output: Tensor | None = None) -> Tensor:
-    """A copy of `x` that gradients flow through, written into `output` if that is given."""
+    """A copy of `x` that gradients flow through, written into `output` if that is given.
+
+    An `output` that is a leaf stays one, unless `x` needs a gradient.
+    """
     value = to_value(np.array([x]) if isinstance(x, int | float) else x)
-    return fresh(value) if output is None else overwrite(output, value, "assign")
+    if output is None:
+        return fresh(value)
+    is_leaf = isinstance(output, Tensor) and value_of(output).is_leaf
+    follows_x = value.requires_grad and context.grad_enabled
+    if is_leaf and follows_x:
+        output.stop_gradient = True
+    with grad_mode(context.grad_enabled and (follows_x or not is_leaf)):
+        return overwrite(output, value, "assign")
 
 
 @api(method=True)

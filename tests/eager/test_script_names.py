@@ -107,3 +107,16 @@ def test_what_libraries_ask_of_to_static():
     calls = jg.jit.stats().native_calls
     np.testing.assert_array_equal(layer(x).numpy(), wanted)
     assert jg.jit.stats().native_calls == calls
+
+
+@BOTH_MODES
+def test_assign_writes_to_a_parameter(jit):
+    weight, x = nn.Linear(1, 2).bias, jg.to_tensor([1.0, 2.0])
+    jit(lambda x: jg.assign(x, weight))(x)
+    assert weight.tolist() == [1, 2] and weight.is_leaf and not weight.stop_gradient
+
+    def through(x):
+        return jg.assign(x * 2, jg.zeros([2]).requires_grad_())
+
+    jit(through)(x.requires_grad_()).sum().backward()
+    assert x.grad.tolist() == [2, 2]
