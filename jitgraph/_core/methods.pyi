@@ -15,7 +15,7 @@ class Methods:
     def __array_function__(self, func: Any, types: Any, args: Any, kwargs: builtins.dict[builtins.str, Any]) -> Any: """NumPy's functions see arrays, unless that would drop a gradient: then `np.sum(x)` is `x.sum()`."""
     def __copy__(self, memo: builtins.dict[builtins.int, Any] | None = None) -> Tensor: """A new leaf with the same data. It gets a name of its own, since optimizers key their state by name."""
     def __deepcopy__(self, memo: builtins.dict[builtins.int, Any] | None = None) -> Tensor: """A new leaf with the same data. It gets a name of its own, since optimizers key their state by name."""
-    def __dlpack__(self, **options: Any) -> Any: """A DLPack capsule that holds a copy of the data. `copy=False` is an error."""
+    def __dlpack__(self, **options: Any) -> Any: """A DLPack capsule that holds a copy of the data. Of DLPack's `options`, `copy=False` is an error."""
     def __dlpack_device__(self) -> builtins.tuple[builtins.int, builtins.int]: ...
     def abs(self) -> Tensor: """The magnitude of each element of `x`. Its slope at 0 is 0."""
     def abs_(self) -> Tensor: """`abs`, with the same arguments, stored in `x`."""
@@ -335,6 +335,7 @@ class Methods:
     def scatter_(self, index: Any, updates: Any, overwrite: Any = True) -> Tensor: """`scatter`, with the same arguments, stored in `x`."""
     def scatter_nd_add(self, index: Tensor, updates: Tensor) -> Tensor: """`x` with `updates` added to what `gather_nd` would read at `index`."""
     def sgn(self) -> Tensor: """`x / abs(x)`, and 0 at 0: for a real number, -1, 0 or 1."""
+    def shard_index(self, index_num: Integer, nshards: Integer, shard_id: Integer, ignore_value: Integer = -1) -> Tensor: """Each index's place in the shard `shard_id` of `nshards` that divide `index_num` indices, or `ignore_value`."""
     def sigmoid(self) -> Tensor: """`1 / (1 + exp(-x))`."""
     def sigmoid_(self) -> Tensor: """`sigmoid`, with the same arguments, stored in `x`."""
     def sign(self) -> Tensor: """`x / abs(x)`, and 0 at 0: for a real number, -1, 0 or 1."""

@@ -10,7 +10,9 @@ from jitgraph._api import Section
 from jitgraph._arguments import (
     AnyTensor,
     Axis,
+    Integer,
     Integers,
+    IntegerTensor,
     Number,
     Operand,
     RealTensor,
@@ -311,3 +313,15 @@ def crop(x: AnyTensor, shape: Integers | None = None, offsets: Integers | None =
         ops.check_at_most(start + count, value.shape[axis], "crop: the block ends at {0} on an axis of size {1}")
         value = ops.slice_axis(value, axis, start, count)
     return fresh(value)
+
+
+@api(method=True)
+def shard_index(
+    input: IntegerTensor, index_num: Integer, nshards: Integer, shard_id: Integer, ignore_value: Integer = -1
+) -> Tensor:
+    """Each index's place in the shard `shard_id` of `nshards` that divide `index_num` indices, or `ignore_value`."""
+    if not 0 <= shard_id < nshards:
+        raise ValueError(f"shard_index: shard_id must be in [0, {nshards}), but is {shard_id}")
+    given, size = value_of(input), -(-index_num // nshards)
+    place = ops.checked_index(given, index_num, negative=False, error=ValueError) - shard_id * size
+    return wrap(ops.cast(ops.where((place >= 0) & (place < size), place, ops.like(place, ignore_value)), given.dtype))

@@ -217,3 +217,4 @@ def with_diagonal(x, y, wrap=False):
 
 row("fill_diagonal_tensor", jg.fill_diagonal_tensor, with_diagonal, "mm m")
 row("fill_diagonal_", lambda x: (x * 1).fill_diagonal_(2, wrap=True), lambda x: with_diagonal(x, 2, True), "9k")
+row("shard_index", lambda x: jg.shard_index(x, 9, 2, 1), lambda x: np.where(x >= 5, x - 5, -1), "nm:<9")
