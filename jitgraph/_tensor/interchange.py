@@ -96,7 +96,7 @@ class _Capsule:
 
 @api
 def from_dlpack(dlpack: Any, *, copy: bool | None = None) -> Tensor:
-    """A copy of `dlpack`, which is an object with `__dlpack__` or a capsule. Of DLPack's `options`, `copy=False` is an error."""
+    """A copy of `dlpack`, which is an object with `__dlpack__` or a capsule. `copy=False` is an error."""
     if copy is False:
         raise BufferError("from_dlpack must copy: a tensor does not share memory with other libraries")
     return Tensor(np.from_dlpack(dlpack if hasattr(dlpack, "__dlpack__") else _Capsule(dlpack)))
