@@ -25,6 +25,7 @@ class _Context(threading.local):
     is_rerun = False  # given to new nodes
     in_region_gradient = False  # stored values will take the place of some that are being computed again
     location: Location | None = None  # given to new nodes in place of the user's current line
+    layer = ""  # the path of the layer that is being traced
 
 
 context = _Context()
@@ -73,7 +74,7 @@ def user_location() -> Location | None:
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         if str(frame.f_globals.get("__name__")).partition(".")[0] not in ("jitgraph", "contextlib", "functools"):
-            return Location(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_qualname)
+            return Location(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_qualname, context.layer)
         frame = frame.f_back
     return None
 

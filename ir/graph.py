@@ -28,9 +28,20 @@ class Location(NamedTuple):
     file: str
     line: int
     function: str = ""
+    layer: str = ""  # the path of the layer that was running
+    is_backward: bool = False  # the node is part of the gradient of what that line computed
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"
+
+    @property
+    def part(self) -> str:
+        """What follows the line where it is shown, such as " in encoder.0, backward"."""
+        return (f" in {self.layer}" if self.layer else "") + ", backward" * self.is_backward
+
+    @property
+    def backward(self) -> Location:
+        return self if self.is_backward else self._replace(is_backward=True)
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[[Value, ValueOrNumber], Value]:

@@ -71,8 +71,9 @@ class Replay:
 
 def note_location(error: BaseException, location: Location | None) -> None:
     """Name the user's line on an error raised far from it, once."""
-    if location and location.file and not any(note.startswith("  at ") for note in getattr(error, "__notes__", ())):
-        error.add_note(f"  at {location}")
+    texts = [text for text in (*error.args, *getattr(error, "__notes__", ())) if isinstance(text, str)]
+    if location and location.file and not any(text.startswith("  at ") or f"\n  {location}" in text for text in texts):
+        error.add_note(f"  at {location}{location.part}")
 
 
 def replay(region: Region, args: Sequence[Value]) -> list[Value]:

@@ -1,34 +1,43 @@
-"""Paddle's global flags. They tune its allocators, GPU kernels and executors, none of which jitgraph has."""
+"""Paddle's global flags. All but one tune its allocators, GPU kernels and executors, none of which jitgraph has."""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jitgraph._api import Section
+from jitgraph._core import nan_check
 
 api = Section("Device and mode", "jitgraph")
 
+_CHECK = "FLAGS_check_nan_inf"
 _flags: dict[str, Any] = {
     "FLAGS_allocator_strategy": "auto_growth",
-    "FLAGS_check_nan_inf": False,
+    _CHECK: os.environ.get(_CHECK, "").lower() in ("1", "true"),
     "FLAGS_cudnn_deterministic": False,
     "FLAGS_eager_delete_tensor_gb": 0.0,
     "FLAGS_use_mkldnn": False,
     "FLAGS_use_onednn": False,
 }
+nan_check.switch(_flags[_CHECK])
 
 
 @api.plain
 def set_flags(flags: Mapping[str, Any]) -> None:
-    """Record `flags`, a dict by names that start with "FLAGS_", for `get_flags`. None changes a result."""
+    """Set `flags`, a dict by names that start with "FLAGS_".
+
+    With "FLAGS_check_nan_inf", the first NaN or infinity that an op or a gradient gives raises a RuntimeError that
+    names it and its line, in eager and in compiled code. The other flags are only kept for `get_flags`.
+    """
     if not isinstance(flags, Mapping):
         raise TypeError(f"set_flags takes a dict, but got {type(flags).__name__}")
     if strangers := [name for name in flags if not str(name).startswith("FLAGS_")]:
         raise ValueError(f'the name of a flag starts with "FLAGS_", but got {strangers[0]!r}')
-    if flags.get("FLAGS_check_nan_inf"):
-        raise NotImplementedError("jitgraph does not provide FLAGS_check_nan_inf; test tensors with isfinite")
-    _flags.update(flags)
+    if (checks := flags.get(_CHECK, _flags[_CHECK])) not in (False, True):
+        raise ValueError(f"{_CHECK} must be True or False, but got {checks!r}")
+    _flags.update({**flags, _CHECK: bool(checks)})
+    nan_check.switch(bool(checks))
 
 
 @api.plain

@@ -102,4 +102,6 @@ def backward(
         grads = pull_region(forward, inputs, needs, seeded_by(given), kept, taps)
         parts = [() if grad is None else grad[:2] if isinstance(grad, Maybe) else (grad,) for grad in grads]
         program = builder.close([value for part in parts for value in part])
+    for node in program.walk():  # what it computes again is a cost of the backward pass too
+        node.location = node.location and node.location.backward
     return Backward(prune(program), [len(part) for part in parts])

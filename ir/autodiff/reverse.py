@@ -20,6 +20,9 @@ Grads: TypeAlias = dict[Value, Value | Maybe]
 # The `backward` of each class of op with regions. These sweep over the regions, so `control` supplies them.
 REGION_RULES: dict[type, Callable[[Any, VjpRequest], Sequence[Grad]]] = {}
 
+# Each is shown every gradient that a node's rule gives.
+gradient_listeners: list[Callable[[Node, Value | Maybe], None]] = []
+
 
 def through_hooks(grad: Value | Maybe, hooks: Iterable[Callable[[Value], Value]]) -> Value | Maybe:
     for hook in hooks:
@@ -74,8 +77,8 @@ def sweep(
             # The results of a branch or loop may have nothing in common; what they do share is freed by itself.
             if node.released and not node.op.regions and not (since and all(value in targets for value in grads)):
                 raise freed_error()
-            if tracing:
-                context.location = node.location
+            if tracing or gradient_listeners:
+                context.location = node.location and node.location.backward
             needs = [value in wanted for value in node.inputs]
             if isinstance(node.op, MultiOp):
                 results = _pull_many(node.op, node, grads, needs, targets, pending, found)
@@ -85,6 +88,8 @@ def sweep(
                 continue
             for value, need, grad in zip(node.inputs, needs, results):
                 if need and grad is not None:
+                    for listener in gradient_listeners:
+                        listener(node, grad)
                     pending[value] = accumulate(pending.get(value), grad)
             if release and (not isinstance(node.op, TapeOp) or node.op.release(node, [out.index for out in grads])):
                 node.released = True

@@ -42,8 +42,8 @@ class Line(NamedTuple):
     node: Node | None = None
 
     def located(self) -> str:
-        """The text with its source line as a comment."""
-        where = short_location(self.node.location) if self.node else ""
+        """The text with its source line and layer as a comment."""
+        where = origin(self.node.location) if self.node else ""
         padding = " " * (_COMMENT_COLUMN - len(self.text.rpartition("\n")[2]))
         return f"{self.text}{padding}  # {where}" if where else self.text
 
@@ -51,8 +51,16 @@ class Line(NamedTuple):
 def short_location(location: Location | None) -> str:
     if location is None or not location.file:
         return ""
-    file = "".join(letter if letter.isprintable() else "?" for letter in os.path.basename(location.file))
-    return f"{file}:{location.line}"
+    return f"{printable(os.path.basename(location.file))}:{location.line}"
+
+
+def origin(location: Location | None) -> str:
+    """Such as "model.py:12 in encoder.0, backward"."""
+    return short_location(location) + printable(location.part) if location and location.file else ""
+
+
+def printable(text: str) -> str:
+    return text if text.isprintable() else "".join(letter if letter.isprintable() else "?" for letter in text)
 
 
 def literal_dtype(number: float, neighbours: Iterable[DType]) -> DType:

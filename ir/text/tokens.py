@@ -19,7 +19,7 @@ _TOKEN = re.compile(
       | (?P<stray>.)""",
     re.VERBOSE,
 )
-_LOCATION = re.compile(r"# (.+):([0-9]{1,9})\s*")
+_LOCATION = re.compile(r"# (.+?):([0-9]{1,9})(?: in (.+?))?(, backward)?\s*")
 
 
 class ParseError(ValueError):
@@ -82,7 +82,7 @@ class Tokens:
     def end_line(self) -> Location | None:
         """Pass the end of a line, and give the location that its comment names."""
         match = _LOCATION.fullmatch(self.take("newline", "the end of the line"))
-        return Location(match[1], int(match[2])) if match else None
+        return Location(match[1], int(match[2]), "", match[3] or "", bool(match[4])) if match else None
 
     def at_header(self) -> bool:
         """Whether this line opens a region."""

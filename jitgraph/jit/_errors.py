@@ -11,7 +11,9 @@ from dataclasses import dataclass
 from types import FrameType, TracebackType
 from typing import NoReturn
 
+from jitgraph._core.running import LAYER_NOTE
 from jitgraph._core.tensor import Tensor
+from jitgraph.ir.builder import context
 from jitgraph.ir.types import CompileError
 
 BLOCK_SUFFIX = ".<block>"
@@ -63,13 +65,15 @@ class Refusal(Abort):
     def __init__(self, reason: str, advice: str = "", line: Line | None = None) -> None:
         super().__init__(reason)
         self.reason, self.advice, self.line = reason, advice, line or user_line()
+        self.layer = context.layer
         self.path = [(frame.f_code.co_filename, frame.f_lineno) for frame in traced_frames()]
         if line:
             self.path.insert(0, (line.file, line.number))
 
     def explanation(self) -> str:
         summary, *details = self.reason.split("\n")
-        return "\n".join([f"{summary}.", f"  {self.line}", *(f"    {detail}" for detail in details)])
+        layer = [f"  in the layer {self.layer}"] if self.layer else []
+        return "\n".join([f"{summary}.", f"  {self.line}", *(f"    {detail}" for detail in details), *layer])
 
     def as_error(self) -> CompileError:
         way_out = f"{self.advice}, or pass" if self.advice else "Pass"
@@ -191,7 +195,8 @@ def is_debugging() -> bool:
 def tidy(error: BaseException) -> BaseException:
     """Drop our frames from `error`, unless JITGRAPH_DEBUG is set, and note the tensors on the failing line."""
     kept = user_frames(error.__traceback__)
-    if kept and not getattr(error, "__notes__", None) and (note := _tensors_on_line(kept[-1])):
+    is_bare = all(str(note).startswith(LAYER_NOTE) for note in getattr(error, "__notes__", ()))
+    if kept and is_bare and (note := _tensors_on_line(kept[-1])):
         error.add_note(note)
     if not is_debugging():
         traceback = None

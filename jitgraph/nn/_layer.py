@@ -14,6 +14,7 @@ from jitgraph._core.alignment import settled
 from jitgraph._core.arithmetic import to_value
 from jitgraph._core.dtypes import to_numpy_dtype
 from jitgraph._core.places import require_cpu
+from jitgraph._core.running import note_layer
 from jitgraph._core.tensor import Tensor, value_of
 from jitgraph.ir import ops
 from jitgraph.ir.types import complex_dtype
@@ -93,9 +94,11 @@ class Layer(Tree):
         self._dtype = dtype
 
     def __call__(self, /, *inputs: Any, **kwargs: Any) -> Any:
-        if self._hook_chain:
-            return self._call_with_hooks(inputs, kwargs)
-        return self.forward(*inputs, **kwargs)
+        try:
+            return self._call_with_hooks(inputs, kwargs) if self._hook_chain else self.forward(*inputs, **kwargs)
+        except Exception as error:
+            note_layer(error)
+            raise
 
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
         """The computation, which every subclass defines."""

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from jitgraph._core import gradients
+from jitgraph._core import gradients, nan_check
 from jitgraph._core.arithmetic import number_as
 from jitgraph._core.storage import set_data
 from jitgraph._core.tensor import Tensor, value_of, wrap
@@ -95,6 +95,8 @@ class Pending(NamedTuple):
         if context.builder is None:
             arrays = rule(self.value.data, self.grad.data, [x.data for x in self.buffers], *[x.data for x in numbers])
             news = [Value(np.asarray(array)) for array in arrays]
+            if nan_check.is_on:
+                nan_check.watch_update(news)
         else:
             news = rule(self.value, self.grad, self.buffers, *numbers)
         for tensor, old, new in zip(self.tensors, olds, news):

@@ -63,8 +63,8 @@ def test_a_summary_counts_parameters_and_leaves_the_model_alone(capsys):
 def test_flags_are_kept_and_one_that_would_act_is_refused():
     jg.set_flags({"FLAGS_cudnn_exhaustive_search": True})
     assert jg.get_flags("FLAGS_cudnn_exhaustive_search") == {"FLAGS_cudnn_exhaustive_search": True}
-    with pytest.raises(NotImplementedError, match="FLAGS_check_nan_inf"):
-        jg.set_flags({"FLAGS_check_nan_inf": True})
+    with pytest.raises(ValueError, match="FLAGS_check_nan_inf"):
+        jg.set_flags({"FLAGS_check_nan_inf": "off"})
     with pytest.raises(ValueError, match="has not been set"):
         jg.get_flags(["FLAGS_nothing"])
 

@@ -117,7 +117,7 @@ def _stage_exception(error: BaseException) -> None:
         raise Refusal(str(error), line=line) from error
     if deliberate and any(isinstance(error, caught()) for caught in trace.handlers.open):
         trace.handlers.handled += 1
-    with located(Location(line.file, line.number, line.function)):
+    with located(Location(line.file, line.number, line.function, context.layer)):
         if deliberate and isinstance(error, Exception) and _is_its_message(error):
             check(scalar(False, BOOL), type(error), "".join(error.args))
         elif deliberate:

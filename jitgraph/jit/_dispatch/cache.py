@@ -7,9 +7,11 @@ import dataclasses
 import functools
 import time
 import warnings
+import weakref
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any, Literal
 
+from jitgraph._core import nan_check
 from jitgraph.codegen.system import process
 from jitgraph.jit import _events
 from jitgraph.jit._dispatch import verify
@@ -56,6 +58,12 @@ class Cache:
         self.last_specs: Any = None
         self.history = History()
         self._reported: set[object] = set()
+        self._shelved: tuple[Entry, ...] = ()  # for the other setting of FLAGS_check_nan_inf
+        _caches.add(self)
+
+    def swap_entries(self) -> None:
+        shelved, self._shelved = self._shelved, self.entries
+        self._keep(list(shelved))
 
     def call(
         self, call: Call, record: Record | None = None, observed: Mapping[Hashable, tuple[Observed, ...]] = {}
@@ -270,6 +278,19 @@ class Cache:
         self.events.append(dataclasses.replace(event, region=None, source=None))  # the log keeps no program alive
         for listener in _events.listeners:
             listener(event)
+
+
+_caches: weakref.WeakSet[Cache] = weakref.WeakSet()
+
+
+def _follow_flag() -> None:
+    """The checks are part of a program. Changing programs now spares every call a guard."""
+    with process.tracing:
+        for cache in list(_caches):
+            cache.swap_entries()
+
+
+nan_check.listeners.append(_follow_flag)
 
 
 def _miss(*_: object) -> object:

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from jitgraph._core import nan_check
 from jitgraph._core.dtypes import to_numpy_dtype
 from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Tensor, value_of
@@ -76,6 +77,7 @@ def transformed_source(target: Any) -> str:
     return Call(_function_of(target), (), {}).rewritten_source()
 
 
+@nan_check.suspended()
 def trace_program(target: Any, /, *args: Any, **kwargs: Any) -> TracedProgram:
     """Trace a function or layer on tensors or InputSpecs; with neither, on its own `input_spec`."""
     if not args and not kwargs:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Mapping, Sequence
 
+from jitgraph._core import nan_check
 from jitgraph.ir import ops
 from jitgraph.ir.builder import context
 from jitgraph.ir.caching import cached_property
@@ -28,6 +29,7 @@ _FREED = Node(ops.identity, ())
 _FREED.released = True
 
 
+@nan_check.suspended()
 def _compile(program: Region, donate: Mapping[int, int] | None = None) -> Native:
     from jitgraph.codegen.system.process import can_run_native_code
     from jitgraph.codegen.versions import optimize_and_compile  # llvmlite is slow to import
@@ -78,6 +80,7 @@ class CompiledProgram:
         return autodiff.effects(self.region)
 
     @cached_property
+    @nan_check.suspended()
     def _cheapest(self) -> Region:
         """The same function, perhaps by other sweeps. Only `region` says which results are computed from others."""
         return (
@@ -124,7 +127,7 @@ class CompiledProgram:
         region = self.region if request.taps else self._cheapest
         stored = self.effects if again or region is not self._cheapest else self._residuals
         seeded = sorted(request.grads)
-        key = needs, tuple(seeded), tuple(request.taps), again, tuple(listed)
+        key = needs, tuple(seeded), tuple(request.taps), again, tuple(listed), nan_check.is_on
         if key not in self._backwards:
             built = autodiff.backward(region, needs, seeded, request.taps, stored, list(listed))
             self._backwards[key] = built, CompiledProgram(_unmarked(cse(built.program) if again else built.program))
@@ -132,6 +135,7 @@ class CompiledProgram:
         grads = [dense(request.grads[index]) for index in seeded]
         return built.gradients(program([*inputs, *residuals[: len(stored)], *grads, *listed.values()]))
 
+    @nan_check.suspended()
     def push(self, inputs: Sequence[Value], residuals: Sequence[Value], tangents: Tangents) -> Tangents:
         if (moving := tuple(tangent is not None for tangent in tangents)) not in self._tangents:
             region, flags = autodiff.tangent(self._cheapest, moving)

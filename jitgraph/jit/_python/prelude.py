@@ -11,6 +11,11 @@ def sum_(iterable: Any, /, start: Any = 0) -> Any:
     return start
 
 
+def call_layer(layer: Any, inputs: Any, kwargs: Any) -> Any:
+    """`Layer.__call__` without its handler, under which any fault of the program would start the call again."""
+    return layer._call_with_hooks(inputs, kwargs) if layer._hook_chain else layer.forward(*inputs, **kwargs)
+
+
 def product(iterable: Any, /, *, start: Any = 1) -> Any:
     for item in iterable:
         start = start * item

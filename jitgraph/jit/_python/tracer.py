@@ -22,6 +22,7 @@ from jitgraph.jit._python import (
     introspection,  # noqa: F401  (it registers its models)
     items,
     iteration,
+    layers,  # noqa: F401
     loops,
     matching,
     text,

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from jitgraph._core import nan_check
 from jitgraph._core.arithmetic import to_value
 from jitgraph._core.parameter import Parameter
 from jitgraph._core.random import random_bits
@@ -14,6 +15,7 @@ from jitgraph._core.tensor import Tensor, value_of, wrap, wrap_copy
 from jitgraph.ir import dims, ops
 from jitgraph.ir.builder import context
 from jitgraph.ir.graph import Region, Value
+from jitgraph.ir.replay import replay
 from jitgraph.ir.types import Array, ShapeError
 from jitgraph.jit._dispatch.program import CompiledProgram
 from jitgraph.jit._saving import file, structure
@@ -126,7 +128,8 @@ class _Runner:
         ]
         inputs = self._conformed([*tensors, *weights])
         counters[NATIVE_CALLS] += context.builder is None  # in a trace it becomes part of the caller's program
-        results = self._program(inputs)
+        # A saved program holds no checks, but its ops can be watched one by one.
+        results = replay(self._program.region, inputs) if nan_check.is_on else self._program(inputs)
         taken = list(inputs)
 
         def output(slot: int) -> Tensor:

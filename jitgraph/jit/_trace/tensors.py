@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jitgraph._core import gradients, random
+from jitgraph._core import gradients, nan_check, random
 from jitgraph._core.gradients import GradSlot
 from jitgraph._core.storage import View
 from jitgraph._core.tensor import Tensor, value_of, wrap
@@ -176,6 +176,7 @@ class Tensors:
         if not self.is_own(owner):
             self.source(owner)
             if field == "_value":
+                nan_check.check_stored(value)
                 value = self._promote(owner, value)
         if field == "present" and type(self.field(owner, "grad").peek()) is Either:
             self.field(owner, "grad").write(self._gradient(owner)[0])
