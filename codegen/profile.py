@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ from jitgraph.codegen.schedule.steps import Access, Kernel, Step
 from jitgraph.codegen.schedule.views import View
 from jitgraph.ir import dims
 from jitgraph.ir.graph import Location, Region
+from jitgraph.ir.ops.host import HostCall
 
 
 @dataclass(frozen=True)
@@ -22,8 +24,9 @@ class KernelProfile:
     """Totals for one step over one call of the program; a step inside a loop runs many times."""
 
     name: str
-    kind: str  # as in `codegen.schedule.Group`
+    kind: str  # as in `codegen.schedule.Group`, or "callback LABEL"
     locations: tuple[Location, ...]
+    shares: tuple[float, ...]  # of the time, for each location, by the estimated cost of its ops
     runs: int
     start: float  # of its first run, in seconds after the first step's
     seconds: float
@@ -39,7 +42,7 @@ class Probes:
     """Counters that an instrumented program adds to."""
 
     def __init__(self) -> None:
-        self._steps: list[tuple[str, str, tuple[Location, ...]]] = []
+        self._steps: list[tuple[str, str, tuple[Location, ...], tuple[float, ...]]] = []
         self._counters: list[np.ndarray[tuple[int], np.dtype[np.int64]]] = []
 
     def record(
@@ -47,8 +50,9 @@ class Probes:
     ) -> None:
         """Of the tasks that share the tiles of a batch, the first stands for all."""
         e, elapsed = call.emitter, call.clock() - start
-        locations = dict.fromkeys(node.location for node in step.nodes if node.location and node.location.file)
-        self._steps.append((name, step.kind, tuple(locations)))
+        shares = _shares(step)
+        labels = (f"callback {node.op.label}" for node in step.nodes if isinstance(node.op, HostCall))
+        self._steps.append((name, next(labels, step.kind), tuple(shares), tuple(shares.values())))
         self._counters.append(np.zeros(5, np.int64))
         counters = call.constant(self._counters[-1])
         touched = {(v.buffer, v.offset): _bytes(step, v) for v in (*step.reads, *step.writes) if v.buffer.is_stored}
@@ -69,6 +73,14 @@ class Probes:
             KernelProfile(*step, runs, (start - origin) / 1e9, nanoseconds / 1e9, flops, moved)
             for step, (start, runs, nanoseconds, flops, moved) in rows
         ]
+
+
+def _shares(step: Step) -> dict[Location, float]:
+    costs = collections.Counter[Location]()
+    for node in step.nodes:
+        if node.location and node.location.file:
+            costs[node.location] += max(node.cost, 1)
+    return {location: cost / costs.total() for location, cost in costs.items()}
 
 
 def _bytes(step: Step, view: View | Access) -> dims.Dim:

@@ -1,16 +1,20 @@
 """Compare a function's compiled outputs and gradients with its eager ones.
 
 The state that it leaves in parameters and buffers is compared too. On a mismatch the exit status is 1, and the first
-op that differs is named. Unless a `.npy` file gives them, floats are standard normal and integers are 0 or 1.
+op that differs is named. A difference that eager code also shows when its inputs are rounded differently is no
+mismatch. Unless a `.npy` file gives them, floats are standard normal and integers are 0 or 1.
 """
 
 from __future__ import annotations
 
 import argparse
+import collections
 import contextlib
 import functools
 import random
 import sys
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,19 +23,24 @@ from jitgraph.cli._errors import UsageError
 from jitgraph.cli._inputs import Input, Spec, add_input_option, parse_input
 from jitgraph.cli._targets import Target, load_target
 
+if TYPE_CHECKING:
+    from jitgraph.cli._verdicts import Row
+
 EXAMPLES = """
 jitgraph check model.py:Net --input 'float32[8,4]'
 jitgraph check model.py:loss --input x.npy --input 'int64[8]' --tolerance 1e-3
 """
 _DYNAMIC_SIZE = 5
+_LONGEST_WHOLE_TABLE, _ROWS_A_VERDICT = 30, 5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("target", metavar="FILE:NAME", help="a function, a Layer, or a Layer class with no arguments")
     add_input_option(parser)
-    about = "the error allowed, as a share of the largest value (default: 1e-4 in float32, 1e-9 in float64)"
+    about = "the error allowed, as a share of the largest value (default: 1e-4 in float32, or what rounding explains)"
     parser.add_argument("--tolerance", type=float, metavar="X", help=about)
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="for inputs, weights and dropout (default: 0)")
+    parser.add_argument("--full", action="store_true", help="list every value, however many there are")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -44,23 +53,39 @@ def run(args: argparse.Namespace) -> int:
     with contextlib.redirect_stdout(sys.stderr):
         target = load()
         comparison = Comparison(load, target, [_drawn(given, generator) for given in target.inputs], args.tolerance)
-    rows = comparison.rows
-    width, type_width = (
-        max((len(text) for text in column), default=0) for column in zip(*[row[:2] for row in rows] or [("", "")])
-    )
-    for row in rows:
-        print(f"{'ok' if row.agrees else 'MISMATCH':8}  {row.name:{width}}  {row.type:{type_width}}  {row.detail}")
+    rows, counts = comparison.rows, collections.Counter(row.verdict for row in comparison.rows)
+    print(*_table(rows, args.full or len(rows) <= _LONGEST_WHOLE_TABLE), sep="", end="")
     if comparison.note:
         print(comparison.note)
-    failed = sum(not row.agrees for row in rows)
-    if not failed:
+    if counts["MISMATCH"]:
+        print(f"{target.name}: {counts['MISMATCH']} of {len(rows)} values differ.", flush=True)
+    else:
         print(f"{target.name}: compiled and eager agree on {len(rows)} value{'s' * (len(rows) != 1)}.")
-        return 0
-    print(f"{target.name}: {failed} of {len(rows)} values differ.", flush=True)
+    if counts["rounding"]:
+        print(
+            f"In {counts['rounding']}, the function amplifies rounding: eager code moves as far when the last bits of "
+            "its inputs change. In float64 the test is sharper."
+        )
     with contextlib.redirect_stdout(sys.stderr):
-        culprit = comparison.culprit()
-    print(culprit)
-    return 1
+        findings = [f"A NaN is in {counts['NaN']}. {comparison.first_nan()}"] if counts["NaN"] else []
+        findings += [comparison.culprit()] if counts["MISMATCH"] else []
+    for finding in findings:
+        print(finding)
+    return int(bool(counts["MISMATCH"]))
+
+
+def _table(rows: Sequence[Row], is_whole: bool) -> Iterator[str]:
+    """Unless it `is_whole`, only the first rows with each verdict."""
+    counts, shown = collections.Counter[str](), []
+    for row in rows:
+        counts[row.verdict] += 1
+        if is_whole or counts[row.verdict] <= _ROWS_A_VERDICT:
+            shown.append(row)
+    width, type_width = (max((len(row[column]) for row in shown), default=0) for column in (0, 1))
+    yield from (f"{row.verdict:8}  {row.name:{width}}  {row.type:{type_width}}  {row.detail}\n" for row in shown)
+    if len(shown) < len(rows):
+        rest = (f"{count - _ROWS_A_VERDICT} {verdict}" for verdict, count in counts.items() if count > _ROWS_A_VERDICT)
+        yield f"and {', '.join(rest)}; --full lists them\n"
 
 
 def _load(text: str, inputs: list[Input], number: int) -> Target:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import io
-import math
 import multiprocessing
 import sys
 import warnings
@@ -20,22 +20,18 @@ from jitgraph.cli import _culprit
 from jitgraph.cli._inputs import Input, Literal
 from jitgraph.cli._scripts import show_error
 from jitgraph.cli._targets import Target
+from jitgraph.cli._verdicts import Row, judge
 from jitgraph.codegen.system import process
-from jitgraph.ir.replay import interpret
-from jitgraph.ir.types import Array, TensorType
-from jitgraph.jit._dispatch.inspect import Output, trace_program
+from jitgraph.ir.graph import Region
+from jitgraph.ir.types import Array
+from jitgraph.jit._dispatch.call import Call
+from jitgraph.jit._dispatch.inspect import Output, TracedProgram, trace_calling_back
+from jitgraph.jit._dispatch.rerun import rerun
+from jitgraph.jit._dispatch.rounding import nudge
 from jitgraph.passes import autodiff
 
 T = TypeVar("T")
-_TOLERANCES = {2: 1e-2, 4: 1e-4, 8: 1e-9}  # by the size of a float
-_SMALLEST_SCALE = 0.01  # a value that should be zero is rounding noise in both runs
-
-
-class Row(NamedTuple):
-    name: str
-    type: str
-    detail: str
-    agrees: bool
+_MOST_NUDGES = 4
 
 
 class _Failed(NamedTuple):
@@ -50,8 +46,8 @@ class Comparison:
     ) -> None:
         """`load` gave `target`, and gives it again in a process that is not a copy of this one."""
         self._load, self._target, self._inputs, self._tolerance = load, target, inputs, tolerance
-        self._state = _state_of(target)
         self._differentiates, self.note = True, ""
+        self._state = self._find_state()
         eager = _apart(self._run_eagerly)
         if isinstance(eager, _Failed):  # as a training step does, whose graph is freed when it returns
             self._differentiates, self.note = False, f"Gradients were not compared: eagerly they raise {eager.error}"
@@ -59,7 +55,22 @@ class Comparison:
         compiled = eager if isinstance(eager, _Failed) else _apart(self._run_compiled, loud=True)
         if isinstance(eager, _Failed) or isinstance(compiled, _Failed):
             raise SystemExit(f"{target.name}: the {'eager' if isinstance(eager, _Failed) else 'compiled'} run failed.")
-        self.rows = [self._row(name, eager.get(name), compiled.get(name)) for name in eager | compiled]
+        self.rows = self._judge(eager, compiled)
+
+    def _judge(self, eager: Mapping[str, Any], compiled: Mapping[str, Any]) -> list[Row]:
+        # One run may change a tensor by a rounding error that the other does not make.
+        starts = {f"{name} afterwards": value_of(x).array for name, x in self._tensors(self._arguments()).items()}
+        names, rows = [*{**eager, **compiled}], dict[str, Row]()
+        eager, compiled, nudged = {**starts, **eager}, {**starts, **compiled}, dict[str, Any]()
+        for seed in range(_MOST_NUDGES + 1):
+            for name in names:
+                rows[name] = judge(name, eager.get(name), compiled.get(name), self._tolerance, nudged.get(name))
+            names = [name for name in names if rows[name].verdict == "MISMATCH"]
+            if not names or self._tolerance is not None or seed == _MOST_NUDGES:
+                break
+            outcome = _apart(functools.partial(self._run_nudged, seed))
+            nudged = {} if isinstance(outcome, _Failed) else starts | outcome
+        return list(rows.values())
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_target": None, "_state": {name: x.numpy() for name, x in self._state.items()}}
@@ -68,7 +79,7 @@ class Comparison:
         vars(self).update(fields)
         with contextlib.redirect_stdout(io.StringIO()):  # what the file prints has been shown
             self._target = self._load()
-        self._state = _state_of(self._target)
+            self._state = self._find_state()
         # The file may have drawn its weights from a generator that we did not seed.
         for name, tensor in self._state.items():
             if tensor.numpy().tobytes() != fields["_state"][name].tobytes():
@@ -79,6 +90,20 @@ class Comparison:
         found = _apart(self._locate, loud=True)
         return "The op at fault could not be found." if isinstance(found, _Failed) else found
 
+    def first_nan(self) -> str:
+        """Where the eager run first makes a NaN or an infinity."""
+        found = _apart(self._run_checked)
+        return found if isinstance(found, str) else "No op of the eager run makes a NaN."
+
+    def _trace(self) -> TracedProgram:
+        return trace_calling_back(self._target.function, *self._arguments())
+
+    def _find_state(self) -> dict[str, Tensor]:
+        return {x.name: x.tensor for x in self._trace().inputs if x.kind == "state" and x.tensor is not None}
+
+    def _tensors(self, args: Sequence[Any]) -> dict[str, Tensor]:
+        return {f"input {index}": arg for index, arg in enumerate(args) if isinstance(arg, Tensor)} | self._state
+
     def _arguments(self) -> list[Any]:
         return [
             given.value
@@ -87,16 +112,30 @@ class Comparison:
             for given in self._inputs
         ]
 
-    def _run_eagerly(self) -> dict[str, Any]:
+    def _run_eagerly(self, args: Sequence[Any] = ()) -> dict[str, Any]:
         jitgraph.jit.enable_to_static(False)
-        return self._observe(self._target.function)
+        return self._observe(self._target.function, args or self._arguments())
 
     def _run_compiled(self) -> dict[str, Any]:
-        return self._observe(jitgraph.to_static(self._target.function, input_spec=self._target.specs, full_graph=True))
+        function = jitgraph.to_static(self._target.function, input_spec=self._target.specs, full_graph=True)
+        return self._observe(function, self._arguments())
 
-    def _observe(self, function: Callable[..., Any]) -> dict[str, Any]:
-        args = self._arguments()
-        tensors = {f"input {index}": arg for index, arg in enumerate(args) if isinstance(arg, Tensor)} | self._state
+    def _run_nudged(self, seed: int) -> dict[str, Any]:
+        nudge(self._tensors(args := self._arguments()).values(), seed)
+        with contextlib.redirect_stdout(io.StringIO()):
+            return self._run_eagerly(args)
+
+    def _run_checked(self) -> str | None:
+        jitgraph.set_flags({"FLAGS_check_nan_inf": True})
+        try:
+            with contextlib.redirect_stdout(io.StringIO()):
+                self._run_eagerly()
+        except RuntimeError as error:
+            return str(error).replace("FLAGS_check_nan_inf:", "Eagerly,")
+        return None
+
+    def _observe(self, function: Callable[..., Any], args: Sequence[Any]) -> dict[str, Any]:
+        tensors = self._tensors(args)
         before = {name: tensor.numpy() for name, tensor in tensors.items()}
         outputs = dict(_leaves(function(*args), "output"))
         seen = {name: item.numpy() if isinstance(item, Tensor) else item for name, item in outputs.items()}
@@ -108,57 +147,34 @@ class Comparison:
         grads = {name: tensor.grad for name, tensor in tensors.items() if tensor.is_leaf}
         return seen | {f"gradient of {name}": grad.numpy() for name, grad in grads.items() if grad is not None}
 
-    def _row(self, name: str, eager: Any, compiled: Any) -> Row:
-        first, second = (
-            str(TensorType(x.dtype, x.shape)) if isinstance(x, np.ndarray) else repr(x) for x in (eager, compiled)
-        )
-        if first != second and not (isinstance(eager, float) and isinstance(compiled, float)):
-            return Row(name, first, f"eagerly, but {second} when compiled", False)
-        if not isinstance(eager, np.ndarray | float):
-            return Row(name, first, "equal", True)
-        eager, compiled = np.asarray(eager), np.asarray(compiled)
-        error = _error(eager, compiled)
-        return Row(name, first, f"error {error:.1e}" if error else "equal", self._agree(eager, compiled))
-
-    def _agree(self, reference: Array, array: Array) -> bool:
-        if (reference.dtype, reference.shape) != (array.dtype, array.shape):
-            return False
-        if array.dtype.kind not in "fc":
-            return np.array_equal(reference, array)
-        return _error(reference, array) <= (
-            _TOLERANCES[array.real.itemsize] if self._tolerance is None else self._tolerance
-        )
-
     def _locate(self) -> str:
-        traced = trace_program(self._target.function, *self._arguments())
-        program = traced.region
+        traced = self._trace()
+        program, runs = traced.region, _culprit.Runs(traced, self._tolerance)
         arrays = [value_of(item.tensor).array for item in traced.inputs if item.tensor is not None]
-        if found := _culprit.native_against_numpy(program, arrays, self._agree):
+        if found := runs.native_against_numpy(program, arrays):
             return f"In native code, {found}"
         jitgraph.jit.enable_to_static(False)
+        traced.record.rewind()
         with _culprit.watching_variables({node.location.file for node in program.walk() if node.location}) as variables:
-            outputs = [item for _, item in _leaves(self._target.function(*self._arguments()), "")]
-        if found := _culprit.traced_against_eager(program, arrays, variables, self._agree):
+            returned = rerun(Call(self._target.function, tuple(self._arguments()), {}), traced.record)
+        if found := runs.traced_against_eager(program, arrays, variables):
             return f"The function traces differently from how it runs eagerly; {found}"
-        results = interpret(program, *arrays)
-        for (_, output), eager in zip(_leaves(traced.outputs, ""), outputs):
+        results = runs.interpreted(program, arrays)
+        for (_, output), (_, eager) in zip(_leaves(traced.outputs, ""), _leaves(returned, "")):
             if isinstance(eager, Tensor) and (node := program.results[output.index].node):
-                if not self._agree(eager.numpy(), results[output.index]):
+                if not runs.agree(eager.numpy(), results[output.index]):
                     return (
                         f"The function traces differently from how it runs eagerly; {_culprit.describe(program, node)}"
                     )
         needs = [param.requires_grad for param in program.params]
         seeded = [index for index, flows in enumerate(program.flow(needs)) if flows]
-        backward = autodiff.backward(program, needs, seeded).program
+        effects = autodiff.effects(program)
+        stored = runs.interpreted(Region(program.params, program.nodes, effects), arrays)
+        backward = autodiff.backward(program, needs, seeded, stored=effects).program
         seeds = [_cotangent(results[index]) for index in seeded]
-        if found := _culprit.native_against_numpy(backward, [*arrays, *seeds], self._agree):
+        if found := runs.native_against_numpy(backward, [*arrays, *stored, *seeds]):
             return f"In the native code of the gradient, {found}"
         return "No single op differs: the function traces differently from how it runs eagerly, or is not repeatable."
-
-
-def _state_of(target: Target) -> dict[str, Tensor]:
-    inputs = target.trace().inputs
-    return {item.name: item.tensor for item in inputs if item.kind == "state" and item.tensor is not None}
 
 
 def _has_gradient(item: object) -> bool:
@@ -169,16 +185,6 @@ def _cotangent(output: Array) -> Array:
     """Uneven weights, since a plain sum hides errors: that of a softmax has no gradient at all."""
     weights = np.random.default_rng(0).uniform(0.5, 1.5, output.shape)
     return np.asarray(weights * np.exp(1j * weights) if output.dtype.kind == "c" else weights, output.dtype)
-
-
-def _error(reference: Array, array: Array) -> float:
-    """The largest difference as a share of the largest value; infinite where only one is NaN or infinite."""
-    reference, array = (x.astype(np.result_type(x, np.float64)) for x in (reference, array))
-    finite = np.isfinite(reference) & np.isfinite(array)
-    if not np.array_equal(reference[~finite], array[~finite], equal_nan=True):
-        return math.inf
-    scale = np.abs(reference[finite]).max(initial=_SMALLEST_SCALE)
-    return float(np.abs(reference[finite] - array[finite]).max(initial=0) / scale)
 
 
 def _leaves(item: Any, name: str) -> Iterator[tuple[str, Any]]:

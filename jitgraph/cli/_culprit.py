@@ -5,22 +5,23 @@ from __future__ import annotations
 import collections
 import linecache
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
 from jitgraph._core.tensor import Tensor, value_of
-from jitgraph.codegen import Executable, compile_program
+from jitgraph.cli._verdicts import agree
+from jitgraph.codegen import compile_program
 from jitgraph.codegen.target import current_target
 from jitgraph.ir.builder import eagerly
 from jitgraph.ir.graph import Node, Region, Value
 from jitgraph.ir.replay import Replay, interpret, trace
-from jitgraph.ir.text.printer import Printer, short_location
-from jitgraph.ir.types import Array, TensorType
+from jitgraph.ir.text.printer import Printer, origin
+from jitgraph.ir.types import INT64, Array, TensorType
+from jitgraph.jit._dispatch.inspect import TracedProgram
 from jitgraph.passes.pipeline import optimize
 
-Agree = Callable[[Array, Array], bool]
 _MOST_VALUES_A_NAME = 64
 
 
@@ -29,39 +30,62 @@ def describe(program: Region, node: Node) -> str:
     statement = next((line.text for line in Printer(program, elide=True).lines if line.node is node), node.op.name)
     text = f"the first op that differs is `{node.op.name}`:\n  {' '.join(statement.split())}"
     if node.location and node.location.file:
-        text += f"\n  {short_location(node.location)}:  {linecache.getline(*node.location[:2]).strip()}".rstrip(": ")
+        text += f"\n  {origin(node.location)}:  {linecache.getline(*node.location[:2]).strip()}".rstrip(": ")
     return text
 
 
-def native_against_numpy(program: Region, arrays: Sequence[Array], agree: Agree) -> str | None:
-    """Describes the first op whose native result is not NumPy's, if any result of the program is not."""
-    if all(map(agree, interpret(program, *arrays), _compiled(program)(*arrays))):
+class Runs:
+    """Runs a traced program, or one made from it, again and again. Its callbacks give what they gave first."""
+
+    def __init__(self, traced: TracedProgram, tolerance: float | None) -> None:
+        self._record, self._tolerance = traced.record, tolerance
+        self._has_handles = any(item.kind == "log" for item in traced.inputs)
+
+    def agree(self, reference: Array, array: Array) -> bool:
+        may_be_handle = self._has_handles and array.dtype == INT64 and not array.ndim  # each run has its own
+        return may_be_handle or agree(reference, array, self._tolerance)
+
+    def interpreted(self, program: Region, arrays: Sequence[Array]) -> Sequence[Array]:
+        self._record.rewind()
+        return interpret(program, *arrays)
+
+    def native(self, program: Region, arrays: Sequence[Array]) -> Sequence[Array]:
+        self._record.rewind()
+        return compile_program(optimize(program, machine=current_target().machine))(*arrays)
+
+    def native_against_numpy(self, program: Region, arrays: Sequence[Array]) -> str | None:
+        """Describes the first op whose native result is not NumPy's, if any result of the program is not."""
+        triples = zip(program.results, self.interpreted(program, arrays), self.native(program, arrays))
+        if not (wrong := [value for value, wanted, got in triples if not self.agree(wanted, got)]):
+            return None
+        # Asking for every value changes what is fused and simplified, which may hide the difference.
+        return self._first_native(program, arrays) or next((describe(program, x.node) for x in wrong if x.node), None)
+
+    def _first_native(self, program: Region, arrays: Sequence[Array]) -> str | None:
+        watched, first_args = _watching_everything(program), _FirstArguments()
+        got = self.native(watched, arrays)
+        self._record.rewind()
+        with eagerly():
+            wanted = first_args.run(watched, [Value(array) for array in arrays])
+        for value, reference, array in zip(watched.results, wanted, got):
+            if value.node and not self.agree(reference.array, array):
+                for region in value.node.op.regions:
+                    if (inner := first_args.arrays.get(region)) is not None:
+                        if found := self._first_native(_specialised(region, inner, first_args.sizes_of[region]), inner):
+                            return found
+                return describe(program, value.node)
         return None
-    # Asking for every value changes what is fused and simplified, which may hide the difference.
-    return _first_native(program, arrays, agree) or _first_result(program, arrays, agree)
 
-
-def _first_native(program: Region, arrays: Sequence[Array], agree: Agree) -> str | None:
-    watched = _watching_everything(program)
-    got = _compiled(watched)(*arrays)
-    first_args = _FirstArguments()
-    with eagerly():
-        wanted = first_args.run(watched, [Value(array) for array in arrays])
-    for value, reference, array in zip(watched.results, wanted, got):
-        if value.node and not agree(reference.array, array):
-            for region in value.node.op.regions:
-                if region in first_args.arrays:
-                    inner = first_args.arrays[region]
-                    if found := _first_native(_specialised(region, inner, first_args.sizes_of[region]), inner, agree):
-                        return found
-            return describe(program, value.node)
-    return None
-
-
-def _first_result(program: Region, arrays: Sequence[Array], agree: Agree) -> str | None:
-    pairs = zip(program.results, interpret(program, *arrays), _compiled(program)(*arrays))
-    nodes = (value.node for value, wanted, got in pairs if not agree(wanted, got))
-    return next((describe(program, node) for node in nodes if node), None)
+    def traced_against_eager(
+        self, program: Region, arrays: Sequence[Array], variables: Mapping[str, Sequence[Array]]
+    ) -> str | None:
+        """Describes the first op that gives a variable a value which it never had when the function ran eagerly."""
+        watched = _watching_everything(program)
+        for value, array in zip(watched.results, self.interpreted(watched, arrays)):
+            seen = variables.get(value.name or "", ())
+            if value.node and 0 < len(seen) < _MOST_VALUES_A_NAME and not any(self.agree(x, array) for x in seen):
+                return describe(program, value.node)
+        return None
 
 
 def _watching_everything(program: Region) -> Region:
@@ -88,18 +112,6 @@ class _FirstArguments(Replay):
         return super().run(region, args)
 
 
-def traced_against_eager(
-    program: Region, arrays: Sequence[Array], variables: Mapping[str, Sequence[Array]], agree: Agree
-) -> str | None:
-    """Describes the first op that gives a variable a value which it never had when the function ran eagerly."""
-    watched = _watching_everything(program)
-    for value, array in zip(watched.results, interpret(watched, *arrays)):
-        seen = variables.get(value.name or "", ())
-        if value.node and 0 < len(seen) < _MOST_VALUES_A_NAME and not any(agree(other, array) for other in seen):
-            return describe(program, value.node)
-    return None
-
-
 @contextmanager
 def watching_variables(files: set[str]) -> Iterator[Mapping[str, Sequence[Array]]]:
     """Collects, by name, the tensors that local variables hold in the code of `files`."""
@@ -121,7 +133,3 @@ def watching_variables(files: set[str]) -> Iterator[Mapping[str, Sequence[Array]
         yield variables
     finally:
         sys.settrace(before)
-
-
-def _compiled(program: Region) -> Executable:
-    return compile_program(optimize(program, machine=current_target().machine))

@@ -43,6 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--format", choices=_FORMATS, help="default: by the output's extension, or else text")
     parser.add_argument("-o", "--output", metavar="FILE", help="write here instead of to standard output")
+    parser.add_argument("--full", action="store_true", help="do not fold the repeated blocks of a long listing")
     parser.set_defaults(script_args=[])
 
 
@@ -60,7 +61,7 @@ def run(args: argparse.Namespace) -> int:
         programs, status = _from_script(args) if is_script else (_from_target(args), 0)
         if not programs:
             return status
-        text = _render(programs, args.stage, format, is_script or len(programs) > 1)
+        text = _render(programs, args.stage, format, is_script or len(programs) > 1, fold=not args.full)
     if output:
         write_text(output, text)
     elif format != "text":
@@ -109,17 +110,17 @@ def _from_script(args: argparse.Namespace) -> tuple[list[Program], int]:
     return programs, status
 
 
-def _render(programs: Sequence[Program], stage: str, format: str, as_list: bool) -> str:
+def _render(programs: Sequence[Program], stage: str, format: str, as_list: bool, fold: bool) -> str:
     from jitgraph.jit._view import dot, graph, to_page
 
     if format == "html":
-        return to_page(programs, stage)
+        return to_page(programs, stage, fold)
     if format == "text" and not as_list:
-        return programs[0].text(stage)
+        return programs[0].text(stage, fold=fold)
     if format == "text":
         mark = ";" if stage == "llvm" else "#"
         titles = [f"{mark} program {n} of {len(programs)}: {program.name}" for n, program in enumerate(programs, 1)]
-        return "\n".join(f"{title}\n{program.text(stage)}" for title, program in zip(titles, programs))
+        return "\n".join(f"{title}\n{program.text(stage, fold=fold)}" for title, program in zip(titles, programs))
     graphs = [program.to_networkx(stage) for program in programs]
     if format == "json":
         documents = list(map(graph.to_json, graphs))

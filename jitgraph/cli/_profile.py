@@ -1,5 +1,6 @@
-"""Run a script, then give the time of each kernel with its source lines, GFLOP/s and GB/s.
+"""Run a script, then give its time by kernel, by layer, by source line and by callback.
 
+Forward and backward passes are summed apart.
 Arguments that this command does not know, and all after `--`, go to the script.
 """
 
@@ -11,14 +12,14 @@ import json
 import os
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from jitgraph.cli._errors import UsageError
 from jitgraph.cli._files import require_writable, write_text
 from jitgraph.cli._scripts import run_script
-from jitgraph.ir.graph import Location, Region
+from jitgraph.cli._timings import ProgramTimes
+from jitgraph.ir.graph import Region
 
 if TYPE_CHECKING:
     from jitgraph.codegen.profile import KernelProfile
@@ -28,15 +29,12 @@ jitgraph profile train.py
 jitgraph profile train.py --trace trace.json -- --epochs 1
 """
 _MOST_TRACE_EVENTS = 200_000
-_MOST_LINES_SHOWN = 6
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("script", help="a Python file, and its arguments")
     parser.add_argument("--trace", metavar="FILE", help="also write a JSON trace, which Perfetto opens")
-    parser.add_argument(
-        "--top", type=int, default=20, metavar="N", help="kernels to list for each program (20; 0 for all)"
-    )
+    parser.add_argument("--top", type=int, default=20, metavar="N", help="rows in each table (20; 0 for all)")
     parser.set_defaults(script_args=[])
 
 
@@ -51,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
     profile.listeners.append(recorder.add)
     status = run_script(args.script, args.script_args)
     for program in sorted(recorder.programs.values(), key=lambda program: -program.seconds):
-        print("", *_table(program, args.top), sep="\n")
+        print("", *program.report(args.top), sep="\n")
     if not recorder.programs:
         print(f"\n{args.script} ran no compiled code; `jitgraph explain` lists any fallbacks.")
     if trace:
@@ -61,38 +59,9 @@ def run(args: argparse.Namespace) -> int:
     return status
 
 
-@dataclass
-class _Kernel:
-    """Totals over every call."""
-
-    kind: str
-    source: str
-    runs: int = 0
-    seconds: float = 0.0
-    flops: int = 0
-    bytes: int = 0
-
-
-@dataclass
-class _Program:
-    name: str
-    calls: int = 0
-    kernels: dict[object, _Kernel] = field(default_factory=dict)
-
-    def kernel(self, row: KernelProfile) -> _Kernel:
-        """Steps that run the same code for the same lines count as one."""
-        if (key := (row.name, row.locations)) not in self.kernels:
-            self.kernels[key] = _Kernel(row.kind, _source_lines(row.locations))
-        return self.kernels[key]
-
-    @property
-    def seconds(self) -> float:
-        return sum(kernel.seconds for kernel in self.kernels.values())
-
-
 class _Recorder:
     def __init__(self, most_events: int) -> None:
-        self.programs: dict[Region, _Program] = {}
+        self.programs: dict[Region, ProgramTimes] = {}
         self.events: list[dict[str, Any]] = []
         self._most_events, self._lock, self._start = most_events, threading.Lock(), time.perf_counter()
 
@@ -100,7 +69,7 @@ class _Recorder:
         now = time.perf_counter() - self._start
         with self._lock:
             if region not in self.programs:
-                self.programs[region] = _Program(f"program {len(self.programs) + 1}{_functions(region)}")
+                self.programs[region] = ProgramTimes(f"program {len(self.programs) + 1}{_functions(region)}")
             program = self.programs[region]
             program.calls += 1
             for row in rows:
@@ -111,7 +80,7 @@ class _Recorder:
                 self.events += _call_events(program, rows, now)
 
 
-def _call_events(program: _Program, rows: Sequence[KernelProfile], end: float) -> Iterator[dict[str, Any]]:
+def _call_events(program: ProgramTimes, rows: Sequence[KernelProfile], end: float) -> Iterator[dict[str, Any]]:
     """One call and its kernels, laid end to end; all the runs of a kernel in a loop make one slice."""
 
     def event(name: str, start: int, length: int, **details: object) -> dict[str, Any]:
@@ -134,39 +103,3 @@ def _functions(region: Region) -> str:
     names = [node.location.function for node in region.walk() if node.location and node.location.function]
     common = collections.Counter(name.removesuffix(".<block>").rpartition("<locals>.")[2] for name in names)
     return f" ({', '.join(name for name, _ in common.most_common(3))})" if common else ""
-
-
-def _source_lines(locations: Iterable[Location]) -> str:
-    """Such as "model.py:3,4,9 loss.py:20"."""
-    files = collections.defaultdict(set)
-    for location in locations:
-        files[os.path.basename(location.file)].add(location.line)
-    return " ".join(
-        f"{file}:{','.join(map(str, sorted(lines)[:_MOST_LINES_SHOWN]))}{',...' * (len(lines) > _MOST_LINES_SHOWN)}"
-        for file, lines in files.items()
-    )
-
-
-def _table(program: _Program, top: int) -> Iterator[str]:
-    total, calls = program.seconds or 1e-9, program.calls
-    kernels = sorted(program.kernels.values(), key=lambda kernel: -kernel.seconds)
-    shown, rest = kernels[: top or None], kernels[top:] if top else []
-    width = max([len("kernel"), *(len(kernel.kind) for kernel in shown)])
-    spent = f"{_duration(total)} in kernels, {_duration(total / calls)} a call"
-    yield f"{program.name}: {calls:,} call{'s' * (calls != 1)}, {spent}"
-    yield f"{'share':>7} {'total':>10} {'runs':>9} {'each':>10} {'GFLOP/s':>8} {'GB/s':>7}  {'kernel':{width}}  source"
-    for kernel in shown:
-        seconds = kernel.seconds or 1e-9
-        times = (
-            f"{seconds / total:7.1%} {_duration(seconds):>10} {kernel.runs:9,} {_duration(seconds / kernel.runs):>10}"
-        )
-        rates = f"{kernel.flops / seconds / 1e9:8.1f} {kernel.bytes / seconds / 1e9:7.1f}"
-        yield f"{times} {rates}  {kernel.kind:{width}}  {kernel.source}".rstrip()
-    if rest:
-        seconds = sum(kernel.seconds for kernel in rest)
-        yield f"{seconds / total:7.1%} {_duration(seconds):>10}  in {len(rest)} more; --top 0 lists them"
-
-
-def _duration(seconds: float) -> str:
-    scale, unit = next((pair for pair in [(1, "s"), (1e-3, "ms"), (1e-6, "us")] if seconds >= pair[0]), (1e-9, "ns"))
-    return f"{seconds / scale:.1f} {unit}"

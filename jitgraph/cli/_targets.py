@@ -37,9 +37,9 @@ class Target(NamedTuple):
         ]
 
     def trace(self) -> TracedProgram:
-        from jitgraph.jit._dispatch.inspect import trace_program
+        from jitgraph.jit._dispatch.inspect import trace_calling_back
 
-        return trace_program(self.function, *self.specs)
+        return trace_calling_back(self.function, *self.specs)
 
 
 def split_target(text: str) -> tuple[str, str | None]:

@@ -104,10 +104,55 @@ for rows in (8, 8, 8, 16):
 report(y)
 print("arguments", sys.argv[1:])
 """
+DEEP = """\
+import paddle
+from paddle import nn
+
+net = nn.Sequential(*[nn.Sequential(nn.Conv2D(2, 2, 3, padding=1), nn.BatchNorm2D(2), nn.Tanh()) for _ in range(8)])
+optimizer = paddle.optimizer.Adam(0.01, parameters=net.parameters())
+
+
+@paddle.jit.to_static
+def step(x):
+    loss = (net(x) - x).square().mean()
+    loss.backward()
+    optimizer.step()
+    optimizer.clear_grad()
+    return loss
+
+
+def logarithm(x):
+    return paddle.log(x)
+
+
+if __name__ == "__main__":
+    step(paddle.randn([8, 2, 6, 6]))
+"""
+CALLING = """\
+import numpy as np
+import paddle
+rng = np.random.default_rng(0)
+
+
+@paddle.jit.to_static(full_graph=True)
+def noisy(x):
+    noise = paddle.to_tensor(rng.normal(size=4), "float32")
+    y = paddle.tanh(x + noise)
+    middle = paddle.to_tensor(np.median(y.numpy()))
+    print("middle", middle.item())
+    return y * middle
+
+
+if __name__ == "__main__":
+    for _ in range(3):
+        noisy(paddle.ones([4]))
+"""
 
 
 @pytest.fixture
 def cli(tmp_path):
+    (tmp_path / "deep.py").write_text(DEEP)
+    (tmp_path / "calling.py").write_text(CALLING)
     (tmp_path / "model.py").write_text(MODEL)
     (tmp_path / "train.py").write_text(SCRIPT)
 
@@ -289,7 +334,7 @@ def test_check_needs_no_fork(cli, tmp_path, monkeypatch):
 
 
 def test_check_names_the_first_op_that_differs(cli):
-    report = cli("check", "model.py:chaotic", "-i", "300", status=1).stdout
+    report = cli("check", "model.py:chaotic", "-i", "300", "--tolerance", "1e-4", status=1).stdout
     assert re.search(r"In native code, the first op that differs is `(sin|mul)`:\n.*\n +model.py:47", report)
 
 
@@ -297,6 +342,63 @@ def test_check_finds_a_planted_fault_inside_a_branch(cli, monkeypatch):
     monkeypatch.setattr(ops.mul, "evaluate", lambda x, y: x * y + (y == 2))
     report = cli("check", "model.py:doubling", "-i", "4", status=1).stdout
     assert re.search(r"first op that differs is `mul`:\n.*\n +model.py:53:  x = x \* 2", report)
+
+
+def test_check_tells_amplified_rounding_from_a_fault(cli, monkeypatch):
+    report = cli("check", "deep.py:step", "-i", "8x2x6x6", "--full").stdout
+    assert re.search(r"^rounding +net.\d.0.bias afterwards .*eager code moves by", report, re.MULTILINE)
+    assert "MISMATCH" not in report and "--full" not in report
+    assert "amplifies rounding" in cli("check", "model.py:chaotic", "-i", "300").stdout
+    monkeypatch.setattr(ops.sqrt, "evaluate", lambda x: np.sqrt(x) * 1.5)
+    report = cli("check", "deep.py:step", "-i", "8x2x6x6", status=1).stdout
+    assert re.search(r"^MISMATCH .*weight afterwards", report, re.MULTILINE) and "--full lists them" in report
+
+
+def test_check_reports_a_nan_as_such(cli, monkeypatch):
+    report = cli("check", "deep.py:logarithm", "-i", "20").stdout
+    assert re.search(r"^NaN +output +\S+ +\d+ NaN in both runs", report, re.MULTILINE)
+    assert re.search(r"Eagerly, `log` gave a NaN.\n.*deep.py:\d+:  return paddle.log", report)
+    monkeypatch.setattr(ops.log, "evaluate", lambda x: np.log(abs(x)))
+    report = cli("check", "deep.py:logarithm", "-i", "20", status=1).stdout
+    assert re.search(r"MISMATCH +output .*finite eagerly, \d+ NaN when compiled", report)
+
+
+def test_profile_sums_by_layer_and_by_line(cli):
+    report = cli("profile", "deep.py", "--top", "0").stdout
+    _, kernels, layers, lines = report.strip().split("\n\n")
+    assert re.search(r"deep.py:\d+ in net.3.0, backward", kernels)
+    shares = {row.split()[-1]: float(row.split("%")[0]) for row in layers.splitlines()[1:]}
+    assert shares["net"] + shares["layer)"] == pytest.approx(100, abs=1)
+    assert sum(shares[f"net.{block}"] for block in range(8)) == pytest.approx(shares["net"], abs=1)
+    assert re.search(r"\d .?s +[\d.]+ .?s +net.3.0\n", layers)
+    assert re.search(r"\d .?s +- +deep.py:\d+  optimizer.step\(\)", lines)
+
+
+def test_dump_folds_repeated_blocks(cli):
+    folded, whole = (cli("dump", "deep.py:step", "-i", "8x2x6x6", *flag).stdout for flag in ([], ["--full"]))
+    assert "# ... net.1: the ops of net.0 (" in folded and "# ... net.2 to net.7: likewise" in folded
+    assert re.search(r"# \.\.\. the last \d+ lines \d+ more times", folded) and "# ..." not in whole
+    assert folded.count("\n") < whole.count("\n") / 4 and max(map(len, folded.splitlines())) <= 120
+    statements = [len(re.findall(r" = \w+\(", text)) for text in (folded, whole)]
+    assert statements[0] + sum(map(int, re.findall(r"\((\d+) lines", folded))) == statements[1]
+
+
+def test_each_tool_shows_callbacks(cli):
+    assert re.search(
+        r"calls back .*`rng.normal` \(calling.py:8\).*median` \(calling.py:10\)", cli("explain", "calling.py").stdout
+    )
+    table = cli("profile", "calling.py", "--top", "1").stdout.split("each  callback\n")[1]
+    assert re.search(r"% +[\d.]+ .?s +[34] +[\d.]+ .?s +\S*median +calling.py:10", table) and "print" in table
+    for target in (["calling.py"], ["calling.py:noisy", "-i", "4"]):
+        text = cli("dump", *target).stdout
+        assert re.search(r'callback\(.*\s*label="\S*median".*\s*.*# calling.py:10', text) and " = mul(" in text
+
+
+def test_check_with_callbacks(cli, monkeypatch):
+    assert "agree on 2 values" in cli("check", "calling.py:noisy", "-i", "4").stdout
+    monkeypatch.setattr(ops.mul, "evaluate", lambda x, y: x * y + 1)
+    report = cli("check", "calling.py:noisy", "-i", "4", status=1).stdout
+    assert re.search(r"In native code, the first op that differs is `mul`:\n.*\n +calling.py:12", report)
 
 
 def test_check_finds_a_function_that_traces_wrongly(cli, monkeypatch):

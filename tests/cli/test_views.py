@@ -106,15 +106,48 @@ document.body.textContent = JSON.stringify(seen);
 </script>"""
 
 
-@pytest.mark.skipif(not BROWSER, reason="Chromium is not installed")
-def test_choosing_a_line_in_a_real_browser(program, tmp_path):
-    page = Program(program._region, HOSTILE).to_html()
-    assert not re.search(r"<\w+ [^>]*(src|href)=(?!.data:)", page)
-    (tmp_path / "page.html").write_text(page.replace("</body>", f"{_DRIVER}</body>"), "utf-8")
+_SEARCHER = """<script>
+const box = document.getElementById("search");
+const look = () => ({
+  status: document.getElementById("status").textContent,
+  open: document.querySelectorAll("details[open]").length,
+  current: document.querySelector(".current")?.checkVisibility() && document.querySelector(".current").textContent,
+});
+const type = (text) => { box.value = text; box.dispatchEvent(new Event("input")); return look(); };
+const seen = {start: look(), absent: type("no such" + " op"), found: type("%7.1.weight" + ", shape")};
+box.dispatchEvent(new KeyboardEvent("keydown", {key: "Enter"}));
+seen.next = look();
+[...document.querySelectorAll("button")].find((tab) => tab.textContent === "rewritten").click();
+seen.python = type("_jg" + ".");
+seen.clipped = [...document.querySelectorAll(".code")].filter((pane) => pane.scrollWidth > pane.clientWidth).length;
+document.body.textContent = JSON.stringify(seen);
+</script>"""
+needs_browser = pytest.mark.skipif(not BROWSER, reason="Chromium is not installed")
+
+
+def browse(page, driver, tmp_path):
+    (tmp_path / "page.html").write_text(page.replace("</body>", f"{driver}</body>"), "utf-8")
     options = "--headless --no-sandbox --disable-gpu --disable-background-networking --window-size=1400,800 --dump-dom"
     command = [BROWSER, *options.split(), f"--user-data-dir={tmp_path / 'profile'}", (tmp_path / "page.html").as_uri()]
     dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
-    seen = json.loads(html.unescape(re.search(r"<body>(.*)</body>", dom, re.DOTALL)[1]))
+    return json.loads(html.unescape(re.search(r"<body>(.*)</body>", dom, re.DOTALL)[1]))
+
+
+@needs_browser
+def test_searching_a_folded_page_in_a_real_browser(tmp_path):
+    net = jg.nn.Sequential(*[jg.nn.Sequential(jg.nn.Conv2D(2, 2, 1), jg.nn.BatchNorm2D(2)) for _ in range(8)])
+    seen = browse(jg.to_static(net).forward.program(jg.ones([2, 2, 3, 3])).to_html(), _SEARCHER, tmp_path)
+    assert seen["start"]["open"] == 0 and seen["absent"]["status"] == "No match."
+    assert seen["found"]["open"] == 1 and "reshape(%7.1.weight" in seen["found"]["current"]
+    assert seen["found"]["status"].startswith("Match 1 of 2") and seen["next"]["status"].startswith("Match 2 of 2")
+    assert "_jg." in seen["python"]["current"] and seen["clipped"] == 0
+
+
+@needs_browser
+def test_choosing_a_line_in_a_real_browser(program, tmp_path):
+    page = Program(program._region, HOSTILE, lambda: HOSTILE).to_html()
+    assert not re.search(r"<\w+ [^>]*(src|href)=(?!.data:)", page)
+    seen = browse(page, _DRIVER, tmp_path)
 
     def ops(lines):
         return [re.search(r"(\w+)\(", line)[1] for line in lines]

@@ -13,7 +13,8 @@ from jitgraph._core import nan_check
 from jitgraph._core.dtypes import to_numpy_dtype
 from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Tensor, value_of
-from jitgraph.ir.graph import Region, Value
+from jitgraph.ir.builder import located
+from jitgraph.ir.graph import Location, Region, Value
 from jitgraph.ir.replay import interpret
 from jitgraph.ir.types import CompileError
 from jitgraph.jit._dispatch.call import Call
@@ -21,6 +22,7 @@ from jitgraph.jit._dispatch.results import Results
 from jitgraph.jit._dispatch.tracing import Failure, Search
 from jitgraph.jit._errors import Line, Mismatch, Refusal, Retrace, tidy
 from jitgraph.jit._host.log import Log
+from jitgraph.jit._host.record import Record
 from jitgraph.jit._python.using import use
 from jitgraph.jit._specs import InputSpec, map_leaves
 from jitgraph.jit._trace import objects
@@ -61,6 +63,7 @@ class TracedProgram:
     effects: list[str]
     written: list[Any]  # the outside objects that those writes change
     unobserved: list[Line]  # the callbacks at which it ends, since only a real call can tell what they give
+    record: Record  # of what its callbacks have done
 
 
 def is_layer(value: object) -> bool:
@@ -77,9 +80,18 @@ def transformed_source(target: Any) -> str:
     return Call(_function_of(target), (), {}).rewritten_source()
 
 
-@nan_check.suspended()
 def trace_program(target: Any, /, *args: Any, **kwargs: Any) -> TracedProgram:
     """Trace a function or layer on tensors or InputSpecs; with neither, on its own `input_spec`."""
+    return _trace(target, args, kwargs, may_act=False)
+
+
+def trace_calling_back(target: Any, /, *args: Any) -> TracedProgram:
+    """Likewise, but callbacks with effects are run too, once, up to the last whose result the program needs."""
+    return _trace(target, args, {}, may_act=True)
+
+
+@nan_check.suspended()
+def _trace(target: Any, args: tuple[Any, ...], kwargs: dict[str, Any], may_act: bool) -> TracedProgram:
     if not args and not kwargs:
         args = tuple(getattr(target.forward if is_layer(target) else target, "_input_spec", None) or ())
     specs: dict[int, InputSpec] = {}
@@ -89,7 +101,7 @@ def trace_program(target: Any, /, *args: Any, **kwargs: Any) -> TracedProgram:
     owner = getattr(call.function, "__self__", None)
     keys = {id(tensor): key for key, tensor in reversed(owner.state_dict().items())} if is_layer(owner) else {}  # type: ignore[union-attr]
     arguments: list[Value] = []
-    history, is_harmless = History(), list[bool]()
+    history, record, is_harmless = History(), Record(), list[bool]()
 
     def start(trace: Trace, given: Any) -> None:
         trace.sizes.are_examples = True
@@ -102,7 +114,8 @@ def trace_program(target: Any, /, *args: Any, **kwargs: Any) -> TracedProgram:
     def finish(trace: Trace, result: Any) -> TracedProgram:
         results = Results(trace, Emitter((), len(args)), call.line)
         outputs = _outputs(result, results.values)
-        results.finish(None)
+        with located(Location(call.line.file, call.line.number, call.line.function)):
+            results.finish(None)
         region = trace.builder.close(results.values)
         is_harmless.append(trace.callbacks.are_repeatable)
         given = {id(trace.tensors.inputs[value].holder): value for value in arguments}
@@ -113,7 +126,7 @@ def trace_program(target: Any, /, *args: Any, **kwargs: Any) -> TracedProgram:
         inputs = []
         for value in params:
             if value is trace.callbacks.ticket:
-                inputs.append(ProgramInput("log", "log", _ticket(trace)))
+                inputs.append(ProgramInput("log", "log", _ticket(trace, record)))
                 continue
             held = trace.tensors.inputs[value].holder
             source = trace.outside.source(held)
@@ -122,11 +135,13 @@ def trace_program(target: Any, /, *args: Any, **kwargs: Any) -> TracedProgram:
             tensor = from_array(held.copy()) if isinstance(held, np.ndarray) else held
             inputs.append(ProgramInput(name or source.name, "argument" if value in arguments else "state", tensor))
         region = Region(params, region.nodes, [again.get(value, value) for value in region.results])
-        return TracedProgram(region, inputs, outputs, results.effects, results.written, trace.callbacks.unobserved)
+        return TracedProgram(
+            region, inputs, outputs, results.effects, results.written, trace.callbacks.unobserved, record
+        )
 
     def accept(program: TracedProgram) -> None:
         """Callbacks that only compute can be run on the examples, to see what they give."""
-        if program.unobserved and is_harmless[-1]:
+        if program.unobserved and (may_act or is_harmless[-1]):
             try:
                 interpret(
                     program.region, *(value_of(item.tensor).array for item in program.inputs if item.tensor is not None)
@@ -135,6 +150,8 @@ def trace_program(target: Any, /, *args: Any, **kwargs: Any) -> TracedProgram:
                 assert isinstance(mismatch.found, Observed)
                 history.observe(mismatch.site, mismatch.found)
                 raise Retrace from None
+            finally:
+                record.rewind()
 
     try:
         program = Search(call, history, finish, start, accept).run()
@@ -145,12 +162,12 @@ def trace_program(target: Any, /, *args: Any, **kwargs: Any) -> TracedProgram:
     raise CompileError(cause.explanation()) if isinstance(cause, Refusal) else tidy(cause)
 
 
-def _ticket(trace: Trace) -> Tensor:
+def _ticket(trace: Trace, record: Record) -> Tensor:
     """Lets the program's callbacks run, on the outside objects of the call that was traced."""
     examples = {source: value for value, source in trace.outside.known.values()}
     references = [examples.get(source) for source in trace.callbacks.references]
     with suspended():
-        return from_array(Log(None, references, tuple).ticket())
+        return from_array(Log(record, references, tuple).ticket())
 
 
 def _examples(arguments: Any, specs: dict[int, InputSpec]) -> Any:

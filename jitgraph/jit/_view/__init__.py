@@ -8,8 +8,8 @@ from functools import cached_property
 from jitgraph.codegen.schedule import Group, fusion_groups
 from jitgraph.codegen.target import current_target
 from jitgraph.ir.graph import Region
-from jitgraph.ir.text.printer import Printer, to_text
-from jitgraph.jit._view import dot, graph, listing, page
+from jitgraph.ir.text.printer import Line, Printer
+from jitgraph.jit._view import dot, folding, graph, listing, page
 from jitgraph.passes import autodiff
 from jitgraph.passes.pipeline import optimize
 
@@ -29,17 +29,18 @@ class Program:
         self.name = name
         self._region, self._source = region, source
 
-    def text(self, stage: str = "ssa") -> str:
-        """The program at `stage`. "all" shows each stage up to "fused", and what each pass changed."""
+    def text(self, stage: str = "ssa", fold: bool = False) -> str:
+        """The program at `stage`. "all" shows each stage up to "fused", and what each pass changed.
+
+        With `fold`, the repeated blocks of a long listing become one line each, as in `jitgraph dump`.
+        """
         _require_stage(stage, STAGES)
         if stage == "python":
             return f"{self._source().rstrip()}\n" if self._source else f"# {self.name!r} has no Python source\n"
-        if stage == "fused":
-            return "".join(f"{line.located()}\n" for line in listing.fused_lines(self._primitives, self._groups))
         if stage in GRAPH_STAGES:
-            return to_text(self._at(stage), locations=True, elide=True)
+            return listing.to_text(self._lines(stage), fold)
         if stage == "all":
-            return "\n".join(f"== {heading} ==\n{body}" for heading, body in self._sections())
+            return "\n".join(f"== {heading} ==\n{body}" for heading, body in self._sections(fold))
         from jitgraph.codegen import llvm_text  # llvmlite is slow to import
         from jitgraph.codegen.llvm import link  # llvmlite is slow to import
 
@@ -49,8 +50,8 @@ class Program:
     def to_networkx(self, stage: str = "ssa") -> graph.Graph:
         """A `networkx.MultiDiGraph` with a node for each op, parameter and `return`, and an edge for each use.
 
-        Nodes have `op`, `operands`, `attributes`, `results`, `location` and `cluster`; edges have `value` and `type`.
-        `cluster` is None or an index into `graph.graph["clusters"]`, which lists the regions and kernels.
+        Nodes have `op`, `operands`, `attributes`, `results`, `location`, `layer`, `backward` and `cluster`; edges have
+        `value` and `type`. `cluster` is None or an index into `graph.graph["clusters"]`, the regions and kernels.
         """
         kernels = listing.kernel_titles(self._groups) if stage == "fused" else {}
         return graph.to_graph(self._at(stage), self.name, kernels)
@@ -94,27 +95,36 @@ class Program:
             return autodiff.backward(self._region).program
         return self._region if stage == "ssa" else self._primitives
 
-    def _sections(self) -> list[tuple[str, str]]:
-        sections = [(stage, self.text(stage)) for stage in ("python", "ssa")]
-        try:
-            sections.append(("backward", self.text("backward")))
-        except Exception as error:  # the other stages do not depend on it
-            sections.append(("backward", f"# there is none: {' '.join(str(error).split())}\n"))
-        sections += listing.pass_changes(self._region)
-        sections += [(stage, self.text(stage)) for stage in ("prim", "fused")]
+    def _lines(self, stage: str) -> list[Line]:
+        if stage == "fused":
+            return listing.fused_lines(self._primitives, self._groups)
+        return Printer(self._at(stage), elide=True).lines
+
+    def _sections(self, fold: bool) -> list[tuple[str, str]]:
+        sections = [(stage, self.text(stage, fold)) for stage in ("python", "ssa")]
+        sections.append(("backward", self._text_if_any("backward", fold)))
+        sections += listing.pass_changes(self._region, fold)
+        sections += [(stage, self.text(stage, fold)) for stage in ("prim", "fused")]
         return sections + [
             (f"{stage}: {self.text(stage).count(chr(10))} lines, not shown", "") for stage in ("llvm", "asm")
         ]
 
-    def _sheet(self, stage: str) -> page.Sheet:
-        stages = [name for name in GRAPH_STAGES if name in ("ssa", "prim") or name == stage == "backward"]
-        lines = {name: Printer(self._at(name), elide=True).lines for name in stages}
-        return page.Sheet(self.name, lines, listing.fused_lines(self._primitives, self._groups))
+    def _text_if_any(self, stage: str, fold: bool = False) -> str:
+        try:
+            return self.text(stage, fold)
+        except Exception as error:  # the other stages do not depend on it
+            return f"# there is none: {' '.join(str(error).split())}\n"
+
+    def _sheet(self, stage: str, fold: bool) -> page.Sheet:
+        stages = [name for name in GRAPH_STAGES if name != "backward" or name == stage]
+        rows = {name: folding.folded(self._lines(name)) if fold else self._lines(name) for name in stages}
+        kernels = rows.pop("fused")
+        return page.Sheet(self.name, self._text_if_any("python"), rows, kernels)
 
 
-def to_page(programs: Sequence[Program], stage: str) -> str:
+def to_page(programs: Sequence[Program], stage: str, fold: bool = True) -> str:
     _require_stage(stage, GRAPH_STAGES)
-    return page.to_page([program._sheet(stage) for program in programs], "prim" if stage == "fused" else stage)
+    return page.to_page([program._sheet(stage, fold) for program in programs], "prim" if stage == "fused" else stage)
 
 
 def _require_stage(stage: str, choices: Sequence[str]) -> None:

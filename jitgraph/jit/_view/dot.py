@@ -87,7 +87,8 @@ def _label(data: Mapping[str, Any]) -> str:
     wrapped = textwrap.wrap(arguments, 44, max_lines=3, placeholder=" ...")
     rows = [f"<b>{_text(data['op'])}</b>  {'<br/>'.join(map(_text, wrapped))}", *map(_text, results)]
     if data["location"]:
-        rows.append(f'<font color="#6e7781" point-size="9">{_text(data["location"])}</font>')
+        origin = data["location"] + (f" in {data['layer']}" if data["layer"] else "") + ", backward" * data["backward"]
+        rows.append(f'<font color="#6e7781" point-size="9">{_text(origin)}</font>')
     return "<br/>".join(rows)
 
 

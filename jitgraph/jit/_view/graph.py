@@ -67,6 +67,8 @@ class _Walker:
         added = self.add(node.op.name, node.inputs, node.outputs, cluster)
         location = short_location(node.location) or None
         self.graph.nodes[added].update(attributes=self.printer.attributes(node.op), location=location)
+        if node.location:
+            self.graph.nodes[added].update(layer=node.location.layer or None, backward=node.location.is_backward)
         self.connect(node.inputs[:own], [added] * own)
         for end in ends:
             self.graph.add_edge(end, added, value=None, type=None)
@@ -81,6 +83,7 @@ class _Walker:
         named = {printer.names[value]: printer.type(value.type) for value in results}
         texts = printer.operands(operands)
         self.graph.add_node(added, op=op, operands=texts, attributes={}, results=named, location=None, cluster=cluster)
+        self.graph.nodes[added].update(layer=None, backward=False)
         self.makers.update(dict.fromkeys(results, added))
         return added
 

@@ -5,12 +5,14 @@ from __future__ import annotations
 import collections
 import difflib
 import re
+import textwrap
 from collections.abc import Callable, Iterator, Sequence
 
 from jitgraph.codegen.schedule import Group
 from jitgraph.codegen.target import current_target
 from jitgraph.ir.graph import Node, Region
 from jitgraph.ir.text.printer import Line, Printer, short_location
+from jitgraph.jit._view import folding
 from jitgraph.passes import pipeline
 
 _TOKEN = re.compile(
@@ -21,8 +23,31 @@ _TOKEN = re.compile(
       | (?P<op>\b\w+(?=\()|\breturn\b|\bkernel[ ]\d+:.*)""",
     re.VERBOSE,
 )
-_LONGEST_EXACT_DIFF = 2000  # lines
+_LONGEST_EXACT_DIFF, _MOST_CHANGES = 2000, 40  # lines
+_WIDTH = 120
 _ANSI = {"string": "33", "comment": "90", "value": "36", "type": "35", "op": "1", "+": "32", "-": "31", "=": "1;4"}
+
+
+def to_text(lines: Sequence[Line], fold: bool) -> str:
+    """Each statement with its origin. A listing that is folded is also wrapped."""
+    if not (fold and folding.is_long(lines)):
+        return "".join(f"{line.located()}\n" for line in lines)
+    rows = [_wrapped(row) if isinstance(row, Line) else _filled(row.summary) for row in folding.folded(lines)]
+    return "\n".join([*rows, "# Lines that start with `# ...` are folded; `jitgraph dump --full` shows everything.\n"])
+
+
+def _wrapped(line: Line) -> str:
+    """Its comment moves to the left, or to a row of its own, if it would pass the margin."""
+    text, last = line.located(), line.text.rpartition("\n")[2]
+    if len(text.rpartition("\n")[2]) <= _WIDTH:
+        return text
+    comment = text[len(line.text) :].lstrip()
+    gap = _WIDTH - len(last) - len(comment)
+    return f"{line.text}{' ' * gap}{comment}" if gap >= 2 else f"{line.text}\n{comment:>{_WIDTH}}".rstrip()
+
+
+def _filled(comment: str) -> str:
+    return textwrap.fill(comment, _WIDTH, subsequent_indent=comment[: comment.index("#")] + "#     ")
 
 
 def highlight(text: str, style: Callable[[str | None, str], str]) -> str:
@@ -80,14 +105,15 @@ def fused_lines(program: Region, groups: Sequence[Group]) -> list[Line]:
     return list(region_lines(program, groups, 0))
 
 
-def pass_changes(program: Region) -> Iterator[tuple[str, str]]:
+def pass_changes(program: Region, fold: bool) -> Iterator[tuple[str, str]]:
     """For each pass, a heading such as "cse: 12 -> 9 ops (-2 mul, -1 add)", and the statements that it changed."""
     before = Printer(program, elide=True).lines
     for name, result in pipeline.stages(program, machine=current_target().machine):
         after = Printer(result, elide=True).lines
-        changes = "".join(
-            f"{sign}{row}\n" for sign, line in _changed(before, after) for row in line.located().split("\n")
-        )
+        changed = list(_changed(before, after))
+        shown = changed[:_MOST_CHANGES] if fold and folding.is_long(changed) else changed
+        changes = "".join(f"{sign}{row}\n" for sign, line in shown for row in line.located().split("\n"))
+        changes += f"# ... and {len(changed) - len(shown)} more\n" * (len(shown) < len(changed))
         yield f"pass {name}: {_summary(before, after) if changes else 'no change'}", changes
         before = after
 

@@ -1,21 +1,53 @@
 const all = (root, selector) => [...root.querySelectorAll(selector)];
 
-// Scroll each column, but the one that was clicked, to the first of its lines that matches.
+const statusLine = document.getElementById("status");
+const search = document.getElementById("search");
+
+function bringIntoView(line) {
+  const column = line.closest(".code");
+  const top = line.getBoundingClientRect().top - column.getBoundingClientRect().top;
+  if (top < 0 || top + line.offsetHeight > column.clientHeight) column.scrollTop += top - column.clientHeight / 4;
+}
+
+// Scroll each column, but the one that was clicked, to the first of its lines that matches, or to its fold.
 function reveal(sheet, selector, clicked) {
   for (const column of all(sheet, ".code:not([hidden])")) {
     const line = column.querySelector(selector);
-    if (!line || column.contains(clicked)) continue;
-    const top = line.offsetTop - column.scrollTop;
-    if (top < 0 || top + line.offsetHeight > column.clientHeight) {
-      column.scrollTop = line.offsetTop - column.clientHeight / 4;
-    }
+    if (line && !column.contains(clicked)) bringIntoView(line.closest("details:not([open])") ?? line);
   }
 }
+
+let matches = [];
+let position = 0;
+
+function step(by) {
+  if (!search.value) return report(sheets[menu.selectedIndex]);
+  if (!matches.length) return (statusLine.textContent = "No match.");
+  matches[position].classList.remove("current");
+  position = (position + by + matches.length) % matches.length;
+  const line = matches[position];
+  line.classList.add("current");
+  line.closest("details")?.setAttribute("open", "");
+  bringIntoView(line);
+  statusLine.textContent = `Match ${position + 1} of ${matches.length}. Enter: next, Shift+Enter: previous.`;
+}
+
+function lookFor() {
+  for (const line of matches) line.classList.remove("found", "current");
+  const text = search.value.toLowerCase();
+  const lines = text ? all(sheets[menu.selectedIndex], ".code:not([hidden]) div") : [];
+  matches = lines.filter((line) => line.textContent.toLowerCase().includes(text));
+  for (const line of matches) line.classList.add("found");
+  position = 0;
+  step(0);
+}
+search.addEventListener("input", lookFor);
+search.addEventListener("keydown", (event) => event.key === "Enter" && step(event.shiftKey ? -1 : 1));
 
 function report(sheet) {
   const source = sheet.querySelector(".source .chosen .number");
   const count = (selector) => all(sheet, `${selector} .code:not([hidden]) .chosen`).length;
-  document.getElementById("status").textContent = source
+  statusLine.textContent = source
     ? `Line ${source.textContent}: ${count(".ir")} in the IR, ${count(".kernels")} in the kernels.`
     : "Choose a source line to see what it became.";
 }
@@ -39,15 +71,15 @@ for (const sheet of sheets) {
   sheet.addEventListener("click", chooseTarget);
   sheet.addEventListener("keydown", (event) => ["Enter", " "].includes(event.key) && chooseTarget(event));
 
-  const tabs = all(sheet, ".ir button");
-  for (const tab of tabs) {
+  for (const tab of all(sheet, "button")) {
     tab.addEventListener("click", () => {
-      all(sheet, ".ir .code").forEach((stage, index) => {
-        stage.hidden = tabs[index] !== tab;
-        tabs[index].setAttribute("aria-pressed", !stage.hidden);
+      const tabs = all(tab.closest("section"), "button");
+      all(tab.closest("section"), ".code").forEach((pane, index) => {
+        pane.hidden = tabs[index] !== tab;
+        tabs[index].setAttribute("aria-pressed", !pane.hidden);
       });
       reveal(sheet, ".chosen", null);
-      report(sheet);
+      lookFor();
     });
   }
 }
@@ -56,7 +88,7 @@ const menu = document.getElementById("program");
 function showProgram() {
   sheets.forEach((sheet, index) => (sheet.hidden = index !== menu.selectedIndex));
   reveal(sheets[menu.selectedIndex], ".source [data-line]", null);
-  report(sheets[menu.selectedIndex]);
+  lookFor();
 }
 menu.addEventListener("change", showProgram);
 showProgram();

@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 import html
+import itertools
 import linecache
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from importlib import resources
 from typing import NamedTuple
 
 from jitgraph.ir.text.printer import Line
+from jitgraph.jit._view.folding import Fold
 from jitgraph.jit._view.listing import highlight
 
 _LONGEST_WHOLE_FILE, _CONTEXT_LINES = 200, 5
 
 
 class Sheet(NamedTuple):
-    """What the page shows of one program: the IR at several stages, and the fused one."""
+    """What the page shows of one program: its rewritten Python, the IR at several stages, and the fused one."""
 
     title: str
-    stages: Mapping[str, Sequence[Line]]
-    kernels: Sequence[Line]
+    python: str
+    stages: Mapping[str, Sequence[Line | Fold]]
+    kernels: Sequence[Line | Fold]
 
 
 def to_page(sheets: Sequence[Sheet], stage: str) -> str:
@@ -38,6 +42,7 @@ def to_page(sheets: Sequence[Sheet], stage: str) -> str:
 </head>
 <body>
 <header><b>jitgraph</b><select id="program" aria-label="Program">{options}</select>
+<input id="search" type="search" placeholder="Search ops, values, layers" aria-label="Search">
 <span id="status" role="status">Choose a source line to see what it became.</span></header>
 {"".join(_sheet(sheet, stage, hidden=index > 0) for index, sheet in enumerate(sheets))}
 <script>
@@ -49,32 +54,49 @@ def to_page(sheets: Sequence[Sheet], stage: str) -> str:
 
 def _sheet(sheet: Sheet, shown: str, hidden: bool) -> str:
     used: dict[str, set[int]] = {}
-    for lines in (*sheet.stages.values(), sheet.kernels):
-        for line in lines:
+    for row in itertools.chain(*sheet.stages.values(), sheet.kernels):
+        for line in row.lines if isinstance(row, Fold) else [row]:
             if line.node and (location := line.node.location) and location.file:
                 used.setdefault(location.file, set()).add(location.line)
     files = {file: index for index, file in enumerate(used)}
-
-    def listing(lines: Sequence[Line]) -> str:
-        return "".join(_statement(line, files) for line in lines)
-
     source = "".join(row for file, numbers in used.items() for row in _source_rows(file, files[file], numbers))
-    tabs = "".join(f'<button aria-pressed="{str(name == shown).lower()}">{name}</button>' for name in sheet.stages)
-    stages = "".join(
-        f'<div class="code"{" hidden" * (name != shown)}>{listing(lines)}</div>' for name, lines in sheet.stages.items()
-    )
+    python = "".join(_row(text, html.escape(text.strip(), quote=False)) for text in sheet.python.splitlines())
+    stages = {name: _listing(rows, files) for name, rows in sheet.stages.items()}
     return f"""<main{" hidden" * hidden}>
-<section class="source"><h2>Source</h2><div class="code">{source}</div></section>
-<section class="ir"><h2>IR {tabs}</h2>{stages}</section>
-<section class="kernels"><h2>Kernels</h2><div class="code">{listing(sheet.kernels)}</div></section>
+{_column("source", "Source", {"as written": source, "rewritten": python}, "as written")}
+{_column("ir", "IR", stages, shown)}
+{_column("kernels", "Kernels", {"": _listing(sheet.kernels, files)}, "")}
 </main>
 """
 
 
-def _statement(line: Line, files: Mapping[str, int]) -> str:
-    location = line.node.location if line.node else None
-    link = f' data-line="{files[location.file]}:{location.line}"' if location and location.file else ""
-    return f"<div{link}>{highlight(line.text, _span)}</div>\n"
+def _column(kind: str, title: str, tabs: Mapping[str, str], shown: str) -> str:
+    buttons = "".join(f'<button aria-pressed="{str(name == shown).lower()}">{name}</button>' for name in tabs if name)
+    panes = "".join(f'<div class="code"{" hidden" * (name != shown)}>{body}</div>' for name, body in tabs.items())
+    return f'<section class="{kind}"><h2>{title} {buttons}</h2>{panes}</section>'
+
+
+def _listing(rows: Sequence[Line | Fold], files: Mapping[str, int]) -> str:
+    """The layer is named above the first of each run of its statements."""
+    parts, above = [], ""
+    for row in rows:
+        if isinstance(row, Fold):
+            summary = _row(row.summary, html.escape(row.summary.strip().removeprefix("# ... ")), tag="summary")
+            parts.append(f"<details>{summary}{_listing(row.lines, files)}</details>\n")
+            above = ""
+            continue
+        location, link = row.node.location if row.node else None, ""
+        if location and location.file:
+            link = f' data-line="{files[location.file]}:{location.line}"'
+            if (part := location.part.lstrip(", ")) != above:
+                parts.append(_row(row.text, html.escape((above := part) or "outside any layer"), ' class="layer"'))
+        parts.append(_row(row.text, highlight(re.sub(r"\n *", " ", row.text.strip()), _span), link))
+    return "".join(parts)
+
+
+def _row(text: str, markup: str, attributes: str = "", tag: str = "div") -> str:
+    """The browser wraps it, under the indentation that `text` has."""
+    return f'<{tag}{attributes} style="--indent:{len(text) - len(text.lstrip())}ch">{markup}</{tag}>\n'
 
 
 def _span(kind: str | None, text: str) -> str:
@@ -92,4 +114,4 @@ def _source_rows(file: str, index: int, used: set[int]) -> Iterator[str]:
         text = lines[number - 1].rstrip() if number in near else "(the source is not available)"
         link = f' data-line="{index}:{number}" tabindex="0" role="button"' if number in used else ""
         gap = ' class="gap"' if number > 1 and number - 1 not in near else ""
-        yield f'<div{link}{gap}><span class="number">{number}</span>{html.escape(text, quote=False)}</div>\n'
+        yield _row(text.expandtabs(4), f'<span class="number">{number}</span>{html.escape(text.strip())}', link + gap)
