@@ -151,6 +151,6 @@ def _cut(line: Line) -> Iterator[Line | Fold]:
     if len(rows) < _MOST_ROWS + _FEWEST_FOLDED:
         yield line
         return
-    rest = Line("\n".join(rows[_MOST_ROWS:]))
+    rest = [Line(row) for row in rows[_MOST_ROWS:]]
     yield line._replace(text="\n".join(rows[:_MOST_ROWS]))
-    yield Fold(f"{_indent(rest)}# ... and {rest.text.count('%')} more", [rest])
+    yield Fold(f"{_indent(rest[0])}# ... and {sum(row.text.count('%') for row in rest)} more", rest)

@@ -19,15 +19,19 @@ function reveal(sheet, selector, clicked) {
 
 let matches = [];
 let position = 0;
+let opened = null; // the fold that the search has opened
 
 function step(by) {
+  if (opened) opened.open = false;
+  opened = null;
   if (!search.value) return report(sheets[menu.selectedIndex]);
   if (!matches.length) return (statusLine.textContent = "No match.");
   matches[position].classList.remove("current");
   position = (position + by + matches.length) % matches.length;
   const line = matches[position];
   line.classList.add("current");
-  line.closest("details")?.setAttribute("open", "");
+  opened = line.closest("details:not([open])");
+  if (opened) opened.open = true;
   bringIntoView(line);
   statusLine.textContent = `Match ${position + 1} of ${matches.length}. Enter: next, Shift+Enter: previous.`;
 }
@@ -37,6 +41,8 @@ function lookFor() {
   const text = search.value.toLowerCase();
   const lines = text ? all(sheets[menu.selectedIndex], ".code:not([hidden]) div") : [];
   matches = lines.filter((line) => line.textContent.toLowerCase().includes(text));
+  // What is done with a weight matters more than where it is declared.
+  matches.sort((first, second) => second.matches("[data-line], .layer") - first.matches("[data-line], .layer"));
   for (const line of matches) line.classList.add("found");
   position = 0;
   step(0);
