@@ -189,6 +189,16 @@ def test_masks_and_what_our_functions_discard_pass(mode):
     assert jg.isfinite(x.grad).all()
 
 
+@pytest.mark.parametrize("transform", [jg.vmap, lambda f: lambda x: jg.autograd.recompute(f, x)])
+def test_under_a_transform(mode, transform):
+    function = mode(lambda x: transform(root)(x).sum())
+    function(leaf(1, 2)).backward()
+    with raising("`sqrt` gave a NaN", "jg.sqrt"):
+        function(leaf(1, -2))
+    with raising("the gradient of `sqrt` gave an infinity", "jg.sqrt"):
+        function(leaf(1, 0)).backward()
+
+
 def test_a_pylayer_is_named(mode):
     class Steep(jg.autograd.PyLayer):
         @staticmethod

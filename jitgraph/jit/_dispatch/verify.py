@@ -15,20 +15,19 @@ import numpy as np
 
 from jitgraph._core import gradients, random
 from jitgraph._core.gradients import GradSlot
-from jitgraph._core.storage import with_data
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.ir.graph import Value
 from jitgraph.ir.types import Array, CompileError
 from jitgraph.jit._dispatch.call import Call
 from jitgraph.jit._dispatch.entry import Entry
 from jitgraph.jit._dispatch.rerun import rerun
+from jitgraph.jit._dispatch.rounding import allowance, nudge
 from jitgraph.jit._dispatch.snapshot import Snapshot, Text
 from jitgraph.jit._host.record import Record
 from jitgraph.jit._trace.emitter import MISS
 from jitgraph.jit._trace.sweeps import upstream
 
 _NUMBER = re.compile(r"\s*[-+]?\d*\.\d*(?:e[-+]?\d+)?\s*")
-_NOISE_FACTOR = 30  # how much further than a rounding of the inputs moves a result, the two runs may be apart
 
 
 def checked_call(entry: Entry, call: Call, record: Record) -> Any:
@@ -88,14 +87,11 @@ def _weights(like: Array) -> Array:
 
 def _perturbed(entry: Entry, call: Call, record: Record, state: Snapshot) -> dict[str, object]:
     """The eager outcome once more, from inputs that are rounded differently. The state is left as it was."""
-    final, generator = copy.copy(state), np.random.default_rng(0)
+    final = copy.copy(state)
     final.save()
     state.restore()
     try:
-        for _, tensor in state.objects.values():
-            if isinstance(tensor, Tensor) and tensor._view is None and (old := tensor._value).dtype.kind in "fc":
-                noise = 1 + generator.uniform(-4, 4, old.array.shape) * np.finfo(old.dtype).eps
-                tensor._value = with_data(old, Value(np.asarray(old.array * noise, old.dtype)))
+        nudge(item for _, item in state.objects.values())
         return _outcome(entry, state, rerun(call, record))
     finally:
         final.restore()
@@ -123,10 +119,9 @@ def _apart(got: Array, want: Array, other: object) -> Array:
         return np.asarray(got != want)
     with np.errstate(all="ignore"):
         scale = np.abs(want[np.isfinite(want)]).max(initial=0)
-        is_alike = isinstance(other, np.ndarray) and other.shape == want.shape
-        noise = np.nan_to_num(np.abs(np.subtract(other, want))).max(initial=0) if is_alike else 0  # type: ignore[call-overload]
+        noise = allowance(want, other).max(initial=0)
         precision = float(np.finfo(want.dtype).eps) ** 0.6
-        return np.asarray(~np.isclose(got, want, precision, precision * scale + _NOISE_FACTOR * noise, equal_nan=True))
+        return np.asarray(~np.isclose(got, want, precision, precision * scale + noise, equal_nan=True))
 
 
 def _shown(value: object) -> str:
