@@ -196,6 +196,7 @@ def tidy(error: BaseException) -> BaseException:
     """Drop our frames from `error`, unless JITGRAPH_DEBUG is set, and note the tensors on the failing line."""
     kept = user_frames(error.__traceback__)
     is_bare = all(str(note).startswith(LAYER_NOTE) for note in getattr(error, "__notes__", ()))
+    is_bare &= not any(type(text) is str and text.startswith("FLAGS_check_nan_inf:") for text in error.args)
     if kept and is_bare and (note := _tensors_on_line(kept[-1])):
         error.add_note(note)
     if not is_debugging():
