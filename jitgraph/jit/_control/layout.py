@@ -23,7 +23,7 @@ from jitgraph.jit._trace.journal import NOTHING
 from jitgraph.jit._trace.paths import NEW, Chosen
 from jitgraph.jit._trace.slots import KeySlot, ListContent
 from jitgraph.jit._trace.sources import dotted_name
-from jitgraph.jit._trace.stand_ins import DynamicList, Either, Host, Text
+from jitgraph.jit._trace.stand_ins import DynamicList, Either, Text
 from jitgraph.jit._trace.state import current
 from jitgraph.jit._trace.tree_specs import Choice, Group, Kept, Leaf, Rows, TreeSpec, leaves, ragged_axis, walk
 
@@ -167,13 +167,7 @@ def _holder(spec: Leaf, values: Iterator[Value], name: str) -> object:
     if spec.leaf_of is not None:
         value.is_leaf, value.owner = True, spec.leaf_of
     if spec.holder is not Tensor:
-        return (
-            Scalar(value, spec.kind)
-            if spec.holder is Scalar
-            else Host(value, spec.kind)
-            if spec.holder is Host
-            else value
-        )
+        return value if spec.holder is Value else spec.holder(value, spec.kind)
     trace.sweeps.merged[value] = tensor = wrap(value)
     code, flag = (next(values) if is_there else None for is_there in (spec.has_code, spec.has_flag))
     trace.paths.merged(value, spec.is_certain, flag)

@@ -243,13 +243,8 @@ class Cache:
         if is_suspect and not entry.has_handlers and entry.faults.setdefault(fault, False) is False:
             return result
         entry.faults.setdefault(fault, False)
-        if (
-            reason := str(error)
-            if isinstance(error, Deopt)
-            else ""
-            if entry.has_handlers
-            else f"the program raised {error!r}"
-        ):
+        reason = str(error) if isinstance(error, Deopt) else f"the program raised {error!r}"
+        if reason and (isinstance(error, Deopt) or not entry.has_handlers):
             self._report(call, Refusal(reason, line=call.line))
         counters[FALLBACKS] += not self.quiet
         return result

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import itertools
 import operator
 import types
 from collections.abc import Callable, Iterator
@@ -18,6 +20,7 @@ from jitgraph.jit._trace import registry
 from jitgraph.jit._trace.registry import has_python_state, is_library, is_traced
 
 T = TypeVar("T")
+_CONSUMERS = (all, any, enumerate, filter, functools.reduce, itertools.islice, list, map, sorted, sum, tuple, zip)
 
 
 class _Rerun(state.Capture):
@@ -79,9 +82,37 @@ def _callee(function: Any) -> Callable[..., Any]:
         return _callee(function.__call__)
     if is_library(plain) or (isinstance(function, type) and has_python_state(function)):
         return function  # type: ignore[no-any-return]
-    return lambda *args, **kwargs: record.perform(
-        function, args, kwargs, registry.effect_of_call(function, args, kwargs), _invoke
-    )
+    return functools.partial(_perform, record, function)
+
+
+def _perform(record: Record, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    is_modelled = id(function) in registry.MODELS and not record.awaits(function.__name__)
+    if is_modelled and not any(id(arg) in record.externals for arg in args):
+        # A trace follows these into the user's code, and so must this run.
+        name = f"__{function.__name__}__"
+        if len(args) == 1 and _has_method(args[0], name):
+            return _callee(getattr(args[0], name))()
+        if function in _CONSUMERS or (function in (max, min) and len(args) == 1):
+            return function(*map(_followed, args), **{key: _followed(item) for key, item in kwargs.items()})
+    return record.perform(function, args, kwargs, registry.effect_of_call(function, args, kwargs), _invoke)
+
+
+def _has_method(value: object, name: str) -> bool:
+    return has_python_state(type(value)) and type(getattr(type(value), name, None)) is types.FunctionType
+
+
+def _followed(value: Any) -> Any:
+    """A function or an iterable, such that what a builtin does with it goes through the record."""
+    if isinstance(value, types.FunctionType | types.MethodType | types.BuiltinFunctionType):
+        return lambda *args: _callee(value)(*args)
+    return iter(_Watched(value)) if _has_method(value, "__iter__") else value
+
+
+def _binary(name: str, left: Any, right: Any) -> Any:
+    method = f"__{name}__"
+    if _has_method(left, method) and (result := _callee(getattr(left, method))(right)) is not NotImplemented:
+        return result
+    return getattr(operator, method)(left, right)
 
 
 def _construct(kind: Any, /, *args: Any, **kwargs: Any) -> object:
@@ -105,8 +136,7 @@ def _through(name: str, function: Callable[..., Any] | None = None) -> Callable[
 
     def method(watched: _Watched, *args: Any) -> Any:
         target = _target(watched)
-        is_users = has_python_state(type(target)) and type(getattr(type(target), name, None)) is types.FunctionType
-        if function and not is_users:
+        if function and not _has_method(target, name):
             return _callee(function)(target, *args)
         return _callee(getattr(type(target), name).__get__(target))(*args)
 
@@ -125,13 +155,13 @@ class _Watched:
         return _callee(getattr)(target, name)
 
     def __iter__(self) -> Iterator[Any]:
+        if (record := _record()) and record.awaits("list", _target(self)):
+            return iter(_callee(list)(_target(self)))
+        if not hasattr(type(_target(self)), "__iter__"):
+            return _by_index(self)
         iterator = _through("__iter__", iter)(self)
-        step = (
-            (lambda: _callee(next)(iterator, END))
-            if not has_python_state(type(iterator))
-            else _callee(iterator.__next__)
-        )
-        return _items(step)
+        end = () if has_python_state(type(iterator)) else (END,)
+        return _items(lambda: _callee(next)(iterator, *end))
 
     __setattr__, __delattr__ = _through("__setattr__", setattr), _through("__delattr__", delattr)
     __getitem__, __setitem__ = _through("__getitem__", operator.getitem), _through("__setitem__", operator.setitem)
@@ -140,6 +170,11 @@ class _Watched:
         _through("__enter__"),
         _through("__exit__"),
     )
+
+
+def _by_index(watched: _Watched) -> Iterator[Any]:
+    with contextlib.suppress(IndexError):
+        yield from map(functools.partial(operator.getitem, watched), itertools.count())
 
 
 def _items(step: Callable[[], object]) -> Iterator[Any]:
@@ -151,4 +186,4 @@ def _items(step: Callable[[], object]) -> Iterator[Any]:
 
 
 _OPERATORS = types.ModuleType("_jg")
-vars(_OPERATORS).update(callee=_callee, watched=_watched)
+vars(_OPERATORS).update(binary=_binary, callee=_callee, watched=_watched)

@@ -14,7 +14,7 @@ from jitgraph.ir.collector import without_collections
 from jitgraph.ir.types import CompileError
 from jitgraph.jit._dispatch.call import Call
 from jitgraph.jit._errors import Abort, DeadEnd, Line, Refusal, Retrace, raised_at, refuse, user_frames
-from jitgraph.jit._host.reach import check_lent_code
+from jitgraph.jit._host.lent import check_lent_code
 from jitgraph.jit._python.functions import close_generators
 from jitgraph.jit._python.tracer import Tracer
 from jitgraph.jit._specs import match_specs

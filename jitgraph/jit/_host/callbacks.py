@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import copy
 import functools
+import logging
+import os
 import types
-from collections.abc import Callable, Hashable, Mapping, MappingView, Sequence
-from typing import Any, NoReturn
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from jitgraph._core import state
 from jitgraph._core.scalar import Scalar, number_dtype
-from jitgraph._core.tensor import Tensor, value_of
+from jitgraph._core.tensor import Tensor
 from jitgraph.ir import ops
 from jitgraph.ir.builder import context
 from jitgraph.ir.graph import Value
@@ -20,104 +22,19 @@ from jitgraph.ir.ops.host import HostCall, ResultType
 from jitgraph.ir.types import INT64, Array, TensorType
 from jitgraph.jit._control.branch import splitting
 from jitgraph.jit._errors import is_ours, refuse, stack, traced_frames, user_line
-from jitgraph.jit._host import reach
+from jitgraph.jit._host import lent, reach
+from jitgraph.jit._host.arguments import Arguments
 from jitgraph.jit._host.log import log_of
-from jitgraph.jit._host.rebuild import Rebuilder
 from jitgraph.jit._host.site import Site, trampoline
 from jitgraph.jit._trace import registry
-from jitgraph.jit._trace.emitter import Namespace
-from jitgraph.jit._trace.outside import is_plain_data
-from jitgraph.jit._trace.registry import MUTABLE_CONTAINERS, Effect, Kind, has_python_state, kind_of, with_effect
-from jitgraph.jit._trace.sources import Known, Source, brief
+from jitgraph.jit._trace.registry import Effect, Kind, has_python_state, kind_of, with_effect
+from jitgraph.jit._trace.sources import Known, attribute_of, computed, fixed
 from jitgraph.jit._trace.speculation import Guess
-from jitgraph.jit._trace.stand_ins import Either, Host, Origin, Text
-from jitgraph.jit._trace.state import Trace, current
-from jitgraph.jit._trace.tensors import from_array
+from jitgraph.jit._trace.stand_ins import Either, Host, Origin, StandIn, Text
+from jitgraph.jit._trace.state import current
 
 _NUMBERS = (bool, int, float)
 _LOOKUPS = frozenset("add count discard get index pop remove setdefault".split())
-
-
-class _Arguments(Rebuilder):
-    """What a callee is given: copies of what the trace holds, and outside objects themselves where that is safe."""
-
-    def __init__(self, trace: Trace, label: str, effect: Effect, hands_back: bool = False) -> None:
-        self.namespace = Namespace()
-        super().__init__(trace, self.namespace)
-        self._label, self._effect, self._hands_back = label, effect, hands_back
-        self.lends_code = False
-        self.copied: object = None  # may be copied, though the callee keeps it
-        self.direct: Sequence[object] = ()
-
-    def reference(self, source: Source) -> str:
-        references = self.trace.callbacks.references
-        return f"log.references[{references.setdefault(source, len(references))}]"
-
-    def cannot_rebuild(self, value: object) -> NoReturn:
-        problem = f"`{self._label}` is given a {type(value).__name__} that cannot be made again on each call"
-        self.trace.containers.hand_over(value, problem)
-
-    def rebuild(self, value: Any) -> str:
-        if type(value) is Host and isinstance(value.place, Known) and not self._is_world(value):
-            self._lend_foreign(value.place.example)
-        return super().rebuild(value)
-
-    def _is_world(self, host: Host) -> bool:
-        return self._effect is Effect.EXTERNAL and not issubclass(host.kind or object, MUTABLE_CONTAINERS)
-
-    def tensor(self, tensor: Tensor) -> str:
-        value, is_direct = value_of(tensor), any(tensor is item for item in self.direct)
-        may_keep = not self._effect.spares_arguments or (self._hands_back and not is_direct)
-        if may_keep and value.requires_grad:
-            refuse(
-                f"`{self._label}` is given a tensor that needs a gradient, which cannot flow through it", "Detach it"
-            )
-        if may_keep:
-            self.trace.tensors.shared[id(tensor)] = tensor, user_line()
-        self.trace.callbacks.lend_gradients |= value.requires_grad
-        return self.declare(tensor, self.call(from_array, f"{self.output(value)}.data", str(value.requires_grad)))
-
-    def outside(self, value: object, source: Source) -> str:
-        if isinstance(value, MUTABLE_CONTAINERS):
-            is_current = is_plain_data(value) and reach.pending_write(self.trace, value) is None
-            return self.reference(source) if is_current and self._effect.spares_arguments else self.mutable(value)
-        if kind_of(type(value)) not in (Kind.VALUE, Kind.CONSTANT, Kind.FOREIGN):
-            self._lend(value)
-        return self.reference(source)
-
-    def mutable(self, value: Any) -> str:
-        if isinstance(value, MUTABLE_CONTAINERS):
-            if not self._effect.spares_arguments and value is not self.copied:
-                problem = f"`{self._label}` may change or keep a {type(value).__name__} that compiled code also uses"
-                self.trace.containers.hand_over(value, problem)
-        elif not isinstance(value, BaseException | types.CellType | MappingView):
-            self._lend(value)
-        return super().mutable(value)
-
-    def _lend(self, value: object) -> None:
-        is_code = isinstance(value, types.FunctionType | types.CellType)
-        if self._hands_back or not (self._effect.spares_arguments or is_code):
-            refuse(f"`{self._label}` is given {brief(value)}, and what it does with that cannot be followed")
-        self._require_up_to_date(value)
-        self.trace.callbacks.lent.append((value, user_line()))
-        self.lends_code = True
-
-    def _lend_foreign(self, value: object) -> None:
-        reached = reach.reachable([value]).values()
-        if any(isinstance(item, types.GeneratorType) and item.gi_frame for item in reached):
-            refuse(f"`{self._label}` may run a generator from outside the function")
-        self._require_up_to_date(value)
-        if any(map(reach.is_users, reached)):
-            self.trace.callbacks.lent.append((value, user_line()))
-            self.lends_code = True
-
-    def _require_up_to_date(self, value: object) -> None:
-        if slot := reach.pending_write(self.trace, value):
-            refuse(f"`{self._label}` may read {slot.describe()}, which changes only when the compiled call has ended")
-
-    def define(self, result: str) -> Callable[..., Any]:
-        parameters = ["log", *(f"r{index}" for index in range(len(self.values)))]
-        return self.namespace.define(parameters, [*self.statements, f"return {result}"])
 
 
 def ticket() -> Value:
@@ -174,13 +91,7 @@ def call_method(owner: Host | Text | Scalar, name: str, args: Sequence[Any], kwa
             current().callbacks.lent.append((method, user_line()))
         effect = registry.effect_of_call(method, tuple(args), kwargs)
         return _stage(f"{owner.place.source.label}.{name}", method, effect, owner, name, args, kwargs, object)
-    kind = (
-        str
-        if isinstance(owner, Text)
-        else (owner.numpy_type or owner.kind)
-        if isinstance(owner, Scalar)
-        else owner.kind
-    )
+    kind = str if isinstance(owner, Text) else getattr(owner, "numpy_type", None) or owner.kind
     effect = registry.method_effect(kind, name) if kind else registry.unknown_method_effect(name)
     effect = effect if kwargs.get("out") is None else Effect.UNKNOWN
     return _stage(f".{name}", None, effect, owner, name, args, kwargs, (name == "__enter__" and kind) or object)
@@ -210,7 +121,13 @@ def _stage(
     for host in args:
         if type(host) is Host and host.kind and registry.cannot_be_called_back(host.kind):
             refuse(f"a {host.kind.__name__} cannot be used in the middle of a compiled program")
-    arguments = _Arguments(trace, label, effect, callee is not None and registry.hands_back(callee))
+    if getattr(callee, "__self__", None) is os.environ and registry.is_writer(getattr(callee, "__name__", "")):
+        refuse("`os.environ` is changed")
+    code = [item for item in (*args, *kwargs.values()) if callable(item) and not isinstance(item, StandIn)]
+    if code and lent.changes_something(code, through_arguments=True):
+        effect = Effect.UNKNOWN
+    arguments = Arguments(trace, label, effect, callee)
+    _lend_listeners(arguments, callee, function)
     arguments.direct, arguments.copied = (*args, *kwargs.values()), args[0] if function is _itself else None
     is_named = callable(function) and type(function) is not Host and method is None
     target = arguments.constant(function) if is_named and not _is_bound(function) else arguments.rebuild(function)
@@ -237,6 +154,25 @@ def _stage(
     if isinstance(result, Origin):
         return Host(outputs[0], None if gives is object else gives, result)
     return Scalar(outputs[0]) if outputs else None
+
+
+def _lend_listeners(arguments: Arguments, callee: object, function: object) -> None:
+    """`print` and `logging` run whatever the user has installed, which may differ on the next call."""
+    logger, source = None, fixed(None, "sys.stdout")
+    if type(function) is Host and isinstance(function.place, Known):
+        logger, source = function.place
+        if isinstance(logger, types.MethodType):
+            logger, source = logger.__self__, attribute_of(source, "__self__")
+        if not isinstance(logger, logging.Logger):
+            return
+    elif registry.module_of(callee) == "logging":
+        logger, source = logging.root, fixed(logging.root, "logging.root")
+    elif callee is not print:
+        return
+    found = lent.listeners(logger)
+    arguments.trace.outside.equal(found, computed(lent.listeners, source, label=source.label), "with other listeners")
+    for listener in found:
+        arguments.lend_code((listener, *(getattr(listener, name, None) for name in ("write", "flush", "filter"))))
 
 
 def _are_numbers(value: object) -> bool:

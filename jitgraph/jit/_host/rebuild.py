@@ -20,10 +20,10 @@ from jitgraph.jit._rewrite import is_nested_in_rewritten
 from jitgraph.jit._trace import objects
 from jitgraph.jit._trace.emitter import Namespace
 from jitgraph.jit._trace.journal import NOTHING, UNBOUND
-from jitgraph.jit._trace.registry import Kind, kind_of
+from jitgraph.jit._trace.registry import MUTABLE_CONTAINERS, Kind, kind_of
 from jitgraph.jit._trace.slots import CellSlot, DequeSlot, ListSlot, entries, set_attribute, set_key
 from jitgraph.jit._trace.sources import Known, Source
-from jitgraph.jit._trace.stand_ins import DynamicList, Either, Host, Indexed, Text
+from jitgraph.jit._trace.stand_ins import DynamicList, Either, Host, Indexed, StandIn, Text
 from jitgraph.jit._trace.state import Trace
 from jitgraph.jit._trace.tree_specs import Kept, walk
 
@@ -82,6 +82,8 @@ class Rebuilder:
             return self.tensor(value)
         if source := self.trace.outside.source(value):
             return self.outside(value, source)
+        if self._has_class_state(value if isinstance(value, type) else type(value)):
+            self.cannot_rebuild(value)
         if _is_constant(value):
             return self.constant(value)
         match value:
@@ -107,6 +109,14 @@ class Rebuilder:
             case types.BuiltinMethodType() | types.MethodWrapperType():
                 return f"getattr({self.rebuild(value.__self__)}, {value.__name__!r})"
         return self.mutable(value)
+
+    def _has_class_state(self, kind: type) -> bool:
+        """One class serves every call that defines it, so it must hold nothing that belongs to a call."""
+        members = (x for name, x in vars(kind).items() if not name.endswith("__"))
+        return kind in self.trace.own_classes and any(
+            isinstance(x, (*MUTABLE_CONTAINERS, Tensor, Scalar, StandIn)) and not self.trace.outside.source(x)
+            for x in members
+        )
 
     def _number(self, number: Scalar) -> str:
         if self.trace.numbers.is_input(number):
@@ -143,7 +153,8 @@ class Rebuilder:
             return f"{self.rebuild(held.owner)}.{held.name}()"
         if isinstance(value, BaseException):
             name = self.declare(value, f"{self.constant(kind)}.__new__({self.constant(kind)})")
-            self.statements.append(f"{name}.args = {self.rebuild(value.args)}")
+            for field in ("args", "__cause__", "__context__", "__suppress_context__"):
+                self.statements.append(f"{name}.{field} = {self.rebuild(getattr(value, field))}")
         elif isinstance(value, list | dict) or objects.is_record(value):
             name = self.declare(
                 value, "[]" if kind is list else self.call(objects.assemble, self.constant(kind), "()", "()")

@@ -16,7 +16,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jitgraph.ir.types import CompileError
-from jitgraph.jit._trace.registry import MUTABLE_CONTAINERS, Effect, Kind, kind_of
+from jitgraph.jit._host.reach import is_users
+from jitgraph.jit._trace.registry import MUTABLE_CONTAINERS, Effect, Kind, has_python_state, kind_of
 
 END = object()
 """What `next` gives for a spent iterator, in every run alike."""
@@ -45,6 +46,10 @@ class Record:
         """Whether an earlier run has got further than this one."""
         return any(self._pending.values())
 
+    def awaits(self, name: str, *externals: object) -> bool:
+        """Whether an earlier run has called a function of this name on these objects, and this run has not yet."""
+        return bool(self._pending.get((name, tuple(map(id, externals)))))
+
     def add_externals(self, values: Iterable[object]) -> None:
         for value in values:
             if kind_of(type(value)) is Kind.FOREIGN:
@@ -59,7 +64,7 @@ class Record:
         if not effect.spares_arguments:
             self._prepare_undo(function, name, operands)
         externals = tuple([id(operand) for operand in operands if id(operand) in self.externals])
-        if effect.is_repeatable and not externals:
+        if effect.is_repeatable and not externals and not any(map(_is_code, operands[1:])):
             return run(function, args, kwargs)
         key = name, externals
         if earlier := self._pending.get(key):
@@ -122,6 +127,11 @@ class Record:
         """The effects of an earlier run that the last one did not come to."""
         left = (entry for queue in self._pending.values() for entry in queue if not entry.is_repeatable)
         return [str(entry.key[0]) for entry in left if isinstance(entry.key, tuple)]
+
+
+def _is_code(operand: object) -> bool:
+    """Whether a callee that is given `operand` may run the user's code, which may have effects of its own."""
+    return callable(operand) and (is_users(getattr(operand, "__func__", operand)) or has_python_state(type(operand)))
 
 
 def _containers(operands: Iterable[object]) -> list[tuple[int, Any]]:

@@ -16,7 +16,7 @@ from jitgraph._core.tensor import Tensor
 from jitgraph.ir.builder import grad_mode
 from jitgraph.ir.graph import Value
 from jitgraph.ir.types import Array, CompileError
-from jitgraph.jit._errors import Intrusion, Line
+from jitgraph.jit._errors import Intrusion, Line, is_standard
 from jitgraph.jit._host.log import Log, log_of
 from jitgraph.jit._host.reach import is_users
 from jitgraph.jit._trace.registry import ATOMS, MUTABLE_CONTAINERS, Effect, effect_of_call, has_python_state
@@ -71,7 +71,8 @@ class Site:
         return [] if self.gives is None else [np.array(result, number_dtype(self.gives))]
 
     def _effect_of(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Effect:
-        if is_users(getattr(function, "__func__", function)) or has_python_state(type(function)):
+        plain = getattr(function, "__func__", function)
+        if (is_users(plain) and not is_standard(plain.__code__.co_filename)) or has_python_state(type(function)):
             raise Intrusion("a call to Python gave a function or object of yours, which is then called", self.line)
         return effect_of_call(function, args, kwargs)
 
@@ -111,5 +112,7 @@ class Site:
                 if self.lends_gradients and not (self.effect and self.effect.is_repeatable):
                     raise CompileError(f"{reason}, which cannot flow through it.\n  {self.line}")
                 raise Intrusion(reason, self.line)
+            if isinstance(item, Tensor) and any(item is lent for lent in log.references):
+                continue  # the trace has not changed it
             if type(item) not in ATOMS and not isinstance(item, np.ndarray | np.generic) and id(item) in log.traced:
                 raise Intrusion("a call to Python gave an object that the compiled code also uses", self.line)

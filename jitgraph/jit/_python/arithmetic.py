@@ -25,14 +25,13 @@ from jitgraph.jit._python.classes import has_source, special
 from jitgraph.jit._python.conditions import and_, negated, truth
 from jitgraph.jit._python.dicts import is_run_time_key, slot_for
 from jitgraph.jit._python.foreign import foreign_call
-from jitgraph.jit._python.iteration import iterate
 from jitgraph.jit._python.runtime import callee
 from jitgraph.jit._python.using import constant, hashable, is_hosted, operand, private, use
 from jitgraph.jit._trace import objects
 from jitgraph.jit._trace.guards import Same
 from jitgraph.jit._trace.journal import UNBOUND
 from jitgraph.jit._trace.registry import ATOMS, has_python_state, is_library
-from jitgraph.jit._trace.slots import KeySlot, ListSlot, entries
+from jitgraph.jit._trace.slots import KeySlot, entries
 from jitgraph.jit._trace.sources import OPERATOR_SYMBOLS, Known
 from jitgraph.jit._trace.speculation import Guess
 from jitgraph.jit._trace.stand_ins import Either, Host, Text
@@ -58,7 +57,7 @@ def binary(name: str, left: Any, right: Any) -> Any:
     if Host in (type(left), type(right)) and (isinstance(left, Tensor) or isinstance(right, Tensor)):
         return binary(name, *(settle(side) if type(side) is Host else side for side in (left, right)))
     base = name if getattr(operator, f"__{name}__") in OPERATOR_SYMBOLS else name[1:]
-    if name in ("eq", "ne") and type(left) is type(right) and _compares_fields(type(left)):
+    if name in _MIRRORED and type(left) is type(right) and _compares_fields(type(left), name):
         names = [field.name for field in dataclasses.fields(left) if field.compare]
         return binary(name, *(tuple(attribute(side, field) for field in names) for side in (left, right)))
     mirrored = _MIRRORED.get(base, f"r{base}")
@@ -74,10 +73,10 @@ def binary(name: str, left: Any, right: Any) -> Any:
     return private(_builtin_operator(name, base, left, right))
 
 
-def _compares_fields(kind: Any) -> bool:
-    """Whether its `==` is the one that `dataclass` generates, which has no source."""
-    generated = type(kind.__eq__) is types.FunctionType and not has_source(kind.__eq__) and kind.__ne__ is object.__ne__
-    return generated and "__eq__" in vars(kind) and "__dataclass_fields__" in vars(kind)
+def _compares_fields(kind: Any, name: str) -> bool:
+    """Whether this comparison is the one that `dataclass` generates, which has no source."""
+    method = vars(kind).get("__eq__" if name == "ne" and kind.__ne__ is object.__ne__ else f"__{name}__")
+    return "__dataclass_fields__" in vars(kind) and type(method) is types.FunctionType and not has_source(method)
 
 
 def _builtin_operator(name: str, base: str, left: Any, right: Any) -> Any:
@@ -100,22 +99,12 @@ def _builtin_operator(name: str, base: str, left: Any, right: Any) -> Any:
         return _sequence_operator(name, left, right)
     if isinstance(right, list | tuple) and base == "mul" and kinds[0] in (int, Scalar):
         return _sequence_operator("mul", right, left)
-    if base in ("eq", "ne"):
-        families = (list | tuple,) if Size in kinds else (list, tuple)
-        if any(isinstance(left, family) and isinstance(right, family) for family in families):
-            equal = callee(prelude.sequences_equal)(left, right)
-            return equal if base == "eq" else negated(equal)
-        if isinstance(left, dict) and isinstance(right, dict) and not isinstance(left, collections.OrderedDict):
-            equal = callee(prelude.mappings_equal)(left, right)
-            return equal if base == "eq" else negated(equal)
-        if not (is_number or isinstance(left, Tensor) or isinstance(right, Tensor)) and (
-            any(has_python_state(kind) and kind.__eq__ is object.__eq__ for kind in kinds)
-            or callable(left)
-            or callable(right)
-        ):
-            return function(*(hashable(side) if isinstance(side, Hashable) else side for side in (left, right)))
+    if base in ("eq", "ne") and not is_number and (equal := _equal_objects(left, right)) is not None:
+        return equal if base == "eq" else negated(equal)
     if isinstance(left, dict) and isinstance(right, dict) and base == "or":
-        target = left if name == "ior" else objects.born(entries(left))
+        target = left if name == "ior" else _empty_union(left, right)
+        for key, item in () if target is left else entries(left).items():
+            KeySlot(target, key).write(item)
         for key, item in entries(right).items():
             KeySlot(target, key).write(item)
         return target
@@ -124,6 +113,29 @@ def _builtin_operator(name: str, base: str, left: Any, right: Any) -> Any:
     if not is_number or isinstance(left, Tensor) or isinstance(right, Tensor):
         return function(operand(left), operand(right))
     return _on_numbers(function, base, left, right)
+
+
+def _equal_objects(left: Any, right: Any) -> Any:
+    """`==` on containers, and on objects that are equal only to themselves; else None."""
+    sides = left, right
+    families = (list | tuple,) if Size in map(type, sides) else (list, tuple)
+    if any(isinstance(left, family) and isinstance(right, family) for family in families):
+        return callee(prelude.sequences_equal)(left, right)
+    if isinstance(left, dict) and isinstance(right, dict) and not isinstance(left, collections.OrderedDict):
+        return callee(prelude.mappings_equal)(left, right)
+    by_identity = any(callable(x) or (has_python_state(type(x)) and type(x).__eq__ is object.__eq__) for x in sides)
+    if not by_identity or any(isinstance(side, Tensor) for side in sides):
+        return None
+    return operator.eq(*(hashable(side) if isinstance(side, Hashable) else side for side in sides))
+
+
+def _empty_union(left: dict[Any, Any], right: dict[Any, Any]) -> Any:
+    for side in (left, right):
+        if isinstance(side, collections.defaultdict):
+            return callee(type(side))(attribute(side, "default_factory"))
+        if isinstance(side, collections.OrderedDict):
+            return callee(type(side))()
+    return objects.born({})
 
 
 def _on_numbers(function: Callable[[Any, Any], Any], name: str, left: Any, right: Any) -> Any:
@@ -142,7 +154,7 @@ def _on_numbers(function: Callable[[Any, Any], Any], name: str, left: Any, right
 
 def _sequence_operator(name: str, left: Any, right: Any) -> Any:
     if name == "iadd" and isinstance(left, list):
-        ListSlot(left).extend(sequences.items_of(right) if isinstance(right, list) else list(iterate(right)))
+        sequences.extend(left, right)
         return left
     items = sequences.items_of(left)
     if name.endswith("add"):
@@ -171,6 +183,8 @@ def _identical(left: Any, right: Any) -> Any:
     for flag, other in ((left, right), (right, left)):
         if isinstance(flag, Scalar) and type(other) is bool:
             return flag.kind is bool and not flag.numpy_type and (flag if other else negated(flag))
+    if isinstance(left, tuple) and isinstance(right, tuple):
+        return trace.outside.are_one_tuple(left, right)
     if left is not right and type(left) is type(right) and type(left) not in ATOMS:
         trace.aliases.comparing(left, right)
         sources = trace.outside.source(left), trace.outside.source(right)
@@ -231,11 +245,8 @@ def unary(name: str, value: Any) -> Any:
     function = getattr(operator, name)
     if isinstance(value, Scalar) and (result := current().numbers.compute(function, value)) is not None:
         return result
-    return (
-        function(value)
-        if type(value) in ATOMS or is_library(type(value)) and not is_hosted(value)
-        else foreign_call(function, value)
-    )
+    is_modelled = type(value) in ATOMS or (is_library(type(value)) and not is_hosted(value))
+    return function(value) if is_modelled else foreign_call(function, value)
 
 
 def compare(left: Any, names: tuple[str, ...], *operands: Callable[[], Any]) -> Any:

@@ -108,9 +108,8 @@ def length(value: Any) -> Any:
 def plain_length(value: Any) -> Any:
     trace = current()
     if isinstance(value, list):
-        if (source := trace.outside.source(value)) and (
-            unread := trace.containers.unread_lengths.get(id(value), len(value))
-        ) is not None:
+        unread = trace.containers.unread_lengths.get(id(value), len(value))
+        if (source := trace.outside.source(value)) and unread is not None:
             before = trace.outside.admit(unread, computed(len, source))
             added = sequences.length(list.copy(value)[unread:])
             return before if added == 0 else arithmetic.binary("add", before, from_dim(added))
@@ -146,7 +145,7 @@ def _range(*bounds: Any) -> Any:
     if Either in map(type, bounds):
         return splitting(_range, bounds, {})
     if not any(isinstance(bound, Tensor | Scalar) for bound in bounds) or len(bounds) > 3:
-        return range(*bounds)
+        return range(*constant(bounds))
     numbers = current().numbers
     start, stop, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
     start, stop, step = (_index(bound) for bound in (start, stop, step))
@@ -227,7 +226,10 @@ def _reversed(sequence: Any) -> Any:
     found = _staged_sequences((sequence,))
     if found is not None:
         return Indexed(found[0].length, lambda index: found[0].item(found[0].length - 1 - index), one_shot=True)
-    return objects.born(reversed(list(iteration.iterate(sequence))))
+    listed = list(iteration.iterate(sequence))
+    if type(sequence) is list:  # the loop's body may replace its items
+        return objects.born(map(functools.partial(items.get_item, sequence), reversed(range(len(listed)))))
+    return objects.born(reversed(listed))
 
 
 @models(next)

@@ -72,12 +72,8 @@ def callee(function: Any) -> Callable[..., Any]:
 def _method(method: types.MethodType) -> Callable[..., Any]:
     owner, function = method.__self__, method.__func__
     is_foreign = type(function) is types.FunctionType and not is_traced(function) and not is_library(function)
-    if (
-        owner is os.environ
-        or (is_foreign and id(function) not in MODELS)
-        or kind_of(type(owner)) is Kind.FOREIGN
-        and type(owner) is not Host
-    ):
+    has_foreign_owner = owner is os.environ or (kind_of(type(owner)) is Kind.FOREIGN and type(owner) is not Host)
+    if has_foreign_owner or (is_foreign and id(function) not in MODELS):
         return functools.partial(foreign_call, method)
     return functools.partial(callee(function), owner)
 

@@ -9,7 +9,10 @@ from collections.abc import Callable
 from typing import Any
 
 from jitgraph._core.scalar import Scalar
+from jitgraph.jit._errors import is_standard, refuse
+from jitgraph.jit._host.reach import is_users
 from jitgraph.jit._python.runtime import callee
+from jitgraph.jit._trace.guards import Same
 from jitgraph.jit._trace.journal import UNBOUND
 from jitgraph.jit._trace.registry import Kind, is_frozen, is_library, is_traced, kind_of
 from jitgraph.jit._trace.slots import ClassSlot
@@ -29,6 +32,8 @@ def _members(identity: int, kind: type) -> object:
 def class_member(kind: type, name: str, after: type | None = None) -> Any:
     """What the classes in `kind`'s order, or those after `after`, hold under `name`; UNBOUND if none has it."""
     trace, order = current(), kind.__mro__
+    if not (is_frozen(kind) or is_library(kind) or kind in trace.own_classes):
+        trace.guards.require(Same(attribute_of(fixed(kind), "__mro__"), "other classes", fixed(order)))
     for base in order[order.index(after) + 1 if after else 0 :]:
         member = vars(base).get(name, UNBOUND)
         is_settled = is_frozen(base) or base in trace.own_classes or trace.journal.was_written(ClassSlot(base, name))
@@ -71,6 +76,22 @@ def defines(value: object, name: str) -> bool:
     """Whether the class of `value` has this special method."""
     member = class_member(type(value), name)
     return member is not UNBOUND and member is not None
+
+
+def overrides(kind: type, *names: str) -> bool:
+    """Whether the user has written one of these methods for the class."""
+    members = (vars(base).get(name) for base in kind.__mro__ for name in names)
+    functions: list[Any] = [getattr(member, "__func__", member) for member in members]
+    return any(is_users(function) and not is_standard(function.__code__.co_filename) for function in functions)
+
+
+def base_class(base: Any) -> Any:
+    """A base or the metaclass of a class that the traced code defines. Python runs their hooks by itself."""
+    if isinstance(base, type):
+        maker = base if issubclass(base, type) else type(base)
+        if overrides(base, "__init_subclass__") or overrides(maker, "__new__", "__init__", "__prepare__"):
+            refuse(f"a class is defined that runs the hooks of `{base.__name__}`", "Define it outside the function")
+    return base
 
 
 def new_class(kind: type) -> type:

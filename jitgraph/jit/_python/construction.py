@@ -8,8 +8,9 @@ import inspect
 import types
 from typing import Any
 
+from jitgraph.jit._errors import refuse
 from jitgraph.jit._python import attributes
-from jitgraph.jit._python.classes import class_member, has_source, special
+from jitgraph.jit._python.classes import class_member, has_source, overrides, special
 from jitgraph.jit._python.foreign import foreign_call
 from jitgraph.jit._python.library import library_call
 from jitgraph.jit._python.runtime import callee
@@ -27,6 +28,8 @@ def _is_traced(member: object) -> bool:
 def construct(kind: type, /, *args: Any, **kwargs: Any) -> Any:
     if issubclass(kind, enum.Enum):
         return kind(*constant(args))
+    if overrides(kind, "__del__"):
+        refuse(f"a {kind.__name__} is made, and a program cannot tell when to run its `__del__`")
     is_value = issubclass(kind, tuple | BaseException)
     if not (is_value or has_python_state(kind)):
         if is_library(kind):

@@ -34,6 +34,7 @@ from jitgraph.jit._trace.registry import (
     Kind,
     cannot_be_called_back,
     effect_of_call,
+    has_positional_out,
     is_library,
     kind_of,
     module_of,
@@ -53,6 +54,7 @@ _GIVES: dict[object, type | None] = {
     callable: bool,
 }
 _GIVES |= {str: str, repr: str, format: str, print: None, setattr: None, delattr: None}
+_MAKERS: dict[type, Any] = {tuple: sources.as_tuple, list: sources.as_list, slice: slice}
 _MAX_ITEMS = 100_000
 _serials = itertools.count(1)
 
@@ -92,13 +94,9 @@ def _parts(value: Any) -> list[Any]:
         return list(DequeSlot(value).read())
     if isinstance(value, MappingView) and (held := current().containers.views.get(id(value))):
         return list(entries(held.owner)) if held.name == "keys" else [held.owner]
-    return (
-        list(value)
-        if isinstance(value, tuple)
-        else [value.start, value.stop, value.step]
-        if type(value) is slice
-        else []
-    )
+    if type(value) is slice:
+        return [value.start, value.stop, value.step]
+    return list(value) if isinstance(value, tuple) else []
 
 
 def found_by_guards(value: Any) -> Known | None:
@@ -109,13 +107,9 @@ def found_by_guards(value: Any) -> Known | None:
     if isinstance(value, np.ndarray) and not trace.outside.source(value):
         return Known(value, computed(np.copy, fixed(value.copy(), "an array")))
     if kind in (tuple, list, slice, Text):
-        make: Any = (
-            value.render if kind is Text else {tuple: sources.as_tuple, list: sources.as_list, slice: slice}[kind]
-        )
-        parts = [
-            known for part in (value.operands if kind is Text else _parts(value)) if (known := found_by_guards(part))
-        ]
-        if len(parts) != len(value.operands if kind is Text else _parts(value)):
+        make, items = (value.render, value.operands) if kind is Text else (_MAKERS[kind], _parts(value))
+        parts = [known for item in items if (known := found_by_guards(item))]
+        if len(parts) < len(items):
             return None
         example = make(*(part.example for part in parts))
         if kind is not list and all(isinstance(part.source, sources.Fixed) for part in parts):
@@ -144,18 +138,14 @@ def foreign_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
             result = call.mutate() if effect is Effect.MUTATING else call.evaluate(effect, when)
             if result is not _NOT_NOW:
                 return result
-    return call_back(
-        function, args, kwargs, gives=_GIVES.get(function, object) if not owned and _is_builtin(function) else object
-    )
-
-
-def _is_builtin(function: object) -> bool:
-    return type(function) in (type, types.BuiltinFunctionType)
+    is_builtin = not owned and type(function) in (type, types.BuiltinFunctionType)
+    return call_back(function, args, kwargs, gives=_GIVES.get(function, object) if is_builtin else object)
 
 
 def _listed(value: Any) -> Any:
     """An iterator of the trace's own, whose items may be staged, as a list."""
-    if not (isinstance(value, Iterator) or (type(value) is Indexed and value.one_shot)):
+    is_iterator = value.one_shot if type(value) is Indexed else isinstance(value, Iterator)
+    if not is_iterator or type(value) is np.flatiter:
         return value
     if type(value) is types.GeneratorType or type(value) is Indexed:
         return callee(list)(value)
@@ -179,8 +169,10 @@ class _Call:
         changes = when is When.IN_THE_GUARDS or effect is Effect.VOLATILE
         if (changes or arrays) and (known := self._in_the_guards()):
             parts = known.example if isinstance(known.example, list | tuple) else [known.example]
-            views = [(p, a) for p in parts if isinstance(p, np.ndarray) for a in arrays if np.may_share_memory(p, a)]
-            if changes or views:
+            given = [item for item in self._operands if isinstance(item, np.ndarray)]
+            views = [(p, a) for p in parts if isinstance(p, np.ndarray) for a in given if np.may_share_memory(p, a)]
+            # The guards would take a view of a copy of an array that the trace has made.
+            if (changes or views) and all(outside.source(array) for _, array in views):
                 for view, array in views:
                     outside.viewed[id(view)] = outside.viewed.get(id(array)) or outside.known[id(array)].source
                 return self._admit(known, parts, when is When.IN_THE_GUARDS)
@@ -231,11 +223,9 @@ class _Call:
 
     def mutate(self) -> Any:
         """Only what the present region made can be changed while tracing."""
-        mutable = [
-            item for item in self._operands if isinstance(item, MUTABLE_CONTAINERS) or isinstance(item, Iterator)
-        ]
+        mutable = [item for item in self._operands if isinstance(item, (*MUTABLE_CONTAINERS, Iterator))]
         targets = [item for item in mutable if item is self._operands[0] or item is self._kwargs.get("out")] or mutable
-        targets += [item for item in self._args[-1:] if isinstance(self._function, np.ufunc)]
+        targets += [item for item in self._args[-1:] if has_positional_out(self._function, self._args)]
         if all(is_changeable(item) and use(item, _as_argument) is item for item in targets):
             for target in targets:
                 current().aliases.writing(target)

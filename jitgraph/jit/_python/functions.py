@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from jitgraph.jit._errors import Line, Refusal, refuse, user_line
-from jitgraph.jit._host import reach
+from jitgraph.jit._host import lent, reach
 from jitgraph.jit._python import attributes, iteration
 from jitgraph.jit._python.foreign import found_by_guards
 from jitgraph.jit._python.runtime import OPERATORS, callee
@@ -62,6 +62,8 @@ def cached_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     examples, parts = [known.example for known in found], tuple(known.source for known in found)
     if slot := reach.pending_write(trace, (function.__wrapped__, examples)):
         refuse(f"a cached function may read {slot.describe()}, which changes only when the compiled call has ended")
+    if trace.journal.depth and lent.changes_something(function.__wrapped__):
+        refuse("a cached function that has an effect is called under a tensor condition")
     with suspended():
         result = function(*examples[: len(args)], **dict(zip(kwargs, examples[len(args) :])))
     return trace.outside.admit(result, Computed(call_label(function, *parts), fixed(function), parts, tuple(kwargs)))

@@ -1,10 +1,8 @@
-"""Models of what asks about an object rather than computes with it, or copies it."""
+"""Models of what asks about an object rather than computes with it."""
 
 from __future__ import annotations
 
 import abc
-import collections
-import copy
 import dataclasses
 import functools
 import inspect
@@ -14,10 +12,7 @@ import typing
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from jitgraph._core.scalar import Scalar
-from jitgraph._core.tensor import Tensor
 from jitgraph.jit._control.branch import splitting
 from jitgraph.jit._errors import refuse
 from jitgraph.jit._host.callbacks import call_back
@@ -25,15 +20,12 @@ from jitgraph.jit._python import (
     attributes,
     conditions,
     construction,
-    sequences,
 )
 from jitgraph.jit._python.classes import class_member, special
 from jitgraph.jit._python.using import constant, pinned, use
-from jitgraph.jit._trace import objects
 from jitgraph.jit._trace.guards import Truth
 from jitgraph.jit._trace.journal import UNBOUND
 from jitgraph.jit._trace.registry import Kind, kind_of, models
-from jitgraph.jit._trace.slots import entries
 from jitgraph.jit._trace.sources import Known, computed, fixed
 from jitgraph.jit._trace.stand_ins import Either, Host, Indexed, StandIn, Text
 from jitgraph.jit._trace.state import current
@@ -186,51 +178,6 @@ def _update_wrapper(wrapper: Any, wrapped: Any, *args: Any, **options: Any) -> A
     if current().outside.source(wrapper):
         refuse("`update_wrapper` changes a function from outside")
     return functools.update_wrapper(wrapper, wrapped, *args, **options)
-
-
-@models(copy.copy)
-def _copy(value: Any, deep: Callable[[Any], Any] | None = None) -> Any:
-    inner = deep or (lambda item: item)
-    if isinstance(value, Tensor):
-        return copy.deepcopy(value) if deep else copy.copy(value)
-    if type(value) in (list, tuple):
-        return objects.born(type(value)(map(inner, sequences.items_of(value))))
-    if type(value) in (dict, collections.OrderedDict):
-        return objects.born(type(value)((key, inner(item)) for key, item in entries(value).items()))
-    custom = ("__copy__", "__deepcopy__", "__setstate__")
-    if objects.is_record(value) and not any(hasattr(type(value), name) for name in custom):
-        content = objects.fields(value)
-        return objects.born(objects.assemble(type(value), list(content), list(map(inner, content.values()))))
-    if override := special(value, "__deepcopy__" if deep else "__copy__"):
-        return override(*[objects.born({})] * bool(deep))
-    if isinstance(value, np.ndarray | set | collections.deque):
-        return (
-            attributes.method(value, "copy")()
-            if not (deep and isinstance(value, collections.deque))
-            else refuse("a deque is copied deeply")
-        )
-    if (
-        callable(value)
-        and not objects.is_record(value)
-        or kind_of(type(value)) in (Kind.VALUE, Kind.CONSTANT)
-        or isinstance(value, Scalar | Text)
-    ):
-        return value
-    refuse(f"a {type(value).__name__} is copied")
-
-
-@models(copy.deepcopy)
-def _deep_copy(value: Any) -> Any:
-    copies: dict[int, tuple[Any, Any]] = {}
-
-    def visit(item: Any) -> Any:
-        if type(item) in (Scalar, Either):
-            return item if isinstance(item, Scalar) else item.explain()
-        if id(item) not in copies:
-            copies[id(item)] = item, _copy(item, visit)
-        return copies[id(item)][1]
-
-    return visit(value)
 
 
 @models(dataclasses.replace, takes_staged=True)

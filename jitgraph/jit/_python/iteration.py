@@ -26,7 +26,8 @@ from jitgraph.jit._trace.containers import DictView
 from jitgraph.jit._trace.journal import UNBOUND
 from jitgraph.jit._trace.registry import ATOMS
 from jitgraph.jit._trace.slots import DequeSlot, KeySlot, ListSlot, entries
-from jitgraph.jit._trace.stand_ins import DynamicList, Either, Indexed
+from jitgraph.jit._trace.sources import Known
+from jitgraph.jit._trace.stand_ins import DynamicList, Either, Host, Indexed
 from jitgraph.jit._trace.state import current
 
 _iter: Callable[[Any], Iterator[Any]] = iter
@@ -45,6 +46,8 @@ def _iterator(value: Any) -> Iterator[Any]:
     if kind is Either:
         return _iterator(use(value))
     if is_hosted(value):
+        if type(value) is Host and _outlasts_a_loop(value):
+            refuse("an iterator that calls to Python advance is used other than by `for` and `next`")
         return _iterator(settle(call_back(list, [value])))
     if isinstance(value, Tensor):
         return map(value.__getitem__, range(len(value)))
@@ -54,6 +57,12 @@ def _iterator(value: Any) -> Iterator[Any]:
     if not defines(value, "__iter__") and (getter := special(value, "__getitem__")):
         return _by_index(getter)
     return plain_iterator(value)
+
+
+def _outlasts_a_loop(host: Host) -> bool:
+    """Whether it would show if all its items were taken at once."""
+    is_endless = host.kind in (itertools.count, itertools.cycle, itertools.repeat)
+    return is_endless or (isinstance(host.place, Known) and hasattr(host.kind, "__next__"))
 
 
 def plain_iterator(value: Any) -> Iterator[Any]:

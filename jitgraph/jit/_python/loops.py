@@ -22,9 +22,10 @@ from jitgraph.jit._python import functions, sequences
 from jitgraph.jit._python.conditions import Truth, choose, folded, if_, negated, truth
 from jitgraph.jit._python.dicts import view
 from jitgraph.jit._python.iteration import indexed, iterate
+from jitgraph.jit._python.runtime import callee
 from jitgraph.jit._python.using import private
 from jitgraph.jit._trace import objects
-from jitgraph.jit._trace.slots import ListSlot
+from jitgraph.jit._trace.slots import CellSlot, ListSlot
 from jitgraph.jit._trace.speculation import Guess
 from jitgraph.jit._trace.stand_ins import DynamicList, Either, Host, Indexed
 from jitgraph.jit._trace.state import current
@@ -212,13 +213,9 @@ class _For:
         is_pushable = is_pushable and trace.speculation.assume(Guess.PLAIN_GENERATOR, user_line())
         limit = _ROLL_TRIPS if is_pushable else _MAX_GUARDED_TRIPS
         while (going := _running(self.stopped)) is not False:
-            if (
-                going is not True
-                and sequence is not None
-                and not guarded
-                and sequence.length - done >= _ROLL_TRIPS_WITH_BREAK
-            ):
-                if trace.attempt(functools.partial(self._staged, sequence, done)):
+            if going is not True and sequence is not None and not guarded:
+                is_long = sequence.length - done >= _ROLL_TRIPS_WITH_BREAK
+                if is_long and trace.attempt(functools.partial(self._staged, sequence, done)):
                     return
             clock = trace.journal.clock
             item = next(items, END)
@@ -257,3 +254,13 @@ def collect(fill: Callable[[Callable[[Any], None]], None]) -> Any:
     slot = ListSlot(result)
     fill(lambda item: slot.extend([item]))
     return private(result)
+
+
+def add_up(function: Any, fill: Callable[[Callable[[Any], None]], None], *start: Any) -> Any:
+    """`sum` of a generator expression, unless the name stands for another `function`."""
+    if function is not sum:
+        return callee(function)(collect(fill), *start)
+    total = CellSlot(types.CellType(*start or [0]), "the sum")
+    current().journal.note_birth(total.owner)
+    fill(lambda item: total.write(callee(operator.add)(total.read(), item)))
+    return total.read()

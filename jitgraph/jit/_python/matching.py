@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from jitgraph.jit._python.conditions import and_, negated
 from jitgraph.jit._python.runtime import callee
 from jitgraph.jit._trace.journal import UNBOUND
 
@@ -12,7 +13,8 @@ _MATCH_THEMSELVES = (bool, bytearray, bytes, dict, float, frozenset, int, list, 
 
 
 def is_sequence(subject: Any) -> Any:
-    return callee(isinstance)(subject, Sequence) and not callee(isinstance)(subject, (str, bytes, bytearray))
+    test = callee(isinstance)
+    return and_(test(subject, Sequence), lambda: negated(test(subject, (str, bytes, bytearray))))
 
 
 def is_mapping(subject: Any) -> Any:

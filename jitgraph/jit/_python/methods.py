@@ -140,7 +140,7 @@ def _sequence_method(name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any
         case "append", [item]:
             return ListSlot(owner).extend([item])
         case "extend" | "__init__", [more]:
-            return ListSlot(owner).extend(callee(list)(more))
+            return sequences.extend(owner, more)
         case "index" | "count", [item]:
             return callee(getattr(prelude, name))(owner, item)
         case "copy", []:

@@ -77,5 +77,7 @@ def _power(base: Any, exponent: Any, *modulus: Any) -> Any:
 
 
 @models(divmod)
-def _divmod(a: Any, b: Any) -> tuple[Any, Any]:
+def _divmod(a: Any, b: Any) -> Any:
+    if override := special(a, "__divmod__"):
+        return override(b)
     return arithmetic.binary("floordiv", a, b), arithmetic.binary("mod", a, b)

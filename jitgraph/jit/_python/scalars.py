@@ -114,8 +114,6 @@ def staged_math(function: Any, operands: Sequence[Any]) -> Any:
     if function in _TESTS:
         return Scalar(_TESTS[function](*values))
     result, finite = _REAL[function](*values), _TESTS[math.isfinite]
-    if isinstance(function, np.ufunc):
-        return Scalar(result, np.float64)
-    # Python raises where the op gives NaN or infinity.
+    # Python raises, and NumPy warns, where the op gives NaN or infinity.
     ops.check(finite(result) | ~functools.reduce(operator.and_, map(finite, values)), Deopt, "")
-    return Scalar(result)
+    return Scalar(result, np.float64 if isinstance(function, np.ufunc) else None)

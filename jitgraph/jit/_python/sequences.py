@@ -19,6 +19,7 @@ from jitgraph.ir.types import DTYPES, INT64
 from jitgraph.jit._control import layout
 from jitgraph.jit._control.branch import branch, without
 from jitgraph.jit._errors import Deopt, refuse, user_line
+from jitgraph.jit._python.runtime import callee
 from jitgraph.jit._python.using import concrete, operand, use
 from jitgraph.jit._trace import objects
 from jitgraph.jit._trace.journal import UNBOUND
@@ -71,6 +72,12 @@ def editing(owner: list[Any], index: Any = None) -> Iterator[list[Any]]:
     items = slot.items()
     yield items if _is_fixed_place(items, index) else require_fixed(items)
     slot.write(ListContent(tuple(items)))
+
+
+def extend(owner: list[Any], more: Any) -> None:
+    if type(more) is Host:
+        current().containers.hand_over(owner, "a list is extended by items that only a run can count")
+    ListSlot(owner).extend(callee(list)(more))
 
 
 def insert(owner: list[Any], index: int, item: Any) -> None:

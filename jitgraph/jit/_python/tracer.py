@@ -17,6 +17,7 @@ from jitgraph.jit._python import (
     calls,
     classes,
     conditions,
+    copying,  # noqa: F401  (it registers its models)
     exceptions,
     imports,
     introspection,  # noqa: F401  (it registers its models)
@@ -39,13 +40,13 @@ _NAMES = {
     attributes: "Attributes attribute method",
     builtins: "unzip",
     calls: "callee",
-    classes: "new_class",
+    classes: "base_class new_class",
     conditions: "and_ choose decide if_ or_ truth",
     exceptions: "Attempt Managed assert_ raising try_",
     imports: "imported",
     items: "Items Keys",
     iteration: "iterate mapping unpack",
-    loops: "collect for_ while_",
+    loops: "add_up collect for_ while_",
     matching: "is_mapping is_sequence other_entries positional_field",
     text: "format_value join_text",
     using: "hashable new use",

@@ -15,6 +15,7 @@ from jitgraph.jit._control.branch import defined, without
 from jitgraph.jit._errors import refuse
 from jitgraph.jit._host.callbacks import hosted
 from jitgraph.jit._host.observing import settle
+from jitgraph.jit._python.classes import special
 from jitgraph.jit._trace import objects
 from jitgraph.jit._trace.registry import ATOMS, MUTABLE_CONTAINERS, has_python_state
 from jitgraph.jit._trace.slots import DequeSlot, ListSlot, entries, guard_members
@@ -23,7 +24,7 @@ from jitgraph.jit._trace.stand_ins import Either, Host, Indexed, StandIn, Text
 from jitgraph.jit._trace.state import current
 
 _NEED_NO_GUARD = ATOMS | {Tensor, Scalar, type}
-_CONVERSIONS = ("__array__", "__index__", "__float__", "__int__")
+_CONVERSIONS = ("__array__", "__index__", "__float__", "__int__", "__len__")
 
 
 def is_hosted(value: object) -> bool:
@@ -64,11 +65,7 @@ def use(value: Any, leaf: Callable[[Any], Any] | None = None) -> Any:
         return _guard_content(value, may_stage=leaf is None)
     if leaf:
         return leaf(value)
-    if (
-        has_python_state(kind)
-        and not callable(value)
-        and any(hasattr(kind, name) for name in (*_CONVERSIONS, "__len__"))
-    ):
+    if has_python_state(kind) and not callable(value) and any(hasattr(kind, name) for name in _CONVERSIONS):
         refuse(f"a {kind.__name__} is given to a function that reads it as an array or a number", "Convert it first")
     return value
 
@@ -125,7 +122,12 @@ def concrete(value: Any) -> Any:
 
 def constant(value: Any) -> Any:
     """`value` with no staged number or host object in it."""
-    return use(value, concrete)
+    return use(value, _as_constant)
+
+
+def _as_constant(value: Any) -> Any:
+    override = special(value, "__index__") if has_python_state(type(value)) else None
+    return concrete(override() if override else value)
 
 
 def pinned(value: Any) -> Any:
@@ -142,7 +144,10 @@ def hashable(key: Any) -> Any:
 def _as_key(value: Any) -> Any:
     trace, kind = current(), value.__class__
     if has_python_state(kind) and kind.__hash__ is not object.__hash__ and objects.is_record(value):
-        use(list(objects.fields(value).values()), _as_key)
+        content = objects.fields(value)
+        items = use(list(content.values()), _as_key)
+        if not trace.outside.source(value):  # the guards look this very object up
+            objects.fill(value, list(content), items)
     if trace.aliases.origins_of(value):
         refuse("an object is used as a key, and which object that is depends on a tensor condition or loop")
     trace.outside.compare(value)
@@ -163,6 +168,8 @@ def private(value: Any) -> Any:
 def is_changeable(value: object) -> bool:
     """Whether a change that the journal cannot undo is allowed: only to something that the current region made."""
     trace = current()
+    if isinstance(value, np.flatiter):
+        return is_changeable(value.base)
     if isinstance(value, np.ndarray) and (trace.containers.was_born(value.base) or trace.outside.source(value.base)):
         value = value.base
     return not trace.outside.source(value) and (not trace.journal.depth or trace.journal.is_new(value))
@@ -172,7 +179,7 @@ def require_mutable(value: object, what: str) -> None:
     trace, kind = current(), type(value).__name__
     if is_changeable(value):
         return
-    if source := trace.outside.source(value):
+    if source := trace.outside.source(value.base if isinstance(value, np.flatiter) else value):
         problem = f"{what} changes `{source.label}`, a {kind} from outside the function"
     else:
         problem = f"{what} changes a {kind} under a condition or in a loop that depends on a tensor"

@@ -55,9 +55,10 @@ class Globals(_Scope):
         value = self._globals.get(name, UNBOUND)
         is_ours = self._globals.get("__name__", "").startswith("jitgraph.")
         if value is UNBOUND and name in self._builtins:
-            if not is_ours:
-                self.slot(name).is_present()
-            return self._builtins[name]
+            if is_ours:
+                return self._builtins[name]
+            self.slot(name).is_present()
+            return module_slot(self._builtins, name).read()
         return value if is_ours and isinstance(value, _DEFINITIONS) else super().__getitem__(name)
 
 

@@ -23,6 +23,8 @@ class Calls(Rewriter):
             case ast.Call(ast.Name("sum" | "list" | "tuple" as name), [ast.GeneratorExp(item, clauses), *_]):
                 if name not in self.locals:  # these take every item at once, and a list can grow in a staged loop
                     node.args[0] = at(node, ast.ListComp(item, clauses))
+                    if name == "sum" and not node.keywords:
+                        return self._sum(node)
             case ast.Call(ast.Name("zip"), [ast.Starred(rows)], []):
                 return operator("unzip", self.expression(node.func), self.expression(rows))
         function, node.func = node.func, constant(None)
@@ -38,6 +40,14 @@ class Calls(Rewriter):
             if keyword.arg is None:
                 keyword.value = operator("mapping", keyword.value)
         return node
+
+    def _sum(self, node: ast.Call) -> ast.expr:
+        """Each item is added as soon as it is made, since making the next may change it."""
+        function, (items, *start) = self.expression(node.func), map(self.expression, node.args)
+        match items:
+            case ast.Call(ast.Attribute(attr="collect"), [fill]):
+                return operator("add_up", function, fill, *start)
+        return ast.Call(operator("callee", function), [items, *start], [])
 
     def _defaults(self, arguments: ast.arguments) -> None:
         arguments.defaults = [self.expression(value) for value in arguments.defaults]
@@ -60,10 +70,10 @@ class Calls(Rewriter):
         own = bound_names(node.body)
         for statement in node.body:
             self._class_statement(statement, own)
-        node.keywords = [
-            at(keyword, ast.keyword(keyword.arg, self.expression(keyword.value))) for keyword in node.keywords
-        ]
+        for keyword in node.keywords:
+            keyword.value = operator("base_class", self.expression(keyword.value))
         node.bases = [self.expression(base) for base in node.bases]
+        node.bases = [base if isinstance(base, ast.Starred) else operator("base_class", base) for base in node.bases]
         self._decorators(node)
         node.decorator_list.append(at(node, runtime("new_class")))
         return node

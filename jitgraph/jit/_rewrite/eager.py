@@ -22,7 +22,8 @@ from types import CodeType
 
 from jitgraph.jit._rewrite import scope
 from jitgraph.jit._rewrite.jumps import escapes, is_generator
-from jitgraph.jit._rewrite.syntax import PART, at, declare_locals, define, load, operator, strip_annotations
+from jitgraph.jit._rewrite.operators import BINARY
+from jitgraph.jit._rewrite.syntax import PART, at, constant, declare_locals, define, load, operator, strip_annotations
 
 _SEE_THE_FRAME = frozenset({"locals", "vars", "eval", "exec", "dir", "breakpoint"})
 
@@ -67,6 +68,17 @@ class _Watched(_Calls):
 
     def visit_withitem(self, node: ast.AST) -> ast.AST:
         return self._watch(node, "context_expr")
+
+    def visit_Assign(self, node: ast.Assign) -> ast.AST:
+        is_unpacked = len(node.targets) == 1 and isinstance(node.targets[0], ast.Tuple | ast.List)
+        return self._watch(node, "value") if is_unpacked else self.generic_visit(node)
+
+    def visit_Starred(self, node: ast.Starred) -> ast.AST:
+        return self._watch(node, "value") if isinstance(node.ctx, ast.Load) else self.generic_visit(node)
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+        self.generic_visit(node)
+        return at(node, operator("binary", constant(BINARY[type(node.op)]), node.left, node.right))
 
     visit_Subscript, visit_comprehension = visit_Attribute, visit_For
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import threading
 import types
 from collections.abc import Sequence
@@ -31,7 +32,9 @@ def namespace(value: object) -> dict[str, Any] | None:
     if not (type(value).__dictoffset__ or isinstance(value, threading.local)):
         return None
     mapping, outside = _namespace(value), current().outside
-    if source := outside.source(value):
+    if isinstance(value, enum.Enum):
+        outside.fixed(mapping, f"{type(value).__name__}.{mapping.get('_name_')}.")
+    elif source := outside.source(value):
         prefix = f"{source.label}." if source.label else ""
         is_plain = type(value).__getattribute__ is _builtin_base(type(value)).__getattribute__
         place = attribute_of(source, "__dict__", prefix) if is_plain else computed(_namespace, source, label=prefix)

@@ -8,13 +8,16 @@ from __future__ import annotations
 
 import collections
 import functools
+import itertools
 import types
+import weakref
 from typing import Any
 
 import numpy as np
 
 from jitgraph._core.gradients import GradSlot, Hook
 from jitgraph._core.tensor import Tensor
+from jitgraph.jit._errors import refuse
 from jitgraph.jit._trace import sources
 from jitgraph.jit._trace.guards import Equal, Guards, Length, OfType, Same
 from jitgraph.jit._trace.numbers import Numbers, is_stageable
@@ -36,6 +39,7 @@ class Outside:
         self.changing: set[int] = set()  # arrays that the guards compute from what keeps changing
         self.viewed: dict[int, Source] = {}  # for a view that the guards take, the array that it is taken of
         self._pinned: set[int] = set()
+        self._tuples: dict[int, tuple[object, list[Known]]] = {}  # by what the traced code was given
 
     def source(self, value: object) -> Source | None:
         """Where `value` came from, or None if the trace made it."""
@@ -110,6 +114,8 @@ class Outside:
     def admit(self, value: Any, source: Source) -> Any:
         """Guard a value read from outside, and return what the traced code should see."""
         cls, kind = type(value), kind_of(type(value))
+        if cls in weakref.ProxyTypes:
+            refuse(f"`{source.label}` is a weak proxy, which hides the object that it stands for")
         if value is None or cls is bool or (cls is tuple and not value):
             self._same(value, source)
         elif _is_constant(value):
@@ -178,7 +184,21 @@ class Outside:
         self._of_type(type(value), source)
         self.length(source, len(value))
         items = [self.item(item, source, index) for index, item in enumerate(value)]
-        return value if all(a is b for a, b in zip(items, value)) else tuple.__new__(type(value), items)
+        seen = value if all(a is b for a, b in zip(items, value)) else tuple.__new__(type(value), items)
+        self._tuples.setdefault(id(seen), (seen, []))[1].append(Known(value, source))
+        if type(value).__dictoffset__:
+            mapping = self.admit(vars(value), attribute_of(source, "__dict__", f"{source.label}."))
+            setattr(seen, "__dict__", mapping)  # noqa: B010
+        return seen
+
+    def are_one_tuple(self, a: object, b: object) -> bool:
+        """`a is b`. Tuples are guarded by their items, and by their identity only once that is asked for."""
+        places = [self._tuples.get(id(side), (side, []))[1] for side in (a, b)]
+        if not all(places):
+            return a is b
+        for (first, source), (second, other) in itertools.product(*places):
+            self._guards.require(Same(source, f"compared with `{other.label}`", other, first is second))
+        return places[0][0].example is places[1][0].example
 
     def _function(self, function: types.FunctionType, source: Source) -> None:
         # By code, not identity: a closure or a lambda may be made anew for every call.
@@ -198,7 +218,7 @@ class Outside:
 
 
 def _content(array: np.ndarray[Any, Any]) -> tuple[object, ...]:
-    return array.dtype, array.shape, array.tobytes()
+    return array.dtype, array.shape, array.strides, array.tobytes()  # strides decide what is a view
 
 
 def is_plain_data(value: object) -> bool:

@@ -364,20 +364,40 @@ def _rule_for(module: str) -> _Rule:
 
 
 _HANDS_BACK = _names("random _random numpy.random tqdm itertools _operator _bisect _heapq heapq inspect")
+_COLLECTORS = _names("dict enumerate iter list max min reversed sorted tuple zip")
 
 
 def hands_back(function: object) -> bool:
     """Whether the results of a callee may be the very objects that it was given, or the items of those."""
     owner = getattr(function, "__self__", None)
     is_method = owner is not None and not isinstance(owner, types.ModuleType)
-    return _is_in(module_of(type(owner) if is_method else function), _HANDS_BACK)
+    module = module_of(type(owner) if is_method else function)
+    return _is_in(module, _HANDS_BACK) or (module == "builtins" and getattr(function, "__name__", "") in _COLLECTORS)
+
+
+def has_positional_out(function: object, args: tuple[Any, ...]) -> bool:
+    if isinstance(function, np.ufunc):
+        return len(args) > function.nin
+    is_method = isinstance(getattr(function, "__self__", None), np.ndarray)
+    if len(args) < 2 or args[-1] is None or not (is_method or module_of(function).startswith("numpy")):
+        return False
+    return _place_of_out(getattr(function, "__name__", "")) == is_method + len(args) - 1
+
+
+@functools.cache
+def _place_of_out(name: str) -> int | None:
+    """An array's methods take what NumPy's functions of the same name take."""
+    try:
+        return list(inspect.signature(vars(np)[name]).parameters).index("out")
+    except (KeyError, TypeError, ValueError):
+        return None
 
 
 def effect_of_call(function: object, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Effect:
     """A function that is otherwise pure writes to an `out` array, or to one that it is allowed to overwrite."""
     effect = effect_of(function)
     writes = (
-        (isinstance(function, np.ufunc) and len(args) > function.nin)
+        has_positional_out(function, args)
         or any(kwargs.get(key) is not None for key in ("out", "output"))
         or any(key.startswith("overwrite") and kwargs[key] is not False for key in kwargs)
         or (function is np.nan_to_num and kwargs.get("copy") is False)

@@ -1,0 +1,121 @@
+"""What a callback is given."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Callable, MappingView, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from jitgraph._core.tensor import Tensor, value_of
+from jitgraph.jit._errors import refuse, user_line
+from jitgraph.jit._host import reach
+from jitgraph.jit._host.rebuild import Rebuilder
+from jitgraph.jit._trace import registry
+from jitgraph.jit._trace.emitter import Namespace
+from jitgraph.jit._trace.outside import is_plain_data
+from jitgraph.jit._trace.registry import MUTABLE_CONTAINERS, Effect, Kind, kind_of
+from jitgraph.jit._trace.sources import Known, Source, brief
+from jitgraph.jit._trace.stand_ins import Host
+from jitgraph.jit._trace.state import Trace
+from jitgraph.jit._trace.tensors import from_array
+
+_VIEWS = frozenset(
+    "array_split asanyarray asarray ascontiguousarray atleast_1d atleast_2d broadcast_to diagonal expand_dims flip "
+    "hsplit moveaxis ravel reshape split squeeze swapaxes transpose view vsplit".split()
+)
+
+
+class Arguments(Rebuilder):
+    """What a callee is given: copies of what the trace holds, and outside objects themselves where that is safe."""
+
+    def __init__(self, trace: Trace, label: str, effect: Effect, callee: object) -> None:
+        self.namespace = Namespace()
+        super().__init__(trace, self.namespace)
+        self._label, self._effect = label, effect
+        self._hands_back = callee is not None and registry.hands_back(callee)
+        self._takes_views = self._hands_back or getattr(callee, "__name__", None) in _VIEWS
+        self.lends_code = False
+        self.copied: object = None  # may be copied, though the callee keeps it
+        self.direct: Sequence[object] = ()
+
+    def reference(self, source: Source) -> str:
+        references = self.trace.callbacks.references
+        return f"log.references[{references.setdefault(source, len(references))}]"
+
+    def cannot_rebuild(self, value: object) -> NoReturn:
+        problem = f"`{self._label}` is given a {type(value).__name__} that cannot be made again on each call"
+        self.trace.containers.hand_over(value, problem)
+
+    def rebuild(self, value: Any) -> str:
+        if type(value) is Host and isinstance(value.place, Known) and not self._is_world(value):
+            self._lend_foreign(value.place.example)
+        return super().rebuild(value)
+
+    def _is_world(self, host: Host) -> bool:
+        return self._effect is Effect.EXTERNAL and not issubclass(host.kind or object, MUTABLE_CONTAINERS)
+
+    def _may_keep(self, value: object) -> bool:
+        is_inside = not any(value is item for item in self.direct)
+        return not self._effect.spares_arguments or (self._hands_back and is_inside)
+
+    def tensor(self, tensor: Tensor) -> str:
+        value, may_keep = value_of(tensor), self._may_keep(tensor)
+        if may_keep and value.requires_grad:
+            refuse(
+                f"`{self._label}` is given a tensor that needs a gradient, which cannot flow through it", "Detach it"
+            )
+        if may_keep:
+            self.trace.tensors.shared[id(tensor)] = tensor, user_line()
+            if source := self.trace.outside.source(tensor):  # whoever keeps it must see its later changes
+                self._require_up_to_date(tensor)
+                return self.reference(source)
+        self.trace.callbacks.lend_gradients |= value.requires_grad
+        return self.declare(tensor, self.call(from_array, f"{self.output(value)}.data", str(value.requires_grad)))
+
+    def outside(self, value: object, source: Source) -> str:
+        if isinstance(value, MUTABLE_CONTAINERS):
+            is_current = is_plain_data(value) and reach.pending_write(self.trace, value) is None
+            return self.reference(source) if is_current and self._effect.spares_arguments else self.mutable(value)
+        if kind_of(type(value)) not in (Kind.VALUE, Kind.CONSTANT, Kind.FOREIGN):
+            self._lend(value)
+        return self.reference(source)
+
+    def mutable(self, value: Any) -> str:
+        if isinstance(value, MUTABLE_CONTAINERS):
+            is_viewed = self._takes_views and isinstance(value, np.ndarray)
+            if (self._may_keep(value) or is_viewed) and value is not self.copied:
+                problem = f"`{self._label}` may change or keep a {type(value).__name__} that compiled code also uses"
+                self.trace.containers.hand_over(value, problem)
+        elif not isinstance(value, BaseException | types.CellType | MappingView):
+            self._lend(value)
+        return super().mutable(value)
+
+    def _lend(self, value: object) -> None:
+        is_code = isinstance(value, types.FunctionType | types.CellType)
+        if self._hands_back or not (self._effect.spares_arguments or is_code):
+            refuse(f"`{self._label}` is given {brief(value)}, and what it does with that cannot be followed")
+        self.lend_code(value)
+
+    def lend_code(self, value: object) -> None:
+        self._require_up_to_date(value)
+        self.trace.callbacks.lent.append((value, user_line()))
+        self.lends_code = True
+
+    def _lend_foreign(self, value: object) -> None:
+        reached = reach.reachable([value]).values()
+        if any(type(item) is types.GeneratorType and item.gi_frame for item in reached):
+            refuse(f"`{self._label}` may run a generator from outside the function")
+        if any(map(reach.is_users, reached)):
+            self.lend_code(value)
+        else:
+            self._require_up_to_date(value)
+
+    def _require_up_to_date(self, value: object) -> None:
+        if slot := reach.pending_write(self.trace, value):
+            refuse(f"`{self._label}` may read {slot.describe()}, which changes only when the compiled call has ended")
+
+    def define(self, result: str) -> Callable[..., Any]:
+        parameters = ["log", *(f"r{index}" for index in range(len(self.values)))]
+        return self.namespace.define(parameters, [*self.statements, f"return {result}"])
