@@ -148,15 +148,24 @@ class _Watched:
         object.__setattr__(self, "target", target)
 
     def __getattribute__(self, name: str) -> Any:
-        member = getattr(type(target := _target(self)), name, None)
-        if has_python_state(type(target)):
-            is_property = type(member) is property and not hasattr(type(target), "__getattr__")
-            return _callee(member.fget)(target) if is_property and member else getattr(target, name)
-        return _callee(getattr)(target, name)
+        target = _target(self)
+        if not has_python_state(type(target)):
+            return _callee(getattr)(target, name)
+        member = getattr(type(target), name, None)
+        try:
+            if type(member) is property:
+                return _callee(member.fget)(target)
+            if type(member) is functools.cached_property and name not in vars(target):
+                vars(target)[name] = _callee(member.func)(target)
+            return target.__getattribute__(name)
+        except AttributeError:
+            if not hasattr(type(target), "__getattr__"):
+                raise
+        return _callee(target.__getattr__)(name)
 
     def __iter__(self) -> Iterator[Any]:
         if (record := _record()) and record.awaits("list", _target(self)):
-            return iter(_callee(list)(_target(self)))
+            return iter(list[Any](_callee(list)(_target(self))))
         if not hasattr(type(_target(self)), "__iter__"):
             return _by_index(self)
         iterator = _through("__iter__", iter)(self)
@@ -165,11 +174,9 @@ class _Watched:
 
     __setattr__, __delattr__ = _through("__setattr__", setattr), _through("__delattr__", delattr)
     __getitem__, __setitem__ = _through("__getitem__", operator.getitem), _through("__setitem__", operator.setitem)
-    __delitem__, __enter__, __exit__ = (
-        _through("__delitem__", operator.delitem),
-        _through("__enter__"),
-        _through("__exit__"),
-    )
+    __delitem__, __bool__ = _through("__delitem__", operator.delitem), _through("__bool__", bool)
+    __enter__, __exit__ = _through("__enter__"), _through("__exit__")
+    __format__, __str__, __repr__ = _through("__format__", format), _through("__str__", str), _through("__repr__", repr)
 
 
 def _by_index(watched: _Watched) -> Iterator[Any]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from jitgraph._core.tensor import Tensor, value_of
 from jitgraph.jit._errors import refuse, user_line
-from jitgraph.jit._host import reach
+from jitgraph.jit._host import lent, reach
 from jitgraph.jit._host.rebuild import Rebuilder
 from jitgraph.jit._trace import registry
 from jitgraph.jit._trace.emitter import Namespace
@@ -30,12 +30,14 @@ _VIEWS = frozenset(
 class Arguments(Rebuilder):
     """What a callee is given: copies of what the trace holds, and outside objects themselves where that is safe."""
 
-    def __init__(self, trace: Trace, label: str, effect: Effect, callee: object) -> None:
+    def __init__(self, trace: Trace, label: str, effect: Effect, callee: object, method: str | None) -> None:
         self.namespace = Namespace()
         super().__init__(trace, self.namespace)
         self._label, self._effect = label, effect
         self._hands_back = callee is not None and registry.hands_back(callee)
-        self._takes_views = self._hands_back or getattr(callee, "__name__", None) in _VIEWS
+        name = method or getattr(callee, "__name__", None)
+        self._takes_views, self._takes_default = self._hands_back or name in _VIEWS, name in ("get", "getattr")
+        self._holds = isinstance(callee, type) and kind_of(callee) is Kind.FOREIGN
         self.lends_code = False
         self.copied: object = None  # may be copied, though the callee keeps it
         self.direct: Sequence[object] = ()
@@ -49,6 +51,10 @@ class Arguments(Rebuilder):
         self.trace.containers.hand_over(value, problem)
 
     def rebuild(self, value: Any) -> str:
+        if type(value) is Host and any(value is spent for spent in self.trace.iterators.spent):
+            refuse("an iterator that calls to Python advance is used again, after its items were taken at once")
+        if self._holds and isinstance(value, MUTABLE_CONTAINERS):
+            self.trace.callbacks.held.append((value, lent.content(value), user_line()))
         if type(value) is Host and isinstance(value.place, Known) and not self._is_world(value):
             self._lend_foreign(value.place.example)
         return super().rebuild(value)
@@ -84,8 +90,8 @@ class Arguments(Rebuilder):
 
     def mutable(self, value: Any) -> str:
         if isinstance(value, MUTABLE_CONTAINERS):
-            is_viewed = self._takes_views and isinstance(value, np.ndarray)
-            if (self._may_keep(value) or is_viewed) and value is not self.copied:
+            comes_back = self._takes_default or (self._takes_views and isinstance(value, np.ndarray))
+            if (self._may_keep(value) or comes_back) and value is not self.copied:
                 problem = f"`{self._label}` may change or keep a {type(value).__name__} that compiled code also uses"
                 self.trace.containers.hand_over(value, problem)
         elif not isinstance(value, BaseException | types.CellType | MappingView):
@@ -100,6 +106,8 @@ class Arguments(Rebuilder):
 
     def lend_code(self, value: object) -> None:
         self._require_up_to_date(value)
+        for cell in (getattr(value, "__closure__", None) or ()) if self._holds else ():
+            self.trace.callbacks.held.append((cell, lent.content(cell), user_line()))
         self.trace.callbacks.lent.append((value, user_line()))
         self.lends_code = True
 

@@ -28,7 +28,7 @@ from jitgraph.jit._host.log import log_of
 from jitgraph.jit._host.site import Site, trampoline
 from jitgraph.jit._trace import registry
 from jitgraph.jit._trace.registry import Effect, Kind, has_python_state, kind_of, with_effect
-from jitgraph.jit._trace.sources import Known, attribute_of, computed, fixed
+from jitgraph.jit._trace.sources import Known, Source, attribute_of, computed, fixed
 from jitgraph.jit._trace.speculation import Guess
 from jitgraph.jit._trace.stand_ins import Either, Host, Origin, StandIn, Text
 from jitgraph.jit._trace.state import current
@@ -59,7 +59,8 @@ def emit(
 
 def site_of_call(detail: Hashable) -> Hashable:
     """The same in every trace for one call in the source, reached through one chain of calls."""
-    return detail, *((frame.f_code.co_filename, frame.f_lineno, frame.f_lasti) for frame in traced_frames())
+    in_prelude = (frame for frame in stack() if frame.f_globals.get("__name__") == registry.PRELUDE)
+    return detail, *((x.f_code.co_filename, x.f_lineno, x.f_lasti) for x in (*traced_frames(), *in_prelude))
 
 
 def call_back(
@@ -126,7 +127,7 @@ def _stage(
     code = [item for item in (*args, *kwargs.values()) if callable(item) and not isinstance(item, StandIn)]
     if code and lent.changes_something(code, through_arguments=True):
         effect = Effect.UNKNOWN
-    arguments = Arguments(trace, label, effect, callee)
+    arguments = Arguments(trace, label, effect, callee, method)
     _lend_listeners(arguments, callee, function)
     arguments.direct, arguments.copied = (*args, *kwargs.values()), args[0] if function is _itself else None
     is_named = callable(function) and type(function) is not Host and method is None
@@ -158,6 +159,7 @@ def _stage(
 
 def _lend_listeners(arguments: Arguments, callee: object, function: object) -> None:
     """`print` and `logging` run whatever the user has installed, which may differ on the next call."""
+    source: Source
     logger, source = None, fixed(None, "sys.stdout")
     if type(function) is Host and isinstance(function.place, Known):
         logger, source = function.place

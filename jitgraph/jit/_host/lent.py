@@ -9,12 +9,19 @@ import types
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from jitgraph._core import random
 from jitgraph.jit._errors import Line, Refusal, is_installed, is_standard
-from jitgraph.jit._host.reach import functions_among, reachable
+from jitgraph.jit._host.reach import functions_among, is_users, reachable
 from jitgraph.jit._rewrite.source import Unconvertible, find_definition
+from jitgraph.jit._trace.guards import Same
 from jitgraph.jit._trace.registry import MUTABLE_CONTAINERS, has_python_state, is_library, is_writer
+from jitgraph.jit._trace.slots import get_attribute
+from jitgraph.jit._trace.sources import attribute_of, fixed, item_of
 from jitgraph.jit._trace.state import Trace
 
+_DRAWS = frozenset("bernoulli dropout multinomial normal rand randint randn randperm standard_normal uniform".split())
 _NEW_OBJECTS = (ast.List, ast.Dict, ast.Set, ast.ListComp, ast.DictComp, ast.SetComp, ast.BinOp, ast.Constant, ast.Call)
 
 
@@ -79,6 +86,32 @@ def check_lent_code(trace: Trace) -> None:
         reached = reachable([root]).values()
         for function in _own_functions(reached):
             _check_function(trace, function, reached, line)
+        _guard_functions(trace, reached)
+    for value, before, line in trace.callbacks.held:
+        now = content(value)
+        if len(now) != len(before) or not all(a is b or (type(a) is bytes and a == b) for a, b in zip(now, before)):
+            problem = "an object that a call to Python made holds something that is changed afterwards"
+            trace.containers.hand_over(value, f"{problem}\nat {line}")
+
+
+def content(value: Any) -> list[object]:
+    """What a container or a variable holds now."""
+    if isinstance(value, types.CellType):
+        return [get_attribute(value, "cell_contents")]
+    if isinstance(value, np.ndarray):
+        return [value.tobytes()]
+    return [*dict.keys(value), *dict.values(value)] if isinstance(value, dict) else list(value)
+
+
+def _guard_functions(trace: Trace, reached: Iterable[object]) -> None:
+    """What was checked must be what runs on later calls, though a name or an attribute may be given other code."""
+    places = [(value, key) for value in reached if type(value) is dict for key in value if type(key) is str]
+    for user in _own_functions(reached):
+        places += [(user.__globals__, name) for name in user.__code__.co_names]
+    for owner, key in places:
+        if type(function := owner.get(key)) is types.FunctionType and is_users(function):
+            code = attribute_of(item_of(fixed(owner), key), "__code__", key)
+            trace.guards.require(Same(code, "defined otherwise", fixed(function.__code__)))
 
 
 def _check_function(trace: Trace, function: types.FunctionType, reached: Iterable[object], line: Line) -> None:
@@ -87,6 +120,8 @@ def _check_function(trace: Trace, function: types.FunctionType, reached: Iterabl
         changes = dict.fromkeys(_changes(function))
     except Unconvertible as problem:
         raise Refusal(f"{what} is given to a call to Python, and {problem}", line=line) from None
+    if outside.source(random.counter) and not _DRAWS.isdisjoint(function.__code__.co_names):
+        raise Refusal(f"{what} runs in a call to Python, and may draw random tensors as compiled code does", line=line)
     cells = dict(zip(function.__code__.co_freevars, function.__closure__ or ()))
     for name, rebinds in changes:
         if name in cells:
@@ -110,7 +145,7 @@ def _is_state(trace: Trace, value: object) -> bool:
     """A container that belongs to callbacks counts too: a call that starts again could not undo this change."""
     kind = type(value)
     is_mutable = issubclass(kind, MUTABLE_CONTAINERS) or has_python_state(kind) or is_library(kind)
-    return is_mutable and id(value) in trace.outside.known
+    return value in trace.read_classes if isinstance(value, type) else is_mutable and id(value) in trace.outside.known
 
 
 def listeners(logger: logging.Logger | None) -> tuple[object, ...]:

@@ -16,11 +16,12 @@ from jitgraph.jit._trace.registry import (
     is_frozen,
     is_library,
     is_traced,
+    is_traced_class,
 )
 from jitgraph.jit._trace.state import Trace
 
 _MAX_REACHED = 50_000
-_OPAQUE = (Value, Region, type, types.ModuleType, types.FrameType, types.CodeType)
+_OPAQUE = (Value, Region, types.ModuleType, types.FrameType, types.CodeType)
 _MAKERS = ("__init__", "__new__", "__post_init__", "__init_subclass__", "__setstate__")
 
 
@@ -45,39 +46,47 @@ def variables_of(function: types.FunctionType) -> list[tuple[str, object]]:
     ]
 
 
-def _methods(value: object) -> Iterator[tuple[str, types.FunctionType]]:
-    for base in type(value).__mro__:
-        for name, member in () if is_frozen(base) else vars(base).items():
-            function = member.fget if isinstance(member, property) else getattr(member, "__func__", member)
-            if isinstance(function, types.FunctionType) and is_users(function) and name not in _MAKERS:
-                yield name, function
+def _members(kind: type) -> Iterator[tuple[str, object]]:
+    """The data and the methods that the user has given a class."""
+    for name, member in vars(kind).items():
+        member = member.fget if isinstance(member, property) else member
+        member = member.__func__ if isinstance(member, staticmethod | classmethod) else member
+        if name not in _MAKERS and (is_users(member) or not name.endswith("__")):
+            yield name, member
+
+
+def _is_users_class(kind: type) -> bool:
+    return not is_frozen(kind) and not is_library(kind) and is_traced_class(kind)
 
 
 def reachable(roots: Iterable[object]) -> dict[int, object]:
-    """Of an object's methods, those count that Python or a library may call, or that a reached function names."""
+    """Of a class's members, those count that Python or a library may use, or that a reached function names."""
     found: dict[int, object] = {}
-    pending, names, classes = list(roots), set[str](), set[type]()
+    pending, names = list(roots), set[str]()
     unnamed: dict[str, list[object]] = {}
     while pending and len(found) < _MAX_REACHED:
         value = pending.pop()
         kind = type(value)
         if kind in ATOMS or id(value) in found or issubclass(kind, _OPAQUE):
             continue
+        if isinstance(value, type) and not _is_users_class(value):
+            continue
         found[id(value)] = value
-        if isinstance(value, types.FunctionType):
+        if isinstance(value, type):
+            pending += value.__bases__
+            for name, member in _members(value):
+                is_used = name in names or name.endswith("__") or not has_python_state(value)
+                (pending if is_used else unnamed.setdefault(name, [])).append(member)
+        elif isinstance(value, types.FunctionType):
             if is_users(value):
                 pending += [value.__closure__, value.__defaults__, value.__kwdefaults__]
                 pending += [item for _, item in variables_of(value)]
                 names |= _names(value)
-                pending += [method for name in _names(value) for method in unnamed.pop(name, ())]
+                pending += [member for name in _names(value) for member in unnamed.pop(name, ())]
         elif kind is not types.GeneratorType:
-            pending += gc.get_referents(value)
+            pending += [kind, *gc.get_referents(value)]
             if has_python_state(kind) and kind.__dictoffset__:
                 pending.append(object.__getattribute__(value, "__dict__"))
-            for name, method in () if kind in classes else _methods(value):
-                is_called = name in names or name.endswith("__") or not has_python_state(kind)
-                (pending if is_called else unnamed.setdefault(name, [])).append(method)
-            classes.add(kind)
     return found
 
 

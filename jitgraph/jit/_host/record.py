@@ -17,12 +17,18 @@ import numpy as np
 
 from jitgraph.ir.types import CompileError
 from jitgraph.jit._host.reach import is_users
-from jitgraph.jit._trace.registry import MUTABLE_CONTAINERS, Effect, Kind, has_python_state, kind_of
+from jitgraph.jit._trace.registry import MUTABLE_CONTAINERS, Effect, Kind, has_python_state, kind_of, with_effect
 
 END = object()
 """What `next` gives for a spent iterator, in every run alike."""
 
 _MAX_BYTES = 2**28  # of arrays that are kept for a second run
+
+
+@with_effect(Effect.PURE)
+def every_item(iterable: Iterable[object]) -> list[object]:
+    """For a consumer that may want only some. It must not be given an iterator that others use."""
+    return list(iterable)
 
 
 class _Entry(NamedTuple):

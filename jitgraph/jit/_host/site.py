@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import types
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,6 +19,7 @@ from jitgraph.ir.types import Array, CompileError
 from jitgraph.jit._errors import Intrusion, Line, is_standard
 from jitgraph.jit._host.log import Log, log_of
 from jitgraph.jit._host.reach import is_users
+from jitgraph.jit._host.record import every_item
 from jitgraph.jit._trace.registry import ATOMS, MUTABLE_CONTAINERS, Effect, effect_of_call, has_python_state
 from jitgraph.jit._trace.stand_ins import Origin
 
@@ -58,7 +59,12 @@ class Site:
         function, args, kwargs = self.arguments(log, *[Value(array.copy()) for array in arrays[1:]])
         effect = self.effect or self._effect_of(function, args, kwargs)
         if not effect.spares_arguments:
-            self._require_untraced(log, (getattr(function, "__self__", None), *args, *kwargs.values()))
+            owner = getattr(function, "__self__", None)
+            self._require_untraced(log, (owner, *args, *kwargs.values()))
+            if isinstance(args[0] if effect is Effect.MUTATING and args else owner, Tensor):
+                raise Intrusion("a tensor that a call to Python gave is changed in place", self.line)
+        if function is every_item and isinstance(args[0], Iterator) and id(args[0]) in log.record.externals:
+            raise Intrusion("an iterator that calls to Python advance would be emptied", self.line)
         try:
             result = log.record.perform(function, args, kwargs, effect, self._runner(log))
         except BaseException as error:
@@ -92,13 +98,15 @@ class Site:
 
         def run(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             given = [item for item in (*args, *kwargs.values()) if isinstance(item, Tensor)]
-            watched = [(tensor, tensor._version) for tensor in (*log.traced_tensors, *given)]
+            watched = [(x, x._version, x._value.data) for x in (*log.traced_tensors, *given)]
             with ExitStack() as stack:
                 stack.enter_context(grad_mode(self.grad_enabled))
                 if self.float_errors:
                     stack.enter_context(np.errstate(**self.float_errors))
                 result = self.invoke(function, args, kwargs)
-            if any(tensor._version != version for tensor, version in watched):
+            if any(
+                x._version != version or (x._view is None and x._value.data is not data) for x, version, data in watched
+            ):
                 raise CompileError(f"a call to Python changed a tensor that the compiled code uses.\n  {self.line}")
             return result
 

@@ -75,7 +75,7 @@ def binary(name: str, left: Any, right: Any) -> Any:
 
 def _compares_fields(kind: Any, name: str) -> bool:
     """Whether this comparison is the one that `dataclass` generates, which has no source."""
-    method = vars(kind).get("__eq__" if name == "ne" and kind.__ne__ is object.__ne__ else f"__{name}__")
+    method = vars(kind).get("__eq__" if name == "ne" and "__ne__" not in vars(kind) else f"__{name}__")
     return "__dataclass_fields__" in vars(kind) and type(method) is types.FunctionType and not has_source(method)
 
 
@@ -123,7 +123,7 @@ def _equal_objects(left: Any, right: Any) -> Any:
         return callee(prelude.sequences_equal)(left, right)
     if isinstance(left, dict) and isinstance(right, dict) and not isinstance(left, collections.OrderedDict):
         return callee(prelude.mappings_equal)(left, right)
-    by_identity = any(callable(x) or (has_python_state(type(x)) and type(x).__eq__ is object.__eq__) for x in sides)
+    by_identity = any(callable(x) or (has_python_state(type(x)) and x.__class__.__eq__ is object.__eq__) for x in sides)
     if not by_identity or any(isinstance(side, Tensor) for side in sides):
         return None
     return operator.eq(*(hashable(side) if isinstance(side, Hashable) else side for side in sides))

@@ -38,7 +38,6 @@ from jitgraph.jit._python.foreign import foreign_call
 from jitgraph.jit._python.runtime import callee
 from jitgraph.jit._python.using import concrete, constant, hashable, pinned, use
 from jitgraph.jit._trace import objects
-from jitgraph.jit._trace.journal import UNBOUND
 from jitgraph.jit._trace.registry import Kind, kind_of, models
 from jitgraph.jit._trace.slots import entries, may_be_unbound
 from jitgraph.jit._trace.sources import computed
@@ -237,7 +236,12 @@ def _next(iterator: Any, *default: Any) -> Any:
     if type(iterator) is Indexed:
         refuse("`next` is applied to a zip or enumeration of tensors")
     if step := special(iterator, "__next__"):
-        return next(iter(step, UNBOUND), *default)
+        try:
+            return step()
+        except StopIteration:
+            if not default:
+                raise
+            return default[0]
     iteration.advance(iterator)
     return next(iterator, *default)
 

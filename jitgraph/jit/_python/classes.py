@@ -42,6 +42,7 @@ def class_member(kind: type, name: str, after: type | None = None) -> Any:
         if type(member) is types.FunctionType and type(base) is type:  # quicker, and the same for a function
             return trace.outside.admit(member, attribute_of(fixed(base), name, f"{base.__name__}.{name}"))
         if member is not UNBOUND:
+            trace.read_classes.add(base)
             return trace.outside.admit(
                 member, Item(f"{base.__name__}.{name}", fixed(_members(id(base), base)), fixed(name))
             )

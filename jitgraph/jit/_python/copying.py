@@ -28,7 +28,8 @@ _PICKLING = ("__getstate__", "__setstate__", "__reduce__", "__reduce_ex__")
 
 @models(copy.copy)
 def _copy(value: Any, deep: Callable[[Any], Any] | None = None) -> Any:
-    kind, inner = type(value), deep or (lambda item: item)
+    kind: Any = type(value)
+    inner = deep or (lambda item: item)
     if isinstance(value, Tensor):
         return copy.deepcopy(value) if deep else copy.copy(value)
     if kind is Host:

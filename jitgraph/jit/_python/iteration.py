@@ -17,6 +17,7 @@ from jitgraph.jit._control.branch import defined
 from jitgraph.jit._errors import refuse
 from jitgraph.jit._host.callbacks import call_back
 from jitgraph.jit._host.observing import settle
+from jitgraph.jit._host.record import every_item
 from jitgraph.jit._python import attributes, sequences
 from jitgraph.jit._python.classes import defines, special
 from jitgraph.jit._python.foreign import foreign_call
@@ -26,8 +27,7 @@ from jitgraph.jit._trace.containers import DictView
 from jitgraph.jit._trace.journal import UNBOUND
 from jitgraph.jit._trace.registry import ATOMS
 from jitgraph.jit._trace.slots import DequeSlot, KeySlot, ListSlot, entries
-from jitgraph.jit._trace.sources import Known
-from jitgraph.jit._trace.stand_ins import DynamicList, Either, Host, Indexed
+from jitgraph.jit._trace.stand_ins import DynamicList, Either, Indexed
 from jitgraph.jit._trace.state import current
 
 _iter: Callable[[Any], Iterator[Any]] = iter
@@ -46,9 +46,7 @@ def _iterator(value: Any) -> Iterator[Any]:
     if kind is Either:
         return _iterator(use(value))
     if is_hosted(value):
-        if type(value) is Host and _outlasts_a_loop(value):
-            refuse("an iterator that calls to Python advance is used other than by `for` and `next`")
-        return _iterator(settle(call_back(list, [value])))
+        return _hosted_items(value)
     if isinstance(value, Tensor):
         return map(value.__getitem__, range(len(value)))
     if override := special(value, "__iter__"):
@@ -59,10 +57,15 @@ def _iterator(value: Any) -> Iterator[Any]:
     return plain_iterator(value)
 
 
-def _outlasts_a_loop(host: Host) -> bool:
-    """Whether it would show if all its items were taken at once."""
-    is_endless = host.kind in (itertools.count, itertools.cycle, itertools.repeat)
-    return is_endless or (isinstance(host.place, Known) and hasattr(host.kind, "__next__"))
+def _hosted_items(host: Any) -> Iterator[Any]:
+    """They are all taken at once, which must not show."""
+    kind = getattr(host, "kind", None)
+    if kind in (itertools.count, itertools.cycle, itertools.repeat):
+        refuse("an endless iterator that calls to Python advance is used other than by `for` and `next`")
+    items = call_back(every_item, [host])
+    if hasattr(kind, "__next__"):
+        current().iterators.spent.append(host)
+    return _iterator(settle(items))
 
 
 def plain_iterator(value: Any) -> Iterator[Any]:
@@ -141,7 +144,7 @@ def _by_index(getter: Any) -> Iterator[Any]:
 def unpack(value: Any, pattern: tuple[Any, ...]) -> list[Any]:
     """The items of `value`, and of those items that the assignment target unpacks in turn."""
     starred = "*" in pattern
-    iterator = _iterator(value)
+    iterator = _iterator(settle(call_back(list, [value])) if is_hosted(value) else value)
     items = list(iterator if starred else itertools.islice(iterator, len(pattern) + 1))
     if len(items) == len(pattern) or (starred and len(items) >= len(pattern) - 1):
         for position, part in enumerate(pattern):

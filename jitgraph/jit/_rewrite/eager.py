@@ -66,6 +66,12 @@ class _Watched(_Calls):
     def visit_For(self, node: ast.AST) -> ast.AST:
         return self._watch(node, "iter")
 
+    def visit_If(self, node: ast.AST) -> ast.AST:
+        return self._watch(node, "test")
+
+    def visit_FormattedValue(self, node: ast.AST) -> ast.AST:
+        return self._watch(node, "value")
+
     def visit_withitem(self, node: ast.AST) -> ast.AST:
         return self._watch(node, "context_expr")
 
@@ -81,6 +87,7 @@ class _Watched(_Calls):
         return at(node, operator("binary", constant(BINARY[type(node.op)]), node.left, node.right))
 
     visit_Subscript, visit_comprehension = visit_Attribute, visit_For
+    visit_IfExp = visit_While = visit_If
 
 
 def for_rerunning(node: ast.FunctionDef, code: CodeType) -> None:

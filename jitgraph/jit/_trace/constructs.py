@@ -68,6 +68,7 @@ class Callbacks:
     observed: dict[Hashable, Line] = field(default_factory=dict)  # the sites whose results the program computes with
     unobserved: list[Line] = field(default_factory=list)  # those of them that have never run
     lent: list[tuple[object, Line]] = field(default_factory=list)  # Python code that they may run
+    held: list[tuple[object, list[object], Line]] = field(default_factory=list)  # by their results, with its content
     are_repeatable: bool = True
     lend_gradients: bool = False
     float_errors: Mapping[str, object] = field(default_factory=np.geterr)  # how NumPy treated them at the start

@@ -174,11 +174,11 @@ def _kind_of(identity: int, cls: type) -> Kind:
     if is_library(cls) and not _is_in(cls.__module__, _STATEFUL):
         return Kind.LIBRARY
     return (
-        Kind.RECORD if all(base in _MODELLED_BASES or _is_traced_class(base) for base in cls.__mro__) else Kind.FOREIGN
+        Kind.RECORD if all(base in _MODELLED_BASES or is_traced_class(base) for base in cls.__mro__) else Kind.FOREIGN
     )
 
 
-def _is_traced_class(cls: type) -> bool:
+def is_traced_class(cls: type) -> bool:
     module = cls.__module__
     if is_frozen(cls) or _is_in(module, _FOREIGN_PACKAGES | _OUR_FOREIGN):
         return False

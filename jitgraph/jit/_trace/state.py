@@ -52,6 +52,7 @@ class Trace(state.Capture):
         self.sweeps = Sweeps(self.guards, self.tensors, self.aliases)
         self.regions, self.handlers, self.iterators, self.callbacks = Regions(), Handlers(), Iterators(), Callbacks()
         self.own_classes: set[type] = set()
+        self.read_classes: set[type] = set()
 
     def callee(self, function: Any) -> Callable[..., Any]:
         """What to call in place of `function`."""
