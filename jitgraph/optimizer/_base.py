@@ -201,8 +201,8 @@ class Optimizer:
 
     def state_dict(self) -> dict[str, Any]:
         """The state, under Paddle's keys: `<parameter name>_moment1_0` and so on, and "LR_Scheduler"."""
-        buffers = [buffers for group in self._groups for buffers in group["buffers"]]
-        state: dict[str, Any] = _saved_state.flatten(self._parameter_list, buffers, self._states())
+        used = [any(map(_saved_state.is_used, own)) for group in self._groups for own in group["buffers"]]
+        state: dict[str, Any] = _saved_state.flatten(self._parameter_list, used, self._states())
         if not isinstance(self._schedule, ConstantRate):
             state["LR_Scheduler"] = self._schedule.state_dict()
         return state

@@ -31,15 +31,18 @@ def _names(parameters: Sequence[Tensor]) -> list[str]:
     return names
 
 
+def is_used(buffer: Tensor) -> bool:
+    return bool(buffer.inplace_version) or not is_zeros(value_of(buffer))
+
+
 def flatten(
-    parameters: Sequence[Tensor], buffers: Sequence[Sequence[Tensor]], states: Sequence[Mapping[str, Tensor]]
+    parameters: Sequence[Tensor], used: Sequence[bool], states: Sequence[Mapping[str, Tensor]]
 ) -> dict[str, Tensor]:
     """Empty before the first step. After it, every trainable parameter is listed, so that order identifies it."""
-    used = [any(tensor.inplace_version or not is_zeros(value_of(tensor)) for tensor in own) for own in buffers]
     if not any(used):
         return {}
     rows = zip(_names(parameters), states, parameters, used)
-    listed = [(name, state) for name, state, parameter, is_used in rows if is_used or not parameter.stop_gradient]
+    listed = [(name, state) for name, state, parameter, has_moved in rows if has_moved or not parameter.stop_gradient]
     return {f"{name}_{kind}_0": state[kind] for kind in states[0] for name, state in listed}
 
 

@@ -220,7 +220,7 @@ def keep(item: object, operands: list[Value]) -> state.Kept | None:
     """See `Capture.keep`. In a trace the object is staged again, and after the call it is the real one."""
     if isinstance(item, list | dict) and current().outside.source(item):
         return state.Kept(lambda values: item)
-    if has_python_state(type(item)) and not current().outside.source(item):
+    if (has_python_state(type(item)) or isinstance(item, np.ndarray)) and not current().outside.source(item):
         return state.Kept(lambda values: copy.copy(item))  # each call has its own
     if type(item) is not Host:
         return None

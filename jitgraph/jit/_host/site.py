@@ -104,9 +104,7 @@ class Site:
                 if self.float_errors:
                     stack.enter_context(np.errstate(**self.float_errors))
                 result = self.invoke(function, args, kwargs)
-            if any(
-                x._version != version or (x._view is None and x._value.data is not data) for x, version, data in watched
-            ):
+            if any(x._version != count or (not x._view and x._value.data is not data) for x, count, data in watched):
                 raise CompileError(f"a call to Python changed a tensor that the compiled code uses.\n  {self.line}")
             return result
 

@@ -55,6 +55,7 @@ _GIVES: dict[object, type | None] = {
 }
 _GIVES |= {str: str, repr: str, format: str, print: None, setattr: None, delattr: None}
 _MAKERS: dict[type, Any] = {tuple: sources.as_tuple, list: sources.as_list, slice: slice}
+_WINDOWS = (np.void, np.nditer, np.flatiter, memoryview, type(np.empty(0).flags))  # on an array's memory
 _MAX_ITEMS = 100_000
 _serials = itertools.count(1)
 
@@ -176,7 +177,12 @@ class _Call:
                 for view, array in views:
                     outside.viewed[id(view)] = outside.viewed.get(id(array)) or outside.known[id(array)].source
                 return self._admit(known, parts, when is When.IN_THE_GUARDS)
-        return self._fold() if effect is Effect.PURE else _NOT_NOW
+        result = self._fold() if effect is Effect.PURE else _NOT_NOW
+        if arrays and isinstance(result, _WINDOWS):
+            current().containers.hand_over(
+                arrays[0], f"a {type(result).__name__} gives access to an array from outside"
+            )
+        return result
 
     def _in_the_guards(self) -> Known | None:
         found = [known for item in self._operands if (known := found_by_guards(item))]

@@ -26,9 +26,13 @@ from jitgraph.jit._python.functions import python_function
 from jitgraph.jit._python.runtime import callee
 from jitgraph.jit._python.using import constant, new, operand, use
 from jitgraph.jit._trace import objects
+from jitgraph.jit._trace.context import suspended
+from jitgraph.jit._trace.guards import Truth
 from jitgraph.jit._trace.registry import Effect, has_python_state, is_stateful, models, with_effect
+from jitgraph.jit._trace.sources import computed
 from jitgraph.jit._trace.stand_ins import Either, Host
 from jitgraph.jit._trace.state import current
+from jitgraph.optimizer._saved_state import is_used
 
 _MAX_STAGED_ITEMS = 64
 
@@ -136,3 +140,15 @@ def _to_numpy(tensor: Tensor, *options: Any) -> Any:
 @with_effect(Effect.PURE)
 def _to_array(tensor: Tensor) -> object:
     return tensor._value.data  # a callback's tensors are copies already
+
+
+@models(is_used)
+def _is_used(buffer: Tensor) -> bool:
+    """Whether an optimizer has stepped, which a program's inputs do not show."""
+    trace = current()
+    if id(buffer) in trace.tensors.overwritten or not (source := trace.outside.source(buffer)):
+        return id(buffer) in trace.tensors.overwritten or is_used(buffer)
+    with suspended():
+        holds = is_used(buffer)
+    trace.guards.require(Truth(computed(is_used, source, label=source.label), "stepped" if holds else "new", holds))
+    return holds

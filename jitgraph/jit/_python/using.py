@@ -179,7 +179,7 @@ def require_mutable(value: object, what: str) -> None:
     trace, kind = current(), type(value).__name__
     if is_changeable(value):
         return
-    if source := trace.outside.source(value.base if isinstance(value, np.flatiter) else value):
+    if source := trace.outside.source(value):
         problem = f"{what} changes `{source.label}`, a {kind} from outside the function"
     else:
         problem = f"{what} changes a {kind} under a condition or in a loop that depends on a tensor"

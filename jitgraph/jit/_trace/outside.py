@@ -227,7 +227,7 @@ def is_plain_data(value: object) -> bool:
     if type(value) in (list, tuple, set, dict, collections.OrderedDict, collections.defaultdict):
         assert isinstance(value, list | tuple | set | dict)
         return all(map(is_plain_data, value.items() if isinstance(value, dict) else value))
-    return type(value) in ATOMS or isinstance(value, np.generic | np.ndarray)
+    return type(value) in ATOMS or (isinstance(value, np.generic | np.ndarray) and not isinstance(value, np.void))
 
 
 def _is_constant(value: object) -> bool:

@@ -165,6 +165,8 @@ def kind_of(cls: type) -> Kind:
 def _kind_of(identity: int, cls: type) -> Kind:
     if issubclass(cls, _CONSTANTS) or cls.__module__ == "typing":
         return Kind.CONSTANT
+    if issubclass(cls, np.void):  # a row of a structured array, whose memory it shares
+        return Kind.FOREIGN
     if issubclass(cls, _VALUES) or _is_in(cls.__module__, _VALUE_MODULES):
         return Kind.VALUE
     if issubclass(cls, Tensor):

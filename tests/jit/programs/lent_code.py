@@ -1,0 +1,221 @@
+"""The user's own code, run by a callback."""
+
+import contextlib
+import io
+import logging
+import types
+
+import numpy as np
+import scipy.optimize
+from jit.cases import case
+from jit.steps import run
+
+import jitgraph as paddle
+
+
+@case(refused=True)
+def objective_counts_through_its_argument(jit):
+    stats = {"n": 0}
+
+    def objective(v, s):
+        s["n"] += 1
+        return (v - 1) ** 2
+
+    def f(x):
+        scipy.optimize.minimize_scalar(lambda v: objective(v, stats))
+        return x * stats["n"]
+
+    return run(jit(f))
+
+
+@case(refused=True)
+def objective_counts_through_a_method(jit):
+    class Count:
+        n = 0
+
+        def bump(self):
+            self.n += 1
+
+    count = Count()
+
+    def f(x):
+        scipy.optimize.brentq(lambda v: count.bump() or v - 0.5, 0, 1)
+        return x * count.n
+
+    return run(jit(f))
+
+
+@case
+def objective_counts_through_args(jit):
+    seen = []
+
+    def g(v, log):
+        log.append(v)
+        return v - 0.5
+
+    def f(x):
+        scipy.optimize.brentq(g, 0, 1, args=(seen,))
+        return x * len(seen)
+
+    return run(jit(f))
+
+
+@case(refused=True)
+def callable_object_in_a_callback_reads_a_changed_cell(jit):
+    step = 0
+
+    class Shift:
+        def __call__(self, v):
+            return v - step
+
+    shift = Shift()
+
+    def f(x):
+        nonlocal step
+        step += 1
+        return x * scipy.optimize.brentq(shift, -1, 100)
+
+    return run(jit(f))
+
+
+@case(refused=True)
+def log_filter_reads_the_step(jit):
+    state, out, log = types.SimpleNamespace(step=0), io.StringIO(), logging.Logger("a")
+
+    class Stamp(logging.Filter):
+        def filter(self, record):
+            record.msg = f"{state.step} {record.msg}"
+            return True
+
+    log.addHandler(logging.StreamHandler(out))
+    log.addFilter(Stamp())
+
+    def f(x):
+        state.step += 1
+        log.warning("hi")
+        return x + 1
+
+    return run(jit(f)), out.getvalue()
+
+
+@case(refused=True)
+def log_handler_shares_a_list(jit):
+    lines, log = [], logging.Logger("a")
+
+    class Keep(logging.Handler):
+        def emit(self, record):
+            lines.append(record.getMessage())
+
+    log.addHandler(Keep())
+
+    def f(x):
+        lines.append("before")
+        log.warning("hi")
+        lines.append("after")
+        return x + 1
+
+    return run(jit(f)), lines
+
+
+@case(refused=True)
+def stdout_is_an_object_of_the_user(jit):
+    class Tee:
+        def __init__(self):
+            self.parts = []
+
+        def write(self, text):
+            self.parts.append(text)
+
+    tee = Tee()
+
+    def f(x):
+        tee.write("a")
+        print("b")
+        return x + 1
+
+    with contextlib.redirect_stdout(tee):
+        return run(jit(f)), tee.parts
+
+
+@case(refused=True)
+def objective_sees_a_later_value_of_a_variable(jit):
+    def f(x):
+        k = 1.0
+        g = np.vectorize(lambda v: v * k)
+        a = g(x.numpy())
+        k = 2.0
+        return a, g(x.numpy())
+
+    return run(jit(f), 2)
+
+
+@case(refused=True)
+def objective_draws_tensors(jit):
+    paddle.seed(0)
+
+    def f(x):
+        a = paddle.rand([1])
+        b = np.apply_along_axis(lambda r: r + paddle.rand([1]).item(), 0, x.numpy())
+        return a, b, paddle.rand([1])
+
+    return run(jit(f), 2)
+
+
+@case(refused=True)
+def objective_changes_a_class_attribute(jit):
+    class Stats:
+        n = 0
+
+    def g(v):
+        Stats.n += 1
+        return v - 0.5
+
+    def f(x):
+        scipy.optimize.brentq(g, 0, 1)
+        return x * Stats.n
+
+    return run(jit(f))
+
+
+@case(refused=True)
+def objective_reads_a_class_attribute(jit):
+    class Cfg:
+        k = 0
+
+    def f(x):
+        Cfg.k += 1
+        return x * scipy.optimize.brentq(lambda v: v - Cfg.k, -1, 99)
+
+    return run(jit(f))
+
+
+@case(refused=True)
+def objective_reads_an_inherited_class_attribute(jit):
+    class Cfg:
+        k = 0
+
+    cfg = Cfg()
+
+    def f(x):
+        Cfg.k += 1
+        return x * scipy.optimize.brentq(lambda v: v - cfg.k, -1, 99)
+
+    return run(jit(f))
+
+
+@case(refused=True)
+def objective_is_swapped_between_calls(jit):
+    n = [0]
+
+    def plain(v):
+        return v - 0.5
+
+    def counted(v):
+        n[0] += 1
+        return v - 0.5
+
+    h = types.SimpleNamespace(g=plain)
+    g = jit(lambda x: x * scipy.optimize.brentq(lambda v: h.g(v), 0, 1) * n[0])
+    out = run(g, 2)
+    h.g = counted
+    return out, run(g, 2)

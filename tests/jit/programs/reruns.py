@@ -1,0 +1,202 @@
+"""A call that stops and starts again, after its callbacks have had their effects."""
+
+import functools
+import io
+import itertools
+import math
+import os
+import queue
+import random
+
+import numpy as np
+import scipy.optimize
+from jit.cases import case, tensor
+from jit.steps import rescued, run
+
+import jitgraph as paddle
+from jitgraph import nn
+
+
+@case(refused=True)
+def environ_setdefault_then_get(jit):
+    def f(x):
+        os.environ.setdefault("JG_TEST_SCALE", "3")
+        return x * int(os.environ.get("JG_TEST_SCALE", "1"))
+
+    try:
+        return run(jit(f))
+    finally:
+        os.environ.pop("JG_TEST_SCALE", None)
+
+
+@case(full_graph=False)
+def fault_after_an_operator_that_prints(jit):
+    out = io.StringIO()
+
+    class Log:
+        def __lshift__(self, v):
+            out.write(v)
+
+    log = Log()
+
+    def f(x):
+        log << "a"
+        try:
+            return math.sqrt(x.sum().item())
+        except ValueError:
+            return 0.0
+
+    return run(jit(f)), out.getvalue()
+
+
+@case(full_graph=False)
+def fault_after_a_mapped_effect(jit):
+    out = io.StringIO()
+
+    def f(x):
+        list(map(out.write, "ab"))
+        max([1, 2], key=lambda v: out.write("k"))
+        try:
+            return math.sqrt(x.sum().item())
+        except ValueError:
+            return 0.0
+
+    return run(jit(f)), out.getvalue()
+
+
+@case(full_graph=False)
+def fault_after_next_and_unpacking(jit):
+    it = itertools.count()
+    pairs = zip(itertools.count(), itertools.count(5))
+
+    def f(x):
+        a, b = next(pairs)
+        c, d = itertools.islice(it, 2)
+        try:
+            return math.sqrt(x.sum().item()) + a + b + c + d
+        except ValueError:
+            return float(a + b + c + d)
+
+    return run(jit(f))
+
+
+@case(full_graph=False)
+def fault_after_a_callback_changed_its_own_state(jit):
+    calls = []
+
+    def g(v):
+        calls.append(1)
+        return v - 0.5
+
+    def f(x):
+        r = scipy.optimize.brentq(g, 0, 1)
+        s = np.apply_along_axis(g, 0, x.numpy())
+        try:
+            return math.sqrt(x.sum().item()) + r + float(s[0])
+        except ValueError:
+            return 0.0
+
+    return run(jit(f)), len(calls)
+
+
+@case
+def pure_callback_with_an_effect_then_a_new_type(jit):
+    calls = []
+
+    def g(v):
+        calls.append(1)
+        return v * 2
+
+    return run(jit(lambda x: x + paddle.to_tensor(np.apply_along_axis(g, 0, x.numpy())))), len(calls)
+
+
+@case(full_graph=False)
+def rerun_after_a_sampler_of_the_user(jit):
+    rng = np.random.default_rng(0)
+
+    class S:
+        def __iter__(self):
+            return self
+
+        def __next__(self):
+            return int(rng.integers(99))
+
+        def __getitem__(self, i):
+            return int(rng.integers(99))
+
+        def __call__(self):
+            return int(rng.integers(99))
+
+        @property
+        def p(self):
+            return int(rng.integers(99))
+
+    s = S()
+    return run(jit(rescued(lambda x: [next(s), s[0], s(), s.p, list(zip(range(2), s))])))
+
+
+@case(full_graph=False)
+def rerun_after_a_layer_that_draws(jit):
+    rng = np.random.default_rng(0)
+
+    class Noisy(nn.Layer):
+        @property
+        def k(self):
+            return float(rng.normal())
+
+        def forward(self, x):
+            return x + float(rng.normal()) + self.k
+
+    net = nn.Sequential(Noisy(), Noisy())
+    return run(jit(rescued(lambda x: net(x))))
+
+
+@case(refused=True)
+def rerun_after_a_tensor_from_a_queue_is_changed(jit):
+    q = queue.Queue()
+    ts = [tensor([1.0]) for _ in range(5)]
+    [q.put(t) for t in ts]
+
+    def g(x):
+        t = q.get()
+        t += 1
+        t.scale_(2.0)
+        return 0
+
+    return run(jit(rescued(g))), ts
+
+
+@case(full_graph=False)
+def rerun_after_a_cached_property_and_partial(jit):
+    rng = random.Random(0)
+
+    class A:
+        @functools.cached_property
+        def k(self):
+            return rng.random()
+
+        def __getattr__(self, name):
+            return rng.random()
+
+        def __bool__(self):
+            return rng.random() < 0.5
+
+        def __format__(self, spec):
+            return str(rng.random())
+
+    draw = functools.partial(rng.uniform, 0, 1)
+    return run(jit(rescued(lambda x: (A().k, A().other, draw(), 1 if A() else 0, f"{A()}"))))
+
+
+@case(full_graph=False)
+def default_of_a_hosted_dict_is_own(jit):
+    d = {}
+
+    def f(x):
+        mine = []
+        got = d.get(x.argmax().item() + 5, mine)
+        got.append(1)
+        d[x.argmin().item()] = 1
+        return mine
+
+    return run(jit(f))
