@@ -80,7 +80,7 @@ def positional_out_of_a_method(jit):
     return run(jit(f)), a
 
 
-@case(refused=True)
+@case
 def flat_and_transposed_writes(jit):
     a = np.zeros((2, 2))
 
