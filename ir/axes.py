@@ -64,7 +64,7 @@ class Rows:
         stride = place.stride * dims.product(old[place.axis + 1 :])
         for axis, size in enumerate(new):
             within = dims.floordiv(stride, after := dims.product(new[axis + 1 :]))
-            if within * after == stride != 0 and size % (within * self.count) == 0:
+            if within * after == stride != 0 != self.count and size % (within * self.count) == 0:
                 return Place(axis, within)
         return MIXED
 

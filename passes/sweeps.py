@@ -179,7 +179,7 @@ def _directions(window: Window, shape: dims.Shape) -> int | None:
     """How many forward sweeps give the window, if that is few."""
     rows = _row_axes(window, shape)
     count = dims.product(size for axis, size in enumerate(window.sizes) if axis not in rows)
-    return count if isinstance(count, int) and 0 < count <= _MOST_DIRECTIONS else None
+    return count if isinstance(count, int) and 0 not in shape and 0 < count <= _MOST_DIRECTIONS else None
 
 
 def _has_finite_slopes(question: Question) -> bool:

@@ -199,3 +199,15 @@ def test_a_parameter_that_only_the_value_depends_on_keeps_no_gradient():
 def test_the_columns_op_of_saved_programs_still_runs():
     program = parse("program(%x: float32[2, 1]):\n  %y = columns(%x, %x)\n  return %y")
     assert interpret(program, np.float32([[1], [2]]))[0].tolist() == [[1, 1], [2, 2]]
+
+
+def test_an_empty_batch():
+    net = nn.Sequential(nn.Linear(2, 8), nn.Tanh(), nn.Linear(8, 1))
+
+    def derivatives(x):
+        u = net(x.reshape([0, 1, 2]))[:, 0]
+        return laplacian(u, x), jg.autograd.jacobian(jg.concat([u, x, x], 1), x, 0)[:]
+
+    x = jg.zeros([0, 2])
+    x.stop_gradient = False
+    assert [y.shape for y in jg.to_static(derivatives, full_graph=True)(x)] == [[0, 1], [0, 5, 2]]
