@@ -75,6 +75,7 @@ class Op:
     is_host: ClassVar[bool] = False  # native code calls back to `evaluate_all`; results may bind new symbols
     calls_user: ClassVar[bool] = False  # its derivative runs the user's Python
     is_expensive: ClassVar[bool] = False  # worth storing for the backward pass rather than recomputing
+    selects: ClassVar[bool] = False  # its derivative finds its result in its operand, so both must come from one run
     is_elementwise: ClassVar[bool] = False
     is_view: ClassVar[bool] = False  # its result is its operand's elements, where they lie
     is_linear: bool = False  # in its operands together, apart from indices and conditions

@@ -93,7 +93,8 @@ def effect_results(region: Region) -> list[Residual]:
 
 def worth_storing(region: Region, varying: set[dims.Symbol]) -> list[Value]:
     """The values that a backward pass should not recompute, except those whose sizes are `varying`."""
-    costly = [out for node in region.nodes if node.op.is_expensive and not is_pairwise(node) for out in node.outputs]
+    nodes = (node for node in region.nodes if node.op.is_expensive and not node.op.selects and not is_pairwise(node))
+    costly = [out for node in nodes for out in node.outputs]
     return [value for value in costly if not dims.symbols(value.shape) & varying]
 
 

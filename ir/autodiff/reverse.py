@@ -48,6 +48,9 @@ def sweep(
     since    No target was made by a node of a lower order, so the search stops there.
     blocked  Values that no gradient flows into.
     release  Free the nodes passed, so that a second sweep over them is an error.
+
+    With `stop_at_targets`, each path from a seed counts once, for the first target on it. A path that runs inside a
+    branch or loop from one of its results to another meets no target there.
     """
     pending: Grads = {}
     for value, seed in seeds:
@@ -81,7 +84,8 @@ def sweep(
                 context.location = node.location and node.location.backward
             needs = [value in wanted for value in node.inputs]
             if isinstance(node.op, MultiOp):
-                results = _pull_many(node.op, node, grads, needs, targets, pending, found)
+                tappable = set() if stop_at_targets else targets
+                results = _pull_many(node.op, node, grads, needs, tappable, pending, found)
             elif True in needs:
                 results = _pull_one(node, *grads.popitem(), needs)
             else:
@@ -128,7 +132,7 @@ class _Path:
 
         self.produced, self.targets = search(roots, since, visit), targets
         self.tapped: dict[Node, list[Value]] = {}
-        for node, used in self.produced.items():
+        for node, used in () if stop_at_targets else self.produced.items():
             if isinstance(node.op, MultiOp):
                 # A result that is only a target still takes the gradients of the results computed from it.
                 others = (x for x in results_of(node) if x not in used and x not in targets)

@@ -71,7 +71,7 @@ class MaxPool(Pooling):
     """The winner of each window, or -inf where a window holds only padding."""
 
     name = "max_pool"
-    is_expensive = True
+    is_expensive = selects = True
 
     def infer(self, x: TensorType) -> TensorType:
         return self.pooled(x)

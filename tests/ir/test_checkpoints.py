@@ -10,6 +10,7 @@ from jitgraph import nn
 from jitgraph.distributed import fleet
 from jitgraph.ir import dims
 from jitgraph.jit._dispatch.inspect import trace_program
+from jitgraph.passes import autodiff
 from jitgraph.passes.pipeline import optimize
 
 
@@ -142,3 +143,10 @@ def test_a_tensor_that_leaves_by_the_side_keeps_its_data():
     y = jg.recompute(lambda x: kept.append(x.exp()) or kept[0].sin(), x)
     np.testing.assert_allclose(jg.grad(y, kept[0])[0].numpy(), np.cos(np.exp(x.numpy())))
     np.testing.assert_allclose(kept[0].numpy(), np.exp(x.numpy()))
+
+
+def test_a_pooled_image_that_is_computed_again_keeps_its_winners():
+    """A second run may round differently, and would then not find a stored maximum."""
+    image = leaf(1, 1, 4, 4)
+    program = trace_program(lambda x: nn.functional.max_pool2d(x * x.mean(), 2), image).region
+    assert not autodiff.residuals(program)

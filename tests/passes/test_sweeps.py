@@ -1,15 +1,23 @@
 """Nested gradients in forward mode give what the eager reverse sweep gives, and are chosen only where they apply."""
 
+import math
+
 import numpy as np
 import pytest
 
 import jitgraph as jg
 from jitgraph import nn
-from jitgraph.ir.replay import interpret
+from jitgraph.ir import ops
+from jitgraph.ir.autodiff.reverse import watch
+from jitgraph.ir.graph import Value
+from jitgraph.ir.ops.cond import cond
+from jitgraph.ir.ops.gradient import Question
+from jitgraph.ir.replay import interpret, trace
 from jitgraph.ir.text.parser import parse
 from jitgraph.jit._dispatch.inspect import trace_program
 from jitgraph.passes.pipeline import stages
 from jitgraph.passes.sweeps import choose_sweeps
+from jitgraph.passes.tangents import Tangents
 
 
 def grad(y, x):
@@ -199,6 +207,21 @@ def test_a_parameter_that_only_the_value_depends_on_keeps_no_gradient():
 def test_the_columns_op_of_saved_programs_still_runs():
     program = parse("program(%x: float32[2, 1]):\n  %y = columns(%x, %x)\n  return %y")
     assert interpret(program, np.float32([[1], [2]]))[0].tolist() == [[1, 1], [2, 2]]
+
+
+def test_a_result_of_a_branch_that_feeds_another_counts_once():
+    def slope(x):
+        def then():
+            rows = ops.sin(x)
+            return [rows, ops.reduce_sum(rows * rows)]
+
+        _, y = cond(ops.reduce_sum(x) > 0, then, lambda: [x, ops.reduce_sum(x)])
+        question, column = Question(x, [(y, ops.ones_like(y))]), ops.Slice((0, 1), (3, 1), (1, 1))
+        return [Tangents(math.inf).window(question, column, [0])]
+
+    x = np.linspace(0.1, 1, 6).reshape(3, 2)
+    (got,) = interpret(trace(lambda x: slope(watch(x)), [Value(x).type]), x)
+    np.testing.assert_allclose(got, (np.cos(x) * 2 * np.sin(x))[:, 1:])
 
 
 def test_an_empty_batch():
