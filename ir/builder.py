@@ -3,32 +3,19 @@
 from __future__ import annotations
 
 import sys
-import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from types import FrameType
-from typing import TYPE_CHECKING, Self, TypeAlias
+from typing import Self, TypeAlias
 
-from jitgraph.ir.graph import OPS, Location, Node, Region, Value
+from jitgraph.ir.graph import OPS, Location, Mode, Node, Op, Region, Value, mode
 from jitgraph.ir.types import CompileError, TensorType
 
-if TYPE_CHECKING:
-    from jitgraph.ir.op import Op
-
 # How a pass's rules see each op as it is added, here and in inner builders: it gives the results, by `append` or not.
-Rewrite: TypeAlias = Callable[["Builder", "Op", Sequence[Value]], Sequence[Value]]
+Rewrite: TypeAlias = Callable[["Builder", Op, Sequence[Value]], Sequence[Value]]
 
 
-class _Context(threading.local):
-    builder: Builder | None = None
-    grad_enabled = True
-    is_rerun = False  # given to new nodes
-    in_region_gradient = False  # stored values will take the place of some that are being computed again
-    location: Location | None = None  # given to new nodes in place of the user's current line
-    layer = ""  # the path of the layer that is being traced
-
-
-context = _Context()
+context: Mode[Builder] = mode
 
 
 @contextmanager

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from jitgraph.ir import dims
 from jitgraph.ir.graph import Node, Region, Value
+from jitgraph.ir.locations import short_location
 from jitgraph.ir.op import Op
 from jitgraph.ir.ops.loop import Loop
-from jitgraph.ir.text.printer import short_location
 from jitgraph.ir.types import DTYPES, TensorType
 
 

@@ -19,7 +19,7 @@ from jitgraph.ir.op import Grad
 from jitgraph.ir.ops.gradient import Gradient, Question
 from jitgraph.ir.ops.loop import Loop
 from jitgraph.ir.ops.regions import inner_symbols, used_symbols
-from jitgraph.ir.ops.shape import Window
+from jitgraph.ir.ops.windows import Window
 from jitgraph.ir.replay import Replay
 from jitgraph.passes.dce import prune
 from jitgraph.passes.tangents import OverBudget, Tangents, path_of

@@ -27,7 +27,7 @@ from jitgraph.ir.graph import Node, Value, scalar
 from jitgraph.ir.op import Op
 from jitgraph.ir.ops.gradient import Question
 from jitgraph.ir.ops.maybe import dense
-from jitgraph.ir.ops.shape import Window
+from jitgraph.ir.ops.windows import Window
 from jitgraph.ir.types import BOOL, replace_axis
 from jitgraph.passes.cse import Cse
 from jitgraph.passes.rules.constants import number_of

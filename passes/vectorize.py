@@ -250,6 +250,8 @@ def _chosen(test: Value, then: Sequence[Value], otherwise: Sequence[Value]) -> l
 
 def batched_op(op: Op, inputs: Sequence[Value], mapped: Sequence[bool], count: Dim) -> Sequence[Value]:
     """By the op's own rule; or by what it says of its axes; or by its parts; or else a sample at a time."""
+    if isinstance(op, ops.Check):
+        return _first_failure(op, inputs, mapped, count)
     if (results := op.batch(inputs, mapped, count)) is not None:
         return results
     types = [x.type.with_shape(x.shape[flag:]) for x, flag in zip(inputs, mapped)]
@@ -276,6 +278,13 @@ def batched_op(op: Op, inputs: Sequence[Value], mapped: Sequence[bool], count: D
         return op.apply(*[next(remaining) if flag else x for x, flag in zip(inputs, mapped)])
 
     return loop(one, [], [x for x, flag in zip(inputs, mapped) if flag], count, role="map")[1:]
+
+
+def _first_failure(op: ops.Check, inputs: Sequence[Value], mapped: Sequence[bool], count: Dim) -> Sequence[Value]:
+    failed = ops.broadcast_to(~inputs[0], [count])
+    first = ops.first_true(failed)
+    numbers = [ops.Gather(0)(x, first) if flag else x for x, flag in zip(inputs[1:], mapped[1:])]
+    return op.apply(~ops.reduce_any(failed), *numbers)
 
 
 def _along(op: Op, group: AxisGroup, inputs: Sequence[Value], mapped: Sequence[bool], count: Dim) -> list[Value]:

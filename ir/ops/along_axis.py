@@ -6,8 +6,7 @@ from jitgraph.ir import dims
 from jitgraph.ir.dims import Shape
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops.indexing import Gather
-from jitgraph.ir.ops.reduce import positions
-from jitgraph.ir.ops.shape import reshape
+from jitgraph.ir.ops.shape import positions, reshape
 from jitgraph.ir.ops.source import dim_value
 
 

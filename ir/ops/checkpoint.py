@@ -6,9 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from jitgraph.ir.builder import Builder, context
-from jitgraph.ir.graph import Region, Value
+from jitgraph.ir.graph import Region, Replayer, Value
 from jitgraph.ir.ops.regions import RegionOp, fed_results, inner_symbols, rebound
-from jitgraph.ir.replay import Replay
 from jitgraph.ir.types import TensorType
 
 
@@ -33,10 +32,10 @@ class Checkpoint(RegionOp):
             raise TypeError(f"checkpoint takes its region's parameters, but got {list(types)}")
         return rebound((x.type for x in self.body.results), inner_symbols(self.body))
 
-    def replay(self, inputs: Sequence[Value], replay: Replay) -> Sequence[Value]:
+    def replay(self, inputs: Sequence[Value], replay: Replayer) -> Sequence[Value]:
         return checkpoint(lambda: replay.run(self.body, inputs))
 
-    def expand(self, inputs: Sequence[Value], replay: Replay) -> Sequence[Value]:
+    def expand(self, inputs: Sequence[Value], replay: Replayer) -> Sequence[Value]:
         return replay.run(self.body, inputs)
 
     def find_sources(self, surely: bool) -> list[int]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import jitgraph.ir.ops as ops  # for the families that are written in terms of this one
 from jitgraph.ir import dims
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import OPS, Value
@@ -34,13 +33,6 @@ class Check(MultiOp):
             raise self.exception([int(array) for array in arrays[1:]])
         return ()
 
-    def batch(self, inputs: Sequence[Value], mapped: Sequence[bool], size: Dim) -> Sequence[Value]:
-        """It reports the first sample that fails."""
-        failed = ops.broadcast_to(~inputs[0], [size])
-        first = ops.first_true(failed)
-        numbers = [ops.Gather(0)(x, first) if flag else x for x, flag in zip(inputs[1:], mapped[1:])]
-        return self.apply(~ops.reduce_any(failed), *numbers)
-
     def exception(self, numbers: Sequence[int]) -> Exception:
         message = self.message  # not str.format: the text may be the user's
         for index, number in enumerate(numbers):
@@ -53,12 +45,16 @@ def check(holds: Value, error: type[Exception], message: str, *numbers: Value | 
     Check(error, message).apply(holds, *[n if isinstance(n, Value) else dim_value(n) for n in numbers])
 
 
+def sizes_equal(a: Dim, b: Dim) -> Value:
+    return OPS["equal"]()(dim_value(a), dim_value(b))
+
+
 def check_equal(a: Dim, b: Dim, message: str, error: type[Exception] = ShapeError) -> None:
     """Require `a == b`: now if that can be decided, else at run time. They are `{0}` and `{1}` in `message`."""
     if dims.differ(a, b):
         raise error(message.replace("{0}", str(a)).replace("{1}", str(b)))
     if a != b:
-        check(OPS["equal"]()(dim_value(a), dim_value(b)), error, message, a, b)
+        check(sizes_equal(a, b), error, message, a, b)
 
 
 def check_at_most(a: Dim, b: Dim, message: str, error: type[Exception] = ShapeError) -> None:

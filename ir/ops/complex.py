@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 
 from jitgraph.ir.dims import Dim
-from jitgraph.ir.graph import Value
+from jitgraph.ir.graph import Replayer, Value
 from jitgraph.ir.op import AxisGroup, LinearOp, Op, Order, aligned_axes, leading_axes
 from jitgraph.ir.ops import elementwise
 from jitgraph.ir.ops.elementwise import cast, conj, equal, like, mask, maximum, power, sqrt, stop_gradient, where
-from jitgraph.ir.ops.shape import broadcast_shapes, broadcast_to, row, stack, transpose, zeros_like
-from jitgraph.ir.replay import Replay
+from jitgraph.ir.ops.shape import broadcast_shapes, broadcast_to, transpose, zeros_like
+from jitgraph.ir.ops.windows import row, stack
 from jitgraph.ir.types import (
     FLOAT32,
     FLOAT64,
@@ -100,7 +100,7 @@ class Modulus(Op):
     def vjp(self, grad: Value, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value | None]:
         return (cast(grad, inputs[0].dtype) * _direction(inputs[0], out),)
 
-    def expand(self, inputs: Sequence[Value], replay: Replay) -> Sequence[Value]:
+    def expand(self, inputs: Sequence[Value], replay: Replayer) -> Sequence[Value]:
         re, im = real(inputs[0]), imag(inputs[0])
         is_infinite = (elementwise.abs(re) >= math.inf) | (elementwise.abs(im) >= math.inf)  # even beside a NaN
         return [where(is_infinite, like(re, math.inf), hypot(re, im))]

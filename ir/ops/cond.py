@@ -7,10 +7,9 @@ from dataclasses import dataclass
 
 from jitgraph.ir import dims
 from jitgraph.ir.builder import Builder, context
-from jitgraph.ir.graph import Region, Value
+from jitgraph.ir.graph import Region, Replayer, Value
 from jitgraph.ir.ops.regions import RegionOp, fed_results
 from jitgraph.ir.ops.source import known_array
-from jitgraph.ir.replay import Replay
 from jitgraph.ir.types import BOOL, ShapeError, TensorType
 
 
@@ -44,7 +43,7 @@ class Cond(RegionOp):
             for x, y in zip(self.then.results, self.otherwise.results)
         ]
 
-    def replay(self, inputs: Sequence[Value], replay: Replay) -> Sequence[Value]:
+    def replay(self, inputs: Sequence[Value], replay: Replayer) -> Sequence[Value]:
         test, *args = inputs
         return cond(test, lambda: replay.run(self.then, args), lambda: replay.run(self.otherwise, args))
 

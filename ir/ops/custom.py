@@ -8,9 +8,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from jitgraph.ir.graph import Value
+from jitgraph.ir.graph import Replayer, Value
 from jitgraph.ir.op import Grad, MultiOp, VjpRequest
-from jitgraph.ir.replay import Replay
 from jitgraph.ir.types import Array, TensorType
 
 
@@ -46,7 +45,7 @@ class CustomGradient(MultiOp):
     def evaluate_all(self, arrays: Sequence[Array]) -> Sequence[Array]:
         return self._results(arrays)
 
-    def expand(self, inputs: Sequence[Value], replay: Replay) -> Sequence[Value]:
+    def expand(self, inputs: Sequence[Value], replay: Replayer) -> Sequence[Value]:
         return self._results(inputs)
 
     def sources(self, masks: Sequence[int], results: int, surely: bool = False) -> Sequence[int]:

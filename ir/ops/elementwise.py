@@ -10,13 +10,12 @@ from typing import Any
 
 import numpy as np
 
-import jitgraph.ir.ops as ops  # for the families that are written in terms of this one
 from jitgraph.ir import special
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import OPS, Value, ValueOrNumber, scalar
 from jitgraph.ir.op import AxisGroup, LinearOp, Op, Order, Tangents, aligned_axes
-from jitgraph.ir.ops.checks import check
-from jitgraph.ir.ops.shape import broadcast_shapes, broadcast_to, stretch, with_sample_rank, zeros_like
+from jitgraph.ir.ops.shape import broadcast_shapes, broadcast_to, stretch, sum_to, with_sample_rank, zeros_like
+from jitgraph.ir.ops.source import known_array
 from jitgraph.ir.types import (
     ANY,
     BITS,
@@ -93,7 +92,7 @@ class Elementwise(Op):
         grads: list[Value | None] = []
         for x, need, partial in zip(inputs, needs, self.partials):
             result = partial(grad, out, *inputs) if need and partial else None
-            grads.append(result if result is None or result.shape == x.shape else ops.sum_to(result, x.shape))
+            grads.append(result if result is None or result.shape == x.shape else sum_to(result, x.shape))
         return [part and conjugate(part) for part in grads] if is_conjugated else grads
 
     def jvp(self, tangents: Tangents, out: Value, inputs: Sequence[Value]) -> Value | None:
@@ -104,7 +103,7 @@ class Elementwise(Op):
         if self is mul or self is div:
             return inputs[0].dtype.kind in "fc" and not moving[1] or (self is mul and not moving[0])
         if self is where:  # with zeros on one side
-            zeros = [x.node is not None and (a := ops.known_array(x)) is not None and not a.any() for x in inputs[1:]]
+            zeros = [x.node is not None and (a := known_array(x)) is not None and not a.any() for x in inputs[1:]]
             return not moving[0] and all(flag or zero for flag, zero in zip(moving[1:], zeros))
         return super().is_linear_in(inputs, moving)
 
@@ -313,22 +312,6 @@ where: Elementwise = _Where(
 
 # Their slopes are finite wherever their results are. An op that is missing here costs a nested gradient one more sweep.
 _GENTLE = {maximum, minimum, abs, exp, expm1, tanh, sigmoid, erf, sin, cos, atan, sinh, cosh, asinh}
-
-
-def _require_divisor(y: Value) -> None:
-    if y.dtype.kind != "f":
-        nonzero = ops.reduce_all(not_equal(y, like(y, 0)))
-        check(nonzero, ZeroDivisionError, "integer division or modulo by zero")
-
-
-def floor_divide(x: Value, y: Value) -> Value:
-    _require_divisor(y)
-    return floor_div(x, y)
-
-
-def remainder(x: Value, y: Value) -> Value:
-    _require_divisor(y)
-    return mod(x, y)
 
 
 def power(x: Value, exponent: complex) -> Value:

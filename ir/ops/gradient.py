@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from jitgraph.ir.dims import Dim
-from jitgraph.ir.graph import OPS, Value
+from jitgraph.ir.graph import OPS, Replayer, Value
 from jitgraph.ir.op import AxisGroup, Op, Tangents, aligned_axes
 from jitgraph.ir.ops.elementwise import identity
-from jitgraph.ir.ops.shape import Concat, broadcast_to
-from jitgraph.ir.replay import Replay
+from jitgraph.ir.ops.shape import broadcast_to
+from jitgraph.ir.ops.windows import Concat
 from jitgraph.ir.types import Array, TensorType
 
 
@@ -68,7 +68,7 @@ class Gradient(Op):
     def cost(self, operands: Sequence[TensorType], results: Sequence[TensorType]) -> int:
         return 0
 
-    def replay(self, inputs: Sequence[Value], replay: Replay) -> Sequence[Value]:
+    def replay(self, inputs: Sequence[Value], replay: Replayer) -> Sequence[Value]:
         return [identity(inputs[0])]
 
 

@@ -12,16 +12,13 @@ from jitgraph.ir import dims
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value, scalar
 from jitgraph.ir.op import AxisGroup, MultiOp, Op, Tangents
-from jitgraph.ir.ops.checks import check
-from jitgraph.ir.ops.elementwise import cast, equal, mask, maximum, minimum, where
-from jitgraph.ir.ops.reduce import Reduce, positions
-from jitgraph.ir.ops.shape import broadcast_to, conform, full, move_axis, or_zeros, reshape, zeros_like
+from jitgraph.ir.ops.elementwise import equal, mask, maximum, minimum
+from jitgraph.ir.ops.shape import broadcast_to, conform, full, move_axis, or_zeros, positions, reshape, zeros_like
 from jitgraph.ir.ops.source import Iota, dim_value
 from jitgraph.ir.types import (
     ANY,
     BOOL,
     INT64,
-    INTEGERS,
     NUMBERS,
     Array,
     ShapeError,
@@ -167,21 +164,3 @@ class Nonzero(MultiOp):
 def flat_nonzero(keep: Value) -> Value:
     """The row-major positions at which a bool tensor is true."""
     return Nonzero().apply(reshape(keep, [keep.type.size]))[0]
-
-
-def checked_index(
-    index: Value, size: Dim, *, negative: bool = True, error: type[Exception] = IndexError, what: str = "index"
-) -> Value:
-    """`index` as int64 in [0, size). With `negative`, indices count from the end as in Python."""
-    common_dtype(what, [index.type], INTEGERS)
-    index, limit = cast(index, INT64), dim_value(size)
-    if index.data is not None and isinstance(size, int):
-        if not index.data.size or (index.data.min() >= 0 and index.data.max() < size):
-            return index
-    low = high = index
-    if index.rank:
-        low, high = (reshape(Reduce(kind, tuple(range(index.rank)))(index), ()) for kind in ("min", "max"))
-    low_fits = low >= (-limit if negative else scalar(0, INT64))
-    message = f"{what} {{0}} is out of range for an axis of size {{1}}"
-    check(low_fits & (high < limit), error, message, where(low_fits, high, low), limit)
-    return where(index < 0, index + limit, index) if negative else index

@@ -7,11 +7,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from jitgraph.ir.graph import Node, Value
+from jitgraph.ir.graph import Node, Replayer, Value
 from jitgraph.ir.ops.elementwise import Elementwise, Marker, add, identity
 from jitgraph.ir.ops.indexing import Scatter
-from jitgraph.ir.ops.shape import Broadcast, Embed, Reshape, Slice, broadcast_to, full
-from jitgraph.ir.replay import Replay
+from jitgraph.ir.ops.shape import Broadcast, Reshape, broadcast_to, full
+from jitgraph.ir.ops.windows import Embed, Slice
 from jitgraph.ir.types import ANY, BOOL, DType, TensorType
 
 _DEEPEST = 64
@@ -21,7 +21,7 @@ class _Marker(Marker):
     def result_dtype(self, types: Sequence[TensorType]) -> DType:
         return types[-1].dtype
 
-    def expand(self, inputs: Sequence[Value], replay: Replay) -> Sequence[Value]:
+    def expand(self, inputs: Sequence[Value], replay: Replayer) -> Sequence[Value]:
         return inputs[-1:]
 
 

@@ -19,20 +19,19 @@ from jitgraph.ir.ops.complex import adjoint, imag, make_complex, real
 from jitgraph.ir.ops.elementwise import cast, conj, equal, mask
 from jitgraph.ir.ops.maybe import any_present, dense, guarded
 from jitgraph.ir.ops.products import matmul
-from jitgraph.ir.ops.reduce import positions, reduce_sum
+from jitgraph.ir.ops.reduce import reduce_sum
 from jitgraph.ir.ops.shape import (
     Broadcast,
     broadcast_to,
-    concat,
     or_zeros,
-    pad,
+    positions,
     reshape,
-    slice_axis,
     transpose,
     unsqueeze,
     zeros_like,
 )
 from jitgraph.ir.ops.source import dim_value, known_array
+from jitgraph.ir.ops.windows import concat, pad, slice_axis
 from jitgraph.ir.types import (
     FLOAT32,
     FLOAT64,

@@ -11,12 +11,12 @@ from typing import Literal, TypeVar
 from jitgraph.ir import dims
 from jitgraph.ir.builder import Builder, context
 from jitgraph.ir.dims import Dim
-from jitgraph.ir.graph import Region, Value
+from jitgraph.ir.graph import Region, Replayer, Value
 from jitgraph.ir.op import Op
 from jitgraph.ir.ops.regions import RegionOp, bound_symbols, fed_results, inner_symbols, rebound, union
-from jitgraph.ir.ops.shape import pad, row, slice_axis, stack, zeros_like
+from jitgraph.ir.ops.shape import zeros_like
 from jitgraph.ir.ops.source import dim_value
-from jitgraph.ir.replay import Replay
+from jitgraph.ir.ops.windows import pad, row, slice_axis, stack
 from jitgraph.ir.types import BOOL, INT64, ShapeError, TensorType, extent_type
 
 T = TypeVar("T")
@@ -96,7 +96,7 @@ class Loop(RegionOp):
             *(row.with_shape((trips, *row.shape)) for row in rows),
         ]
 
-    def replay(self, inputs: Sequence[Value], replay: Replay) -> Sequence[Value]:
+    def replay(self, inputs: Sequence[Value], replay: Replayer) -> Sequence[Value]:
         carries, scanned, captures = self.split(inputs)
         length = None if self.length is None else replay.size(self.length)
 
@@ -112,13 +112,13 @@ class Loop(RegionOp):
                 results.append(zeros_like(x.type.with_shape(size if isinstance(size, int) else 0 for size in sizes)))
         return results
 
-    def retrace(self, body: Body, inputs: Sequence[Value], replay: Replay) -> Sequence[Value]:
+    def retrace(self, body: Body, inputs: Sequence[Value], replay: Replayer) -> Sequence[Value]:
         """Emit a loop like this one around another body."""
         carries, scanned, _ = self.split(inputs)
         length = None if self.length is None else replay.size(self.length)
         return loop(body, carries, scanned, length, self.reverse, self.role, self.carried_types(replay))
 
-    def carried_types(self, replay: Replay) -> list[TensorType]:
+    def carried_types(self, replay: Replayer) -> list[TensorType]:
         """The types of the carries in a copy of this loop. An operand has told `replay` of each outer symbol."""
         params = self.body.params[1 : 1 + self.carries]
         renamed = {symbol: dims.fresh() for symbol in bound_symbols(params, set(replay.sizes))}

@@ -17,13 +17,8 @@ from jitgraph.ir.ops.complex import adjoint
 from jitgraph.ir.ops.elementwise import add, cast, equal, mask, where
 from jitgraph.ir.ops.lapack import Factorization, TriangularSolve, diagonal_offsets, eye, per_column, require_matrices
 from jitgraph.ir.ops.products import matmul
-from jitgraph.ir.ops.reduce import positions
-from jitgraph.ir.ops.shape import (
-    Embed,
-    crop,
-    slice_axis,
-    transpose,
-)
+from jitgraph.ir.ops.shape import positions, transpose
+from jitgraph.ir.ops.windows import Embed, crop, slice_axis
 from jitgraph.ir.types import (
     INT32,
     INT64,

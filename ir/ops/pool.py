@@ -15,10 +15,11 @@ from jitgraph.ir.op import AxisGroup, Op, Tangents, leading_axes
 from jitgraph.ir.ops.conv import Conv
 from jitgraph.ir.ops.elementwise import cast, equal, floor_div, mask, maximum, minimum, stop_gradient
 from jitgraph.ir.ops.indexing import Gather
-from jitgraph.ir.ops.reduce import arg_extreme, positions, reduce_mean, reduce_sum
-from jitgraph.ir.ops.shape import broadcast_to, concat, full, or_zeros, permute, reshape, slice_axis
+from jitgraph.ir.ops.reduce import arg_extreme, reduce_mean, reduce_sum
+from jitgraph.ir.ops.shape import broadcast_to, full, or_zeros, permute, positions, reshape
 from jitgraph.ir.ops.sliding import Sliding
 from jitgraph.ir.ops.source import Iota, dim_value
+from jitgraph.ir.ops.windows import concat, slice_axis
 from jitgraph.ir.types import FLOAT64, FLOATS, INT32, INT64, Array, ShapeError, TensorType, common_dtype
 
 _FEW_WINDOWS = 8  # up to this many, a slice for each costs less than gathering them

@@ -62,9 +62,8 @@ class MatMul(BilinearOp):
 
     def vjp(self, grad: Value, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value | None]:
         a, b = inputs
-        return self(grad, conj(transpose(b))) if needs[0] else None, self(conj(transpose(a)), grad) if needs[
-            1
-        ] else None
+        by_a = self(grad, conj(transpose(b))) if needs[0] else None
+        return by_a, self(conj(transpose(a)), grad) if needs[1] else None
 
     def axis_groups(self, a: TensorType, b: TensorType) -> Sequence[AxisGroup]:
         row, column = a.rank - 2, a.rank - 1

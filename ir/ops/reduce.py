@@ -1,4 +1,4 @@
-"""Reductions and scans."""
+"""Reductions."""
 
 from __future__ import annotations
 
@@ -10,23 +10,22 @@ from typing import Any
 import numpy as np
 
 from jitgraph.ir import dims
-from jitgraph.ir.dims import Dim, Shape
+from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value, scalar
-from jitgraph.ir.op import AxisGroup, LinearOp, Op, Order, Tangents, aligned_axes
+from jitgraph.ir.op import AxisGroup, Op, Order, Tangents, aligned_axes
 from jitgraph.ir.ops.checks import check_at_most
 from jitgraph.ir.ops.elementwise import cast, conj, equal, mask, not_equal, stop_gradient, where
-from jitgraph.ir.ops.shape import broadcast_to, concat, flip, full, or_zeros, reshape, slice_axis
+from jitgraph.ir.ops.scans import cumprod, shifted
+from jitgraph.ir.ops.shape import broadcast_to, or_zeros, positions, reshape
 from jitgraph.ir.ops.source import Iota, dim_value
 from jitgraph.ir.types import (
     INEXACT,
-    INT64,
     NUMBERS,
     REALS,
     Array,
     ShapeError,
     TensorType,
     common_dtype,
-    replace_axis,
     require_axis,
 )
 
@@ -126,94 +125,8 @@ def _sum(x: Array, axes: tuple[int, ...]) -> Any:
 def _product_of_others(x: Value, axes: Sequence[int]) -> Value:
     """Without dividing, so that it is right where a factor is zero."""
     axis, *rest = axes
-    before, after = (_shifted(cumprod(x, axis, reverse), axis, reverse, 1) for reverse in (False, True))
+    before, after = (shifted(cumprod(x, axis, reverse), axis, reverse, 1) for reverse in (False, True))
     return before * after * _product_of_others(Reduce("prod", (axis,))(x), rest) if rest else before * after
-
-
-def _shifted(x: Value, axis: int, reverse: bool, fill: float) -> Value:
-    """`x` one step later in the direction of a scan."""
-    edge = full(replace_axis(x.shape, axis, 1), fill, x.dtype)
-    return slice_axis(concat([x, edge] if reverse else [edge, x], axis), axis, int(reverse), x.shape[axis])
-
-
-@dataclass(frozen=True)
-class CumSum(LinearOp):
-    """Floats are accumulated in float64."""
-
-    axis: int
-    reverse: bool = False
-    name = "cumsum"
-
-    def infer(self, x: TensorType) -> TensorType:
-        require_axis(self.name, self.axis, x)
-        common_dtype(self.name, [x], NUMBERS)
-        return x
-
-    def evaluate(self, x: Array) -> Array:
-        flipped = (self.axis,) if self.reverse else ()
-        total = np.cumsum(
-            np.flip(x, flipped), self.axis, {"f": "float64", "c": "complex128"}.get(x.dtype.kind, x.dtype)
-        )
-        return np.flip(total.astype(x.dtype, copy=False), flipped)
-
-    def adjoint(self, grad: Value, x: TensorType) -> Value:
-        return CumSum(self.axis, not self.reverse)(grad)
-
-    def axis_groups(self, x: TensorType) -> Sequence[AxisGroup]:
-        return aligned_axes(x.rank, [x], [self.axis])
-
-    def rearranged(self, order: Order, size: Dim = 1) -> Op:
-        return CumSum(order.index(self.axis), self.reverse)
-
-
-@dataclass(frozen=True)
-class Recurrence(Op):
-    """y[0] = b[0] and y[i] = a[i] * y[i - 1] + b[i]: the closure of `cumprod` under differentiation."""
-
-    axis: int
-    reverse: bool = False
-    name = "recurrence"
-
-    def infer(self, a: TensorType, b: TensorType) -> TensorType:
-        require_axis(self.name, self.axis, a)
-        common_dtype(self.name, [a, b], NUMBERS)
-        if a != b:
-            raise ShapeError(f"recurrence: {a} and {b} must have one shape")
-        return a
-
-    def evaluate(self, a: Array, b: Array) -> Array:
-        out = b.copy()
-        factors, rows = (np.moveaxis(array, self.axis, 0)[:: -1 if self.reverse else 1] for array in (a, out))
-        for i in range(1, len(rows)):
-            rows[i] += factors[i] * rows[i - 1]
-        return out
-
-    def vjp(self, grad: Value, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value | None]:
-        back = Recurrence(self.axis, not self.reverse)(_shifted(conj(inputs[0]), self.axis, not self.reverse, 0), grad)
-        return back * _shifted(conj(out), self.axis, self.reverse, 0) if needs[0] else None, back
-
-    def jvp(self, tangents: Tangents, out: Value, inputs: Sequence[Value]) -> Value:
-        (driven,) = or_zeros(tangents[1:], inputs[1:])
-        if tangents[0] is not None:
-            driven = driven + tangents[0] * _shifted(out, self.axis, self.reverse, 0)
-        return self(inputs[0], driven)
-
-    def axis_groups(self, a: TensorType, b: TensorType) -> Sequence[AxisGroup]:
-        return aligned_axes(a.rank, [a, b], [self.axis])
-
-    def rearranged(self, order: Order, size: Dim = 1) -> Op:
-        return Recurrence(order.index(self.axis), self.reverse)
-
-
-def positions(shape: Shape, axis: int) -> Value:
-    """The int64 positions along `axis`, shaped to broadcast against `shape`."""
-    return reshape(Iota(shape[axis])(), (shape[axis], *[1] * (len(shape) - axis - 1)))
-
-
-def cumprod(x: Value, axis: int, reverse: bool = False) -> Value:
-    if reverse:
-        return flip(cumprod(flip(x, axis), axis), axis)
-    return Recurrence(axis)(x, mask(equal(positions(x.shape, axis), scalar(0, INT64)), x))
 
 
 def normalize_axes(axes: Axes, rank: int) -> tuple[int, ...]:
@@ -278,10 +191,3 @@ def first_true(flags: Value, reverse: bool = False) -> Value:
     """The first position at which a bool vector holds, or the last; out of range if there is none."""
     found = where(flags, Iota(flags.shape[0])(), dim_value(-1 if reverse else flags.shape[0]))
     return reshape(Reduce("max" if reverse else "min", (0,))(found), ())
-
-
-def sum_to(x: Value, shape: Shape) -> Value:
-    """The adjoint of broadcasting from `shape`."""
-    extra = len(x.shape) - len(shape)
-    axes = [axis for axis, size in enumerate(x.shape) if size != 1 and (axis < extra or shape[axis - extra] == 1)]
-    return reshape(Reduce("sum", tuple(axes))(x) if axes else x, shape)

@@ -12,7 +12,6 @@ import builtins
 import dataclasses
 import itertools
 import json
-import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -21,6 +20,8 @@ import numpy as np
 
 from jitgraph.ir import dims
 from jitgraph.ir.graph import Location, Node, Region, Value
+from jitgraph.ir.locations import printable as printable
+from jitgraph.ir.locations import short_location as short_location
 from jitgraph.ir.op import Op
 from jitgraph.ir.ops.loop import Loop
 from jitgraph.ir.ops.source import Constant
@@ -48,19 +49,9 @@ class Line(NamedTuple):
         return f"{self.text}{padding}  # {where}" if where else self.text
 
 
-def short_location(location: Location | None) -> str:
-    if location is None or not location.file:
-        return ""
-    return f"{printable(os.path.basename(location.file))}:{location.line}"
-
-
 def origin(location: Location | None) -> str:
     """Such as "model.py:12 in encoder.0, backward"."""
     return short_location(location) + printable(location.part) if location and location.file else ""
-
-
-def printable(text: str) -> str:
-    return text if text.isprintable() else "".join(letter if letter.isprintable() else "?" for letter in text)
 
 
 def literal_dtype(number: float, neighbours: Iterable[DType]) -> DType:

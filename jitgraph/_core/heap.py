@@ -8,7 +8,7 @@ import itertools
 import sys
 
 from jitgraph.codegen.system import process
-from jitgraph.ir.op import large_result_listeners
+from jitgraph.ir.graph import large_result_listeners
 
 _RESULTS_BEFORE_REUSE = 200  # the allocator needs LLVM, whose import a short script would not repay
 _results = itertools.count(1)

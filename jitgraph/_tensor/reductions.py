@@ -28,9 +28,8 @@ from jitgraph._core.dtypes import to_numpy_dtype
 from jitgraph._core.tensor import Tensor, value_of, wrap, wrap_copy
 from jitgraph._tensor.elementwise import is_nan
 from jitgraph._tensor.logic import truth
-from jitgraph.ir import dims, ops
+from jitgraph.ir import composites, dims, ops
 from jitgraph.ir.graph import Value
-from jitgraph.ir.ops import composites
 from jitgraph.ir.types import BOOL, INT32, INT64, NUMBERS
 
 api = Section("Reductions and scans", "jitgraph")

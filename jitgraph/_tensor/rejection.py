@@ -13,8 +13,8 @@ from jitgraph._arguments import FloatTensor
 from jitgraph._core import random
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.ir import ops
+from jitgraph.ir.composites.definition import composite
 from jitgraph.ir.graph import Value, scalar
-from jitgraph.ir.ops.composite import composite
 from jitgraph.ir.ops.loop import loop
 from jitgraph.ir.ops.rare import LogGamma
 from jitgraph.ir.types import BOOL, FLOAT64

@@ -14,7 +14,7 @@ import jitgraph
 from jitgraph._core.parameter import Parameter
 from jitgraph._core.places import require_cpu
 from jitgraph.compat._paths import lacks, public_home
-from jitgraph.ir.ops.composite import prim
+from jitgraph.ir.composites.definition import prim
 
 PADDLE_VERSION = "3.3.1"
 

@@ -8,7 +8,7 @@ from jitgraph.ir import dims, ops
 from jitgraph.ir.dims import Shape
 from jitgraph.ir.graph import Node, Value
 from jitgraph.ir.op import Op
-from jitgraph.ir.ops.shape import Window
+from jitgraph.ir.ops.windows import Window
 from jitgraph.ir.types import replace_axis
 from jitgraph.passes.rules.constants import fill_of, number_of
 from jitgraph.passes.rules.registry import rule

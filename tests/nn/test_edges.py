@@ -5,7 +5,7 @@ import pytest
 
 import jitgraph as jg
 from jitgraph.ir import special
-from jitgraph.ir.ops.composite import prim
+from jitgraph.ir.composites.definition import prim
 from jitgraph.nn import functional as F
 
 T = jg.to_tensor

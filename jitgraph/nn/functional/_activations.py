@@ -26,9 +26,8 @@ from jitgraph._core import random, storage
 from jitgraph._core.arithmetic import number_as, to_value
 from jitgraph._core.dtypes import to_numpy_dtype
 from jitgraph._core.tensor import Tensor, value_of, wrap
-from jitgraph.ir import ops
+from jitgraph.ir import composites, ops
 from jitgraph.ir.graph import Value
-from jitgraph.ir.ops import composites
 from jitgraph.ir.types import FLOATS, replace_axis
 
 api = Section("Activations", "jitgraph.nn.functional")

@@ -9,10 +9,9 @@ from jitgraph._api import Section
 from jitgraph._arguments import FloatTensor, matching, require_kind, require_rank
 from jitgraph._core.arithmetic import number_as, to_value
 from jitgraph._core.tensor import Tensor, value_of, wrap
-from jitgraph.ir import ops
+from jitgraph.ir import composites, ops
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value
-from jitgraph.ir.ops import composites
 from jitgraph.ir.types import FLOATS
 from jitgraph.nn.functional._dropout import dropout
 

@@ -10,10 +10,9 @@ from jitgraph._api import Section
 from jitgraph._arguments import FloatTensor, IntegerTensor, Reduction, flat, require_rank
 from jitgraph._core.arithmetic import number_as
 from jitgraph._core.tensor import Tensor, value_of, wrap
-from jitgraph.ir import ops
+from jitgraph.ir import composites, ops
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value
-from jitgraph.ir.ops import composites
 from jitgraph.ir.ops.along_axis import take_along
 from jitgraph.ir.ops.loop import loop
 from jitgraph.ir.types import FLOAT32, FLOAT64, INT64

@@ -22,10 +22,9 @@ from jitgraph._core.arithmetic import number_as, to_dim
 from jitgraph._core.dtypes import to_numpy_dtype
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph._tensor.norms import p_norm
-from jitgraph.ir import ops
+from jitgraph.ir import composites, ops
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value, scalar
-from jitgraph.ir.ops import composites
 from jitgraph.ir.types import FLOAT32, INT64
 
 api = Section("Linear and embedding", "jitgraph.nn.functional")

@@ -19,9 +19,8 @@ from jitgraph._arguments import (
 )
 from jitgraph._core.arithmetic import number_as, promote_values, to_float, to_value
 from jitgraph._core.tensor import Tensor, value_of, wrap
-from jitgraph.ir import ops
+from jitgraph.ir import composites, ops
 from jitgraph.ir.graph import Value
-from jitgraph.ir.ops import composites
 from jitgraph.ir.ops.complex import magnitude
 from jitgraph.ir.types import FLOATS, INT64, INTEGERS, ShapeError, common_dtype, replace_axis
 

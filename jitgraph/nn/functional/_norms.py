@@ -20,9 +20,8 @@ from jitgraph._arguments import (
 from jitgraph._core import storage
 from jitgraph._core.arithmetic import number_as, to_shape
 from jitgraph._core.tensor import Tensor, value_of, wrap
-from jitgraph.ir import dims, ops
+from jitgraph.ir import composites, dims, ops
 from jitgraph.ir.graph import Value
-from jitgraph.ir.ops import composites
 from jitgraph.ir.types import ShapeError, replace_axis
 
 api = Section("Normalisation", "jitgraph.nn.functional")

@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 from jitgraph._arguments import matching, require_kind, require_rank
 from jitgraph._core.arithmetic import to_value
 from jitgraph._core.tensor import Tensor, wrap
-from jitgraph.ir import ops
+from jitgraph.ir import composites, ops
 from jitgraph.ir.graph import Value
-from jitgraph.ir.ops import composites
 from jitgraph.ir.ops.loop import loop
 from jitgraph.ir.types import FLOATS, INT64
 

@@ -12,10 +12,9 @@ from jitgraph.ir.autodiff.forward import push_region
 from jitgraph.ir.autodiff.reverse import pullback
 from jitgraph.ir.axes import region_axis_groups
 from jitgraph.ir.builder import Builder, apart, context
-from jitgraph.ir.graph import OPS, Region, Value
+from jitgraph.ir.graph import OPS, Region, Replayer, Value
 from jitgraph.ir.op import AxisGroup, Op, Tangents
 from jitgraph.ir.ops.maybe import dense
-from jitgraph.ir.replay import Replay
 from jitgraph.ir.types import REALS, Array, TensorType, common_dtype, replace_axis
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
@@ -74,7 +73,7 @@ class Composite(Op):
     def decompose(self, *inputs: Value) -> Value:
         return self.definition.decompose(*inputs, **dict(self.items))
 
-    def expand(self, inputs: Sequence[Value], replay: Replay) -> Sequence[Value]:
+    def expand(self, inputs: Sequence[Value], replay: Replayer) -> Sequence[Value]:
         return replay.run(decomposition(self, tuple(x.type for x in inputs)), inputs)
 
     def infer(self, *types: TensorType) -> TensorType:

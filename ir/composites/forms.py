@@ -10,8 +10,8 @@ from collections.abc import Sequence
 
 from jitgraph.ir import ops
 from jitgraph.ir.builder import context
+from jitgraph.ir.composites.definition import composite, prim
 from jitgraph.ir.graph import Value
-from jitgraph.ir.ops.composite import composite, prim
 
 __all__ = ["bilinear"]
 

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from jitgraph.ir import ops
+from jitgraph.ir.composites.definition import composite
 from jitgraph.ir.graph import Value
-from jitgraph.ir.ops.composite import composite
 from jitgraph.ir.types import Array
 
 __all__ = ["gelu", "gelu_tanh", "relu", "silu", "softplus"]

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from jitgraph.ir import ops
+from jitgraph.ir.composites.definition import composite
+from jitgraph.ir.composites.moments import sum_of_products
 from jitgraph.ir.graph import Value
-from jitgraph.ir.ops.composite import composite
-from jitgraph.ir.ops.composites.moments import sum_of_products
 from jitgraph.ir.types import Array
 
 __all__ = ["binary_cross_entropy", "is_class", "log_softmax", "logsumexp", "pick", "softmax", "softmax_cross_entropy"]
