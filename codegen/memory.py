@@ -11,9 +11,9 @@ from jitgraph.codegen.llvm.sizes import Sizes
 from jitgraph.codegen.polls import Polls
 from jitgraph.codegen.runtime import entry
 from jitgraph.codegen.schedule.aliasing import BufferAliasing, Storage
+from jitgraph.codegen.schedule.buffers import Buffer, Origin
 from jitgraph.codegen.schedule.limits import MAX_BYTES
 from jitgraph.codegen.schedule.steps import Schedule
-from jitgraph.codegen.schedule.views import Buffer, Origin
 from jitgraph.ir import dims
 from jitgraph.ir.types import UINT8, TensorType
 

@@ -12,8 +12,8 @@ from jitgraph.codegen.llvm.emitter import Task
 from jitgraph.codegen.llvm.registers import I64, Index, Reg
 from jitgraph.codegen.llvm.sizes import Sizes
 from jitgraph.codegen.runtime import entry
-from jitgraph.codegen.schedule.steps import Access, Kernel, Step
-from jitgraph.codegen.schedule.views import View
+from jitgraph.codegen.schedule.dataflow import Access, Step, View
+from jitgraph.codegen.schedule.steps import Kernel
 from jitgraph.ir import dims
 from jitgraph.ir.graph import Location, Region
 from jitgraph.ir.ops.host import HostCall

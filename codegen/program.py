@@ -24,8 +24,10 @@ from jitgraph.codegen.profile import Probes
 from jitgraph.codegen.runtime import entry
 from jitgraph.codegen.schedule import steps
 from jitgraph.codegen.schedule.aliasing import BufferAliasing, Storage
+from jitgraph.codegen.schedule.buffers import Buffer, Origin
+from jitgraph.codegen.schedule.dataflow import View
 from jitgraph.codegen.schedule.ordering import may_fail
-from jitgraph.codegen.schedule.views import Buffer, Origin, View, whole
+from jitgraph.codegen.schedule.views import whole
 from jitgraph.ir.dims import Dim, estimate
 from jitgraph.ir.graph import Location
 from jitgraph.ir.ops import Check

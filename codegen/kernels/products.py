@@ -12,8 +12,9 @@ from jitgraph.codegen.llvm.emitter import Emitter
 from jitgraph.codegen.llvm.registers import Index, Reg
 from jitgraph.codegen.llvm.sizes import Sizes
 from jitgraph.codegen.schedule import steps
+from jitgraph.codegen.schedule.buffers import Buffer
+from jitgraph.codegen.schedule.dataflow import View
 from jitgraph.codegen.schedule.expr import Apply, Literal
-from jitgraph.codegen.schedule.views import Buffer, View
 from jitgraph.ir.dims import Dim
 
 

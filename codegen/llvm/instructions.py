@@ -11,95 +11,30 @@ from jitgraph.codegen.llvm.registers import (
     I32,
     I64,
     PTR,
+    Expressions,
     Index,
     KnownMask,
     Operand,
     Reg,
     TailMask,
     Type,
-    is_static,
 )
 from jitgraph.codegen.target import Target
 from jitgraph.passes.machine import Machine
 
-# For one function's temporaries. A thread's whole stack may have 128 KB, or less if the user says so.
-_MOST_STACK_BYTES = 4096
 
-
-class Scope:
-    """The function being written."""
-
-    def __init__(self, has_workspace: bool = False) -> None:
-        self.prologue: list[str] = []
-        self.lines: list[str] = []
-        self.names = 0
-        self.captures: dict[Reg, str] = {}  # values of enclosing functions, which become parameters
-        self.launch_bytes = 0  # room for the captures of the parallel kernels that it starts
-        self.has_workspace = has_workspace
-        self.spare_word: Reg | None = None
-        self.stack_bytes = 0
-        self.own_bytes = 0  # of the workspace, for its temporaries
-        self.inner_bytes = 0  # of the workspace, after those, for the kernels that it runs
-
-    @property
-    def workspace_bytes(self) -> int:
-        return self.own_bytes + self.inner_bytes
-
-    def set_aside(self, name: str, size: int, align: int) -> None:
-        """Define `name` as the address of `size` bytes: on the stack while that stays small, else in the workspace."""
-        if self.stack_bytes + size <= _MOST_STACK_BYTES:
-            self.stack_bytes += size
-            self.prologue.append(f"  {name} = alloca [{size} x i8], align {align}")
-        else:
-            assert self.has_workspace, "only `main` and kernels can have large temporaries"
-            self.prologue.append(f"  {name} = getelementptr i8, ptr %workspace, i64 {self.own_bytes}")
-            self.own_bytes += -(-size // 64) * 64
-
-    def fresh(self, prefix: str) -> str:
-        self.names += 1
-        return f"{prefix}{self.names}"
-
-
-class Instructions:
+class Instructions(Expressions):
     """Appends instructions to the current function. Memory accesses assume only the alignment of one element."""
 
     def __init__(self, target: Target) -> None:
+        super().__init__()
         self.target = target
-        self.scope = Scope()
 
     @property
     def machine(self) -> Machine:
         return self.target.machine
 
-    def use(self, value: Reg) -> str:
-        """The name of `value` in the current function."""
-        scope = self.scope
-        if value.scope is scope or value.scope is None:
-            return value.text
-        return scope.captures.setdefault(value, f"%c{len(scope.captures)}")
-
-    def typed(self, value: Reg) -> str:
-        return f"{value.type.text} {self.use(value)}"
-
-    def define(self, type: Type, text: str) -> Reg:
-        scope = self.scope
-        name = scope.fresh("%v")
-        scope.lines.append(f"  {name} = {text}")
-        return Reg(self, scope, type, name)
-
-    def instruction(self, type: Type, template: str, *operands: Reg) -> Reg:
-        """Any instruction that has a result. Each `{}` becomes an operand, preceded by its type."""
-        return self.define(type, template.format(*map(self.typed, operands)))
-
-    def statement(self, template: str, *operands: Reg) -> None:
-        self.scope.lines.append("  " + template.format(*map(self.typed, operands)))
-
     # Constants and conversions
-
-    def constant(self, type: Type, value: Any) -> Reg:
-        """The same number in every lane."""
-        literal = type.literal(value)
-        return Reg(self, None, type, literal if type.lanes == 1 else f"splat ({type.scalar.text} {literal})")
 
     def constants(self, element: Type, values: Sequence[Any]) -> Reg:
         """A vector with one lane for each value."""
@@ -109,35 +44,12 @@ class Instructions:
         vector = Reg(self, None, element.vector(len(values)), f"<{lanes}>")
         return KnownMask(vector, values) if element is I1 else vector
 
-    def coerce(self, value: Operand, type: Type = I64) -> Reg:
-        """A Python number as a constant of `type`, or a register spread over the lanes of `type`."""
-        if not isinstance(value, Reg):
-            return self.constant(type, value)
-        return self.splat(value, type.lanes) if value.type.lanes < type.lanes else value
-
-    def unify(self, *operands: Operand) -> list[Reg]:
-        """The operands in the widest type among them."""
-        widest = None
-        for operand in operands:
-            if isinstance(operand, Reg) and (widest is None or operand.type.lanes > widest.lanes):
-                widest = operand.type
-        return [self.coerce(operand, widest or I64) for operand in operands]
-
     def cast(self, opcode: str, value: Reg, element: Type) -> Reg:
         """Convert each lane with sext, zext, trunc, sitofp, fpext, bitcast, ptrtoint and the like."""
         type = element.vector(value.type.lanes)
         return value if type is value.type else self.define(type, f"{opcode} {self.typed(value)} to {type.text}")
 
     # Arithmetic
-
-    def binary(self, opcode: str, left: Operand, right: Operand) -> Reg:
-        a, b = self.unify(left, right)
-        return self.define(a.type, f"{opcode} {self.typed(a)}, {self.use(b)}")
-
-    def compare(self, predicate: str, left: Operand, right: Operand) -> Reg:
-        a, b = self.unify(left, right)
-        opcode = "fcmp" if a.type.is_float else "icmp"
-        return self.define(I1.vector(a.type.lanes), f"{opcode} {predicate} {self.typed(a)}, {self.use(b)}")
 
     def select(self, condition: Reg | bool, if_true: Operand, if_false: Operand) -> Reg:
         chosen = self.coerce(condition, I1)
@@ -162,13 +74,6 @@ class Instructions:
         return max(a, b) if isinstance(a, int) and isinstance(b, int) else self.intrinsic("smax", a, b)
 
     # Lanes
-
-    def splat(self, value: Reg, lanes: int) -> Reg:
-        if value.type.lanes == lanes:
-            return value
-        type = value.type.vector(lanes)
-        first = self.define(type, f"insertelement {type.text} poison, {self.typed(value)}, i64 0")
-        return self.define(type, f"shufflevector {first!r}, {type.text} poison, <{lanes} x i32> zeroinitializer")
 
     def extract(self, vector: Reg, lane: Index) -> Reg:
         if vector.type.lanes == 1:
@@ -218,14 +123,6 @@ class Instructions:
         return block
 
     # Memory
-
-    def offset(self, pointer: Reg, index: Index, element: Type = I8) -> Reg:
-        """The address `index` elements further on. A vector of indices gives a vector of addresses."""
-        if is_static(index, 0):
-            return pointer
-        steps = self.coerce(index)
-        type = PTR.vector(max(steps.type.lanes, pointer.type.lanes))
-        return self.define(type, f"getelementptr {element.scalar.text}, {self.typed(pointer)}, {self.typed(steps)}")
 
     def load(self, type: Type, pointer: Reg, index: Index = 0, mask: Reg | None = None, fill: Operand = 0) -> Reg:
         """Load from `index` scalars past `pointer`. Masked lanes are not touched, and hold the scalar `fill`."""
@@ -301,8 +198,10 @@ class Variable:
         self.type = type
 
     def get(self) -> Reg:
-        return self.address.emitter.load(self.type, self.address)
+        type = self.type
+        return self.address.emitter.instruction(type, f"load {type.text}, {{}}, align {type.itemsize}", self.address)
 
     def set(self, value: Operand) -> None:
         emitter = self.address.emitter
-        emitter.store(emitter.coerce(value, self.type), self.address)
+        stored = emitter.coerce(value, self.type)
+        emitter.statement(f"store {{}}, {{}}, align {stored.type.itemsize}", stored, self.address)

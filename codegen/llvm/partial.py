@@ -7,15 +7,12 @@ each bit of its length. Only a mask that is neither known nor a tail goes lane b
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
+from jitgraph.codegen.llvm.control import ControlFlow
 from jitgraph.codegen.llvm.registers import I1, Index, KnownMask, Reg, TailMask, Type
 
-if TYPE_CHECKING:
-    from jitgraph.codegen.llvm.emitter import Emitter
 
-
-def load(e: Emitter, pointer: Reg, mask: Reg, fill: Reg) -> Reg:
+def load(e: ControlFlow, pointer: Reg, mask: Reg, fill: Reg) -> Reg:
     type = fill.type
     if isinstance(mask, KnownMask):
         return _load_known(e, pointer, mask.flags, fill)
@@ -31,7 +28,7 @@ def load(e: Emitter, pointer: Reg, mask: Reg, fill: Reg) -> Reg:
     return result.get()
 
 
-def store(e: Emitter, value: Reg, pointer: Reg, mask: Reg) -> None:
+def store(e: ControlFlow, value: Reg, pointer: Reg, mask: Reg) -> None:
     if isinstance(mask, KnownMask):
         return _store_known(e, value, pointer, mask.flags)
     whole, part = e.branch(_is_full(e, mask))
@@ -44,20 +41,20 @@ def store(e: Emitter, value: Reg, pointer: Reg, mask: Reg) -> None:
             scatter(e, value, pointer, range(value.type.lanes), mask)
 
 
-def gather(e: Emitter, pointer: Reg, indices: Sequence[Index], mask: Reg | None, fill: Reg) -> Reg:
+def gather(e: ControlFlow, pointer: Reg, indices: Sequence[Index], mask: Reg | None, fill: Reg) -> Reg:
     result = fill
     for lane, address in _addresses(e, pointer, fill.type, indices, mask):
         result = e.insert(result, lane, e.load(fill.type.scalar, address))
     return result if mask is None or isinstance(mask, KnownMask) else e.select(mask, result, fill)
 
 
-def scatter(e: Emitter, value: Reg, pointer: Reg, indices: Sequence[Index], mask: Reg | None) -> None:
+def scatter(e: ControlFlow, value: Reg, pointer: Reg, indices: Sequence[Index], mask: Reg | None) -> None:
     for lane, address in _addresses(e, pointer, value.type, indices, mask):
         e.store(e.extract(value, lane), address)
 
 
 def _addresses(
-    e: Emitter, pointer: Reg, type: Type, indices: Sequence[Index], mask: Reg | None
+    e: ControlFlow, pointer: Reg, type: Type, indices: Sequence[Index], mask: Reg | None
 ) -> Iterator[tuple[int, Reg]]:
     """A lane that turns out to be masked gets the address of a word that nothing else uses."""
     for lane, index in enumerate(indices):
@@ -69,22 +66,22 @@ def _addresses(
             yield lane, e.select(is_on, e.offset(pointer, index, type), e.spare_word())
 
 
-def _is_full(e: Emitter, mask: Reg) -> Reg:
+def _is_full(e: ControlFlow, mask: Reg) -> Reg:
     if isinstance(mask, TailMask):
         return mask.count >= mask.type.lanes
     return e.instruction(I1, f"call i1 @llvm.vector.reduce.and.{mask.type.suffix}({{}})", mask)
 
 
-def _halves(e: Emitter, vector: Reg) -> tuple[Reg, Reg]:
+def _halves(e: ControlFlow, vector: Reg) -> tuple[Reg, Reg]:
     half = vector.type.lanes // 2
     return e.shuffle(vector, vector, range(half)), e.shuffle(vector, vector, range(half, 2 * half))
 
 
-def _joined(e: Emitter, low: Reg, high: Reg) -> Reg:
+def _joined(e: ControlFlow, low: Reg, high: Reg) -> Reg:
     return e.shuffle(low, high, range(2 * low.type.lanes))
 
 
-def _load_known(e: Emitter, pointer: Reg, flags: Sequence[bool], fill: Reg) -> Reg:
+def _load_known(e: ControlFlow, pointer: Reg, flags: Sequence[bool], fill: Reg) -> Reg:
     if all(flags) or not any(flags):
         return e.load(fill.type, pointer) if all(flags) else fill
     half, (low, high) = len(flags) // 2, _halves(e, fill)
@@ -92,7 +89,7 @@ def _load_known(e: Emitter, pointer: Reg, flags: Sequence[bool], fill: Reg) -> R
     return _joined(e, _load_known(e, pointer, flags[:half], low), _load_known(e, further, flags[half:], high))
 
 
-def _store_known(e: Emitter, value: Reg, pointer: Reg, flags: Sequence[bool]) -> None:
+def _store_known(e: ControlFlow, value: Reg, pointer: Reg, flags: Sequence[bool]) -> None:
     if all(flags):
         e.store(value, pointer)
     elif any(flags):
@@ -101,7 +98,7 @@ def _store_known(e: Emitter, value: Reg, pointer: Reg, flags: Sequence[bool]) ->
         _store_known(e, high, e.offset(pointer, half, value.type), flags[half:])
 
 
-def _load_tail(e: Emitter, pointer: Reg, count: Reg, fill: Reg) -> Reg:
+def _load_tail(e: ControlFlow, pointer: Reg, count: Reg, fill: Reg) -> Reg:
     """The last `count % lanes` of `count` elements, and then `fill`, which is the same in every lane."""
     lanes = fill.type.lanes
     if lanes == 1:
@@ -114,7 +111,7 @@ def _load_tail(e: Emitter, pointer: Reg, count: Reg, fill: Reg) -> Reg:
     return result.get()
 
 
-def _store_tail(e: Emitter, value: Reg, pointer: Reg, count: Reg) -> None:
+def _store_tail(e: ControlFlow, value: Reg, pointer: Reg, count: Reg) -> None:
     while (lanes := value.type.lanes) > 1:
         low, high = _halves(e, value)
         rest = e.variable(low)

@@ -5,16 +5,15 @@ from __future__ import annotations
 import functools
 import struct
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from jitgraph.ir.dims import TYPICAL_SIZE
 
-if TYPE_CHECKING:
-    from jitgraph.codegen.llvm.instructions import Instructions, Scope
-
 _FLOAT_BITS = {"half": 16, "float": 32, "double": 64}
+# For one function's temporaries. A thread's whole stack may have 128 KB, or less if the user says so.
+_MOST_STACK_BYTES = 4096
 
 
 class Type:
@@ -83,7 +82,7 @@ class Reg:
     __slots__ = ("emitter", "scope", "text", "type")
     __array_ufunc__ = None  # a NumPy scalar on the left defers to the reflected operators
 
-    def __init__(self, emitter: Instructions, scope: Scope | None, type: Type, text: str) -> None:
+    def __init__(self, emitter: Expressions, scope: Scope | None, type: Type, text: str) -> None:
         self.emitter = emitter
         self.scope = scope  # the function that defines it; None for a constant
         self.type = type
@@ -200,6 +199,113 @@ class TailMask(Reg):
 
 Operand: TypeAlias = Reg | int | float
 Index: TypeAlias = Reg | int  # a size or offset: an int when known at compile time, else an i64
+
+
+class Scope:
+    """The function being written."""
+
+    def __init__(self, has_workspace: bool = False) -> None:
+        self.prologue: list[str] = []
+        self.lines: list[str] = []
+        self.names = 0
+        self.captures: dict[Reg, str] = {}  # values of enclosing functions, which become parameters
+        self.launch_bytes = 0  # room for the captures of the parallel kernels that it starts
+        self.has_workspace = has_workspace
+        self.spare_word: Reg | None = None
+        self.stack_bytes = 0
+        self.own_bytes = 0  # of the workspace, for its temporaries
+        self.inner_bytes = 0  # of the workspace, after those, for the kernels that it runs
+
+    @property
+    def workspace_bytes(self) -> int:
+        return self.own_bytes + self.inner_bytes
+
+    def set_aside(self, name: str, size: int, align: int) -> None:
+        """Define `name` as the address of `size` bytes: on the stack while that stays small, else in the workspace."""
+        if self.stack_bytes + size <= _MOST_STACK_BYTES:
+            self.stack_bytes += size
+            self.prologue.append(f"  {name} = alloca [{size} x i8], align {align}")
+        else:
+            assert self.has_workspace, "only `main` and kernels can have large temporaries"
+            self.prologue.append(f"  {name} = getelementptr i8, ptr %workspace, i64 {self.own_bytes}")
+            self.own_bytes += -(-size // 64) * 64
+
+    def fresh(self, prefix: str) -> str:
+        self.names += 1
+        return f"{prefix}{self.names}"
+
+
+class Expressions:
+    """Appends to the current function what the operators of a `Reg` need. `Instructions` has the rest."""
+
+    def __init__(self) -> None:
+        self.scope = Scope()
+
+    def use(self, value: Reg) -> str:
+        """The name of `value` in the current function."""
+        scope = self.scope
+        if value.scope is scope or value.scope is None:
+            return value.text
+        return scope.captures.setdefault(value, f"%c{len(scope.captures)}")
+
+    def typed(self, value: Reg) -> str:
+        return f"{value.type.text} {self.use(value)}"
+
+    def define(self, type: Type, text: str) -> Reg:
+        scope = self.scope
+        name = scope.fresh("%v")
+        scope.lines.append(f"  {name} = {text}")
+        return Reg(self, scope, type, name)
+
+    def instruction(self, type: Type, template: str, *operands: Reg) -> Reg:
+        """Any instruction that has a result. Each `{}` becomes an operand, preceded by its type."""
+        return self.define(type, template.format(*map(self.typed, operands)))
+
+    def statement(self, template: str, *operands: Reg) -> None:
+        self.scope.lines.append("  " + template.format(*map(self.typed, operands)))
+
+    def constant(self, type: Type, value: Any) -> Reg:
+        """The same number in every lane."""
+        literal = type.literal(value)
+        return Reg(self, None, type, literal if type.lanes == 1 else f"splat ({type.scalar.text} {literal})")
+
+    def coerce(self, value: Operand, type: Type = I64) -> Reg:
+        """A Python number as a constant of `type`, or a register spread over the lanes of `type`."""
+        if not isinstance(value, Reg):
+            return self.constant(type, value)
+        return self.splat(value, type.lanes) if value.type.lanes < type.lanes else value
+
+    def unify(self, *operands: Operand) -> list[Reg]:
+        """The operands in the widest type among them."""
+        widest = None
+        for operand in operands:
+            if isinstance(operand, Reg) and (widest is None or operand.type.lanes > widest.lanes):
+                widest = operand.type
+        return [self.coerce(operand, widest or I64) for operand in operands]
+
+    def splat(self, value: Reg, lanes: int) -> Reg:
+        if value.type.lanes == lanes:
+            return value
+        type = value.type.vector(lanes)
+        first = self.define(type, f"insertelement {type.text} poison, {self.typed(value)}, i64 0")
+        return self.define(type, f"shufflevector {first!r}, {type.text} poison, <{lanes} x i32> zeroinitializer")
+
+    def binary(self, opcode: str, left: Operand, right: Operand) -> Reg:
+        a, b = self.unify(left, right)
+        return self.define(a.type, f"{opcode} {self.typed(a)}, {self.use(b)}")
+
+    def compare(self, predicate: str, left: Operand, right: Operand) -> Reg:
+        a, b = self.unify(left, right)
+        opcode = "fcmp" if a.type.is_float else "icmp"
+        return self.define(I1.vector(a.type.lanes), f"{opcode} {predicate} {self.typed(a)}, {self.use(b)}")
+
+    def offset(self, pointer: Reg, index: Index, element: Type = I8) -> Reg:
+        """The address `index` elements further on. A vector of indices gives a vector of addresses."""
+        if is_static(index, 0):
+            return pointer
+        steps = self.coerce(index)
+        type = PTR.vector(max(steps.type.lanes, pointer.type.lanes))
+        return self.define(type, f"getelementptr {element.scalar.text}, {self.typed(pointer)}, {self.typed(steps)}")
 
 
 def ceil_div(size: Index, divisor: Index) -> Index:

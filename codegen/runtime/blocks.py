@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from jitgraph.codegen.llvm.emitter import Emitter
 from jitgraph.codegen.llvm.registers import I64, PTR, Index, Reg
 from jitgraph.codegen.runtime.records import Layout, Record, atomic_set, increase, null, try_change
+from jitgraph.codegen.runtime.system import system_of
 from jitgraph.codegen.schedule.limits import MAX_BYTES
-from jitgraph.codegen.system.calls import system_of
 
 GUARD_BYTES = 64  # between a block's header and its data; for guard zones and `recycling`
 

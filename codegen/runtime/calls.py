@@ -14,7 +14,7 @@ from jitgraph.codegen.llvm.emitter import Emitter
 from jitgraph.codegen.llvm.registers import I1, I32, I64, PTR, Index, Reg
 from jitgraph.codegen.runtime.blocks import header
 from jitgraph.codegen.runtime.records import Layout, Record, atomic_get, atomic_set, c_int, increase, null
-from jitgraph.codegen.system.calls import system_of
+from jitgraph.codegen.runtime.system import system_of
 
 # The public C struct of an ndarray, whose layout NumPy's ABI fixes.
 ARRAY = Layout(references=I64, type=PTR, data=PTR, rank=I32, shape=PTR, strides=PTR, base=PTR, dtype=PTR, flags=I32)

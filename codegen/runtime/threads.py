@@ -14,7 +14,7 @@ from jitgraph.codegen.llvm.emitter import Emitter
 from jitgraph.codegen.llvm.instructions import Variable
 from jitgraph.codegen.llvm.registers import I32, I64, PTR, Index, Reg
 from jitgraph.codegen.runtime.records import Layout, Record, atomic_get, atomic_set, increase, null, try_change
-from jitgraph.codegen.system.calls import MONITOR_BYTES, system_of
+from jitgraph.codegen.runtime.system import MONITOR_BYTES, system_of
 from jitgraph.codegen.target import MAX_THREADS
 
 _IDLE, _POSTED, _RUNNING, _QUIT = range(4)

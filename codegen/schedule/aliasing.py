@@ -6,20 +6,10 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from jitgraph.codegen.schedule.buffers import Buffer, Origin
+from jitgraph.codegen.schedule.dataflow import Block, Step
 from jitgraph.codegen.schedule.ordering import may_fail
-from jitgraph.codegen.schedule.steps import (
-    Block,
-    Carry,
-    Kernel,
-    LibraryStep,
-    LoopStep,
-    Move,
-    Schedule,
-    Step,
-    Tiles,
-    is_like,
-)
-from jitgraph.codegen.schedule.views import Buffer, Origin
+from jitgraph.codegen.schedule.steps import Carry, Kernel, LibraryStep, LoopStep, Move, Schedule, Tiles, is_like
 
 _COPIED_CARRY_BYTES = 2048  # a carry that cannot be updated in place is copied back if small, and otherwise swapped
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from jitgraph.codegen.schedule.views import quotient
+from jitgraph.codegen.schedule.buffers import quotient
 from jitgraph.ir.dims import Dim, Shape
 
 

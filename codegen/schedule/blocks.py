@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from jitgraph.codegen.schedule.buffers import Buffer, Origin
+from jitgraph.codegen.schedule.dataflow import Block, View
 from jitgraph.codegen.schedule.epilogues import add_products, attach_epilogues
 from jitgraph.codegen.schedule.grouping import group
 from jitgraph.codegen.schedule.limits import Limits
@@ -13,8 +15,8 @@ from jitgraph.codegen.schedule.ordering import order, without_dead
 from jitgraph.codegen.schedule.packing import packed_captures
 from jitgraph.codegen.schedule.placement import plan_places
 from jitgraph.codegen.schedule.recompute import recompute_cheap_values
-from jitgraph.codegen.schedule.steps import Block, Branch, Carry, LoopStep, Schedule, Tiles
-from jitgraph.codegen.schedule.views import Buffer, Origin, View, fresh, whole
+from jitgraph.codegen.schedule.steps import Branch, Carry, LoopStep, Schedule, Tiles
+from jitgraph.codegen.schedule.views import fresh, whole
 from jitgraph.codegen.schedule.writer import BlockWriter, counting, filled, mark_escaping
 from jitgraph.ir import dims
 from jitgraph.ir.graph import Node, Region, Value

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from jitgraph.codegen.schedule.alignment import translator
+from jitgraph.codegen.schedule.buffers import Buffer, Factor, Origin
+from jitgraph.codegen.schedule.dataflow import Access, Epilogue, Step, View
 from jitgraph.codegen.schedule.expr import Apply, Expr, Literal, Load, Store
-from jitgraph.codegen.schedule.steps import Access, Epilogue, Kernel, LibraryStep, Product, Step
-from jitgraph.codegen.schedule.views import Buffer, Factor, Origin, View
+from jitgraph.codegen.schedule.steps import Kernel, LibraryStep, Product
 from jitgraph.ir import ops
 from jitgraph.ir.op import Op
 from jitgraph.ir.ops.conv import Conv, ConvTranspose

@@ -7,7 +7,8 @@ from math import prod
 from typing import NamedTuple
 
 from jitgraph.codegen.schedule.alignment import Alignment, Side, is_unchanged, restride
-from jitgraph.codegen.schedule.steps import Access, Kernel, Statement, Step
+from jitgraph.codegen.schedule.dataflow import Access, Statement, Step
+from jitgraph.codegen.schedule.steps import Kernel
 from jitgraph.ir.dims import estimate
 from jitgraph.passes.machine import Machine
 

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import singledispatch
 
+from jitgraph.codegen.schedule.buffers import Origin
+from jitgraph.codegen.schedule.dataflow import Guard, View, Writer
 from jitgraph.codegen.schedule.packing import panels_as_batch
 from jitgraph.codegen.schedule.placement import tiles
-from jitgraph.codegen.schedule.steps import Guard, LibraryStep, Product, Select, Writer
-from jitgraph.codegen.schedule.views import Origin, View, fresh, fresh_like
+from jitgraph.codegen.schedule.steps import LibraryStep, Product, Select
+from jitgraph.codegen.schedule.views import fresh, fresh_like
 from jitgraph.codegen.schedule.writer import BlockWriter, constant, counting, filled
 from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Node

@@ -5,8 +5,9 @@ from __future__ import annotations
 import heapq
 from collections.abc import Mapping, Sequence
 
-from jitgraph.codegen.schedule.steps import Access, Kernel, Move, Product, Statement, Step, Writer
-from jitgraph.codegen.schedule.views import Buffer, View
+from jitgraph.codegen.schedule.buffers import Buffer
+from jitgraph.codegen.schedule.dataflow import Access, Statement, Step, View, Writer
+from jitgraph.codegen.schedule.steps import Kernel, Move, Product
 
 
 def without_dead(steps: Sequence[Step], results: Sequence[View]) -> list[Step]:

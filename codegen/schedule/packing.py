@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from jitgraph.codegen.schedule.views import Factor, View
+from jitgraph.codegen.schedule.buffers import Factor
+from jitgraph.codegen.schedule.dataflow import View
 from jitgraph.codegen.schedule.writer import BlockWriter
 from jitgraph.ir import dims
 from jitgraph.ir.graph import Node, Value

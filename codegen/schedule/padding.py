@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from jitgraph.codegen.schedule.views import Buffer, View, whole
+from jitgraph.codegen.schedule.buffers import Buffer
+from jitgraph.codegen.schedule.dataflow import View
+from jitgraph.codegen.schedule.views import whole
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Node, Region, Value
 from jitgraph.ir.types import TensorType

@@ -5,8 +5,9 @@ from __future__ import annotations
 import itertools
 from collections.abc import Mapping, Sequence
 
+from jitgraph.codegen.schedule.dataflow import View
 from jitgraph.codegen.schedule.padding import padded_places
-from jitgraph.codegen.schedule.views import View, fresh
+from jitgraph.codegen.schedule.views import fresh
 from jitgraph.ir import dims
 from jitgraph.ir.graph import Node, Region, Value
 from jitgraph.ir.ops import Concat, Embed, Permute, Reshape, Window

@@ -9,8 +9,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from jitgraph.codegen.schedule.alignment import Strides, translator
-from jitgraph.codegen.schedule.steps import Access, Kernel, Statement, Step
-from jitgraph.codegen.schedule.views import Buffer
+from jitgraph.codegen.schedule.buffers import Buffer
+from jitgraph.codegen.schedule.dataflow import Access, Statement, Step
+from jitgraph.codegen.schedule.steps import Kernel
 from jitgraph.ir import dims, ops
 from jitgraph.ir.dims import estimate
 

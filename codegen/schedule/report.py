@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from jitgraph.codegen.schedule.blocks import schedule
-from jitgraph.codegen.schedule.steps import Block
+from jitgraph.codegen.schedule.dataflow import Block
 from jitgraph.ir.graph import Location, Node, Region
 from jitgraph.ir.ops import Cast, Elementwise
 from jitgraph.passes.machine import Machine

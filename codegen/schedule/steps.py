@@ -3,119 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from jitgraph.codegen.schedule.expr import Expr
-from jitgraph.codegen.schedule.views import Buffer, View
+from jitgraph.codegen.schedule.buffers import Buffer
+from jitgraph.codegen.schedule.dataflow import Access, Block, Statement, Step, View, Writer
 from jitgraph.ir.dims import Dim, Shape, product
 from jitgraph.ir.graph import Node
-from jitgraph.ir.ops import Reduce
-
-
-class Step:
-    kind = ""
-    may_fail = False  # whatever its buffers are
-
-    def __init__(self, node: Node | None, inputs: Sequence[View] = (), outputs: Sequence[View] = ()) -> None:
-        self.node = node
-        self.inputs = list(inputs)
-        self.outputs = list(outputs)
-        self.after: dict[Step, None] = {}  # steps that come first, though no data flows
-        self.blocks: list[Block] = []
-        self.epilogue: Epilogue | None = None
-        self.absorbed: list[Node] = []  # nodes besides its own whose work it does
-
-    @property
-    def step(self) -> Step:
-        return self
-
-    @property
-    def nodes(self) -> list[Node]:
-        return [self.node, *self.absorbed] if self.node else []
-
-    @property
-    def reads(self) -> Sequence[View | Access]:
-        return [*self.inputs, *self.epilogue.extras] if self.epilogue else self.inputs
-
-    @property
-    def writes(self) -> Sequence[View | Access]:
-        return self.outputs
-
-    def predecessors(self) -> dict[Step, None]:
-        found = {writer.step: None for read in self.reads for writer in read.writers}
-        found.pop(self, None)
-        return found | self.after
-
-    def overwrites(self) -> Iterator[tuple[Buffer, Buffer]]:
-        """Pairs (read, written) that may be one piece of memory during this step."""
-        for extra in self.epilogue.extras if self.epilogue else ():
-            (out,) = self.outputs
-            is_only_read = sum(read.buffer is extra.buffer for read in self.reads) == 1
-            is_same_layout = (extra.offset, extra.axes) == (out.offset, out.axes) and is_like(extra.buffer, out.buffer)
-            if is_only_read and is_same_layout and out.buffer.used == out.type.size and isinstance(self, Product):
-                yield extra.buffer, out.buffer
-
-
-class Epilogue(NamedTuple):
-    """The last of the terms stores what replaces an element of a product. Pointer 0 is that; the extras follow."""
-
-    extras: tuple[View, ...]
-    terms: tuple[Expr, ...]
-
-
-@dataclass(eq=False, slots=True)
-class Access:
-    """A view as one kernel's loops walk it."""
-
-    buffer: Buffer
-    offset: Dim
-    strides: tuple[Dim, ...]
-    writers: tuple[Writer, ...]
-    indexed: tuple[Dim, Dim] | None = None  # the size and stride of an axis that a gather's indices select along
-    is_guarded: bool = False  # the loops stray outside the view, and those elements are not read
-
-    @property
-    def is_irregular(self) -> bool:
-        """Whether the strides alone do not say which elements are read."""
-        return self.is_guarded or self.indexed is not None
-
-
-class Guard(NamedTuple):
-    """The op that reads a part, a base and positions: the part where each position is below its size, else the base."""
-
-    sizes: tuple[int, ...]
-
-
-@dataclass(eq=False, slots=True)
-class Statement:
-    """An elementwise op, a reduction, which writes with strides of 0, a gather, a `Guard`, or with no op a copy."""
-
-    index: int
-    node: Node | None
-    op: Any
-    reads: list[Access]
-    write: Access
-    step: Step
-    readers: list[tuple[Statement, Access]] = field(default_factory=list)
-    escapes: bool = False  # something other than a kernel reads it
-    per_row: bool = False  # it runs outside the loops of its kernel's row
-    feeds_broadcast: bool = False
-
-    @property
-    def is_reduction(self) -> bool:
-        return isinstance(self.op, Reduce)
-
-    @property
-    def reduced_axes(self) -> frozenset[int]:
-        return frozenset(axis for axis, stride in enumerate(self.write.strides) if stride == 0)
-
-    @property
-    def is_stored(self) -> bool:
-        return self.escapes or any(reader.step is not self.step for reader, _ in self.readers)
-
-
-Writer: TypeAlias = Step | Statement
 
 
 class Kernel(Step):
@@ -220,6 +114,14 @@ class Product(Step):
 
     kind = "matmul"
 
+    def overwrites(self) -> Iterator[tuple[Buffer, Buffer]]:
+        for extra in self.epilogue.extras if self.epilogue else ():
+            (out,) = self.outputs
+            is_only_read = sum(read.buffer is extra.buffer for read in self.reads) == 1
+            is_same_layout = (extra.offset, extra.axes) == (out.offset, out.axes) and is_like(extra.buffer, out.buffer)
+            if is_only_read and is_same_layout and out.buffer.used == out.type.size:
+                yield extra.buffer, out.buffer
+
 
 class Select(Step):
     """Binds `symbol` to an integer scalar, clamped to [0, last]."""
@@ -298,18 +200,6 @@ class Tiles(Step):
         self.tasks = tasks
         self.index = index
         self.task = task
-
-
-@dataclass
-class Block:
-    steps: list[Step]
-    results: list[View]
-
-    def walk(self) -> Iterator[Step]:
-        for step in self.steps:
-            yield step
-            for block in step.blocks:
-                yield from block.walk()
 
 
 @dataclass

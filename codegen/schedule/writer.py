@@ -7,8 +7,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from jitgraph.codegen.schedule.steps import Access, Guard, Kernel, Move, Require, Statement, Step, Writer
-from jitgraph.codegen.schedule.views import Buffer, Origin, View, common_loops, fresh, whole
+from jitgraph.codegen.schedule.buffers import Buffer, Origin
+from jitgraph.codegen.schedule.dataflow import Access, Guard, Statement, Step, View, Writer
+from jitgraph.codegen.schedule.steps import Kernel, Move, Require
+from jitgraph.codegen.schedule.views import common_loops, fresh, whole
 from jitgraph.ir import dims
 from jitgraph.ir.dims import Dim, Shape
 from jitgraph.ir.graph import Node, Value

@@ -1,1 +1,1 @@
-"""Everything that differs between operating systems: `process` for Python, and `calls` for generated code."""
+"""What differs between operating systems for Python. `runtime/system.py` has the calls of generated code."""

@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from jitgraph.codegen.schedule.buffers import Buffer, Origin
+from jitgraph.codegen.schedule.dataflow import Access, Guard, Statement
 from jitgraph.codegen.schedule.expr import (
     Apply,
     Expr,
@@ -18,8 +20,7 @@ from jitgraph.codegen.schedule.expr import (
     Store,
     Within,
 )
-from jitgraph.codegen.schedule.steps import Access, Guard, Kernel, Statement
-from jitgraph.codegen.schedule.views import Buffer, Origin
+from jitgraph.codegen.schedule.steps import Kernel
 from jitgraph.ir import ops
 from jitgraph.ir.caching import cached_property
 from jitgraph.ir.dims import Dim, estimate, floordiv, product
