@@ -25,7 +25,7 @@ from jitgraph.codegen.runtime import entry
 from jitgraph.codegen.schedule import steps
 from jitgraph.codegen.schedule.aliasing import BufferAliasing, Storage
 from jitgraph.codegen.schedule.buffers import Buffer, Origin
-from jitgraph.codegen.schedule.dataflow import View
+from jitgraph.codegen.schedule.dataflow import Block, Step, View
 from jitgraph.codegen.schedule.ordering import may_fail
 from jitgraph.codegen.schedule.views import whole
 from jitgraph.ir.dims import Dim, estimate
@@ -78,7 +78,7 @@ class ProgramWriter:
         self.polls.finish()
         e.define_late("expected_nanoseconds", _LONG if self.sizes.symbols else self.nanoseconds)
 
-    def _enter(self, step: steps.Step, enclosing: Location | None) -> None:
+    def _enter(self, step: Step, enclosing: Location | None) -> None:
         """Faults from here on name this step's line."""
         self.location = next((node.location for node in reversed(step.nodes) if node.location), enclosing)
         self.call.on_out_of_memory = partial(faults.no_memory, self.location)
@@ -121,7 +121,7 @@ class ProgramWriter:
     # Blocks and steps
 
     @contextmanager
-    def _block(self, block: steps.Block, reserved: set[Buffer]) -> Iterator[None]:
+    def _block(self, block: Block, reserved: set[Buffer]) -> Iterator[None]:
         """Emit the steps. The block's results, and the symbols that it binds, last until the `with` ends."""
         outer = self.sizes, self.location
         self.sizes = Sizes(self.e, self.sizes.symbols)
@@ -154,13 +154,13 @@ class ProgramWriter:
         self._last_poll = self.nanoseconds
         self.polls.emit(0 if self._task is None or self.call.guarded else self._task.index, is_between_steps)
 
-    def _only_updates(self, step: steps.Step) -> bool:
+    def _only_updates(self, step: Step) -> bool:
         return not step.blocks and any(self.aliasing[view.buffer].donor is not None for view in step.writes)
 
-    def _batches(self, block: steps.Block) -> Iterator[tuple[list[tuple[int, steps.Step]], bool]]:
+    def _batches(self, block: Block) -> Iterator[tuple[list[tuple[int, Step]], bool]]:
         """The numbered steps in runs, and whether each gets a function: LLVM's time for a long one is not linear."""
 
-        def can_leave_main(numbered: tuple[int, steps.Step]) -> bool:
+        def can_leave_main(numbered: tuple[int, Step]) -> bool:
             step = numbered[1]
             has_room = all(self.aliasing[view.buffer].static_bytes is not None for view in step.writes)
             return has_room and not (
@@ -171,7 +171,7 @@ class ProgramWriter:
             while batch := list(itertools.islice(run, _BATCH)):
                 yield batch, is_free and len(block.steps) > 2 * _BATCH and len(batch) > _BATCH // 4
 
-    def _step(self, step: steps.Step, scratch: Callable[[Index], Reg]) -> None:
+    def _step(self, step: Step, scratch: Callable[[Index], Reg]) -> None:
         match step:
             case steps.Branch():
                 self._branch(step)
@@ -201,7 +201,7 @@ class ProgramWriter:
                         self.call, step, name, start, flops, self.sizes, self._task or Task(self.e, 0, 1)
                     )
 
-    def _work(self, step: steps.Step, scratch: Callable[[Index], Reg]) -> tuple[str, Index]:
+    def _work(self, step: Step, scratch: Callable[[Index], Reg]) -> tuple[str, Index]:
         """Returns the name of the code, and its FLOPs."""
         if isinstance(step, steps.Kernel):
             body, pointers = describe(step, self.e.machine)

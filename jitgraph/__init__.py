@@ -65,4 +65,4 @@ def __dir__() -> list[str]:
 
 
 if _os.environ.get("PMI_SIZE", "1") != "1":  # one of several ranks, which would wait for ever if this one failed
-    _importlib.import_module("jitgraph.distributed._world").end_job_on_error()
+    _importlib.import_module("jitgraph._ranks.world").end_job_on_error()

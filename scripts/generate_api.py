@@ -94,8 +94,9 @@ def methods_stub() -> str:
             if item.fset is not None:
                 setter = stub.function(name, item.fset, [this, *parameters_of(item.fset)[1:]])
                 stub.lines += [f"    @{name}.setter", "    " + setter]
-        elif not hasattr(object, name):
-            stub.lines.append("    " + stub.function(name, item, [this, *parameters_of(item)[1:]], item.__doc__))
+        elif name not in ("__reduce__", "__repr__"):  # `object` types these already
+            method = stub.function(name, item, [this, *parameters_of(item)[1:]], item.__doc__)
+            stub.lines.append(f"    {method}" + "  # type: ignore[override]" * (name in ("__eq__", "__ne__")))
     return stub.text()
 
 

@@ -13,7 +13,7 @@ from jitgraph.codegen.llvm.registers import Index, Reg
 from jitgraph.codegen.llvm.sizes import Sizes
 from jitgraph.codegen.schedule import steps
 from jitgraph.codegen.schedule.buffers import Buffer
-from jitgraph.codegen.schedule.dataflow import View
+from jitgraph.codegen.schedule.dataflow import Epilogue, View
 from jitgraph.codegen.schedule.expr import Apply, Literal
 from jitgraph.ir.dims import Dim
 
@@ -51,7 +51,7 @@ def emit_product(
     return 2 * prod(shape) * sum(product.depth for product in products)
 
 
-def emit_epilogue(epilogue: steps.Epilogue, e: Emitter, *values: Reg) -> Reg:
+def emit_epilogue(epilogue: Epilogue, e: Emitter, *values: Reg) -> Reg:
     results: list[Reg] = []
     *terms, store = epilogue.terms
     for term in terms:

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-import jitgraph._core.tensor as core
 from jitgraph._core.alignment import dense_copy
 from jitgraph._core.dtypes import PUBLIC, default_float, to_numpy_dtype
 from jitgraph._core.scalar import Scalar
+from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.ir import dims, ops
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value, scalar
@@ -22,14 +22,12 @@ _NUMBERS = (int, float, complex, np.generic, Scalar)
 
 
 def is_operand(item: object) -> bool:
-    return isinstance(item, (core.Tensor, *_NUMBERS, np.ndarray))
+    return isinstance(item, (Tensor, *_NUMBERS, np.ndarray))
 
 
 def _holds_values(data: Any) -> bool:
     if isinstance(data, list | tuple):
-        return any(
-            isinstance(item, core.Tensor | Scalar) or _holds_values(item) for item in data if type(item) is not float
-        )
+        return any(isinstance(item, Tensor | Scalar) or _holds_values(item) for item in data if type(item) is not float)
     return False
 
 
@@ -42,8 +40,8 @@ def _holding(given: DType, wanted: DType) -> DType:
 
 def to_value(data: Any, dtype: Any = None) -> Value:
     """A tensor's own value, or a copy of an array, a number or nested lists of them, typed as by `to_tensor`."""
-    if isinstance(data, core.Tensor):
-        value = core.value_of(data)
+    if isinstance(data, Tensor):
+        value = value_of(data)
         return value if dtype is None else ops.cast(value, _holding(value.dtype, to_numpy_dtype(dtype)))
     wanted = None if dtype is None else to_numpy_dtype(dtype)
     if isinstance(data, Scalar):
@@ -125,15 +123,15 @@ def promote(a: Any, b: Any, op: str) -> tuple[Value, Value]:
 
 def _binary(
     name: str, op: Callable[[Value, Value], Value], on_bool: Callable[[Value, Value], Value] | None = None
-) -> Callable[[Any, Any], core.Tensor]:
-    def apply(x: Any, y: Any) -> core.Tensor:
+) -> Callable[[Any, Any], Tensor]:
+    def apply(x: Any, y: Any) -> Tensor:
         a, b = promote(x, y, name)
-        return core.wrap(on_bool(a, b) if on_bool is not None and a.dtype == BOOL else op(a, b))
+        return wrap(on_bool(a, b) if on_bool is not None and a.dtype == BOOL else op(a, b))
 
     return apply
 
 
-def _numeric(name: str, op: Callable[[Value, Value], Value]) -> Callable[[Any, Any], core.Tensor]:
+def _numeric(name: str, op: Callable[[Value, Value], Value]) -> Callable[[Any, Any], Tensor]:
     """NumPy would accept bools, which compiled code refuses."""
 
     def refuse(a: Value, b: Value) -> Value:
@@ -158,18 +156,18 @@ equal = _binary("equal", ops.equal)
 not_equal = _binary("not_equal", ops.not_equal)
 
 
-def power(x: Any, y: Any) -> core.Tensor:
+def power(x: Any, y: Any) -> Tensor:
     base, exponent = promote(x, y, "pow")
     if base.dtype == BOOL:
         raise TypeError("pow is not defined for bool tensors")
-    return core.wrap(ops.power(base, y) if isinstance(y, int | float) else ops.pow(base, exponent))
+    return wrap(ops.power(base, y) if isinstance(y, int | float) else ops.pow(base, exponent))
 
 
 def to_integer(item: Any) -> Dim | Value:
     """An int, a staged int or an integer tensor of one element: as a size if it is one, else an int64 scalar."""
     if isinstance(item, Scalar) and item.dim is not None:
         return item.dim
-    if not isinstance(item, Scalar | core.Tensor):
+    if not isinstance(item, Scalar | Tensor):
         return operator.index(item)
     value = to_value(item)
     if value.dtype.kind not in "b" + INTEGERS or value.type.size != 1:
@@ -191,8 +189,8 @@ def to_dim(item: Any) -> Dim:
 
 def to_shape(shape: Any) -> tuple[Dim, ...]:
     """A shape given as one size, a sequence of sizes, or an integer tensor."""
-    if isinstance(shape, core.Tensor) and shape.ndim:
+    if isinstance(shape, Tensor) and shape.ndim:
         return tuple(map(to_dim, shape))
-    if isinstance(shape, int | np.integer | Scalar | core.Tensor):
+    if isinstance(shape, int | np.integer | Scalar | Tensor):
         return (to_dim(shape),)
     return tuple(map(to_dim, shape))

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-import jitgraph._core.storage as storage
-import jitgraph._core.tensor as core
+from jitgraph._core import storage
 from jitgraph._core.state import call, current, load, optional, store
+from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.ir import dims, ops
 from jitgraph.ir.autodiff.forward import needs_reverse_rules, pushforward
 from jitgraph.ir.autodiff.reverse import gradients, sweep, through_hooks, watch
@@ -52,7 +52,7 @@ class GradSlot:
     """Where a tensor's gradient accumulates. It is apart from the tensor so that the tape holds no tensor."""
 
     # Reach these through `load` and `store`.
-    grad: core.Tensor | None = None
+    grad: Tensor | None = None
     present: Value | None = None  # in a trace: whether `grad` exists, if only the run can tell
     hooks: tuple[Hook, ...] = ()  # of a leaf
     reducer: Callable[[], None] | None = None  # DataParallel's; runs once after each backward pass that comes here
@@ -60,16 +60,16 @@ class GradSlot:
     @property
     def is_blank(self) -> bool:
         """Whether the gradient is None or zeros. A trace that asks only this serves both."""
-        return self.grad is None or is_zeros(core.value_of(self.grad))
+        return self.grad is None or is_zeros(value_of(self.grad))
 
     def read(self) -> Grad:
         grad = load(self, "grad")
-        return None if grad is None else guarded(core.value_of(grad), load(self, "present"))
+        return None if grad is None else guarded(value_of(grad), load(self, "present"))
 
     def write(self, grad: Value | Maybe) -> None:
         tensor, value = load(self, "grad"), grad if isinstance(grad, Value) else grad.value
         if tensor is None:
-            tensor = core.wrap(ops.stop_gradient(value))
+            tensor = wrap(ops.stop_gradient(value))
             tensor._is_gradient = True
             store(self, "grad", tensor)
         else:
@@ -87,8 +87,8 @@ class GradSlot:
 class Hook:
     """The handle that `register_hook` returns."""
 
-    def __init__(self, function: Callable[[core.Tensor], Any]) -> None:
-        self._function: Callable[[core.Tensor], Any] | None = function
+    def __init__(self, function: Callable[[Tensor], Any]) -> None:
+        self._function: Callable[[Tensor], Any] | None = function
         if current.capture is not None:
             current.capture.born(self)
 
@@ -101,15 +101,15 @@ class Hook:
     def __call__(self, grad: Value) -> Value:
         if (function := load(self, "_function")) is None:
             return grad
-        given = core.wrap(ops.identity(grad))
+        given = wrap(ops.identity(grad))
         result = call(function, given)
-        if not isinstance(result, core.Tensor | None):
+        if not isinstance(result, Tensor | None):
             raise TypeError(f"a gradient hook must return a tensor or None, but returned {type(result).__name__}")
-        value = core.value_of(given if result is None else result)
+        value = value_of(given if result is None else result)
         return ops.conform(ops.cast(value, grad.dtype), grad.shape, "a gradient hook")
 
 
-def slot_of(tensor: core.Tensor) -> GradSlot:
+def slot_of(tensor: Tensor) -> GradSlot:
     slot: GradSlot | None = load(tensor, "_slot")
     if slot is None:
         slot = GradSlot()
@@ -119,8 +119,8 @@ def slot_of(tensor: core.Tensor) -> GradSlot:
     return slot
 
 
-def set_requires_grad(tensor: core.Tensor, required: bool) -> None:
-    value = core.value_of(tensor)
+def set_requires_grad(tensor: Tensor, required: bool) -> None:
+    value = value_of(tensor)
     if tensor._is_gradient:
         store(tensor, "_is_gradient", False)
     if value.requires_grad != required:
@@ -131,29 +131,29 @@ def set_requires_grad(tensor: core.Tensor, required: bool) -> None:
         storage.untrack(tensor)
 
 
-def stored_gradient(tensor: core.Tensor) -> Grad:
+def stored_gradient(tensor: Tensor) -> Grad:
     """The accumulated gradient as optimizers need it: None, a value, or in a trace maybe a `Maybe`."""
     slot: GradSlot | None = load(tensor, "_slot")
     return None if slot is None else slot.read()
 
 
-def gradient_of(tensor: core.Tensor) -> core.Tensor | None:
+def gradient_of(tensor: Tensor) -> Tensor | None:
     grad = stored_gradient(tensor)
-    result: core.Tensor | None = None if grad is None else load(slot_of(tensor), "grad")
+    result: Tensor | None = None if grad is None else load(slot_of(tensor), "grad")
     return optional(grad.present, result, "`.grad`") if isinstance(grad, Maybe) else result
 
 
-def set_gradient(tensor: core.Tensor, grad: core.Tensor | None) -> None:
+def set_gradient(tensor: Tensor, grad: Tensor | None) -> None:
     if grad is None:
         clear_gradient(tensor, set_to_zero=False)
-    elif not isinstance(grad, core.Tensor):
+    elif not isinstance(grad, Tensor):
         raise TypeError(f"grad must be a tensor or None, but got {type(grad).__name__}")
     else:
-        value = core.value_of(tensor)
-        slot_of(tensor).write(ops.conform(ops.cast(core.value_of(grad), value.dtype), value.shape, "setting grad"))
+        value = value_of(tensor)
+        slot_of(tensor).write(ops.conform(ops.cast(value_of(grad), value.dtype), value.shape, "setting grad"))
 
 
-def clear_gradient(tensor: core.Tensor, set_to_zero: bool = True) -> None:
+def clear_gradient(tensor: Tensor, set_to_zero: bool = True) -> None:
     slot: GradSlot | None = load(tensor, "_slot")
     if slot is None or (grad := slot.read()) is None:
         return
@@ -173,14 +173,14 @@ def _markable(value: Value, what: str) -> Value:
     return value
 
 
-def retain_gradient(tensor: core.Tensor) -> None:
-    value = core.value_of(tensor)
+def retain_gradient(tensor: Tensor) -> None:
+    value = value_of(tensor)
     if value.requires_grad and not value.is_leaf:
         _markable(value, "`retain_grads`").owner = slot_of(tensor)
 
 
-def register_hook(tensor: core.Tensor, function: Callable[[core.Tensor], Any]) -> Hook:
-    value, hook = core.value_of(tensor), Hook(function)
+def register_hook(tensor: Tensor, function: Callable[[Tensor], Any]) -> Hook:
+    value, hook = value_of(tensor), Hook(function)
     if not value.requires_grad:
         raise RuntimeError("cannot register a hook on a tensor with stop_gradient=True")
     if value.is_leaf:
@@ -194,7 +194,7 @@ def register_hook(tensor: core.Tensor, function: Callable[[core.Tensor], Any]) -
 def tensor_list(items: Any, what: str, with_none: bool = False) -> list[Any]:
     found = list(items) if isinstance(items, list | tuple) else [items]
     for item in found:
-        if not isinstance(item, core.Tensor) and not (with_none and item is None):
+        if not isinstance(item, Tensor) and not (with_none and item is None):
             raise TypeError(f"{what} must be tensors, but one is {type(item).__name__}")
     return found
 
@@ -207,7 +207,7 @@ def _seeds(outputs: Sequence[Value], given: Any, what: str) -> list[tuple[Value,
         raise ValueError(f"{what} must have one entry for each of the {len(outputs)} outputs, but has {len(seeds)}")
     pairs: list[tuple[Value, Value]] = []
     for output, seed in zip(outputs, seeds):
-        value = ops.ones_like(output) if seed is None else core.value_of(seed)
+        value = ops.ones_like(output) if seed is None else value_of(seed)
         if value.rank != output.rank or any(map(dims.differ, value.shape, output.shape)):
             raise AssertionError(f"{what}: the output is {output.type}, but its gradient is {value.type}")
         pairs.append((output, ops.conform(ops.cast(value, output.dtype), output.shape, what)))
@@ -228,7 +228,7 @@ def _cheapest(
 
 def backward(tensors: Any, grad_tensors: Any = None, retain_graph: bool = False) -> None:
     """Add the gradient of `tensors`, weighted by `grad_tensors` or ones, to the `grad` of each leaf."""
-    outputs = [core.value_of(tensor) for tensor in tensor_list(tensors, "tensors")]
+    outputs = [value_of(tensor) for tensor in tensor_list(tensors, "tensors")]
     seeds = _seeds(outputs, grad_tensors, "grad_tensors")
     if current.capture is not None:
         current.capture.differentiate(outputs, None)
@@ -275,11 +275,11 @@ def grad(
     """
     if not only_inputs:
         raise AssertionError("grad supports only only_inputs=True")
-    ys, xs = ([core.value_of(t) for t in tensor_list(*group)] for group in ((outputs, "outputs"), (inputs, "inputs")))
+    ys, xs = ([value_of(t) for t in tensor_list(*group)] for group in ((outputs, "outputs"), (inputs, "inputs")))
     if len(set(ys)) < len(ys) or len(set(map(_identity, xs))) < len(xs):
         raise RuntimeError("grad was given the same tensor twice among its inputs or its outputs")
     skipped = () if no_grad_vars is None else list(no_grad_vars) if isinstance(no_grad_vars, set) else no_grad_vars
-    blocked = {_identity(core.value_of(tensor)) for tensor in tensor_list(skipped, "no_grad_vars")}
+    blocked = {_identity(value_of(tensor)) for tensor in tensor_list(skipped, "no_grad_vars")}
     with grad_mode(create_graph):
         totals = total_gradients(ys, xs, grad_outputs, blocked)
         return [_grad_result(total, index, create_graph, allow_unused) for index, total in enumerate(totals)]
@@ -344,4 +344,4 @@ def _grad_result(total: Grad, index: int, create_graph: bool, allow_unused: bool
         return None
     value = ops.identity(total)
     value.requires_grad = value.requires_grad or create_graph  # as in Paddle, even if it is a constant
-    return core.wrap(value)
+    return wrap(value)

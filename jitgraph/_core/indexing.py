@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import jitgraph._core.arithmetic as arithmetic
-import jitgraph._core.storage as storage
-import jitgraph._core.tensor as core
+from jitgraph._core import arithmetic, storage
 from jitgraph._core.scalar import Scalar
+from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.ir import dims, ops
 from jitgraph.ir.dims import Dim, Shape
 from jitgraph.ir.graph import Value
@@ -73,7 +72,7 @@ def _as_item(item: Any) -> Any:
     """Arrays of indices and masks as values; everything else as it is."""
     if item is None or item is ... or type(item) in (int, slice):
         return item
-    if isinstance(item, core.Tensor | Scalar | list | tuple | range | np.ndarray | np.generic | bool):
+    if isinstance(item, Tensor | Scalar | list | tuple | range | np.ndarray | np.generic | bool):
         if isinstance(item, Scalar) and item.kind is int:
             return item
         value = arithmetic.to_value(item)
@@ -190,15 +189,15 @@ def _fit(part: Value, shape: Shape) -> Value:
     return ops.broadcast_to(part, shape)
 
 
-def get_item(tensor: core.Tensor, key: Any) -> core.Tensor:
-    x = core.value_of(tensor)
+def get_item(tensor: Tensor, key: Any) -> Tensor:
+    x = value_of(tensor)
     parsed = _parse(key, x.shape)
     if parsed.arrays:
-        return core.wrap(_Arrays(parsed).read(parsed.read(x)))
+        return wrap(_Arrays(parsed).read(parsed.read(x)))
     return storage.make_view(tensor, parsed.read, parsed.write)
 
 
-def set_item(tensor: core.Tensor, key: Any, value: Any) -> None:
+def set_item(tensor: Tensor, key: Any, value: Any) -> None:
     def compute(x: Value) -> Value:
         parsed, part = _parse(key, x.shape), arithmetic.number_as(value, x.dtype)
         match parsed.arrays:

@@ -1,6 +1,8 @@
 # Written by scripts/generate_api.py from the `@api` declarations.
 import builtins
+from collections.abc import Callable
 from jitgraph._arguments import AnyTensor, AsFloat, Axis, Count, DTypeLike, FloatTensor, Integer, IntegerTensor, Integers, Number, Operand, RealTensor
+from jitgraph._core.gradients import Hook
 from jitgraph._core.places import CPUPlace
 from jitgraph._core.tensor import Tensor
 from jitgraph._tensor.sorting import Selection
@@ -11,12 +13,47 @@ from typing import Any, Literal
 class Methods:
     @property
     def T(self) -> Tensor: """A view with the axes reversed."""
+    def __abs__(self) -> Tensor: ...
+    def __add__(self, other: Any) -> Tensor: ...
+    def __and__(self, other: Any) -> Tensor: ...
     def __array__(self, dtype: Any = None, copy: builtins.bool | None = None) -> Array: """A copy, as others may hold the same array; with `copy=False`, a read-only view."""
     def __array_function__(self, func: Any, types: Any, args: Any, kwargs: builtins.dict[builtins.str, Any]) -> Any: """NumPy's functions see arrays, unless that would drop a gradient: then `np.sum(x)` is `x.sum()`."""
     def __copy__(self, memo: builtins.dict[builtins.int, Any] | None = None) -> Tensor: """A new leaf with the same data. It gets a name of its own, since optimizers key their state by name."""
     def __deepcopy__(self, memo: builtins.dict[builtins.int, Any] | None = None) -> Tensor: """A new leaf with the same data. It gets a name of its own, since optimizers key their state by name."""
     def __dlpack__(self, **options: Any) -> Any: """A DLPack capsule that holds a copy of the data. Of DLPack's `options`, `copy=False` is an error."""
     def __dlpack_device__(self) -> builtins.tuple[builtins.int, builtins.int]: ...
+    def __eq__(self, other: Any) -> Tensor: ...  # type: ignore[override]
+    def __floordiv__(self, other: Any) -> Tensor: ...
+    def __ge__(self, other: Any) -> Tensor: ...
+    def __getitem__(self, key: Any) -> Tensor: ...
+    def __gt__(self, other: Any) -> Tensor: ...
+    def __init__(self, data: Any = (), dtype: Any = None, place: Any = None, stop_gradient: builtins.bool = True) -> None: ...
+    def __invert__(self) -> Tensor: ...
+    def __le__(self, other: Any) -> Tensor: ...
+    def __lt__(self, other: Any) -> Tensor: ...
+    def __matmul__(self, other: Any) -> Tensor: ...
+    def __mod__(self, other: Any) -> Tensor: ...
+    def __mul__(self, other: Any) -> Tensor: ...
+    def __ne__(self, other: Any) -> Tensor: ...  # type: ignore[override]
+    def __neg__(self) -> Tensor: ...
+    def __or__(self, other: Any) -> Tensor: ...
+    def __pos__(self) -> Tensor: ...
+    def __pow__(self, other: Any) -> Tensor: ...
+    def __radd__(self, other: Any) -> Tensor: ...
+    def __rand__(self, other: Any) -> Tensor: ...
+    def __rfloordiv__(self, other: Any) -> Tensor: ...
+    def __rmatmul__(self, other: Any) -> Tensor: ...
+    def __rmod__(self, other: Any) -> Tensor: ...
+    def __rmul__(self, other: Any) -> Tensor: ...
+    def __ror__(self, other: Any) -> Tensor: ...
+    def __rpow__(self, other: Any) -> Tensor: ...
+    def __rsub__(self, other: Any) -> Tensor: ...
+    def __rtruediv__(self, other: Any) -> Tensor: ...
+    def __rxor__(self, other: Any) -> Tensor: ...
+    def __setitem__(self, key: Any, value: Any) -> None: ...
+    def __sub__(self, other: Any) -> Tensor: ...
+    def __truediv__(self, other: Any) -> Tensor: ...
+    def __xor__(self, other: Any) -> Tensor: ...
     def abs(self) -> Tensor: """The magnitude of each element of `x`. Its slope at 0 is 0."""
     def abs_(self) -> Tensor: """`abs`, with the same arguments, stored in `x`."""
     def acos(self) -> Tensor: """The angle whose cosine is `x`."""
@@ -49,6 +86,7 @@ class Methods:
     def atan_(self) -> Tensor: """`atan`, with the same arguments, stored in `x`."""
     def atanh(self) -> Tensor: """The inverse hyperbolic tangent of `x`."""
     def atanh_(self) -> Tensor: """`atanh`, with the same arguments, stored in `x`."""
+    def backward(self, grad_tensor: Tensor | None = None, retain_graph: builtins.bool = False) -> None: """Add the gradient of this tensor, weighted by `grad_tensor` or ones, to the `grad` of each leaf."""
     def bernoulli_(self, p: Number = 0.5) -> Tensor: """Fill with 1 with probability `p`, and otherwise 0."""
     def bincount(self, weights: RealTensor | None = None, minlength: Count = 0) -> Tensor: """How often each of 0, 1, ..., max(x) occurs in a vector, or the sum of its `weights`."""
     def bitwise_and(self, y: Operand) -> Tensor: """`x & y`."""
@@ -74,6 +112,8 @@ class Methods:
     def chunk(self, chunks: Count, axis: builtins.int = 0) -> builtins.list[Tensor]: """Cut `axis` into `chunks` equal parts."""
     def clamp(self, min: Number | None = None, max: Number | None = None) -> Tensor: """`x` limited to [min, max]. NaN stays, and on a bound the slope is 1."""
     def clamp_(self, min: Number | None = None, max: Number | None = None) -> Tensor: """`clip`, with the same arguments, stored in `x`."""
+    def clear_grad(self, set_to_zero: builtins.bool = True) -> None: """Zero the gradient, if there is one; with `set_to_zero=False`, make it None."""
+    def clear_gradient(self, set_to_zero: builtins.bool = True) -> None: """Zero the gradient, if there is one; with `set_to_zero=False`, make it None."""
     def clip(self, min: Number | None = None, max: Number | None = None) -> Tensor: """`x` limited to [min, max]. NaN stays, and on a bound the slope is 1."""
     def clip_(self, min: Number | None = None, max: Number | None = None) -> Tensor: """`clip`, with the same arguments, stored in `x`."""
     def clone(self) -> Tensor: """A copy that gradients flow through."""
@@ -107,6 +147,7 @@ class Methods:
     @data.setter
     def data(self, data: Any) -> None: ...
     def deg2rad(self) -> Tensor: """The degrees `x` as radians."""
+    def detach(self) -> Tensor: """A tensor on the same memory that no gradient flows through."""
     def detach_(self) -> Tensor: """Stop gradients at this tensor."""
     @property
     def device(self) -> CPUPlace: """The device: the CPU."""
@@ -169,6 +210,11 @@ class Methods:
     def gcd(self, y: Operand) -> Tensor: """The greatest common divisor of the integers `x` and `y`, which is 0 if both are."""
     def gcd_(self, y: Operand) -> Tensor: """`gcd`, with the same arguments, stored in `x`."""
     def ge(self, y: Operand) -> Tensor: """`x >= y`, element by element."""
+    @property
+    def grad(self) -> Tensor | None: """The gradient that `backward` has accumulated, or None."""
+    @grad.setter
+    def grad(self, grad: Tensor | None) -> None: ...
+    def gradient(self) -> Array | None: """`grad` as a NumPy array, or None."""
     def greater_equal(self, y: Operand) -> Tensor: """`x >= y`, element by element."""
     def greater_than(self, y: Operand) -> Tensor: """`x > y`, element by element."""
     def gt(self, y: Operand) -> Tensor: """`x > y`, element by element."""
@@ -193,6 +239,8 @@ class Methods:
     def index_sample(self, index: Tensor) -> Tensor: """For each row of a matrix, its elements at that row of `index`."""
     def index_select(self, index: Any, axis: Any = 0) -> Tensor: """The slices along `axis` at the vector of positions `index`."""
     def inner(self, y: Operand) -> Tensor: """Sum products over the last axis of each."""
+    @property
+    def inplace_version(self) -> builtins.int: """How often the memory that this tensor shares has been written in place."""
     def int(self) -> Tensor: """`x.astype("int32")`."""
     def int16(self) -> Tensor: """`x.astype("int16")`."""
     def int32(self) -> Tensor: """`x.astype("int32")`."""
@@ -310,6 +358,7 @@ class Methods:
     def real(self) -> Tensor: """The real part of `x`."""
     def reciprocal(self) -> Tensor: """`1 / x`."""
     def reciprocal_(self) -> Tensor: """`reciprocal`, with the same arguments, stored in `x`."""
+    def register_hook(self, hook: Callable[[Tensor], Tensor | None]) -> Hook: """Call `hook` on this tensor's gradient, which a returned tensor replaces. The handle has `remove()`."""
     def remainder(self, y: Operand) -> Tensor: """`x % y`, with the sign of `y` as in Python."""
     def remainder_(self, y: Operand) -> Tensor: """`remainder`, with the same arguments, stored in `x`."""
     def renorm(self, p: builtins.float, axis: Axis, max_norm: Number) -> Tensor: """`x` with each slice along `axis` whose `p`-norm exceeds `max_norm` scaled down to that."""
@@ -323,6 +372,8 @@ class Methods:
     def requires_grad_(self, requires_grad: builtins.bool = True) -> Tensor: """Set `stop_gradient` to the opposite of `requires_grad`."""
     def reshape(self, shape: Integers, *more: Any) -> Tensor: """The same elements in another shape, where 0 copies that axis and one -1 takes what is left."""
     def reshape_(self, shape: Integers, *more: Any) -> Tensor: """`reshape`, with the same arguments, stored in `x`."""
+    def retain_grad(self) -> None: """Make `backward` fill `grad` although this tensor is not a leaf."""
+    def retain_grads(self) -> None: """Make `backward` fill `grad` although this tensor is not a leaf."""
     def roll(self, shifts: Integers, axis: Integers | None = None) -> Tensor: """Move elements by `shifts` along `axis`, or along the flattened tensor; those that fall off come round."""
     def rot90(self, k: builtins.int = 1, axes: Any = (0, 1)) -> Tensor: """Turn by `k` right angles, from the first of two axes towards the second."""
     def round(self, decimals: Integer = 0) -> Tensor: """`x` rounded to that many `decimals`; halves go to the even side. A complex number's parts are each rounded."""
@@ -334,6 +385,7 @@ class Methods:
     def scatter(self, index: Any, updates: Any, overwrite: Any = True) -> Tensor: """`x` with the rows at `index` replaced: by the last of their `updates`, or without `overwrite` by the sum."""
     def scatter_(self, index: Any, updates: Any, overwrite: Any = True) -> Tensor: """`scatter`, with the same arguments, stored in `x`."""
     def scatter_nd_add(self, index: Tensor, updates: Tensor) -> Tensor: """`x` with `updates` added to what `gather_nd` would read at `index`."""
+    def set_value(self, value: Any) -> None: """Replace the data by a tensor or array of the same shape and dtype, unseen by gradients."""
     def sgn(self) -> Tensor: """`x / abs(x)`, and 0 at 0: for a real number, -1, 0 or 1."""
     def shard_index(self, index_num: Integer, nshards: Integer, shard_id: Integer, ignore_value: Integer = -1) -> Tensor: """Each index's place in the shard `shard_id` of `nshards` that divide `index_num` indices, or `ignore_value`."""
     def sigmoid(self) -> Tensor: """`1 / (1 + exp(-x))`."""
@@ -359,6 +411,10 @@ class Methods:
     def squeeze_(self, axis: Integers | None = None) -> Tensor: """`squeeze`, with the same arguments, stored in `x`."""
     def stanh(self, scale_a: Number = 0.67, scale_b: Number = 1.7159) -> Tensor: """scale_b * tanh(scale_a * x)."""
     def std(self, axis: Integers | None = None, unbiased: builtins.bool | None = None, keepdim: builtins.bool = False, *, correction: builtins.float = 1) -> Tensor: """The square root of `var`, which divides by the count less `correction`; `unbiased=False` sets that to 0."""
+    @property
+    def stop_gradient(self) -> builtins.bool: """Whether gradients stop here. Setting it affects later uses only."""
+    @stop_gradient.setter
+    def stop_gradient(self, stop: builtins.bool) -> None: ...
     def strided_slice(self, axes: Integers, starts: Integers, ends: Integers, strides: Integers) -> Tensor: """The view `x[start:end:stride]` along each of `axes`, with one each of `starts`, `ends` and `strides`."""
     def sub(self, y: Operand, *, alpha: Number = 1) -> Tensor: """x - alpha * y."""
     def sub_(self, y: Operand, *, alpha: Number = 1) -> Tensor: """`subtract`, with the same arguments, stored in `x`."""

@@ -1,24 +1,22 @@
-"""Tensor: a mutable box around an immutable value. The tensor functions add most of its methods."""
+"""Tensor: a mutable box around an immutable value, which may be a view of another's.
+
+This file only reads tensors. `_tensor/` adds the constructor, the operators and every other method.
+"""
 
 from __future__ import annotations
 
 import itertools
 import operator
+import weakref
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import jitgraph._core.arithmetic as arithmetic  # these four are written in terms of Tensor
-import jitgraph._core.gradients as gradients
-import jitgraph._core.indexing as indexing
-import jitgraph._core.storage as storage
 from jitgraph._core import dtypes
-from jitgraph._core.alignment import settled
-from jitgraph._core.places import require_cpu
 from jitgraph._core.scalar import Scalar, from_dim
 from jitgraph._core.state import concrete, current, load, store
 from jitgraph.ir import dims, ops
-from jitgraph.ir.graph import Value, scalar
-from jitgraph.ir.ops.complex import magnitude
+from jitgraph.ir.builder import grad_mode
+from jitgraph.ir.graph import Value
 from jitgraph.ir.types import Array
 
 if TYPE_CHECKING:
@@ -70,34 +68,6 @@ class _StagedCount(Scalar):
     __call__ = _Count.__call__
 
 
-_Operator: TypeAlias = "Callable[[Tensor, Any], Tensor]"
-
-
-def _operators(name: str, op: Callable[[Value, Value], Value] | None = None) -> tuple[_Operator, _Operator]:
-    """An operator and its reflection. `op` is what it comes to for floats of one dtype, the usual case."""
-
-    def general(a: Any, b: Any) -> Any:
-        if not (arithmetic.is_operand(a) and arithmetic.is_operand(b)):
-            return NotImplemented
-        return getattr(arithmetic, name)(a, b)
-
-    def forward(self: Tensor, other: Any) -> Any:
-        if op is not None and isinstance(other, Tensor):
-            a, b = value_of(self), value_of(other)
-            if a.dtype is b.dtype and a.dtype.kind == "f":
-                return wrap(op(a, b))
-        elif op is not None and type(other) in (float, int) and (a := value_of(self)).dtype.kind == "f":
-            return wrap(op(a, scalar(other, a.dtype)))
-        return general(self, other)
-
-    def reflected(self: Tensor, other: Any) -> Any:
-        if op is not None and type(other) in (float, int) and (b := value_of(self)).dtype.kind == "f":
-            return wrap(op(scalar(other, b.dtype), b))
-        return general(other, self)
-
-    return forward, reflected
-
-
 class Tensor(Methods):
     """An n-dimensional array that records the operations applied to it, for gradients. See `to_tensor`.
 
@@ -106,21 +76,14 @@ class Tensor(Methods):
 
     # Reach these through `value_of`, `load` and `store`.
     _value: Value
-    _view: storage.View | None = None
+    _view: View | None = None
     _version = 0
-    _slot: gradients.GradSlot | None = None
+    _slot: object = None  # see `gradients.slot_of`
     _name: str | None = None
     _is_gradient = False  # Paddle reports `stop_gradient=False` for these
 
     __array_priority__ = 100
-
-    def __init__(self, data: Any = (), dtype: Any = None, place: Any = None, stop_gradient: bool = True) -> None:
-        require_cpu(place)
-        if current.capture is not None:
-            current.capture.born(self)
-        self._value = ops.stop_gradient(arithmetic.to_value(data, dtype))
-        if not stop_gradient:
-            self.stop_gradient = False
+    __hash__ = object.__hash__
 
     @property
     def shape(self) -> Size:
@@ -159,76 +122,10 @@ class Tensor(Methods):
         store(self, "_name", name)
 
     @property
-    def inplace_version(self) -> int:
-        """How often the memory that this tensor shares has been written in place."""
-        version: int = load(storage.root_of(self), "_version")
-        return version
-
-    @property
-    def stop_gradient(self) -> bool:
-        """Whether gradients stop here. Setting it affects later uses only."""
-        return not (value_of(self).requires_grad or self._is_gradient)
-
-    @stop_gradient.setter
-    def stop_gradient(self, stop: bool) -> None:
-        gradients.set_requires_grad(self, not stop)
-
-    @property
     def is_leaf(self) -> bool:
         """Whether it is not the result of a recorded operation."""
         value = value_of(self)
         return value.is_leaf or not value.requires_grad
-
-    @property
-    def grad(self) -> Tensor | None:
-        """The gradient that `backward` has accumulated, or None."""
-        return gradients.gradient_of(self)
-
-    @grad.setter
-    def grad(self, grad: Tensor | None) -> None:
-        gradients.set_gradient(self, grad)
-
-    def backward(self, grad_tensor: Tensor | None = None, retain_graph: bool = False) -> None:
-        """Add the gradient of this tensor, weighted by `grad_tensor` or ones, to the `grad` of each leaf.
-
-        The graph is then freed, unless `retain_graph`.
-        """
-        gradients.backward([self], [grad_tensor], retain_graph)
-
-    def gradient(self) -> Array | None:
-        """`grad` as a NumPy array, or None."""
-        grad = self.grad
-        return None if grad is None else grad.numpy()
-
-    def clear_gradient(self, set_to_zero: bool = True) -> None:
-        """Zero the gradient, if there is one; with `set_to_zero=False`, make it None."""
-        gradients.clear_gradient(self, set_to_zero)
-
-    clear_grad = clear_gradient
-
-    def retain_grads(self) -> None:
-        """Make `backward` fill `grad` although this tensor is not a leaf."""
-        gradients.retain_gradient(self)
-
-    retain_grad = retain_grads
-
-    def register_hook(self, hook: Callable[[Tensor], Tensor | None]) -> gradients.Hook:
-        """Call `hook` on this tensor's gradient, which a returned tensor replaces. The handle has `remove()`."""
-        return gradients.register_hook(self, hook)
-
-    def detach(self) -> Tensor:
-        """A tensor on the same memory that no gradient flows through."""
-        return storage.detach(self)
-
-    def set_value(self, value: Any) -> None:
-        """Replace the data by a tensor or array of the same shape and dtype, unseen by gradients.
-
-        `value` is the new data.
-        """
-        old, new = value_of(self), arithmetic.to_value(value)
-        if old.dtype != new.dtype:
-            raise ValueError(f"set_value: the tensor is {old.type}, but the new value is {new.type}; cast it first")
-        storage.set_data(self, settled(ops.conform(new, old.shape, "set_value")))
 
     def numpy(self, use_zero_dim: bool = True) -> Array:
         """A copy of the data. `use_zero_dim` is ignored, as in Paddle 3: a 0-d tensor gives a 0-d array."""
@@ -274,40 +171,6 @@ class Tensor(Methods):
     def __iter__(self) -> Iterator[Tensor]:
         return map(self.__getitem__, range(len(self)))
 
-    def __getitem__(self, key: Any) -> Tensor:
-        return indexing.get_item(self, key)
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        indexing.set_item(self, key, value)
-
-    __add__, __radd__ = _operators("add", ops.add)
-    __sub__, __rsub__ = _operators("subtract", ops.sub)
-    __mul__, __rmul__ = _operators("multiply", ops.mul)
-    __truediv__, __rtruediv__ = _operators("divide", ops.div)
-    __floordiv__, __rfloordiv__ = _operators("floor_divide")
-    __mod__, __rmod__ = _operators("remainder")
-    __pow__, __rpow__ = _operators("power")
-    __matmul__, __rmatmul__ = _operators("matmul", ops.matmul)
-    __and__, __rand__ = _operators("bitwise_and")
-    __or__, __ror__ = _operators("bitwise_or")
-    __xor__, __rxor__ = _operators("bitwise_xor")
-    __lt__, __gt__ = _operators("less")
-    __le__, __ge__ = _operators("less_equal")
-    __eq__, __ne__ = _operators("equal")[0], _operators("not_equal")[0]  # type: ignore[assignment]
-    __hash__ = object.__hash__
-
-    def __neg__(self) -> Tensor:
-        return wrap(-value_of(self))
-
-    def __pos__(self) -> Tensor:
-        return self
-
-    def __abs__(self) -> Tensor:
-        return wrap(magnitude(value_of(self)))
-
-    def __invert__(self) -> Tensor:
-        return wrap(~value_of(self))
-
 
 _new = object.__new__
 
@@ -330,6 +193,85 @@ def value_of(tensor: Tensor) -> Value:
     """What `tensor` holds now."""
     capture = current.capture
     if capture is None:
-        return tensor._value if tensor._view is None else storage.refreshed(tensor, tensor._view, tensor._value)
+        return tensor._value if tensor._view is None else refreshed(tensor, tensor._view, tensor._value)
     view, value = capture.load(tensor, "_view"), capture.load(tensor, "_value")
-    return storage.refreshed(tensor, view, value) if view else value
+    return refreshed(tensor, view, value) if view else value
+
+
+Read = Callable[[Value], Value]
+Write = Callable[[Value, Value], Value]  # (whole, new part) -> new whole
+
+
+class Heir:
+    """Stands for a root without keeping it alive, so that `loss.detach()` does not hold the graph of `loss`."""
+
+    def __init__(self, root: Tensor) -> None:
+        self._fields: dict[str, Any] = vars(root)
+        self._root = weakref.ref(root, self._inherit)
+
+    def _inherit(self, _: object) -> None:
+        self._successor = wrap(Value(self._fields["_value"].array))
+        self._successor._version = self._fields.get("_version", 0)
+        self._fields.clear()
+
+    def __call__(self) -> Tensor:
+        root = self._root()
+        return self._successor if root is None else root
+
+
+class View(NamedTuple):
+    base: Tensor | Heir
+    steps: tuple[tuple[Read, Write], ...]
+    tracked: bool  # whether gradients flow between the view and its root
+    seen: object  # the root's contents when the view's value was read
+
+    @property
+    def root(self) -> Tensor:
+        return self.base() if isinstance(self.base, Heir) else self.base
+
+    def read(self, whole: Value) -> Value:
+        for read, _ in self.steps:
+            whole = read(whole)
+        return whole
+
+    def write(self, whole: Value, part: Value) -> Value:
+        wholes = [whole]
+        for read, _ in self.steps[:-1]:
+            wholes.append(read(wholes[-1]))
+        for (_, write), whole in zip(self.steps[::-1], wholes[::-1]):
+            part = write(whole, part)
+        return part
+
+
+def contents(value: Value) -> object:
+    return value if value.data is None else value.data
+
+
+def refreshed(tensor: Tensor, view: View, value: Value) -> Value:
+    """The value of a view, read again if the root has changed since `value` was."""
+    whole: Value = load(view.root, "_value")
+    if contents(whole) is view.seen:
+        return value
+    seen: Any = view.seen
+    if (whole.dtype, whole.rank) != (seen.dtype, len(seen.shape)) or any(map(dims.differ, whole.shape, seen.shape)):
+        raise RuntimeError(f"this tensor is a view of one whose shape or dtype has since changed to {whole.type}")
+    with grad_mode(view.tracked):
+        part = ops.identity(view.read(whole))
+    value = part if view.tracked else with_data(value, part)
+    if current.capture is None:  # in a trace, a cache would count as a write
+        tensor._value, tensor._view = value, view._replace(seen=contents(whole))
+    return value
+
+
+def with_data(old: Value, data: Value) -> Value:
+    """`data` in the place that `old` has in the graph."""
+    if old.data is not None and (old.is_leaf or not old.requires_grad):
+        new = Value(data.array)
+    elif not old.requires_grad:
+        return ops.stop_gradient(data)
+    else:
+        with grad_mode(True):
+            new = ops.overlay(old, data)
+    if old.is_leaf:
+        new.succeed(old)
+    return new

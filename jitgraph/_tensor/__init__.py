@@ -18,6 +18,7 @@ from jitgraph._tensor import (
     matrices,
     members,
     norms,
+    operators,
     products,
     reductions,
     rejection,
@@ -28,5 +29,6 @@ from jitgraph._tensor import (
     sorting,
     sparse,
     special,
+    state,
     statistics,
 )

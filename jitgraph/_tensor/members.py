@@ -12,8 +12,9 @@ from jitgraph._core import storage
 from jitgraph._core.arithmetic import to_value
 from jitgraph._core.dtypes import to_numpy_dtype
 from jitgraph._core.places import CPUPlace, require_cpu
-from jitgraph._core.tensor import Tensor, value_of
-from jitgraph._tensor import creation, interchange, shapes
+from jitgraph._core.tensor import Tensor, value_of, wrap
+from jitgraph._tensor import creation, interchange, norms, shapes
+from jitgraph.ir import composites
 from jitgraph.ir.types import DTYPES
 
 attributes, gradients = Section("Attributes", TENSOR), Section("Gradients", TENSOR)
@@ -152,9 +153,7 @@ def new_ones(x: Tensor, size: Integers, *more: Any, dtype: DTypeLike | None = No
 @activations
 def softmax(x: Tensor, axis: int = -1, dtype: DTypeLike | None = None) -> Tensor:
     """`nn.functional.softmax`."""
-    from jitgraph.nn import functional  # it is written in terms of this package
-
-    return functional.softmax(x, axis, dtype)
+    return wrap(norms.along_axis(composites.softmax, x, axis, dtype))
 
 
 def _set_requires_grad(x: Tensor, required: bool) -> None:
@@ -199,7 +198,7 @@ attributes.add(
     mT=property(shapes.matrix_transpose),
     place=property(_place),
     device=property(_place),
-    data=property(Tensor.detach, _set_data, doc="`detach()`. Assigning to it replaces the data."),
+    data=property(storage.detach, _set_data, doc="`detach()`. Assigning to it replaces the data."),
 )
 gradients.add(requires_grad=property(_requires_grad, _set_requires_grad))
 conversion.add(*(_caster(name, dtype) for name, dtype in (_CASTS | {d.name: d.name for d in DTYPES}).items()))

@@ -19,11 +19,13 @@ from jitgraph._arguments import (
     choose,
     fresh,
     positive,
+    require_kind,
     require_rank,
     to_axes,
     to_axis,
 )
 from jitgraph._core.arithmetic import number_as, promote, to_float, to_value
+from jitgraph._core.dtypes import to_numpy_dtype
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph._tensor.elementwise import is_zero
 from jitgraph._tensor.matrices import inverse, svdvals
@@ -32,7 +34,7 @@ from jitgraph.ir import ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops.complex import magnitude, safe_root, squared_magnitude
 from jitgraph.ir.ops.lapack import Svd
-from jitgraph.ir.types import ShapeError
+from jitgraph.ir.types import FLOATS, ShapeError
 
 api = Section("Norms and distances", "jitgraph")
 linalg = Section("Norms and distances", "jitgraph.linalg")
@@ -134,3 +136,11 @@ def cond(x: Tensor, p: float | str | None = None) -> Tensor:
         extremes = ops.reduce_max(values, -1), ops.reduce_min(values, -1)
         return wrap(ops.div(*extremes[:: -1 if p == -2 else 1]))
     return matrix_norm(x, p) * matrix_norm(inverse(x), p)
+
+
+def along_axis(op: Any, x: Tensor, axis: int, dtype: Any) -> Value:
+    """Softmax or the like, which normalises `x` along `axis`, after a cast to `dtype`."""
+    if dtype is not None:
+        x = wrap(ops.identity(ops.cast(to_value(x), to_numpy_dtype(dtype))))
+    value = require_kind(to_value(x), FLOATS, op.name)
+    return ops.reshape(op(ops.reshape(value, value.shape or (1,)), axis=to_axis(axis, value.rank)), value.shape)

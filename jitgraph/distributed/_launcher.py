@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from jitgraph._ranks.world import INSTALL_HINT, Connection, connection
 from jitgraph.codegen.system.process import usable_cpu_count
 from jitgraph.distributed import _supervisor
-from jitgraph.distributed._world import INSTALL_HINT, Connection, connection
 
 if TYPE_CHECKING:
     import subprocess

@@ -9,8 +9,8 @@ from typing import Any
 from jitgraph._core.gradients import slot_of, stored_gradient
 from jitgraph._core.state import load, store
 from jitgraph._core.tensor import Tensor, value_of
-from jitgraph.distributed._collectives import AllReduce, broadcast
-from jitgraph.distributed._world import get_world_size, require_world
+from jitgraph._ranks.collectives import AllReduce, broadcast
+from jitgraph._ranks.world import get_world_size, require_world
 from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops.maybe import dense, guarded, presence

@@ -12,11 +12,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from jitgraph._ranks.world import get_rank, get_world_size, init_parallel_env, meet
 from jitgraph.codegen.system.process import usable_cpu_count
 from jitgraph.compat._alias import install_as_paddle, is_installed
 from jitgraph.distributed import _launcher
 from jitgraph.distributed._supervisor import report_failure
-from jitgraph.distributed._world import get_rank, get_world_size, init_parallel_env, meet
 
 _is_rank = False
 _ENTRY = "import sys; from jitgraph.distributed._spawn import run_rank; run_rank(sys.argv[1])"

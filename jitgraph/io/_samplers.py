@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from jitgraph.distributed import get_rank, get_world_size
+from jitgraph._ranks.world import get_rank, get_world_size
 from jitgraph.io._datasets import IterableDataset
 
 

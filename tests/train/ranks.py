@@ -106,7 +106,7 @@ def agree():
         check_sync_batch_norm(wrap)
         check_unused_parameters(wrap)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("jitgraph.distributed._collectives._PIECE_BYTES", 12)
+        patch.setattr("jitgraph._ranks.collectives._PIECE_BYTES", 12)
         check_collectives(lambda function: function)
     for how in ("eager", "copied", "step", "model"):
         check_training(how)

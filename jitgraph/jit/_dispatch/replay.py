@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from jitgraph._core import gradients, storage
 from jitgraph._core.gradients import GradSlot
-from jitgraph._core.tensor import Tensor, value_of
+from jitgraph._core.tensor import Read, Tensor, View, Write, value_of
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Region, Value, next_order
 from jitgraph.ir.replay import replay
@@ -15,7 +15,7 @@ from jitgraph.ir.types import CompileError
 from jitgraph.jit._dispatch.tape import RecordedCall
 from jitgraph.jit._trace.stand_ins import StandIn
 
-Steps = tuple[tuple[storage.Read, storage.Write], ...]
+Steps = tuple[tuple[Read, Write], ...]
 
 
 def overwrite(tensor: Tensor, new: Value) -> None:
@@ -60,7 +60,7 @@ def attach_view(tensor: Tensor, root: Tensor, steps: Steps, tracked: bool) -> No
     parent = root._view
     if parent is not None:
         root, steps, tracked = parent.root, parent.steps + steps, parent.tracked and tracked
-    tensor._view = storage.View(root, steps, tracked, root._value.data)
+    tensor._view = View(root, steps, tracked, root._value.data)
 
 
 def lost_steps(line: str) -> Steps:

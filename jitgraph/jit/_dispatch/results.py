@@ -9,8 +9,8 @@ from typing import Any, NoReturn
 
 from jitgraph._core import gradients
 from jitgraph._core.gradients import GradSlot
-from jitgraph._core.storage import View, root_of
-from jitgraph._core.tensor import Tensor, value_of, wrap
+from jitgraph._core.storage import root_of
+from jitgraph._core.tensor import Tensor, View, value_of, wrap
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops.loop import Loop
@@ -214,7 +214,7 @@ class Results(Rebuilder):
             self.statements.append(self.call(_replay.make_leaf, name))
         elif value.owner is not None:
             self.statements.append(self.call(gradients.retain_gradient, name))
-        self._own_gradient(tensor._slot, name)
+        self._own_gradient(vars(tensor).get("_slot"), name)
         if tensor._view is not None:
             self._views.append((name, tensor._view))
         self._choose(tensor, name)

@@ -9,8 +9,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from jitgraph._core.storage import with_data
-from jitgraph._core.tensor import Tensor
+from jitgraph._core.tensor import Tensor, with_data
 from jitgraph.ir.graph import Value
 from jitgraph.ir.types import Array
 

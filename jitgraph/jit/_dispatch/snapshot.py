@@ -33,7 +33,7 @@ def _attribute_names(value: object) -> list[str]:
 def _parts(value: Any) -> Iterator[tuple[str, Any]]:
     """What `value` holds, each with the step that leads there."""
     if isinstance(value, Tensor):
-        yield ".grad", value._slot and value._slot.grad
+        yield ".grad", getattr(value._slot, "grad", None)
         return
     if isinstance(value, dict):
         yield from ((f"[{brief(key)}]", item) for key, item in dict.items(value))

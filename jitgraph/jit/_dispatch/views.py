@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from jitgraph._core.storage import View
+from jitgraph._core.tensor import View
 from jitgraph.ir import dims, ops
 from jitgraph.ir.builder import Builder, grad_mode
 from jitgraph.ir.graph import Region, Value

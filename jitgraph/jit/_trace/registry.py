@@ -64,7 +64,7 @@ def is_frozen(kind: type) -> bool:
 
 # Ours. The classes in these keep Python state, so their methods are traced like the user's.
 _STATEFUL = frozenset(
-    f"jitgraph.{name}" for name in "nn optimizer distribution distributed regularizer metric amp vision".split()
+    f"jitgraph.{name}" for name in "nn optimizer distribution distributed _ranks regularizer metric amp vision".split()
 )
 _TRACED_WHOLE = frozenset({PRELUDE})
 _OUR_FOREIGN = _names("jitgraph.io jitgraph._checkpoint jitgraph.distributed._spawn jitgraph.optimizer._lbfgs_search")
@@ -344,7 +344,7 @@ def cannot_be_called_back(function: object) -> bool:
     """Whether a callee looks at the code that calls it, or does something to jitgraph that no program can."""
     owner = getattr(function, "__self__", None)
     module = module_of(function if isinstance(owner, types.ModuleType | None) else type(owner))
-    if _is_in(module, _names("jitgraph.io jitgraph.distributed")) or changes_settings(function):
+    if _is_in(module, _names("jitgraph.io jitgraph.distributed jitgraph._ranks")) or changes_settings(function):
         return True
     is_introspective = _is_in(module, _names("builtins sys inspect traceback logging pdb"))
     return is_introspective and getattr(function, "__name__", None) in _NEED_THE_FRAME

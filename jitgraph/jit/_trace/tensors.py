@@ -10,8 +10,7 @@ import numpy as np
 
 from jitgraph._core import gradients, nan_check, random
 from jitgraph._core.gradients import GradSlot
-from jitgraph._core.storage import View
-from jitgraph._core.tensor import Tensor, value_of, wrap
+from jitgraph._core.tensor import Tensor, View, value_of, wrap
 from jitgraph.ir import ops
 from jitgraph.ir.builder import Builder
 from jitgraph.ir.graph import Value

@@ -6,9 +6,9 @@ from typing import Any
 
 from jitgraph._api import Section
 from jitgraph._core.tensor import Tensor
+from jitgraph._ranks.collectives import all_reduce
+from jitgraph._ranks.world import get_world_size
 from jitgraph.autograd import PyLayer
-from jitgraph.distributed._collectives import all_reduce
-from jitgraph.distributed._world import get_world_size
 from jitgraph.nn._layer import Layer
 from jitgraph.nn._layers.norms import BatchNormBase, statistic_names
 

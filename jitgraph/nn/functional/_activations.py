@@ -18,17 +18,16 @@ from jitgraph._arguments import (
     matching,
     per_channel,
     positive,
-    require_kind,
     require_rank,
     to_axis,
 )
 from jitgraph._core import random, storage
-from jitgraph._core.arithmetic import number_as, to_value
-from jitgraph._core.dtypes import to_numpy_dtype
+from jitgraph._core.arithmetic import number_as
 from jitgraph._core.tensor import Tensor, value_of, wrap
+from jitgraph._tensor.norms import along_axis
 from jitgraph.ir import composites, ops
 from jitgraph.ir.graph import Value
-from jitgraph.ir.types import FLOATS, replace_axis
+from jitgraph.ir.types import replace_axis
 
 api = Section("Activations", "jitgraph.nn.functional")
 
@@ -240,23 +239,16 @@ def maxout(x: FloatTensor, groups: Integer, axis: Axis = 1) -> Tensor:
     return wrap(ops.reshape(composites.pick(runs, first, axis=axis + 1), replace_axis(value.shape, axis, count)))
 
 
-def _along(op: Any, x: Tensor, axis: int, dtype: Any) -> Value:
-    if dtype is not None:
-        x = wrap(ops.identity(ops.cast(to_value(x), to_numpy_dtype(dtype))))
-    value = require_kind(to_value(x), FLOATS, op.name)
-    return ops.reshape(op(ops.reshape(value, value.shape or (1,)), axis=to_axis(axis, value.rank)), value.shape)
-
-
 @api(in_place=True)
 def softmax(x: Tensor, axis: int = -1, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
     """`exp(x)`, scaled to sum to 1 along `axis`. `x` is cast to `dtype` first."""
-    return wrap(_along(composites.softmax, x, axis, dtype))
+    return wrap(along_axis(composites.softmax, x, axis, dtype))
 
 
 @api
 def log_softmax(x: Tensor, axis: int = -1, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
     """`log(softmax(x))`, computed without underflow."""
-    return wrap(_along(composites.log_softmax, x, axis, dtype))
+    return wrap(along_axis(composites.log_softmax, x, axis, dtype))
 
 
 @api

@@ -11,7 +11,7 @@ import numpy as np
 
 from jitgraph._core.storage import set_data
 from jitgraph._core.tensor import Tensor, value_of, wrap
-from jitgraph.distributed._world import get_world_size, meet, require_world
+from jitgraph._ranks.world import get_world_size, meet, require_world
 from jitgraph.ir import ops
 from jitgraph.ir.builder import grad_mode
 from jitgraph.ir.graph import Value
