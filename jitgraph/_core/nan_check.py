@@ -29,7 +29,7 @@ from jitgraph.ir.graph import Location, Node, Value, scalar
 from jitgraph.ir.op import Maybe, MultiOp, Op
 from jitgraph.ir.ops.complex import as_parts
 from jitgraph.ir.ops.custom import CustomGradient
-from jitgraph.ir.types import BOOL
+from jitgraph.ir.types import BOOL, Array
 
 _PUBLIC_MODULES = ("jitgraph._tensor.", "jitgraph.nn.functional.", "jitgraph.optimizer._base")
 
@@ -100,8 +100,13 @@ def _watch(op: Op, inputs: Sequence[Value], out: Value) -> None:
         out.node.location = _here()
     if _computes(op, inputs) and not _is_finite(out) and id(out.data) not in _suspects:
         earlier = (_suspects[id(x.data)].first for x in inputs if id(x.data) in _suspects)
-        masks = [scalar(-math.inf, x.dtype) for x in _masks(op, inputs) if np.isneginf(x.array).any()]
+        masks = [scalar(-math.inf, x.dtype) for x in _passed_on(op, inputs) if _holds_mask(x.array)]
         _suspect(out, _Suspect(masks, next(earlier, (op.name, _here()))))
+
+
+def _holds_mask(array: Array) -> bool:
+    suspect = _suspects.get(id(array)) or _suspects.get(id(array.base))
+    return bool(suspect.masks if suspect else np.isneginf(array).any())
 
 
 def watch_update(values: Sequence[Value]) -> None:
@@ -154,12 +159,31 @@ def _check_eager(value: Value) -> None:
 def _check_traced(value: Value) -> None:
     while not _is_finite(value) and (node := value.node) and context.builder is not None:
         _checked.add(value)
-        if node.op.regions or node.op.has_effect or not node.inputs or (node.location and node.location.is_backward):
+        # The user's own branches and loops are checked inside.
+        if _is_opaque(node) and not (node.op.regions and _public_function()):
             return
-        if _computes(node.op, node.inputs):
+        if node.op.regions or _computes(node.op, node.inputs):
             name = _public_function() or node.op.name
-            return _require_finite(value, _masks(node.op, node.inputs), f"`{name}`", node.location)
+            return _require_finite(value, _traced_masks(node), f"`{name}`", node.location)
         value = node.inputs[-1 if node.op is ops.overlay else 0]
+
+
+def _is_opaque(node: Node) -> bool:
+    is_backward = node.location is not None and node.location.is_backward
+    return bool(node.op.regions) or node.op.has_effect or not node.inputs or is_backward
+
+
+def _traced_masks(node: Node) -> list[Value]:
+    """What a function of ours was given, or has as a constant, from which `node` may pass on a -inf."""
+    masks, pending = [], _passed_on(node.op, node.inputs)
+    seen = set(pending)
+    for value in pending:
+        if value.node is None or value in _checked or _is_opaque(value.node):
+            masks.append(value)
+        else:
+            pending += [x for x in dict.fromkeys(_passed_on(value.node.op, value.node.inputs)) if x not in seen]
+            seen.update(value.node.inputs)
+    return masks
 
 
 def _check_gradient(node: Node, grad: Value | Maybe) -> None:
@@ -172,7 +196,7 @@ def _check_gradient(node: Node, grad: Value | Maybe) -> None:
     _require_finite(value, [], f"the gradient of `{name}`", node.location, present)
 
 
-def _masks(op: Op, inputs: Sequence[Value]) -> list[Value]:
+def _passed_on(op: Op, inputs: Sequence[Value]) -> list[Value]:
     """The operands from which a -inf may be passed on, as that of an attention mask is."""
     return [] if op.is_expensive else [x for x in inputs if x.dtype.kind == "f"]
 

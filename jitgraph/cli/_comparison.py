@@ -27,11 +27,10 @@ from jitgraph.ir.types import Array
 from jitgraph.jit._dispatch.call import Call
 from jitgraph.jit._dispatch.inspect import Output, TracedProgram, trace_calling_back
 from jitgraph.jit._dispatch.rerun import rerun
-from jitgraph.jit._dispatch.rounding import nudge
+from jitgraph.jit._dispatch.rounding import NUDGES, Nudge
 from jitgraph.passes import autodiff
 
 T = TypeVar("T")
-_MOST_NUDGES = 4
 
 
 class _Failed(NamedTuple):
@@ -50,7 +49,8 @@ class Comparison:
         self._state = self._find_state()
         eager = _apart(self._run_eagerly)
         if isinstance(eager, _Failed):  # as a training step does, whose graph is freed when it returns
-            self._differentiates, self.note = False, f"Gradients were not compared: eagerly they raise {eager.error}"
+            cause = "it calls backward itself" if "was freed" in eager.error else f"eagerly they raise {eager.error}"
+            self._differentiates, self.note = False, f"The gradients of its outputs were not compared: {cause}."
             eager = _apart(self._run_eagerly, loud=True)
         compiled = eager if isinstance(eager, _Failed) else _apart(self._run_compiled, loud=True)
         if isinstance(eager, _Failed) or isinstance(compiled, _Failed):
@@ -60,16 +60,16 @@ class Comparison:
     def _judge(self, eager: Mapping[str, Any], compiled: Mapping[str, Any]) -> list[Row]:
         # One run may change a tensor by a rounding error that the other does not make.
         starts = {f"{name} afterwards": value_of(x).array for name, x in self._tensors(self._arguments()).items()}
-        names, rows = [*{**eager, **compiled}], dict[str, Row]()
-        eager, compiled, nudged = {**starts, **eager}, {**starts, **compiled}, dict[str, Any]()
-        for seed in range(_MOST_NUDGES + 1):
-            for name in names:
-                rows[name] = judge(name, eager.get(name), compiled.get(name), self._tolerance, nudged.get(name))
-            names = [name for name in names if rows[name].verdict == "MISMATCH"]
-            if not names or self._tolerance is not None or seed == _MOST_NUDGES:
+        names = [*{**eager, **compiled}]
+        eager, compiled = {**starts, **eager}, {**starts, **compiled}
+        rows = {name: judge(name, eager.get(name), compiled.get(name), self._tolerance) for name in names}
+        for nudge in NUDGES if self._tolerance is None else ():
+            if not (names := [name for name in names if rows[name].verdict == "MISMATCH"]):
                 break
-            outcome = _apart(functools.partial(self._run_nudged, seed))
-            nudged = {} if isinstance(outcome, _Failed) else starts | outcome
+            outcome = _apart(functools.partial(self._run_nudged, nudge, names))
+            for name, other in () if isinstance(outcome, _Failed) else outcome.items():
+                nudged = nudge, starts.get(name) if other is None else other
+                rows[name] = judge(name, eager.get(name), compiled.get(name), None, nudged)
         return list(rows.values())
 
     def __getstate__(self) -> dict[str, Any]:
@@ -120,10 +120,11 @@ class Comparison:
         function = jitgraph.to_static(self._target.function, input_spec=self._target.specs, full_graph=True)
         return self._observe(function, self._arguments())
 
-    def _run_nudged(self, seed: int) -> dict[str, Any]:
-        nudge(self._tensors(args := self._arguments()).values(), seed)
+    def _run_nudged(self, nudge: Nudge, names: Sequence[str]) -> dict[str, Any]:
+        nudge.apply(self._tensors(args := self._arguments()).values())
         with contextlib.redirect_stdout(io.StringIO()):
-            return self._run_eagerly(args)
+            seen = self._run_eagerly(args)
+        return {name: seen.get(name) for name in names}
 
     def _run_checked(self) -> str | None:
         jitgraph.set_flags({"FLAGS_check_nan_inf": True})

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from jitgraph.ir.types import Array, TensorType
-from jitgraph.jit._dispatch.rounding import allowance, distances
+from jitgraph.jit._dispatch.rounding import Nudge, distances
 
 Verdict = Literal["ok", "rounding", "NaN", "MISMATCH"]
 _TOLERANCES = {2: 1e-2, 4: 1e-4, 8: 1e-9}  # by the size of a float
@@ -22,8 +22,10 @@ class Row(NamedTuple):
     verdict: Verdict
 
 
-def judge(name: str, eager: Any, compiled: Any, tolerance: float | None, nudged: Any = None) -> Row:
-    """`nudged` is the same result of an eager run whose inputs were rounded differently."""
+def judge(
+    name: str, eager: Any, compiled: Any, tolerance: float | None, nudged: tuple[Nudge, Any] | None = None
+) -> Row:
+    """`nudged` has the same result of an eager run whose inputs were rounded differently, and how they were."""
     first, second = (
         str(TensorType(x.dtype, x.shape)) if isinstance(x, np.ndarray) else repr(x) for x in (eager, compiled)
     )
@@ -32,7 +34,8 @@ def judge(name: str, eager: Any, compiled: Any, tolerance: float | None, nudged:
     if not isinstance(eager, np.ndarray | float):
         return Row(name, first, "equal", "ok")
     eager, compiled = np.asarray(eager), np.asarray(compiled)
-    is_rounding = nudged is not None and _is_explained(eager, compiled, nudged := np.asarray(nudged))
+    nudge, other = nudged or (None, None)
+    is_rounding = nudge is not None and other is not None and _is_explained(eager, compiled, nudge, np.asarray(other))
     if math.isinf(error := _error(eager, compiled)):
         counts = [_not_finite(array) or "finite" for array in (eager, compiled)]
         places = ", in other places" * (counts[0] == counts[1])
@@ -41,7 +44,7 @@ def judge(name: str, eager: Any, compiled: Any, tolerance: float | None, nudged:
     detail = f"error {error:.1e}" if error else "equal"
     verdict: Verdict = "ok" if agree(eager, compiled, tolerance) else "MISMATCH"
     if verdict == "MISMATCH" and is_rounding:
-        detail, verdict = f"{detail}, and eager code moves by {_spread(eager, nudged):.1e}", "rounding"
+        detail, verdict = f"{detail}, and eager code moves by {_spread(eager, np.asarray(other)):.1e}", "rounding"
     if found := _not_finite(eager):
         detail = f"{found} in both runs" + f"; the rest has {detail}" * bool(error)
         verdict = "NaN" if verdict != "MISMATCH" and np.isnan(eager).any() else verdict
@@ -56,11 +59,11 @@ def agree(reference: Array, array: Array, tolerance: float | None) -> bool:
     return _error(reference, array) <= (_TOLERANCES[array.real.itemsize] if tolerance is None else tolerance)
 
 
-def _is_explained(eager: Array, compiled: Array, nudged: Array) -> bool:
+def _is_explained(eager: Array, compiled: Array, nudge: Nudge, nudged: Array) -> bool:
     """The sums are compared too, or one element that rounding moves far would excuse a fault in all the others."""
     if nudged.shape != eager.shape:
         return False
-    apart, allowed = distances(eager, compiled), allowance(eager, nudged)
+    apart, allowed = distances(eager, compiled), nudge.allowance(eager, nudged)
     if math.isinf(_error(eager, compiled)):  # only an overflow can come and go with rounding
         if not math.isinf(_error(eager, nudged)) or np.isnan(compiled).any() != np.isnan(eager).any():
             return False

@@ -59,6 +59,14 @@ def test_the_first_raises_even_if_no_result_shows_it(mode, number, culprit, sour
         function(leaf(1, number))
 
 
+def test_what_arises_deep_inside_a_function_of_ours(mode):
+    lstm = nn.LSTM(2, 2)
+    with raising("`scan` gave a NaN", "lstm"):
+        mode(lambda x: lstm(x))(jg.to_tensor([[[1, math.nan]]]))
+    with raising("`slogdet` gave an infinity", "slogdet"):
+        mode(lambda x: jg.linalg.slogdet(x))(jg.zeros([2, 2]))
+
+
 def root(x):
     y = x * 2
     y = jg.sqrt(y)

@@ -6,6 +6,7 @@ An optimizer, a kink or a chaotic iteration amplifies rounding errors without bo
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,16 +14,31 @@ from jitgraph._core.tensor import Tensor, with_data
 from jitgraph.ir.graph import Value
 from jitgraph.ir.types import Array
 
-_NOISE_FACTOR = 30  # how much further than a rounding of the inputs moves a result, two runs may be apart
+_ALLOWED_UNITS = 120  # two runs may be as far apart as a move of the inputs by this many units in the last place
 
 
-def nudge(items: Iterable[object], seed: int = 0) -> None:
-    """Move each element of the float tensors among `items` by a few units in its last place."""
-    generator = np.random.default_rng(seed)
-    for tensor in items:
-        if isinstance(tensor, Tensor) and tensor._view is None and (old := tensor._value).dtype.kind in "fc":
-            noise = 1 + generator.uniform(-4, 4, old.array.shape) * np.finfo(old.dtype).eps
-            tensor._value = with_data(old, Value(np.asarray(old.array * noise, old.dtype)))
+class Nudge(NamedTuple):
+    """Moves each element by a random number of units in its last place, up to `units`."""
+
+    units: int
+    seed: int
+
+    def apply(self, items: Iterable[object]) -> None:
+        """To the float tensors among `items`."""
+        generator = np.random.default_rng(self.seed)
+        for tensor in items:
+            if isinstance(tensor, Tensor) and tensor._view is None and (old := tensor._value).dtype.kind in "fc":
+                noise = 1 + self.units * generator.uniform(-1, 1, old.array.shape) * np.finfo(old.dtype).eps
+                tensor._value = with_data(old, Value(np.asarray(old.array * noise, old.dtype)))
+
+    def allowance(self, eager: Array, nudged: object) -> Array:
+        """By element, the distance from `eager` that rounding explains, given the same result of a `nudged` run."""
+        is_alike = isinstance(nudged, np.ndarray) and nudged.shape == eager.shape
+        return _ALLOWED_UNITS / abs(self.units) * distances(eager, np.asarray(nudged) if is_alike else eager)
+
+
+# The larger ones come in opposite pairs, so that one of them crosses any kink that rounding can.
+NUDGES = (Nudge(4, 0), Nudge(60, 1), Nudge(-60, 1), Nudge(60, 2), Nudge(-60, 2))
 
 
 def distances(first: Array, second: Array) -> Array:
@@ -30,9 +46,3 @@ def distances(first: Array, second: Array) -> Array:
     with np.errstate(all="ignore"):
         apart = np.abs(np.subtract(first, second, dtype=np.result_type(first, np.float64)))
     return np.where(np.isfinite(apart), apart, 0)
-
-
-def allowance(eager: Array, nudged: object) -> Array:
-    """By element, the distance from `eager` that rounding explains, given the same result of a `nudged` run."""
-    is_alike = isinstance(nudged, np.ndarray) and nudged.shape == eager.shape
-    return _NOISE_FACTOR * distances(eager, np.asarray(nudged) if is_alike else eager)

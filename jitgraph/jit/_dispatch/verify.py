@@ -21,7 +21,7 @@ from jitgraph.ir.types import Array, CompileError
 from jitgraph.jit._dispatch.call import Call
 from jitgraph.jit._dispatch.entry import Entry
 from jitgraph.jit._dispatch.rerun import rerun
-from jitgraph.jit._dispatch.rounding import allowance, nudge
+from jitgraph.jit._dispatch.rounding import NUDGES, Nudge
 from jitgraph.jit._dispatch.snapshot import Snapshot, Text
 from jitgraph.jit._host.record import Record
 from jitgraph.jit._trace.emitter import MISS
@@ -53,9 +53,15 @@ def checked_call(entry: Entry, call: Call, record: Record) -> Any:
     state.save()
     untouched = record.copy()  # the eager run adds to the record
     eager = _outcome(entry, state, result := rerun(call, record))
-    if _difference(compiled, eager, eager):
-        if difference := _difference(compiled, eager, _perturbed(entry, call, untouched, state)):
-            raise CompileError(f"JITGRAPH_VERIFY: compiled and eager runs differ in {difference}.\n  {call.line}")
+    noise: dict[str, float] = {}
+    for nudge in NUDGES:
+        if not _difference(compiled, eager, noise):
+            return result
+        for path, other in _perturbed(entry, call, untouched.copy(), state, nudge).items():
+            if isinstance(want := eager.get(path), np.ndarray):
+                noise[path] = nudge.allowance(want, other).max(initial=noise.get(path, 0))
+    if difference := _difference(compiled, eager, noise):
+        raise CompileError(f"JITGRAPH_VERIFY: compiled and eager runs differ in {difference}.\n  {call.line}")
     return result
 
 
@@ -85,25 +91,25 @@ def _weights(like: Array) -> Array:
     return np.asarray(np.random.default_rng(0).uniform(0.5, 1.5, like.shape), like.dtype)
 
 
-def _perturbed(entry: Entry, call: Call, record: Record, state: Snapshot) -> dict[str, object]:
+def _perturbed(entry: Entry, call: Call, record: Record, state: Snapshot, nudge: Nudge) -> dict[str, object]:
     """The eager outcome once more, from inputs that are rounded differently. The state is left as it was."""
     final = copy.copy(state)
     final.save()
     state.restore()
     try:
-        nudge(item for _, item in state.objects.values())
+        nudge.apply(item for _, item in state.objects.values())
         return _outcome(entry, state, rerun(call, record))
     finally:
         final.restore()
 
 
-def _difference(compiled: Mapping[str, object], eager: Mapping[str, object], other: Mapping[str, object]) -> str:
+def _difference(compiled: Mapping[str, object], eager: Mapping[str, object], noise: Mapping[str, float]) -> str:
     for path in dict.fromkeys([*eager, *compiled]):
         got, want = compiled.get(path, "missing"), eager.get(path, "missing")
         if isinstance(got, np.ndarray) and isinstance(want, np.ndarray):
             if (got.dtype, got.shape) != (want.dtype, want.shape):
                 return f"{path}: {got.dtype}{list(got.shape)} compiled, {want.dtype}{list(want.shape)} eagerly"
-            if (apart := _apart(got, want, other.get(path))).any():
+            if (apart := _apart(got, want, noise.get(path, 0))).any():
                 at = tuple(np.argwhere(apart)[0].tolist())
                 return f"{path}{list(at) or ''}: {got[at]} compiled, {want[at]} eagerly"
         elif isinstance(got, Text) and isinstance(want, Text):
@@ -114,12 +120,11 @@ def _difference(compiled: Mapping[str, object], eager: Mapping[str, object], oth
     return ""
 
 
-def _apart(got: Array, want: Array, other: object) -> Array:
+def _apart(got: Array, want: Array, noise: float) -> Array:
     if want.dtype.kind not in "fc":
         return np.asarray(got != want)
     with np.errstate(all="ignore"):
         scale = np.abs(want[np.isfinite(want)]).max(initial=0)
-        noise = allowance(want, other).max(initial=0)
         precision = float(np.finfo(want.dtype).eps) ** 0.6
         return np.asarray(~np.isclose(got, want, precision, precision * scale + noise, equal_nan=True))
 
