@@ -31,5 +31,5 @@ def run(args: argparse.Namespace) -> int:
     for number, event in enumerate(events, 1):
         print(f"{number:3}. {str(dataclasses.replace(event, file=event.file.removeprefix(here)))}")
     if not events:
-        print("It called no function under to_static.")
+        print("It failed before anything was compiled." if status else "It called no function under to_static.")
     return status
