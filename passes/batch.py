@@ -15,7 +15,7 @@ from jitgraph.ir.op import Op
 from jitgraph.ir.ops.loop import Loop, Role
 from jitgraph.ir.replay import Replay
 from jitgraph.ir.trips import Progress, Trips, divisor_near, stacks_evenly
-from jitgraph.ir.types import Array
+from jitgraph.ir.types import FLOAT16, Array
 from jitgraph.passes.machine import Machine
 from jitgraph.passes.simplify import Simplify
 from jitgraph.passes.vectorize import Unbatchable, Variation, Vectorize
@@ -87,6 +87,8 @@ class Folds:
             self._taken.update(found[1])
             value = found[1][-1].outputs[0]
         kinds = {"sum" if step.adds else (_REDUCTIONS | _OF_FLAGS).get(step.op) for step in steps}
+        if "sum" in kinds and param.dtype == FLOAT16:  # the rounding of each addition shows in the total
+            raise Unbatchable
         if self._uses[result] != 1 or len(kinds) > 1 or (None in kinds and len(steps) > 1):
             raise Unbatchable
         return steps

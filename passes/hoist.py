@@ -16,6 +16,7 @@ from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Node, Region, Value
 from jitgraph.ir.ops.loop import Loop
 from jitgraph.ir.ops.regions import inner_symbols, used_symbols
+from jitgraph.ir.types import FLOAT16
 from jitgraph.passes.rules.constants import is_free, number_of
 from jitgraph.passes.simplify import Simplify
 
@@ -26,6 +27,11 @@ _MAX_SUNK_DEPTH = 256  # a deeper product is efficient on its own
 
 def _fits(size: Dim, limit: int) -> bool:
     return not isinstance(size, int) or size <= limit
+
+
+def needs_sizes_checked(node: Node) -> bool:
+    """Whether only a check before it may vouch for its operand's sizes, so that it cannot run any earlier."""
+    return isinstance(node.op, ops.Window | ops.Reshape) and not all(x.type.is_static for x in node.inputs)
 
 
 class _Plan:
@@ -55,6 +61,7 @@ class _Plan:
         # The loop may not run at all, and a check in it may be what makes a window or a reshape valid.
         op = node.op
         pure = not (op.has_effect or op.is_host or op.regions or isinstance(op, ops.BindDim) or op.symbols())
+        pure = pure and not needs_sizes_checked(node)
         return pure and self.invariant.issuperset(node.inputs) and not used_symbols(node) & self._varying
 
     def row_axis(self, node: Node, length: Dim) -> int | None:
@@ -88,7 +95,7 @@ class _Plan:
         return self.row_axis(node, length) is not None
 
     def _added_terms(self) -> dict[int, Value]:
-        """For each carry that is only added to, what each trip adds."""
+        """For each carry that is only added to, what each trip adds. In float16, each addition's rounding shows."""
         body = self.op.body
         uses = Counter([*(x for node in body.nodes for x in node.inputs), *body.results])
         terms = {}
@@ -96,7 +103,7 @@ class _Plan:
             node = result.node
             if node and node.op is ops.add and param in node.inputs and uses[param] == uses[result] == 1:
                 term = node.inputs[node.inputs[0] is param]
-                if term.shape == param.shape and not dims.symbols(term.shape) & self._varying:
+                if term.type == param.type and term.dtype != FLOAT16 and not dims.symbols(term.shape) & self._varying:
                     terms[carry] = term
         return terms
 

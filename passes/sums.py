@@ -16,6 +16,7 @@ from jitgraph.ir.graph import Node, Region, Value
 from jitgraph.ir.ops.loop import Loop, loop
 from jitgraph.ir.ops.regions import inner_symbols, used_symbols
 from jitgraph.ir.types import FLOAT32, FLOAT64
+from jitgraph.passes.hoist import needs_sizes_checked
 from jitgraph.passes.simplify import Simplify
 
 _LEAST_GAIN = 4
@@ -41,6 +42,7 @@ class _Tail:
             is_pure = not (
                 inner.must_run or inner.op.regions or inner.op.symbols() or isinstance(inner.op, ops.BindDim)
             )
+            is_pure = is_pure and not needs_sizes_checked(inner)
             if is_pure and self.fixed.issuperset(inner.inputs) and not used_symbols(inner) & local:
                 self.fixed_nodes.append(inner)
                 self.fixed.update(inner.outputs)
@@ -185,6 +187,9 @@ def _contracted(op: ops.Reduce, x: Value) -> Value | None:
         total = ops.permute(total, map(order.index, sorted(order)))
     else:
         total = ops.reduce_sum(parts[0] * parts[1], inner, True)
+    count = dims.product(shape[axis] for axis in (left ^ right).intersection(summed))
+    if not dims.at_most(1, count):  # a sum of nothing is 0, even where the other side is not finite
+        total = ops.mask(ops.dim_value(count) > 0, total)
     return ops.reshape(ops.cast(total, x.dtype), op.infer(x.type).shape)
 
 

@@ -8,8 +8,11 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from jitgraph.ir import ops
 from jitgraph.ir.builder import located
@@ -58,6 +61,13 @@ class _Sum:
         self._plans: dict[_Key, list[_Entry]] = {}
         self.merges_products = False
         self._whole = self._plan({root.outputs[0]: 1}, 0)
+
+    @property
+    def keeps_range(self) -> bool:
+        """Whether the coefficients, which are now ratios of those written, are far from overflow and underflow."""
+        limit = math.sqrt(np.finfo(self.root.outputs[0].dtype).max)
+        weights = [self._whole[1], *(entry.weight for entries in self._plans.values() for entry in entries)]
+        return all(1 / limit <= abs(weight) <= limit for weight in weights if weight)
 
     def _flat(self, terms: Terms) -> Terms:
         flat: Terms = {}
@@ -142,7 +152,7 @@ class MergeTerms(Replay):
                 counts[node.outputs[0]] = sum(counts.get(x, 0) for x, _ in parts)
         roots = [node for node in region.nodes if node.op in (ops.add, ops.sub) and counts.get(node.outputs[0], 0) > 1]
         sums = (_Sum(root, region, users) for root in roots if is_outermost(root))
-        self.sums = {found.root: found for found in sums if found.merges_products}
+        self.sums = {found.root: found for found in sums if found.merges_products and found.keeps_range}
         self._copies: dict[Value, Value] = {}
 
     def bind(self, values: dict[Value, Value], olds: Sequence[Value], news: Sequence[Value]) -> None:
