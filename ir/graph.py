@@ -227,6 +227,13 @@ class Region:
                 found.setdefault(value, []).append(node)
         return found
 
+    def uses(self) -> dict[Value, list[Node | None]]:
+        """`users`, and a None for each time that a value is a result."""
+        found: dict[Value, list[Node | None]] = {value: [*nodes] for value, nodes in self.users().items()}
+        for value in self.results:
+            found.setdefault(value, []).append(None)
+        return found
+
     def flow(self, active: Sequence[bool]) -> list[bool]:
         """Which results are differentiable functions of the `active` parameters."""
         return [bool(mask) for mask in self.sources([int(flag) for flag in active])]

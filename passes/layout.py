@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 
 from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Node, Region, Value
+from jitgraph.passes.axes import Classes
 from jitgraph.passes.machine import Machine
 from jitgraph.passes.simplify import Simplify
 
@@ -58,25 +59,14 @@ def _repays_its_edges(nodes: Sequence[Node], lanes: int, users: Mapping[Value, l
 
 def _narrow_nodes(program: Region, lanes: int) -> set[Node]:
     """Whole connected groups change together, so that transposes remain only at their edges."""
-    leaders: dict[Value, Value] = {}
-
-    def leader(value: Value) -> Value:
-        while (above := leaders.setdefault(value, value)) is not value:
-            leaders[value] = leaders[above]
-            value = above
-        return value
-
+    classes = Classes[Value]()
     candidates = [(node, tall) for node in program.walk() if _is_transposable(node) and (tall := _tall_operands(node))]
-    for _, (first, *rest) in candidates:
-        for other in rest:
-            leaders[leader(other)] = leader(first)
+    for _, tall in candidates:
+        classes.join(tall)
     groups: dict[Value, list[Node]] = {}
     for node, tall in candidates:
-        groups.setdefault(leader(tall[0]), []).append(node)
-    users: dict[Value, list[Node]] = {}
-    for node in program.walk():
-        for value in node.inputs:
-            users.setdefault(value, []).append(node)
+        groups.setdefault(classes[tall[0]], []).append(node)
+    users = Region([], list(program.walk()), []).users()
     chosen = [nodes for nodes in groups.values() if _pays(nodes, lanes) and _repays_its_edges(nodes, lanes, users)]
     return {node for nodes in chosen for node in nodes}
 

@@ -10,6 +10,7 @@ from jitgraph.ir.verifier import verify
 from jitgraph.passes.batch import batch_trips
 from jitgraph.passes.blocking import block_pairs
 from jitgraph.passes.complex import split_complex
+from jitgraph.passes.contract import contract
 from jitgraph.passes.conv import rewrite_convolutions
 from jitgraph.passes.dce import dce, prune
 from jitgraph.passes.decompose import decompose
@@ -24,7 +25,7 @@ from jitgraph.passes.simplify import simplify
 from jitgraph.passes.slices import slices_first
 from jitgraph.passes.stencils import fold_stencils
 from jitgraph.passes.subnormals import scale_subnormals
-from jitgraph.passes.sums import contract, sum_trips_first
+from jitgraph.passes.sums import sum_trips_first
 from jitgraph.passes.sweeps import choose_sweeps
 
 Pass = Callable[[Region], Region]

@@ -45,10 +45,7 @@ class _Plan:
             self._add(region)
 
     def _add(self, region: Region) -> None:
-        users: dict[Value, list[Node | None]] = {value: [None] for value in region.results}
-        for node in region.nodes:
-            for value in node.inputs:
-                users.setdefault(value, []).append(node)
+        users = region.uses()
         fusing: set[Node | None] = set()
         for node in reversed(region.nodes):
             readers = users.get(node.outputs[0], []) if len(node.outputs) == 1 else []

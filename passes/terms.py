@@ -133,10 +133,7 @@ class MergeTerms(Replay):
 
     def __init__(self, region: Region, terms: Iterable[Value]) -> None:
         super().__init__()
-        users: dict[Value, list[Node | None]] = {result: [None] for result in region.results}
-        for node in region.nodes:
-            for x in node.inputs:
-                users.setdefault(x, []).append(node)
+        users = region.uses()
 
         def is_outermost(node: Node) -> bool:
             (out,) = node.outputs

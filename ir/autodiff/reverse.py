@@ -14,7 +14,6 @@ from jitgraph.ir.ops.elementwise import identity
 from jitgraph.ir.ops.maybe import accumulate, dense, guarded
 from jitgraph.ir.types import CompileError
 
-Seeds: TypeAlias = Sequence[tuple[Value, Grad]]
 Grads: TypeAlias = dict[Value, Value | Maybe]
 
 # The `backward` of each class of op with regions. These sweep over the regions, so `control` supplies them.
