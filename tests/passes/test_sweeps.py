@@ -196,6 +196,19 @@ def test_an_infinite_slope_in_another_column_leaves_a_first_derivative_finite():
         np.testing.assert_allclose(got.numpy(), want.numpy(), rtol=1e-3)
 
 
+@pytest.mark.parametrize("term", [lambda x: x[:, 1:].sqrt(), lambda x: (2 * x).sqrt()[:, 1:]])
+def test_an_added_term_of_another_column_leaves_a_second_derivative_finite(term):
+    net = nn.Sequential(nn.Linear(2, 16), nn.Tanh(), nn.Linear(16, 16), nn.Tanh(), nn.Linear(16, 1))
+
+    def curvature(x):
+        return grad(grad(net(x) + term(x), x)[:, :1], x)[:, :1]
+
+    x = jg.to_tensor([[1.0, 0.0], [2.0, 3.0]], stop_gradient=False)
+    assert goes_forward(curvature, x)
+    got = jg.to_static(curvature, full_graph=True)(x).numpy()
+    np.testing.assert_allclose(got, curvature(x).numpy(), 1e-3, 1e-6, equal_nan=False)
+
+
 def test_a_parameter_that_only_the_value_depends_on_keeps_no_gradient():
     net = nn.Sequential(nn.Linear(2, 8), nn.Tanh(), nn.Linear(8, 1))
     x = jg.rand([9, 2])
