@@ -105,8 +105,9 @@ def test_no_trips_change_nothing():
     assert not jg.to_static(writes, full_graph=True)(draw(TRIPS, 6), jg.to_tensor(0))[0].any()
 
 
-def test_per_sample_gradients_are_never_formed():
-    program = after("contract", lambda x: clipped_gradients(x, TRIPS), draw(TRIPS, 6))
+def test_per_sample_gradients_are_never_formed(monkeypatch):
+    monkeypatch.setitem(globals(), "FIRST", draw(8, 24))  # a thinner gradient is left to a fused kernel
+    program = after("contract", lambda x: clipped_gradients(x, TRIPS), draw(TRIPS, 8))
     assert max(dims.estimate(x.type.size) for node in program.walk() for x in node.outputs) <= TRIPS * 24
 
 
