@@ -54,33 +54,35 @@ def rank(input: AnyTensor) -> Tensor:
     return cast(wrap(ops.dim_value(value_of(input).rank)), "int32")
 
 
-def _with_run_time_sizes(old: Shape, given: list[Dim | Value]) -> list[Dim]:
-    """A size that only a run knows may be 0 or -1 as well."""
+def _resolved_at_run_time(old: Shape, given: list[Dim | Value]) -> list[Dim | Value]:
+    """What `_resolve` does, in ops: a size that only a run knows may be 0 or -1 as well."""
+    zero, one, total = ops.dim_value(0), ops.dim_value(1), ops.dim_value(dims.product(old))
 
-    def meant(axis: int) -> Value:
-        size = given[axis]
-        value = size if isinstance(size, Value) else ops.dim_value(size)
-        return (
-            ops.where(ops.equal(value, ops.like(value, 0)) & (total > 0), ops.dim_value(old[axis]), value)
-            if axis < len(old)
-            else value
-        )
+    def without_zeros(sizes: list[Value]) -> Value:
+        return functools.reduce(ops.mul, [ops.maximum(size, one) for size in sizes], one)
 
-    if any(isinstance(size, Value) for size in given):
-        total, one = ops.dim_value(dims.product(old)), ops.dim_value(1)
-        values = [meant(axis) for axis in range(len(given))]
-        rest = ops.floor_div(total, functools.reduce(ops.mul, [ops.maximum(value, one) for value in values]))
-        given = [
-            ops.where(ops.equal(x, -one), rest, x) if isinstance(size, Value) else size
-            for size, x in zip(given, values)
-        ]
-    return [size if isinstance(size, int) else to_dim(Scalar(size)) for size in given]
+    sizes = [size if isinstance(size, Value) else ops.dim_value(size) for size in given]
+    before = list(map(ops.dim_value, old))
+    sizes[: len(old)] = [ops.where(ops.equal(x, zero) & (total > 0), size, x) for x, size in zip(sizes, before)]
+    has_zero = functools.reduce(ops.or_, [ops.equal(size, zero) for size in sizes])
+    rest = ops.floor_div(ops.where(has_zero, without_zeros(before), total), without_zeros(sizes))
+    are_open = [ops.equal(size, -one) for size in sizes]
+    is_sound = functools.reduce(ops.and_, [size >= -1 for size in sizes])
+    is_sound &= functools.reduce(ops.add, [ops.cast(flag, INT64) for flag in are_open]) <= 1
+    ops.check(is_sound, ShapeError, "reshape: only one size may be negative, and that must be -1")
+    return [
+        ops.where(is_open, rest, size) if isinstance(first, Value) or first == -1 else first
+        for first, size, is_open in zip(given, sizes, are_open)
+    ]
 
 
 def _resolve(old: Shape, given: list[Any]) -> Shape:
     """Fill in the sizes given as 0 and -1."""
     total = dims.product(old)
-    sizes = _with_run_time_sizes(old, [size if type(size) is int else to_integer(size) for size in given])
+    read = [size if type(size) is int else to_integer(size) for size in given]
+    if Value in map(type, read):
+        read = _resolved_at_run_time(old, read)
+    sizes = [size if isinstance(size, int) else to_dim(Scalar(size)) for size in read]
     if 0 in sizes:
         if total == 0:  # here 0 means 0, and -1 is worked out from the other axes
             total = dims.product(size for size in old if size != 0) if -1 in sizes else 0

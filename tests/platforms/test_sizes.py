@@ -48,3 +48,19 @@ def test_a_large_number_that_sizes_nothing_is_no_fault():
 def test_eager_mode_raises_at_once(make):
     with pytest.raises((ValueError, MemoryError)):
         make()
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [([0, 4, 6], [0, -1]), ([0, 4, 6], [-1, 6]), ([2, 4, 6], [0, -1]), ([2, 4, 6], [-1, 0]), ([3, 0], [0, -1])],
+)
+def test_a_run_time_shape_reads_0_and_minus_1_as_eager_mode_does(old, new):
+    x, shape = jg.ones(old), jg.to_tensor(new)
+    for case in (lambda x, shape: x.reshape(shape), lambda x, shape: x.reshape([shape.max(), -1])):
+        assert jg.to_static(case, full_graph=True)(x, shape).shape == case(x, shape).shape
+
+
+@pytest.mark.parametrize("new", [[-1, -1], [-2, 1]])
+def test_a_run_time_shape_with_a_wrong_negative_size(new):
+    with pytest.raises(ValueError, match="only one size may be negative"):
+        jg.to_static(lambda x, shape: x.reshape(shape), full_graph=True)(jg.ones([1]), jg.to_tensor(new))
