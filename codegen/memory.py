@@ -101,9 +101,8 @@ class Memory:
         start, spacing = e.call(I64, f"{name}.start"), e.call(I64, f"{name}.spacing")
         self._arena, self._base = Arena(), e.offset(self._base, start + task.index * spacing)
         yield
-        size = round_up(
-            self._arena.size, e.machine.page_bytes
-        )  # or hardware prefetchers would pull in a neighbour's lines
+        # Whole pages, or hardware prefetchers would pull in a neighbour's lines.
+        size = round_up(self._arena.size, e.machine.page_bytes)
         self._arena, self._base = outer
         assert isinstance(size, int) and isinstance(task.count, int)
         offset = self._arena.take(size * task.count)

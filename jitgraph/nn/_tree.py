@@ -101,10 +101,7 @@ class Tree:
         return sublayer
 
     def get_sublayer(self, target: str) -> Any:
-        """The sublayer at a dotted path.
-
-        `target` is its dotted path.
-        """
+        """The sublayer at the dotted path `target`."""
         layer = self
         for name in target.split(".") if target else ():
             layer = getattr(layer, name)

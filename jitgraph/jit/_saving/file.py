@@ -54,12 +54,8 @@ class Saved:
 def program_text(program: Region, arrays: list[Array]) -> str:
     """Its large constants are appended to `arrays`. Raises ValueError if the text could not be loaded."""
     text = Printer(program, arrays=arrays).text(locations=True)
-    parse_program(text, arrays)
+    parse(text, arrays)
     return text
-
-
-def parse_program(text: str, arrays: list[Array]) -> Region:
-    return parse(text, arrays)
 
 
 def write(methods: Mapping[str, Saved], path: str) -> None:
@@ -148,9 +144,7 @@ def _decode(content: bytes, start: int) -> dict[str, Saved]:
         arrays = _arrays(header["arrays"], memoryview(content)[end + 1 :])
         weights = [Weight(item["names"], item["kind"], arrays[index]) for index, item in enumerate(header["weights"])]
         methods = {
-            key: Saved(
-                item["name"], parse_program(text, arrays), item["arguments"], item["outputs"], weights, item["reads"]
-            )
+            key: Saved(item["name"], parse(text, arrays), item["arguments"], item["outputs"], weights, item["reads"])
             for (key, item), text in zip(entries.items(), texts)
         }
         if not methods:

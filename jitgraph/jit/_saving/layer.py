@@ -16,6 +16,7 @@ from jitgraph.ir import dims, ops
 from jitgraph.ir.builder import context
 from jitgraph.ir.graph import Region, Value
 from jitgraph.ir.replay import replay
+from jitgraph.ir.text.parser import parse
 from jitgraph.ir.types import Array, ShapeError
 from jitgraph.jit._dispatch.program import CompiledProgram
 from jitgraph.jit._saving import file, structure
@@ -173,4 +174,4 @@ class _Runner:
 
 
 def _unpickled(text: str, arrays: list[Array], *description: Any) -> _Runner:
-    return _Runner(file.parse_program(text, arrays), *description)
+    return _Runner(parse(text, arrays), *description)
