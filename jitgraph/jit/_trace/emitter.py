@@ -9,9 +9,12 @@ The variables also name the outside objects, for the code that gathers a program
 
 from __future__ import annotations
 
+import collections
+import itertools
 import keyword
 import math
-from collections.abc import Callable, Hashable, Iterable, Sequence
+import re
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +27,8 @@ from jitgraph.jit._trace.sources import OPERATOR_SYMBOLS, Source, brief
 MISS = object()
 """What an entry point returns when a guard fails."""
 
+_VARIABLE = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|(?<![.\w])v\d+\b""")  # or a string, to skip it
+_MAX_INLINED = 200
 _GRADIENT_TESTS = {
     "stopped": "not {0}.requires_grad",
     "leaf": "{0}.is_leaf",
@@ -42,6 +47,9 @@ class Namespace:
         """An expression for `value` itself."""
         if value is None or type(value) in (bool, str) or (type(value) is int and 0 <= value < 2**63):
             return repr(value)
+        return self._named(value)
+
+    def _named(self, value: object) -> str:
         if id(value) not in self._names:
             self._names[id(value)] = name = f"c{len(self._names)}"
             self.globals[name] = value
@@ -149,6 +157,8 @@ class Emitter(Namespace):
     def _equality(self, subject: str, value: object) -> str:
         if isinstance(value, complex | np.complexfloating):
             return f"type({subject}) is {self.constant(type(value))} and repr({subject}) == {repr(value)!r}"
+        if type(value) is int and -5 <= value <= 256:  # Python keeps one object for each
+            return f"{subject} is {self._named(value)}"
         constant, is_float = self.constant(value), isinstance(value, float | np.floating)
         same = f"{subject} == {constant}"
         if isinstance(value, float | np.floating) and (value == 0 or math.isnan(value)):
@@ -157,9 +167,40 @@ class Emitter(Namespace):
         return f"{subject} is {constant} or {typed}" if is_float else typed
 
     def entry_point(self, body: Iterable[str]) -> Callable[..., Any]:
-        checks = [f" if not ({code}): return MISS" if guard else f" {code}" for code, _, guard in self._steps]
+        body, checks = list(body), []
+        for is_guard, steps in itertools.groupby(self._shortened(body), lambda step: step.guard is not None):
+            codes = [step.code for step in steps]
+            if is_guard:
+                codes = [f"if not ({' and '.join(f'({code})' for code in codes)}): return MISS"]
+            checks += [f" {code}" for code in codes]
         parameters = ["function", "args", "kwargs", "record=None"]
         return self.define(parameters, ["try:", *checks, "except Exception: return MISS", *body])
+
+    def _shortened(self, body: list[str]) -> Iterator[_Step]:
+        """The steps in less bytecode, since a deep model has thousands and they run with cold caches."""
+        fetched = {
+            (step.subject.owner, step.subject.key) for step in self._steps if isinstance(step.subject, sources.Item)
+        }
+        steps = [
+            step
+            for step in self._steps  # fetching an item fails by itself if it is missing
+            if not (
+                isinstance(step.guard, guards.Contains)
+                and step.guard.holds
+                and (step.subject, step.guard.key) in fetched
+            )
+        ]
+        uses = collections.Counter(
+            name for code in (*(s.code for s in steps), *body, *body) for name in _VARIABLE.findall(code)
+        )
+        inlined: dict[str, str] = {}
+        for step in steps:
+            code = _VARIABLE.sub(lambda match: inlined.pop(match[0], match[0]), step.code)
+            name, _, expression = code.partition(" = ")
+            if step.guard is None and uses[name] == 2 and _VARIABLE.fullmatch(name) and len(expression) < _MAX_INLINED:
+                inlined[name] = f"({expression})"
+            else:
+                yield step._replace(code=code)
 
     def first_failure(self, function: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[int, str]:
         """How many steps these arguments pass, and the first one that they fail, in words."""
