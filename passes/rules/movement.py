@@ -176,6 +176,15 @@ def index_in_order(op: ops.Gather | ops.Scatter, x: Value, index: Value, updates
     return x + updates if isinstance(op, ops.Scatter) and op.add and number_of(x) != 0 else updates
 
 
+@rule(ops.Gather)
+def gather_positions(op: Op, x: Value, index: Value) -> Value | None:
+    """The positions at some indices are those indices, clamped. Exact."""
+    match x.node:
+        case Node(ops.Iota(size, dtype)):
+            return ops.cast(ops.maximum(ops.minimum(index, ops.dim_value(size - 1)), ops.dim_value(0)), dtype)
+    return None
+
+
 def _compact(x: Value) -> Value:
     """`x` without its repetitions, at the same rank."""
     match x.node:

@@ -56,6 +56,10 @@ REWRITES = {
         "%a = neg(%x); %b = mul(%a, %y); %c = add(%x, %b); %d = add(%a, %c); return %d",
         "%b = mul(%x, %y); %c = sub(%x, %b); %d = sub(%c, %x); return %d",
     ),
+    "gathered positions": (
+        "%i = cast(%x, dtype=int64); %a = iota(size=9); %b = gather(%a, %i, axis=0); return %b",
+        "%i = cast(%x, dtype=int64); %a = minimum(%i, 8); %b = maximum(%a, 0); return %b",
+    ),
     "double negation": ("%a = neg(%x); %b = neg(%a); return %b", "return %x"),
     "power of two": ("%a = div(%x, 4.0); return %a", "%a = mul(%x, 0.25); return %a"),
     "square": ("%a = pow(%x, 2.0); return %a", "%a = mul(%x, %x); return %a"),
