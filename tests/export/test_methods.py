@@ -3,6 +3,7 @@
 import copy
 import pickle
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -168,3 +169,9 @@ def test_a_declared_size_stays_fixed(reload):
     assert not warned
     with pytest.raises(ValueError, match=r"float32\[16, 4\]"):
         loaded(jg.ones([5, 4]))
+
+
+def test_a_file_of_version_2_opens_with_its_methods():
+    """In the fixture, `encode` is `x @ [[1], [2]] + 0.5`, and `forward` doubles that."""
+    loaded, x = jg.jit.load(Path(__file__).parent / "fixtures" / "version2.jitgraph"), jg.ones([3, 2])
+    assert (loaded.encode(x).tolist(), loaded(x).tolist()) == ([[3.5]] * 3, [[7.0]] * 3)
