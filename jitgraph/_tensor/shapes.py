@@ -11,6 +11,7 @@ from jitgraph._arguments import AnyTensor, Axis, DTypeLike, Integers, as_list, r
 from jitgraph._core.arithmetic import to_dim, to_integer, to_value
 from jitgraph._core.dtypes import to_numpy_dtype
 from jitgraph._core.scalar import Scalar, from_dim
+from jitgraph._core.state import expect
 from jitgraph._core.storage import permuted_view, reshaped_view
 from jitgraph._core.tensor import Tensor, value_of, wrap, wrap_copy
 from jitgraph.ir import dims, ops
@@ -76,6 +77,18 @@ def _resolved_at_run_time(old: Shape, given: list[Dim | Value]) -> list[Dim | Va
     ]
 
 
+def _is_empty_at_run_time(old: Shape, sizes: list[Dim]) -> bool:
+    """Whether an open size is 0, if a 0 among `sizes` would then mean something else than a copy of its axis."""
+    open_axes = [axis for axis, size in enumerate(old) if not dims.at_most(1, size)]
+    if (
+        dims.product(old) == 0
+        or not open_axes
+        or ([a for a, size in enumerate(sizes) if size == 0] == open_axes[:1] == open_axes)
+    ):
+        return False
+    return not expect(ops.dim_value(dims.product(old)) > 0, "`reshape` is given a 0 for an empty tensor")
+
+
 def _resolve(old: Shape, given: list[Any]) -> Shape:
     """Fill in the sizes given as 0 and -1."""
     total = dims.product(old)
@@ -84,6 +97,8 @@ def _resolve(old: Shape, given: list[Any]) -> Shape:
         read = _resolved_at_run_time(old, read)
     sizes = [size if isinstance(size, int) else to_dim(Scalar(size)) for size in read]
     if 0 in sizes:
+        if _is_empty_at_run_time(old, sizes):
+            old, total = tuple(operator.index(from_dim(size)) for size in old), 0
         if total == 0:  # here 0 means 0, and -1 is worked out from the other axes
             total = dims.product(size for size in old if size != 0) if -1 in sizes else 0
         else:

@@ -104,7 +104,8 @@ class Trace(state.Capture):
     def expect(self, flag: Value, what: str) -> bool:
         if self.numbers.known(Scalar(flag)):
             return bool(self.concretize(flag, what))
-        ops.check(flag, Deopt, f"{what}\n{user_line()}")
+        if not self.sizes.are_examples:  # a saved program has no eager code to go back to
+            ops.check(flag, Deopt, f"{what}\n{user_line()}")
         return True
 
     def optional(self, present: Value, item: Any, name: str) -> Any:

@@ -490,3 +490,9 @@ def closures_made_in_a_loop_and_a_mode_set_in_a_branch(jit):
         return x
 
     return over(jit(f), [POS, ints(2)], [NEG, ints(2)], [POS, ints(1)]), norm.training
+
+
+@case
+def a_zero_in_a_shape_on_an_empty_batch(jit):
+    f = jit(lambda x: x.reshape([0, 0, 2, 3]) + 1, input_spec=[paddle.static.InputSpec([None, 4, 6])])
+    return [f(paddle.ones([rows, 4, 6])) for rows in (2, 0, 3)]
