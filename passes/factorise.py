@@ -20,6 +20,7 @@ from jitgraph.ir.types import FLOAT32, FLOAT64, INT64
 from jitgraph.passes.simplify import Simplify
 
 _DOUBTFUL = 1e-11  # of the entries' size; rounding in float64 leaves less than this of a pivot that should be 0
+_TINY = 1e-290  # below this, elimination rounds to subnormal numbers
 _REWRITTEN = lapack.Solve | lapack.Cholesky | lapack.Det | lapack.SlogDet | lapack.Cofactors
 
 
@@ -50,7 +51,7 @@ class _Lu:
         self.packed, self.order, self.parity = FactorLu().apply(source)
         self.pivots = _diagonal(self.packed)
         largest = ops.cast(ops.Reduce("max", (a.rank - 2, a.rank - 1))(ops.abs(source)), FLOAT64)
-        self.is_regular = _all(ops.abs(self.pivots) > ops.reshape(largest, largest.shape[:-1]) * _DOUBTFUL)
+        self.is_regular = _all(ops.abs(self.pivots) > ops.reshape(largest, largest.shape[:-1]) * _DOUBTFUL + _TINY)
 
     def solve(self, b: Value) -> Value:
         """In float64."""
@@ -84,6 +85,14 @@ def _applies(node: Node) -> bool:
     )
 
 
+def _if_finite(solution: Value, op: Op, inputs: Sequence[Value], is_regular: Value | None = None) -> Sequence[Value]:
+    """Which elements a NaN or an infinity spoils depends on the order of elimination, so then the host solves."""
+    is_sound = _all(ops.abs(solution) < math.inf)
+    return cond(
+        is_sound if is_regular is None else is_sound & is_regular, lambda: [solution], lambda: op.apply(*inputs)
+    )
+
+
 class _Factorise(Simplify):
     def __init__(self) -> None:
         super().__init__()
@@ -95,7 +104,7 @@ class _Factorise(Simplify):
         op, a = node.op, inputs[0]
         if isinstance(op, lapack.TriangularSolve):
             ops.check(_all(ops.not_equal(_diagonal(a), ops.like(a, 0))), ValueError, lapack.SINGULAR)
-            return [Substitute(op.upper)(*inputs)]
+            return _if_finite(Substitute(op.upper)(*inputs), op, inputs)
         if isinstance(op, lapack.Cholesky):
             upper = FactorCholesky()(ops.transpose(a))
             roots = _diagonal(upper)
@@ -106,7 +115,7 @@ class _Factorise(Simplify):
         if isinstance(op, lapack.Solve):
             column = ops.full((*a.shape[:-1], 1), 0, a.dtype)
             self._confirm(lu.is_regular, op, [a, column], ops.equal(lu.pivots, ops.like(lu.pivots, 0)), lapack.SINGULAR)
-            return [ops.cast(lu.solve(inputs[1]), a.dtype)]
+            return _if_finite(ops.cast(lu.solve(inputs[1]), a.dtype), op, inputs, lu.is_regular)
 
         def native() -> Sequence[Value]:
             if isinstance(op, lapack.Cofactors):

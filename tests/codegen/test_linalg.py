@@ -122,3 +122,12 @@ def test_the_gradient_of_a_large_cholesky_factor():
     step = 1e-6 * (weights + weights.T)
     change = np.linalg.cholesky(a + step) - np.linalg.cholesky(a - step)
     assert (grad.array * step).sum() == pytest.approx((change * weights).sum() / 2, 1e-6)
+
+
+@pytest.mark.parametrize("spoiler", [np.nan, np.inf])
+@pytest.mark.parametrize("op", [lapack.Solve(), lapack.TriangularSolve(upper=True)])
+def test_a_number_that_is_not_finite_spoils_the_same_elements(op, spoiler):
+    a, b = np.triu(sample((5, 5), "float64")) + 4 * np.eye(5), np.eye(5)
+    a[1, 3] = spoiler
+    program = traced(lambda a, b: op.apply(a, b), [a, b])
+    assert_same(compile_program(optimize(program))(a, b), interpret(program, a, b))
