@@ -6,12 +6,14 @@ So the norms and the weighted sum of per-sample gradients cost as much as one gr
 from __future__ import annotations
 
 import functools
+import itertools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Node, Region, Value
-from jitgraph.ir.types import FLOAT32, FLOAT64
+from jitgraph.ir.ops.cond import cond
+from jitgraph.ir.types import FLOAT32, FLOAT64, DType
 from jitgraph.passes.simplify import Simplify
 
 _LEAST_GAIN = 4
@@ -68,11 +70,15 @@ def _sides(factors: Sequence[Value], shape: dims.Shape) -> dict[frozenset[int], 
     return sides if len(sides) == 2 and is_outer else None
 
 
+def _is_not_finite(x: Value) -> Value:
+    return ops.not_equal(x - x, ops.scalar(0, x.dtype))
+
+
 def _contracted(op: ops.Reduce, x: Value) -> Value | None:
     factors, shape, summed = _unflattened(x, op.axes)
     if (sides := _sides(factors, shape)) is None:
         return None
-    (left, right), parts = sides, []
+    left, right = sides
     inner, batch = sorted((left & right).intersection(summed)), sorted((left & right).difference(summed))
     rows, columns = (sorted(own.difference(summed)) for own in (left - right, right - left))
     sizes = [dims.estimate(dims.product(shape[axis] for axis in axes)) for axes in (rows, inner, columns)]
@@ -80,21 +86,41 @@ def _contracted(op: ops.Reduce, x: Value) -> Value | None:
         return None
     # Squares of the factors may leave the range of float32 where those of their products do not.
     dtype = FLOAT64 if (left ^ right).intersection(summed) else x.dtype
-    for own, group in zip((left - right, right - left), sides.values()):
-        product = functools.reduce(ops.mul, [ops.cast(factor, dtype) for factor in group])
-        product = ops.reshape(product, (*[1] * (len(shape) - product.rank), *product.shape))
-        parts.append(ops.reduce_sum(product, own.intersection(summed), True))
-    if inner and rows and columns:
-        a, b = _as_matrices(parts[0], batch, rows, inner), _as_matrices(parts[1], batch, inner, columns)
+
+    def reduced(kinds: Sequence[str], read: Callable[[Value], Value]) -> Iterator[list[Value]]:
+        for own, group in zip((left - right, right - left), sides.values()):
+            product = functools.reduce(ops.mul, [ops.cast(read(factor), dtype) for factor in group])
+            product = ops.reshape(product, (*[1] * (len(shape) - product.rank), *product.shape))
+            axes = tuple(sorted(own.intersection(summed)))
+            yield [ops.Reduce(kind, axes)(product) for kind in kinds] if axes else [product]
+
+    def paired(a: Value, b: Value, rounded_to: DType) -> Value:
+        if not (inner and rows and columns):
+            return ops.reduce_sum(ops.cast(a * b, rounded_to), inner, True)
+        a, b = _as_matrices(a, batch, rows, inner), _as_matrices(b, batch, inner, columns)
         order = [*batch, *rows, *columns]
         total = ops.reshape(ops.MatMul()(a, b), (shape[axis] for axis in order))
-        total = ops.permute(total, map(order.index, sorted(order)))
-    else:
-        total = ops.reduce_sum(parts[0] * parts[1], inner, True)
+        return ops.cast(ops.permute(total, map(order.index, sorted(order))), rounded_to)
+
+    def with_extremes(total: Value) -> Value:
+        # The sums hide the zeros and signs that an infinity meets. The products of the extremes are terms of the
+        # sum as written, and those that are not finite add up to what all such terms do. `opaque` spares
+        # storing the products, which the sums read too.
+        corners = (paired(a, b, x.dtype) for a, b in itertools.product(*reduced(["min", "max"], ops.opaque)))
+        return functools.reduce(ops.add, (ops.mask(_is_not_finite(corner), corner) for corner in corners), total)
+
+    (a,), (b,) = reduced(["sum"], lambda factor: factor)
+    total = plain = ops.cast(paired(a, b, dtype), x.dtype)
+    if (left ^ right).intersection(summed):
+        if any(times % 2 for times in Counter(factors).values()):
+            total = with_extremes(plain)
+        else:  # squares cannot cancel, so a finite total has finite terms
+            is_spoilt = ops.reshape(ops.Reduce("max", tuple(range(plain.rank)))(_is_not_finite(plain)), ())
+            (total,) = cond(is_spoilt, lambda: [with_extremes(plain)], lambda: [plain])
     count = dims.product(shape[axis] for axis in (left ^ right).intersection(summed))
     if not dims.at_most(1, count):  # a sum of nothing is 0, even where the other side is not finite
         total = ops.mask(ops.dim_value(count) > 0, total)
-    return ops.reshape(ops.cast(total, x.dtype), op.infer(x.type).shape)
+    return ops.reshape(total, op.infer(x.type).shape)
 
 
 def _as_matrices(x: Value, batch: Sequence[int], rows: Sequence[int], columns: Sequence[int]) -> Value:

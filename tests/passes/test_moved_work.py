@@ -1,5 +1,7 @@
 """Work that a pass moves out of a loop or a sum gives what it gave where it was."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -47,6 +49,38 @@ def test_a_sum_over_an_empty_outer_product_is_zero():
     fast = compiled(lambda a, b: (a[:, None] * b[None, :]).sum(), InputSpec([None]), InputSpec([None]))
     assert fast(jg.to_tensor([np.inf, np.nan]), jg.zeros([0])).item() == 0
     assert fast(jg.to_tensor([1.0, 2.0]), jg.ones([2])).item() == 6
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a, b: (a[:, None] * b).sum(),
+        lambda a, b: (a[:, None] * b).sum(1),
+        lambda a, b: (a.reshape([4, -1, 1]) * b.reshape([4, 1, -1])).square().sum([1, 2]),
+        lambda a, b: (a.reshape([4, -1, 1, 1]) * b.reshape([4, 1, 8, -1])).sum([0, 3]),
+    ],
+    ids=["all", "rows", "norms", "matrices"],
+)
+def test_a_factor_taken_out_of_a_sum_keeps_nan_and_infinity(function):
+    fast = jg.to_static(function, full_graph=True)
+    for first, second in itertools.product([1, 0, -1, np.inf, -np.inf, np.nan], repeat=2):
+        a, b = np.full([2, 256], 2, "float32")
+        a[3], b[5] = first, second
+        a, b = jg.to_tensor(a), jg.to_tensor(b)
+        np.testing.assert_array_equal(fast(a, b).numpy(), function(a, b).numpy())
+
+
+def test_norms_of_open_sizes_keep_nan():
+    spec = InputSpec([None, None])
+    fast = compiled(lambda a, b: (a[:, :, None] * b[:, None, :]).square().sum([1, 2]), spec, spec)
+    a, b = jg.to_tensor([[np.inf, 1], [np.inf, 1], [1, 2]]), jg.to_tensor([[0.0, 1], [-1, 1], [0, 3]])
+    np.testing.assert_array_equal(fast(a, b).numpy(), [np.nan, np.inf, 45])
+    assert fast(a, b[:, :0]).tolist() == [0, 0, 0]
+
+
+def test_terms_that_overflow_do_not_cancel():
+    fast = jg.to_static(lambda a, b: (a[:, None] * b).sum(), full_graph=True)
+    assert fast(jg.full([128], 1e30), jg.to_tensor([1e30, -1e30] * 64)).isnan()
 
 
 @pytest.mark.parametrize(
