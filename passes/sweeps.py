@@ -22,6 +22,7 @@ from jitgraph.ir.ops.regions import inner_symbols, used_symbols
 from jitgraph.ir.ops.windows import Window
 from jitgraph.ir.replay import Replay
 from jitgraph.passes.dce import prune
+from jitgraph.passes.singular import spoils_rows_alike
 from jitgraph.passes.tangents import OverBudget, Tangents, path_of
 from jitgraph.passes.terms import MergeTerms
 
@@ -112,6 +113,7 @@ class _Forward(Replay):
         super().__init__()
         self._reads, self._tangents = reads, Tangents(budget)
         self._questions: dict[Value, tuple[Question, int]] = {}  # by new gradient, with its order
+        self._firsts: list[Question] = []  # of order 1
         self.parts: list[Value] = []  # of gradients, computed forward
         self.skipped_narrow = False
 
@@ -128,6 +130,8 @@ class _Forward(Replay):
             question = op.question(inputs)
             question = question._replace(seeds=[(self._whole(y), self._whole(seed)) for y, seed in question.seeds])
             (gradient,) = super().visit(node, inputs)
+            if op.order == 1:
+                self._firsts.append(question)
             if question.x.requires_grad:
                 self._questions[gradient] = question, op.order
             return [gradient]
@@ -156,7 +160,10 @@ class _Forward(Replay):
         question, order = self._questions[gradient]
         if _directions(window, gradient.shape) is None:
             return None
-        if (part := self._tangents.window(question, window, _row_axes(window, gradient.shape))) is None:
+        rows = _row_axes(window, gradient.shape)
+        if order > 1 and not all(spoils_rows_alike(first._replace(x=question.x), rows) for first in self._firsts):
+            return None
+        if (part := self._tangents.window(question, window, rows)) is None:
             return None
         self.parts.append(part)
         if order == 1 and not _has_finite_slopes(question):

@@ -57,38 +57,6 @@ def _run(task: Task) -> Value | None:
     return result
 
 
-class _Support:
-    """Which values cannot move along a direction, as they come from other columns of its input alone."""
-
-    def __init__(self, direction: Direction) -> None:
-        self._x, self._position = direction
-        self._aligned = {direction.x}  # each element comes from that of the input
-        self._still: set[Value] = set()
-
-    def through(self, node: Node, tangents: Sequence[Value | None]) -> Sequence[Value | None]:
-        """Note the node's results, and give the tangents for its operands.
-
-        A still term of a sum may be NaN, from 0 times an infinite slope, where a reverse sweep never adds it.
-        """
-        op, moving = node.op, [x for x, tangent in zip(node.inputs, tangents) if tangent is not None]
-        is_aligned = self._aligned.issuperset(moving)
-        if self._still.issuperset(moving) or (is_aligned and isinstance(op, ops.Slice) and self._misses(op)):
-            self._still.update(out for out in node.outputs if out is not self._x)
-        elif is_aligned and op.is_elementwise and node.outputs[0].shape == moving[0].shape:
-            self._aligned.update(node.outputs)
-        elif op in (ops.add, ops.sub):  # masked, not dropped: its weights keep a gradient of zeros
-            pairs = zip(node.inputs, tangents)
-            return [ops.mask(scalar(False, BOOL), d) if d and x in self._still else d for x, d in pairs]
-        return tangents
-
-    def _misses(self, window: Window) -> bool:
-        return any(
-            at not in range(start, start + size * step, step)
-            for at, start, size, step in zip(self._position, window.starts, window.sizes, window.steps)
-            if isinstance(at, int) and isinstance(start, int) and isinstance(size, int)
-        )
-
-
 class Tangents:
     """The derivatives of values along directions, each emitted once. Their inputs must not depend on each other."""
 
@@ -100,7 +68,6 @@ class Tangents:
         self._origins: dict[Value, tuple[Value, tuple[int, ...]]] = {}  # by derivative: of what, and along what
         self._reordered: set[tuple[Value, int]] = set()
         self._cse = Cse()
-        self._supports: dict[Direction, _Support] = {}
 
     def window(self, question: Question, window: Window, rows: Sequence[int]) -> Value | None:
         """That part of the gradient, which is whole along the axes `rows`; None if it cannot be had this way."""
@@ -141,7 +108,6 @@ class Tangents:
     def _element(self, ends: Sequence[_End], direction: Direction, rows: Sequence[int]) -> Value | None:
         if direction not in self._directions:
             self._directions.append(direction)
-            self._supports[direction] = _Support(direction)
         x, number, terms = direction.x, self._directions.index(direction), []
         for value, grad, axes in ends:
             if (tangent := _run(self._along(value, number))) is not None:
@@ -176,7 +142,7 @@ class Tangents:
                 given.append((yield self._along(source, number)))
             with located(node.location):
                 outputs = node.outputs
-                found = push(node, outputs, self._supports[direction].through(node, given))
+                found = push(node, outputs, given)
             for out, tangent in zip(outputs, found):
                 if out is not direction.x:
                     known[out, number] = tangent

@@ -196,17 +196,36 @@ def test_an_infinite_slope_in_another_column_leaves_a_first_derivative_finite():
         np.testing.assert_allclose(got.numpy(), want.numpy(), rtol=1e-3)
 
 
-@pytest.mark.parametrize("term", [lambda x: x[:, 1:].sqrt(), lambda x: (2 * x).sqrt()[:, 1:]])
-def test_an_added_term_of_another_column_leaves_a_second_derivative_finite(term):
+STEEP = {
+    "sum": lambda net, x: net(x) + x.sqrt().sum(1, keepdim=True),
+    "slice_before": lambda net, x: net(x) + x[:, 1:].sqrt(),
+    "slice_after": lambda net, x: net(x) + (2 * x).sqrt()[:, 1:],
+    "product": lambda net, x: net(x) - (x**0.5).exp() @ jg.ones([2, 1]),
+    "particles": lambda net, x: net(x) + (x.reshape([-1, 2, 1]).sqrt() @ jg.ones([1, 3])).tanh().sum([1, 2])[:, None],
+    "absolute": lambda net, x: (net(x) + x.sqrt().sum(1, keepdim=True)).abs(),
+    "saturated": lambda net, x: nn.functional.hardswish(9 + net(x) + x.sqrt().sum(1, keepdim=True)),
+    "quotient": lambda net, x: net(x) + x.sqrt().sum(1, keepdim=True) / (1 + x[:, 1:]),
+    "inside": lambda net, x: (net(x) + x[:, 1:].sqrt()).tanh(),
+    "factor": lambda net, x: net(x) * x.sqrt().sum(1, keepdim=True),
+}
+
+
+@pytest.mark.parametrize("model", STEEP)
+def test_an_infinite_slope_in_another_column_spoils_what_it_does_in_eager_mode(model):
+    jg.seed(0)
     net = nn.Sequential(nn.Linear(2, 16), nn.Tanh(), nn.Linear(16, 16), nn.Tanh(), nn.Linear(16, 1))
 
-    def curvature(x):
-        return grad(grad(net(x) + term(x), x)[:, :1], x)[:, :1]
+    def derivatives(x):
+        second = grad(grad(STEEP[model](net, x), x)[:, :1], x)[:, :1]
+        if model == "sum":
+            return second, grad(second, x)[:, :1], *jg.grad(second.square().sum(), net[0].weight, retain_graph=True)
+        return (second,)
 
     x = jg.to_tensor([[1.0, 0.0], [2.0, 3.0]], stop_gradient=False)
-    assert goes_forward(curvature, x)
-    got = jg.to_static(curvature, full_graph=True)(x).numpy()
-    np.testing.assert_allclose(got, curvature(x).numpy(), 1e-3, 1e-6, equal_nan=False)
+    is_spoilt = model in ("inside", "factor")
+    assert goes_forward(derivatives, x)
+    for got, want in zip(jg.to_static(derivatives, full_graph=True)(x), derivatives(x), strict=True):
+        np.testing.assert_allclose(got.numpy(), want.numpy(), 1e-3, 1e-6, equal_nan=is_spoilt)
 
 
 def test_a_parameter_that_only_the_value_depends_on_keeps_no_gradient():
