@@ -51,7 +51,7 @@ class Line(NamedTuple):
 
 def origin(location: Location | None) -> str:
     """Such as "model.py:12 in encoder.0, backward"."""
-    return short_location(location) + printable(location.part) if location and location.file else ""
+    return (short_location(location) + printable(location.part)).lstrip(", ") if location else ""
 
 
 def literal_dtype(number: float, neighbours: Iterable[DType]) -> DType:

@@ -15,6 +15,7 @@ from jitgraph._core.tensor import Tensor
 from jitgraph.cli._errors import UsageError
 from jitgraph.cli._inputs import Input, Literal, Spec
 from jitgraph.cli._scripts import import_file
+from jitgraph.ir.builder import user_location
 from jitgraph.jit._saving import file as saved_file
 
 if TYPE_CHECKING:
@@ -39,7 +40,11 @@ class Target(NamedTuple):
     def trace(self) -> TracedProgram:
         from jitgraph.jit._dispatch.inspect import trace_calling_back
 
-        return trace_calling_back(self.function, *self.specs)
+        traced, command = trace_calling_back(self.function, *self.specs), user_location()
+        for node in traced.region.walk():  # a model made only of our layers has no line but the command's
+            if node.location and command and node.location[:2] == command[:2]:
+                node.location = node.location._replace(file="", line=0)
+        return traced
 
 
 def split_target(text: str) -> tuple[str, str | None]:

@@ -6,7 +6,6 @@ import collections
 import itertools
 import linecache
 import os
-import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -125,8 +124,8 @@ def _enclosing(path: str) -> Iterator[str]:
 
 
 def _with_text(location: Location) -> str:
-    text = textwrap.shorten(linecache.getline(location.file, location.line), _SOURCE_WIDTH, placeholder=" ...")
-    return f"{short_location(location)}  {text}".rstrip()
+    text = linecache.getline(location.file, location.line).strip()
+    return f"{short_location(location)}  {text[:_SOURCE_WIDTH]}{'...' * (len(text) > _SOURCE_WIDTH)}".rstrip()
 
 
 def _source_lines(locations: Iterable[Location]) -> str:

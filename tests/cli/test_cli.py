@@ -383,6 +383,10 @@ def test_dump_folds_repeated_blocks(cli):
     assert statements[0] + sum(map(int, re.findall(r"\((\d+) lines", folded))) == statements[1]
 
 
+def test_dump_a_model_with_no_source_of_its_own(cli):
+    assert re.search(r"= tanh\(.*  # in 0.2\n", cli("dump", "deep.py:net", "-i", "8x2x6x6").stdout)
+
+
 def test_each_tool_shows_callbacks(cli):
     assert re.search(
         r"calls back .*`rng.normal` \(calling.py:8\).*median` \(calling.py:10\)", cli("explain", "calling.py").stdout

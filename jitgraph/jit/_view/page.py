@@ -88,8 +88,8 @@ def _listing(rows: Sequence[Line | Fold], files: Mapping[str, int]) -> str:
         location, link = row.node.location if row.node else None, ""
         if location and location.file:
             link = f' data-line="{files[location.file]}:{location.line}"'
-            if (part := location.part.lstrip(", ")) != above:
-                parts.append(_row(row.text, html.escape((above := part) or "outside any layer"), ' class="layer"'))
+        if location and (part := location.part.lstrip(", ")) != above:
+            parts.append(_row(row.text, html.escape((above := part) or "outside any layer"), ' class="layer"'))
         parts.append(_row(row.text, highlight(re.sub(r"\n *", " ", row.text.strip()), _span), link))
     return "".join(parts)
 
