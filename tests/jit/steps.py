@@ -20,6 +20,15 @@ def counting(step, count=5):
     return [step(_input(index), index) for index in range(count)]
 
 
+def changing(step, *changes):
+    """Its result on one input, at first and after each change."""
+    results = run(step, 1)
+    for change in changes:
+        change()
+        results += run(step, 1)
+    return results
+
+
 def rescued(body):
     """A step whose program stops after `body` if the input is negative, so that the call starts again eagerly."""
 

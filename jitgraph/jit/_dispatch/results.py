@@ -19,10 +19,11 @@ from jitgraph.jit._dispatch.views import portable
 from jitgraph.jit._errors import Line, Refusal
 from jitgraph.jit._host.rebuild import Rebuilder
 from jitgraph.jit._trace.emitter import Emitter
+from jitgraph.jit._trace.guards import Same
 from jitgraph.jit._trace.journal import UNBOUND
 from jitgraph.jit._trace.paths import Chosen
 from jitgraph.jit._trace.slots import KeySlot, PythonSlot
-from jitgraph.jit._trace.sources import Source
+from jitgraph.jit._trace.sources import Source, attribute_of, fixed
 from jitgraph.jit._trace.stand_ins import DynamicList
 from jitgraph.jit._trace.state import Trace
 from jitgraph.jit._trace.sweeps import upstream
@@ -132,9 +133,13 @@ class Results(Rebuilder):
         for slot in dict.fromkeys(slot.owner for slot in slots if slot.name in ("grad", "present")):
             source = self._owner(slot)
             grad, present = self.trace.tensors.load(slot, "grad"), self.trace.tensors.load(slot, "present")
-            if isinstance(grad, Tensor) and grad is self.trace.tensors.blank.get(id(slot)):
-                self._refill(source, grad)
-            elif self.trace.tensors.field(slot, "grad").peek() is not UNBOUND:
+            blank = self.trace.tensors.blank.get(id(slot))
+            if blank is not None and blank is not grad and slot.grad is None:
+                place = attribute_of(self.trace.tensors.source(slot), "grad")
+                self.trace.guards.require(Same(place, "None", fixed(None)))
+            elif blank is not None:  # whoever holds the zeros sees what was added to them, even if they are replaced
+                self._refill(source, blank)
+            if self.trace.tensors.field(slot, "grad").peek() is not UNBOUND and (blank is None or blank is not grad):
                 self.statements.append(f"{source}.grad = {self.rebuild(grad)}")
             if present is not None:
                 self.statements.append(f"if not {self.output(present)}.data: {source}.grad = None")
@@ -144,7 +149,7 @@ class Results(Rebuilder):
         if value.type.is_static and gradients.is_zeros(value):  # as it was, unless it was None
             fresh = self.call(wrap, self._data(grad))
             self.statements.append(f"if {slot}.grad is None: {slot}.grad = {fresh}; {slot}.grad._is_gradient = True")
-            self.built[id(grad)] = grad, f"{slot}.grad"
+            self.declare(grad, f"{slot}.grad")
         else:
             self.declare(grad, self.call(_replay.refill, slot, self.rebuild(grad)))
 

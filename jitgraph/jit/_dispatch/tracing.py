@@ -121,6 +121,9 @@ class Search(Generic[T]):
                 self._accept(outcome)
             except Retrace:
                 continue
+            except DeadEnd:
+                refusal = Refusal("it returns what a call to Python gives", line=self._call.line)
+                raise Failure(trace, refusal, self._call, True) from None
             except (Refusal, Exception, SystemExit) as error:
                 raise Failure(trace, error, self._call, bool(effects)) from None
             return outcome
@@ -132,7 +135,7 @@ class Search(Generic[T]):
         try:
             result = trace.callee(_admit_function(trace, self._call))(*args, **kwargs)
         except DeadEnd:
-            return None
+            return check_lent_code(trace)  # its callbacks will be rehearsed
         close_generators()
         check_lent_code(trace)
         if context.grad_enabled != grad_enabled:

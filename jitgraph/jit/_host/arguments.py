@@ -106,7 +106,9 @@ class Arguments(Rebuilder):
 
     def lend_code(self, value: object) -> None:
         self._require_up_to_date(value)
-        for cell in (getattr(value, "__closure__", None) or ()) if self._holds else ():
+        for cell in (
+            (getattr(value, "__closure__", None) or ()) if self._holds or self._effect is Effect.UNKNOWN else ()
+        ):
             self.trace.callbacks.held.append((cell, lent.content(cell), user_line()))
         self.trace.callbacks.lent.append((value, user_line()))
         self.lends_code = True

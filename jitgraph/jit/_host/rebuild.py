@@ -21,7 +21,7 @@ from jitgraph.jit._trace import objects
 from jitgraph.jit._trace.emitter import Namespace
 from jitgraph.jit._trace.journal import NOTHING, UNBOUND
 from jitgraph.jit._trace.registry import MUTABLE_CONTAINERS, Kind, kind_of
-from jitgraph.jit._trace.slots import CellSlot, DequeSlot, ListSlot, entries, set_attribute, set_key
+from jitgraph.jit._trace.slots import CellSlot, DequeSlot, ListSlot, entries, get_attribute, set_attribute, set_key
 from jitgraph.jit._trace.sources import Known, Source
 from jitgraph.jit._trace.stand_ins import DynamicList, Either, Host, Indexed, StandIn, Text
 from jitgraph.jit._trace.state import Trace
@@ -112,11 +112,14 @@ class Rebuilder:
 
     def _has_class_state(self, kind: type) -> bool:
         """One class serves every call that defines it, so it must hold nothing that belongs to a call."""
-        members = (x for name, x in vars(kind).items() if not name.endswith("__"))
-        return kind in self.trace.own_classes and any(
-            isinstance(x, (*MUTABLE_CONTAINERS, Tensor, Scalar, StandIn)) and not self.trace.outside.source(x)
-            for x in members
-        )
+        if kind not in self.trace.own_classes:
+            return False
+        held = [x for name, x in vars(kind).items() if not name.endswith("__")]
+        functions = (getattr(x, "fget", None) or getattr(x, "__func__", x) for x in vars(kind).values())
+        cells = (cell for function in functions for cell in getattr(function, "__closure__", None) or ())
+        held += [get_attribute(cell, "cell_contents") for cell in cells if not self.trace.outside.source(cell)]
+        is_outside = self.trace.outside.source
+        return any(isinstance(x, (*MUTABLE_CONTAINERS, Tensor, Scalar, StandIn)) and not is_outside(x) for x in held)
 
     def _number(self, number: Scalar) -> str:
         if self.trace.numbers.is_input(number):

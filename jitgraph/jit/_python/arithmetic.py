@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import collections
 import dataclasses
 import enum
@@ -221,6 +222,8 @@ def plain_contains(container: Any, item: Any) -> Any:
         return truth(foreign_call(container.__contains__, item))
     if isinstance(container, str | bytes | np.ndarray) or (type(container) is range and type(item) is int):
         return truth(foreign_call(operator.contains, container, item))
+    if isinstance(container, argparse.Namespace):
+        container = objects.namespace(container)
     if is_run_time_key(item):
         return callee(prelude.contains)(container, item)
     if (held := current().containers.views.get(id(container))) and held.name == "keys":

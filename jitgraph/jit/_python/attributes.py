@@ -23,9 +23,9 @@ from jitgraph.jit._python.variables import module_slot
 from jitgraph.jit._trace import objects
 from jitgraph.jit._trace.context import suspended
 from jitgraph.jit._trace.journal import UNBOUND
-from jitgraph.jit._trace.registry import ATOMS, Kind, is_foreign_module, is_frozen, is_traced, kind_of
+from jitgraph.jit._trace.registry import ATOMS, Kind, is_foreign_module, is_frozen, is_library, is_traced, kind_of
 from jitgraph.jit._trace.slots import AttributeSlot, ClassSlot, KeySlot, PythonSlot
-from jitgraph.jit._trace.sources import Known
+from jitgraph.jit._trace.sources import Known, attribute_of, computed, fixed
 from jitgraph.jit._trace.speculation import Guess
 from jitgraph.jit._trace.stand_ins import Either, Host, StandIn
 from jitgraph.jit._trace.state import current
@@ -60,7 +60,7 @@ def attribute(owner: Any, name: str) -> Any:
         return found
     if kind is super:
         member = class_member(owner.__self_class__, name, owner.__thisclass__)
-        instance = None if isinstance(owner.__self__, type) else owner.__self__
+        instance = None if owner.__self__ is owner.__self_class__ else owner.__self__
         return getattr(owner, name) if member is UNBOUND else _bind(member, instance, owner.__self_class__)
     if isinstance(owner, types.ModuleType):
         return _module_attribute(owner, name)
@@ -98,13 +98,26 @@ def _tensor_attribute(tensor: Tensor, name: str) -> Any:
 def _class_attribute(kind: type, name: str) -> Any:
     meta = class_member(type(kind), name)
     if hasattr(type(meta), "__set__"):
-        return getattr(kind, name) if name in vars(type) else _bind(meta, kind, type(kind))
+        return _type_field(kind, name) if name in vars(type) else _bind(meta, kind, type(kind))
     if (member := class_member(kind, name)) is not UNBOUND:
         return _bind(member, None, kind)
     if meta is not UNBOUND:
         return _bind(meta, kind, type(kind))
     fallback = special(kind, "__getattr__")
     return fallback(name) if fallback else getattr(kind, name)
+
+
+def _type_field(kind: type, name: str) -> Any:
+    """What `type` itself keeps for a class, such as its name or its namespace."""
+    trace = current()
+    if is_frozen(kind) or is_library(kind) or kind in trace.own_classes:
+        return getattr(kind, name)
+    if name != "__dict__":
+        return trace.outside.attribute(kind, fixed(kind), name)
+    if any(slot.owner is kind for slot in trace.journal.all_written()):
+        refuse(f"the namespace of `{kind.__name__}` is read after the class was changed")
+    trace.outside.equal(list(vars(kind)), computed(list, attribute_of(fixed(kind), name)), "of other attributes")
+    return types.MappingProxyType({key: class_member(kind, key) for key in vars(kind)})
 
 
 def _module_attribute(module: types.ModuleType, name: str) -> Any:
@@ -163,7 +176,11 @@ def _bind(member: Any, instance: Any, kind: type) -> Any:
     if instance is None or descriptor is types.FunctionType:
         return member.__get__(instance, kind)
     is_plain = kind_of(kind) in (Kind.VALUE, Kind.CONSTANT)
-    if descriptor is property and member.fget and not (is_plain and not is_traced(member.fget)):
+    if (
+        isinstance(member, property | types.DynamicClassAttribute)
+        and member.fget
+        and not (is_plain and not is_traced(member.fget))
+    ):
         return callee(member.fget)(instance)
     if descriptor is functools.cached_property:
         value = callee(member.func)(instance)

@@ -48,6 +48,7 @@ for _original, _name in {any: "any_", all: "all_", map: "map_", filter: "filter_
     models(_original)(getattr(prelude, _name))
 models(sum)(prelude.sum_)
 models(math.prod)(prelude.product)
+models(vars(collections)["_count_elements"])(prelude.count_elements)
 for _original in (
     super,
     slice,

@@ -10,6 +10,7 @@ import collections
 import enum
 import functools
 import itertools
+import os
 import types
 from collections.abc import Iterator, Mapping, MappingView
 from typing import Any
@@ -117,7 +118,8 @@ def found_by_guards(value: Any) -> Known | None:
             return Known(example, fixed(example, "..."))
         label = ", ".join(part.source.label for part in parts)
         return Known(example, computed(make, *(part.source for part in parts), label=label))
-    if kind_of(kind) in (Kind.VALUE, Kind.CONSTANT) or (callable(value) and not is_users(value) and kind is not Host):
+    is_foreign_code = callable(value) and not is_users(value) and kind is not Host
+    if is_foreign_code or value is os.environ or kind_of(kind) in (Kind.VALUE, Kind.CONSTANT):
         return Known(value, fixed(value))
     source = trace.outside.source(value)
     return Known(value, source) if source and not isinstance(value, dict | collections.deque) else None
@@ -178,7 +180,8 @@ class _Call:
                     outside.viewed[id(view)] = outside.viewed.get(id(array)) or outside.known[id(array)].source
                 return self._admit(known, parts, when is When.IN_THE_GUARDS)
         result = self._fold() if effect is Effect.PURE else _NOT_NOW
-        if arrays and isinstance(result, _WINDOWS):
+        is_read_once = current().sizes.are_examples and not isinstance(result, np.nditer)  # for a saved program
+        if arrays and isinstance(result, _WINDOWS) and not is_read_once:
             current().containers.hand_over(
                 arrays[0], f"a {type(result).__name__} gives access to an array from outside"
             )

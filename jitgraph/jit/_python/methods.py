@@ -77,7 +77,8 @@ def call(kind: type, name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any
         return protocol[name](owner, *args)
     if kind is type and name == "__call__":
         return construction.construct(owner, *args, **kwargs)
-    if name == "__init__" and (kind is object or issubclass(kind, BaseException)):
+    binds = name == "__get__" and kind is types.FunctionType
+    if binds or (name == "__init__" and (kind is object or issubclass(kind, BaseException))):
         return method(owner, *args, **kwargs)
     if issubclass(kind, list | tuple):
         return private(_sequence_method(name, owner, *args, **kwargs))

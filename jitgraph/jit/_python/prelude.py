@@ -161,3 +161,8 @@ def pick(getter: Any, keys: tuple[Any, ...], owner: Any) -> Any:
 
 def columns(rows: Any) -> list[list[Any]]:
     return [[row[index] for row in rows] for index in range(len(rows[0]))]
+
+
+def count_elements(counts: Any, iterable: Any) -> None:
+    for item in iterable:
+        counts[item] = counts.get(item, 0) + 1

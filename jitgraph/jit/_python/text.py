@@ -19,6 +19,7 @@ from jitgraph.jit._python.classes import special
 from jitgraph.jit._python.using import constant
 from jitgraph.jit._trace.registry import Effect, Kind, kind_of, models, with_effect
 from jitgraph.jit._trace.slots import entries
+from jitgraph.jit._trace.sources import computed
 from jitgraph.jit._trace.stand_ins import DynamicList, Either, StandIn, Text
 from jitgraph.jit._trace.state import current
 
@@ -48,6 +49,7 @@ def _deferred(value: Any, operands: list[Tensor | Scalar]) -> _Maker:
         return lambda values: {key: part(values) for key, part in content.items()}
     if isinstance(value, np.ndarray) and not current().outside.source(value):
         value = value.copy()
+        current().outside.equal(np.get_printoptions(), computed(np.get_printoptions), "other options")
     elif isinstance(value, list | tuple) and all(type(item) is int for item in value):  # a shape
         value = constant(value)
     elif isinstance(value, BaseException) and not any(isinstance(arg, StandIn | Scalar | Tensor) for arg in value.args):

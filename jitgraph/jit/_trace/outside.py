@@ -126,6 +126,8 @@ class Outside:
             return self._numbers.admit(value, source)
         elif kind is Kind.VALUE:
             self.equal(value, source)
+            if cls is range or (cls is frozenset and not all(type(member) is str for member in value)):
+                self.equal(_form(value), computed(_form, source, label=source.label))
             if cls.__dictoffset__:  # a subclass of a number or a string may have attributes
                 self.register(value, source)
         elif isinstance(value, tuple):
@@ -215,6 +217,11 @@ class Outside:
         """Whether to compute with an array on every call, and not once with its content guarded."""
         place = source.label, "content"
         return id(array) in self.changing or self._speculation.generalises(place, hash(_content(array)), at=2)
+
+
+def _form(value: range | frozenset[object]) -> object:
+    """What tells two equal ones apart."""
+    return repr(value) if isinstance(value, range) else list(map(type, value))
 
 
 def _content(array: np.ndarray[Any, Any]) -> tuple[object, ...]:

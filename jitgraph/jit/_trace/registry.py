@@ -140,7 +140,14 @@ _VALUES = (*ATOMS, frozenset, np.generic, datetime.date, datetime.time, datetime
 _VALUE_MODULES = _names("fractions decimal pathlib")
 _CONSTANTS = (
     *(type, types.ModuleType, enum.Enum, types.NotImplementedType, types.CodeType, types.GenericAlias, types.UnionType),
-    *(property, classmethod, staticmethod, functools.cached_property, functools.partialmethod),
+    *(
+        property,
+        types.DynamicClassAttribute,
+        classmethod,
+        staticmethod,
+        functools.cached_property,
+        functools.partialmethod,
+    ),
     *(types.MemberDescriptorType, types.GetSetDescriptorType, types.MethodDescriptorType, types.WrapperDescriptorType),
     *(types.ClassMethodDescriptorType, type(vars(collections.namedtuple("_", "x"))["x"]), type(functools.cache(len))),
     *(np.dtype, np.ufunc, type(np.sum), np.finfo, np.iinfo, type(np.s_), type(np.r_), type(np.c_), type(np.mgrid)),
@@ -238,6 +245,7 @@ _NUMPY = _Rule(
     Effect.PURE,
     {
         Effect.MUTATING: _names("at copyto fill_diagonal place put put_along_axis putmask"),
+        Effect.VOLATILE: _names("array2string array_repr array_str"),
         Effect.EXTERNAL: _names(
             "dump fromfile genfromtxt get_printoptions geterr load loadtxt memmap printoptions save savetxt savez "
             "savez_compressed set_printoptions seterr tofile"

@@ -1,16 +1,19 @@
 """Corners of Python's object model: copying, identity, special methods, classes and builtins."""
 
+import argparse
 import builtins
 import collections
 import copy
 import dataclasses
 import enum
 import functools
+import os
+import types
 import weakref
 
 import numpy as np
 from jit.cases import array, case, fixed, tensor
-from jit.steps import counting, descend, run
+from jit.steps import changing, counting, descend, run, trainee
 
 import jitgraph as paddle
 from jitgraph import nn
@@ -320,3 +323,203 @@ def optimizer_state_before_the_first_step(jit):
         return descend(net, opt, x), n, len(opt.state_dict())
 
     return run(jit(f), 3)
+
+
+@case
+def frozensets_and_ranges_that_are_equal(jit):
+    g = jit(lambda x, s, r: (x + 1, [type(k).__name__ for k in s], r.stop))
+    return [g(tensor([1.0]), frozenset([k]), r) for k, r in ((1, range(0, 3, 2)), (1.0, range(0, 4, 2)))]
+
+
+@case
+def enum_with_methods_and_flags(jit):
+    k = [1]
+
+    class M(enum.Flag):
+        A = 1
+        B = 2
+
+        @property
+        def gain(self):
+            return self.value * k[0]
+
+    s = [M.A]
+    g = jit(lambda x: x * s[0].gain + (M.B in s[0] | M.A) + len(list(M)) + M["A"].value)
+    return changing(g, lambda: k.__setitem__(0, 2), lambda: s.__setitem__(0, M.B))
+
+
+@case
+def class_namespace_is_listed(jit):
+    class C:
+        a = 1.0
+
+    g = jit(lambda x: x * C.__dict__["a"] + sum(v for k, v in vars(C).items() if k[0] != "_") + len(C.__subclasses__()))
+    keep = []
+    return changing(
+        g, lambda: setattr(C, "a", 2.0), lambda: setattr(C, "b", 3.0), lambda: keep.append(type("D", (C,), {}))
+    )
+
+
+@case
+def dir_and_annotations(jit):
+    class C:
+        a: int = 1
+
+    c = C()
+    g = jit(lambda x: x * len(C.__annotations__) + len(C.__name__) + len(type(c).__doc__ or ""))
+    return changing(
+        g,
+        lambda: C.__annotations__.update(b=int),
+        lambda: setattr(C, "__name__", "Long"),
+        lambda: setattr(C, "__doc__", "doc"),
+    )
+
+
+@case(refused=True)
+def instance_of_an_inner_class_is_returned(jit):
+    def f(x, i):
+        y = x * 2
+
+        class C:
+            def m(self):
+                return y + i
+
+        return C()
+
+    return [c.m() for c in counting(jit(f), 3)]
+
+
+@case
+def print_options_change_between_calls(jit):
+    g = jit(lambda x: (x + 1, str(np.array([1 / 3])), np.array2string(np.array([2 / 3]))))
+    out = run(g, 1)
+    with np.printoptions(precision=2):
+        return out, run(g, 1)
+
+
+@case
+def gradient_is_read_and_replaced(jit):
+    net, opt = trainee()
+    kept = []
+
+    def f(x):
+        net(x).sum().backward()
+        kept.append(net.bias.grad)
+        net.weight.grad = net.weight.grad * 0.5
+        opt.step()
+        opt.clear_grad(set_to_zero=bool(len(kept) % 2))
+
+    run(jit(f))
+    return kept, net.parameters()
+
+
+@case
+def argparse_options(jit):
+    o = argparse.Namespace(k=2, name="a_b")
+    return run(jit(lambda x: x * o.k + ("k" in o) + len(vars(o)) + len(o.name.split("_"))), 2)
+
+
+@case
+def partialmethod_plain(jit):
+    class A:
+        def m(self, k, x):
+            return x * k
+
+        n = functools.partialmethod(m, 2)
+
+    a = A()
+    return run(jit(lambda x: a.n(x)), 2)
+
+
+@case
+def function_is_bound_by_hand(jit):
+    class A:
+        k = 2
+
+    def m(self, x):
+        return x * self.k
+
+    a = A()
+    return run(jit(lambda x: m.__get__(a)(x) + types.MethodType(m, a)(x)), 2)
+
+
+@case(refused=True)
+def decorators_inside(jit):
+    def twice(g):
+        @functools.wraps(g)
+        def w(*a, **k):
+            return g(g(*a, **k))
+
+        return w
+
+    def f(x):
+        @twice
+        @paddle.no_grad()
+        def h(v):
+            return v * 2
+
+        @functools.lru_cache(None)
+        def fib(n):
+            return n if n < 2 else fib(n - 1) + fib(n - 2)
+
+        return h(x) * fib(5) + len(h.__name__)
+
+    return run(jit(f), 2)
+
+
+@case
+def copies_of_ordinary_things(jit):
+    @dataclasses.dataclass
+    class C:
+        a: list
+
+    c, t, n = C([1]), collections.namedtuple("T", "a")([2]), collections.Counter(a=1)
+    return run(
+        jit(
+            lambda x: (
+                x * copy.deepcopy(c).a[0]
+                + copy.deepcopy(t).a[0]
+                + copy.copy(n)["a"]
+                + copy.deepcopy(x.shape)[0]
+                + len(copy.deepcopy({1}))
+                + copy.copy(x)
+            )
+        ),
+        2,
+    )
+
+
+@case
+def registry_with_a_metaclass(jit):
+    class M(type):
+        made = {}
+
+        def __call__(cls, *a):
+            return super().__call__(*a)
+
+        def __len__(cls):
+            return 2
+
+    class A(metaclass=M):
+        def __init__(self, v):
+            self.v = v
+
+    return run(jit(lambda x: A(x).v * len(A)), 2)
+
+
+@case
+def device_and_mode_queries(jit):
+    return run(
+        jit(
+            lambda x: (
+                x * (paddle.get_device() == "cpu")
+                + paddle.distributed.get_world_size()
+                + paddle.is_grad_enabled()
+                + paddle.finfo(x.dtype).eps
+                + len(str(x.dtype))
+                + x.place.is_cpu_place()
+                + int(os.getenv("JG_NONE", "1"))
+            )
+        ),
+        2,
+    )

@@ -1,9 +1,12 @@
 """Arrays, containers and iterators that both compiled code and callbacks use."""
 
+import bisect
+import collections
 import copy
 import heapq
 import io
 import random
+import statistics
 
 import numpy as np
 import scipy.interpolate
@@ -248,3 +251,18 @@ def pylayer_backward_changes_its_array(jit):
             return g * paddle.to_tensor(ctx.a) * len(ctx.seen)
 
     return probe(jit(lambda x: P.apply(x)), [array(3)], [array(3, seed=1)], [array(3)])
+
+
+@case
+def counter_and_heap_on_constants(jit):
+    def f(x):
+        c = collections.Counter("aab")
+        c["c"] += 1
+        h = [3, 1]
+        heapq.heapify(h)
+        heapq.heappush(h, 0)
+        s = [1, 3]
+        bisect.insort(s, 2)
+        return x * c.most_common(1)[0][1] + heapq.heappop(h) + bisect.bisect(s, 2) + statistics.mean(s)
+
+    return run(jit(f), 2)
