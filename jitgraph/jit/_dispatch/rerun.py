@@ -136,7 +136,12 @@ def _through(name: str, function: Callable[..., Any] | None = None) -> Callable[
 
     def method(watched: _Watched, *args: Any) -> Any:
         target = _target(watched)
+        member = getattr(type(target), args[0], None) if function is setattr else None
+        if type(member) is property and member.fset and has_python_state(type(target)):
+            return _callee(member.fset)(target, args[1])
         if function and not _has_method(target, name):
+            if has_python_state(type(target)):
+                return function(target, *args)
             return _callee(function)(target, *args)
         return _callee(getattr(type(target), name).__get__(target))(*args)
 

@@ -27,10 +27,8 @@ from jitgraph.jit._trace.sources import Source, attribute_of, fixed
 from jitgraph.jit._trace.stand_ins import DynamicList
 from jitgraph.jit._trace.state import Trace
 from jitgraph.jit._trace.sweeps import upstream
-from jitgraph.jit._trace.tensors import FieldSlot
+from jitgraph.jit._trace.tensors import TENSOR_FIELDS, FieldSlot
 from jitgraph.jit._trace.tree_specs import Leaf, walk
-
-_TENSOR_FIELDS = frozenset({"_value", "_view", "_version", "_slot", "_heir"})
 
 
 class Results(Rebuilder):
@@ -65,6 +63,9 @@ class Results(Rebuilder):
     def rebuild(self, value: Any) -> str:
         if type(value) is int and value in self.trace.containers.identified:
             self._identities.append(self.trace.containers.identified[value])
+        if isinstance(value, tuple) and (source := self.trace.outside.source_of_tuple(value)):
+            self._referenced.update(map(id, value))
+            return self.reference(source)
         return super().rebuild(value)
 
     def _data(self, tensor: Tensor) -> str:
@@ -212,7 +213,7 @@ class Results(Rebuilder):
         name = self.declare(tensor, self.call(object.__new__, self.constant(type(tensor))))
         self.statements.append(f"{name}._value = {held}")
         for field, item in vars(tensor).items():
-            if field not in _TENSOR_FIELDS:
+            if field not in TENSOR_FIELDS:
                 self.statements.append(f"{name}.__dict__[{field!r}] = {self.rebuild(item)}")
         if value.is_leaf:
             self._leaves.append(value)

@@ -135,7 +135,8 @@ class Search(Generic[T]):
         try:
             result = trace.callee(_admit_function(trace, self._call))(*args, **kwargs)
         except DeadEnd:
-            return check_lent_code(trace)  # its callbacks will be rehearsed
+            check_lent_code(trace)  # its callbacks will be rehearsed
+            return None
         close_generators()
         check_lent_code(trace)
         if context.grad_enabled != grad_enabled:

@@ -19,12 +19,7 @@ from jitgraph.jit._trace.registry import MUTABLE_CONTAINERS, Effect, Kind, kind_
 from jitgraph.jit._trace.sources import Known, Source, brief
 from jitgraph.jit._trace.stand_ins import Host
 from jitgraph.jit._trace.state import Trace
-from jitgraph.jit._trace.tensors import from_array
-
-_VIEWS = frozenset(
-    "array_split asanyarray asarray ascontiguousarray atleast_1d atleast_2d broadcast_to diagonal expand_dims flip "
-    "hsplit moveaxis ravel reshape split squeeze swapaxes transpose view vsplit".split()
-)
+from jitgraph.jit._trace.tensors import TENSOR_FIELDS, from_array
 
 
 class Arguments(Rebuilder):
@@ -35,12 +30,15 @@ class Arguments(Rebuilder):
         super().__init__(trace, self.namespace)
         self._label, self._effect = label, effect
         self._hands_back = callee is not None and registry.hands_back(callee)
-        name = method or getattr(callee, "__name__", None)
-        self._takes_views, self._takes_default = self._hands_back or name in _VIEWS, name in ("get", "getattr")
+        self._takes_default = (method or getattr(callee, "__name__", None)) in ("get", "getattr")
         self._holds = isinstance(callee, type) and kind_of(callee) is Kind.FOREIGN
         self.lends_code = False
         self.copied: object = None  # may be copied, though the callee keeps it
         self.direct: Sequence[object] = ()
+
+    def declare(self, value: object, expression: str) -> str:
+        self.trace.callbacks.copied[id(value)] = value
+        return super().declare(value, expression)
 
     def reference(self, source: Source) -> str:
         references = self.trace.callbacks.references
@@ -53,10 +51,18 @@ class Arguments(Rebuilder):
     def rebuild(self, value: Any) -> str:
         if type(value) is Host and any(value is spent for spent in self.trace.iterators.spent):
             refuse("an iterator that calls to Python advance is used again, after its items were taken at once")
+        if type(value) is Host and value.kind and not isinstance(value.place, Known):
+            self.lend_class(value.kind)
+        if type(value) is types.MethodType and reach.is_users(value.__func__):
+            self.lend_code(value)
+        if reach.is_bound_writer(value):
+            self.trace.containers.hand_over(
+                value.__self__, f"`{self._label}` is given a method that changes its object"
+            )
         if self._holds and isinstance(value, MUTABLE_CONTAINERS):
             self.trace.callbacks.held.append((value, lent.content(value), user_line()))
-        if type(value) is Host and isinstance(value.place, Known) and not self._is_world(value):
-            self._lend_foreign(value.place.example)
+        if type(value) is Host and isinstance(value.place, Known):
+            (self._lend_world if self._is_world(value) else self._lend_foreign)(value.place.example)
         return super().rebuild(value)
 
     def _is_world(self, host: Host) -> bool:
@@ -78,7 +84,13 @@ class Arguments(Rebuilder):
                 self._require_up_to_date(tensor)
                 return self.reference(source)
         self.trace.callbacks.lend_gradients |= value.requires_grad
-        return self.declare(tensor, self.call(from_array, f"{self.output(value)}.data", str(value.requires_grad)))
+        name = self.declare(tensor, self.call(from_array, f"{self.output(value)}.data", str(value.requires_grad)))
+        if source := self.trace.outside.source(tensor):
+            self.statements.append(self.call(_dress, name, self.reference(source)))
+        else:
+            fields = {key: item for key, item in vars(tensor).items() if not key.startswith("_")}
+            self.statements += [f"vars({name})[{key!r}] = {self.rebuild(item)}" for key, item in fields.items()]
+        return name
 
     def outside(self, value: object, source: Source) -> str:
         if isinstance(value, MUTABLE_CONTAINERS):
@@ -90,13 +102,17 @@ class Arguments(Rebuilder):
 
     def mutable(self, value: Any) -> str:
         if isinstance(value, MUTABLE_CONTAINERS):
-            comes_back = self._takes_default or (self._takes_views and isinstance(value, np.ndarray))
+            comes_back = self._takes_default or ((self._hands_back or self._holds) and isinstance(value, np.ndarray))
             if (self._may_keep(value) or comes_back) and value is not self.copied:
                 problem = f"`{self._label}` may change or keep a {type(value).__name__} that compiled code also uses"
                 self.trace.containers.hand_over(value, problem)
         elif not isinstance(value, BaseException | types.CellType | MappingView):
             self._lend(value)
-        return super().mutable(value)
+        name = super().mutable(value)
+        if type(value) is np.ndarray and value is not self.copied:  # the result may be a view of this copy
+            self.trace.callbacks.held.append((value, lent.content(value), user_line()))
+            self.statements.append(f"log.copies[{len(self.trace.callbacks.held)}] = {name}")
+        return name
 
     def _lend(self, value: object) -> None:
         is_code = isinstance(value, types.FunctionType | types.CellType)
@@ -112,6 +128,18 @@ class Arguments(Rebuilder):
             self.trace.callbacks.held.append((cell, lent.content(cell), user_line()))
         self.trace.callbacks.lent.append((value, user_line()))
         self.lends_code = True
+
+    def lend_class(self, kind: type) -> None:
+        """The user may have derived it from a foreign class."""
+        if reach.is_users_class(kind) and kind_of(kind) is Kind.FOREIGN:
+            self.lend_code((kind, vars(kind).get("__init__")))
+
+    def _lend_world(self, value: object) -> None:
+        """Anything can be reached from a logger or a figure, so only the containers that it holds itself count."""
+        held = set(map(id, getattr(getattr(value, "__self__", value), "__dict__", {}).values()))
+        for slot in self.trace.journal.all_written():
+            if id(slot.owner) in held and isinstance(slot.owner, MUTABLE_CONTAINERS):
+                self._require_up_to_date(slot.owner)
 
     def _lend_foreign(self, value: object) -> None:
         reached = reach.reachable([value]).values()
@@ -129,3 +157,9 @@ class Arguments(Rebuilder):
     def define(self, result: str) -> Callable[..., Any]:
         parameters = ["log", *(f"r{index}" for index in range(len(self.values)))]
         return self.namespace.define(parameters, [*self.statements, f"return {result}"])
+
+
+def _dress(copy: Tensor, original: Tensor) -> None:
+    """Give the copy of an outside tensor its class and its attributes."""
+    copy.__class__ = type(original)
+    vars(copy).update({key: item for key, item in vars(original).items() if key not in TENSOR_FIELDS})

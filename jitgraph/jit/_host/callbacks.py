@@ -7,6 +7,7 @@ import functools
 import logging
 import os
 import types
+import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
@@ -53,6 +54,7 @@ def emit(
     """`run` is given the ticket, and then the arrays of `operands`."""
     if not current().speculation.assume(Guess.CONTAINED, user_line()):
         refuse(f"`{label}` reaches a tensor or object that the compiled code also works on")
+    current().callbacks.count += 1
     detached = [ops.stop_gradient(value) if value.requires_grad else value for value in operands]
     return HostCall(label, tuple(results), run).apply(ticket(), *detached)
 
@@ -129,6 +131,8 @@ def _stage(
         effect = Effect.UNKNOWN
     arguments = Arguments(trace, label, effect, callee, method)
     _lend_listeners(arguments, callee, function)
+    if isinstance(callee, type):
+        arguments.lend_class(callee)
     arguments.direct, arguments.copied = (*args, *kwargs.values()), args[0] if function is _itself else None
     is_named = callable(function) and type(function) is not Host and method is None
     target = arguments.constant(function) if is_named and not _is_bound(function) else arguments.rebuild(function)
@@ -169,7 +173,7 @@ def _lend_listeners(arguments: Arguments, callee: object, function: object) -> N
             return
     elif registry.module_of(callee) == "logging":
         logger, source = logging.root, fixed(logging.root, "logging.root")
-    elif callee is not print:
+    elif callee is not print and callee is not warnings.warn:
         return
     found = lent.listeners(logger)
     arguments.trace.outside.equal(found, computed(lent.listeners, source, label=source.label), "with other listeners")

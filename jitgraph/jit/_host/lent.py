@@ -2,60 +2,27 @@
 
 from __future__ import annotations
 
-import ast
 import logging
 import sys
 import types
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+import warnings
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
 from jitgraph._core import random
 from jitgraph.jit._errors import Line, Refusal, is_installed, is_standard
+from jitgraph.jit._host.changes import changes, is_local
 from jitgraph.jit._host.reach import functions_among, is_users, reachable
-from jitgraph.jit._rewrite.source import Unconvertible, find_definition
+from jitgraph.jit._rewrite.source import Unconvertible
 from jitgraph.jit._trace.guards import Same
-from jitgraph.jit._trace.registry import MUTABLE_CONTAINERS, has_python_state, is_library, is_writer
+from jitgraph.jit._trace.registry import MUTABLE_CONTAINERS, has_python_state, is_foreign_module, is_library
 from jitgraph.jit._trace.slots import get_attribute
 from jitgraph.jit._trace.sources import attribute_of, fixed, item_of
 from jitgraph.jit._trace.state import Trace
 
 _DRAWS = frozenset("bernoulli dropout multinomial normal rand randint randn randperm standard_normal uniform".split())
-_NEW_OBJECTS = (ast.List, ast.Dict, ast.Set, ast.ListComp, ast.DictComp, ast.SetComp, ast.BinOp, ast.Constant, ast.Call)
-
-
-class _Change(NamedTuple):
-    """An assignment to a variable that is not the function's own, or a change to an object by way of a variable."""
-
-    name: str
-    rebinds: bool = False
-
-
-def _changes(function: types.FunctionType) -> Iterator[_Change]:
-    nodes = list(ast.walk(find_definition(function.__code__, function.__globals__, verify=False)))
-    made = {id(x) for n in nodes if isinstance(n, ast.Assign) and isinstance(n.value, _NEW_OBJECTS) for x in n.targets}
-    made |= {id(node.target) for node in nodes if isinstance(node, ast.AugAssign)}
-    stores = [node for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)]
-    given = {node.arg for node in nodes if isinstance(node, ast.arg)} | {x.id for x in stores if id(x) not in made}
-    fresh = {node.id for node in stores} - given
-    for node in nodes:
-        match node:
-            case ast.Global(names) | ast.Nonlocal(names):
-                yield from (_Change(name, rebinds=True) for name in names)
-                continue
-            case ast.Attribute(owner, ctx=ast.Store() | ast.Del()) | ast.Subscript(owner, ctx=ast.Store() | ast.Del()):
-                pass
-            case ast.Call(ast.Attribute(owner, method)) if is_writer(method):
-                pass
-            case ast.Call(ast.Name("setattr" | "delattr" | "next"), [owner, *_]) | ast.AugAssign(ast.Name() as owner):
-                pass
-            case _:
-                continue
-        while isinstance(owner, ast.Attribute | ast.Subscript | ast.Call):
-            owner = owner.func if isinstance(owner, ast.Call) else owner.value
-        if isinstance(owner, ast.Name) and owner.id not in fresh:
-            yield _Change(owner.id)
 
 
 def _own_functions(reached: Iterable[object]) -> list[types.FunctionType]:
@@ -64,20 +31,20 @@ def _own_functions(reached: Iterable[object]) -> list[types.FunctionType]:
     return [function for function, file in files if not is_standard(file) and file != "<string>"]
 
 
-def _is_local(function: types.FunctionType, name: str) -> bool:
-    return name in function.__code__.co_varnames or name in function.__code__.co_cellvars
-
-
 def changes_something(root: object, *, through_arguments: bool = False) -> bool:
-    """Whether the code that `root` reaches changes any object, or else one that it may have been given."""
+    """Whether the code that `root` reaches may change any object, or else one that it is given."""
+    functions = _own_functions(reachable([root]).values())
     try:
-        return any(
-            not through_arguments or (_is_local(function, change.name) and change.name != "self")
-            for function in _own_functions(reachable([root]).values())
-            for change in _changes(function)
-        )
+        found = [(function, change) for function in functions for change in changes(function, _names_of(functions))]
     except Unconvertible:
         return True
+    if through_arguments:
+        return any(is_local(function, change.name) and change.name != "self" for function, change in found)
+    return any(not is_local(function, change.name) for function, change in found)
+
+
+def _names_of(functions: Iterable[types.FunctionType]) -> set[str]:
+    return {function.__name__ for function in functions}
 
 
 def check_lent_code(trace: Trace) -> None:
@@ -117,17 +84,16 @@ def _guard_functions(trace: Trace, reached: Iterable[object]) -> None:
 def _check_function(trace: Trace, function: types.FunctionType, reached: Iterable[object], line: Line) -> None:
     what, outside = f"`{function.__qualname__}`", trace.outside
     try:
-        changes = dict.fromkeys(_changes(function))
+        changed = dict.fromkeys(changes(function, _names_of(_own_functions(reached))))
     except Unconvertible as problem:
         raise Refusal(f"{what} is given to a call to Python, and {problem}", line=line) from None
     if outside.source(random.counter) and not _DRAWS.isdisjoint(function.__code__.co_names):
         raise Refusal(f"{what} runs in a call to Python, and may draw random tensors as compiled code does", line=line)
     cells = dict(zip(function.__code__.co_freevars, function.__closure__ or ()))
-    for name, rebinds in changes:
+    for name, rebinds in changed:
         if name in cells:
-            is_traces_own = not outside.source(function) and not outside.source(cells[name])
-            clashes = is_traces_own or (outside.source(cells[name]) if rebinds else _holds_state(trace, cells[name]))
-        elif _is_local(function, name):
+            clashes = _is_state(trace, cells[name]) if rebinds else _holds_state(trace, *content(cells[name]))
+        elif is_local(function, name):
             clashes = any(_is_state(trace, value) for value in reached)
         elif rebinds:
             clashes = trace.containers.was_looked_up(function.__globals__, name)
@@ -138,19 +104,23 @@ def _check_function(trace: Trace, function: types.FunctionType, reached: Iterabl
 
 
 def _holds_state(trace: Trace, root: object) -> bool:
+    if isinstance(root, types.ModuleType):
+        return not (is_foreign_module(root) or root.__name__.startswith("jitgraph")) and _is_state(trace, vars(root))
     return any(_is_state(trace, value) for value in reachable([root]).values())
 
 
 def _is_state(trace: Trace, value: object) -> bool:
     """A container that belongs to callbacks counts too: a call that starts again could not undo this change."""
+    if isinstance(value, type):
+        return value in trace.read_classes
     kind = type(value)
-    is_mutable = issubclass(kind, MUTABLE_CONTAINERS) or has_python_state(kind) or is_library(kind)
-    return value in trace.read_classes if isinstance(value, type) else is_mutable and id(value) in trace.outside.known
+    is_mutable = issubclass(kind, (*MUTABLE_CONTAINERS, types.CellType)) or has_python_state(kind) or is_library(kind)
+    return is_mutable and (id(value) in trace.outside.known or id(value) in trace.callbacks.copied)
 
 
 def listeners(logger: logging.Logger | None) -> tuple[object, ...]:
-    """The user's own code behind a logger, or with None behind `print`."""
-    found: list[Any] = [sys.stdout] if logger is None else [*logger.filters]
+    """The user's own code behind a logger, or with None behind `print` and `warnings`."""
+    found: list[Any] = [sys.stdout, sys.stderr, warnings.showwarning] if logger is None else [*logger.filters]
     while logger is not None:
         for handler in logger.handlers:
             found += handler, handler.formatter, getattr(handler, "stream", None), *handler.filters
@@ -160,7 +130,7 @@ def listeners(logger: logging.Logger | None) -> tuple[object, ...]:
 
 def _is_users(listener: object) -> bool:
     module = listener.__module__ if type(listener) is types.FunctionType else type(listener).__module__
-    if module in ("logging", "builtins", "_io"):
+    if module in ("logging", "builtins", "_io", "warnings"):
         return False
     file = getattr(sys.modules.get(module), "__file__", None) or ""
     return not (is_installed(file) or is_standard(file))

@@ -28,6 +28,7 @@ class Log:
         self.record, self.references, self._traced = record or Record(), references, traced
         self.record.add_externals(references)
         self.objects: dict[int, Any] = {}  # by handle
+        self.copies: dict[int, Array] = {}  # of the arrays that the trace made, as callbacks were last given them
         self.failure: BaseException | None = None  # what a callback raised
 
     def ticket(self) -> Array:

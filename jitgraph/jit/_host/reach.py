@@ -12,11 +12,13 @@ from jitgraph.jit._rewrite.source import nested_codes
 from jitgraph.jit._trace.journal import Slot
 from jitgraph.jit._trace.registry import (
     ATOMS,
+    MUTABLE_CONTAINERS,
     has_python_state,
     is_frozen,
     is_library,
     is_traced,
     is_traced_class,
+    is_writer,
 )
 from jitgraph.jit._trace.state import Trace
 
@@ -27,6 +29,13 @@ _MAKERS = ("__init__", "__new__", "__post_init__", "__init_subclass__", "__setst
 
 def is_users(function: object) -> bool:
     return type(function) is types.FunctionType and is_traced(function) and not is_library(function)
+
+
+def is_bound_writer(value: object) -> bool:
+    """Whether it is like `history.append`."""
+    if not isinstance(value, types.BuiltinMethodType | types.MethodWrapperType):
+        return False
+    return isinstance(value.__self__, MUTABLE_CONTAINERS) and is_writer(value.__name__)
 
 
 def _names(function: types.FunctionType) -> set[str]:
@@ -55,7 +64,7 @@ def _members(kind: type) -> Iterator[tuple[str, object]]:
             yield name, member
 
 
-def _is_users_class(kind: type) -> bool:
+def is_users_class(kind: type) -> bool:
     return not is_frozen(kind) and not is_library(kind) and is_traced_class(kind)
 
 
@@ -69,7 +78,7 @@ def reachable(roots: Iterable[object]) -> dict[int, object]:
         kind = type(value)
         if kind in ATOMS or id(value) in found or issubclass(kind, _OPAQUE):
             continue
-        if isinstance(value, type) and not _is_users_class(value):
+        if isinstance(value, type) and not is_users_class(value):
             continue
         found[id(value)] = value
         if isinstance(value, type):
@@ -79,10 +88,11 @@ def reachable(roots: Iterable[object]) -> dict[int, object]:
                 (pending if is_used else unnamed.setdefault(name, [])).append(member)
         elif isinstance(value, types.FunctionType):
             if is_users(value):
-                pending += [value.__closure__, value.__defaults__, value.__kwdefaults__]
-                pending += [item for _, item in variables_of(value)]
-                names |= _names(value)
-                pending += [member for name in _names(value) for member in unnamed.pop(name, ())]
+                variables = [item for _, item in variables_of(value)] + gc.get_referents(*value.__closure__ or ())
+                calls_a_layer = any(callable(item) and has_python_state(type(item)) for item in variables)
+                names |= (used := _names(value) | ({"forward"} if calls_a_layer else set()))
+                pending += [value.__closure__, value.__defaults__, value.__kwdefaults__, *variables]
+                pending += [member for name in used for member in unnamed.pop(name, ())]
         elif kind is not types.GeneratorType:
             pending += [kind, *gc.get_referents(value)]
             if has_python_state(kind) and kind.__dictoffset__:

@@ -10,13 +10,14 @@ import collections
 import copy
 import functools
 import operator
+import types
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jitgraph.ir.types import CompileError
-from jitgraph.jit._host.reach import is_users
+from jitgraph.jit._host.reach import is_bound_writer, is_users
 from jitgraph.jit._trace.registry import MUTABLE_CONTAINERS, Effect, Kind, has_python_state, kind_of, with_effect
 
 END = object()
@@ -58,7 +59,7 @@ class Record:
 
     def add_externals(self, values: Iterable[object]) -> None:
         for value in values:
-            if kind_of(type(value)) is Kind.FOREIGN:
+            if kind_of(type(value)) is Kind.FOREIGN or isinstance(value, types.ModuleType):
                 self.externals[id(value)] = value
 
     def perform(
@@ -109,7 +110,8 @@ class Record:
         ):
             self._undo.append(owner.pop)
         else:
-            for _, container in _containers(operands):
+            bases = [item.base for item in operands if isinstance(item, np.flatiter | np.void)]
+            for _, container in _containers((*operands, *bases)):
                 self._keep(self._undo, functools.partial(overwrite, container, copy.copy(container)), container)
 
     def rewind(self) -> None:
@@ -137,7 +139,11 @@ class Record:
 
 def _is_code(operand: object) -> bool:
     """Whether a callee that is given `operand` may run the user's code, which may have effects of its own."""
-    return callable(operand) and (is_users(getattr(operand, "__func__", operand)) or has_python_state(type(operand)))
+    if not callable(operand):
+        return False
+    return (
+        is_users(getattr(operand, "__func__", operand)) or has_python_state(type(operand)) or is_bound_writer(operand)
+    )
 
 
 def _containers(operands: Iterable[object]) -> list[tuple[int, Any]]:

@@ -85,7 +85,9 @@ class Site:
     def _require_untraced(self, log: Log, operands: Sequence[object]) -> None:
         for operand in operands:
             if isinstance(operand, np.ndarray):
-                is_traced = any(np.may_share_memory(operand, array) for array in log.traced_arrays)
+                is_traced = any(
+                    np.may_share_memory(operand, array) for array in (*log.traced_arrays, *log.copies.values())
+                )
             else:
                 is_traced = isinstance(operand, MUTABLE_CONTAINERS) and id(operand) in log.traced
             is_users = has_python_state(type(operand)) and not isinstance(operand, MUTABLE_CONTAINERS)

@@ -25,7 +25,7 @@ from jitgraph.jit._python.attributes import attribute
 from jitgraph.jit._python.classes import has_source, special
 from jitgraph.jit._python.conditions import and_, negated, truth
 from jitgraph.jit._python.dicts import is_run_time_key, slot_for
-from jitgraph.jit._python.foreign import foreign_call
+from jitgraph.jit._python.foreign import foreign_call, traps_float_errors
 from jitgraph.jit._python.runtime import callee
 from jitgraph.jit._python.using import constant, hashable, is_hosted, operand, private, use
 from jitgraph.jit._trace import objects
@@ -84,6 +84,8 @@ def _builtin_operator(name: str, base: str, left: Any, right: Any) -> Any:
     function, trace = getattr(operator, f"__{name}__"), current()
     kinds: tuple[Any, Any] = type(left), type(right)
     is_number = isinstance(left, Scalar) or isinstance(right, Scalar)
+    if is_number and traps_float_errors() and any(map(_is_numpy_number, (left, right))) and Tensor not in kinds:
+        return call_back(function, [left, right])
     if is_number and (result := trace.numbers.compute(getattr(operator, f"__{base}__"), left, right)) is not None:
         return result
     if (kinds[0] in (str, Text) and base == "mod") or (Text in kinds and base == "add" and {str, Text} >= set(kinds)):
@@ -114,6 +116,10 @@ def _builtin_operator(name: str, base: str, left: Any, right: Any) -> Any:
     if not is_number or isinstance(left, Tensor) or isinstance(right, Tensor):
         return function(operand(left), operand(right))
     return _on_numbers(function, base, left, right)
+
+
+def _is_numpy_number(value: object) -> bool:
+    return bool(value.numpy_type) if isinstance(value, Scalar) else isinstance(value, np.generic)
 
 
 def _equal_objects(left: Any, right: Any) -> Any:

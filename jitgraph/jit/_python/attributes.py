@@ -24,12 +24,13 @@ from jitgraph.jit._trace import objects
 from jitgraph.jit._trace.context import suspended
 from jitgraph.jit._trace.journal import UNBOUND
 from jitgraph.jit._trace.registry import ATOMS, Kind, is_foreign_module, is_frozen, is_library, is_traced, kind_of
-from jitgraph.jit._trace.slots import AttributeSlot, ClassSlot, KeySlot, PythonSlot
+from jitgraph.jit._trace.slots import AttributeSlot, ClassSlot, KeySlot, PythonSlot, entries
 from jitgraph.jit._trace.sources import Known, attribute_of, computed, fixed
 from jitgraph.jit._trace.speculation import Guess
 from jitgraph.jit._trace.stand_ins import Either, Host, StandIn
 from jitgraph.jit._trace.state import current
 
+_PARTIAL = ("func", "args", "keywords")
 _ARRAY_LAYOUT = frozenset({"shape", "dtype", "ndim", "size"})
 
 
@@ -171,17 +172,17 @@ def _bind(member: Any, instance: Any, kind: type) -> Any:
         refuse(f"the attribute `{member.place.source.label}` is a {member.kind.__name__}, which is not modelled")
     if not hasattr(descriptor, "__get__"):
         return defined(member)
+    if descriptor is functools.partialmethod and instance is not None:
+        function, args, named = (current().outside.attribute(member, fixed(member), name) for name in _PARTIAL)
+        return functools.partial(_bind(function, instance, kind), *args, **entries(named))
     if descriptor is not functools.cached_property and (getter := special(member, "__get__")):
         return getter(instance, kind)
     if instance is None or descriptor is types.FunctionType:
         return member.__get__(instance, kind)
     is_plain = kind_of(kind) in (Kind.VALUE, Kind.CONSTANT)
-    if (
-        isinstance(member, property | types.DynamicClassAttribute)
-        and member.fget
-        and not (is_plain and not is_traced(member.fget))
-    ):
-        return callee(member.fget)(instance)
+    getter = member.fget if issubclass(descriptor, property | types.DynamicClassAttribute) else None
+    if getter and (not is_plain or (type(getter) is types.FunctionType and is_traced(getter))):
+        return callee(getter)(instance)
     if descriptor is functools.cached_property:
         value = callee(member.func)(instance)
         plain_set(instance, member.attrname, value)

@@ -125,6 +125,11 @@ def found_by_guards(value: Any) -> Known | None:
     return Known(value, source) if source and not isinstance(value, dict | collections.deque) else None
 
 
+def traps_float_errors() -> bool:
+    """Only a callback can raise where NumPy has been told to."""
+    return "raise" in np.geterr().values()
+
+
 def foreign_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if Either in map(type, (*args, *kwargs.values())):
         return splitting(functools.partial(foreign_call, function), args, kwargs)
@@ -136,6 +141,8 @@ def foreign_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if effect.is_repeatable and not cannot_be_called_back(function):
         operands = (*owned, *args, *kwargs.values())
         when = When.AT_RUN_TIME if Host in map(type, operands) else max(map(when_known, operands), default=When.NOW)
+        if when is When.IN_THE_GUARDS and traps_float_errors():
+            when = When.AT_RUN_TIME
         if when < When.AT_RUN_TIME and trace.speculation.assume(Guess.PRIVATE, instruction()):
             call = _Call(function, owned, args, kwargs)
             result = call.mutate() if effect is Effect.MUTATING else call.evaluate(effect, when)
@@ -245,6 +252,7 @@ class _Call:
 
 
 def _as_argument(item: Any) -> Any:
-    if type(item) in (types.FunctionType, types.MethodType) and not is_library(item):
+    is_bound = callable(item) and isinstance(getattr(item, "__self__", None), MUTABLE_CONTAINERS)
+    if is_bound or (type(item) in (types.FunctionType, types.MethodType) and not is_library(item)):
         return callee(item)
     return concrete(item)

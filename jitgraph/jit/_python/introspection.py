@@ -6,6 +6,7 @@ import abc
 import dataclasses
 import functools
 import inspect
+import logging
 import sys
 import types
 import typing
@@ -192,3 +193,10 @@ models(sys.exc_info)(sys.exc_info)
 models(sys.exception)(sys.exception)
 models(dataclasses.fields)(dataclasses.fields)
 models(dataclasses.is_dataclass)(dataclasses.is_dataclass)
+
+
+@models(logging.getLogger)
+def _logger(name: Any = None) -> Any:
+    """A name gives one logger for ever, whose handlers the trace must see."""
+    logger = logging.getLogger(constant(name))
+    return current().outside.admit(logger, fixed(logger, "logger"))

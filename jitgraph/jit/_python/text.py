@@ -35,7 +35,7 @@ class _MayChange(Exception):
 def _deferred(value: Any, operands: list[Tensor | Scalar]) -> _Maker:
     """A function that makes `value` again from the run-time values of the staged things that go into `operands`."""
     kind = type(value)
-    if isinstance(value, Tensor | Scalar):
+    if kind is Tensor or kind is Scalar:  # a parameter is shown otherwise than its value
         operands.append(value if isinstance(value, Scalar) else wrap(value_of(value)))
         return operator.itemgetter(len(operands) - 1)
     if kind is Text:

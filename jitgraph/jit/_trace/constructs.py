@@ -69,6 +69,8 @@ class Callbacks:
     unobserved: list[Line] = field(default_factory=list)  # those of them that have never run
     lent: list[tuple[object, Line]] = field(default_factory=list)  # Python code that they may run
     held: list[tuple[object, list[object], Line]] = field(default_factory=list)  # by their results, with its content
+    copied: dict[int, object] = field(default_factory=dict)  # the trace's own objects, of which they get copies
+    count: int = 0  # how many have been staged
     are_repeatable: bool = True
     lend_gradients: bool = False
     float_errors: Mapping[str, object] = field(default_factory=np.geterr)  # how NumPy treated them at the start

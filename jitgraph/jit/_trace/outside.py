@@ -193,6 +193,9 @@ class Outside:
             setattr(seen, "__dict__", mapping)  # noqa: B010
         return seen
 
+    def source_of_tuple(self, value: object) -> Source | None:
+        return self._tuples[id(value)][1][0].source if id(value) in self._tuples else None
+
     def are_one_tuple(self, a: object, b: object) -> bool:
         """`a is b`. Tuples are guarded by their items, and by their identity only once that is asked for."""
         places = [self._tuples.get(id(side), (side, []))[1] for side in (a, b)]

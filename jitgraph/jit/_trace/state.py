@@ -115,11 +115,19 @@ class Trace(state.Capture):
         if context.builder is None or context.builder.depth <= self.journal.depth + 1:
             return cast(T, self.callee(function)(*args, **kwargs))
         # This is the gradient of a branch or loop, which can carry no Python state.
-        with self.isolated("a hook or PyLayer that runs as often as a tensor says"):
+        with self._unchanging("a hook or PyLayer that runs as often as a tensor says"):
             return cast(T, self.callee(function)(*args, **kwargs))
 
     @contextmanager
     def isolated(self, what: str) -> Iterator[None]:
+        staged = self.callbacks.count
+        with self._unchanging(what):
+            yield
+        if self.callbacks.count > staged:
+            refuse(f"{what} calls Python, which eager code would do only once")
+
+    @contextmanager
+    def _unchanging(self, what: str) -> Iterator[None]:
         self.journal.begin()
         try:
             yield

@@ -26,6 +26,9 @@ from jitgraph.jit._trace.sources import Known, Source, ValueOf, attribute_of, co
 from jitgraph.jit._trace.speculation import Guess, Speculation
 from jitgraph.jit._trace.stand_ins import Either
 
+TENSOR_FIELDS = frozenset({"_value", "_view", "_version", "_slot", "_heir"})
+"""Those that tie a tensor to its data and its gradient, unlike its name or the user's attributes."""
+
 
 class Input(NamedTuple):
     """A parameter of the program: the tensor or array that it stands for, and where each call finds its value."""

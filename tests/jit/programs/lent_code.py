@@ -1,16 +1,18 @@
 """The user's own code, run by a callback."""
 
 import contextlib
+import heapq
 import io
 import logging
 import types
 
 import numpy as np
 import scipy.optimize
-from jit.cases import case
+from jit.cases import array, case, tensor
 from jit.steps import run
 
 import jitgraph as paddle
+from jitgraph import nn
 
 
 @case(refused=True)
@@ -219,3 +221,92 @@ def objective_is_swapped_between_calls(jit):
     out = run(g, 2)
     h.g = counted
     return out, run(g, 2)
+
+
+@case(refused=True)
+def method_of_an_own_object_is_the_objective(jit):
+    class G:
+        n = 0
+
+        def at(self, v):
+            self.n += 1
+            return v - 0.5
+
+    def f(x):
+        g = G()
+        scipy.optimize.brentq(g.at, 0, 1)
+        return x * g.n
+
+    return run(jit(f), 2)
+
+
+@case(refused=True)
+def objective_writes_with_numpy(jit):
+    acc = np.zeros(1)
+
+    def g(v):
+        np.add(acc, 1, out=acc)
+        return v - 0.5
+
+    def f(x):
+        scipy.optimize.brentq(g, 0, 1)
+        return x * float(acc[0])
+
+    return run(jit(f), 3)
+
+
+@case(refused=True)
+def objective_pushes_on_a_heap(jit):
+    heap = []
+
+    def g(v):
+        heapq.heappush(heap, v)
+        return v - 0.5
+
+    def f(x):
+        scipy.optimize.brentq(g, 0, 1)
+        return x * len(heap)
+
+    return run(jit(f), 3)
+
+
+@case(refused=True)
+def objective_writes_through_a_call(jit):
+    logs = {"a": []}
+
+    def g(v):
+        mine = logs.get("a")
+        mine.append(v)
+        return v - 0.5
+
+    def f(x):
+        scipy.optimize.brentq(g, 0, 1)
+        return x * len(logs["a"])
+
+    return run(jit(f), 3)
+
+
+@case(refused=True)
+def objective_switches_a_layer(jit):
+    net = nn.Dropout(1.0)
+
+    def g(v):
+        net.eval()
+        return v - 0.5
+
+    def f(x):
+        scipy.optimize.brentq(g, 0, 1)
+        return net(x)
+
+    return run(jit(f), 2)
+
+
+@case(refused=True)
+def objective_runs_batch_norm(jit):
+    bn, data = nn.BatchNorm1D(3), tensor(array(4, 3))
+
+    def f(x):
+        scipy.optimize.brentq(lambda v: bn(data).sum().item() * 0 + v - 0.5, 0, 1)
+        return x + bn._mean
+
+    return run(jit(f), 2)

@@ -1,5 +1,6 @@
 """A call that stops and starts again, after its callbacks have had their effects."""
 
+import contextlib
 import functools
 import io
 import itertools
@@ -200,3 +201,21 @@ def default_of_a_hosted_dict_is_own(jit):
         return mine
 
     return run(jit(f))
+
+
+@case(full_graph=False)
+def rerun_inside_a_with_and_a_decorator(jit):
+    out = io.StringIO()
+
+    @contextlib.contextmanager
+    def span():
+        out.write("(")
+        yield
+        out.write(")")
+
+    @span()
+    def g(x):
+        with span(), contextlib.redirect_stdout(out):
+            print("a")
+
+    return run(jit(rescued(g))), out.getvalue()

@@ -266,3 +266,25 @@ def counter_and_heap_on_constants(jit):
         return x * c.most_common(1)[0][1] + heapq.heappop(h) + bisect.bisect(s, 2) + statistics.mean(s)
 
     return run(jit(f), 2)
+
+
+@case
+def masked_array_shares_its_data(jit):
+    def f(x):
+        a = np.ones(3)
+        m = np.ma.masked_array(a, x.numpy() > 0.6)
+        m += 1
+        return a
+
+    return run(jit(f), 2)
+
+
+@case(refused=True)
+def roll_axis_by_a_result(jit):
+    def f(x):
+        a = np.zeros((2, 2))
+        v = np.rot90(a, x.argmax().item())
+        v[0, 0] = 1
+        return a
+
+    return run(jit(f), 3)
