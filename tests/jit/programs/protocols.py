@@ -721,7 +721,7 @@ def warning_hook_collects(jit):
 
     def f(x):
         seen.append("step")
-        warnings.warn("w")
+        warnings.warn("w", stacklevel=1)
         return x + 1
 
     with warnings.catch_warnings():
