@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
+import inspect
 import itertools
 import operator
 import types
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
+import numpy as np
+
 from jitgraph._core import state
+from jitgraph._core.tensor import Tensor
 from jitgraph.ir.types import CompileError
 from jitgraph.jit._dispatch.call import Call
 from jitgraph.jit._host.record import END, Record
+from jitgraph.jit._python.classes import has_source
 from jitgraph.jit._rewrite import Unconvertible, rewritten
 from jitgraph.jit._rewrite.eager import for_rerunning
 from jitgraph.jit._trace import registry
@@ -109,17 +115,32 @@ def _followed(value: Any) -> Any:
 
 
 def _binary(name: str, left: Any, right: Any) -> Any:
-    method = f"__{name}__"
-    if _has_method(left, method) and (result := _callee(getattr(left, method))(right)) is not NotImplemented:
-        return result
-    return getattr(operator, method)(left, right)
+    """An operator, with the user's special methods followed."""
+    if name in ("in", "not in"):
+        found = _callee(right.__contains__)(left) if _has_method(right, "__contains__") else left in right
+        return bool(found) == (name == "in")
+    plain = name.removeprefix("i")
+    for owner, method, other in ((left, name, right), (left, plain, right), (right, f"r{plain}", left)):
+        if _has_method(owner, f"__{method}__") and not (owner is right and isinstance(left, Tensor | np.ndarray)):
+            if (result := _callee(getattr(owner, f"__{method}__"))(other)) is not NotImplemented:
+                return result
+    return getattr(operator, f"__{name}__")(left, right)
 
 
 def _construct(kind: Any, /, *args: Any, **kwargs: Any) -> object:
     instance = kind.__new__(kind) if kind.__new__ is object.__new__ else kind.__new__(kind, *args, **kwargs)
     if isinstance(instance, kind):
+        if hasattr(kind, "__dataclass_fields__") and _is_generated(kind.__init__):  # it would call the factories unseen
+            given = inspect.signature(kind).bind(*args, **kwargs).arguments
+            for field in dataclasses.fields(kind):
+                if field.init and field.name not in given and field.default_factory is not dataclasses.MISSING:
+                    kwargs[field.name] = _callee(field.default_factory)()
         _callee(instance.__init__)(*args, **kwargs)
     return instance
+
+
+def _is_generated(function: object) -> bool:
+    return type(function) is types.FunctionType and not has_source(function)
 
 
 def _watched(value: Any) -> Any:
@@ -180,6 +201,8 @@ class _Watched:
     __setattr__, __delattr__ = _through("__setattr__", setattr), _through("__delattr__", delattr)
     __getitem__, __setitem__ = _through("__getitem__", operator.getitem), _through("__setitem__", operator.setitem)
     __delitem__, __bool__ = _through("__delitem__", operator.delitem), _through("__bool__", bool)
+    __neg__, __pos__ = _through("__neg__", operator.neg), _through("__pos__", operator.pos)
+    __invert__ = _through("__invert__", operator.invert)
     __enter__, __exit__ = _through("__enter__"), _through("__exit__")
     __format__, __str__, __repr__ = _through("__format__", format), _through("__str__", str), _through("__repr__", repr)
 

@@ -7,6 +7,8 @@ import collections
 from collections.abc import Hashable, Iterator
 from typing import Any, NoReturn
 
+import numpy as np
+
 from jitgraph._core import gradients
 from jitgraph._core.gradients import GradSlot
 from jitgraph._core.storage import root_of
@@ -67,6 +69,11 @@ class Results(Rebuilder):
             self._referenced.update(map(id, value))
             return self.reference(source)
         return super().rebuild(value)
+
+    def mutable(self, value: Any) -> str:
+        if type(value) is np.ndarray and id(value) in self.trace.callbacks.copied:
+            self.trace.containers.hand_over(value, "a call to Python may have a view of an array that is kept")
+        return super().mutable(value)
 
     def _data(self, tensor: Tensor) -> str:
         """The value of `tensor`, with no link to the tape."""

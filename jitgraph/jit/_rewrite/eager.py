@@ -22,8 +22,18 @@ from types import CodeType
 
 from jitgraph.jit._rewrite import scope
 from jitgraph.jit._rewrite.jumps import escapes, is_generator
-from jitgraph.jit._rewrite.operators import BINARY
-from jitgraph.jit._rewrite.syntax import PART, at, constant, declare_locals, define, load, operator, strip_annotations
+from jitgraph.jit._rewrite.operators import BINARY, COMPARISONS
+from jitgraph.jit._rewrite.syntax import (
+    PART,
+    assign,
+    at,
+    constant,
+    declare_locals,
+    define,
+    load,
+    operator,
+    strip_annotations,
+)
 
 _SEE_THE_FRAME = frozenset({"locals", "vars", "eval", "exec", "dir", "breakpoint"})
 
@@ -72,6 +82,9 @@ class _Watched(_Calls):
     def visit_FormattedValue(self, node: ast.AST) -> ast.AST:
         return self._watch(node, "value")
 
+    def visit_UnaryOp(self, node: ast.AST) -> ast.AST:
+        return self._watch(node, "operand")
+
     def visit_withitem(self, node: ast.AST) -> ast.AST:
         return self._watch(node, "context_expr")
 
@@ -85,6 +98,20 @@ class _Watched(_Calls):
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         self.generic_visit(node)
         return at(node, operator("binary", constant(BINARY[type(node.op)]), node.left, node.right))
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> ast.stmt:
+        self.generic_visit(node)
+        if not isinstance(node.target, ast.Name):
+            return node
+        name = constant("i" + BINARY[type(node.op)])
+        return at(node, assign(node.target.id, operator("binary", name, load(node.target.id), node.value)))
+
+    def visit_Compare(self, node: ast.Compare) -> ast.expr:
+        self.generic_visit(node)
+        name = COMPARISONS[type(node.ops[0])]
+        if len(node.ops) > 1 or name.startswith("is"):
+            return node
+        return at(node, operator("binary", constant(name), node.left, node.comparators[0]))
 
     visit_Subscript, visit_comprehension = visit_Attribute, visit_For
     visit_IfExp = visit_While = visit_If

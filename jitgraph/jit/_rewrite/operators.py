@@ -27,7 +27,7 @@ BINARY = {
     ast.BitAnd: "and",
 }
 _UNARY = {ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert", ast.Not: "not"}
-_COMPARISONS = {
+COMPARISONS = {
     ast.Eq: "eq",
     ast.NotEq: "ne",
     ast.Lt: "lt",
@@ -52,7 +52,7 @@ class Operators(Rewriter):
         return operator("unary", constant(_UNARY[type(node.op)]), self.expression(node.operand))
 
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
-        names = tuple(_COMPARISONS[type(op)] for op in node.ops)
+        names = tuple(COMPARISONS[type(op)] for op in node.ops)
         left, rest = self.expression(node.left), [self.expression(operand) for operand in node.comparators]
         if len(names) == 1:
             return operator("binary", constant(names[0]), left, rest[0])

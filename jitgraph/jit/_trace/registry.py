@@ -189,6 +189,8 @@ def _kind_of(identity: int, cls: type) -> Kind:
 
 def is_traced_class(cls: type) -> bool:
     module = cls.__module__
+    if cls.__name__ == "Dataset" and module.startswith("jitgraph.io"):  # it holds nothing: the user's subclass does
+        return True
     if is_frozen(cls) or _is_in(module, _FOREIGN_PACKAGES | _OUR_FOREIGN):
         return False
     if type(vars(cls).get("__new__")) is types.BuiltinFunctionType:  # written in C

@@ -602,7 +602,7 @@ def foreign_subclass_is_made_inside(jit):
     return run(jit(f), 3)
 
 
-@case(refused=True)
+@case
 def dataset_is_made_inside(jit):
     cfg = {"k": 0}
 

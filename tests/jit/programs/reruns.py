@@ -1,6 +1,7 @@
 """A call that stops and starts again, after its callbacks have had their effects."""
 
 import contextlib
+import dataclasses
 import functools
 import io
 import itertools
@@ -219,3 +220,63 @@ def rerun_inside_a_with_and_a_decorator(jit):
             print("a")
 
     return run(jit(rescued(g))), out.getvalue()
+
+
+@case(full_graph=False)
+def rerun_after_comparisons_and_updates_that_log(jit):
+    out = io.StringIO()
+
+    class M:
+        def __iadd__(self, v):
+            out.write("+")
+            return self
+
+        def __gt__(self, v):
+            out.write(">")
+            return True
+
+        def __contains__(self, v):
+            out.write("i")
+            return True
+
+        def __neg__(self):
+            out.write("-")
+            return self
+
+        def __radd__(self, v):
+            out.write("r")
+            return self
+
+    def g(x):
+        m = M()
+        m += 1
+        -m
+        1 + m
+        return m > 1, 1 in m
+
+    return run(jit(rescued(g))), out.getvalue()
+
+
+@case(full_graph=False)
+def rerun_after_a_setter_and_a_factory(jit):
+    rng = random.Random(0)
+
+    class A:
+        @property
+        def v(self):
+            return self._v
+
+        @v.setter
+        def v(self, k):
+            self._v = k + rng.random()
+
+    @dataclasses.dataclass
+    class D:
+        k: float = dataclasses.field(default_factory=lambda: rng.random())
+
+    def g(x):
+        a = A()
+        a.v = 1
+        return a.v, D().k
+
+    return run(jit(rescued(g)))
