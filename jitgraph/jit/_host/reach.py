@@ -93,6 +93,8 @@ def reachable(roots: Iterable[object]) -> dict[int, object]:
                 names |= (used := _names(value) | ({"forward"} if calls_a_layer else set()))
                 pending += [value.__closure__, value.__defaults__, value.__kwdefaults__, *variables]
                 pending += [member for name in used for member in unnamed.pop(name, ())]
+        elif getattr(kind, "_inlined_when_traced", False):  # a compiled function, whose programs are beside the point
+            pending.append(vars(value)["__wrapped__"])
         elif kind is not types.GeneratorType:
             pending += [kind, *gc.get_referents(value)]
             if has_python_state(kind) and kind.__dictoffset__:

@@ -250,8 +250,7 @@ def rerun_after_comparisons_and_updates_that_log(jit):
     def g(x):
         m = M()
         m += 1
-        -m
-        1 + m
+        m = 1 + -m
         return m > 1, 1 in m
 
     return run(jit(rescued(g))), out.getvalue()

@@ -279,7 +279,7 @@ def masked_array_shares_its_data(jit):
     return run(jit(f), 2)
 
 
-@case(refused=True)
+@case
 def roll_axis_by_a_result(jit):
     def f(x):
         a = np.zeros((2, 2))
