@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import types
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -27,7 +28,7 @@ class Call(NamedTuple):
 
     @property
     def line(self) -> Line:
-        code = getattr(self.plain, "__code__", None)
+        code = getattr(inspect.unwrap(self.plain), "__code__", None)  # not a decorator's
         name = getattr(self.plain, "__qualname__", type(self.plain).__name__).rpartition("<locals>.")[2]
         return Line(code.co_filename, code.co_firstlineno, name) if code else Line("<unknown>", 0, name)
 

@@ -80,6 +80,8 @@ def plain_iterator(value: Any) -> Iterator[Any]:
         return iter(deque_items(value))
     if isinstance(value, tuple):
         return iter(sequences.require_fixed(sequences.items_of(value)))
+    if type(value) is np.flatiter and value.index == 0:  # reading it leaves its array alone
+        return iter(value.copy())
     if hasattr(type(value), "__next__"):
         advance(value)
         return _iter(value)
