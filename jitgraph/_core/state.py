@@ -39,7 +39,7 @@ class Capture:
     def expect(self, flag: Value, what: str) -> bool:
         """Whether `flag` holds, as it nearly always does. If only a run can tell: True, and a run that finds `what`
         instead is made eagerly."""
-        return bool(self.concretize(flag, what))
+        return True
 
     def call(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
         """Call the user's function, converted."""
@@ -107,7 +107,9 @@ def optional(present: Value, item: Any, name: str) -> Any:
 
 
 def expect(flag: Value, what: str) -> bool:
-    return bool(flag.array) if flag.data is not None or current.capture is None else current.capture.expect(flag, what)
+    if flag.data is not None:
+        return bool(flag.data)
+    return current.capture is None or current.capture.expect(flag, what)
 
 
 def outside_capture() -> AbstractContextManager[None]:
