@@ -1,6 +1,5 @@
 """Run one program eagerly, on the interpreter and as native code, and compare values, gradients and side effects."""
 
-import functools
 import warnings
 from unittest import mock
 
@@ -9,6 +8,7 @@ from fuzz.programs import FILE, derivatives
 
 import jitgraph as jg
 from jitgraph.codegen import compile_program
+from jitgraph.codegen.loans import array_of
 from jitgraph.ir.replay import interpret
 from jitgraph.ir.types import CompileError
 from jitgraph.ir.verifier import verify
@@ -22,7 +22,7 @@ USER_ERRORS = IndexError, KeyError, ValueError, ZeroDivisionError
 
 
 def _interpreter(program, donate=None):
-    return functools.partial(interpret, program)
+    return lambda *arguments: interpret(program, *map(array_of, arguments))
 
 
 def _native(optimizations):

@@ -27,7 +27,6 @@ TESTED_ELSEWHERE = {
     "tiled": "codegen/test_tiling.py",
     "gamma_quantile": "eager/test_distribution.py",
     "on_host": "ops/test_complex.py",
-    "print": "jit/programs/choices.py",
     **dict.fromkeys(["all_gather", "all_reduce", "barrier", "broadcast_from"], "train/test_distributed.py"),
 }
 
