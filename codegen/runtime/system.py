@@ -41,6 +41,10 @@ class System(ABC):
         """An i32, which is negative if the system does not tell."""
         return self._int(-1)
 
+    def leave_cpu(self, cpu: Reg) -> None:
+        """Move this thread to another CPU that it may use, without binding it there. Only Linux needs that."""
+        return
+
     @abstractmethod
     def init_monitor(self, monitor: Reg) -> None: ...
 
@@ -133,9 +137,19 @@ class Posix(System):
 class Linux(Posix):
     _CLOCK_MONOTONIC, _CLOCK_MONOTONIC_COARSE = 1, 6
     _MADV_HUGEPAGE = 14
+    _CPU_SET_BYTES = 128
 
     def current_cpu(self) -> Reg:
         return self.e.call(I32, "sched_getcpu")
+
+    def leave_cpu(self, cpu: Reg) -> None:
+        e, size, this_thread = self.e, self._CPU_SET_BYTES, self._int(0)
+        allowed, number = e.temporary(size, 8), e.cast("sext", cpu, I64)
+        with e.when(e.call(I32, "sched_getaffinity", this_thread, size, allowed).equals(0) & (number < 8 * size)):
+            word = e.load(I64, allowed, number >> 6)
+            for wanted in (word & ~(e.coerce(1) << (number & 63)), word):  # an empty set is refused
+                e.store(wanted, allowed, number >> 6)
+                e.call(I32, "sched_setaffinity", this_thread, size, allowed)
 
     def nanoseconds(self) -> Reg:
         return self._read_clock(self._CLOCK_MONOTONIC)

@@ -5,7 +5,8 @@ or could not be created delays nothing. Results depend on how work is split into
 
 Ordering, for CPUs that reorder memory accesses: a mailbox's other fields, and all that a kernel reads and writes,
 belong to whoever last changed its `state`. Handing over is a release store, and taking over an acquire. The pool's own
-fields go with `busy` in the same way. Only the two CPU numbers are read out of turn, and they are hints.
+fields go with `busy` in the same way. Only the two CPU numbers are read out of turn, and they are hints. The counters
+from which tasks claim chunks need no ordering of their own: they are cleared before the handover, and guard no data.
 """
 
 from __future__ import annotations
@@ -33,6 +34,7 @@ _STATE_BYTES = MAX_THREADS * _WORKER_BYTES
 _PAUSES_PER_LOOK = 1 << 8
 _PAUSES_PER_YIELD = 1 << 14
 _PAUSES_BEFORE_SLEEP = 3 * _PAUSES_PER_YIELD
+_NANOSECONDS_PER_MOVE = 20_000_000  # if the system keeps putting a worker back, the other CPUs are busy
 
 
 def emit_thread_pool(e: Emitter) -> None:
@@ -67,12 +69,24 @@ def _relax(e: Emitter, pauses: Reg, partner_cpu: Variable) -> None:
             system_of(e).yield_cpu()
 
 
+def _keep_apart(e: Emitter, caller_cpu: Variable, next_move: Variable) -> None:
+    """Linux may wake a worker on the caller's CPU, and leave both there for seconds while other CPUs are idle."""
+    system = system_of(e)
+    cpu = system.current_cpu()
+    with e.when((cpu >= 0) & cpu.equals(atomic_get(e, caller_cpu, "monotonic"))):
+        with e.when((now := system.coarse_nanoseconds()) >= next_move.get()):
+            next_move.set(now + _NANOSECONDS_PER_MOVE)
+            system.leave_cpu(cpu)
+
+
 def _emit_worker(e: Emitter) -> None:
     with e.function("work", [PTR], PTR) as (worker,):
         mailbox, sleeper = _MAILBOX(worker), _sleeper(e, worker)
         system, monitor = system_of(e), e.offset(worker, _MONITOR_AT)
-        index, pauses = sleeper.index.get(), e.variable(0)
+        index, pauses, next_move = sleeper.index.get(), e.variable(0), e.variable(0)
         with e.forever() as leave_if:
+            with e.when((pauses.get() & _PAUSES_PER_LOOK - 1).equals(0)):
+                _keep_apart(e, mailbox.caller_cpu, next_move)
             state = atomic_get(e, mailbox.state)
             leave_if(state.equals(_QUIT))
             posted, idle = e.branch(state.equals(_POSTED))

@@ -18,6 +18,7 @@ from jitgraph.codegen.llvm.registers import F32, I64
 from jitgraph.codegen.loans import loan_source
 from jitgraph.codegen.runtime import runtime, runtime_text
 from jitgraph.codegen.runtime.entry import Parameter, entry_point
+from jitgraph.codegen.runtime.system import system_of
 from jitgraph.codegen.target import current_target, target_for
 
 FLOAT, INT = np.dtype("float32"), np.dtype("int64")
@@ -386,3 +387,16 @@ def test_each_chunk_runs_once_and_a_stalled_task_loses_its_chunks(tasks, chunks)
     function = call.link().function
     for _ in range(5):
         assert function()[0].tolist() == [1] * count
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has its threads moved")
+def test_a_thread_that_leaves_its_cpu_may_still_use_the_same_ones():
+    def body(e, call):
+        system, moved = system_of(e), e.temporary(8)
+        system.leave_cpu(before := system.current_cpu())
+        e.store(e.cast("zext", system.current_cpu().differs(before), I64), moved)
+        call.result(moved, np.dtype("int64"), [])
+
+    leave, allowed = build(body), os.sched_getaffinity(0)
+    assert any(leave()[0] for _ in range(20)) == (len(allowed) > 1)
+    assert os.sched_getaffinity(0) == allowed
