@@ -25,9 +25,9 @@ TESTED_ELSEWHERE = {
     **dict.fromkeys(["factor_cholesky", "factor_lu", "substitute"], "codegen/test_linalg.py"),
     "paste": "codegen/test_stencils.py",
     "tiled": "codegen/test_tiling.py",
-    "gamma_quantile": "eager/test_distribution.py",
+    "gamma_quantile": "distribution/test_distribution.py",
     "on_host": "ops/test_complex.py",
-    **dict.fromkeys(["all_gather", "all_reduce", "barrier", "broadcast_from"], "train/test_distributed.py"),
+    **dict.fromkeys(["all_gather", "all_reduce", "barrier", "broadcast_from"], "distributed/test_distributed.py"),
 }
 
 

@@ -8,7 +8,7 @@ import time
 
 import numpy as np
 import pytest
-from train.model import batch, flat, loss_of, network, step
+from small_model import batch, flat, loss_of, network, step
 
 import jitgraph as jg
 from jitgraph import distributed as dist

@@ -2,7 +2,7 @@ import copy
 
 import numpy as np
 import pytest
-from train.model import array, batch, flat, loss_of, network, step
+from small_model import array, batch, flat, loss_of, network, step
 
 import jitgraph as jg
 from jitgraph import nn

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from train.model import batch, flat, network, step
+from small_model import batch, flat, network, step
 
 import jitgraph as jg
 from jitgraph import nn
