@@ -14,6 +14,7 @@ from jitgraph._core.tensor import Heir, Read, Tensor, View, Write, contents, val
 from jitgraph.ir import ops
 from jitgraph.ir.builder import context, grad_mode
 from jitgraph.ir.graph import Value, next_order
+from jitgraph.ir.types import CompileError
 
 
 def root_of(tensor: Tensor) -> Tensor:
@@ -70,6 +71,10 @@ def _replace(tensor: Tensor, new: Value, recorded: bool) -> None:
     if view is not None:
         root = view.root
         whole = load(root, "_value")
+        if recorded and whole.is_leaf:  # it has no history to record the write in, so only the view's gradient follows
+            if current.capture is not None and tensor._value.data is not None:
+                raise CompileError("a write to a view of a leaf, when both come from outside the function")
+            view = view._replace(tracked=False)
         recorded = recorded and view.tracked
         with grad_mode(recorded):
             written = view.write(whole, new)
@@ -97,9 +102,8 @@ def _leaf_error(what: str) -> ValueError:
 
 def write_in_place(tensor: Tensor, compute: Callable[[Value], Value], what: str) -> Tensor:
     """Replace the tensor's value x by `compute(x)`, as a recorded operation. `what` names it in errors."""
-    old, view = value_of(tensor), load(tensor, "_view")
-    recorded = context.grad_enabled
-    if recorded and (old.is_leaf or (view is not None and view.tracked and value_of(view.root).is_leaf)):
+    old, recorded = value_of(tensor), context.grad_enabled
+    if recorded and old.is_leaf:
         raise _leaf_error(what)
     before = next_order()
     new = ops.conform(compute(old), old.shape, what)

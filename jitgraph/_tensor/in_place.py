@@ -58,11 +58,16 @@ def copy_(x: Tensor, other: Operand, blocking: bool = True, *, non_blocking: boo
 def fill_diagonal_(x: Tensor, value: Number, offset: Integer = 0, wrap: bool = False) -> Tensor:
     """Set the diagonal of a matrix that is `offset` above the main one to `value`.
 
-    With `wrap`, that of a tall matrix starts again after a row that is left out.
+    With `wrap`, that of a tall matrix starts again after a row that is left out. A tensor with more axes must have one
+    size on all, and `offset` then applies to the last.
     """
-    rows, columns = shape = require_rank(value_of(x), "fill_diagonal_", 2, 2).shape
-    row = ops.mod(ops.positions(shape, 0), ops.dim_value(columns + 1 if wrap else rows))
-    is_on = ops.equal(ops.positions(shape, 1) - row, ops.dim_value(offset))
+    shape = require_rank(value_of(x), "fill_diagonal_", 2).shape
+    row = ops.mod(ops.positions(shape, 0), ops.dim_value(shape[-1] + 1 if wrap else shape[0]))
+    is_on = ops.equal(ops.positions(shape, len(shape) - 1) - row, ops.dim_value(offset))
+    for axis in range(1, len(shape) - 1):
+        for end in shape[0], shape[-1]:
+            ops.check_equal(shape[axis], end, "fill_diagonal_ needs axes of one size, but got {0} and {1}")
+        is_on = is_on & ops.equal(ops.positions(shape, axis), row)
     return refill(x, lambda old: ops.where(is_on, single(value, old.dtype), old), "fill_diagonal_")
 
 

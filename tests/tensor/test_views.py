@@ -97,7 +97,7 @@ def test_gradients_follow_a_write_through_a_view():
 
 def test_a_leaf_is_written_only_unseen_by_gradients():
     x = leaf()
-    for write in lambda: x.add_(x), x.zero_, x.uniform_, lambda: x[0].fill_(1), lambda: x.unsqueeze_(0):
+    for write in lambda: x.add_(x), x.zero_, x.uniform_, lambda: x.__setitem__(0, 1), lambda: x.unsqueeze_(0):
         with pytest.raises(ValueError, match="leaf"):
             write()
     with jg.no_grad():
@@ -106,6 +106,29 @@ def test_a_leaf_is_written_only_unseen_by_gradients():
     x.data = x + 1
     (x * x).sum().backward()
     assert x.is_leaf and x.grad.tolist() == [[10] * 3] * 2
+
+
+@pytest.mark.parametrize("jit", [lambda f: f, jg.to_static(full_graph=True)], ids=["eager", "compiled"])
+def test_a_write_to_a_view_of_a_leaf_is_recorded_in_the_view_only(jit):
+    def write(x, patch):
+        row = x[1]
+        row[0] = patch * 3
+        return row.square().sum(), x.sum()
+
+    x, patch = leaf(), leaf(2.0)
+    of_view, of_leaf = jit(write)(x, patch)
+    assert x.is_leaf and x.tolist() == [[0, 1, 2], [6, 4, 5]] and of_leaf == 18
+    (of_view + of_leaf).backward()
+    assert patch.grad == 36 and x.grad.tolist() == [[1, 1, 1], [1, 9, 11]]
+    jit(lambda row: row.add_(patch))(x[0])
+    assert x.is_leaf and x[0].tolist() == [2, 3, 4]
+
+
+def test_a_retained_gradient_is_that_of_the_value_before_a_write():
+    y = leaf(np.ones((2, 2, 2))) * 2
+    y.retain_grads()
+    y.fill_diagonal_(5).sum().backward()
+    assert y.flatten().tolist() == [5, *[2] * 6, 5] and y.grad.flatten().tolist() == [0, *[1] * 6, 0]
 
 
 def test_copy_into_a_buffer_keeps_no_graph():
