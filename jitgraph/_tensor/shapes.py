@@ -86,7 +86,12 @@ def _is_empty_at_run_time(old: Shape, sizes: list[Dim]) -> bool:
         or ([a for a, size in enumerate(sizes) if size == 0] == open_axes[:1] == open_axes)
     ):
         return False
-    return not expect(ops.dim_value(dims.product(old)) > 0, "`reshape` is given a 0 for an empty tensor")
+    has_elements = ops.dim_value(dims.product(old)) > 0
+    if not expect(has_elements, "`reshape` is given a 0 for an empty tensor"):
+        return True
+    # Only a saved program fails here: it has no eager code to go back to.
+    ops.check(has_elements, ShapeError, "reshape: a saved program cannot take a size of 0 for an empty tensor")
+    return False
 
 
 def _resolve(old: Shape, given: list[Any]) -> Shape:

@@ -175,3 +175,10 @@ def test_a_file_of_version_2_opens_with_its_methods():
     """In the fixture, `encode` is `x @ [[1], [2]] + 0.5`, and `forward` doubles that."""
     loaded, x = jg.jit.load(Path(__file__).parent / "fixtures" / "version2.jitgraph"), jg.ones([3, 2])
     assert (loaded.encode(x).tolist(), loaded(x).tolist()) == ([[3.5]] * 3, [[7.0]] * 3)
+
+
+def test_a_zero_in_a_reshape_does_not_copy_an_axis_of_an_empty_batch(reload):
+    loaded, _ = reload(lambda x: x.reshape([0, 0, 2, 3]), [InputSpec([None, 4, 6])])
+    assert loaded(jg.ones([5, 4, 6])).shape == [5, 4, 2, 3]
+    with pytest.raises(ValueError, match="size of 0 for an empty tensor"):
+        loaded(jg.ones([0, 4, 6]))
