@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from jitgraph._core.tensor import value_of
 from jitgraph._api import Section
 from jitgraph._api.calling import Function
 from jitgraph._arguments import common_shape, fresh
@@ -105,10 +106,17 @@ def times_log(factor: Tensor, x: Tensor) -> Tensor:
 
 
 def parameters(*given: Any) -> list[Tensor]:
-    """Numbers, lists, arrays or tensors, as float tensors of one shape and the widest dtype."""
+    """Numbers, lists, arrays or tensors, as float tensors of one shape and the widest dtype.
+
+    A tensor that has those already is not copied, so that a distribution follows a parameter that is being trained.
+    """
     dtypes = [to_float(to_value(item)).dtype for item in given if hasattr(item, "dtype")]
     dtype = max(dtypes, key=lambda dtype: dtype.itemsize, default=default_float())
-    return [fresh(value) for value in common_shape("a distribution", *[number_as(item, dtype) for item in given])]
+    values = common_shape("a distribution", *[number_as(item, dtype) for item in given])
+    return [
+        item if isinstance(item, Tensor) and value_of(item).type == value.type else fresh(value)
+        for item, value in zip(given, values)
+    ]
 
 
 def require_family(other: Any, family: type) -> None:

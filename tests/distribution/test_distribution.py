@@ -9,6 +9,16 @@ close = np.testing.assert_allclose
 A, B = np.array([[0.2, 0.3, 0.9], [0.5, 0.1, 0.7]]), np.array([0.4, 0.8, 0.6])
 
 
+def test_a_distribution_follows_a_parameter_that_is_trained():
+    mean = jg.to_tensor([0.0], stop_gradient=False)
+    normal, optimizer = Normal(mean, 1.0), jg.optimizer.SGD(0.5, parameters=[mean])
+    for _ in range(2):
+        (-normal.log_prob(jg.to_tensor([4.0]))).backward()
+        optimizer.step()
+        optimizer.clear_grad()
+    assert normal.mean.tolist() == [3]
+
+
 def test_normal():
     p, truth = Normal(A, B), stats.norm(A, B)
     close(p.log_prob(jg.to_tensor(B)), truth.logpdf(B))
