@@ -10,6 +10,8 @@ from jitgraph._core.tensor import Tensor
 class Parameter(Tensor):
     """A leaf tensor with the options that optimizers read."""
 
+    block = None  # its place in a static graph, which libraries hand on: `initializer(param, param.block)`
+
     def __init__(
         self,
         data: Any,

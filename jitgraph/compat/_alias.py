@@ -67,11 +67,11 @@ def _explain_missing_names() -> None:
 
 def _root() -> ModuleType:
     paddle = _legacy.package("paddle", **_legacy.names())
-    refuse = _legacy.fallback("paddle")
+    fallback = _legacy.fallback("paddle")
 
     def find(name: str) -> Any:
         if name not in jitgraph.__all__:
-            refuse(name)
+            return fallback(name)
         setattr(paddle, name, getattr(jitgraph, name))
         _explain_missing_names()
         return vars(paddle)[name]

@@ -13,7 +13,8 @@ from typing import Any, NoReturn
 import jitgraph
 from jitgraph._core.parameter import Parameter
 from jitgraph._core.places import require_cpu
-from jitgraph.compat._paths import lacks, public_home
+from jitgraph.compat._paths import PLACEHOLDERS, lacks, public_home
+from jitgraph.compat._placeholders import placeholder
 from jitgraph.ir.composites.definition import prim
 
 PADDLE_VERSION = "3.3.1"
@@ -35,6 +36,8 @@ def fallback(owner: str) -> Callable[[str], Any]:
         path = f"{owner}.{name}"
         if path in _TENSOR_ALIASES:
             return jitgraph.Tensor
+        if path in PLACEHOLDERS:
+            return placeholder(path)
         if public_home(path) is None:
             raise AttributeError(lacks(path))
         return _internal_module(path)

@@ -23,14 +23,20 @@ _FILES = {
 }
 _INTERNAL = {f"{package}.{file}" for package, files in _FILES.items() for file in files.split()}
 
+# Importing from these works, and using what was imported does not.
+PLACEHOLDERS = {
+    "paddle.profiler": "its profiler is out of scope; run the script under `jitgraph profile`",
+    "paddle.utils.download": "downloads are out of scope; fetch the file, and give its path",
+    "paddle.vision.datasets": "datasets are out of scope; read the data in a subclass of paddle.io.Dataset",
+    "paddle.vision.models": "the model zoo is out of scope; a model's own file runs as it is",
+}
+
 _STATIC_MODE = "the static graph mode is out of scope; compile functions with paddle.jit.to_static"
 _OUT_OF_SCOPE = {
     **dict.fromkeys(
         ["paddle.Model", "paddle.callbacks", "paddle.hapi"],
         "the high-level training API is out of scope; write the training loop, and compile its step",
     ),
-    "paddle.vision.models": "the model zoo is out of scope; a model's own file runs as it is",
-    "paddle.vision.datasets": "datasets are out of scope; read the data in a subclass of paddle.io.Dataset",
     **{
         f"paddle.{module}.{name}": _STATIC_MODE
         for module in ("static", "base")
@@ -54,5 +60,5 @@ def is_out_of_scope(path: str) -> bool:
 
 def lacks(name: str) -> str:
     """The message for a `name` that is missing."""
-    reason = f": {_OUT_OF_SCOPE[name]}" if name in _OUT_OF_SCOPE else ""
-    return f"jitgraph, which stands in for Paddle here, does not provide {name}{reason}"
+    reasons = (f": {why}" for path, why in (_OUT_OF_SCOPE | PLACEHOLDERS).items() if f"{name}.".startswith(f"{path}."))
+    return f"jitgraph, which stands in for Paddle here, does not provide {name}{next(reasons, '')}"

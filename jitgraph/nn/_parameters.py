@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import itertools
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 from jitgraph._core.arithmetic import to_shape
 from jitgraph._core.dtypes import default_float, to_numpy_dtype
@@ -22,6 +22,10 @@ _counters: dict[str, Iterator[int]] = collections.defaultdict(itertools.count)
 def unique_name(prefix: str) -> str:
     """`prefix_0`, then `prefix_1`...: optimizer checkpoints are keyed by these names."""
     return f"{prefix}_{next(_counters[prefix])}"
+
+
+def _no_initializer(given: object) -> TypeError:
+    return TypeError(f"initializer must be an instance such as Constant(1.0), but got {given!r}")
 
 
 class ParamAttr:
@@ -43,8 +47,8 @@ class ParamAttr:
     ) -> None:
         if not (name is None or (isinstance(name, str) and name)):
             raise TypeError(f"the name of a ParamAttr must be None or a string that is not empty, but got {name!r}")
-        if not (initializer is None or callable(initializer)) or isinstance(initializer, type):
-            raise TypeError(f"initializer must be an instance such as Constant(1.0), but got {initializer!r}")
+        if not (initializer is None or callable(initializer)):
+            raise _no_initializer(initializer)
         self.name = name
         self.initializer = initializer
         self.learning_rate = learning_rate
@@ -54,7 +58,10 @@ class ParamAttr:
         self.need_clip = need_clip
 
 
-def _as_attr(attr: Any) -> ParamAttr:
+Attr: TypeAlias = ParamAttr | initializers.Initializer | Decay | str | bool | None  # False leaves the parameter out
+
+
+def _as_attr(attr: Attr) -> ParamAttr:
     if isinstance(attr, ParamAttr):
         return attr
     if attr is None or attr is True:
@@ -80,7 +87,10 @@ def make_parameter(scope: str, shape: Any, dtype: Any, attr: Any, is_bias: bool,
     zeros = wrap(ops.full(sizes, 0, dtype))
     parameter = Parameter(zeros, name, attr.trainable, attr.learning_rate, attr.regularizer, attr.need_clip)
     fallback = initializers.Constant() if is_bias or dtype.kind not in "fc" else initializers.XavierUniform()
-    call(attr.initializer or initializers.global_initializers[is_bias] or default_initializer or fallback, parameter)
+    initializer = attr.initializer or initializers.global_initializers[is_bias] or default_initializer or fallback
+    if isinstance(initializer, type):  # only now, since libraries make such a `ParamAttr` and never use it
+        raise _no_initializer(initializer)
+    call(initializer, parameter)
     return parameter
 
 

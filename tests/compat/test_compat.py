@@ -56,6 +56,9 @@ def test_paddles_internal_paths_are_aliases():
 def test_a_missing_name_says_who_lacks_it():
     run("""
         import paddle
+        from paddle.vision import datasets
+        from paddle.vision.models.resnet import resnet18
+        class Digits(datasets.MNIST): ...
         for statement, name, error in [
             ("paddle.audio", "paddle.audio", AttributeError),
             ("paddle.nn.functional.rnnt_loss", "paddle.nn.functional.rnnt_loss", AttributeError),
@@ -65,8 +68,8 @@ def test_a_missing_name_says_who_lacks_it():
             ("from paddle import audio", "paddle.audio", ImportError),
             ("paddle.nn.layer.norm.Nothing", "paddle.nn.layer.norm.Nothing", AttributeError),
             ("paddle.Model", "paddle.Model: .* out of scope", AttributeError),
-            ("from paddle.vision.models import resnet18", "paddle.vision.models: .* out of scope", ImportError),
-            ("from paddle.vision import datasets", "paddle.vision.datasets: .* out of scope", ImportError),
+            ("resnet18()", "paddle.vision.models.resnet.resnet18: .* out of scope", NotImplementedError),
+            ("Digits(mode='train')", "paddle.vision.datasets.MNIST: .* out of scope", NotImplementedError),
             ("paddle.static.Executor", "paddle.static.Executor: .* out of scope", AttributeError),
             ("from paddle.static import Program", "paddle.static.Program: .* out of scope", ImportError),
             ("paddle.enable_static()", "the static graph", NotImplementedError),
