@@ -99,7 +99,7 @@ def diagflat(x: AnyTensor, offset: int = 0) -> Tensor:
     return wrap(_embed(flat(value), offset, ops.like(value, 0)))
 
 
-@api(method=True)
+@api(method=True, also_in="jitgraph.nn.functional")
 def diag_embed(input: AnyTensor, offset: int = 0, dim1: Axis = -2, dim2: Axis = -1) -> Tensor:
     """Matrices, over the axes `dim1` and `dim2`, with the vectors along the last axis as that diagonal."""
     value = require_rank(value_of(input), "diag_embed", 1)

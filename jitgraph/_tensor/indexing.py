@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 from jitgraph._api import Section
@@ -25,6 +26,7 @@ from jitgraph._arguments import (
     require_kind,
     require_rank,
     to_axis,
+    to_values,
 )
 from jitgraph._core.arithmetic import number_as, to_value
 from jitgraph._core.scalar import from_dim
@@ -196,6 +198,18 @@ def index_sample(x: AnyTensor, index: Tensor) -> Tensor:
     value, places = (require_rank(to_value(item), "index_sample", 2, 2) for item in (x, index))
     ops.check_equal(value.shape[0], places.shape[0], "index_sample: the tensor has {0} rows, but the index has {1}")
     return take_along_axis(x, index, 1, False)
+
+
+@api
+def multiplex(inputs: Sequence[Tensor], index: IntegerTensor) -> Tensor:
+    """For each entry i of `index`, row i of the one of `inputs` that it names."""
+    first, *rest = to_values(inputs, "multiplex")
+    shape = require_rank(first, "multiplex", 1).shape
+    stacked = ops.stack([first, *(ops.conform(value, shape, "multiplex") for value in rest)])
+    chosen = flat(_row_index(index, stacked, 0, "multiplex"))
+    ops.check_at_most(chosen.shape[0], shape[0], "multiplex: the index has {0} entries, but the inputs have {1} rows")
+    rows = ops.reshape(stacked, (len(inputs) * shape[0], *shape[1:]))
+    return wrap(ops.Gather(0)(rows, chosen * ops.dim_value(shape[0]) + ops.Iota(chosen.shape[0])()))
 
 
 def _combine(reduce: str, x: Value, places: Value, updates: Value) -> Value:

@@ -122,6 +122,14 @@ def send_u_recv(
     return _reduce(_at_nodes(x, src_index, "src_index"), dst_index, _node_count(x, out_size), reduce_op, "dst_index")
 
 
+@Section("Graphs", "jitgraph.incubate")
+def graph_send_recv(
+    x: Tensor, src_index: Tensor, dst_index: Tensor, pool_type: ReduceOp = "sum", out_size: Count | None = None
+) -> Tensor:
+    """`geometric.send_u_recv(x, src_index, dst_index, pool_type, out_size)`, under its older name."""
+    return send_u_recv(x, src_index, dst_index, pool_type, out_size)
+
+
 @api
 def send_ue_recv(
     x: RealNumericTensor,

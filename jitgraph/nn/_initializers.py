@@ -126,6 +126,14 @@ def _dirac(param: Tensor, groups: int) -> None:
     _assign(param, array)
 
 
+def _bilinear(param: Tensor) -> None:
+    shape = param.shape
+    if len(shape) != 4 or shape[2] != shape[3]:
+        raise ValueError(f"Bilinear needs the weight of a 2-D convolution with a square kernel, but got {shape}")
+    tent = 1 - np.abs(np.arange(shape[3]) - (shape[3] - 1) / 2) / math.ceil(shape[3] / 2)
+    _assign(param, np.broadcast_to(np.outer(tent, tent), shape))
+
+
 @api
 class Initializer:
     """The base of initializers. A subclass overrides `forward`."""
@@ -291,3 +299,11 @@ class Dirac(Initializer):
 
     def forward(self, param: Tensor, block: Any = None) -> None:
         _dirac(param, self._groups)
+
+
+@api
+class Bilinear(Initializer):
+    """A weight with which a transposed convolution, whose stride is half its kernel, upsamples bilinearly."""
+
+    def forward(self, param: Tensor, block: Any = None) -> None:
+        _bilinear(param)

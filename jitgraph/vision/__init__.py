@@ -1,6 +1,6 @@
-"""Preparing images for a model."""
+"""Preparing images for a model, and the operations of detection models."""
 
-from jitgraph.vision import transforms
+from jitgraph.vision import ops, transforms
 from jitgraph.vision._transforms import Compose, Normalize, ToTensor
 
-__all__ = ["Compose", "Normalize", "ToTensor", "transforms"]
+__all__ = ["Compose", "Normalize", "ToTensor", "ops", "transforms"]

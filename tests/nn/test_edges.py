@@ -212,3 +212,16 @@ def test_one_bias_serves_every_channel():
 def test_temporal_shift():
     shifted = F.temporal_shift(jg.arange(1.0, 17).reshape([4, 4, 1, 1]), 2).reshape([4, 4])
     assert shifted.tolist() == [[0, 6, 3, 4], [1, 0, 7, 8], [0, 14, 11, 12], [9, 0, 15, 16]]
+
+
+def test_the_bilinear_initializer_upsamples_as_interpolate_does():
+    layer = jg.nn.Conv2DTranspose(1, 1, 4, 2, 1, weight_attr=jg.nn.initializer.Bilinear())
+    x = jg.randn([1, 1, 4, 4])
+    inside = ..., slice(1, -1), slice(1, -1)
+    np.testing.assert_allclose(layer(x)[inside], F.interpolate(x, [8, 8], mode="bilinear")[inside], atol=1e-5)
+
+
+def test_npair_loss():
+    rows = jg.eye(3) * 2
+    alone, paired = np.log(np.exp(4) + 2) - np.array([4, 2])
+    np.testing.assert_allclose(F.npair_loss(rows, rows, T([1, 1, 0]), 0.5), (alone + 2 * paired) / 3 + 1, 1e-6)

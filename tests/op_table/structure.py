@@ -136,6 +136,7 @@ row(
     "take_along_axis", lambda x, i: x.take_along_axis(i, 1), lambda x, i: np.take_along_axis(x, i, 1), "nm3 nk1:<m", ANY
 )
 row("index_sample", jg.index_sample, lambda x, i: np.take_along_axis(x, i, 1), "nm nk:<m", ANY)
+row("multiplex", lambda x, y, i: jg.multiplex([x, y], i), lambda x, y, i: np.where(i[:, None], y, x), "nm nm n:<2")
 row("scatter", jg.scatter, edited, "mk n:<m nk", ANY)
 row(
     "scatter sums",

@@ -11,6 +11,7 @@ from jitgraph._arguments import (
     IntegerTensor,
     RealTensor,
     Reduction,
+    flat,
     matching,
     per_channel,
     require_kind,
@@ -335,6 +336,21 @@ def softmax_with_cross_entropy(
     axis = to_axis(axis, x.rank)
     loss = wrap(ops.reshape(to_value(loss), replace_axis(x.shape, axis, 1)))
     return (loss, wrap(composites.softmax(x, axis=axis))) if return_softmax else loss
+
+
+@api
+def npair_loss(anchor: FloatTensor, positive: Tensor, labels: RealTensor, l2_reg: float = 0.002) -> Tensor:
+    """The cross entropy of picking, for each row of `anchor`, the rows of `positive` with equal `labels`.
+
+    A quarter of `l2_reg` times the mean squared length of the rows of each is added.
+    """
+    x, y = _pair("npair_loss", anchor, positive)
+    kinds = ops.conform(flat(value_of(labels)), require_rank(x, "npair_loss", 2, 2).shape[:1], "labels")
+    alike = ops.cast(ops.equal(ops.unsqueeze(kinds, 1), kinds), x.dtype)
+    target = alike / ops.reduce_sum(alike, 1, keepdim=True)
+    losses, _ = _soft_losses(ops.matmul(x, ops.transpose(y)), target, None, 1, use_softmax=True)
+    penalty = ops.reduce_mean(ops.reduce_sum(x * x + y * y, 1)) * (number_as(l2_reg, x.dtype) * 0.25)
+    return wrap(ops.reduce_mean(losses) + penalty)
 
 
 @api

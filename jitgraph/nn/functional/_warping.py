@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from typing import Literal
 
 from jitgraph._api import Section
@@ -60,6 +61,31 @@ def _pixels(coordinate: Value, size: Dim, padding_mode: str, align_corners: bool
     return ops.where(place <= 0, ops.like(place, 0), ops.where(place >= last, last, place))
 
 
+def sampled(images: Value, which: Value, places: Sequence[Value], nearest: bool = False) -> Value:
+    """The images numbered `which`, at a place along each spatial axis, with the channels last. Outside lie zeros."""
+    batch, channels, *sizes = images.shape
+    corners = [(which, ops.like(images, 1))]  # the row, which is -1 outside, and its weight
+    for place, size in zip(places, sizes):
+        ops.check_at_most(1, size, "an image with an empty axis cannot be sampled")
+        below, limit = ops.floor(place), ops.dim_value(size)
+        taps = [(below, below + 1 - place), (below + 1, place - below)]
+        if nearest:  # the gradient of the place is zero, rather than absent
+            taps = [(ops.round(place), ops.overlay(below, ops.ones_like(place)))]
+        taps = [(ops.cast(ops.stop_gradient(at), INT64), share) for at, share in taps]
+        taps = [(ops.where((at >= 0) & (at < limit), at, ops.dim_value(-1)), share) for at, share in taps]
+        corners = [
+            (ops.where((row < 0) | (at < 0), ops.dim_value(-1), row * limit + at), weight * share)
+            for row, weight in corners
+            for at, share in taps
+        ]
+    rows = ops.reshape(ops.move_axis(images, 1, -1), (batch * dims.product(sizes), channels))
+    terms = []
+    for row, weight in corners:
+        is_inside, weight = ops.unsqueeze(row >= 0, row.rank), ops.unsqueeze(weight, weight.rank)
+        terms.append(ops.mask(is_inside, ops.Gather(0)(rows, row) * weight))
+    return functools.reduce(ops.add, terms)
+
+
 @api
 def grid_sample(
     x: FloatTensor,
@@ -74,27 +100,11 @@ def grid_sample(
     otherwise their outer edges.
     """
     image = require_rank(value_of(x), "grid_sample", 4, 5)
-    batch, channels, *sizes = image.shape
+    batch, _, *sizes = image.shape
     points = require_rank(matching(grid, image, "grid_sample"), "the grid of grid_sample", image.rank, image.rank)
     points = ops.conform(points, (batch, *points.shape[1:-1], len(sizes)), "the grid of grid_sample")
-    corners: list[tuple[Value, Value]] = [(ops.positions(points.shape[:-1], 0), ops.like(image, 1))]  # row, weight
-    for axis, size in enumerate(sizes):
-        ops.check_at_most(1, size, "grid_sample: an axis of the image is empty")
-        place = _pixels(ops.row(points, len(sizes) - 1 - axis, points.rank - 1), size, padding_mode, align_corners)
-        below, limit = ops.floor(place), ops.dim_value(size)
-        taps = [(below, below + 1 - place), (below + 1, place - below)]
-        if mode == "nearest":  # the gradient of the grid is zero, rather than absent
-            taps = [(ops.round(place), ops.overlay(below, ops.ones_like(place)))]
-        taps = [(ops.cast(ops.stop_gradient(at), INT64), share) for at, share in taps]
-        taps = [(ops.where((at >= 0) & (at < limit), at, ops.dim_value(-1)), share) for at, share in taps]
-        corners = [
-            (ops.where((row < 0) | (at < 0), ops.dim_value(-1), row * limit + at), weight * share)
-            for row, weight in corners
-            for at, share in taps
-        ]
-    rows = ops.reshape(ops.move_axis(image, 1, -1), (batch * dims.product(sizes), channels))
-    terms = []
-    for row, weight in corners:
-        is_inside, weight = ops.unsqueeze(row >= 0, row.rank), ops.unsqueeze(weight, weight.rank)
-        terms.append(ops.mask(is_inside, ops.Gather(0)(rows, row) * weight))
-    return wrap(ops.move_axis(functools.reduce(ops.add, terms), -1, 1))
+    places = [
+        _pixels(ops.row(points, len(sizes) - 1 - axis, points.rank - 1), size, padding_mode, align_corners)
+        for axis, size in enumerate(sizes)
+    ]
+    return wrap(ops.move_axis(sampled(image, ops.positions(points.shape[:-1], 0), places, mode == "nearest"), -1, 1))
