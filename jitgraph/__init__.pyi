@@ -97,18 +97,18 @@ from jitgraph._tensor.indexing import crop as crop
 from jitgraph._tensor.products import cross as cross
 from jitgraph._tensor.scans import cummax as cummax
 from jitgraph._tensor.scans import cummin as cummin
-from jitgraph._tensor.reductions import cumprod as cumprod
+from jitgraph._tensor.scans import cumprod as cumprod
 def cumprod_(x: AnyTensor, dim: Axis | None = None, dtype: DTypeLike | None = None) -> Tensor: """`cumprod`, with the same arguments, stored in `x`."""
-from jitgraph._tensor.reductions import cumsum as cumsum
+from jitgraph._tensor.scans import cumsum as cumsum
 def cumsum_(x: AnyTensor, axis: builtins.int | None = None, dtype: DTypeLike | None = None) -> Tensor: """`cumsum`, with the same arguments, stored in `x`."""
-from jitgraph._tensor.reductions import cumulative_trapezoid as cumulative_trapezoid
+from jitgraph._tensor.scans import cumulative_trapezoid as cumulative_trapezoid
 from jitgraph._tensor.elementwise import deg2rad as deg2rad
 from jitgraph import device as device
 from jitgraph._tensor.diagonals import diag as diag
 from jitgraph._tensor.diagonals import diag_embed as diag_embed
 from jitgraph._tensor.diagonals import diagflat as diagflat
 from jitgraph._tensor.diagonals import diagonal as diagonal
-from jitgraph._tensor.reductions import diff as diff
+from jitgraph._tensor.scans import diff as diff
 from jitgraph._tensor.special import digamma as digamma
 def digamma_(x: AsFloat) -> Tensor: """`digamma`, with the same arguments, stored in `x`."""
 from jitgraph._core.places import disable_static as disable_static
@@ -436,7 +436,7 @@ from jitgraph._tensor.sorting import topk as topk
 from jitgraph._tensor.diagonals import trace as trace
 from jitgraph._tensor.shapes import transpose as transpose
 def transpose_(x: AnyTensor, perm: Any = None, dim1: Any = None, *, dim0: Any = None) -> Tensor: """`transpose`, with the same arguments, stored in `x`."""
-from jitgraph._tensor.reductions import trapezoid as trapezoid
+from jitgraph._tensor.scans import trapezoid as trapezoid
 from jitgraph._tensor.diagonals import tril as tril
 def tril_(x: AnyTensor, diagonal: Count = 0) -> Tensor: """`tril`, with the same arguments, stored in `x`."""
 from jitgraph._tensor.creation import tril_indices as tril_indices

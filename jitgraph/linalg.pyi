@@ -21,9 +21,9 @@ from jitgraph._tensor.matrices import lu as lu
 from jitgraph._tensor.matrices import lu_solve as lu_solve
 from jitgraph._tensor.matrices import lu_unpack as lu_unpack
 from jitgraph._tensor.products import matmul as matmul
-from jitgraph._tensor.matrices import matrix_exp as matrix_exp
+from jitgraph._tensor.matrix_powers import matrix_exp as matrix_exp
 from jitgraph._tensor.norms import matrix_norm as matrix_norm
-from jitgraph._tensor.matrices import matrix_power as matrix_power
+from jitgraph._tensor.matrix_powers import matrix_power as matrix_power
 from jitgraph._tensor.matrices import matrix_rank as matrix_rank
 from jitgraph._tensor.shapes import matrix_transpose as matrix_transpose
 from jitgraph._tensor.matrices import multi_dot as multi_dot

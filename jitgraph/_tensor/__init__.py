@@ -16,6 +16,7 @@ from jitgraph._tensor import (
     limits,
     logic,
     matrices,
+    matrix_powers,
     members,
     norms,
     operators,

@@ -50,7 +50,7 @@ def to_tensor(data: Any, dtype: DTypeLike | None = None, place: Any = None, stop
 
 
 @api.plain
-def is_tensor(x: AnyTensor) -> bool:
+def is_tensor(x: object) -> bool:
     """Whether `x` is a Tensor."""
     return isinstance(x, Tensor)
 

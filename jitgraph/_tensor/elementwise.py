@@ -60,8 +60,13 @@ def _truncate(x: Value) -> Value:
     return ops.where(x < 0, ops.ceil(x), ops.floor(x))
 
 
-def _has_sign_bit(x: Value) -> Value:
+def has_sign_bit(x: Value) -> Value:
     return (x < 0) | (1 / x < 0) if x.dtype.kind == "f" else x < 0
+
+
+def in_reverse_order(x: Value) -> Value:
+    """Keys that sort the other way. Negating the least integer would overflow."""
+    return -x if x.dtype.kind == "f" else ~x
 
 
 def log_add_exp(x: Value, y: Value) -> Value:
@@ -343,7 +348,7 @@ def logaddexp(x: Operand, y: Operand) -> Tensor:
 def copysign(x: Operand, y: Operand) -> Tensor:
     """The magnitude of `x` with the sign of `y`."""
     a, b = _numbers(x, y, "copysign")
-    return wrap(ops.where(_has_sign_bit(b), -ops.abs(a), ops.abs(a)))
+    return wrap(ops.where(has_sign_bit(b), -ops.abs(a), ops.abs(a)))
 
 
 def is_number(item: Any, number: float) -> bool:

@@ -32,7 +32,7 @@ from jitgraph._core.arithmetic import number_as, to_value
 from jitgraph._core.scalar import from_dim
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph._tensor.creation import checked_shape
-from jitgraph._tensor.elementwise import is_number
+from jitgraph._tensor.elementwise import in_reverse_order, is_number
 from jitgraph._tensor.logic import to_mask, truth
 from jitgraph.ir import dims, ops
 from jitgraph.ir.dims import Shape
@@ -218,17 +218,13 @@ def _combine(reduce: str, x: Value, places: Value, updates: Value) -> Value:
     if reduce in ("add", "mean"):
         return add(write(x, places, ops.zeros_like(updates)), places, updates)
     # The last write wins, so put last the extreme, or the end of a running product.
-    order = ArgSort(0)(places if reduce == "mul" else updates if reduce == "amax" else _reversed_order(updates))
+    order = ArgSort(0)(places if reduce == "mul" else updates if reduce == "amax" else in_reverse_order(updates))
     places, updates = ops.Gather(0)(places, order), ops.Gather(0)(updates, order)
     if reduce == "mul":
         index = ops.Iota(places.shape[0])()
         is_first = ops.not_equal(places, ops.Gather(0)(places, index - 1)) | (index < 1)
         updates = ops.Recurrence(0)(ops.mask(~is_first, updates), ops.mask(is_first, updates))
     return write(x, places, updates)
-
-
-def _reversed_order(x: Value) -> Value:
-    return -x if x.dtype.kind == "f" else ~x
 
 
 @api(method=True, in_place=True)

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
-import operator
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -13,7 +11,6 @@ import numpy as np
 from jitgraph._api import Section
 from jitgraph._arguments import (
     AnyTensor,
-    Integer,
     IntegerTensor,
     Number,
     choose,
@@ -29,10 +26,9 @@ from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops import lapack
-from jitgraph.ir.ops.complex import adjoint, magnitude, squared_magnitude
-from jitgraph.ir.ops.loop import loop
+from jitgraph.ir.ops.complex import adjoint, squared_magnitude
 from jitgraph.ir.ops.lu import Lu, lu_permutation, lu_triangles
-from jitgraph.ir.types import BOOL, FLOAT32, FLOAT64, INEXACT, INT32, INT64, NUMBERS, real_dtype
+from jitgraph.ir.types import FLOAT32, FLOAT64, INT32, INT64, NUMBERS, real_dtype
 
 api = Section("Solving and factorising", "jitgraph.linalg")
 matrices = Section("Solving and factorising", "jitgraph")
@@ -46,7 +42,7 @@ def _matrices(x: Value, what: str) -> Value:
     return require_rank(x, what, 2)
 
 
-def _square(x: Value, what: str) -> Value:
+def square_matrices(x: Value, what: str) -> Value:
     *batch, rows, columns = _matrices(x, what).shape
     ops.check_equal(rows, columns, f"{what} needs square matrices, but got {{0}} rows and {{1}} columns")
     size = columns if isinstance(columns, int) else rows
@@ -54,7 +50,7 @@ def _square(x: Value, what: str) -> Value:
 
 
 def _solve(a: Value, b: Value, what: str, op: lapack.Solve | None = None) -> Value:
-    a, size = _square(a, what), a.shape[-1]
+    a, size = square_matrices(a, what), a.shape[-1]
     if b.rank == 1:
         solved = _solve(a, ops.unsqueeze(b, 1), what, op)
         return ops.reshape(solved, solved.shape[:-1])
@@ -71,14 +67,14 @@ def _triangle(a: Value, upper: bool, strict: bool = False) -> Value:
 @matrices(method=True, aliases="jitgraph.linalg.inv")
 def inverse(x: AnyTensor) -> Tensor:
     """The inverse. A singular matrix is a ValueError."""
-    return wrap(lapack.inverse(_square(value_of(x), "inverse")))
+    return wrap(lapack.inverse(square_matrices(value_of(x), "inverse")))
 
 
 @api(method=True)
 def solve(x: Tensor, y: Tensor, left: bool = True) -> Tensor:
     """The solution of `x @ out = y`, or without `left` of `out @ x = y`. `y` may be a vector or a batch of them."""
     a, b = promote(x, y, "solve")
-    a = _square(a, "solve")
+    a = square_matrices(a, "solve")
     if not left:
         return wrap(ops.transpose(_solve(ops.transpose(a), ops.transpose(require_rank(b, "solve", 2)), "solve")))
     if b.rank > 1 and b.shape == a.shape[:-1]:
@@ -92,7 +88,7 @@ def triangular_solve(
 ) -> Tensor:
     """`solve` with the lower or `upper` triangle of `x`, or its `transpose`; `unitriangular` has a unit diagonal."""
     a, b = promote(x, y, "triangular_solve")
-    a = _square(a, "triangular_solve")
+    a = square_matrices(a, "triangular_solve")
     if unitriangular:
         a = _triangle(a, upper, strict=True) + lapack.eye(a.shape[-1], a.shape[-1], a.dtype)
     op = lapack.TriangularSolve(bool(upper) != bool(transpose))
@@ -102,14 +98,14 @@ def triangular_solve(
 @api(method=True, also_in="jitgraph")
 def cholesky(x: AnyTensor, upper: bool = False) -> Tensor:
     """The lower factor L with `L @ L.T = x`, or with `upper` its transpose; `x` is symmetric and positive definite."""
-    a = _square(value_of(x), "cholesky")
+    a = square_matrices(value_of(x), "cholesky")
     return wrap(ops.transpose(lapack.Cholesky()(ops.transpose(a))) if upper else lapack.Cholesky()(a))
 
 
 @api(method=True)
 def cholesky_solve(x: Tensor, y: Tensor, upper: bool = False) -> Tensor:
     """The solution of `a @ out = x`, given the lower or `upper` Cholesky factor `y` of `a`."""
-    factor = _square(to_value(y), "cholesky_solve")
+    factor = square_matrices(to_value(y), "cholesky_solve")
     lower = adjoint(factor) if upper else factor
     return triangular_solve(wrap(adjoint(lower)), triangular_solve(fresh(lower), x, upper=False))
 
@@ -117,13 +113,13 @@ def cholesky_solve(x: Tensor, y: Tensor, upper: bool = False) -> Tensor:
 @api(method=True)
 def cholesky_inverse(x: AnyTensor, upper: bool = False) -> Tensor:
     """The inverse of the matrix whose lower or `upper` Cholesky factor is `x`."""
-    a = _square(value_of(x), "cholesky_inverse")
+    a = square_matrices(value_of(x), "cholesky_inverse")
     unit = lapack.eye(a.shape[-1], a.shape[-1], a.dtype)
     factor = _solve(a, unit, "cholesky_inverse", lapack.TriangularSolve(bool(upper)))
     return wrap(ops.matmul(factor, adjoint(factor)) if upper else ops.matmul(adjoint(factor), factor))
 
 
-def _widened(a: Value) -> Value:
+def widened(a: Value) -> Value:
     return ops.cast(a, np.promote_types(a.dtype, FLOAT64))
 
 
@@ -141,17 +137,17 @@ def _expand_det(a: Value, rows: range, columns: list[int]) -> Value:
 @api
 def det(x: AnyTensor) -> Tensor:
     """The determinant."""
-    a = _square(value_of(x), "det")
+    a = square_matrices(value_of(x), "det")
     size = a.shape[-1]
     if isinstance(size, int) and 0 < size <= _LARGEST_EXPANDED_DET:  # a polynomial fuses, and is smooth everywhere
-        return wrap(ops.cast(_expand_det(_widened(a), range(size), list(range(size))), a.dtype))
+        return wrap(ops.cast(_expand_det(widened(a), range(size), list(range(size))), a.dtype))
     return wrap(lapack.Det()(a))
 
 
 @api(method=True)
 def slogdet(x: AnyTensor) -> Tensor:
     """The determinant's sign and the logarithm of its magnitude, stacked along a new first axis."""
-    sign, size = lapack.SlogDet().apply(_square(value_of(x), "slogdet"))
+    sign, size = lapack.SlogDet().apply(square_matrices(value_of(x), "slogdet"))
     return wrap(ops.stack([sign, ops.cast(size, sign.dtype)]))
 
 
@@ -178,7 +174,7 @@ def eigh(x: AnyTensor, UPLO: str = "L") -> tuple[Tensor, Tensor]:
 
     Only the lower or the upper triangle is read, as `UPLO` is "L" or "U".
     """
-    a = _square(value_of(x), "eigh")
+    a = square_matrices(value_of(x), "eigh")
     values, vectors = lapack.Eigh().apply(a if choose(UPLO, ("L", "U"), "UPLO") == "L" else adjoint(a))
     return wrap(values), wrap(vectors)
 
@@ -192,7 +188,7 @@ def eigvalsh(x: AnyTensor, UPLO: str = "L") -> Tensor:
 @api(method=True)
 def eig(x: AnyTensor) -> tuple[Tensor, Tensor]:
     """The eigenvalues of any square matrix, in no set order, and its unit vectors as columns. Both are complex."""
-    values, vectors = lapack.Eig().apply(_square(value_of(x), "eig"))
+    values, vectors = lapack.Eig().apply(square_matrices(value_of(x), "eig"))
     return wrap(values), wrap(vectors)
 
 
@@ -238,7 +234,7 @@ def lu_solve(b: AnyTensor, lu: AnyTensor, pivots: IntegerTensor, trans: Literal[
 
     With `trans` "T" it solves with the transpose of a, and with "C" with the conjugate transpose.
     """
-    packed = _square(value_of(lu), "lu_solve")
+    packed = square_matrices(value_of(lu), "lu_solve")
     right, order = (
         require_rank(matching(b, packed, "lu_solve"), "lu_solve", 2),
         _permutation(packed, pivots, "lu_solve"),
@@ -269,7 +265,7 @@ def svdvals(x: AnyTensor) -> Tensor:
 def _pseudo_inverse(a: Value, rcond: Number, hermitian: bool) -> tuple[Value, Value, Value]:
     """The pseudo-inverse, the singular values, and which of those count."""
     if hermitian:
-        values, u = lapack.Eigh().apply(_square(a, "pinv"))
+        values, u = lapack.Eigh().apply(square_matrices(a, "pinv"))
         vh = adjoint(u)
     else:
         u, values, vh = lapack.Svd().apply(a)
@@ -300,52 +296,6 @@ def matrix_rank(x: AnyTensor, tol: Number | None = None, hermitian: bool = False
         limit = number_as(tol, values.dtype)
         limit = ops.unsqueeze(limit, limit.rank)
     return wrap(ops.reduce_sum(ops.cast(values > limit, INT64), -1))
-
-
-@api(method=True)
-def matrix_power(x: AnyTensor, n: Integer) -> Tensor:
-    """The n-th power; a negative one is a power of the inverse."""
-    a, n = _square(value_of(x), "matrix_power"), operator.index(n)
-    if n == 0:
-        return wrap(ops.where(ops.scalar(True, BOOL), lapack.eye(a.shape[-1], a.shape[-1], a.dtype), a))  # slope 0
-    result = base = a if n > 0 else lapack.inverse(a)
-    for bit in f"{abs(n):b}"[1:]:
-        result = ops.matmul(result, result)
-        if bit == "1":
-            result = ops.matmul(result, base)
-    return fresh(result)
-
-
-@api
-def matrix_exp(x: AnyTensor) -> Tensor:
-    """The exponential of each matrix: a Taylor series for a halving of it that is small enough, squared as often."""
-    given = value_of(x)
-    if given.type.size == 1 and given.rank < 2:
-        return wrap(ops.exp(require_kind(given, INEXACT, "matrix_exp")))
-    a = _square(given, "matrix_exp")
-    # Squaring doubles the rounding error each time, which float64 has room for.
-    wide = _widened(a)
-    unit = lapack.eye(a.shape[-1], a.shape[-1], wide.dtype)
-    size = ops.Reduce("max", (a.rank - 2,))(ops.Reduce("sum", (a.rank - 1,))(magnitude(ops.stop_gradient(wide))))
-    halvings = ops.mask((size > 1) & (size < math.inf), ops.ceil(ops.log2(size)))
-    small = wide * ops.cast(ops.pow(ops.like(size, 0.5), halvings), wide.dtype)
-
-    def square(index: Value, carries: Sequence[Value], rows: Sequence[Value]) -> Sequence[Value]:
-        return [ops.where(ops.cast(index, FLOAT64) < halvings, ops.matmul(carries[0], carries[0]), carries[0])]
-
-    most = ops.reshape(ops.Reduce("max", tuple(range(a.rank)))(ops.cast(halvings, INT64)), ())
-    return wrap(ops.cast(loop(square, [_taylor_exp(small, unit)], length=ops.as_dim(most))[1], a.dtype))
-
-
-def _taylor_exp(a: Value, unit: Value) -> Value:
-    """Twenty terms, enough for a norm of 1, in seven products: Horner's rule in the fourth power."""
-    square = ops.matmul(a, a)
-    powers, fourth = [unit, a, square, ops.matmul(square, a)], ops.matmul(square, square)
-    blocks = [
-        functools.reduce(ops.add, [power * (1 / math.factorial(start + k)) for k, power in enumerate(powers)])
-        for start in (16, 12, 8, 4, 0)
-    ]
-    return functools.reduce(lambda total, block: ops.matmul(total, fourth) + block, blocks)
 
 
 @api(method=True)

@@ -102,7 +102,7 @@ def outer(x: Tensor, y: Tensor) -> Tensor:
 def inner(x: Operand, y: Operand) -> Tensor:
     """Sum products over the last axis of each."""
     a, b = _factors(x, y, "inner")
-    return tensordot(wrap(a), wrap(b), [[-1], [-1]]) if a.rank and b.rank else wrap(a * b)
+    return tensordot(fresh(a), fresh(b), [[-1], [-1]]) if a.rank and b.rank else wrap(a * b)
 
 
 @api(method=True)

@@ -1,8 +1,7 @@
-"""Reductions and scans. An `axis` of None or [] means all axes."""
+"""Reductions. An `axis` of None or [] means all axes."""
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -10,39 +9,34 @@ from jitgraph._api import Section
 from jitgraph._arguments import (
     AnyTensor,
     AsFloat,
-    AsInexact,
-    Axis,
     DTypeLike,
-    Integer,
     Integers,
-    Number,
     RealTensor,
     along,
     index_dtype,
     require_kind,
     to_axes,
-    to_axis,
 )
-from jitgraph._core.arithmetic import number_as, promote_values, to_float, to_value
+from jitgraph._core.arithmetic import to_float, to_value
 from jitgraph._core.dtypes import to_numpy_dtype
 from jitgraph._core.tensor import Tensor, value_of, wrap, wrap_copy
 from jitgraph._tensor.elementwise import is_nan
 from jitgraph._tensor.logic import truth
-from jitgraph.ir import composites, dims, ops
+from jitgraph.ir import composites, ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.types import BOOL, INT32, INT64, NUMBERS
 
 api = Section("Reductions and scans", "jitgraph")
 
 
-def _summand(x: Value, dtype: Any) -> Value:
+def summand(x: Value, dtype: Any) -> Value:
     if dtype is not None:
         return require_kind(ops.cast(x, to_numpy_dtype(dtype)), NUMBERS, "a sum")
     return ops.cast(x, INT64) if x.dtype.kind != "f" and x.dtype in (BOOL, INT32) else x
 
 
-def _factor(x: Value, dtype: Any) -> Value:
-    return _summand(x, dtype) if dtype is not None or x.dtype == BOOL else x
+def factor(x: Value, dtype: Any) -> Value:
+    return summand(x, dtype) if dtype is not None or x.dtype == BOOL else x
 
 
 def drop_axes(x: Value, axes: tuple[int, ...], keepdim: bool) -> Value:
@@ -56,7 +50,7 @@ def sum(x: AnyTensor, axis: Integers | None = None, dtype: Any = None, keepdim: 
     if isinstance(dtype, bool):  # sum(x, axis, keepdim), as in PyTorch
         dtype, keepdim = None, dtype
     value = value_of(x)
-    return wrap_copy(ops.reduce_sum(_summand(value, dtype), to_axes(axis, value.rank), keepdim), value)
+    return wrap_copy(ops.reduce_sum(summand(value, dtype), to_axes(axis, value.rank), keepdim), value)
 
 
 @api(method=True)
@@ -72,7 +66,7 @@ def mean(
 def prod(x: AnyTensor, axis: Integers | None = None, keepdim: bool = False, dtype: DTypeLike | None = None) -> Tensor:
     """The product. Its gradient is right where a factor is zero."""
     value = value_of(x)
-    return wrap_copy(ops.reduce_prod(_factor(value, dtype), to_axes(axis, value.rank), keepdim), value)
+    return wrap_copy(ops.reduce_prod(factor(value, dtype), to_axes(axis, value.rank), keepdim), value)
 
 
 def _reduced(
@@ -193,71 +187,3 @@ def argmax(x: RealTensor, axis: int | None = None, keepdim: bool = False, dtype:
 def argmin(x: RealTensor, axis: int | None = None, keepdim: bool = False, dtype: DTypeLike = "int64") -> Tensor:
     """The first position of the smallest value; with no axis, in the flattened tensor."""
     return _arg_extreme("min", x, axis, keepdim, dtype)
-
-
-def _scan(x: Any, axis: Any, scan: Callable[[Value, int], Value]) -> Tensor:
-    scanned = scan(*along(x, axis))
-    return wrap(scanned if axis is None else ops.reshape(scanned, to_value(x).shape))
-
-
-@api(method=True, in_place=True)
-def cumsum(x: AnyTensor, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
-    """Running sums; with no axis, of the flattened tensor."""
-    return _scan(x, axis, lambda value, chosen: ops.CumSum(chosen)(_summand(value, dtype)))
-
-
-@api(method=True, in_place=True)
-def cumprod(x: AnyTensor, dim: Axis | None = None, dtype: DTypeLike | None = None) -> Tensor:
-    """Running products; with no axis, of the flattened tensor."""
-    return _scan(x, dim, lambda value, chosen: ops.cumprod(_factor(value, dtype), chosen))
-
-
-def _neighbours(x: Value, axis: int) -> tuple[Value, Value]:
-    """All but the last along `axis`, and all but the first."""
-    count = dims.maximum(x.shape[axis] - 1, 0)
-    return ops.slice_axis(x, axis, 0, count), ops.slice_axis(x, axis, 1, count)
-
-
-@api(method=True)
-def diff(
-    x: AnyTensor, n: Integer = 1, axis: Axis = -1, prepend: Tensor | None = None, append: Tensor | None = None
-) -> Tensor:
-    """The n-th differences along `axis`, after joining `prepend` and `append` to the ends."""
-    if operator.index(n) < 1:
-        raise ValueError(f"diff: n must be at least 1, but is {n}")
-    value, chosen = along(x, axis)
-    before, after = ([] if part is None else [number_as(part, value.dtype)] for part in (prepend, append))
-    value = ops.concat([*before, value, *after], chosen)
-    for _ in range(n):
-        earlier, later = _neighbours(value, chosen)
-        value = later ^ earlier if value.dtype == BOOL else later - earlier
-    return wrap(value)
-
-
-def _trapezoids(y: Tensor, x: Tensor | None, dx: Number | None, axis: int, what: str) -> tuple[Value, int]:
-    """Twice the area between each two neighbouring samples, and their axis."""
-    if x is not None and dx is not None:
-        raise ValueError(f"{what} takes x or dx, but not both")
-    heights, chosen = along(y, axis)
-    if x is None:
-        widths = number_as(1 if dx is None else dx, heights.dtype)
-    else:
-        heights, points = promote_values(heights, value_of(x), what)
-        if points.rank == 1:
-            points = ops.reshape(points, (*points.shape, *[1] * (heights.rank - chosen - 1)))
-        earlier, later = _neighbours(points, to_axis(chosen - heights.rank, points.rank))
-        widths = later - earlier
-    return ops.add(*_neighbours(heights, chosen)) * widths, chosen
-
-
-@api(method=True)
-def trapezoid(y: AsInexact, x: AsFloat | None = None, dx: Number | None = None, axis: Axis = -1) -> Tensor:
-    """The integral of samples `y` by the trapezoid rule, at the points `x` or with the spacing `dx` (1)."""
-    return wrap(ops.reduce_sum(*_trapezoids(y, x, dx, axis, "trapezoid")) * 0.5)
-
-
-@api(method=True)
-def cumulative_trapezoid(y: AsInexact, x: AsFloat | None = None, dx: Number | None = None, axis: Axis = -1) -> Tensor:
-    """The integral up to each sample `y` but the first, at the points `x` or with the spacing `dx` (1)."""
-    areas, chosen = _trapezoids(y, x, dx, axis, "cumulative_trapezoid")
-    return wrap(ops.CumSum(chosen)(areas) * 0.5)

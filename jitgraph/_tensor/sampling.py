@@ -178,7 +178,7 @@ def multinomial(x: FloatTensor, num_samples: Count = 1, replacement: bool = Fals
 
     A position can be drawn again only with `replacement`.
     """
-    given = require_kind(require_rank(value_of(x), "multinomial", 1, 2), FLOATS, "multinomial")
+    given = require_rank(value_of(x), "multinomial", 1, 2)
     count, rows = to_dim(num_samples), dims.product(given.shape[:-1])
     ops.check_at_most(1, count, "multinomial: num_samples must be at least 1, but is {1}")
     weights = ops.cast(ops.reshape(ops.stop_gradient(given), (rows, given.shape[-1])), FLOAT64)

@@ -1,22 +1,38 @@
-"""Running extremes and running log-sums. With no axis, each runs over the flattened tensor."""
+"""Running sums, products and extremes, and what else compares neighbours along an axis."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from jitgraph._api import Section
-from jitgraph._arguments import Axis, DTypeLike, RealTensor, along, flat, fresh, index_dtype
-from jitgraph._core.arithmetic import to_float
+from jitgraph._arguments import (
+    AnyTensor,
+    AsFloat,
+    AsInexact,
+    Axis,
+    DTypeLike,
+    Integer,
+    Number,
+    RealTensor,
+    along,
+    flat,
+    fresh,
+    index_dtype,
+    to_axis,
+)
+from jitgraph._core.arithmetic import number_as, promote_values, to_float, to_value
 from jitgraph._core.dtypes import to_numpy_dtype
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph._tensor.elementwise import is_nan, log_add_exp
-from jitgraph._tensor.reductions import drop_axes
+from jitgraph._tensor.reductions import drop_axes, factor, summand
 from jitgraph._tensor.sorting import Selection
-from jitgraph.ir import ops
+from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops.along_axis import take_along
 from jitgraph.ir.ops.loop import loop
 from jitgraph.ir.ops.sorting import ArgSort
+from jitgraph.ir.types import BOOL
 
 api = Section("Reductions and scans", "jitgraph")
 
@@ -85,3 +101,71 @@ def mode(x: RealTensor, axis: Axis = -1, keepdim: bool = False) -> Selection:
     found = take_along(order, ops.arg_extreme("max", places - starts, chosen, keepdim=True), chosen)
     parts = take_along(value, found, chosen), found
     return Selection(*[wrap(drop_axes(part, (chosen,), keepdim and x.ndim > 0)) for part in parts])
+
+
+def _running(x: Any, axis: Any, scan: Callable[[Value, int], Value]) -> Tensor:
+    scanned = scan(*along(x, axis))
+    return wrap(scanned if axis is None else ops.reshape(scanned, to_value(x).shape))
+
+
+@api(method=True, in_place=True)
+def cumsum(x: AnyTensor, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
+    """Running sums; with no axis, of the flattened tensor."""
+    return _running(x, axis, lambda value, chosen: ops.CumSum(chosen)(summand(value, dtype)))
+
+
+@api(method=True, in_place=True)
+def cumprod(x: AnyTensor, dim: Axis | None = None, dtype: DTypeLike | None = None) -> Tensor:
+    """Running products; with no axis, of the flattened tensor."""
+    return _running(x, dim, lambda value, chosen: ops.cumprod(factor(value, dtype), chosen))
+
+
+def _neighbours(x: Value, axis: int) -> tuple[Value, Value]:
+    """All but the last along `axis`, and all but the first."""
+    count = dims.maximum(x.shape[axis] - 1, 0)
+    return ops.slice_axis(x, axis, 0, count), ops.slice_axis(x, axis, 1, count)
+
+
+@api(method=True)
+def diff(
+    x: AnyTensor, n: Integer = 1, axis: Axis = -1, prepend: Tensor | None = None, append: Tensor | None = None
+) -> Tensor:
+    """The n-th differences along `axis`, after joining `prepend` and `append` to the ends."""
+    if n < 1:
+        raise ValueError(f"diff: n must be at least 1, but is {n}")
+    value, chosen = along(x, axis)
+    before, after = ([] if part is None else [number_as(part, value.dtype)] for part in (prepend, append))
+    value = ops.concat([*before, value, *after], chosen)
+    for _ in range(n):
+        earlier, later = _neighbours(value, chosen)
+        value = later ^ earlier if value.dtype == BOOL else later - earlier
+    return wrap(value)
+
+
+def _trapezoids(y: Tensor, x: Tensor | None, dx: Number | None, axis: int, what: str) -> tuple[Value, int]:
+    """Twice the area between each two neighbouring samples, and their axis."""
+    if x is not None and dx is not None:
+        raise ValueError(f"{what} takes x or dx, but not both")
+    heights, chosen = along(y, axis)
+    if x is None:
+        widths = number_as(1 if dx is None else dx, heights.dtype)
+    else:
+        heights, points = promote_values(heights, value_of(x), what)
+        if points.rank == 1:
+            points = ops.reshape(points, (*points.shape, *[1] * (heights.rank - chosen - 1)))
+        earlier, later = _neighbours(points, to_axis(chosen - heights.rank, points.rank))
+        widths = later - earlier
+    return ops.add(*_neighbours(heights, chosen)) * widths, chosen
+
+
+@api(method=True)
+def trapezoid(y: AsInexact, x: AsFloat | None = None, dx: Number | None = None, axis: Axis = -1) -> Tensor:
+    """The integral of samples `y` by the trapezoid rule, at the points `x` or with the spacing `dx` (1)."""
+    return wrap(ops.reduce_sum(*_trapezoids(y, x, dx, axis, "trapezoid")) * 0.5)
+
+
+@api(method=True)
+def cumulative_trapezoid(y: AsInexact, x: AsFloat | None = None, dx: Number | None = None, axis: Axis = -1) -> Tensor:
+    """The integral up to each sample `y` but the first, at the points `x` or with the spacing `dx` (1)."""
+    areas, chosen = _trapezoids(y, x, dx, axis, "cumulative_trapezoid")
+    return wrap(ops.CumSum(chosen)(areas) * 0.5)

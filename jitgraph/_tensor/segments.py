@@ -10,6 +10,7 @@ from jitgraph._core import arithmetic
 from jitgraph._core.arithmetic import to_dim, to_float
 from jitgraph._core.scalar import from_dim
 from jitgraph._core.tensor import Tensor, value_of, wrap
+from jitgraph._tensor.elementwise import in_reverse_order
 from jitgraph.ir import ops
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value
@@ -32,7 +33,7 @@ def _ids(given: Tensor, size: Dim, what: str) -> Value:
 def _extremes(rows: Value, ids: Value, zeros: Value, largest: bool) -> Value:
     """The last write wins, so each column is written in sorted order. Ties share the gradient."""
     data = ops.stop_gradient(rows)
-    order = ArgSort(0)(data if largest else -data if data.dtype.kind == "f" else ~data)
+    order = ArgSort(0)(data if largest else in_reverse_order(data))
     places = flat_positions(zeros.shape, ops.Gather(0)(ids, order), 0)
     peaks = ops.reshape(ops.Scatter(0, False)(flat(zeros), places, take_along(data, order, 0)), zeros.shape)
     if rows.dtype.kind != "f":

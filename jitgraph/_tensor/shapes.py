@@ -183,12 +183,11 @@ def unsqueeze(x: AnyTensor, axis: Integers) -> Tensor:
 @api(method=True)
 def permute(input: AnyTensor, dims: Integers, *more: Any) -> Tensor:
     """Axis i of the result is axis `dims[i]` of the input."""
-    x, given = input, spread(dims, more)
-    value = value_of(x)
-    perm = [to_axis(axis, value.rank) for axis in given]
+    value = value_of(input)
+    perm = [to_axis(axis, value.rank) for axis in spread(dims, more)]
     if sorted(perm) != list(range(value.rank)):
         raise ShapeError(f"transpose: perm {perm} must name each axis of {value.type} once")
-    return permuted_view(x, perm)
+    return permuted_view(input, perm)
 
 
 @api(method=True, in_place="rebinding")
@@ -238,6 +237,5 @@ def moveaxis(x: AnyTensor, source: Integers, destination: Integers) -> Tensor:
 @api(method=True)
 def unbind(input: AnyTensor, axis: int = 0) -> list[Tensor]:
     """The slices along an axis, each without that axis."""
-    x = input
-    axis = to_axis(axis, require_rank(value_of(x), "unbind", 1).rank)
-    return [x[(*[slice(None)] * axis, index)] for index in range(operator.index(x.shape[axis]))]
+    axis = to_axis(axis, require_rank(value_of(input), "unbind", 1).rank)
+    return [input[(*[slice(None)] * axis, index)] for index in range(operator.index(input.shape[axis]))]

@@ -19,7 +19,6 @@ from jitgraph._arguments import (
     choose,
     flat,
     index_dtype,
-    require_kind,
     require_rank,
     to_axes,
 )
@@ -32,7 +31,7 @@ from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops.along_axis import take_along
 from jitgraph.ir.ops.sorting import ArgSort, SearchSorted, UniqueRows
-from jitgraph.ir.types import FLOAT64, INT32, INT64, INTEGERS, replace_axis
+from jitgraph.ir.types import FLOAT64, INT32, INT64, replace_axis
 
 api = Section("Sorting and searching", "jitgraph")
 
@@ -197,7 +196,7 @@ def bincount(x: IntegerTensor, weights: RealTensor | None = None, minlength: Cou
 
     The result has at least `minlength` elements.
     """
-    index = ops.cast(require_kind(require_rank(value_of(x), "bincount", 1, 1), INTEGERS, "bincount"), INT64)
+    index = ops.cast(require_rank(value_of(x), "bincount", 1, 1), INT64)
     ops.check(ops.reduce_all(index >= 0), ValueError, "bincount: the values must not be negative")
     least = to_dim(minlength)
     ops.check_at_most(0, least, "bincount: minlength must not be negative, but is {1}")

@@ -15,12 +15,12 @@ from typing import Any, NamedTuple
 from jitgraph.cli._errors import UsageError
 
 
-class Target(NamedTuple):
+class Definition(NamedTuple):
     module: str
     path: tuple[str, ...]
 
     @classmethod
-    def parse(cls, text: str) -> Target:
+    def parse(cls, text: str) -> Definition:
         module, _, name = text.partition(":")
         if not all(word.isidentifier() for word in (*module.split("."), *name.split("."))):
             raise UsageError(f"--to-static takes MODULE:NAME, such as mylib:Model.train_step, but got {text!r}")
@@ -30,7 +30,7 @@ class Target(NamedTuple):
         return f"{self.module}:{'.'.join(self.path)}"
 
 
-def decorate(script: ast.Module, target: Target) -> None:
+def decorate(script: ast.Module, target: Definition) -> None:
     """Put `@to_static` on a function of the script itself, which does its work while it is being loaded."""
     found: list[Any] = [script]
     for name in target.path:
@@ -58,7 +58,7 @@ def _definitions(parent: ast.AST) -> list[ast.FunctionDef | ast.ClassDef]:
 class Importer(importlib.abc.MetaPathFinder):
     """Compiles each target once the script has imported its module, and no sooner: scripts set things up first."""
 
-    def __init__(self, targets: Sequence[Target]) -> None:
+    def __init__(self, targets: Sequence[Definition]) -> None:
         self.waiting = list(targets)
         for target in targets:
             package = target.module.partition(".")[0]
@@ -102,7 +102,7 @@ class _Loader(importlib.abc.Loader):
             raise SystemExit(2) from None
 
 
-def _compile(module: ModuleType, target: Target) -> None:
+def _compile(module: ModuleType, target: Definition) -> None:
     from jitgraph.jit import StaticFunction, to_static
 
     owner: Any = None

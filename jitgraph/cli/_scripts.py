@@ -12,12 +12,12 @@ from pathlib import Path
 from types import CodeType, ModuleType
 
 from jitgraph.cli._errors import UsageError
-from jitgraph.cli._naming import Importer, Target, decorate
+from jitgraph.cli._naming import Definition, Importer, decorate
 
 
 def run_script(path: str, args: Sequence[str], to_static: Sequence[str] = ()) -> int:
     """Do what `python path args` would, and give its exit status."""
-    targets = list(dict.fromkeys(map(Target.parse, to_static)))
+    targets = list(dict.fromkeys(map(Definition.parse, to_static)))
     own = [target for target in targets if target.module in ("__main__", Path(path).stem)]
     code = _compile(path, own)
     _prepare(path, args, Path(path).resolve().parent)
@@ -68,7 +68,7 @@ def show_error(error: BaseException) -> None:
     traceback.print_exception(tidy(error))
 
 
-def _compile(path: str, targets: Sequence[Target] = ()) -> CodeType:
+def _compile(path: str, targets: Sequence[Definition] = ()) -> CodeType:
     try:
         source = Path(path).read_bytes()  # as bytes, so that Python honours a BOM or a coding line
     except (OSError, ValueError) as error:

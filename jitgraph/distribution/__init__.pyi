@@ -12,10 +12,10 @@ from jitgraph.distribution._base import Distribution as Distribution
 from jitgraph.distribution._transforms import ExpTransform as ExpTransform
 from jitgraph.distribution._gamma_family import Exponential as Exponential
 from jitgraph.distribution._gamma_family import Gamma as Gamma
-from jitgraph.distribution._transforms import Independent as Independent
+from jitgraph.distribution._derived import Independent as Independent
 from jitgraph.distribution._joint_transforms import IndependentTransform as IndependentTransform
 from jitgraph.distribution._continuous import Laplace as Laplace
-from jitgraph.distribution._transforms import LogNormal as LogNormal
+from jitgraph.distribution._derived import LogNormal as LogNormal
 from jitgraph.distribution._discrete import Multinomial as Multinomial
 from jitgraph.distribution._continuous import MultivariateNormal as MultivariateNormal
 from jitgraph.distribution._continuous import Normal as Normal

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from jitgraph._core.tensor import value_of
 from jitgraph._api import Section
 from jitgraph._api.calling import Function
 from jitgraph._arguments import common_shape, fresh
 from jitgraph._core.arithmetic import number_as, to_float, to_value
 from jitgraph._core.dtypes import default_float
-from jitgraph._core.tensor import Tensor
+from jitgraph._core.tensor import Tensor, value_of
 from jitgraph._tensor.logic import where
 
 api = Section("Distributions", "jitgraph.distribution")

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+from jitgraph._tensor.elementwise import has_sign_bit
 from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Node, Value, scalar
 from jitgraph.ir.op import Op
@@ -73,12 +74,8 @@ def _atan2(op: Op, y: Value, x: Value) -> Value:
     rise, run = ops.abs(y), ops.abs(x)
     diagonal = ops.mask(rise > 0, ops.like(x, 1))  # for 0/0 and inf/inf
     angle = ops.atan(ops.where(ops.equal(rise, run), diagonal, rise / run))
-    angle = ops.where(_has_sign_bit(x), math.pi - angle, angle)
-    return ops.where(_has_sign_bit(y), -angle, angle)
-
-
-def _has_sign_bit(x: Value) -> Value:
-    return (x < 0) | (1 / x < 0)
+    angle = ops.where(has_sign_bit(x), math.pi - angle, angle)
+    return ops.where(has_sign_bit(y), -angle, angle)
 
 
 @expansion("cast")

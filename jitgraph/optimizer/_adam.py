@@ -11,7 +11,7 @@ from jitgraph._core.tensor import Tensor
 from jitgraph.optimizer import _updates
 from jitgraph.optimizer._base import Group, Optimizer, Parameters
 from jitgraph.optimizer._decay import Decay
-from jitgraph.optimizer._scheduler import LRScheduler, require_rate
+from jitgraph.optimizer._scheduler import LRScheduler
 
 api = Section("Optimizers", "jitgraph.optimizer")
 
@@ -53,11 +53,7 @@ class Adam(Optimizer):
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
 
     def _prepare(self, group: Group) -> None:
-        for name in self._group_settings:
-            if not isinstance(setting := self._setting(group, name), Tensor):
-                require_rate(setting, name)
-                if name != "epsilon" and setting >= 1:
-                    raise ValueError(f"{name} must be less than 1, but got {setting}")
+        self._check_rates(group, self._group_settings)
         super()._prepare(group)
         # One array for the whole group, since a compiled step pays for each array that it is passed.
         group["powers"] = self._first_powers(group)

@@ -11,7 +11,7 @@ from jitgraph._core.tensor import Tensor
 from jitgraph.optimizer import _updates
 from jitgraph.optimizer._base import Group, Optimizer, Parameters
 from jitgraph.optimizer._decay import Decay
-from jitgraph.optimizer._scheduler import LRScheduler, require_rate
+from jitgraph.optimizer._scheduler import LRScheduler
 
 api = Section("Optimizers", "jitgraph.optimizer")
 
@@ -28,11 +28,7 @@ class _Adaptive(Optimizer):
         return _updates.filled_buffers(parameter, self._starts(group), is_single)
 
     def _prepare(self, group: Group) -> None:
-        for name in self._group_settings:
-            if not isinstance(setting := self._setting(group, name), Tensor):
-                require_rate(setting, name)
-                if name in ("beta1", "beta2") and setting >= 1:
-                    raise ValueError(f"{name} must be less than 1, but got {setting}")
+        self._check_rates(group, self._group_settings)
         super()._prepare(group)
 
     def _numbers(self, group: Group, rate: Tensor) -> list[Any]:

@@ -100,6 +100,14 @@ class Optimizer:
     def _setting(self, group: Group, name: str) -> Any:
         return group[name] if name in group else getattr(self, "_" + name)
 
+    def _check_rates(self, group: Group, names: Sequence[str]) -> None:
+        """Those settings must not be negative, and a beta must be less than 1. A tensor is taken as it is."""
+        for name in names:
+            if not isinstance(setting := self._setting(group, name), Tensor):
+                require_rate(setting, name)
+                if name in ("beta1", "beta2") and setting >= 1:
+                    raise ValueError(f"{name} must be less than 1, but got {setting}")
+
     @property
     def _learning_rate(self) -> float | LRScheduler:
         return self._schedule() if isinstance(self._schedule, ConstantRate) else self._schedule

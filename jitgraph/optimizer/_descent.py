@@ -94,8 +94,7 @@ class RMSProp(Optimizer):
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
 
     def _prepare(self, group: Group) -> None:
-        for name in ("rho", "epsilon", "momentum"):
-            require_rate(self._setting(group, name), name)
+        self._check_rates(group, ("rho", "epsilon", "momentum"))
         super()._prepare(group)
 
     def _update(self, group: Group, entries: list[_updates.Entry], rate: Tensor) -> None:

@@ -42,7 +42,7 @@ class Program:
         if stage == "all":
             return "\n".join(f"== {heading} ==\n{body}" for heading, body in self._sections(fold))
         from jitgraph.codegen import llvm_text  # llvmlite is slow to import
-        from jitgraph.codegen.llvm import link  # llvmlite is slow to import
+        from jitgraph.codegen.llvm import link
 
         llvm = llvm_text(self._primitives, current_target())
         return f"{(llvm if stage == 'llvm' else link.assembly(llvm, current_target())).rstrip()}\n"

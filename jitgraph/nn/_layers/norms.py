@@ -20,7 +20,12 @@ from jitgraph.nn.functional._activations import activation_named
 
 api = Section("Normalisation", "jitgraph.nn")
 
-_FORMATS = {1: ("NC", "NCL", "NLC", "NCHW", "NHWC"), 2: ("NCHW", "NHWC"), 3: ("NCDHW", "NDHWC", "NCHW", "NHWC")}
+# By the rank of the input. The first is the default.
+_FORMATS = {3: ("NCL", "NC", "NLC", "NCHW", "NHWC"), 4: ("NCHW", "NHWC"), 5: ("NCDHW", "NDHWC", "NCHW", "NHWC")}
+
+
+def _format(given: str | None, rank: int) -> str:
+    return _FORMATS[rank][0] if given is None else choose(given, _FORMATS[rank], "data_format")
 
 
 class _Norm(Layer):
@@ -141,8 +146,24 @@ def statistic_names(name: str | None) -> tuple[str | None, str | None]:
     return (f"{name}_mean", f"{name}_variance") if name else (None, None)
 
 
+class _BatchNormOfRank(BatchNormBase):
+    def __init__(
+        self,
+        num_features: int,
+        momentum: float = 0.9,
+        epsilon: float = 1e-5,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        data_format: str | None = None,
+        use_global_stats: bool | None = None,
+        name: str | None = None,
+    ) -> None:
+        layout, attrs = _format(data_format, self._ranks[-1]), (weight_attr, bias_attr)
+        super().__init__(num_features, momentum, epsilon, attrs, layout, use_global_stats, statistic_names(name))
+
+
 @api
-class BatchNorm1D(BatchNormBase):
+class BatchNorm1D(_BatchNormOfRank):
     """Standardises each channel of a batch of vectors or signals; see `functional.batch_norm`.
 
     That explains `momentum` and `use_global_stats`.
@@ -150,23 +171,9 @@ class BatchNorm1D(BatchNormBase):
 
     _ranks = (2, 3)
 
-    def __init__(
-        self,
-        num_features: int,
-        momentum: float = 0.9,
-        epsilon: float = 1e-5,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
-        data_format: str = "NCL",
-        use_global_stats: bool | None = None,
-        name: str | None = None,
-    ) -> None:
-        layout, attrs = choose(data_format, _FORMATS[1], "data_format"), (weight_attr, bias_attr)
-        super().__init__(num_features, momentum, epsilon, attrs, layout, use_global_stats, statistic_names(name))
-
 
 @api
-class BatchNorm2D(BatchNormBase):
+class BatchNorm2D(_BatchNormOfRank):
     """Standardises each channel of a batch of images; see `functional.batch_norm`.
 
     That explains `momentum` and `use_global_stats`.
@@ -174,43 +181,15 @@ class BatchNorm2D(BatchNormBase):
 
     _ranks = (4,)
 
-    def __init__(
-        self,
-        num_features: int,
-        momentum: float = 0.9,
-        epsilon: float = 1e-5,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
-        data_format: str = "NCHW",
-        use_global_stats: bool | None = None,
-        name: str | None = None,
-    ) -> None:
-        layout, attrs = choose(data_format, _FORMATS[2], "data_format"), (weight_attr, bias_attr)
-        super().__init__(num_features, momentum, epsilon, attrs, layout, use_global_stats, statistic_names(name))
-
 
 @api
-class BatchNorm3D(BatchNormBase):
+class BatchNorm3D(_BatchNormOfRank):
     """Standardises each channel of a batch of volumes; see `functional.batch_norm`.
 
     That explains `momentum` and `use_global_stats`.
     """
 
     _ranks = (5,)
-
-    def __init__(
-        self,
-        num_features: int,
-        momentum: float = 0.9,
-        epsilon: float = 1e-5,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
-        data_format: str = "NCDHW",
-        use_global_stats: bool | None = None,
-        name: str | None = None,
-    ) -> None:
-        layout, attrs = choose(data_format, _FORMATS[3], "data_format"), (weight_attr, bias_attr)
-        super().__init__(num_features, momentum, epsilon, attrs, layout, use_global_stats, statistic_names(name))
 
 
 @api
@@ -253,14 +232,22 @@ class BatchNorm(BatchNormBase):
 
 
 class _InstanceNorm(_Norm):
-    """It keeps no running statistics, so `momentum` has nothing to weigh."""
+    _rank: int
 
-    def __init__(self, rank: int, num_features: int, epsilon: float, attrs: tuple[Any, Any], data_format: str) -> None:
+    def __init__(
+        self,
+        num_features: int,
+        epsilon: float = 1e-5,
+        momentum: float = 0.9,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        data_format: str | None = None,
+        name: str | None = None,
+    ) -> None:
         super().__init__()
-        self._rank = rank + 2
         self._num_features, self._epsilon = num_features, epsilon
-        self._data_format = choose(data_format, _FORMATS[rank], "data_format")
-        self.scale, self.bias = self._scale_and_shift(num_features, *attrs)
+        self._data_format = _format(data_format, self._rank)
+        self.scale, self.bias = self._scale_and_shift(num_features, weight_attr, bias_attr)
 
     def forward(self, input: Tensor) -> Tensor:
         require_rank(require_kind(to_value(input), FLOATS, "instance norm"), "instance norm", self._rank, self._rank)
@@ -279,17 +266,7 @@ class InstanceNorm1D(_InstanceNorm):
     It keeps no running statistics, so `momentum` has nothing to weigh.
     """
 
-    def __init__(
-        self,
-        num_features: int,
-        epsilon: float = 1e-5,
-        momentum: float = 0.9,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
-        data_format: str = "NCL",
-        name: str | None = None,
-    ) -> None:
-        super().__init__(1, num_features, epsilon, (weight_attr, bias_attr), data_format)
+    _rank = 3
 
 
 @api
@@ -299,17 +276,7 @@ class InstanceNorm2D(_InstanceNorm):
     It keeps no running statistics, so `momentum` has nothing to weigh.
     """
 
-    def __init__(
-        self,
-        num_features: int,
-        epsilon: float = 1e-5,
-        momentum: float = 0.9,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
-        data_format: str = "NCHW",
-        name: str | None = None,
-    ) -> None:
-        super().__init__(2, num_features, epsilon, (weight_attr, bias_attr), data_format)
+    _rank = 4
 
 
 @api
@@ -319,17 +286,7 @@ class InstanceNorm3D(_InstanceNorm):
     It keeps no running statistics, so `momentum` has nothing to weigh.
     """
 
-    def __init__(
-        self,
-        num_features: int,
-        epsilon: float = 1e-5,
-        momentum: float = 0.9,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
-        data_format: str = "NCDHW",
-        name: str | None = None,
-    ) -> None:
-        super().__init__(3, num_features, epsilon, (weight_attr, bias_attr), data_format)
+    _rank = 5
 
 
 LocalResponseNorm = api(layer_of("LocalResponseNorm", F.local_response_norm, prefix=""))

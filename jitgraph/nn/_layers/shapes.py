@@ -12,6 +12,7 @@ from jitgraph.nn import functional as F
 from jitgraph.nn._layer import Layer, describe
 from jitgraph.nn._stateless import layer_of
 from jitgraph.nn.functional._padding import PAD_MODES
+from jitgraph.nn.functional._windows import FORMATS
 
 api = Section("Shapes", "jitgraph.nn")
 
@@ -32,12 +33,22 @@ class Flatten(Layer):
 
 
 class _Pad(Layer):
-    def __init__(self, rank: int, padding: Any, mode: str, value: float, data_format: str) -> None:
+    _rank: int
+
+    def __init__(
+        self,
+        padding: Any,
+        mode: str = "constant",
+        value: float = 0.0,
+        data_format: str | None = None,
+        name: str | None = None,
+    ) -> None:
         super().__init__()
-        self._pad = [padding] * (2 * rank) if isinstance(padding, int) else padding
+        self._pad = [padding] * (2 * self._rank) if isinstance(padding, int) else padding
         if len(self._pad) not in (2, 4, 6):  # as in Paddle, any of these layers pads what `data_format` describes
             raise ValueError(f"padding must be one count, or two for each spatial axis, but got {padding}")
-        self._mode, self._value, self._data_format = choose(mode, PAD_MODES, "mode"), value, data_format
+        self._mode, self._value, self._name = choose(mode, PAD_MODES, "mode"), value, name
+        self._data_format = data_format or FORMATS[self._rank][0]
 
     def forward(self, x: Tensor) -> Tensor:
         return F.pad(x, self._pad, self._mode, self._value, self._data_format, pad_from_left_axis=False)
@@ -53,16 +64,7 @@ class Pad1D(_Pad):
     `padding` holds those counts, or one for all. See `functional.pad` for `mode` and `value`.
     """
 
-    def __init__(
-        self,
-        padding: Any,
-        mode: str = "constant",
-        value: float = 0.0,
-        data_format: str = "NCL",
-        name: str | None = None,
-    ) -> None:
-        super().__init__(1, padding, mode, value, data_format)
-        self._name = name
+    _rank = 1
 
 
 @api
@@ -72,16 +74,7 @@ class Pad2D(_Pad):
     `padding` holds those counts, or one for all. See `functional.pad` for `mode` and `value`.
     """
 
-    def __init__(
-        self,
-        padding: Any,
-        mode: str = "constant",
-        value: float = 0.0,
-        data_format: str = "NCHW",
-        name: str | None = None,
-    ) -> None:
-        super().__init__(2, padding, mode, value, data_format)
-        self._name = name
+    _rank = 2
 
 
 @api
@@ -91,25 +84,17 @@ class Pad3D(_Pad):
     `padding` holds those counts, or one for all. See `functional.pad` for `mode` and `value`.
     """
 
-    def __init__(
-        self,
-        padding: Any,
-        mode: str = "constant",
-        value: float = 0.0,
-        data_format: str = "NCDHW",
-        name: str | None = None,
-    ) -> None:
-        super().__init__(3, padding, mode, value, data_format)
-        self._name = name
+    _rank = 3
 
 
 @api
 class ZeroPad2D(_Pad):
     """Pads images with zeros, by [left, right, top, bottom]. `padding` holds those counts, or one for all."""
 
+    _rank = 2
+
     def __init__(self, padding: Any, data_format: str = "NCHW", name: str | None = None) -> None:
-        super().__init__(2, padding, "constant", 0.0, data_format)
-        self._name = name
+        super().__init__(padding, "constant", 0.0, data_format, name)
 
 
 @api

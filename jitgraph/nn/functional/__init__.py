@@ -5,6 +5,7 @@ from jitgraph import _api
 from jitgraph.nn.functional import (
     _activations,
     _attention,
+    _class_losses,
     _conv,
     _ctc,
     _dropout,
@@ -15,6 +16,7 @@ from jitgraph.nn.functional import (
     _patches,
     _pooling,
     _resize,
+    _shuffles,
     _warping,
 )
 

@@ -19,7 +19,7 @@ from jitgraph.nn.functional._linear import bilinear as bilinear
 from jitgraph.nn.functional._losses import binary_cross_entropy as binary_cross_entropy
 from jitgraph.nn.functional._losses import binary_cross_entropy_with_logits as binary_cross_entropy_with_logits
 from jitgraph.nn.functional._activations import celu as celu
-from jitgraph.nn.functional._padding import channel_shuffle as channel_shuffle
+from jitgraph.nn.functional._shuffles import channel_shuffle as channel_shuffle
 from jitgraph.nn.functional._conv import conv1d as conv1d
 from jitgraph.nn.functional._conv import conv1d_transpose as conv1d_transpose
 from jitgraph.nn.functional._conv import conv2d as conv2d
@@ -27,10 +27,10 @@ from jitgraph.nn.functional._conv import conv2d_transpose as conv2d_transpose
 from jitgraph.nn.functional._conv import conv3d as conv3d
 from jitgraph.nn.functional._conv import conv3d_transpose as conv3d_transpose
 from jitgraph.nn.functional._linear import cosine_similarity as cosine_similarity
-from jitgraph.nn.functional._losses import cross_entropy as cross_entropy
+from jitgraph.nn.functional._class_losses import cross_entropy as cross_entropy
 from jitgraph.nn.functional._ctc import ctc_loss as ctc_loss
 from jitgraph._tensor.diagonals import diag_embed as diag_embed
-from jitgraph.nn.functional._losses import dice_loss as dice_loss
+from jitgraph.nn.functional._class_losses import dice_loss as dice_loss
 from jitgraph.nn.functional._dropout import dropout as dropout
 from jitgraph.nn.functional._dropout import dropout2d as dropout2d
 from jitgraph.nn.functional._dropout import dropout3d as dropout3d
@@ -53,7 +53,7 @@ from jitgraph.nn.functional._norms import instance_norm as instance_norm
 from jitgraph.nn.functional._resize import interpolate as interpolate
 from jitgraph.nn.functional._losses import kl_div as kl_div
 from jitgraph.nn.functional._losses import l1_loss as l1_loss
-from jitgraph.nn.functional._losses import label_smooth as label_smooth
+from jitgraph.nn.functional._class_losses import label_smooth as label_smooth
 from jitgraph.nn.functional._norms import layer_norm as layer_norm
 from jitgraph.nn.functional._activations import leaky_relu as leaky_relu
 def leaky_relu_(x: FloatTensor, negative_slope: builtins.float = 0.01, name: builtins.str | None = None) -> Tensor: """`leaky_relu`, with the same arguments, stored in `x`."""
@@ -72,14 +72,14 @@ from jitgraph.nn.functional._patches import max_unpool3d as max_unpool3d
 from jitgraph.nn.functional._activations import maxout as maxout
 from jitgraph.nn.functional._activations import mish as mish
 from jitgraph.nn.functional._losses import mse_loss as mse_loss
-from jitgraph.nn.functional._losses import nll_loss as nll_loss
+from jitgraph.nn.functional._class_losses import nll_loss as nll_loss
 from jitgraph.nn.functional._linear import normalize as normalize
-from jitgraph.nn.functional._losses import npair_loss as npair_loss
+from jitgraph.nn.functional._class_losses import npair_loss as npair_loss
 from jitgraph.nn.functional._linear import one_hot as one_hot
 from jitgraph.nn.functional._padding import pad as pad
 from jitgraph.nn.functional._linear import pairwise_distance as pairwise_distance
-from jitgraph.nn.functional._padding import pixel_shuffle as pixel_shuffle
-from jitgraph.nn.functional._padding import pixel_unshuffle as pixel_unshuffle
+from jitgraph.nn.functional._shuffles import pixel_shuffle as pixel_shuffle
+from jitgraph.nn.functional._shuffles import pixel_unshuffle as pixel_unshuffle
 from jitgraph.nn.functional._activations import prelu as prelu
 from jitgraph.nn.functional._activations import relu as relu
 from jitgraph.nn.functional._activations import relu6 as relu6
@@ -94,7 +94,7 @@ from jitgraph.nn.functional._activations import silu as silu
 from jitgraph.nn.functional._losses import smooth_l1_loss as smooth_l1_loss
 from jitgraph.nn.functional._activations import softmax as softmax
 def softmax_(x: Tensor, axis: builtins.int = -1, dtype: DTypeLike | None = None, name: builtins.str | None = None) -> Tensor: """`softmax`, with the same arguments, stored in `x`."""
-from jitgraph.nn.functional._losses import softmax_with_cross_entropy as softmax_with_cross_entropy
+from jitgraph.nn.functional._class_losses import softmax_with_cross_entropy as softmax_with_cross_entropy
 from jitgraph.nn.functional._activations import softplus as softplus
 from jitgraph.nn.functional._activations import softshrink as softshrink
 from jitgraph.nn.functional._activations import softsign as softsign
@@ -103,7 +103,7 @@ from jitgraph.nn.functional._activations import swish as swish
 from jitgraph.nn.functional._activations import tanh as tanh
 def tanh_(x: AsInexact, name: builtins.str | None = None) -> Tensor: """`tanh`, with the same arguments, stored in `x`."""
 from jitgraph.nn.functional._activations import tanhshrink as tanhshrink
-from jitgraph.nn.functional._padding import temporal_shift as temporal_shift
+from jitgraph.nn.functional._shuffles import temporal_shift as temporal_shift
 from jitgraph.nn.functional._activations import thresholded_relu as thresholded_relu
 def thresholded_relu_(x: FloatTensor, threshold: builtins.float = 1.0, value: builtins.float = 0.0, name: builtins.str | None = None) -> Tensor: """`thresholded_relu`, with the same arguments, stored in `x`."""
 from jitgraph.nn.functional._patches import unfold as unfold

@@ -133,8 +133,7 @@ def tanh(x: AsInexact, name: str | None = None) -> Tensor:
 @api
 def silu(x: FloatTensor, inplace: bool = False, name: str | None = None) -> Tensor:
     """`x * sigmoid(x)`."""
-    value = value_of(x)
-    return storage.write_in_place(x, composites.silu, "silu") if inplace else wrap(composites.silu(value))
+    return storage.write_in_place(x, composites.silu, "silu") if inplace else wrap(composites.silu(value_of(x)))
 
 
 @api

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from jitgraph._api import Section
-from jitgraph._arguments import FloatTensor, InexactTensor, Number, channel_axis, choose, require_kind, require_rank
+from jitgraph._arguments import FloatTensor, InexactTensor, Number, channel_axis, choose, require_rank
 from jitgraph._core import random, storage
-from jitgraph._core.arithmetic import number_as, to_value
+from jitgraph._core.arithmetic import number_as
 from jitgraph._core.scalar import Scalar
 from jitgraph._core.state import expect
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.ir import ops
 from jitgraph.ir.dims import Shape
 from jitgraph.ir.graph import Value
-from jitgraph.ir.types import FLOAT32, FLOAT64, FLOATS
+from jitgraph.ir.types import FLOAT32, FLOAT64
 from jitgraph.nn.functional._activations import SELU_ALPHA, SELU_SCALE
 
 api = Section("Dropout", "jitgraph.nn.functional")
@@ -76,8 +76,7 @@ def _is_positive(p: Any) -> bool:
 
 
 def _drop_channels(op: str, rank: int, x: Tensor, p: Any, training: bool, data_format: str) -> Tensor:
-    value = require_kind(to_value(x), FLOATS, op)
-    require_rank(value, op, rank, rank)
+    value = require_rank(value_of(x), op, rank, rank)
     return dropout(x, p, [0, channel_axis(data_format, value, op)], training)
 
 
