@@ -191,6 +191,12 @@ class Instructions(Expressions):
         variable.set(value)
         return variable
 
+    def lasting_variable(self, initial: int) -> Variable:
+        """An i64 that is set when the function starts, and so keeps its value from one chunk of a task to the next."""
+        name = self.scope.fresh("%s")
+        self.scope.prologue += [f"  {name} = alloca i64", f"  store i64 {initial}, ptr {name}"]
+        return Variable(Reg(self, self.scope, PTR, name), I64)
+
 
 class Variable:
     def __init__(self, address: Reg, type: Type) -> None:

@@ -170,3 +170,21 @@ def test_a_few_windows_beyond_the_last_whole_vector(side, kernel, inputs, groups
     op = uniform_conv(2, padding=kernel // 2, groups=groups)
     arrays = sample((1, inputs * groups, side, side)), sample((14, inputs, kernel, kernel), seed=1)
     check_program(traced(lambda x, w: [ops.abs(op(x, w))], arrays), arrays)
+
+
+@pytest.mark.parametrize(
+    ("image", "weight", "threads"),
+    [
+        pytest.param((1, 100, 7, 7), (301, 100, 1, 1), 2, id="leftover windows"),
+        pytest.param((3, 9, 23, 21), (37, 9, 3, 3), 3, id="chunks that end within a band"),
+        pytest.param((1, 301, 14, 14), (29, 301, 3, 3), 2, id="channel blocks"),
+        pytest.param((2, 150, 19, 19), (150, 1, 3, 3), 2, id="depthwise"),
+    ],
+)
+@pytest.mark.parametrize("activation", [ops.abs, ops.tanh], ids=["in registers", "in a pass"])
+def test_threads_claim_channels_and_each_is_finished_once(image, weight, threads, activation, monkeypatch):
+    monkeypatch.setenv("JITGRAPH_NUM_THREADS", str(threads))
+    op = uniform_conv(2, padding=weight[2] // 2, groups=image[1] // weight[1])
+    shapes = [image, weight, (weight[0], 1, 1), op.result_shape(image, weight)]
+    arrays = [sample(shape, seed=seed) / 4 for seed, shape in enumerate(shapes)]
+    check_program(traced(lambda x, w, scale, other: [activation(op(x, w) * scale + other)], arrays), arrays)

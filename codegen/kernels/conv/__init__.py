@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
 
 from jitgraph.codegen.kernels.conv import depthwise, kernels, pooling
+from jitgraph.codegen.kernels.conv.epilogue import Epilogue
 from jitgraph.codegen.kernels.conv.problem import Problem, SlidingAxis, merge_axes, product
-from jitgraph.codegen.kernels.conv.rows import loops
 from jitgraph.codegen.kernels.library import DenseArray, LibraryCall, lowering
 from jitgraph.codegen.llvm import half
 from jitgraph.codegen.llvm.registers import F16, F32, Index, Reg, is_static, storage_type
@@ -25,8 +24,8 @@ def _convolve(call: LibraryCall, op: Convolution) -> None:
         x, w, y = op.roles(*operands)
         axes = merge_axes(_axes(call, op, x.shape, y.shape, w.shape[2:]))
         sizes = x.shape[0], op.groups, w.shape[1], w.shape[0] // op.groups
-        finish = partial(_finish, call) if call.epilogue and operands[-1] is call.outputs[0] else None
-        problem = Problem(storage_type(x.dtype), x.data, w.data, y.data, *sizes, axes, finish)
+        epilogue = Epilogue(call) if call.epilogue and operands[-1] is call.outputs[0] else None
+        problem = Problem(storage_type(x.dtype), x.data, w.data, y.data, *sizes, axes, epilogue)
         if isinstance(op, Conv) and depthwise.suits(problem):
             depthwise.forward(call.e, problem)
         else:
@@ -94,31 +93,8 @@ def _in_float32(call: LibraryCall, emit: Callable[[Sequence[DenseArray]], None])
     _finish_all(call)
 
 
-def _finish(call: LibraryCall, image: Index, channel: Index, begin: Index, end: Index) -> None:
-    """Apply the epilogue in place to part of one channel, which is still in cache.
-
-    That costs little more than applying it to the accumulators, and is far less code to compile.
-    """
-    e, (out,) = call.e, call.outputs
-    assert call.epilogue is not None
-    element = storage_type(out.dtype)
-    vector = element.vector(e.machine.lanes(max(4, element.itemsize)))
-    start = (image * out.shape[1] + channel) * product(out.shape[2:])
-    repeated = {
-        index: e.splat(e.load(element, extra.data, channel * extra.strides[1]), vector.lanes)
-        for index, extra in enumerate(call.extras)
-        if all(is_static(stride, 0) for stride in (extra.strides[0], *extra.strides[2:]))
-    }
-    for at, mask in e.vectors(start + begin, start + end, vector.lanes):
-        extras = [
-            repeated[index] if index in repeated else e.load(vector, extra.data, at, mask)
-            for index, extra in enumerate(call.extras)
-        ]
-        e.store(call.epilogue(e, e.load(vector, out.data, at, mask), *extras), out.data, at, mask)
-
-
 def _finish_all(call: LibraryCall) -> None:
-    shape = call.outputs[0].shape
+    images, channels, *sizes = call.outputs[0].shape
     if call.epilogue:
-        with call.e.kernel("conv_epilogue"), loops(call.e, shape[:2]) as (image, channel):
-            _finish(call, image, channel, 0, product(shape[2:]))
+        with call.e.loop(0, images) as image:
+            Epilogue(call).apply(image, (0, channels), 0, product(sizes))

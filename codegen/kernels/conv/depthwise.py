@@ -48,8 +48,14 @@ def forward(e: Emitter, p: Problem) -> None:
         for tap in range(kernel_rows):
             uses.setdefault(r * down.stride + tap * down.dilation, []).append((r, tap))
 
-    with e.kernel("depthwise", e.tasks_for(p.nanoseconds)) as task, e.loop(*task.share(p.batch * p.groups)) as slab:
-        group = slab % p.groups
+    tasks, slabs = e.tasks_for(p.nanoseconds), p.batch * p.groups
+    inlined = p.epilogue if p.epilogue and p.epilogue.is_short else None
+    with (
+        e.kernel("depthwise", tasks, e.chunks_for(p.nanoseconds, slabs, tasks)) as task,
+        e.loop(*task.share(slabs)) as slab,
+    ):
+        image, group = slab // p.groups, slab % p.groups
+        finish = inlined and inlined.of_channel(vector, image, group)
         plane, out = e.offset(p.image, slab * p.plane, vector), e.offset(p.result, slab * p.positions, vector)
         filters = e.offset(p.weight, group * p.taps, vector)
         weights = [e.splat(e.load(p.element, filters, tap), vector.lanes) for tap in range(guess(p.taps))]
@@ -75,6 +81,7 @@ def forward(e: Emitter, p: Problem) -> None:
                         for index, value in enumerate(values, tap * kernel_columns):
                             tile[r, 0] = e.multiply_add(weights[index], value.get(), tile[r, 0])
                 for r in tile.rows:
-                    e.store(tile[r, 0], out, (first + r) * across.windows + column, mask)
-        if p.finish:
-            p.finish(slab // p.groups, group, 0, p.positions)
+                    at = (first + r) * across.windows + column
+                    e.store(finish(tile[r, 0], at, mask) if finish else tile[r, 0], out, at, mask)
+        if p.epilogue and not inlined:
+            p.epilogue.apply(image, (group, group + 1), 0, p.positions)

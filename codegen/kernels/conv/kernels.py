@@ -8,19 +8,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 
+from jitgraph.codegen.kernels.conv.epilogue import Finish
 from jitgraph.codegen.kernels.conv.leftover import Leftover, count_leftover
 from jitgraph.codegen.kernels.conv.problem import Problem, Scratch
 from jitgraph.codegen.kernels.conv.rows import clear, unflatten
 from jitgraph.codegen.kernels.conv.stage import Band, Stage, stage_for
 from jitgraph.codegen.kernels.conv.tiles import choose_tile, vector_tiles
 from jitgraph.codegen.kernels.microkernel import Tile, sum_each
-from jitgraph.codegen.llvm.emitter import Emitter, Partition
-from jitgraph.codegen.llvm.registers import Index, Reg, Type, guess, is_static, round_up
+from jitgraph.codegen.llvm.emitter import Emitter
+from jitgraph.codegen.llvm.registers import Index, Reg, Type, ceil_div, guess, is_static, round_up
 
 _MOST_VECTORS = 8
+_DEEPEST_INLINED = 192  # beside longer filters, a pass of its own for the epilogue costs little
 _MOST_SUMS = 10  # of a weight gradient, in one row of a tile
-_STREAMED_WEIGHTS = 1 << 15  # this many are unlikely to be in cache
+_STREAMED_WEIGHTS = 1 << 11  # fewer do not repay prefetching
 _SUMMED_WINDOWS = 1024  # windows that a weight gradient accumulates in registers before adding up the lanes
 _FEWEST_SHARED_WINDOWS = 768
 _MOST_DUPLICATED_WEIGHTS = 1 << 16  # up to this many, each thread sums into its own copy of the gradient
@@ -42,12 +45,6 @@ def _extra_ways(e: Emitter, units: Index, tasks: Index) -> Index:
     return e.select((e.coerce(units) >= 8 * tasks) | e.coerce(units % tasks).equals(0), 1, tasks)
 
 
-def _finish(e: Emitter, p: Problem, image: Index, channels: tuple[Index, Index], begin: Index, end: Index) -> None:
-    if p.finish:
-        with e.kernel("conv_epilogue"), e.loop(*channels) as channel:
-            p.finish(image, channel, begin, end)
-
-
 def forward(e: Emitter, p: Problem, scratch: Scratch) -> None:
     """result[o, window] = sum over k of weight[o, k] * staged[k, window]."""
     vector, tasks = _vector(e, p), e.tasks_for(p.nanoseconds)
@@ -55,34 +52,53 @@ def forward(e: Emitter, p: Problem, scratch: Scratch) -> None:
     height, width = _window_tile(e, p, p.outputs, leftover)
     stage = stage_for(p)(e, p, budget=e.machine.l2_bytes * 3 // 8, band_unit=width * vector.lanes, ways=tasks)
     leftover *= stage.bands.is_whole
-    units = p.batch * p.groups * stage.bands.pieces
-    parts = Partition.into(e, p.outputs, height, _extra_ways(e, units, tasks))
+    units, tiles = p.batch * p.groups * stage.bands.pieces, ceil_div(p.outputs, height)
+    chunks = e.chunks_for(p.nanoseconds // stage.blocks.pieces, units * tiles, tasks)
+    is_shallow = stage.blocks.is_whole and guess(p.depth) <= _DEEPEST_INLINED
+    inlined = p.epilogue if p.epilogue and is_shallow and p.epilogue.is_short else None
     stage.reserve(scratch, tasks)
-    with e.kernel("conv", tasks, e.chunks_for(p.nanoseconds, units * parts.pieces, tasks)) as task:
-        buffer = stage.open(task)
-        with e.loop(*task.share(units * parts.pieces)) as unit, e.loop(0, stage.blocks.pieces) as block:
-            image, group, band_index, part = unflatten(unit, p.groups, stage.bands.pieces, parts.pieces)
-            band, (low, high), slab = stage.band(band_index), stage.blocks.piece(e, block), image * p.groups + group
+    with e.loop(0, stage.blocks.pieces) as block, e.kernel("conv", tasks, chunks) as task:
+        buffer, staged = stage.open(task), e.lasting_variable(-1)
+        (low, high), (first, last) = stage.blocks.piece(e, block), task.share(units * tiles)
+        with e.loop(first // tiles, ceil_div(last, tiles)) as unit:
+            image, group, band_index = unflatten(unit, p.groups, stage.bands.pieces)
+            band, slab = stage.band(band_index), image * p.groups + group
             planes = e.offset(p.image, (slab * p.inputs + low) * p.plane, vector)
-            stage.fill(buffer, planes, high - low, band)
             origin, depth = stage.origin(buffer, planes, band), (high - low) * p.taps
-            last = Leftover(stage, origin, depth, leftover) if leftover else None
-            if last:
+            rest = Leftover(stage, depth, leftover) if leftover else None
+            with e.when(staged.get().differs(unit)):  # this thread's last chunk may have ended in the same band
+                staged.set(unit)
+                stage.fill(buffer, planes, high - low, band)
+                if rest:
+                    rest.fill(origin)
+            if rest:
                 band = band._replace(end=band.end - leftover)
-            for row, rows in e.spans(*parts.piece(e, part), p.outputs, [height, 1]):
+            top, bottom = e.maximum(first - unit * tiles, 0), last - unit * tiles
+            for row, rows in e.spans(top * height, e.minimum(bottom * height, p.outputs), p.outputs, [height, 1]):
                 channel = group * p.outputs + row
                 filters = e.offset(p.weight, channel * p.depth + low * p.taps, vector)
                 out = e.offset(p.result, (slab * p.outputs + row) * p.positions, vector)
                 with e.kernel("conv_rows"):
-                    _forward_rows(stage, (rows, width), filters, origin, out, band, depth, block)
-                if last:
-                    last.add_rows(rows, filters, out, block)
-                with e.only_if(block + 1 >= stage.blocks.pieces):
-                    _finish(e, p, image, (channel, channel + rows), band.begin, band.end + leftover)
+                    finish = partial(inlined.of_channel, vector, image, channel) if inlined else None
+                    _forward_rows(stage, (rows, width), filters, origin, out, band, depth, block, finish)
+                if rest:
+                    rest.add_rows(rows, filters, out, block)
+                if p.epilogue and (rest or not inlined):
+                    with e.only_if(block + 1 >= stage.blocks.pieces):
+                        begin = band.end if inlined else band.begin
+                        p.epilogue.apply(image, (channel, channel + rows), begin, band.end + leftover)
 
 
 def _forward_rows(
-    stage: Stage, shape: tuple[int, int], filters: Reg, origin: Reg, out: Reg, band: Band, depth: Index, block: Index
+    stage: Stage,
+    shape: tuple[int, int],
+    filters: Reg,
+    origin: Reg,
+    out: Reg,
+    band: Band,
+    depth: Index,
+    block: Index,
+    finish: Callable[[int], Finish] | None,
 ) -> None:
     """One band of a few output channels. Blocks of input channels after the first add to what is there."""
     e, p, (rows, width) = stage.e, stage.problem, shape
@@ -104,8 +120,11 @@ def _forward_rows(
                 [(p.element, scalars, r * p.depth, None) for r in tile.rows],
                 [(vector, values, c * vector.lanes, masks[c]) for c in tile.columns],
             )
-        for r, c in tile.cells:
-            e.store(tile[r, c], results, r * p.positions + c * vector.lanes, masks[c])
+        for r in tile.rows:
+            of_row = finish and finish(r)
+            for c, mask in enumerate(masks):
+                value = of_row(tile[r, c], start + c * vector.lanes, mask) if of_row else tile[r, c]
+                e.store(value, results, r * p.positions + c * vector.lanes, mask)
 
 
 def transposed(e: Emitter, p: Problem, scratch: Scratch) -> None:
@@ -139,7 +158,8 @@ def transposed(e: Emitter, p: Problem, scratch: Scratch) -> None:
                     with e.kernel("conv_transpose_rows"):
                         _transposed_rows(stage, (rows, width), filters, grads, origin, band, k)
                 stage.fold(buffer, planes, high - low, band)
-            _finish(e, p, image, (group * p.inputs + low, group * p.inputs + high), 0, p.plane)
+            if p.epilogue:
+                p.epilogue.apply(image, (group * p.inputs + low, group * p.inputs + high), 0, p.plane)
 
 
 def _transposed_rows(

@@ -23,14 +23,17 @@ def count_leftover(e: Emitter, p: Problem) -> int:
 class Leftover:
     """Copies each window's taps together."""
 
-    def __init__(self, stage: Stage, origin: Reg, depth: Index, count: int) -> None:
+    def __init__(self, stage: Stage, depth: Index, count: int) -> None:
         e, p = stage.e, stage.problem
-        self.e, self.problem, self.depth, self.count = e, p, depth, count
+        self.e, self.problem, self.stage, self.depth, self.count = e, p, stage, depth, count
         self.vector = p.element.vector(e.machine.lanes(p.element.itemsize))
         self.stride = -(-guess(p.depth) // self.vector.lanes) * self.vector.lanes
         self.windows = e.temporary(count * self.stride * p.element.itemsize)
-        with e.kernel("conv_leftover"), e.loop(0, depth) as k:
-            taps = e.offset(origin, stage.offset(k) + (p.positions - count), p.element)
+
+    def fill(self, origin: Reg) -> None:
+        e, p, count = self.e, self.problem, self.count
+        with e.kernel("conv_leftover"), e.loop(0, self.depth) as k:
+            taps = e.offset(origin, self.stage.offset(k) + (p.positions - count), p.element)
             for window in range(count):
                 e.store(e.load(p.element, taps, window), self.windows, window * self.stride + k)
 

@@ -70,8 +70,12 @@ def _windows(e: Emitter, p: Planes, name: str, cleared: Reg | None = None) -> It
     vector = row_vector(e, p.element, last)
     rows = [axis.windows for axis in p.axes[:-1]]
     columns = ceil_div(last.windows, vector.lanes)
-    tasks = e.tasks_for(p.planes * product(rows) * columns * product(axis.kernel for axis in p.axes))
-    with e.kernel(name, tasks) as task, e.loop(*task.share(p.planes)) as plane:
+    nanoseconds = p.planes * product(rows) * columns * product(axis.kernel for axis in p.axes)
+    tasks = e.tasks_for(nanoseconds)
+    with (
+        e.kernel(name, tasks, e.chunks_for(nanoseconds, p.planes, tasks)) as task,
+        e.loop(*task.share(p.planes)) as plane,
+    ):
         if cleared is not None:
             clear(e, p.element, e.offset(cleared, plane * size, vector), size)
         with loops(e, rows) as row:

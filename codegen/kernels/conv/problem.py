@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
+from jitgraph.codegen.kernels.conv.epilogue import Epilogue
 from jitgraph.codegen.llvm.registers import Index, Reg, Type, guess, is_static
 
 Scratch: TypeAlias = Callable[[Index], Reg]  # bytes to an aligned address; called once, outside any kernel
@@ -87,7 +88,7 @@ class Problem(NamedTuple):
     inputs: Index
     outputs: Index
     axes: Sequence[SlidingAxis]
-    finish: Callable[[Index, Index, Index, Index], None] | None  # (image, channel, begin, end) of the output is done
+    epilogue: Epilogue | None
 
     @property
     def plane(self) -> Index:

@@ -91,10 +91,12 @@ class Stage:
         e, (first, *later) = self.e, self.problem.axes
         self._table = e.offset(self._memory, task.runner.index * self._task_bytes)
         sizes = [self.blocks.longest, first.kernel, product(axis.kernel for axis in later)]
-        with e.kernel("conv_offsets"), loops(e, sizes) as (channel, tap, rest):
+        chunks_before = e.lasting_variable(0)
+        with e.when(chunks_before.get().equals(0)), e.kernel("conv_offsets"), loops(e, sizes) as (channel, tap, rest):
             copy = (channel * self._copies[0] + tap % self._period) * sizes[2] + rest
             offset = copy * self._copy_size + tap // self._period * self._hop * self.pitch
             e.store(e.coerce(offset), self._table, flatten([channel, tap, rest], sizes))
+        chunks_before.set(chunks_before.get() + 1)
         return e.offset(self._table, self._table_bytes)
 
     def offset(self, k: Index) -> Index:
