@@ -356,7 +356,7 @@ from jitgraph._tensor.norms import renorm as renorm
 def renorm_(x: FloatTensor, p: builtins.float, axis: Axis, max_norm: Number) -> Tensor: """`renorm`, with the same arguments, stored in `x`."""
 from jitgraph._tensor.joining import repeat_interleave as repeat_interleave
 from jitgraph._tensor.shapes import reshape as reshape
-def reshape_(x: AnyTensor, shape: Integers, *more: Any) -> Tensor: """`reshape`, with the same arguments, stored in `x`."""
+def reshape_(x: AnyTensor, shape: Integers, *more: Count) -> Tensor: """`reshape`, with the same arguments, stored in `x`."""
 from jitgraph._tensor.joining import roll as roll
 from jitgraph._tensor.joining import rot90 as rot90
 from jitgraph._tensor.elementwise import round as round

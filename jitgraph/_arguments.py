@@ -86,7 +86,8 @@ Operand: TypeAlias = Tensor | Array | complex  # `promote` reads these in pairs
 Number: TypeAlias = float | Tensor
 Count: TypeAlias = int | Tensor  # which compiled code may learn only as it runs
 Integers: TypeAlias = Count | Sequence[Count]
-DTypeLike: TypeAlias = dtypes.dtype | str | DType | type
+DTypeLike: TypeAlias = dtypes.DTypeLike
+Numbers: TypeAlias = Number | Array | Sequence[Number]
 
 _KIND_NAMES = {"b": "bool", "i": "integer", "f": "float", "c": "complex"}
 _CHANNELS_FIRST, _CHANNELS_LAST = ("NC", "NCL", "NCW", "NCHW", "NCDHW"), ("NLC", "NWC", "NHWC", "NDHWC")

@@ -63,6 +63,7 @@ def unexplained(item: Any) -> list[str]:
         names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
     else:
         return []
+    names = names[inspect.isclass(item) :]  # without the instance
     mentioned = {"self", *_WORDS.findall(item.__doc__ or "")}
     return [name for name in names if name not in mentioned]
 

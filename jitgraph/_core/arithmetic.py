@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jitgraph._core.alignment import dense_copy
-from jitgraph._core.dtypes import PUBLIC, default_float, to_numpy_dtype
+from jitgraph._core.dtypes import PUBLIC, DTypeLike, default_float, to_numpy_dtype
 from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.ir import dims, ops
@@ -38,7 +38,7 @@ def _holding(given: DType, wanted: DType) -> DType:
     return wanted
 
 
-def to_value(data: Any, dtype: Any = None) -> Value:
+def to_value(data: Any, dtype: DTypeLike | None = None) -> Value:
     """A tensor's own value, or a copy of an array, a number or nested lists of them, typed as by `to_tensor`."""
     if isinstance(data, Tensor):
         value = value_of(data)

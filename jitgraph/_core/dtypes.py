@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 import enum
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
@@ -33,8 +33,10 @@ class dtype(enum.Enum):
     __repr__ = __str__
 
 
+DTypeLike: TypeAlias = dtype | str | DType | type
+
 PUBLIC: dict[DType, dtype] = {numpy: dtype[numpy.name.upper()] for numpy in DTYPES}
-_NUMPY: dict[Any, DType] = {
+_NUMPY: dict[object, DType] = {
     spelling: numpy for numpy, public in PUBLIC.items() for spelling in (numpy, numpy.name, numpy.type, public)
 }
 _NUMPY |= {builtins.bool: _NUMPY["bool"], int: _NUMPY["int64"], float: _NUMPY["float64"], complex: _NUMPY["complex128"]}
@@ -42,7 +44,7 @@ _NUMPY |= {"float": FLOAT32, "double": _NUMPY["float64"], "int": _NUMPY["int32"]
 _NUMPY |= {"cfloat": _NUMPY["complex64"], "cdouble": _NUMPY["complex128"]}
 
 
-def to_numpy_dtype(spelling: Any) -> DType:
+def to_numpy_dtype(spelling: object) -> DType:
     """The NumPy dtype for a `dtype`, a name, or a NumPy or Python type."""
     try:
         return _NUMPY[spelling]
@@ -68,7 +70,7 @@ def get_default_dtype() -> str:
     return default_float().name
 
 
-def set_default_dtype(d: Any) -> None:
+def set_default_dtype(d: DTypeLike) -> None:
     """Make `d` the dtype that floats get when none is given."""
     chosen = to_numpy_dtype(d)
     if chosen.kind != "f":

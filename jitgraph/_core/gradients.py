@@ -227,7 +227,10 @@ def _cheapest(
 
 
 def backward(tensors: Any, grad_tensors: Any = None, retain_graph: bool = False) -> None:
-    """Add the gradient of `tensors`, weighted by `grad_tensors` or ones, to the `grad` of each leaf."""
+    """Add the gradient of `tensors`, weighted by `grad_tensors` or ones, to the `grad` of each leaf.
+
+    The graph is then freed, unless `retain_graph`.
+    """
     outputs = [value_of(tensor) for tensor in tensor_list(tensors, "tensors")]
     seeds = _seeds(outputs, grad_tensors, "grad_tensors")
     if current.capture is not None:

@@ -1,9 +1,9 @@
 # Written by scripts/generate_api.py from the `@api` declarations.
 import builtins
 from collections.abc import Callable
-from jitgraph._arguments import AnyTensor, AsFloat, Axis, Count, DTypeLike, FloatTensor, Integer, IntegerTensor, Integers, Number, Operand, RealTensor
+from jitgraph._arguments import AnyTensor, AsFloat, Axis, Count, DTypeLike, FloatTensor, Integer, IntegerTensor, Integers, Number, Numbers, Operand, RealTensor
 from jitgraph._core.gradients import Hook
-from jitgraph._core.places import CPUPlace
+from jitgraph._core.places import CPUPlace, Device
 from jitgraph._core.tensor import Tensor
 from jitgraph._tensor.sorting import Selection
 from jitgraph._tensor.sparse import SparseTensor
@@ -27,7 +27,7 @@ class Methods:
     def __ge__(self, other: Any) -> Tensor: ...
     def __getitem__(self, key: Any) -> Tensor: ...
     def __gt__(self, other: Any) -> Tensor: ...
-    def __init__(self, data: Any = (), dtype: Any = None, place: Any = None, stop_gradient: builtins.bool = True) -> None: ...
+    def __init__(self, data: Any = (), dtype: DTypeLike | None = None, place: Device = None, stop_gradient: builtins.bool = True) -> None: ...
     def __invert__(self) -> Tensor: ...
     def __le__(self, other: Any) -> Tensor: ...
     def __lt__(self, other: Any) -> Tensor: ...
@@ -99,7 +99,7 @@ class Methods:
     def bitwise_xor_(self, y: Operand) -> Tensor: """`bitwise_xor`, with the same arguments, stored in `x`."""
     def bmm(self, y: Tensor) -> Tensor: """[batch, m, k] times [batch, k, n]."""
     def bool(self) -> Tensor: """`x.astype("bool")`."""
-    def broadcast_to(self, shape: Integers, *more: Any) -> Tensor: """Broadcast to `shape`, where -1 keeps that axis."""
+    def broadcast_to(self, shape: Integers, *more: Count) -> Tensor: """Broadcast to `shape`, where -1 keeps that axis."""
     def bucketize(self, sorted_sequence: RealTensor, out_int32: builtins.bool = False, right: builtins.bool = False) -> Tensor: """The bucket of each element of `x`, given their edges `sorted_sequence`; an edge opens its bucket if `right`."""
     def cast(self, dtype: DTypeLike) -> Tensor: """A copy in another dtype. Floats are truncated to make integers."""
     def cast_(self, dtype: DTypeLike) -> Tensor: """`cast`, with the same arguments, stored in `x`."""
@@ -179,7 +179,7 @@ class Methods:
     def erfinv_(self) -> Tensor: """`erfinv`, with the same arguments, stored in `x`."""
     def exp(self) -> Tensor: """e to the power `x`."""
     def exp_(self) -> Tensor: """`exp`, with the same arguments, stored in `x`."""
-    def expand(self, shape: Integers, *more: Any) -> Tensor: """Broadcast to `shape`, where -1 keeps that axis."""
+    def expand(self, shape: Integers, *more: Count) -> Tensor: """Broadcast to `shape`, where -1 keeps that axis."""
     def expand_as(self, y: Tensor) -> Tensor: """Broadcast to the shape of `y`."""
     def expm1(self) -> Tensor: """`exp(x) - 1`, accurate near 0."""
     def expm1_(self) -> Tensor: """`expm1`, with the same arguments, stored in `x`."""
@@ -331,15 +331,15 @@ class Methods:
     def neg(self) -> Tensor: """`-x`."""
     def neg_(self) -> Tensor: """`neg`, with the same arguments, stored in `x`."""
     def new_full(self, size: Integers, fill_value: Number, dtype: DTypeLike | None = None) -> Tensor: """`full(size, fill_value)`, by default in this tensor's dtype."""
-    def new_ones(self, size: Integers, *more: Any, dtype: DTypeLike | None = None) -> Tensor: """`ones(size)`, by default in this tensor's dtype."""
-    def new_zeros(self, size: Integers, *more: Any, dtype: DTypeLike | None = None) -> Tensor: """`zeros(size)`, by default in this tensor's dtype."""
+    def new_ones(self, size: Integers, *more: Count, dtype: DTypeLike | None = None) -> Tensor: """`ones(size)`, by default in this tensor's dtype."""
+    def new_zeros(self, size: Integers, *more: Count, dtype: DTypeLike | None = None) -> Tensor: """`zeros(size)`, by default in this tensor's dtype."""
     def nonzero(self, as_tuple: builtins.bool = False) -> Any: """The coordinates of the elements that are not zero: [count, rank], or with `as_tuple` a vector for each axis."""
     def norm(self, p: Any = None, axis: Integers | None = None, keepdim: builtins.bool = False, *, dtype: DTypeLike | None = None) -> Tensor: """`matrix_norm` over two axes, and otherwise `vector_norm`. `p` defaults to 2; "fro" takes any axes."""
     def normal_(self, mean: Number = 0.0, std: Number = 1.0) -> Tensor: """Fill with normal draws of that `mean` and standard deviation `std`."""
     def not_equal(self, y: Operand) -> Tensor: """`x != y`, element by element."""
     def numel(self) -> Tensor: """The number of elements, as a 0-d int64 tensor."""
     def outer(self, y: Tensor) -> Tensor: """The product of each element of `x` with each of `y`, as a matrix."""
-    def permute(self, dims: Integers, *more: Any) -> Tensor: """Axis i of the result is axis `dims[i]` of the input."""
+    def permute(self, dims: Integers, *more: Count) -> Tensor: """Axis i of the result is axis `dims[i]` of the input."""
     def pinv(self, rcond: Number = 1e-15, hermitian: builtins.bool = False) -> Tensor: """The pseudo-inverse, without singular values under `rcond` times the largest. `hermitian` reads one triangle."""
     @property
     def place(self) -> CPUPlace: """The device: the CPU."""
@@ -352,7 +352,7 @@ class Methods:
     def put_along_axis(self, indices: Tensor, values: Operand, axis: Axis, reduce: builtins.str = 'assign', include_self: builtins.bool = True, broadcast: builtins.bool = True) -> Tensor: """`arr` with `values` where `take_along_axis` would read for `indices` and `broadcast`."""
     def put_along_axis_(self, indices: Tensor, values: Operand, axis: Axis, reduce: builtins.str = 'assign', include_self: builtins.bool = True, broadcast: builtins.bool = True) -> Tensor: """`put_along_axis`, with the same arguments, stored in `arr`."""
     def qr(self, mode: builtins.str = 'reduced') -> Any: """(q, r) with orthonormal columns in q and r upper triangular."""
-    def quantile(self, q: Any, axis: Integers | None = None, keepdim: builtins.bool = False, interpolation: builtins.str = 'linear') -> Tensor: """The value that a share `q` of the elements lie below. Several shares add a first axis."""
+    def quantile(self, q: Numbers, axis: Integers | None = None, keepdim: builtins.bool = False, interpolation: builtins.str = 'linear') -> Tensor: """The value that a share `q` of the elements lie below. Several shares add a first axis."""
     def rad2deg(self) -> Tensor: """The radians `x` as degrees."""
     def rank(self) -> Tensor: """The number of axes, as a 0-d int32 tensor."""
     def real(self) -> Tensor: """The real part of `x`."""
@@ -363,15 +363,15 @@ class Methods:
     def remainder_(self, y: Operand) -> Tensor: """`remainder`, with the same arguments, stored in `x`."""
     def renorm(self, p: builtins.float, axis: Axis, max_norm: Number) -> Tensor: """`x` with each slice along `axis` whose `p`-norm exceeds `max_norm` scaled down to that."""
     def renorm_(self, p: builtins.float, axis: Axis, max_norm: Number) -> Tensor: """`renorm`, with the same arguments, stored in `x`."""
-    def repeat(self, repeat_times: Integers, *more: Any) -> Tensor: """Repeat the whole tensor along each of its last axes, as often as `repeat_times` says."""
+    def repeat(self, repeat_times: Integers, *more: Count) -> Tensor: """Repeat the whole tensor along each of its last axes, as often as `repeat_times` says."""
     def repeat_interleave(self, repeats: Integers, axis: Axis | None = None, *, output_size: Count | None = None) -> Tensor: """Repeat each element along `axis`, or of the flattened tensor, `repeats` times: one count, or one for each."""
     @property
     def requires_grad(self) -> builtins.bool: """The opposite of `stop_gradient`."""
     @requires_grad.setter
     def requires_grad(self, required: builtins.bool) -> None: ...
     def requires_grad_(self, requires_grad: builtins.bool = True) -> Tensor: """Set `stop_gradient` to the opposite of `requires_grad`."""
-    def reshape(self, shape: Integers, *more: Any) -> Tensor: """The same elements in another shape, where 0 copies that axis and one -1 takes what is left."""
-    def reshape_(self, shape: Integers, *more: Any) -> Tensor: """`reshape`, with the same arguments, stored in `x`."""
+    def reshape(self, shape: Integers, *more: Count) -> Tensor: """The same elements in another shape, where 0 copies that axis and one -1 takes what is left."""
+    def reshape_(self, shape: Integers, *more: Count) -> Tensor: """`reshape`, with the same arguments, stored in `x`."""
     def retain_grad(self) -> None: """Make `backward` fill `grad` although this tensor is not a leaf."""
     def retain_grads(self) -> None: """Make `backward` fill `grad` although this tensor is not a leaf."""
     def roll(self, shifts: Integers, axis: Integers | None = None) -> Tensor: """Move elements by `shifts` along `axis`, or along the flattened tensor; those that fall off come round."""
@@ -402,7 +402,7 @@ class Methods:
     def softmax(self, axis: builtins.int = -1, dtype: DTypeLike | None = None) -> Tensor: """`nn.functional.softmax`."""
     def solve(self, y: Tensor, left: builtins.bool = True) -> Tensor: """The solution of `x @ out = y`, or without `left` of `out @ x = y`. `y` may be a vector or a batch of them."""
     def sort(self, axis: Axis = -1, descending: builtins.bool = False, stable: builtins.bool = False) -> Tensor: """The values in ascending or `descending` order. The sort is stable whatever `stable` says."""
-    def split(self, num_or_sections: Any, axis: builtins.int = 0) -> builtins.list[Tensor]: """Cut `axis` into `num_or_sections` equal parts, or into parts of those sizes, of which one may be -1."""
+    def split(self, num_or_sections: Integers, axis: builtins.int = 0) -> builtins.list[Tensor]: """Cut `axis` into `num_or_sections` equal parts, or into parts of those sizes, of which one may be -1."""
     def sqrt(self) -> Tensor: """The square root of `x`."""
     def sqrt_(self) -> Tensor: """`sqrt`, with the same arguments, stored in `x`."""
     def square(self) -> Tensor: """`x * x`."""
@@ -420,7 +420,7 @@ class Methods:
     def sub_(self, y: Operand, *, alpha: Number = 1) -> Tensor: """`subtract`, with the same arguments, stored in `x`."""
     def subtract(self, y: Operand, *, alpha: Number = 1) -> Tensor: """x - alpha * y."""
     def subtract_(self, y: Operand, *, alpha: Number = 1) -> Tensor: """`subtract`, with the same arguments, stored in `x`."""
-    def sum(self, axis: Integers | None = None, dtype: Any = None, keepdim: builtins.bool = False) -> Tensor: """The sum. That of bool or int32 is int64."""
+    def sum(self, axis: Integers | None = None, dtype: DTypeLike | builtins.bool | None = None, keepdim: builtins.bool = False) -> Tensor: """The sum. That of bool or int32 is int64."""
     def swapaxes(self, axis0: Axis, axis1: Axis) -> Tensor: """Swap `axis0` and `axis1`."""
     def t(self) -> Tensor: """The transpose of a matrix; a vector or a 0-d tensor is unchanged."""
     def t_(self) -> Tensor: """`t`, with the same arguments, stored in `input`."""
@@ -430,10 +430,10 @@ class Methods:
     def tan_(self) -> Tensor: """`tan`, with the same arguments, stored in `x`."""
     def tanh(self) -> Tensor: """The hyperbolic tangent of `x`."""
     def tanh_(self) -> Tensor: """`tanh`, with the same arguments, stored in `x`."""
-    def tensor_split(self, num_or_indices: Any, axis: Axis = 0) -> builtins.list[Tensor]: """Cut `axis` into `num_or_indices` nearly equal parts, or at those positions."""
+    def tensor_split(self, num_or_indices: Integers, axis: Axis = 0) -> builtins.list[Tensor]: """Cut `axis` into `num_or_indices` nearly equal parts, or at those positions."""
     def tensordot(self, y: Tensor, axes: Any = 2) -> Tensor: """Sum products over the last `axes` axes of `x` and the first of `y`, a list of axes, or a list for each."""
-    def tile(self, repeat_times: Integers, *more: Any) -> Tensor: """Repeat the whole tensor along each of its last axes, as often as `repeat_times` says."""
-    def to(self, *targets: Any, dtype: DTypeLike | None = None, other: Any = None, blocking: Any = None, copy: builtins.bool = False) -> Tensor: """This tensor on a device, which must be the CPU, and in `dtype` or that of the tensor `other`."""
+    def tile(self, repeat_times: Integers, *more: Count) -> Tensor: """Repeat the whole tensor along each of its last axes, as often as `repeat_times` says."""
+    def to(self, *targets: Any, dtype: DTypeLike | None = None, other: Tensor | None = None, blocking: builtins.bool | None = None, copy: builtins.bool = False) -> Tensor: """This tensor on a device, which must be the CPU, and in `dtype` or that of the tensor `other`."""
     def to_sparse_coo(self, sparse_dim: builtins.int) -> SparseTensor: """`x` as a sparse tensor whose first `sparse_dim` axes have coordinates. Slices of zeros are left out."""
     def topk(self, k: Count, axis: Axis | None = None, largest: builtins.bool = True, sorted: builtins.bool = True) -> Selection: """The `k` largest or smallest along `axis`, by default the last. They are in order whatever `sorted` says."""
     def trace(self, offset: builtins.int = 0, axis1: Axis = 0, axis2: Axis = 1) -> Tensor: """The sum of a diagonal of `axis1` and `axis2`."""
@@ -460,7 +460,7 @@ class Methods:
     def vander(self, n: Count | None = None, increasing: builtins.bool = False) -> Tensor: """The powers of the vector `x` below `n`, by default its size, as columns in descending or `increasing` order."""
     def var(self, axis: Integers | None = None, unbiased: builtins.bool | None = None, keepdim: builtins.bool = False, *, correction: builtins.float = 1) -> Tensor: """The variance. It divides by the count less `correction`, which `unbiased=False` sets to 0."""
     def vecdot(self, y: Tensor, axis: Axis = -1) -> Tensor: """The sum of `conj(x) * y` along `axis`."""
-    def view(self, shape_or_dtype: Any, *more: Any) -> Tensor: """`reshape` to `shape_or_dtype`; or, if that is a dtype, a copy of the bytes read as that dtype."""
+    def view(self, shape_or_dtype: Any, *more: Count) -> Tensor: """`reshape` to `shape_or_dtype`; or, if that is a dtype, a copy of the bytes read as that dtype."""
     def view_as(self, other: Tensor) -> Tensor: """`x` in the shape of `other`."""
     def where(self, x: Operand | None = None, y: Operand | None = None) -> Any: """`x` where the condition holds and `y` elsewhere. With neither, `nonzero(condition, as_tuple=True)`."""
     def zero_(self) -> Tensor: """Set every element to zero."""

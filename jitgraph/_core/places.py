@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TypeAlias
 
 
 class CPUPlace:
@@ -26,7 +26,10 @@ class CPUPlace:
         return "Place(cpu)"
 
 
-def require_cpu(device: Any) -> None:
+Device: TypeAlias = CPUPlace | str | None
+
+
+def require_cpu(device: object) -> None:
     """Accept None, a `CPUPlace` or "cpu"."""
     if not (device is None or isinstance(device, CPUPlace) or str(device).lower() in ("cpu", "cpu:0")):
         raise ValueError(f"jitgraph runs on the CPU only, so the device cannot be {device!r}")
@@ -37,6 +40,6 @@ def in_dynamic_mode() -> bool:
     return True
 
 
-def disable_static(place: Any = None) -> None:
+def disable_static(place: Device = None) -> None:
     """Select eager mode, the only one, on `place`, which must be the CPU."""
     require_cpu(place)

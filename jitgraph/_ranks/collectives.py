@@ -11,7 +11,7 @@ import numpy as np
 
 from jitgraph._core.storage import set_data
 from jitgraph._core.tensor import Tensor, value_of, wrap
-from jitgraph._ranks.world import get_world_size, meet, require_world
+from jitgraph._ranks.world import ParallelEnv, get_world_size, meet, require_world
 from jitgraph.ir import ops
 from jitgraph.ir.builder import grad_mode
 from jitgraph.ir.graph import Value
@@ -118,15 +118,18 @@ class Task:
 _DONE = Task()
 
 
-def _operand(tensor: Any, group: Any) -> Value:
+def _operand(tensor: Any, group: ParallelEnv | None) -> Value:
     require_world(group)
     if not isinstance(tensor, Tensor):
         raise TypeError(f"a collective takes a tensor, but got {type(tensor).__name__}")
     return value_of(tensor)
 
 
-def all_reduce(tensor: Tensor, op: int = ReduceOp.SUM, group: Any = None, sync_op: bool = True) -> Task:
-    """Overwrite `tensor` with its combination over all ranks, unseen by gradients."""
+def all_reduce(tensor: Tensor, op: int = ReduceOp.SUM, group: ParallelEnv | None = None, sync_op: bool = True) -> Task:
+    """Overwrite `tensor` with its combination over all ranks, unseen by gradients.
+
+    `op` is a `ReduceOp`. `group` must be None, for the whole job. It is complete on return, whatever `sync_op` says.
+    """
     value, op, ranks = _operand(tensor, group), ReduceOp(op), get_world_size()
     if op is ReduceOp.AVG and value.dtype.kind != "f":
         raise TypeError(f"all_reduce can average only floats, but got {value.type}")
@@ -138,8 +141,11 @@ def all_reduce(tensor: Tensor, op: int = ReduceOp.SUM, group: Any = None, sync_o
     return _DONE
 
 
-def broadcast(tensor: Tensor, src: int, group: Any = None, sync_op: bool = True) -> Task:
-    """Overwrite `tensor` with that of rank `src`, unseen by gradients."""
+def broadcast(tensor: Tensor, src: int, group: ParallelEnv | None = None, sync_op: bool = True) -> Task:
+    """Overwrite `tensor` with that of rank `src`, unseen by gradients.
+
+    `group` must be None, for the whole job. It is complete on return, whatever `sync_op` says.
+    """
     value, ranks = _operand(tensor, group), get_world_size()
     if src not in range(ranks):
         raise ValueError(f"src must be a rank from 0 to {ranks - 1}, but got {src!r}")
@@ -148,7 +154,7 @@ def broadcast(tensor: Tensor, src: int, group: Any = None, sync_op: bool = True)
     return _DONE
 
 
-def gathered(tensor: Tensor, group: Any) -> list[Tensor]:
+def gathered(tensor: Tensor, group: ParallelEnv | None) -> list[Tensor]:
     value, ranks = _operand(tensor, group), get_world_size()
     if ranks == 1:
         return [wrap(ops.stop_gradient(value))]
@@ -156,13 +162,21 @@ def gathered(tensor: Tensor, group: Any) -> list[Tensor]:
     return [wrap(ops.row(stacked, rank)) for rank in range(ranks)]
 
 
-def all_gather(tensor_list: list[Tensor], tensor: Tensor, group: Any = None, sync_op: bool = True) -> Task:
-    """Make `tensor_list` hold each rank's `tensor`, in the order of the ranks. No gradient flows through it."""
+def all_gather(
+    tensor_list: list[Tensor], tensor: Tensor, group: ParallelEnv | None = None, sync_op: bool = True
+) -> Task:
+    """Make `tensor_list` hold each rank's `tensor`, in the order of the ranks. No gradient flows through it.
+
+    `group` must be None, for the whole job. It is complete on return, whatever `sync_op` says.
+    """
     tensor_list[:] = gathered(tensor, group)
     return _DONE
 
 
-def barrier(group: Any = None) -> None:
-    """Wait until every rank has come here."""
+def barrier(group: ParallelEnv | None = None) -> None:
+    """Wait until every rank has come here.
+
+    `group` must be None, for the whole job.
+    """
     if get_world_size(group) > 1:
         Barrier().apply()

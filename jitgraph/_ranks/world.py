@@ -10,7 +10,7 @@ import time
 import zlib
 from contextlib import suppress
 from types import TracebackType
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 
@@ -47,19 +47,25 @@ def _place() -> tuple[int, int, int]:
     return 1, 0, 0
 
 
-def require_world(group: Any) -> None:
+def require_world(group: ParallelEnv | None) -> None:
     if group is not None and not isinstance(group, ParallelEnv):
         raise ValueError(f"the only group is the whole job: pass None, not {group!r}")
 
 
-def get_rank(group: Any = None) -> int:
-    """This process's number, from 0."""
+def get_rank(group: ParallelEnv | None = None) -> int:
+    """This process's number, from 0.
+
+    `group` must be None, for the whole job.
+    """
     require_world(group)
     return _place()[1]
 
 
-def get_world_size(group: Any = None) -> int:
-    """The number of processes in the job."""
+def get_world_size(group: ParallelEnv | None = None) -> int:
+    """The number of processes in the job.
+
+    `group` must be None, for the whole job.
+    """
     require_world(group)
     return _place()[0]
 
@@ -155,7 +161,10 @@ def connection() -> Connection:
 
 
 def init_parallel_env(nccl_config: None = None) -> ParallelEnv:
-    """Connect to the other ranks, if there are any. Every rank calls it, before anything that may fail."""
+    """Connect to the other ranks, if there are any. Every rank calls it, before anything that may fail.
+
+    `nccl_config` is for GPUs, and must be None.
+    """
     global _is_initialized
     if nccl_config is not None:
         raise ValueError("nccl_config is for GPUs, and jitgraph runs only on the CPU")

@@ -26,6 +26,7 @@ from jitgraph._arguments import (
 )
 from jitgraph._core.arithmetic import number_as, to_dim, to_integer, to_shape, to_value
 from jitgraph._core.dtypes import to_numpy_dtype
+from jitgraph._core.places import Device
 from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph._tensor.elementwise import is_float, is_number
@@ -40,7 +41,7 @@ api = Section("Creation", "jitgraph")
 
 
 @api
-def to_tensor(data: Any, dtype: DTypeLike | None = None, place: Any = None, stop_gradient: bool = True) -> Tensor:
+def to_tensor(data: Any, dtype: DTypeLike | None = None, place: Device = None, stop_gradient: bool = True) -> Tensor:
     """A copy of `data`. Python floats get the default dtype and ints int64; NumPy arrays keep their dtype.
 
     >>> jitgraph.to_tensor([[1, 2]], "float32").shape
@@ -78,7 +79,7 @@ def clone(x: AnyTensor) -> Tensor:
     return fresh(value_of(x))
 
 
-def sizes(shape: Any, more: tuple[Any, ...], dtype: Any) -> tuple[Shape, Any]:
+def sizes(shape: Any, more: tuple[Any, ...], dtype: DTypeLike | None) -> tuple[Shape, Any]:
     """The shape and dtype in `f([2, 3], dtype)` or `f(2, 3, dtype=dtype)`."""
     if more and not isinstance(more[0], int | np.integer | Scalar | Tensor):
         if dtype is not None or len(more) > 2:
@@ -117,14 +118,14 @@ def full(shape: Integers, fill_value: Any, dtype: DTypeLike | None = None) -> Te
 
 
 @api(aliases="empty")
-def zeros(shape: Integers, *more: Any, dtype: DTypeLike | None = None) -> Tensor:
+def zeros(shape: Integers, *more: Count | DTypeLike, dtype: DTypeLike | None = None) -> Tensor:
     """A tensor of zeros: `zeros([2, 3], dtype)` or `zeros(2, 3)`."""
     chosen, dtype = sizes(shape, more, dtype)
     return _filled(chosen, 0, float_dtype(dtype))
 
 
 @api
-def ones(shape: Integers, *more: Any, dtype: DTypeLike | None = None) -> Tensor:
+def ones(shape: Integers, *more: Count | DTypeLike, dtype: DTypeLike | None = None) -> Tensor:
     """A tensor of ones: `ones([2, 3], dtype)` or `ones(2, 3)`."""
     chosen, dtype = sizes(shape, more, dtype)
     return _filled(chosen, 1, float_dtype(dtype))
@@ -188,7 +189,7 @@ def arange(start: Number = 0, end: Number | None = None, step: Number = 1, dtype
     return wrap(ops.cast(values, wanted))
 
 
-def _evenly_spaced(start: Any, stop: Any, num: Any) -> Value:
+def _evenly_spaced(start: Number, stop: Number, num: Count) -> Value:
     (count,), first, last = checked_shape([num]), single(start, FLOAT64), single(stop, FLOAT64)
     index, gaps = ops.Iota(count, FLOAT64)(), ops.cast(ops.dim_value(dims.maximum(count - 1, 1)), FLOAT64)
     return ops.where(ops.equal(index, gaps), last, index * ((last - first) / gaps) + first)
@@ -218,7 +219,7 @@ def meshgrid(*args: Any, indexing: str | None = None) -> list[Tensor]:
     return [fresh(ops.broadcast_to(column, shape)) for column in columns]
 
 
-def _triangle_indices(row: Any, col: Any, offset: int, dtype: Any, compare: Any) -> Tensor:
+def _triangle_indices(row: Count, col: Any, offset: int, dtype: DTypeLike, compare: Any) -> Tensor:
     rows, columns = to_dim(row), to_dim(row if col is None else col)
     found, width = ops.flat_nonzero(compare(lapack.diagonal_offsets(rows, columns), offset)), ops.dim_value(columns)
     return wrap(ops.cast(ops.stack([ops.floor_div(found, width), ops.mod(found, width)]), to_numpy_dtype(dtype)))

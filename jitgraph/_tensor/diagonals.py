@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-from typing import Any
 
 from jitgraph._api import Section
 from jitgraph._arguments import AnyTensor, Axis, Count, Number, NumericTensor, flat, matching, require_rank, to_axis
@@ -36,7 +35,7 @@ def triu(x: AnyTensor, diagonal: Count = 0) -> Tensor:
 class Diagonal:
     """Reads and writes a diagonal of two axes, which becomes the last axis."""
 
-    def __init__(self, rank: int, offset: int, axis1: Any, axis2: Any) -> None:
+    def __init__(self, rank: int, offset: int, axis1: int, axis2: int) -> None:
         pair = to_axis(axis1, rank), to_axis(axis2, rank)
         if pair[0] == pair[1]:
             raise ShapeError(f"a diagonal needs two different axes, but got {axis1} and {axis2} of {rank}")

@@ -351,7 +351,7 @@ def copysign(x: Operand, y: Operand) -> Tensor:
     return wrap(ops.where(has_sign_bit(b), -ops.abs(a), ops.abs(a)))
 
 
-def is_number(item: Any, number: float) -> bool:
+def is_number(item: object, number: float) -> bool:
     """Whether `item` is this very Python number, and so needs no op."""
     return isinstance(item, int | float) and item == number
 

@@ -194,7 +194,7 @@ def ihfftn(x: AsFloat, s: Integers | None = None, axes: Integers | None = None, 
     return _transform("ihfftn", x, s, axes, norm, inverse=True, real="operand")
 
 
-def _frequencies(cycles: Value, count: Dim, spacing: Any, dtype: Any) -> Tensor:
+def _frequencies(cycles: Value, count: Dim, spacing: Number, dtype: DTypeLike | None) -> Tensor:
     ops.check_at_most(1, count, "the number of samples must be positive, but is {1}", ValueError)
     duration = ops.cast(ops.dim_value(count), FLOAT64) * single(spacing, FLOAT64)
     ops.check(ops.not_equal(duration, ops.like(duration, 0)), ValueError, "the spacing of the samples must not be 0")
@@ -217,7 +217,7 @@ def rfftfreq(n: Count, d: Number = 1.0, dtype: DTypeLike | None = None) -> Tenso
     return _frequencies(ops.Iota(count // 2 + 1)(), count, d, dtype)
 
 
-def _shifted(x: Any, axes: Any, direction: int) -> Tensor:
+def _shifted(x: Tensor, axes: Any, direction: int) -> Tensor:
     shape = to_value(x).shape
     chosen = [to_axis(axis, len(shape)) for axis in (range(len(shape)) if axes is None else as_list(axes))]
     return roll(x, [from_dim(shape[axis] // 2 * direction) for axis in chosen], chosen) if shape else roll(x, 0)

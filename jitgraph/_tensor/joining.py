@@ -84,12 +84,12 @@ def _pieces(x: Value, axis: int, sizes: list[Dim]) -> list[Tensor]:
 
 
 @api(method=True)
-def split(x: AnyTensor, num_or_sections: Any, axis: int = 0) -> list[Tensor]:
+def split(x: AnyTensor, num_or_sections: Integers, axis: int = 0) -> list[Tensor]:
     """Cut `axis` into `num_or_sections` equal parts, or into parts of those sizes, of which one may be -1."""
     value = require_rank(value_of(x), "split", 1)
     axis = to_axis(axis, value.rank)
     total = value.shape[axis]
-    if not isinstance(num_or_sections, list | tuple | np.ndarray):
+    if not isinstance(num_or_sections, Sequence | np.ndarray):
         if (count := operator.index(num_or_sections)) < 1:
             raise ValueError(f"split: the number of parts must be positive, but is {count}")
         ops.check_equal(total // count * count, total, f"split: an axis of size {{1}} has no {count} equal parts")
@@ -112,11 +112,11 @@ def chunk(x: AnyTensor, chunks: Count, axis: int = 0) -> list[Tensor]:
 
 
 @api(method=True)
-def tensor_split(x: AnyTensor, num_or_indices: Any, axis: Axis = 0) -> list[Tensor]:
+def tensor_split(x: AnyTensor, num_or_indices: Integers, axis: Axis = 0) -> list[Tensor]:
     """Cut `axis` into `num_or_indices` nearly equal parts, or at those positions."""
     value = require_rank(value_of(x), "tensor_split", 1)
     axis = to_axis(axis, value.rank)
-    if isinstance(num_or_indices, list | tuple):
+    if isinstance(num_or_indices, Sequence):
         spans = itertools.pairwise([0, *num_or_indices, None])
         return [fresh(to_value(x[(*[slice(None)] * axis, slice(*span))])) for span in spans]
     if (count := operator.index(num_or_indices)) < 1:
@@ -136,7 +136,7 @@ def unstack(x: AnyTensor, axis: Axis = 0, num: int | None = None) -> list[Tensor
 
 
 @api(method=True, aliases="broadcast_to")
-def expand(x: AnyTensor, shape: Integers, *more: Any) -> Tensor:
+def expand(x: AnyTensor, shape: Integers, *more: Count) -> Tensor:
     """Broadcast to `shape`, where -1 keeps that axis."""
     value, sizes = value_of(x), [to_dim(size) for size in spread(shape, more)]
     added = len(sizes) - value.rank
@@ -160,14 +160,14 @@ def broadcast_tensors(input: Sequence[Tensor]) -> list[Tensor]:
 
 
 @api
-def broadcast_shape(x_shape: Any, y_shape: Any) -> list[Any]:
+def broadcast_shape(x_shape: Integers, y_shape: Integers) -> list[Any]:
     """The shape that `x_shape` and `y_shape` broadcast to."""
     types = [TensorType(INT64, checked_shape(shape)) for shape in (x_shape, y_shape)]
     return [from_dim(size) for size in ops.broadcast_shapes("broadcast_shape", types)]
 
 
 @api(method=True, aliases="jitgraph.Tensor.repeat")
-def tile(x: AnyTensor, repeat_times: Integers, *more: Any) -> Tensor:
+def tile(x: AnyTensor, repeat_times: Integers, *more: Count) -> Tensor:
     """Repeat the whole tensor along each of its last axes, as often as `repeat_times` says."""
     value, times = value_of(x), checked_shape(spread(repeat_times, more))
     sizes, times = (*[1] * (len(times) - value.rank), *value.shape), (*[1] * (value.rank - len(times)), *times)

@@ -184,7 +184,7 @@ def nonzero(x: AnyTensor, as_tuple: bool = False) -> Any:
     return tuple(map(wrap, columns)) if as_tuple else wrap(ops.stack(columns, 1))
 
 
-def to_mask(mask: Any, what: str) -> Value:
+def to_mask(mask: Tensor, what: str) -> Value:
     value = to_value(mask)
     if value.dtype != BOOL:
         raise ValueError(f"{what} must be a bool tensor, but got {value.type}")

@@ -7,7 +7,7 @@ from typing import Any
 
 from jitgraph._api import Section
 from jitgraph._api.declarations import TENSOR
-from jitgraph._arguments import DTypeLike, Integers, Number
+from jitgraph._arguments import Count, DTypeLike, Integers, Number
 from jitgraph._core import storage
 from jitgraph._core.arithmetic import to_value
 from jitgraph._core.dtypes import to_numpy_dtype
@@ -41,8 +41,8 @@ def to(
     x: Tensor,
     *targets: Any,
     dtype: DTypeLike | None = None,
-    other: Any = None,
-    blocking: Any = None,
+    other: Tensor | None = None,
+    blocking: bool | None = None,
     copy: bool = False,
 ) -> Tensor:
     """This tensor on a device, which must be the CPU, and in `dtype` or that of the tensor `other`.
@@ -139,13 +139,13 @@ def new_full(x: Tensor, size: Integers, fill_value: Number, dtype: DTypeLike | N
 
 
 @new_tensors
-def new_zeros(x: Tensor, size: Integers, *more: Any, dtype: DTypeLike | None = None) -> Tensor:
+def new_zeros(x: Tensor, size: Integers, *more: Count, dtype: DTypeLike | None = None) -> Tensor:
     """`zeros(size)`, by default in this tensor's dtype."""
     return creation.zeros(size, *more, dtype=dtype or x.dtype)
 
 
 @new_tensors
-def new_ones(x: Tensor, size: Integers, *more: Any, dtype: DTypeLike | None = None) -> Tensor:
+def new_ones(x: Tensor, size: Integers, *more: Count, dtype: DTypeLike | None = None) -> Tensor:
     """`ones(size)`, by default in this tensor's dtype."""
     return creation.ones(size, *more, dtype=dtype or x.dtype)
 

@@ -138,7 +138,7 @@ def cond(x: Tensor, p: float | str | None = None) -> Tensor:
     return matrix_norm(x, p) * matrix_norm(inverse(x), p)
 
 
-def along_axis(op: Any, x: Tensor, axis: int, dtype: Any) -> Value:
+def along_axis(op: Any, x: Tensor, axis: int, dtype: DTypeLike | None) -> Value:
     """Softmax or the like, which normalises `x` along `axis`, after a cast to `dtype`."""
     if dtype is not None:
         x = wrap(ops.identity(ops.cast(to_value(x), to_numpy_dtype(dtype))))

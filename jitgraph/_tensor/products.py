@@ -33,7 +33,7 @@ api = Section("Products", "jitgraph")
 _FIRST_AXIS_OF_THREE = 9  # Paddle's default for `cross`
 
 
-def _factors(x: Any, y: Any, what: str) -> tuple[Value, Value]:
+def _factors(x: Operand, y: Operand, what: str) -> tuple[Value, Value]:
     a, b = promote(x, y, what)
     return require_kind(a, NUMBERS, what), b
 

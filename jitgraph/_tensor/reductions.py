@@ -29,13 +29,13 @@ from jitgraph.ir.types import BOOL, INT32, INT64, NUMBERS
 api = Section("Reductions and scans", "jitgraph")
 
 
-def summand(x: Value, dtype: Any) -> Value:
+def summand(x: Value, dtype: DTypeLike | None) -> Value:
     if dtype is not None:
         return require_kind(ops.cast(x, to_numpy_dtype(dtype)), NUMBERS, "a sum")
     return ops.cast(x, INT64) if x.dtype.kind != "f" and x.dtype in (BOOL, INT32) else x
 
 
-def factor(x: Value, dtype: Any) -> Value:
+def factor(x: Value, dtype: DTypeLike | None) -> Value:
     return summand(x, dtype) if dtype is not None or x.dtype == BOOL else x
 
 
@@ -45,10 +45,12 @@ def drop_axes(x: Value, axes: tuple[int, ...], keepdim: bool) -> Value:
 
 
 @api(method=True)
-def sum(x: AnyTensor, axis: Integers | None = None, dtype: Any = None, keepdim: bool = False) -> Tensor:
+def sum(
+    x: AnyTensor, axis: Integers | None = None, dtype: DTypeLike | bool | None = None, keepdim: bool = False
+) -> Tensor:
     """The sum. That of bool or int32 is int64."""
     if isinstance(dtype, bool):  # sum(x, axis, keepdim), as in PyTorch
-        dtype, keepdim = None, dtype
+        return sum(x, axis, None, dtype)
     value = value_of(x)
     return wrap_copy(ops.reduce_sum(summand(value, dtype), to_axes(axis, value.rank), keepdim), value)
 
@@ -168,7 +170,7 @@ def std(
     return wrap(ops.sqrt(to_value(var(x, axis, unbiased, keepdim, correction=correction))))
 
 
-def _arg_extreme(kind: str, x: Any, axis: Any, keepdim: bool, dtype: Any) -> Tensor:
+def _arg_extreme(kind: str, x: Tensor, axis: Any, keepdim: bool, dtype: DTypeLike) -> Tensor:
     rank = to_value(x).rank
     value, chosen = along(x, axis)
     found = ops.arg_extreme(kind, ops.cast(value, INT32) if value.dtype == BOOL else value, chosen, keepdim)

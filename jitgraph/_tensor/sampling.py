@@ -24,7 +24,7 @@ from jitgraph._arguments import (
 from jitgraph._core import random
 from jitgraph._core.arithmetic import number_as, to_dim, to_float, to_value
 from jitgraph._core.dtypes import default_float, to_numpy_dtype
-from jitgraph._core.places import require_cpu
+from jitgraph._core.places import Device, require_cpu
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph._tensor.creation import checked_shape, single, sizes
 from jitgraph._tensor.in_place import refill
@@ -38,7 +38,7 @@ api = Section("Random numbers", "jitgraph")
 in_place = Section("In place", TENSOR)
 
 
-def _floats(dtype: Any, kinds: str = FLOATS) -> DType:
+def _floats(dtype: DTypeLike | None, kinds: str = FLOATS) -> DType:
     chosen = float_dtype(dtype)
     if chosen.kind not in kinds:
         raise TypeError(f"this distribution needs a float dtype, but got {chosen.name}")
@@ -58,14 +58,14 @@ def seeded(seed: int, draw: Callable[[], Value]) -> Value:
 
 
 @api
-def get_rng_state(device: Any = None) -> list[Tensor]:
+def get_rng_state(device: Device = None) -> list[Tensor]:
     """The generator's state, which `set_rng_state` restores and `save` can store."""
     require_cpu(device)
     return [fresh(random.position())]
 
 
 @api
-def set_rng_state(state_list: list[Any], device: Any = None) -> None:
+def set_rng_state(state_list: list[Any], device: Device = None) -> None:
     """Continue the random numbers from where `get_rng_state` returned `state_list`."""
     require_cpu(device)
     states = [to_value(state) for state in state_list]
@@ -74,7 +74,7 @@ def set_rng_state(state_list: list[Any], device: Any = None) -> None:
     random.move_to(ops.identity(states[0]))
 
 
-def _uniform(shape: Shape, dtype: DType, low: Any, high: Any, seed: int) -> Value:
+def _uniform(shape: Shape, dtype: DType, low: Number, high: Number, seed: int) -> Value:
     start = single(low, dtype)
     return seeded(seed, lambda: random.uniform(shape, dtype)) * (single(high, dtype) - start) + start
 
@@ -84,14 +84,14 @@ def _exponential(shape: Shape, dtype: DType) -> Value:
 
 
 @api
-def rand(shape: Integers, *more: Any, dtype: DTypeLike | None = None) -> Tensor:
+def rand(shape: Integers, *more: Count | DTypeLike, dtype: DTypeLike | None = None) -> Tensor:
     """Uniform draws from [0, 1)."""
     chosen, dtype = sizes(shape, more, dtype)
     return wrap(random.uniform(chosen, _floats(dtype, INEXACT)))
 
 
 @api(aliases="standard_normal")
-def randn(shape: Integers, *more: Any, dtype: DTypeLike | None = None) -> Tensor:
+def randn(shape: Integers, *more: Count | DTypeLike, dtype: DTypeLike | None = None) -> Tensor:
     """Standard normal draws."""
     chosen, dtype = sizes(shape, more, dtype)
     return wrap(random.normal(chosen, _floats(dtype, INEXACT)))
@@ -133,14 +133,16 @@ def normal(mean: Number = 0.0, std: Number = 1.0, shape: Integers | None = None)
     )
 
 
-def _integers(shape: Shape, low: Any, high: Any, dtype: DType) -> Tensor:
-    low, high = (single(end, INT64) for end in ((0, low) if high is None else (low, high)))
-    ops.check(high - low > 0, ValueError, "randint needs low < high < low + 2**63, but got {0} and {1}", low, high)
-    return wrap(ops.cast(ops.mod(random.random_bits(shape), high - low) + low, dtype))
+def _integers(shape: Shape, low: Number, high: Number | None, dtype: DType) -> Tensor:
+    start, end = (single(bound, INT64) for bound in ((0, low) if high is None else (low, high)))
+    ops.check(end - start > 0, ValueError, "randint needs low < high < low + 2**63, but got {0} and {1}", start, end)
+    return wrap(ops.cast(ops.mod(random.random_bits(shape), end - start) + start, dtype))
 
 
 @api
-def randint(low: Number = 0, high: Any = None, shape: Integers = (1,), dtype: DTypeLike | None = None) -> Tensor:
+def randint(
+    low: Number = 0, high: Number | None = None, shape: Integers = (1,), dtype: DTypeLike | None = None
+) -> Tensor:
     """Uniform integers from [low, high), or from [0, low) with no `high`."""
     if isinstance(high, list | tuple):  # randint(high, shape), as in PyTorch
         high, shape = None, high
@@ -160,7 +162,7 @@ def randperm(n: Count, dtype: DTypeLike = "int64") -> Tensor:
     return wrap(ops.cast(ArgSort(0)(random.random_bits(checked_shape([n]))), to_numpy_dtype(dtype)))
 
 
-def _coin_flips(like: Value, p: Any) -> Value:
+def _coin_flips(like: Value, p: Number) -> Value:
     chance = number_as(p, require_kind(like, FLOATS, "bernoulli").dtype)
     ops.check(ops.reduce_all((chance >= 0) & (chance <= 1)), ValueError, "bernoulli: probabilities must be in [0, 1]")
     return ops.cast(random.uniform(like.shape, like.dtype) < chance, like.dtype)

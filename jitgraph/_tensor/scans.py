@@ -103,7 +103,7 @@ def mode(x: RealTensor, axis: Axis = -1, keepdim: bool = False) -> Selection:
     return Selection(*[wrap(drop_axes(part, (chosen,), keepdim and x.ndim > 0)) for part in parts])
 
 
-def _running(x: Any, axis: Any, scan: Callable[[Value, int], Value]) -> Tensor:
+def _running(x: Tensor, axis: Any, scan: Callable[[Value, int], Value]) -> Tensor:
     scanned = scan(*along(x, axis))
     return wrap(scanned if axis is None else ops.reshape(scanned, to_value(x).shape))
 

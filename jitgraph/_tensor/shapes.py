@@ -7,7 +7,7 @@ import operator
 from typing import Any
 
 from jitgraph._api import Section
-from jitgraph._arguments import AnyTensor, Axis, DTypeLike, Integers, as_list, require_rank, spread, to_axis
+from jitgraph._arguments import AnyTensor, Axis, Count, DTypeLike, Integers, as_list, require_rank, spread, to_axis
 from jitgraph._core.arithmetic import to_dim, to_integer, to_value
 from jitgraph._core.dtypes import to_numpy_dtype
 from jitgraph._core.scalar import Scalar, from_dim
@@ -122,13 +122,13 @@ def _resolve(old: Shape, given: list[Any]) -> Shape:
 
 
 @api(method=True, in_place="rebinding")
-def reshape(x: AnyTensor, shape: Integers, *more: Any) -> Tensor:
+def reshape(x: AnyTensor, shape: Integers, *more: Count) -> Tensor:
     """The same elements in another shape, where 0 copies that axis and one -1 takes what is left."""
     return reshaped_view(x, _resolve(value_of(x).shape, spread(shape, more)))
 
 
 @api(method=True)
-def view(x: AnyTensor, shape_or_dtype: Any, *more: Any) -> Tensor:
+def view(x: AnyTensor, shape_or_dtype: Any, *more: Count) -> Tensor:
     """`reshape` to `shape_or_dtype`; or, if that is a dtype, a copy of the bytes read as that dtype."""
     if more or isinstance(shape_or_dtype, list | tuple | int | Scalar | Tensor):
         return reshape(x, shape_or_dtype, *more)
@@ -181,7 +181,7 @@ def unsqueeze(x: AnyTensor, axis: Integers) -> Tensor:
 
 
 @api(method=True)
-def permute(input: AnyTensor, dims: Integers, *more: Any) -> Tensor:
+def permute(input: AnyTensor, dims: Integers, *more: Count) -> Tensor:
     """Axis i of the result is axis `dims[i]` of the input."""
     value = value_of(input)
     perm = [to_axis(axis, value.rank) for axis in spread(dims, more)]

@@ -14,6 +14,7 @@ from jitgraph._arguments import (
     DTypeLike,
     Integers,
     IntegerTensor,
+    Numbers,
     RealTensor,
     along,
     choose,
@@ -87,7 +88,7 @@ def kthvalue(x: RealTensor, k: Count, axis: Axis | None = None, keepdim: bool = 
 class _Rows:
     """A tensor with the axes of an order statistic merged into one last axis, which is sorted."""
 
-    def __init__(self, x: Value, axis: Any, keepdim: bool, what: str) -> None:
+    def __init__(self, x: Value, axis: Integers | None, keepdim: bool, what: str) -> None:
         axes = to_axes(axis, x.rank)
         kept = [other for other in range(x.rank) if other not in axes]
         self.count = dims.product(x.shape[other] for other in axes)
@@ -115,7 +116,7 @@ def median(x: RealTensor, axis: Integers | None = None, keepdim: bool = False, m
 
 @api(method=True)
 def quantile(
-    x: AsFloat, q: Any, axis: Integers | None = None, keepdim: bool = False, interpolation: str = "linear"
+    x: AsFloat, q: Numbers, axis: Integers | None = None, keepdim: bool = False, interpolation: str = "linear"
 ) -> Tensor:
     """The value that a share `q` of the elements lie below. Several shares add a first axis.
 
@@ -144,7 +145,7 @@ def _slices_as_rows(x: Value, axis: int) -> Value:
     return ops.reshape(ops.move_axis(x, axis, 0), (x.shape[axis], dims.product(replace_axis(x.shape, axis))))
 
 
-def _with_extras(values: Value, extras: list[tuple[bool, Value]], dtype: Any) -> Any:
+def _with_extras(values: Value, extras: list[tuple[bool, Value]], dtype: DTypeLike) -> Any:
     wanted = [wrap(ops.cast(extra, index_dtype(dtype))) for asked, extra in extras if asked]
     return (wrap(values), *wanted) if wanted else wrap(values)
 

@@ -10,7 +10,7 @@ from jitgraph._api.declarations import TENSOR
 from jitgraph._arguments import AnyTensor, DTypeLike, Integers, as_list, require_kind, require_rank, to_axis
 from jitgraph._core import dtypes
 from jitgraph._core.arithmetic import promote_values, to_value
-from jitgraph._core.places import require_cpu
+from jitgraph._core.places import Device, require_cpu
 from jitgraph._core.scalar import from_dim
 from jitgraph._core.state import load
 from jitgraph._core.tensor import Size, Tensor, value_of, wrap
@@ -118,7 +118,7 @@ def sparse_coo_tensor(
     values: Any,
     shape: Integers | None = None,
     dtype: DTypeLike | None = None,
-    place: Any = None,
+    place: Device = None,
     stop_gradient: bool = True,
 ) -> SparseTensor:
     """A sparse tensor with `values[i]` at the coordinates `indices[:, i]`. A value may be a dense slice.

@@ -7,10 +7,11 @@ from typing import Any
 
 from jitgraph._api import Section
 from jitgraph._api.declarations import TENSOR
+from jitgraph._arguments import DTypeLike
 from jitgraph._core import arithmetic, gradients, storage
 from jitgraph._core.alignment import settled
 from jitgraph._core.gradients import Hook
-from jitgraph._core.places import require_cpu
+from jitgraph._core.places import Device, require_cpu
 from jitgraph._core.state import current, load
 from jitgraph._core.tensor import Tensor, value_of
 from jitgraph.ir import ops
@@ -19,7 +20,9 @@ from jitgraph.ir.types import Array
 api = Section("Data and gradients", TENSOR)
 
 
-def __init__(x: Tensor, data: Any = (), dtype: Any = None, place: Any = None, stop_gradient: bool = True) -> None:
+def __init__(
+    x: Tensor, data: Any = (), dtype: DTypeLike | None = None, place: Device = None, stop_gradient: bool = True
+) -> None:
     require_cpu(place)
     if current.capture is not None:
         current.capture.born(x)

@@ -134,7 +134,10 @@ def jacobian(ys: Any, xs: Any, batch_axis: int | None = None) -> Any:
 
 
 def hessian(ys: Any, xs: Any, batch_axis: int | None = None) -> Any:
-    """The `Hessian` by `xs` of `ys`, which is one number, or one for each sample. A list gives nested tuples."""
+    """The `Hessian` by `xs` of `ys`, which is one number, or one for each sample. A list gives nested tuples.
+
+    `batch_axis` is 0 if the first axis is a batch of independent samples, and otherwise None.
+    """
     inputs = tensor_list(xs, "xs")
     is_batched = _is_batched(batch_axis, inputs)
     with grad_mode(True):
@@ -143,7 +146,10 @@ def hessian(ys: Any, xs: Any, batch_axis: int | None = None) -> Any:
 
 
 class FunctionJacobian(Jacobian):
-    """The Jacobian of `func` at `xs`, with all results, and all inputs, flattened and joined."""
+    """The Jacobian of `func` at `xs`, with all results, and all inputs, flattened and joined.
+
+    With `is_batched`, the first axis is a batch of independent samples.
+    """
 
     def __init__(self, func: Callable[..., Any], xs: Any, is_batched: bool = False) -> None:
         inputs = watched(xs, "xs")
@@ -151,7 +157,10 @@ class FunctionJacobian(Jacobian):
 
 
 class FunctionHessian(Hessian):
-    """The Hessian at `xs`, flattened and joined, of a `func` that gives one number, or one for each sample."""
+    """The Hessian at `xs`, flattened and joined, of a `func` that gives one number, or one for each sample.
+
+    With `is_batched`, the first axis is a batch of independent samples.
+    """
 
     def __init__(self, func: Callable[..., Any], xs: Any, is_batched: bool = False) -> None:
         inputs = watched(xs, "xs")

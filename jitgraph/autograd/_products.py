@@ -62,7 +62,8 @@ def vhp(
 ) -> tuple[Tensor, list[Any]]:
     """`func(*inputs)`, which is one number, and a list with the product of `v` (ones) and its Hessian for each input.
 
-    An input that the function does not depend on is an error, or gives None with `allow_unused`.
+    An input that the function does not depend on is an error, or gives None with `allow_unused`. With `create_graph`
+    the results can be differentiated again.
     """
     xs = watched(inputs, "inputs")
     y = evaluate(func, xs)

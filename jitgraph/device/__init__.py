@@ -1,7 +1,5 @@
 """Device queries. jitgraph runs on the CPU only."""
 
-import typing as _typing
-
 from jitgraph._core import places as _places
 from jitgraph.device import cuda
 
@@ -16,18 +14,18 @@ __all__ = [
 ]
 
 
-def get_device(input: _typing.Any = None) -> _typing.Any:
+def get_device(input: object = None) -> str | int:
     """The current device, "cpu"; or the number of the device that holds the tensor `input`, -1."""
     return "cpu" if input is None else -1
 
 
-def set_device(device: _typing.Any) -> _places.CPUPlace:
+def set_device(device: _places.Device) -> _places.CPUPlace:
     """Select the `device` "cpu". Any other is an error."""
     _places.require_cpu(device)
     return _places.CPUPlace()
 
 
-def synchronize(device: _typing.Any = None) -> None:
+def synchronize(device: _places.Device = None) -> None:
     """Wait for the work on `device`, the CPU, where every call has finished by the time that it returns."""
     _places.require_cpu(device)
 

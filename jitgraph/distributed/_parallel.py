@@ -10,7 +10,7 @@ from jitgraph._core.gradients import slot_of, stored_gradient
 from jitgraph._core.state import load, store
 from jitgraph._core.tensor import Tensor, value_of
 from jitgraph._ranks.collectives import AllReduce, broadcast
-from jitgraph._ranks.world import get_world_size, require_world
+from jitgraph._ranks.world import ParallelEnv, get_world_size, require_world
 from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops.maybe import dense, guarded, presence
@@ -104,7 +104,7 @@ class DataParallel(Layer):
         comm_buffer_size: float = 25,
         last_comm_buffer_size: float = 1,
         find_unused_parameters: bool = False,
-        group: Any = None,
+        group: ParallelEnv | None = None,
     ) -> None:
         if not isinstance(layers, Layer):
             raise TypeError(f"DataParallel wraps a Layer, but got {type(layers).__name__}")

@@ -20,7 +20,7 @@ api = Section("Distributions", "jitgraph.distribution")
 class Distribution:
     """A batch of distributions of one family. A sample has the shape `[*shape, *batch_shape, *event_shape]`."""
 
-    def __init__(self, batch_shape: Any = (), event_shape: Any = ()) -> None:
+    def __init__(self, batch_shape: Sequence[int] = (), event_shape: Sequence[int] = ()) -> None:
         self.batch_shape: tuple[int, ...] = tuple(batch_shape)
         self.event_shape: tuple[int, ...] = tuple(event_shape)
 
@@ -37,11 +37,11 @@ class Distribution:
     def _extend_shape(self, shape: Sequence[int]) -> list[int]:
         return [*shape, *self.batch_shape, *self.event_shape]
 
-    def sample(self, shape: Any = ()) -> Tensor:
+    def sample(self, shape: Sequence[int] = ()) -> Tensor:
         """Random draws: for each of `shape`, one from each distribution of the batch."""
         return self.rsample(shape).detach()
 
-    def rsample(self, shape: Any = ()) -> Tensor:
+    def rsample(self, shape: Sequence[int] = ()) -> Tensor:
         """Draws that are differentiable functions of the parameters."""
         raise NotImplementedError(f"{type(self).__name__} has no differentiable samples")
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 from jitgraph._api import Section
+from jitgraph._arguments import DTypeLike, Numbers
 from jitgraph._core import random
 from jitgraph._core.dtypes import to_numpy_dtype
 from jitgraph._core.tensor import Tensor, wrap
@@ -21,7 +21,7 @@ api = Section("Distributions", "jitgraph.distribution")
 _LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 
 
-def _standard_normal(shape: Any, dtype: Any, seed: int) -> Tensor:
+def _standard_normal(shape: Sequence[int], dtype: DTypeLike, seed: int) -> Tensor:
     return wrap(seeded(seed, lambda: random.normal(checked_shape(shape), to_numpy_dtype(dtype))))
 
 
@@ -29,7 +29,7 @@ def _standard_normal(shape: Any, dtype: Any, seed: int) -> Tensor:
 class Normal(Distribution):
     """The normal distribution with mean `loc` and standard deviation `scale`."""
 
-    def __init__(self, loc: Any, scale: Any, name: str | None = None) -> None:
+    def __init__(self, loc: Numbers, scale: Numbers, name: str | None = None) -> None:
         self.loc, self.scale = parameters(loc, scale)
         self.name = name or "Normal"
         super().__init__(self.loc.shape)
@@ -76,7 +76,7 @@ class Normal(Distribution):
 class Uniform(Distribution):
     """The uniform distribution between `low` and `high`."""
 
-    def __init__(self, low: Any, high: Any, name: str | None = None) -> None:
+    def __init__(self, low: Numbers, high: Numbers, name: str | None = None) -> None:
         self.low, self.high = parameters(low, high)
         self.name = name or "Uniform"
         super().__init__(self.low.shape)
@@ -112,7 +112,7 @@ class Uniform(Distribution):
 class Laplace(Distribution):
     """The distribution with a density like `exp(-|x - loc| / scale)`."""
 
-    def __init__(self, loc: Any, scale: Any) -> None:
+    def __init__(self, loc: Numbers, scale: Numbers) -> None:
         self.loc, self.scale = parameters(loc, scale)
         super().__init__(self.loc.shape)
 
@@ -167,7 +167,7 @@ class MultivariateNormal(Distribution):
 
     def __init__(
         self,
-        loc: Any,
+        loc: Numbers,
         covariance_matrix: Tensor | None = None,
         precision_matrix: Tensor | None = None,
         scale_tril: Tensor | None = None,

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from jitgraph._api import Section
+from jitgraph._arguments import Numbers
 from jitgraph._core.tensor import Tensor
 from jitgraph.distribution._base import Distribution, require_family
 from jitgraph.distribution._continuous import Normal
@@ -18,7 +18,7 @@ api = Section("Distributions", "jitgraph.distribution")
 class LogNormal(TransformedDistribution):
     """The distribution of `exp(x)`, where x is normal with the mean `loc` and the standard deviation `scale`."""
 
-    def __init__(self, loc: Any, scale: Any) -> None:
+    def __init__(self, loc: Numbers, scale: Numbers) -> None:
         self._normal = Normal(loc, scale)
         self.loc, self.scale = self._normal.loc, self._normal.scale
         super().__init__(self._normal, [ExpTransform()])

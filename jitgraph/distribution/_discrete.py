@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 from jitgraph._api import Section
-from jitgraph._arguments import require_rank
+from jitgraph._arguments import Numbers, require_rank
 from jitgraph._core.arithmetic import to_value
 from jitgraph._core.tensor import Tensor
 from jitgraph._tensor.creation import arange
@@ -19,7 +18,7 @@ from jitgraph.distribution._base import Distribution, parameters, require_family
 api = Section("Distributions", "jitgraph.distribution")
 
 
-def _category_scores(logits: Any) -> Tensor:
+def _category_scores(logits: Numbers) -> Tensor:
     require_rank(to_value(logits), "Categorical", 1)
     return parameters(logits)[0]
 
@@ -46,7 +45,7 @@ class Categorical(Distribution):
     them by their sum.
     """
 
-    def __init__(self, logits: Any, name: str | None = None) -> None:
+    def __init__(self, logits: Numbers, name: str | None = None) -> None:
         self.logits = _category_scores(logits)
         self.name = name or "Categorical"
         super().__init__(self.logits.shape[:-1])
@@ -83,7 +82,7 @@ class Categorical(Distribution):
 class Bernoulli(Distribution):
     """1 with probability `probs`, which is kept one rounding step away from 0 and 1, and otherwise 0."""
 
-    def __init__(self, probs: Any, name: str | None = None) -> None:
+    def __init__(self, probs: Numbers, name: str | None = None) -> None:
         self.probs = _clamped(parameters(probs)[0])
         self.logits = self.probs.logit()
         self.name = name or "Bernoulli"
@@ -122,7 +121,7 @@ class Bernoulli(Distribution):
 class Multinomial(Distribution):
     """How often each category along the last axis comes up in `total_count` draws, in proportion to `probs`."""
 
-    def __init__(self, total_count: int, probs: Any) -> None:
+    def __init__(self, total_count: int, probs: Numbers) -> None:
         (weights,) = parameters(probs)
         if not isinstance(total_count, int) or total_count < 1 or weights.ndim < 1:
             raise ValueError("Multinomial needs a positive integer as total_count, and an axis of categories in probs")

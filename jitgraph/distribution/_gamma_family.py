@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 from jitgraph._api import Section
+from jitgraph._arguments import Numbers
 from jitgraph._core.tensor import Tensor
 from jitgraph._tensor.joining import stack
 from jitgraph._tensor.limits import finfo
@@ -22,7 +22,7 @@ api = Section("Distributions", "jitgraph.distribution")
 class Gamma(Distribution):
     """The gamma distribution with the shape `concentration`, and the scale `1 / rate`."""
 
-    def __init__(self, concentration: Any, rate: Any) -> None:
+    def __init__(self, concentration: Numbers, rate: Numbers) -> None:
         self.concentration, self.rate = parameters(concentration, rate)
         super().__init__(self.rate.shape)
 
@@ -60,7 +60,7 @@ class Gamma(Distribution):
 class Exponential(Gamma):
     """The exponential distribution with the mean `1 / rate`."""
 
-    def __init__(self, rate: Any) -> None:
+    def __init__(self, rate: Numbers) -> None:
         super().__init__(1.0, rate)
 
     def rsample(self, shape: Sequence[int] = ()) -> Tensor:
@@ -83,7 +83,7 @@ class Exponential(Gamma):
 class Dirichlet(Distribution):
     """A distribution of the shares along the last axis, with a density like `prod(share ** (concentration - 1))`."""
 
-    def __init__(self, concentration: Any) -> None:
+    def __init__(self, concentration: Numbers) -> None:
         (self.concentration,) = parameters(concentration)
         if self.concentration.ndim < 1:
             raise ValueError("the concentration of a Dirichlet needs an axis of categories")
@@ -128,7 +128,7 @@ class Dirichlet(Distribution):
 class Beta(Distribution):
     """The distribution between 0 and 1 with a density like `x ** (alpha - 1) * (1 - x) ** (beta - 1)`."""
 
-    def __init__(self, alpha: Any, beta: Any) -> None:
+    def __init__(self, alpha: Numbers, beta: Numbers) -> None:
         self.alpha, self.beta = parameters(alpha, beta)
         self._dirichlet = Dirichlet(stack([self.alpha, self.beta], -1))
         super().__init__(self.alpha.shape)

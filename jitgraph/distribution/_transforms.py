@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from jitgraph._api import Section
+from jitgraph._arguments import Numbers
 from jitgraph._core.tensor import Tensor
 from jitgraph._tensor.joining import broadcast_shape
 from jitgraph.distribution._base import Distribution, parameters
@@ -87,7 +88,7 @@ class Transform:
 class AffineTransform(Transform):
     """`loc + scale * x`."""
 
-    def __init__(self, loc: Any, scale: Any) -> None:
+    def __init__(self, loc: Numbers, scale: Numbers) -> None:
         self.loc, self.scale = [item if isinstance(item, Tensor) else parameters(item)[0] for item in (loc, scale)]
 
     def _forward(self, x: Tensor) -> Tensor:
@@ -121,7 +122,7 @@ class ExpTransform(Transform):
 class PowerTransform(Transform):
     """`x ** power`."""
 
-    def __init__(self, power: Any) -> None:
+    def __init__(self, power: Numbers) -> None:
         self.power = power if isinstance(power, Tensor) else parameters(power)[0]
 
     def _forward(self, x: Tensor) -> Tensor:
@@ -165,7 +166,7 @@ class TanhTransform(Transform):
         return math.log(4) + log_sigmoid(2 * x) + log_sigmoid(-2 * x)
 
 
-def require_transforms(transforms: Any) -> None:
+def require_transforms(transforms: object) -> None:
     if not isinstance(transforms, list | tuple) or not all([isinstance(item, Transform) for item in transforms]):
         raise TypeError(f"transforms must be a list of Transform objects, but got {transforms!r}")
 
@@ -211,7 +212,7 @@ class ChainTransform(Transform):
         return shape
 
 
-def require_distribution(base: Any) -> None:
+def require_distribution(base: object) -> None:
     if not isinstance(base, Distribution):
         raise TypeError(f"base must be a Distribution, but got {type(base).__name__}")
 

@@ -21,7 +21,8 @@ class DataLoader:
     With `num_workers`, that many processes make the batches, each `prefetch_factor` ahead, after calling
     `worker_init_fn(id)`. Waiting over `timeout` seconds for one is an error, and `persistent_workers` keeps them
     between passes. `return_list`, `use_buffer_reader`, `reader_buffer_size` and `use_shared_memory` tune how Paddle
-    moves batches, and do not affect what an eager loop gets, there or here.
+    moves batches, and do not affect what an eager loop gets, there or here. `places` is the CPU, and `feed_list` must
+    be None.
 
     >>> rows = jitgraph.io.TensorDataset([jitgraph.arange(5)])
     >>> [batch.tolist() for (batch,) in jitgraph.io.DataLoader(rows, batch_size=2)]

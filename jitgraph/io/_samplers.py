@@ -42,7 +42,7 @@ class Sampler:
 
 
 class SequenceSampler(Sampler):
-    """Each index, in order."""
+    """Each index into `data_source`, in order."""
 
     def __init__(self, data_source: Any) -> None:
         super().__init__(data_source)
@@ -55,7 +55,10 @@ class SequenceSampler(Sampler):
 
 
 class RandomSampler(Sampler):
-    """`num_samples` random indices, by default one per sample; or the next ones that the iterator `generator` gives."""
+    """`num_samples` random indices, by default one per sample; or the next ones that the iterator `generator` gives.
+
+    They are indices into `data_source`, and repeat only with `replacement`.
+    """
 
     def __init__(
         self,
@@ -86,7 +89,10 @@ class RandomSampler(Sampler):
 
 
 class WeightedRandomSampler(Sampler):
-    """`num_samples` random indices, with chances in proportion to `weights`."""
+    """`num_samples` random indices, with chances in proportion to `weights`.
+
+    They repeat only with `replacement`.
+    """
 
     def __init__(self, weights: Any, num_samples: int, replacement: bool = True) -> None:
         require_count("num_samples", num_samples)
@@ -105,7 +111,10 @@ class WeightedRandomSampler(Sampler):
 
 
 class BatchSampler(Sampler):
-    """Lists of `batch_size` indices, from `sampler` or else over `dataset`. `drop_last` omits a short last one."""
+    """Lists of `batch_size` indices, from `sampler` or else over `dataset`. `drop_last` omits a short last one.
+
+    With `shuffle`, each pass over `dataset` has a new order.
+    """
 
     def __init__(
         self,
@@ -136,7 +145,8 @@ class DistributedBatchSampler(BatchSampler):
     """The batches of one rank among `num_replicas`, by default those of this job.
 
     The first samples are repeated until every rank has as many. With `shuffle`, all ranks shuffle alike, and
-    differently on each pass.
+    differently on each pass. Each batch has `batch_size` indices into `dataset`, and `drop_last` omits a short last
+    one.
     """
 
     def __init__(

@@ -14,7 +14,10 @@ from jitgraph._core.tensor import Tensor
 
 
 class InputSpec:
-    """The shape and dtype of a tensor argument. A size of None or -1 is left open: one program serves every size."""
+    """The shape and dtype of a tensor argument. A size of None or -1 is left open: one program serves every size.
+
+    `name` is the argument's in a saved or exported program. With `stop_gradient`, it is traced as needing no gradient.
+    """
 
     __module__ = "jitgraph.static"
 

@@ -14,10 +14,10 @@ from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.ir import ops
 from jitgraph.ir.builder import grad_mode
 from jitgraph.ir.graph import Value
-from jitgraph.ir.types import FLOAT32, INT64
+from jitgraph.ir.types import FLOAT32, INT64, Array
 
 
-def _places(scores: Any, labels: Any, k: int) -> Value:
+def _places(scores: Tensor | Array, labels: Tensor | Array, k: int) -> Value:
     """How many classes come before each sample's label; a tie goes to the lower class, and NaN never wins."""
     with grad_mode(False):
         x, label = to_value(scores), to_value(labels)
@@ -38,7 +38,7 @@ def _places(scores: Any, labels: Any, k: int) -> Value:
         )
 
 
-def _hits(scores: Any, labels: Any, k: int) -> Tensor:
+def _hits(scores: Tensor | Array, labels: Tensor | Array, k: int) -> Tensor:
     return wrap(ops.cast(ops.equal(_places(scores, labels, k), ops.Iota(k)()), FLOAT32))
 
 
@@ -50,7 +50,10 @@ def accuracy(
     total: Tensor | None = None,
     name: str | None = None,
 ) -> Tensor:
-    """The share of rows of `input` whose `label` is among the `k` highest. The counts fill `correct` and `total`."""
+    """The share of rows of `input` whose `label` is among the `k` highest. The counts fill `correct` and `total`.
+
+    `name` is only a label.
+    """
     right = ops.cast(_places(input, label, k) < k, INT64)
     counts = ops.reduce_sum(right), ops.dim_value(right.type.size)
     for tensor, count in zip((correct, total), counts):
@@ -85,7 +88,10 @@ class Metric(abc.ABC):
 
 
 class Accuracy(Metric):
-    """The share of samples whose label is among the k highest scores, for each k in `topk`."""
+    """The share of samples whose label is among the k highest scores, for each k in `topk`.
+
+    `name` is for logs.
+    """
 
     def __init__(self, topk: Sequence[int] = (1,), name: str | None = None) -> None:
         self.topk, self.maxk = topk, max(topk)
@@ -99,7 +105,7 @@ class Accuracy(Metric):
         """float32[..., max(topk)], with 1 at the label's place in the ranking. Labels are classes, or one-hot."""
         return _hits(pred, label, self.maxk)
 
-    def update(self, correct: Any, *args: Any) -> Any:
+    def update(self, correct: Tensor | Array, *args: Any) -> Any:
         """Add what `compute` gave. Returns the accuracy of this batch."""
         hits = correct.numpy() if isinstance(correct, Tensor) else np.asarray(correct)
         count, totals = hits[..., 0].size, [float(hits[..., :k].sum(dtype=np.float64)) for k in self.topk]

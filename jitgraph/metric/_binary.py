@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from jitgraph._arguments import choose, flat, positive, require_rank
 from jitgraph._core import storage
 from jitgraph._core.arithmetic import number_as, to_value
@@ -11,11 +9,11 @@ from jitgraph._core.tensor import Tensor, value_of
 from jitgraph._tensor.creation import zeros
 from jitgraph._tensor.logic import truth
 from jitgraph.ir import ops
-from jitgraph.ir.types import FLOAT64, INT64
+from jitgraph.ir.types import FLOAT64, INT64, Array
 from jitgraph.metric._accuracy import Metric
 
 
-def _add_counts(table: Tensor, scores: Any, labels: Any, thresholds: int | None) -> None:
+def _add_counts(table: Tensor, scores: Tensor | Array, labels: Tensor | Array, thresholds: int | None) -> None:
     """Count each sample in the row of its label and the column of its score: rounded, or among `thresholds` steps."""
     chances = ops.cast(ops.stop_gradient(to_value(scores)), FLOAT64)
     if thresholds is None:
@@ -41,7 +39,7 @@ class _Counted(Metric):
     def reset(self) -> None:
         self._counts.zero_()
 
-    def update(self, preds: Any, labels: Any) -> None:
+    def update(self, preds: Tensor | Array, labels: Tensor | Array) -> None:
         """Add a batch of predictions `preds`, and their `labels` of 0 and 1."""
         _add_counts(self._counts, preds, labels, self._num_thresholds)
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Sequence
-from typing import Any
 
 from jitgraph._api import Section
+from jitgraph._arguments import Number
 from jitgraph._core.arithmetic import number_as
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.ir import ops
@@ -26,12 +26,12 @@ def _like(grad: Tensor, data: Value) -> Tensor:
     return wrap(from_parts(data, value_of(grad).dtype))
 
 
-def limit_values(grad: Tensor, low: Any, high: Any) -> Tensor:
+def limit_values(grad: Tensor, low: Number, high: Number) -> Tensor:
     value = _data(grad)
     return _like(grad, ops.minimum(ops.maximum(value, number_as(low, value.dtype)), number_as(high, value.dtype)))
 
 
-def _limit_norm(grads: Sequence[Tensor], limit: Any) -> list[Tensor]:
+def _limit_norm(grads: Sequence[Tensor], limit: Number) -> list[Tensor]:
     """`grads`, scaled down alike if their joint norm exceeds `limit`."""
     values = [_data(grad) for grad in grads]
     widest = max((value.dtype for value in values), key=lambda dtype: dtype.itemsize)
@@ -46,13 +46,17 @@ class ClipGradBase:
 
     def __call__(self, params_grads: Sequence[tuple[Tensor, Tensor | None]]) -> list[tuple[Tensor, Tensor | None]]:
         pairs = list(params_grads)
-        chosen = [i for i, (param, grad) in enumerate(pairs) if grad is not None and getattr(param, "need_clip", True)]
+        chosen = {
+            index: grad
+            for index, (param, grad) in enumerate(pairs)
+            if grad is not None and getattr(param, "need_clip", True)
+        }
         if chosen:
-            for index, grad in zip(chosen, self._clip([pairs[index][1] for index in chosen])):
+            for index, grad in zip(chosen, self._clip(list(chosen.values()))):
                 pairs[index] = pairs[index][0], grad
         return pairs
 
-    def _clip(self, grads: list[Any]) -> list[Tensor]:
+    def _clip(self, grads: list[Tensor]) -> list[Tensor]:
         raise NotImplementedError
 
     def __repr__(self) -> str:
@@ -68,7 +72,7 @@ class ClipGradByValue(ClipGradBase):
         if self.min > self.max:
             raise ValueError(f"the range from {self.min} to {self.max} is empty")
 
-    def _clip(self, grads: list[Any]) -> list[Tensor]:
+    def _clip(self, grads: list[Tensor]) -> list[Tensor]:
         return [limit_values(grad, self.min, self.max) for grad in grads]
 
 
@@ -81,7 +85,7 @@ class ClipGradByNorm(ClipGradBase):
         if self.clip_norm < 0:
             raise ValueError(f"clip_norm must not be negative, but got {clip_norm}")
 
-    def _clip(self, grads: list[Any]) -> list[Tensor]:
+    def _clip(self, grads: list[Tensor]) -> list[Tensor]:
         return [_limit_norm([grad], self.clip_norm)[0] for grad in grads]
 
 
@@ -96,5 +100,5 @@ class ClipGradByGlobalNorm(ClipGradByNorm):
         super().__init__(clip_norm)
         self.group_name = group_name
 
-    def _clip(self, grads: list[Any]) -> list[Tensor]:
+    def _clip(self, grads: list[Tensor]) -> list[Tensor]:
         return _limit_norm(grads, self.clip_norm)

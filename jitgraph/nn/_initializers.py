@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from jitgraph._api import Section
+from jitgraph._arguments import Number
 from jitgraph._core import random, storage
 from jitgraph._core.alignment import dense_copy, settled
 from jitgraph._core.arithmetic import number_as, to_value
@@ -60,7 +61,7 @@ def _float_value(param: Tensor, kinds: str = FLOATS) -> Value:
     return value
 
 
-def _fill(param: Tensor, number: Any) -> None:
+def _fill(param: Tensor, number: Number) -> None:
     old = value_of(param)
     fill = number_as(number, old.dtype)
     value = ops.broadcast_to(ops.reshape(fill, ()), old.shape)
@@ -138,12 +139,12 @@ def _bilinear(param: Tensor) -> None:
 class Initializer:
     """The base of initializers. A subclass overrides `forward`."""
 
-    def __call__(self, param: Tensor, block: Any = None) -> None:
+    def __call__(self, param: Tensor, block: object = None) -> None:
         if not isinstance(param, Tensor):
             raise TypeError(f"an initializer takes a tensor, but got {type(param).__name__}")
         self.forward(param, block)
 
-    def forward(self, param: Tensor, block: Any = None) -> None:
+    def forward(self, param: Tensor, block: object = None) -> None:
         """Overwrite `param`."""
         raise NotImplementedError(f"{type(self).__name__} must define forward")
 
@@ -155,7 +156,7 @@ class Constant(Initializer):
     def __init__(self, value: float = 0.0) -> None:
         self._value = value
 
-    def forward(self, param: Tensor, block: Any = None) -> None:
+    def forward(self, param: Tensor, block: object = None) -> None:
         _fill(param, self._value)
 
 
@@ -166,7 +167,7 @@ class Assign(Initializer):
     def __init__(self, value: Any, name: str | None = None) -> None:
         self._value = value
 
-    def forward(self, param: Tensor, block: Any = None) -> None:
+    def forward(self, param: Tensor, block: object = None) -> None:
         _assign(param, self._value)
 
 
@@ -179,7 +180,7 @@ class Uniform(Initializer):
             raise ValueError(f"Uniform needs low <= high, but got {low} and {high}")
         self._low, self._high = low, high
 
-    def forward(self, param: Tensor, block: Any = None) -> None:
+    def forward(self, param: Tensor, block: object = None) -> None:
         _uniform(param, self._low, self._high)
 
 
@@ -190,7 +191,7 @@ class Normal(Initializer):
     def __init__(self, mean: float = 0.0, std: float = 1.0, name: str | None = None) -> None:
         self._mean, self._std = mean, std
 
-    def forward(self, param: Tensor, block: Any = None) -> None:
+    def forward(self, param: Tensor, block: object = None) -> None:
         _normal(param, self._mean, self._std)
 
 
@@ -205,7 +206,7 @@ class TruncatedNormal(Initializer):
             raise ValueError(f"TruncatedNormal needs a <= b, but got {a} and {b}")
         self._settings = mean, std, a, b
 
-    def forward(self, param: Tensor, block: Any = None) -> None:
+    def forward(self, param: Tensor, block: object = None) -> None:
         _truncated_normal(param, *self._settings)
 
 
@@ -217,7 +218,7 @@ class _Scaled(Initializer):
     def _deviation(self, fan_in: int, fan_out: int) -> float:
         raise NotImplementedError
 
-    def forward(self, param: Tensor, block: Any = None) -> None:
+    def forward(self, param: Tensor, block: object = None) -> None:
         deviation = self._deviation(*_fans(param.shape))
         if self._is_uniform:
             _uniform(param, -deviation * math.sqrt(3), deviation * math.sqrt(3))
@@ -286,7 +287,7 @@ class Orthogonal(Initializer):
     def __init__(self, gain: float = 1.0, name: str | None = None) -> None:
         self._gain = gain
 
-    def forward(self, param: Tensor, block: Any = None) -> None:
+    def forward(self, param: Tensor, block: object = None) -> None:
         _orthogonal(param, self._gain)
 
 
@@ -297,7 +298,7 @@ class Dirac(Initializer):
     def __init__(self, groups: int = 1, name: str | None = None) -> None:
         self._groups = groups
 
-    def forward(self, param: Tensor, block: Any = None) -> None:
+    def forward(self, param: Tensor, block: object = None) -> None:
         _dirac(param, self._groups)
 
 
@@ -305,5 +306,5 @@ class Dirac(Initializer):
 class Bilinear(Initializer):
     """A weight with which a transposed convolution, whose stride is half its kernel, upsamples bilinearly."""
 
-    def forward(self, param: Tensor, block: Any = None) -> None:
+    def forward(self, param: Tensor, block: object = None) -> None:
         _bilinear(param)

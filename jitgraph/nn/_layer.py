@@ -9,16 +9,18 @@ from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 from jitgraph._api import Section
+from jitgraph._arguments import DTypeLike, Integers
 from jitgraph._core import storage
 from jitgraph._core.alignment import settled
 from jitgraph._core.arithmetic import to_value
 from jitgraph._core.dtypes import to_numpy_dtype
-from jitgraph._core.places import require_cpu
+from jitgraph._core.places import Device, require_cpu
 from jitgraph._core.running import note_layer
 from jitgraph._core.tensor import Tensor, value_of
 from jitgraph.ir import ops
-from jitgraph.ir.types import complex_dtype
-from jitgraph.nn._parameters import make_parameter, unique_name
+from jitgraph.ir.types import DType, complex_dtype
+from jitgraph.nn._initializers import Initializer
+from jitgraph.nn._parameters import Attr, make_parameter, unique_name
 from jitgraph.nn._tree import Tree, joined
 
 api = Section("Containers", "jitgraph.nn")
@@ -33,7 +35,7 @@ def _snake_case(name: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=.)(?=[A-Z][a-z])", "_", name).lower()
 
 
-def _cast_in_place(tensor: Tensor, dtype: Any) -> None:
+def _cast_in_place(tensor: Tensor, dtype: DType) -> None:
     value = value_of(tensor)
     wanted = {"f": dtype, "c": complex_dtype(dtype)}.get(value.dtype.kind, value.dtype)
     if value.dtype != wanted:
@@ -86,7 +88,7 @@ class Layer(Tree):
     ([2.0, 2.0], ['gain'])
     """
 
-    def __init__(self, name_scope: str | None = None, dtype: Any = "float32") -> None:
+    def __init__(self, name_scope: str | None = None, dtype: DTypeLike = "float32") -> None:
         super().__init__()
         self.training = True
         self._hook_chain: tuple[Hook, ...] = ()
@@ -152,12 +154,12 @@ class Layer(Tree):
 
     def create_parameter(
         self,
-        shape: Any,
-        attr: Any = None,
-        dtype: Any = None,
+        shape: Integers,
+        attr: Attr = None,
+        dtype: DTypeLike | None = None,
         is_bias: bool = False,
-        default_initializer: Any = None,
-        device: Any = None,
+        default_initializer: Initializer | None = None,
+        device: Device = None,
     ) -> Any:
         """A new parameter, or None if `attr` is False. By default a bias is zero, and a weight Xavier uniform.
 
@@ -200,7 +202,13 @@ class Layer(Tree):
             if parameter.trainable:
                 parameter.clear_gradient(set_to_zero)
 
-    def to(self, device: Any = None, dtype: Any = None, blocking: Any = None, non_blocking: Any = None) -> Self:
+    def to(
+        self,
+        device: Device = None,
+        dtype: DTypeLike | None = None,
+        blocking: bool | None = None,
+        non_blocking: bool | None = None,
+    ) -> Self:
         """Cast the float parameters and buffers to `dtype`, and complex ones to its precision. `device` is the CPU.
 
         `blocking` and `non_blocking` concern other devices, and change nothing.
@@ -216,7 +224,7 @@ class Layer(Tree):
                 layer._dtype = dtype.name
         return self
 
-    def astype(self, dtype: Any = None) -> Self:
+    def astype(self, dtype: DTypeLike | None = None) -> Self:
         """Cast the float parameters and buffers to `dtype`, in place."""
         return self.to(dtype=dtype)
 

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
 
-from jitgraph._arguments import matching
+from jitgraph._arguments import Number, matching
 from jitgraph._core import gradients, storage
 from jitgraph._core.arithmetic import number_as, to_value
 from jitgraph._core.dtypes import default_float
@@ -29,9 +28,13 @@ def _rewrite(tensor: Tensor, old: Value | Maybe, new: Value) -> None:
 
 
 def clip_grad_norm_(
-    parameters: Tensor | Iterable[Tensor], max_norm: Any, norm_type: float = 2.0, error_if_nonfinite: bool = False
+    parameters: Tensor | Iterable[Tensor], max_norm: Number, norm_type: float = 2.0, error_if_nonfinite: bool = False
 ) -> Tensor:
-    """Scale the gradients down in place if their joint norm exceeds `max_norm`. Returns the norm that they had."""
+    """Scale the gradients down in place if their joint norm exceeds `max_norm`. Returns the norm that they had.
+
+    They are those of `parameters`, and `norm_type` is the order of the norm. With `error_if_nonfinite`, one that is NaN
+    or infinite is a RuntimeError.
+    """
     found = _gradients(parameters)
     if not found:
         return wrap(ops.full((), 0, default_float()))
@@ -48,13 +51,16 @@ def clip_grad_norm_(
 
 
 def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -> None:
-    """Limit each element of the gradients to the range from `-clip_value` to `clip_value`, in place."""
+    """Limit each element of the gradients of `parameters` to the range from `-clip_value` to `clip_value`, in place."""
     for tensor, grad in _gradients(parameters):
         _rewrite(tensor, grad, value_of(limit_values(wrap(ops.identity(dense(grad))), -clip_value, clip_value)))
 
 
 def parameters_to_vector(parameters: Iterable[Tensor], name: str | None = None) -> Tensor:
-    """The elements of all the parameters in one new leaf vector."""
+    """The elements of all the parameters in one new leaf vector.
+
+    `name` is only a label.
+    """
     tensors = list(parameters)
     if not tensors:
         raise ValueError("parameters_to_vector needs at least one parameter")
@@ -65,7 +71,10 @@ def parameters_to_vector(parameters: Iterable[Tensor], name: str | None = None) 
 
 
 def vector_to_parameters(vec: Tensor, parameters: Iterable[Tensor], name: str | None = None) -> None:
-    """The inverse of `parameters_to_vector`: overwrite the parameters with the elements of `vec`."""
+    """The inverse of `parameters_to_vector`: overwrite the parameters with the elements of `vec`.
+
+    `name` is only a label.
+    """
     tensors, vector = list(parameters), ops.stop_gradient(to_value(vec))
     shapes = [matching(tensor, vector, "vector_to_parameters").shape for tensor in tensors]
     vector = ops.conform(vector, [sum(map(dims.product, shapes))], "vector_to_parameters")

@@ -7,6 +7,7 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
+from jitgraph._arguments import DTypeLike, Integers
 from jitgraph._core.arithmetic import to_shape
 from jitgraph._core.dtypes import default_float, to_numpy_dtype
 from jitgraph._core.parameter import Parameter
@@ -14,6 +15,7 @@ from jitgraph._core.state import call
 from jitgraph._core.tensor import wrap
 from jitgraph.ir import ops
 from jitgraph.nn import _initializers as initializers
+from jitgraph.nn._initializers import Initializer
 from jitgraph.optimizer._decay import Decay
 
 _counters: dict[str, Iterator[int]] = collections.defaultdict(itertools.count)
@@ -32,7 +34,8 @@ class ParamAttr:
     """The options of one parameter. `learning_rate` multiplies the optimizer's.
 
     `initializer` fills it, and `regularizer` replaces the optimizer's weight decay. Without `trainable` it gets no
-    gradient, and without `need_clip` that is not clipped. `do_model_average` changes nothing.
+    gradient, and without `need_clip` that is not clipped. `do_model_average` changes nothing. `name` replaces the
+    automatic one.
     """
 
     def __init__(
@@ -40,7 +43,7 @@ class ParamAttr:
         name: str | None = None,
         initializer: Callable[..., Any] | None = None,
         learning_rate: float = 1.0,
-        regularizer: Any = None,
+        regularizer: Decay | None = None,
         trainable: bool = True,
         do_model_average: bool = True,
         need_clip: bool = True,
@@ -75,7 +78,14 @@ def _as_attr(attr: Attr) -> ParamAttr:
     raise TypeError(f"expected a ParamAttr, a name, an initializer, a regularizer or a bool, but got {attr!r}")
 
 
-def make_parameter(scope: str, shape: Any, dtype: Any, attr: Any, is_bias: bool, default_initializer: Any) -> Any:
+def make_parameter(
+    scope: str,
+    shape: Integers,
+    dtype: DTypeLike | None,
+    attr: Attr,
+    is_bias: bool,
+    default_initializer: Initializer | None,
+) -> Any:
     """A parameter named after `scope`, or None if `attr` is False."""
     if attr is False:
         return None
@@ -95,17 +105,17 @@ def make_parameter(scope: str, shape: Any, dtype: Any, attr: Any, is_bias: bool,
 
 
 def create_parameter(
-    shape: Any,
-    dtype: Any,
+    shape: Integers,
+    dtype: DTypeLike | None,
     name: str | None = None,
-    attr: Any = None,
+    attr: Attr = None,
     is_bias: bool = False,
-    default_initializer: Any = None,
+    default_initializer: Initializer | None = None,
 ) -> Any:
     """A new parameter. By default a bias starts at zero, and a weight is Xavier uniform.
 
     It has this `shape` and `dtype`. Unless the `ParamAttr` `attr` has an initializer, `default_initializer` fills it.
-    `is_bias` says whether it is a bias.
+    `is_bias` says whether it is a bias. `name` replaces the automatic one.
     """
     attr = ParamAttr(name) if attr is None else attr
     return make_parameter(name or unique_name("create_parameter"), shape, dtype, attr, is_bias, default_initializer)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from jitgraph._api import Section
-from jitgraph._arguments import DTypeLike, matching, positive, to_axis
+from jitgraph._arguments import DTypeLike, Number, matching, positive, to_axis
 from jitgraph._core import random, storage
 from jitgraph._core.arithmetic import number_as
 from jitgraph._core.parameter import Parameter
@@ -68,7 +68,7 @@ class _WeightNorm(_Computed):
 
 
 def weight_norm(layer: AnyLayer, name: str = "weight", dim: int | None = 0) -> AnyLayer:
-    """Replace a parameter by a direction `name_v` and a length `name_g` for each position along `dim`.
+    """Replace the parameter `name` of `layer` by a direction `name_v`, and lengths `name_g` along `dim`.
 
     With a `dim` of None, or as in Paddle -1, there is one length for the whole.
     """
@@ -86,7 +86,7 @@ def weight_norm(layer: AnyLayer, name: str = "weight", dim: int | None = 0) -> A
 
 
 def remove_weight_norm(layer: AnyLayer, name: str = "weight") -> AnyLayer:
-    """Undo `weight_norm`, keeping the weight's present value."""
+    """Undo `weight_norm` for the weight `name` of `layer`, keeping its present value."""
     for hook in layer._hook_chain:
         if isinstance(hook.function, _WeightNorm) and hook.function.name == name:
             setattr(layer, name, _like(layer, getattr(layer, f"{name}_v"), hook.function.compute(layer)))
@@ -102,11 +102,13 @@ def _as_matrix(weight: Value, dim: int) -> Value:
     return ops.reshape(rows_first, (weight.shape[dim], dims.product(rows_first.shape[1:])))
 
 
-def _unit(x: Value, epsilon: Any) -> Value:
+def _unit(x: Value, epsilon: Number) -> Value:
     return x / ops.maximum(p_norm(x, 2, (0,), True), number_as(epsilon, x.dtype))
 
 
-def _by_singular_value(weight: Tensor, left: Tensor, right: Tensor, dim: Any, iterations: int, epsilon: Any) -> Tensor:
+def _by_singular_value(
+    weight: Tensor, left: Tensor, right: Tensor, dim: int, iterations: int, epsilon: Number
+) -> Tensor:
     """`weight` over its largest singular value, whose vectors `left` and `right` are first improved in place."""
     matrix = _as_matrix(value_of(weight), int(dim))
     matching(left, matrix, "spectral norm")
@@ -121,6 +123,8 @@ def _by_singular_value(weight: Tensor, left: Tensor, right: Tensor, dim: Any, it
 
 
 class _SpectralNorm(_Computed):
+    dim: int
+
     def __init__(self, name: str, dim: int, iterations: int, epsilon: float) -> None:
         super().__init__(name, dim)
         self.iterations, self.epsilon = iterations, epsilon
@@ -162,9 +166,11 @@ class SpectralNorm(Layer):
 def spectral_norm(
     layer: AnyLayer, name: str = "weight", n_power_iterations: int = 1, eps: float = 1e-12, dim: int | None = None
 ) -> AnyLayer:
-    """Divide a parameter, kept as `name_orig`, by its largest singular value, estimated anew in each training call.
+    """Divide the parameter `name` of `layer` by its largest singular value, estimated anew in each training call.
 
-    `dim` is the axis of outputs: by default 1 for linear and transposed convolution layers, and otherwise 0.
+    The original is kept as `name_orig`. `dim` is the axis of outputs: by default 1 for linear and transposed
+    convolution layers, and otherwise 0. Each estimate takes `n_power_iterations` steps, and `eps` keeps a norm from
+    being zero.
     """
     positive(n_power_iterations=n_power_iterations)
     weight = _parameter(layer, name)

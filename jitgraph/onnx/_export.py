@@ -19,8 +19,9 @@ def export(
 ) -> None:
     """Write a Layer or function, with its weights, to `path + ".onnx"`.
 
-    `input_spec` is as for `jit.save`. Dynamic sizes, branches, loops and `grad` inside the function are all kept.
-    The opset is 18 unless a later one is asked for. An op that ONNX lacks raises NotImplementedError with its line.
+    `input_spec` is as for `jit.save`. Dynamic sizes, branches, loops and `grad` inside the function are all kept. The
+    opset is 18 unless a later one is asked for. An op that ONNX lacks raises NotImplementedError with its line. `layer`
+    is what is written, and `opset_version` asks for that opset.
     """
     try:
         import onnx

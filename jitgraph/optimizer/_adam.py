@@ -9,7 +9,7 @@ from typing import Any
 from jitgraph._api import Section
 from jitgraph._core.tensor import Tensor
 from jitgraph.optimizer import _updates
-from jitgraph.optimizer._base import Group, Optimizer, Parameters
+from jitgraph.optimizer._base import Clip, Group, Optimizer, Parameters
 from jitgraph.optimizer._decay import Decay
 from jitgraph.optimizer._scheduler import LRScheduler
 
@@ -38,7 +38,7 @@ class Adam(Optimizer):
         epsilon: float | Tensor = 1e-8,
         parameters: Parameters = None,
         weight_decay: float | Decay | None = None,
-        grad_clip: Any = None,
+        grad_clip: Clip | None = None,
         lazy_mode: bool = False,
         multi_precision: bool = False,
         use_multi_tensor: bool = False,
@@ -104,7 +104,7 @@ class AdamW(Adam):
         use_lowprecision_moment: bool = False,
         lr_ratio: Callable[[Tensor], float] | None = None,
         apply_decay_param_fun: Callable[[str], bool] | None = None,
-        grad_clip: Any = None,
+        grad_clip: Clip | None = None,
         lazy_mode: bool = False,
         multi_precision: bool = False,
         amsgrad: bool = False,

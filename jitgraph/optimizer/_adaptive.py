@@ -9,7 +9,7 @@ from jitgraph._api import Section
 from jitgraph._arguments import Number
 from jitgraph._core.tensor import Tensor
 from jitgraph.optimizer import _updates
-from jitgraph.optimizer._base import Group, Optimizer, Parameters
+from jitgraph.optimizer._base import Clip, Group, Optimizer, Parameters
 from jitgraph.optimizer._decay import Decay
 from jitgraph.optimizer._scheduler import LRScheduler
 
@@ -47,7 +47,7 @@ class Adagrad(_Adaptive):
         epsilon: float = 1e-6,
         parameters: Parameters = None,
         weight_decay: float | Decay | None = None,
-        grad_clip: Any = None,
+        grad_clip: Clip | None = None,
         name: str | None = None,
         initial_accumulator_value: float = 0.0,
     ) -> None:
@@ -77,7 +77,7 @@ class Adadelta(_Adaptive):
         rho: float = 0.95,
         parameters: Parameters = None,
         weight_decay: float | Decay | None = None,
-        grad_clip: Any = None,
+        grad_clip: Clip | None = None,
         name: str | None = None,
     ) -> None:
         self._epsilon, self._rho = epsilon, rho
@@ -98,7 +98,7 @@ class _TwoMoments(_Adaptive):
         epsilon: Number = 1e-8,
         parameters: Parameters = None,
         weight_decay: float | Decay | None = None,
-        grad_clip: Any = None,
+        grad_clip: Clip | None = None,
         name: str | None = None,
     ) -> None:
         self._beta1, self._beta2, self._epsilon = beta1, beta2, epsilon
@@ -150,7 +150,7 @@ class Lamb(_TwoMoments):
         beta2: Number = 0.999,
         epsilon: Number = 1e-6,
         parameters: Parameters = None,
-        grad_clip: Any = None,
+        grad_clip: Clip | None = None,
         exclude_from_weight_decay_fn: Callable[[Tensor], bool] | None = None,
         multi_precision: bool = False,
         always_adapt: bool = False,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from jitgraph._api import Section
@@ -15,6 +15,7 @@ from jitgraph.optimizer._scheduler import ConstantRate, LRScheduler, require_rat
 api = Section("Optimizers", "jitgraph.optimizer")
 
 Parameters: TypeAlias = Iterable[Tensor] | Iterable[Mapping[str, Any]] | None
+Clip: TypeAlias = Callable[[list[tuple[Tensor, Tensor]]], Sequence[tuple[Tensor, Tensor | None]]]
 Group: TypeAlias = dict[str, Any]  # "params", their "buffers", and the settings that differ from the optimizer's
 
 
@@ -70,7 +71,7 @@ class Optimizer:
         learning_rate: float | LRScheduler,
         parameters: Parameters = None,
         weight_decay: float | Decay | None = None,
-        grad_clip: Any = None,
+        grad_clip: Clip | None = None,
         name: str | None = None,
     ) -> None:
         self._learning_rate = learning_rate

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from jitgraph._api import Section
 from jitgraph._core.tensor import Tensor
 from jitgraph.optimizer import _updates
-from jitgraph.optimizer._base import Group, Optimizer, Parameters
+from jitgraph.optimizer._base import Clip, Group, Optimizer, Parameters
 from jitgraph.optimizer._decay import Decay
 from jitgraph.optimizer._scheduler import LRScheduler, require_rate
 
@@ -26,7 +24,7 @@ class SGD(Optimizer):
         learning_rate: float | LRScheduler = 0.001,
         parameters: Parameters = None,
         weight_decay: float | Decay | None = None,
-        grad_clip: Any = None,
+        grad_clip: Clip | None = None,
         multi_precision: bool = False,
         name: str | None = None,
     ) -> None:
@@ -54,7 +52,7 @@ class Momentum(Optimizer):
         parameters: Parameters = None,
         use_nesterov: bool = False,
         weight_decay: float | Decay | None = None,
-        grad_clip: Any = None,
+        grad_clip: Clip | None = None,
         multi_precision: bool = False,
         rescale_grad: float = 1.0,
         use_multi_tensor: bool = False,
@@ -87,7 +85,7 @@ class RMSProp(Optimizer):
         centered: bool = False,
         parameters: Parameters = None,
         weight_decay: float | Decay | None = None,
-        grad_clip: Any = None,
+        grad_clip: Clip | None = None,
         name: str | None = None,
     ) -> None:
         self._rho, self._epsilon, self._momentum, self._centered = rho, epsilon, momentum, centered

@@ -19,7 +19,7 @@ from jitgraph.ir.graph import Value
 from jitgraph.ir.ops.complex import as_parts, from_parts
 from jitgraph.ir.types import FLOAT64
 from jitgraph.optimizer import _updates
-from jitgraph.optimizer._base import Optimizer, Parameters
+from jitgraph.optimizer._base import Clip, Optimizer, Parameters
 from jitgraph.optimizer._decay import Decay
 from jitgraph.optimizer._lbfgs_search import Search, Settings
 from jitgraph.optimizer._scheduler import LRScheduler
@@ -93,7 +93,7 @@ class LBFGS(Optimizer):
         line_search_fn: str | None = None,
         parameters: Parameters = None,
         weight_decay: float | Decay | None = None,
-        grad_clip: Any = None,
+        grad_clip: Clip | None = None,
         name: str | None = None,
     ) -> None:
         if line_search_fn not in (None, "strong_wolfe"):

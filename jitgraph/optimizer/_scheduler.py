@@ -13,7 +13,7 @@ from jitgraph._core.tensor import Tensor
 api = Section("Schedules", "jitgraph.optimizer.lr")
 
 
-def require_rate(rate: Any, what: str = "learning_rate") -> None:
+def require_rate(rate: object, what: str = "learning_rate") -> None:
     if not isinstance(rate, numbers.Real | Scalar):
         raise TypeError(f"{what} must be a number, but got {type(rate).__name__}")
     if not isinstance(rate, Scalar) and not float(rate) >= 0:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from jitgraph._arguments import Number
 from jitgraph._core import gradients, nan_check
 from jitgraph._core.arithmetic import number_as
 from jitgraph._core.storage import set_data
@@ -64,7 +65,7 @@ def clear_gradients(parameters: Sequence[Tensor], set_to_zero: bool) -> None:
             gradients.clear_gradient(parameter, set_to_zero)
 
 
-def _number(number: Any) -> Value:
+def _number(number: Number) -> Value:
     """A hyperparameter, which may be a tensor of one element, as a float64 scalar."""
     return ops.reshape(number_as(number, FLOAT64), ())
 
@@ -74,7 +75,7 @@ def _by_dtype(*numbers: Value) -> Callable[[DType], list[Value]]:
     return functools.cache(lambda dtype: [ops.cast(number, dtype) for number in numbers])
 
 
-def _times(x: Value, factor: Any) -> Value:
+def _times(x: Value, factor: Number) -> Value:
     return x if isinstance(factor, int | float) and factor == 1 else x * ops.cast(_number(factor), x.dtype)
 
 
@@ -85,7 +86,7 @@ class Pending(NamedTuple):
     value: Value
     grad: Value
     buffers: list[Value]
-    scale: Any
+    scale: Number
     present: Value | None
     tensors: Sequence[Tensor]
 
@@ -110,7 +111,7 @@ def _unobserved() -> Iterator[None]:
         yield
 
 
-def pending(entries: Sequence[Entry], rescale: Any = 1) -> Iterator[Pending]:
+def pending(entries: Sequence[Entry], rescale: Number = 1) -> Iterator[Pending]:
     """What there is to update. `rescale` multiplies each gradient before the decay is added."""
     for parameter, *_ in entries:
         value = value_of(parameter)
@@ -129,7 +130,7 @@ def pending(entries: Sequence[Entry], rescale: Any = 1) -> Iterator[Pending]:
         yield Pending(position, value, grad, buffers, scale, present, (parameter, *tensors))
 
 
-def _run(rule: _Rule, entries: Sequence[Entry], numbers: Sequence[Any], rescale: Any = 1) -> None:
+def _run(rule: _Rule, entries: Sequence[Entry], numbers: Sequence[Any], rescale: Number = 1) -> None:
     with _unobserved():
         typed = _by_dtype(*map(_number, numbers))
         for item in pending(entries, rescale):
@@ -145,15 +146,17 @@ def sgd(entries: Sequence[Entry], rate: Tensor) -> None:
     _run(_rules.sgd, entries, [rate])
 
 
-def momentum(entries: Sequence[Entry], rate: Tensor, keep: Any, nesterov: bool, rescale: Any) -> None:
+def momentum(entries: Sequence[Entry], rate: Tensor, keep: Number, nesterov: bool, rescale: Number) -> None:
     _run(_rules.nesterov if nesterov else _rules.momentum, entries, [rate, keep], rescale)
 
 
-def rms_prop(entries: Sequence[Entry], rate: Tensor, rho: Any, epsilon: Any, keep: Any, centered: bool) -> None:
+def rms_prop(
+    entries: Sequence[Entry], rate: Tensor, rho: Number, epsilon: Number, keep: Number, centered: bool
+) -> None:
     _run(functools.partial(_rules.rms_prop, centered=bool(centered)), entries, [rate, rho, 1 - rho, epsilon, keep])
 
 
-def first_powers(count: int, beta1: Any, beta2: Any) -> Tensor:
+def first_powers(count: int, beta1: Number, beta2: Number) -> Tensor:
     """Adam's powers of its betas for `count` parameters: float64[2, count], holding beta ** (steps + 1)."""
     with grad_mode(False):
         return wrap(ops.identity(ops.broadcast_to(_column(_number(beta1), _number(beta2)), (2, count))))
@@ -171,9 +174,9 @@ def adam(
     entries: Sequence[Entry],
     rate: Tensor,
     powers: Tensor,
-    beta1: Any,
-    beta2: Any,
-    epsilon: Any,
+    beta1: Number,
+    beta2: Number,
+    epsilon: Number,
     shrinkage: Sequence[Any] | None,
 ) -> None:
     """`shrinkage` is AdamW's weight decay, for each entry."""

@@ -87,11 +87,13 @@ def test_public_names_are_our_own_and_have_docstrings():
                 assert item.__doc__, name
 
 
-def test_a_declared_name_explains_each_of_its_arguments():
-    # The layers below `_api` have docstrings of their own kind, and an in-place form points to its function.
-    items = {name: item for names in DECLARED.values() for name, (item, _) in names.items() if callable(item)}
-    items = {name: item for name, item in items.items() if "._core" not in item.__module__ and name[0] != "_"}
-    missing = {name: unexplained(item) for name, item in items.items() if name[-1] != "_" or name[:-1] not in items}
+def test_a_public_name_explains_each_of_its_arguments():
+    items = {name: item for name, (item, _) in DECLARED["jitgraph.Tensor"].items() if name[0] != "_"}
+    items |= {f"{path}.{name}": getattr(module, name) for path, module in MODULES.items() for name in module.__all__}
+    del items["jitgraph.static.BuildStrategy"]  # none of its fields has any effect
+    # An in-place form points to its function.
+    items = {name: item for name, item in items.items() if name[-1] != "_" or name[:-1] not in items}
+    missing = {name: unexplained(item) for name, item in items.items() if callable(item)}
     assert {name: parameters for name, parameters in missing.items() if parameters} == {}
 
 

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from jitgraph._api import Section
 from jitgraph._core.tensor import Tensor
 from jitgraph.nn import functional as F
 from jitgraph.nn._initializers import Constant
 from jitgraph.nn._layer import Layer, describe
+from jitgraph.nn._parameters import Attr
 from jitgraph.nn._stateless import layer_of
 
 api = Section("Activations", "jitgraph.nn")
@@ -49,7 +48,7 @@ class PReLU(Layer):
         self,
         num_parameters: int = 1,
         init: float = 0.25,
-        weight_attr: Any = None,
+        weight_attr: Attr = None,
         data_format: str = "NCHW",
         name: str | None = None,
     ) -> None:

@@ -11,6 +11,7 @@ from jitgraph._tensor.creation import zeros
 from jitgraph._tensor.joining import concat
 from jitgraph.nn._layer import Layer, describe
 from jitgraph.nn._layers.linear import Linear
+from jitgraph.nn._parameters import Attr
 from jitgraph.nn.functional._attention import attend_heads, split_heads
 
 api = Section("Attention", "jitgraph.nn")
@@ -46,8 +47,8 @@ class MultiHeadAttention(Layer):
         kdim: int | None = None,
         vdim: int | None = None,
         need_weights: bool = False,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
+        weight_attr: Attr = None,
+        bias_attr: Attr = None,
     ) -> None:
         super().__init__()
         positive(embed_dim=embed_dim, num_heads=num_heads)

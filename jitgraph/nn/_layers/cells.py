@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from jitgraph._api import Section
-from jitgraph._arguments import choose, positive
+from jitgraph._arguments import DTypeLike, choose, positive
 from jitgraph._core.tensor import Tensor
 from jitgraph._tensor.creation import full
 from jitgraph.nn._initializers import Constant, Uniform
 from jitgraph.nn._layer import Layer, describe
-from jitgraph.nn._parameters import ParamAttr
+from jitgraph.nn._parameters import Attr, ParamAttr
 from jitgraph.nn.functional import _recurrent
 
 api = Section("Recurrent", "jitgraph.nn")
@@ -24,7 +25,12 @@ class RNNCellBase(Layer):
     """
 
     def get_initial_states(
-        self, batch_ref: Any, shape: Any = None, dtype: Any = None, init_value: float = 0.0, batch_dim_idx: int = 0
+        self,
+        batch_ref: Any,
+        shape: Any = None,
+        dtype: DTypeLike | None = None,
+        init_value: float = 0.0,
+        batch_dim_idx: int = 0,
     ) -> Any:
         """States full of `init_value`, nested like `shape`, for the batch size of `batch_ref`."""
         while isinstance(batch_ref, list | tuple):
@@ -41,7 +47,7 @@ class BuiltinCell(RNNCellBase):
     """A cell whose recurrence `functional._recurrent` knows as `kind`. A weight's rows hold the gates in turn."""
 
     def __init__(
-        self, kind: str, gates: int, input_size: int, hidden_size: int, attrs: Any, proj_size: int = 0
+        self, kind: str, gates: int, input_size: int, hidden_size: int, attrs: Sequence[Attr], proj_size: int = 0
     ) -> None:
         super().__init__()
         positive(hidden_size=hidden_size)
@@ -52,7 +58,7 @@ class BuiltinCell(RNNCellBase):
         self.bias_ih = self._parameter([rows], attrs[2])
         self.bias_hh = self._parameter([rows], attrs[3])
 
-    def _parameter(self, shape: list[int], attr: Any) -> Any:
+    def _parameter(self, shape: list[int], attr: Attr) -> Any:
         is_bias, bound = len(shape) == 1, self.hidden_size**-0.5
         if attr is False:  # as in Paddle, it stays in the state dict
             attr = ParamAttr(initializer=Constant(0.0 if is_bias else 1.0), trainable=False)
@@ -87,10 +93,10 @@ class SimpleRNNCell(BuiltinCell):
         input_size: int,
         hidden_size: int,
         activation: str = "tanh",
-        weight_ih_attr: Any = None,
-        weight_hh_attr: Any = None,
-        bias_ih_attr: Any = None,
-        bias_hh_attr: Any = None,
+        weight_ih_attr: Attr = None,
+        weight_hh_attr: Attr = None,
+        bias_ih_attr: Attr = None,
+        bias_hh_attr: Attr = None,
         name: str | None = None,
     ) -> None:
         attrs = weight_ih_attr, weight_hh_attr, bias_ih_attr, bias_hh_attr
@@ -105,10 +111,10 @@ class GRUCell(BuiltinCell):
         self,
         input_size: int,
         hidden_size: int,
-        weight_ih_attr: Any = None,
-        weight_hh_attr: Any = None,
-        bias_ih_attr: Any = None,
-        bias_hh_attr: Any = None,
+        weight_ih_attr: Attr = None,
+        weight_hh_attr: Attr = None,
+        bias_ih_attr: Attr = None,
+        bias_hh_attr: Attr = None,
         name: str | None = None,
     ) -> None:
         super().__init__(
@@ -127,10 +133,10 @@ class LSTMCell(BuiltinCell):
         self,
         input_size: int,
         hidden_size: int,
-        weight_ih_attr: Any = None,
-        weight_hh_attr: Any = None,
-        bias_ih_attr: Any = None,
-        bias_hh_attr: Any = None,
+        weight_ih_attr: Attr = None,
+        weight_hh_attr: Attr = None,
+        bias_ih_attr: Attr = None,
+        bias_hh_attr: Attr = None,
         proj_size: int = 0,
         name: str | None = None,
     ) -> None:

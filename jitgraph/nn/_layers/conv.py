@@ -6,15 +6,16 @@ import math
 from typing import Any
 
 from jitgraph._api import Section
-from jitgraph._arguments import choose, positive
-from jitgraph._core.places import require_cpu
+from jitgraph._arguments import DTypeLike, Integers, choose, positive
+from jitgraph._core.places import Device, require_cpu
 from jitgraph._core.scalar import from_dim
 from jitgraph._core.tensor import Tensor
 from jitgraph.nn import functional as F
-from jitgraph.nn._initializers import Normal
+from jitgraph.nn._initializers import Initializer, Normal
 from jitgraph.nn._layer import Layer, describe
+from jitgraph.nn._parameters import Attr
 from jitgraph.nn.functional._conv import convolve, convolve_transposed
-from jitgraph.nn.functional._windows import FORMATS, explicit_padding, per_axis
+from jitgraph.nn.functional._windows import FORMATS, PaddingLike, explicit_padding, per_axis
 
 api = Section("Convolution", "jitgraph.nn")
 
@@ -25,10 +26,10 @@ class _ConvBase(Layer):
     def _configure(
         self,
         channels: tuple[int, int],
-        kernel_size: Any,
-        stride: Any,
-        padding: Any,
-        dilation: Any,
+        kernel_size: Integers,
+        stride: Integers,
+        padding: PaddingLike,
+        dilation: Integers,
         groups: int,
         data_format: str | None,
     ) -> None:
@@ -46,7 +47,14 @@ class _ConvBase(Layer):
         self._channel_dim = self._data_format.index("C")
         self._amounts = explicit_padding(padding, rank, self._data_format)
 
-    def _create(self, leading: list[int], weight_attr: Any, bias_attr: Any, dtype: Any, initializer: Any) -> None:
+    def _create(
+        self,
+        leading: list[int],
+        weight_attr: Attr,
+        bias_attr: Attr,
+        dtype: DTypeLike | None,
+        initializer: Initializer | None,
+    ) -> None:
         if weight_attr is False:
             raise ValueError("a convolution needs a weight, so weight_attr cannot be False")
         self._param_attr, self._bias_attr = weight_attr, bias_attr
@@ -72,19 +80,19 @@ class _Conv(_ConvBase):
         self,
         in_channels: int,
         out_channels: int,
-        kernel_size: Any,
-        stride: Any = 1,
-        padding: Any = 0,
-        dilation: Any = 1,
+        kernel_size: Integers,
+        stride: Integers = 1,
+        padding: PaddingLike = 0,
+        dilation: Integers = 1,
         groups: int = 1,
         padding_mode: str = "zeros",
-        weight_attr: Any = None,
-        bias_attr: Any = None,
+        weight_attr: Attr = None,
+        bias_attr: Attr = None,
         data_format: str | None = None,
         *,
         bias: bool = True,
-        device: Any = None,
-        dtype: Any = None,
+        device: Device = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         super().__init__()
         require_cpu(device)
@@ -115,14 +123,14 @@ class _ConvTranspose(_ConvBase):
         self,
         in_channels: int,
         out_channels: int,
-        kernel_size: Any,
-        stride: Any = 1,
-        padding: Any = 0,
-        output_padding: Any = 0,
+        kernel_size: Integers,
+        stride: Integers = 1,
+        padding: PaddingLike = 0,
+        output_padding: Integers = 0,
         groups: int = 1,
-        dilation: Any = 1,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
+        dilation: Integers = 1,
+        weight_attr: Attr = None,
+        bias_attr: Attr = None,
         data_format: str | None = None,
     ) -> None:
         super().__init__()
@@ -130,7 +138,7 @@ class _ConvTranspose(_ConvBase):
         self.output_padding = output_padding
         self._create([in_channels, out_channels // groups], weight_attr, bias_attr, None, None)
 
-    def forward(self, x: Tensor, output_size: Any = None) -> Tensor:
+    def forward(self, x: Tensor, output_size: Integers | None = None) -> Tensor:
         """`output_size`, if given, takes the place of `output_padding`."""
         extra = self.output_padding if output_size is None else 0
         window = self._stride, self._padding, extra, self._dilation, self._groups
@@ -188,14 +196,14 @@ class Conv2DTranspose(_ConvTranspose):
         self,
         in_channels: int,
         out_channels: int,
-        kernel_size: Any,
-        stride: Any = 1,
-        padding: Any = 0,
-        output_padding: Any = 0,
-        dilation: Any = 1,
+        kernel_size: Integers,
+        stride: Integers = 1,
+        padding: PaddingLike = 0,
+        output_padding: Integers = 0,
+        dilation: Integers = 1,
         groups: int = 1,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
+        weight_attr: Attr = None,
+        bias_attr: Attr = None,
         data_format: str = "NCHW",
     ) -> None:
         window = kernel_size, stride, padding, output_padding, groups, dilation

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from jitgraph._api import Section
+from jitgraph._arguments import Integers
 from jitgraph._core.tensor import Tensor
 from jitgraph.nn import functional as F
 from jitgraph.nn._layer import Layer, describe
@@ -20,7 +19,7 @@ class Dropout(Layer):
         self,
         p: float = 0.5,
         inplace: bool = False,
-        axis: Any = None,
+        axis: Integers | None = None,
         mode: str = "upscale_in_train",
         name: str | None = None,
     ) -> None:

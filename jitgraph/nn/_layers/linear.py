@@ -5,12 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from jitgraph._api import Section
-from jitgraph._arguments import positive
+from jitgraph._arguments import DTypeLike, positive
 from jitgraph._core.grad_mode import no_grad
+from jitgraph._core.places import Device
 from jitgraph._core.tensor import Tensor
 from jitgraph.nn import functional as F
 from jitgraph.nn._initializers import Assign
 from jitgraph.nn._layer import Layer, describe
+from jitgraph.nn._parameters import Attr
 from jitgraph.nn._stateless import layer_of
 from jitgraph.nn.functional._linear import padding_row
 
@@ -36,8 +38,8 @@ class Linear(Layer):
         self,
         in_features: int,
         out_features: int,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
+        weight_attr: Attr = None,
+        bias_attr: Attr = None,
         name: str | None = None,
     ) -> None:
         super().__init__()
@@ -63,8 +65,8 @@ class FusedLinear(Layer):
         self,
         in_features: int,
         out_features: int,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
+        weight_attr: Attr = None,
+        bias_attr: Attr = None,
         transpose_weight: bool = False,
         name: str | None = None,
     ) -> None:
@@ -86,8 +88,8 @@ class Bilinear(Layer):
         in1_features: int,
         in2_features: int,
         out_features: int,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
+        weight_attr: Attr = None,
+        bias_attr: Attr = None,
         name: str | None = None,
     ) -> None:
         super().__init__()
@@ -125,9 +127,9 @@ class Embedding(Layer):
         sparse: bool = False,
         _weight: Tensor | None = None,
         _freeze: bool = False,
-        device: Any = None,
-        dtype: Any = None,
-        weight_attr: Any = None,
+        device: Device = None,
+        dtype: DTypeLike | None = None,
+        weight_attr: Attr = None,
         name: str | None = None,
     ) -> None:
         super().__init__()

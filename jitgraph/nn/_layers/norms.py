@@ -7,14 +7,15 @@ from typing import Any
 
 from jitgraph._api import Section
 from jitgraph._api.calling import with_aliases
-from jitgraph._arguments import choose, positive, require_kind, require_rank
+from jitgraph._arguments import DTypeLike, Integers, as_list, choose, positive, require_kind, require_rank
 from jitgraph._core.arithmetic import to_value
+from jitgraph._core.places import Device
 from jitgraph._core.tensor import Tensor
 from jitgraph.ir.types import FLOATS
 from jitgraph.nn import functional as F
 from jitgraph.nn._initializers import Constant
 from jitgraph.nn._layer import Layer, describe
-from jitgraph.nn._parameters import ParamAttr
+from jitgraph.nn._parameters import Attr, ParamAttr
 from jitgraph.nn._stateless import layer_of
 from jitgraph.nn.functional._activations import activation_named
 
@@ -29,7 +30,9 @@ def _format(given: str | None, rank: int) -> str:
 
 
 class _Norm(Layer):
-    def _scale_and_shift(self, size: int, scale: Any, shift: Any, dtype: Any = None, device: Any = None) -> Any:
+    def _scale_and_shift(
+        self, size: int, scale: Attr, shift: Attr, dtype: DTypeLike | None = None, device: Device = None
+    ) -> Any:
         self._weight_attr, self._param_attr, self._bias_attr = scale, scale, shift
         return (
             self.create_parameter([size], scale, dtype, False, Constant(1.0), device),
@@ -47,21 +50,19 @@ class LayerNorm(_Norm):
     @with_aliases
     def __init__(
         self,
-        normalized_shape: Any,
+        normalized_shape: Integers,
         epsilon: float = 1e-5,
         *,
         elementwise_affine: bool = True,
         bias: bool = True,
-        device: Any = None,
-        dtype: Any = None,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
+        device: Device = None,
+        dtype: DTypeLike | None = None,
+        weight_attr: Attr = None,
+        bias_attr: Attr = None,
         name: str | None = None,
     ) -> None:
         super().__init__()
-        self._normalized_shape = tuple(
-            normalized_shape if isinstance(normalized_shape, list | tuple) else [normalized_shape]
-        )
+        self._normalized_shape = tuple(as_list(normalized_shape))
         self._epsilon = epsilon
         attrs = weight_attr if elementwise_affine else False, bias_attr if elementwise_affine and bias else False
         self.weight, self.bias = self._scale_and_shift(math.prod(self._normalized_shape), *attrs, dtype, device)
@@ -85,10 +86,10 @@ class GroupNorm(_Norm):
         epsilon: float = 1e-5,
         *,
         affine: bool = True,
-        device: Any = None,
-        dtype: Any = None,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
+        device: Device = None,
+        dtype: DTypeLike | None = None,
+        weight_attr: Attr = None,
+        bias_attr: Attr = None,
         data_format: str = "NCHW",
         name: str | None = None,
     ) -> None:
@@ -116,11 +117,11 @@ class BatchNormBase(_Norm):
         num_features: int,
         momentum: float,
         epsilon: float,
-        attrs: tuple[Any, Any],
+        attrs: tuple[Attr, Attr],
         data_format: str,
         use_global_stats: bool | None,
         names: tuple[str | None, str | None],
-        dtype: Any = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         super().__init__()
         self._num_features, self._momentum, self._epsilon = num_features, momentum, epsilon
@@ -152,8 +153,8 @@ class _BatchNormOfRank(BatchNormBase):
         num_features: int,
         momentum: float = 0.9,
         epsilon: float = 1e-5,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
+        weight_attr: Attr = None,
+        bias_attr: Attr = None,
         data_format: str | None = None,
         use_global_stats: bool | None = None,
         name: str | None = None,
@@ -209,9 +210,9 @@ class BatchNorm(BatchNormBase):
         is_test: bool = False,
         momentum: float = 0.9,
         epsilon: float = 1e-5,
-        param_attr: Any = None,
-        bias_attr: Any = None,
-        dtype: Any = "float32",
+        param_attr: Attr = None,
+        bias_attr: Attr = None,
+        dtype: DTypeLike = "float32",
         data_layout: str = "NCHW",
         in_place: bool = False,
         moving_mean_name: str | None = None,
@@ -239,8 +240,8 @@ class _InstanceNorm(_Norm):
         num_features: int,
         epsilon: float = 1e-5,
         momentum: float = 0.9,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
+        weight_attr: Attr = None,
+        bias_attr: Attr = None,
         data_format: str | None = None,
         name: str | None = None,
     ) -> None:

@@ -13,6 +13,7 @@ from jitgraph.nn import functional as F
 from jitgraph.nn._layer import Layer, describe
 from jitgraph.nn._layers.cells import BuiltinCell, GRUCell, LSTMCell, SimpleRNNCell
 from jitgraph.nn._layers.containers import LayerList
+from jitgraph.nn._parameters import Attr
 from jitgraph.nn.functional import _recurrent
 
 api = Section("Recurrent", "jitgraph.nn")
@@ -171,10 +172,10 @@ class SimpleRNN(_Stack):
         time_major: bool = False,
         dropout: float = 0.0,
         activation: str = "tanh",
-        weight_ih_attr: Any = None,
-        weight_hh_attr: Any = None,
-        bias_ih_attr: Any = None,
-        bias_hh_attr: Any = None,
+        weight_ih_attr: Attr = None,
+        weight_hh_attr: Attr = None,
+        bias_ih_attr: Attr = None,
+        bias_hh_attr: Attr = None,
         name: str | None = None,
     ) -> None:
         attrs = weight_ih_attr, weight_hh_attr, bias_ih_attr, bias_hh_attr
@@ -197,10 +198,10 @@ class GRU(_Stack):
         direction: str = "forward",
         time_major: bool = False,
         dropout: float = 0.0,
-        weight_ih_attr: Any = None,
-        weight_hh_attr: Any = None,
-        bias_ih_attr: Any = None,
-        bias_hh_attr: Any = None,
+        weight_ih_attr: Attr = None,
+        weight_hh_attr: Attr = None,
+        bias_ih_attr: Attr = None,
+        bias_hh_attr: Attr = None,
         name: str | None = None,
     ) -> None:
         attrs = weight_ih_attr, weight_hh_attr, bias_ih_attr, bias_hh_attr
@@ -224,10 +225,10 @@ class LSTM(_Stack):
         direction: str = "forward",
         time_major: bool = False,
         dropout: float = 0.0,
-        weight_ih_attr: Any = None,
-        weight_hh_attr: Any = None,
-        bias_ih_attr: Any = None,
-        bias_hh_attr: Any = None,
+        weight_ih_attr: Attr = None,
+        weight_hh_attr: Attr = None,
+        bias_ih_attr: Attr = None,
+        bias_hh_attr: Attr = None,
         proj_size: int = 0,
         name: str | None = None,
     ) -> None:

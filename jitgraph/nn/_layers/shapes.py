@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from jitgraph._api import Section
-from jitgraph._arguments import choose
+from jitgraph._arguments import Integers, Numbers, choose
 from jitgraph._core.tensor import Tensor
 from jitgraph._tensor.shapes import flatten
 from jitgraph.nn import functional as F
@@ -37,7 +35,7 @@ class _Pad(Layer):
 
     def __init__(
         self,
-        padding: Any,
+        padding: Integers,
         mode: str = "constant",
         value: float = 0.0,
         data_format: str | None = None,
@@ -93,7 +91,7 @@ class ZeroPad2D(_Pad):
 
     _rank = 2
 
-    def __init__(self, padding: Any, data_format: str = "NCHW", name: str | None = None) -> None:
+    def __init__(self, padding: Integers, data_format: str = "NCHW", name: str | None = None) -> None:
         super().__init__(padding, "constant", 0.0, data_format, name)
 
 
@@ -106,8 +104,8 @@ class Upsample(Layer):
 
     def __init__(
         self,
-        size: Any = None,
-        scale_factor: Any = None,
+        size: Integers | None = None,
+        scale_factor: Numbers | None = None,
         mode: str = "nearest",
         align_corners: bool = False,
         align_mode: int = 0,
@@ -138,7 +136,11 @@ class UpsamplingNearest2D(Upsample):
     """Resamples images to `size`, or by `scale_factor`, by their nearest pixels."""
 
     def __init__(
-        self, size: Any = None, scale_factor: Any = None, data_format: str = "NCHW", name: str | None = None
+        self,
+        size: Integers | None = None,
+        scale_factor: Numbers | None = None,
+        data_format: str = "NCHW",
+        name: str | None = None,
     ) -> None:
         super().__init__(size, scale_factor, "nearest", data_format=data_format)
         self.name = name
@@ -149,7 +151,11 @@ class UpsamplingBilinear2D(Upsample):
     """Resamples images bilinearly to `size`, or by `scale_factor`, with their corners aligned."""
 
     def __init__(
-        self, size: Any = None, scale_factor: Any = None, data_format: str = "NCHW", name: str | None = None
+        self,
+        size: Integers | None = None,
+        scale_factor: Numbers | None = None,
+        data_format: str = "NCHW",
+        name: str | None = None,
     ) -> None:
         super().__init__(size, scale_factor, "bilinear", align_corners=True, data_format=data_format)
         self.name = name

@@ -11,6 +11,7 @@ from jitgraph._ranks.world import get_world_size
 from jitgraph.autograd import PyLayer
 from jitgraph.nn._layer import Layer
 from jitgraph.nn._layers.norms import BatchNormBase, statistic_names
+from jitgraph.nn._parameters import Attr
 
 api = Section("Normalisation", "jitgraph.nn")
 
@@ -41,8 +42,8 @@ class SyncBatchNorm(BatchNormBase):
         num_features: int,
         momentum: float = 0.9,
         epsilon: float = 1e-5,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
+        weight_attr: Attr = None,
+        bias_attr: Attr = None,
         data_format: str = "NCHW",
         name: str | None = None,
     ) -> None:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, TypeAlias
 
 from jitgraph._api import Section
-from jitgraph._arguments import positive
+from jitgraph._arguments import Count, positive
 from jitgraph._core.tensor import Tensor
 from jitgraph._tensor.creation import full
 from jitgraph._tensor.diagonals import triu
@@ -16,12 +16,15 @@ from jitgraph.nn._layers.containers import LayerList
 from jitgraph.nn._layers.dropout import Dropout
 from jitgraph.nn._layers.linear import Linear
 from jitgraph.nn._layers.norms import LayerNorm
+from jitgraph.nn._parameters import Attr
 from jitgraph.nn.functional._activations import activation_named
 
 api = Section("Attention", "jitgraph.nn")
 
+Attrs: TypeAlias = Attr | list[Attr] | tuple[Attr, ...]  # one for all parts, or one for each
 
-def _for_each_part(attr: Any, parts: int) -> list[Any]:
+
+def _for_each_part(attr: Attrs, parts: int) -> list[Attr]:
     if not isinstance(attr, list | tuple):
         return [attr] * parts
     if len(attr) != parts:
@@ -44,8 +47,8 @@ class _Block(Layer):
         attn_dropout: float | None = None,
         act_dropout: float | None = None,
         normalize_before: bool = False,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
+        weight_attr: Attrs = None,
+        bias_attr: Attrs = None,
         layer_norm_eps: float = 1e-5,
     ) -> None:
         super().__init__()
@@ -77,7 +80,16 @@ class _Block(Layer):
             self.add_sublayer(f"dropout{part}", Dropout(dropout))
         self.activation, self.normalize_before = activation_named(activation), normalize_before
 
-    def _attend(self, attention: Any, norm: Any, dropout: Any, x: Tensor, memory: Any, mask: Any, cache: Any) -> Any:
+    def _attend(
+        self,
+        attention: Layer,
+        norm: Layer,
+        dropout: Layer,
+        x: Tensor,
+        memory: Tensor | None,
+        mask: Tensor | None,
+        cache: Any,
+    ) -> Any:
         query = norm(x) if self.normalize_before else x
         source = query if memory is None else memory
         if cache is None:
@@ -87,7 +99,7 @@ class _Block(Layer):
         x = x + dropout(change)
         return x if self.normalize_before else norm(x), cache
 
-    def _feed_forward(self, norm: Any, dropout: Any, x: Tensor) -> Any:
+    def _feed_forward(self, norm: Layer, dropout: Layer, x: Tensor) -> Any:
         hidden = self.activation(self.linear1(norm(x) if self.normalize_before else x))
         x = x + dropout(self.linear2(self.dropout(hidden)))
         return x if self.normalize_before else norm(x)
@@ -226,8 +238,8 @@ class Transformer(Layer):
         attn_dropout: float | None = None,
         act_dropout: float | None = None,
         normalize_before: bool = False,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
+        weight_attr: Attrs = None,
+        bias_attr: Attrs = None,
         custom_encoder: Layer | None = None,
         custom_decoder: Layer | None = None,
     ) -> None:
@@ -252,12 +264,12 @@ class Transformer(Layer):
     ) -> Any:
         return self.decoder(tgt, self.encoder(src, src_mask=src_mask), tgt_mask=tgt_mask, memory_mask=memory_mask)
 
-    def generate_square_subsequent_mask(self, length: Any) -> Tensor:
+    def generate_square_subsequent_mask(self, length: Count) -> Tensor:
         """A float mask that keeps each position from attending to later ones."""
         return triu(full([length, length], -math.inf), 1)
 
 
-def _decoder_attrs(attr: Any) -> list[Any]:
+def _decoder_attrs(attr: Attrs) -> list[Attr]:
     """One attribute serves every part; of two, the first serves both attentions."""
     if isinstance(attr, list | tuple) and len(attr) in (1, 2):
         return [attr[0], attr[0], attr[-1]]

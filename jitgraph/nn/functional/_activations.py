@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 from jitgraph._api import Section
 from jitgraph._api.declarations import DECLARED
@@ -13,6 +12,7 @@ from jitgraph._arguments import (
     DTypeLike,
     FloatTensor,
     Integer,
+    Number,
     channel_axis,
     choose,
     matching,
@@ -35,11 +35,11 @@ api = Section("Activations", "jitgraph.nn.functional")
 SELU_SCALE, SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
 
 
-def _clamp(x: Value, low: Any, high: Any) -> Value:
+def _clamp(x: Value, low: Number, high: Number) -> Value:
     """Unlike `clip`, this has no gradient on the bounds. If they cross, `high` wins."""
-    low, high = number_as(low, x.dtype), number_as(high, x.dtype)
-    raised = ops.where(x <= low, low, x)
-    return ops.where(raised >= high, high, raised)
+    floor, ceiling = number_as(low, x.dtype), number_as(high, x.dtype)
+    raised = ops.where(x <= floor, floor, x)
+    return ops.where(raised >= ceiling, ceiling, raised)
 
 
 def _exponential_unit(x: Value, below: Callable[[Value], Value]) -> Value:

@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from jitgraph._api import Section
-from jitgraph._arguments import FloatTensor, matching, require_kind, require_rank
+from jitgraph._arguments import FloatTensor, Number, matching, require_kind, require_rank
 from jitgraph._core.arithmetic import number_as, to_value
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.ir import composites, ops
@@ -22,7 +22,7 @@ _SWAP_HEADS = ops.Permute((0, 2, 1, 3))  # between [batch, length, heads, size] 
 
 
 def _attend(
-    query: Value, key: Value, value: Value, scale: Any, biases: list[Value], dropout_p: Any, training: bool
+    query: Value, key: Value, value: Value, scale: Any, biases: list[Value], dropout_p: Number, training: bool
 ) -> tuple[Value, Tensor]:
     """The outputs and the weights, for operands with their heads before their length."""
     factor = 1 / ops.sqrt(ops.reduced_count(query, -1)) if scale is None else number_as(scale, query.dtype)
@@ -48,7 +48,7 @@ def split_heads(x: Tensor, heads: int) -> Tensor:
 
 
 def attend_heads(
-    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropout_p: Any, training: bool
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropout_p: Number, training: bool
 ) -> tuple[Tensor, Tensor]:
     """The outputs with their heads joined, and the weights. A row that is masked everywhere stays finite."""
     q = value_of(query)

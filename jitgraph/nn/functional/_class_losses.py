@@ -9,6 +9,7 @@ from jitgraph._api import Section
 from jitgraph._arguments import (
     FloatTensor,
     IntegerTensor,
+    Number,
     RealTensor,
     Reduction,
     flat,
@@ -27,7 +28,7 @@ from jitgraph.nn.functional._losses import paired, reduced
 api = Section("Losses", "jitgraph.nn.functional")
 
 
-def _smoothed(target: Value, amount: Any, axis: int, prior: Value | None = None) -> Value:
+def _smoothed(target: Value, amount: Number, axis: int, prior: Value | None = None) -> Value:
     share = number_as(amount, target.dtype)
     return target * (1 - share) + (share / ops.reduced_count(target, axis) if prior is None else share * prior)
 
@@ -45,7 +46,7 @@ def label_smooth(
 
 
 def _classes(
-    op: str, x: Value, label: Value, axis: int, ignore_index: Any, error: type[Exception]
+    op: str, x: Value, label: Value, axis: int, ignore_index: int, error: type[Exception]
 ) -> tuple[Value, Value]:
     """The checked classes, with size 1 along `axis` and 0 where ignored, and where they are not ignored."""
     common_dtype(f"{op} without soft_label", [label.type], INTEGERS)

@@ -12,11 +12,12 @@ from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops.conv import Conv, ConvTranspose
 from jitgraph.nn.functional import _windows as windows
+from jitgraph.nn.functional._windows import PaddingLike
 
 api = Section("[Convolution](convolution.md)", "jitgraph.nn.functional")
 
 
-def _operands(op: str, rank: int, x: Any, weight: Any, groups: Any, data_format: str) -> tuple[Value, Value, int]:
+def _operands(op: str, rank: int, x: Tensor, weight: Tensor, groups: int, data_format: str) -> tuple[Value, Value, int]:
     image = windows.channels_first(op, x, rank, data_format)
     filters = matching(weight, image, op)
     require_rank(filters, f"the weight of {op}", rank + 2, rank + 2)
@@ -39,7 +40,15 @@ def _finish(op: str, result: Value, bias: Any, data_format: str) -> Tensor:
 
 
 def convolve(
-    rank: int, x: Any, weight: Any, bias: Any, stride: Any, padding: Any, dilation: Any, groups: int, data_format: str
+    rank: int,
+    x: Tensor,
+    weight: Tensor,
+    bias: Any,
+    stride: Integers,
+    padding: PaddingLike,
+    dilation: Integers,
+    groups: int,
+    data_format: str,
 ) -> Tensor:
     op = f"conv{rank}d"
     image, filters, groups = _operands(op, rank, x, weight, groups, data_format)
@@ -52,15 +61,15 @@ def convolve(
 
 def convolve_transposed(
     rank: int,
-    x: Any,
-    weight: Any,
+    x: Tensor,
+    weight: Tensor,
     bias: Any,
-    stride: Any,
-    padding: Any,
-    output_padding: Any,
-    dilation: Any,
+    stride: Integers,
+    padding: PaddingLike,
+    output_padding: Integers,
+    dilation: Integers,
     groups: int,
-    output_size: Any,
+    output_size: Integers | None,
     data_format: str,
 ) -> Tensor:
     op = f"conv{rank}d_transpose"
@@ -93,7 +102,7 @@ def conv1d(
     weight: Tensor,
     bias: Tensor | None = None,
     stride: Integers = 1,
-    padding: Any = 0,
+    padding: PaddingLike = 0,
     dilation: Integers = 1,
     groups: int = 1,
     data_format: str = "NCL",
@@ -109,7 +118,7 @@ def conv2d(
     weight: Tensor,
     bias: Tensor | None = None,
     stride: Integers = 1,
-    padding: Any = 0,
+    padding: PaddingLike = 0,
     dilation: Integers = 1,
     groups: int = 1,
     data_format: str = "NCHW",
@@ -128,7 +137,7 @@ def conv3d(
     weight: Tensor,
     bias: Tensor | None = None,
     stride: Integers = 1,
-    padding: Any = 0,
+    padding: PaddingLike = 0,
     dilation: Integers = 1,
     groups: int = 1,
     data_format: str = "NCDHW",
@@ -144,11 +153,11 @@ def conv1d_transpose(
     weight: Tensor,
     bias: Tensor | None = None,
     stride: Integers = 1,
-    padding: Any = 0,
+    padding: PaddingLike = 0,
     output_padding: Integers = 0,
     groups: int = 1,
     dilation: Integers = 1,
-    output_size: Any = None,
+    output_size: Integers | None = None,
     data_format: str = "NCL",
     name: str | None = None,
 ) -> Tensor:
@@ -164,11 +173,11 @@ def conv2d_transpose(
     weight: Tensor,
     bias: Tensor | None = None,
     stride: Integers = 1,
-    padding: Any = 0,
+    padding: PaddingLike = 0,
     output_padding: Integers = 0,
     dilation: Integers = 1,
     groups: int = 1,
-    output_size: Any = None,
+    output_size: Integers | None = None,
     data_format: str = "NCHW",
     name: str | None = None,
 ) -> Tensor:
@@ -187,11 +196,11 @@ def conv3d_transpose(
     weight: Tensor,
     bias: Tensor | None = None,
     stride: Integers = 1,
-    padding: Any = 0,
+    padding: PaddingLike = 0,
     output_padding: Integers = 0,
     groups: int = 1,
     dilation: Integers = 1,
-    output_size: Any = None,
+    output_size: Integers | None = None,
     data_format: str = "NCDHW",
     name: str | None = None,
 ) -> Tensor:

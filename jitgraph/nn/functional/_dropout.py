@@ -3,12 +3,20 @@
 from __future__ import annotations
 
 import operator
-from typing import Any
 
 import numpy as np
 
 from jitgraph._api import Section
-from jitgraph._arguments import FloatTensor, InexactTensor, Number, channel_axis, choose, require_rank
+from jitgraph._arguments import (
+    FloatTensor,
+    InexactTensor,
+    Integers,
+    Number,
+    as_list,
+    channel_axis,
+    choose,
+    require_rank,
+)
 from jitgraph._core import random, storage
 from jitgraph._core.arithmetic import number_as
 from jitgraph._core.scalar import Scalar
@@ -26,7 +34,7 @@ api = Section("Dropout", "jitgraph.nn.functional")
 MODES = ("upscale_in_train", "downscale_in_infer")
 
 
-def _probability(p: Any) -> Value:
+def _probability(p: Number) -> Value:
     """`p` as a float64 scalar. It may be known only at run time."""
     if isinstance(p, int | float):
         if not 0 <= p <= 1:
@@ -45,7 +53,7 @@ def _kept(shape: Shape, p: Value) -> Value:
 def dropout(
     x: InexactTensor,
     p: Number = 0.5,
-    axis: Any = None,
+    axis: Integers | None = None,
     training: bool = True,
     inplace: bool = False,
     mode: str = "upscale_in_train",
@@ -63,19 +71,19 @@ def dropout(
     if not training:
         result = ops.identity(value) if upscales else value * ops.cast(1 - rate, value.dtype)
     else:
-        axes = ops.normalize_axes(axis if isinstance(axis, list | tuple | None) else operator.index(axis), value.rank)
+        axes = ops.normalize_axes(None if axis is None else [*map(operator.index, as_list(axis))], value.rank)
         keep = _kept(tuple(size if index in axes else 1 for index, size in enumerate(value.shape)), rate)
         scaled = value * ops.cast(ops.mask(rate < 1, 1 / (1 - rate)), value.dtype) if upscales else value
         result = ops.mask(keep, scaled)
     return storage.write_in_place(x, lambda _: result, "dropout") if inplace else wrap(result)
 
 
-def _is_positive(p: Any) -> bool:
+def _is_positive(p: Number) -> bool:
     """A rate of 0 draws nothing, so it is another program."""
     return expect((p != 0).value, "the rate of a dropout is 0") if isinstance(p, Scalar) else bool(p != 0)
 
 
-def _drop_channels(op: str, rank: int, x: Tensor, p: Any, training: bool, data_format: str) -> Tensor:
+def _drop_channels(op: str, rank: int, x: Tensor, p: Number, training: bool, data_format: str) -> Tensor:
     value = require_rank(value_of(x), op, rank, rank)
     return dropout(x, p, [0, channel_axis(data_format, value, op)], training)
 

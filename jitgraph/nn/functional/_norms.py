@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import functools
 import operator
-from typing import Any
 
 from jitgraph._api import Section
 from jitgraph._arguments import (
     FloatTensor,
     Integer,
     Integers,
+    Number,
     channel_axis,
     matching,
     per_channel,
@@ -33,7 +33,7 @@ def _affine(op: str, x: Value, axis: int, weight: Tensor | None, bias: Tensor | 
     return wrap(x if bias is None else x + per_channel(bias, x, axis, op))
 
 
-def _trailing(op: str, x: Value, normalized_shape: Any) -> tuple[Value, tuple[int, ...]]:
+def _trailing(op: str, x: Value, normalized_shape: Integers) -> tuple[Value, tuple[int, ...]]:
     """`x` typed as ending in `normalized_shape`, and those axes."""
     shape = to_shape(normalized_shape)
     if not 0 < len(shape) <= x.rank or any(map(dims.differ, x.shape[-len(shape) :], shape)):
@@ -81,7 +81,7 @@ def rms_norm(
     return wrap(x if weight is None else x * _spanning("rms_norm", weight, x, axes))
 
 
-def _blend(running: Tensor, old: Value, new: Value, momentum: Any) -> None:
+def _blend(running: Tensor, old: Value, new: Value, momentum: Number) -> None:
     weight = number_as(momentum, old.dtype)
     blended = ops.stop_gradient(old) * weight + new * (1 - weight)
     storage.set_data(running, ops.reshape(blended, old.shape[:1]))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from jitgraph._api import Section
 from jitgraph._arguments import AnyTensor, Integers, Number, channel_axis, choose
 from jitgraph._core.arithmetic import number_as, to_shape
@@ -19,7 +17,7 @@ api = Section("Padding and resizing", "jitgraph.nn.functional")
 PAD_MODES = ("constant", "reflect", "replicate", "circular")
 
 
-def _margin(x: Value, axis: int, width: Dim, is_before: bool, mode: str, fill: Any) -> Value:
+def _margin(x: Value, axis: int, width: Dim, is_before: bool, mode: str, fill: Number) -> Value:
     size, shape = x.shape[axis], replace_axis(x.shape, axis, width)
     if mode == "constant":
         return ops.broadcast_to(ops.reshape(number_as(fill, x.dtype), ()), shape)
@@ -35,7 +33,7 @@ def _margin(x: Value, axis: int, width: Dim, is_before: bool, mode: str, fill: A
     return ops.Gather(axis)(x, ops.mod(places, ops.dim_value(size)))
 
 
-def _pad_axis(x: Value, axis: int, before: Dim, after: Dim, mode: str, fill: Any) -> Value:
+def _pad_axis(x: Value, axis: int, before: Dim, after: Dim, mode: str, fill: Number) -> Value:
     start, end = (-width if isinstance(width, int) and width < 0 else 0 for width in (before, after))
     ops.check_at_most(start + end, x.shape[axis], "pad: cannot remove {0} elements from an axis of {1}")
     inside = ops.slice_axis(x, axis, start, x.shape[axis] - start - end)

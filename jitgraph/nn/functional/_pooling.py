@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from jitgraph._api import Section
-from jitgraph._arguments import FloatTensor, Integers, positive
+from jitgraph._arguments import Count, FloatTensor, Integers, positive
 from jitgraph._core.arithmetic import number_as, to_dim
 from jitgraph._core.tensor import Tensor, wrap
 from jitgraph.ir import ops
@@ -14,12 +15,19 @@ from jitgraph.ir.graph import Value
 from jitgraph.ir.ops import pool
 from jitgraph.ir.ops.sliding import Sliding
 from jitgraph.nn.functional import _windows as windows
+from jitgraph.nn.functional._windows import PaddingLike
 
 api = Section("Pooling", "jitgraph.nn.functional")
 
 
 def _window(
-    op: str, image: Value, kernel: tuple[int, ...], stride: Any, padding: Any, ceil_mode: bool, data_format: str
+    op: str,
+    image: Value,
+    kernel: tuple[int, ...],
+    stride: Integers | None,
+    padding: PaddingLike,
+    ceil_mode: bool,
+    data_format: str,
 ) -> tuple[Sliding, Sliding]:
     """The window as it was asked for, and with the further padding that rounds the number of windows up."""
     asked = window = windows.sliding(image, kernel, kernel if stride is None else stride, padding, 1, data_format)
@@ -34,7 +42,14 @@ def _window(
 
 
 def max_pool(
-    rank: int, x: Any, kernel_size: Any, stride: Any, padding: Any, return_mask: bool, ceil_mode: bool, data_format: str
+    rank: int,
+    x: Tensor,
+    kernel_size: Integers,
+    stride: Integers | None,
+    padding: PaddingLike,
+    return_mask: bool,
+    ceil_mode: bool,
+    data_format: str,
 ) -> Any:
     op, kernel = f"max_pool{rank}d", windows.per_axis("kernel_size", kernel_size, rank)
     image = windows.channels_first(op, x, rank, data_format)
@@ -49,10 +64,10 @@ def max_pool(
 
 def avg_pool(
     rank: int,
-    x: Any,
-    kernel_size: Any,
-    stride: Any,
-    padding: Any,
+    x: Tensor,
+    kernel_size: Integers,
+    stride: Integers | None,
+    padding: PaddingLike,
     ceil_mode: bool,
     exclusive: bool,
     divisor_override: float | None,
@@ -72,7 +87,7 @@ def avg_pool(
     return windows.in_format(sums / (sizes if exclusive else ops.maximum(sizes, ops.like(sizes, 1))), data_format)
 
 
-def _output_sizes(op: str, image: Value, output_size: Any) -> list[Dim]:
+def _output_sizes(op: str, image: Value, output_size: Count | Sequence[Count | None]) -> list[Dim]:
     given = windows.each_axis("output_size", output_size, image.rank - 2)
     counts = [size if count is None else to_dim(count) for size, count in zip(image.shape[2:], given)]
     for size, count in zip(image.shape[2:], counts):
@@ -81,13 +96,13 @@ def _output_sizes(op: str, image: Value, output_size: Any) -> list[Dim]:
     return counts
 
 
-def adaptive_avg_pool(rank: int, x: Any, output_size: Any, data_format: str) -> Tensor:
+def adaptive_avg_pool(rank: int, x: Tensor, output_size: Count | Sequence[Count | None], data_format: str) -> Tensor:
     op = f"adaptive_avg_pool{rank}d"
     image = windows.channels_first(op, x, rank, data_format)
     return windows.in_format(pool.adaptive_average(image, _output_sizes(op, image, output_size)), data_format, image)
 
 
-def adaptive_max_pool(rank: int, x: Any, output_size: Any, return_mask: bool) -> Any:
+def adaptive_max_pool(rank: int, x: Tensor, output_size: Count | Sequence[Count | None], return_mask: bool) -> Any:
     op = f"adaptive_max_pool{rank}d"
     image = windows.channels_first(op, x, rank, windows.FORMATS[rank][0])
     peaks, positions = pool.adaptive_maximum(image, _output_sizes(op, image, output_size))
@@ -99,7 +114,7 @@ def max_pool1d(
     x: FloatTensor,
     kernel_size: Integers,
     stride: Integers | None = None,
-    padding: Any = 0,
+    padding: PaddingLike = 0,
     return_mask: bool = False,
     ceil_mode: bool = False,
     name: str | None = None,
@@ -113,7 +128,7 @@ def max_pool2d(
     x: FloatTensor,
     kernel_size: Integers,
     stride: Integers | None = None,
-    padding: Any = 0,
+    padding: PaddingLike = 0,
     return_mask: bool = False,
     ceil_mode: bool = False,
     data_format: str = "NCHW",
@@ -131,7 +146,7 @@ def max_pool3d(
     x: FloatTensor,
     kernel_size: Integers,
     stride: Integers | None = None,
-    padding: Any = 0,
+    padding: PaddingLike = 0,
     return_mask: bool = False,
     ceil_mode: bool = False,
     data_format: str = "NCDHW",
@@ -146,7 +161,7 @@ def avg_pool1d(
     x: FloatTensor,
     kernel_size: Integers,
     stride: Integers | None = None,
-    padding: Any = 0,
+    padding: PaddingLike = 0,
     exclusive: bool = True,
     ceil_mode: bool = False,
     name: str | None = None,
@@ -160,7 +175,7 @@ def avg_pool2d(
     x: FloatTensor,
     kernel_size: Integers,
     stride: Integers | None = None,
-    padding: Any = 0,
+    padding: PaddingLike = 0,
     ceil_mode: bool = False,
     exclusive: bool = True,
     divisor_override: float | None = None,
@@ -176,7 +191,7 @@ def avg_pool3d(
     x: FloatTensor,
     kernel_size: Integers,
     stride: Integers | None = None,
-    padding: Any = 0,
+    padding: PaddingLike = 0,
     ceil_mode: bool = False,
     exclusive: bool = True,
     divisor_override: float | None = None,
@@ -188,38 +203,46 @@ def avg_pool3d(
 
 
 @api
-def adaptive_avg_pool1d(x: FloatTensor, output_size: Any, name: str | None = None) -> Tensor:
+def adaptive_avg_pool1d(x: FloatTensor, output_size: Count | Sequence[Count | None], name: str | None = None) -> Tensor:
     """The means of `output_size` evenly spread windows."""
     return adaptive_avg_pool(1, x, output_size, "NCL")
 
 
 @api
-def adaptive_avg_pool2d(x: FloatTensor, output_size: Any, data_format: str = "NCHW", name: str | None = None) -> Tensor:
+def adaptive_avg_pool2d(
+    x: FloatTensor, output_size: Count | Sequence[Count | None], data_format: str = "NCHW", name: str | None = None
+) -> Tensor:
     """The means of `output_size` evenly spread windows along each axis; None keeps an axis as it is."""
     return adaptive_avg_pool(2, x, output_size, data_format)
 
 
 @api
 def adaptive_avg_pool3d(
-    x: FloatTensor, output_size: Any, data_format: str = "NCDHW", name: str | None = None
+    x: FloatTensor, output_size: Count | Sequence[Count | None], data_format: str = "NCDHW", name: str | None = None
 ) -> Tensor:
     """The means of `output_size` evenly spread windows along each axis; None keeps an axis as it is."""
     return adaptive_avg_pool(3, x, output_size, data_format)
 
 
 @api
-def adaptive_max_pool1d(x: FloatTensor, output_size: Any, return_mask: bool = False, name: str | None = None) -> Any:
+def adaptive_max_pool1d(
+    x: FloatTensor, output_size: Count | Sequence[Count | None], return_mask: bool = False, name: str | None = None
+) -> Any:
     """The maxima of the windows of `adaptive_avg_pool1d`, and with `return_mask` their positions."""
     return adaptive_max_pool(1, x, output_size, return_mask)
 
 
 @api
-def adaptive_max_pool2d(x: FloatTensor, output_size: Any, return_mask: bool = False, name: str | None = None) -> Any:
+def adaptive_max_pool2d(
+    x: FloatTensor, output_size: Count | Sequence[Count | None], return_mask: bool = False, name: str | None = None
+) -> Any:
     """The maxima of the windows of `adaptive_avg_pool2d`, and with `return_mask` their positions."""
     return adaptive_max_pool(2, x, output_size, return_mask)
 
 
 @api
-def adaptive_max_pool3d(x: FloatTensor, output_size: Any, return_mask: bool = False, name: str | None = None) -> Any:
+def adaptive_max_pool3d(
+    x: FloatTensor, output_size: Count | Sequence[Count | None], return_mask: bool = False, name: str | None = None
+) -> Any:
     """The maxima of the windows of `adaptive_avg_pool3d`, and with `return_mask` their positions."""
     return adaptive_max_pool(3, x, output_size, return_mask)

@@ -10,7 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jitgraph._api import Section
-from jitgraph._arguments import RealTensor, channel_axis, choose, positive, require_kind, require_rank
+from jitgraph._arguments import (
+    Integers,
+    Numbers,
+    RealTensor,
+    channel_axis,
+    choose,
+    positive,
+    require_kind,
+    require_rank,
+)
 from jitgraph._core.arithmetic import to_dim
 from jitgraph._core.tensor import Tensor, value_of, wrap_copy
 from jitgraph.ir import ops
@@ -101,7 +110,7 @@ def _for_each_axis(what: str, given: Any, count: int) -> list[Any]:
 
 
 def _plans(
-    x: Value, axes: list[int], size: Any, scale_factor: Any, align_corners: bool, recompute: bool
+    x: Value, axes: list[int], size: Integers | None, scale_factor: Numbers | None, align_corners: bool, recompute: bool
 ) -> list[_Axis]:
     if (size is None) == (scale_factor is None) or (recompute and size is not None):
         raise ValueError("interpolate takes either size, or scale_factor and optionally recompute_scale_factor")
@@ -125,8 +134,8 @@ def _plans(
 @api
 def interpolate(
     x: RealTensor,
-    size: Any = None,
-    scale_factor: Any = None,
+    size: Integers | None = None,
+    scale_factor: Numbers | None = None,
     mode: str = "nearest",
     align_corners: bool = False,
     align_mode: int = 0,
@@ -168,8 +177,8 @@ def interpolate(
 @api
 def upsample(
     x: RealTensor,
-    size: Any = None,
-    scale_factor: Any = None,
+    size: Integers | None = None,
+    scale_factor: Numbers | None = None,
     mode: str = "nearest",
     align_corners: bool = False,
     align_mode: int = 0,

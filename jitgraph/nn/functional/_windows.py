@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 
-from jitgraph._arguments import choose, require_kind, require_rank
+from jitgraph._arguments import Integers, choose, require_kind, require_rank
 from jitgraph._core.arithmetic import to_value
 from jitgraph._core.tensor import Tensor, wrap_copy
 from jitgraph.ir import dims, ops
@@ -17,10 +17,12 @@ from jitgraph.ir.graph import Value
 from jitgraph.ir.ops.sliding import Padding, Sliding
 from jitgraph.ir.types import FLOATS
 
+PaddingLike: TypeAlias = str | Integers | Sequence[Sequence[int]]
+
 FORMATS = {1: ("NCL", "NLC"), 2: ("NCHW", "NHWC"), 3: ("NCDHW", "NDHWC")}  # by the number of spatial axes
 
 
-def is_sequence(given: Any) -> bool:
+def is_sequence(given: object) -> TypeGuard[Sequence[Any]]:
     return isinstance(given, list | tuple) or (isinstance(given, np.ndarray | Tensor) and given.ndim > 0)
 
 
@@ -51,7 +53,7 @@ def is_channels_last(data_format: str, rank: int) -> bool:
     return bool(choose(data_format, FORMATS[rank], "data_format") != FORMATS[rank][0])
 
 
-def channels_first(op: str, x: Any, rank: int, data_format: str) -> Value:
+def channels_first(op: str, x: Tensor, rank: int, data_format: str) -> Value:
     value = require_kind(to_value(x), FLOATS, op)
     require_rank(value, op, rank + 2, rank + 2)
     return ops.move_axis(value, -1, 1) if is_channels_last(data_format, rank) else value
@@ -62,7 +64,7 @@ def in_format(result: Value, data_format: str, *sources: Value) -> Tensor:
     return wrap_copy(ops.move_axis(result, 1, -1) if is_last else result, *sources)
 
 
-def explicit_padding(padding: Any, rank: int, data_format: str) -> Padding | None:
+def explicit_padding(padding: PaddingLike, rank: int, data_format: str) -> Padding | None:
     """The amounts before and after each spatial axis; None for "same", which depends on the image."""
     if isinstance(padding, str):
         return None if choose(padding.upper(), ("SAME", "VALID"), "padding") == "SAME" else ((0, 0),) * rank
@@ -78,7 +80,9 @@ def explicit_padding(padding: Any, rank: int, data_format: str) -> Padding | Non
     return tuple([(before, after) for before, after in pairs])
 
 
-def sliding(x: Value, kernel: Sequence[Dim], stride: Any, padding: Any, dilation: Any, data_format: str) -> Sliding:
+def sliding(
+    x: Value, kernel: Sequence[Dim], stride: Integers, padding: PaddingLike, dilation: Integers, data_format: str
+) -> Sliding:
     rank = len(kernel)
     strides, dilations = per_axis("stride", stride, rank), per_axis("dilation", dilation, rank)
     pairs = explicit_padding(padding, rank, data_format)
