@@ -1,5 +1,6 @@
 # Written by scripts/generate_api.py from the `@api` declarations.
 import builtins
+from collections.abc import Sequence
 from jitgraph._arguments import AnyTensor, AsFloat, AsInexact, Axis, BitsTensor, Count, DTypeLike, FloatTensor, Integer, Integers, Number, NumericTensor, Operand, RealNumericTensor, RealTensor
 from jitgraph._core.tensor import Tensor
 from typing import Any, Literal
@@ -201,11 +202,11 @@ from jitgraph._core.places import in_dynamic_mode as in_dynamic_mode
 from jitgraph._tensor.in_place import increment as increment
 from jitgraph import incubate as incubate
 from jitgraph._tensor.indexing import index_add as index_add
-def index_add_(x: AnyTensor, index: Any, axis: Any, value: Any, alpha: Number = 1) -> Tensor: """`index_add`, with the same arguments, stored in `x`."""
+def index_add_(x: AnyTensor, index: Tensor | builtins.int, axis: Count, value: Tensor, alpha: Number = 1) -> Tensor: """`index_add`, with the same arguments, stored in `x`."""
 from jitgraph._tensor.indexing import index_fill as index_fill
 def index_fill_(x: AnyTensor, index: Tensor, axis: Axis, value: Operand) -> Tensor: """`index_fill`, with the same arguments, stored in `x`."""
 from jitgraph._tensor.indexing import index_put as index_put
-def index_put_(x: AnyTensor, indices: Any, value: Operand, accumulate: builtins.bool = False) -> Tensor: """`index_put`, with the same arguments, stored in `x`."""
+def index_put_(x: AnyTensor, indices: Sequence[Tensor], value: Operand, accumulate: builtins.bool = False) -> Tensor: """`index_put`, with the same arguments, stored in `x`."""
 from jitgraph._tensor.indexing import index_sample as index_sample
 from jitgraph._tensor.indexing import index_select as index_select
 inf: builtins.float

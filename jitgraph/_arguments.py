@@ -35,7 +35,7 @@ class Kinds:
     kinds: str
     to_float: str = ""
 
-    def __call__(self, given: Any, function: str, parameter: str) -> Tensor:
+    def __call__(self, given: object, function: str, parameter: str) -> Tensor:
         try:
             tensor = as_tensor(given)
         except TypeError as error:
@@ -93,11 +93,11 @@ _KIND_NAMES = {"b": "bool", "i": "integer", "f": "float", "c": "complex"}
 _CHANNELS_FIRST, _CHANNELS_LAST = ("NC", "NCL", "NCW", "NCHW", "NCDHW"), ("NLC", "NWC", "NHWC", "NDHWC")
 
 
-def as_tensor(x: Any) -> Tensor:
+def as_tensor(x: object) -> Tensor:
     return x if isinstance(x, Tensor) else wrap(to_value(x))
 
 
-def to_values(tensors: Any, what: str) -> list[Value]:
+def to_values(tensors: object, what: str) -> list[Value]:
     """A list or tuple of at least one tensor, all of one dtype."""
     if not isinstance(tensors, list | tuple) or not tensors:
         raise ValueError(f"{what} takes a list or tuple of at least one tensor, but got {type(tensors).__name__}")
@@ -108,7 +108,7 @@ def to_values(tensors: Any, what: str) -> list[Value]:
     return values
 
 
-def matching(tensor: Any, first: Value, what: str) -> Value:
+def matching(tensor: object, first: Value, what: str) -> Value:
     """The value of a tensor that must have the dtype of `first`."""
     value = value_of(tensor) if isinstance(tensor, Tensor) else to_value(tensor)
     if value.dtype != first.dtype:
@@ -166,7 +166,7 @@ def spread(first: Any, more: tuple[Any, ...]) -> list[Any]:
     return [first, *more] if more else as_list(first)
 
 
-def to_axis(axis: Any, rank: int) -> int:
+def to_axis(axis: Count, rank: int) -> int:
     """A non-negative axis. A 0-d tensor accepts 0 and -1."""
     chosen, limit = operator.index(axis), rank or 1
     if not -limit <= chosen < limit:
@@ -174,14 +174,14 @@ def to_axis(axis: Any, rank: int) -> int:
     return chosen % limit
 
 
-def to_axes(axis: Any, rank: int) -> tuple[int, ...]:
+def to_axes(axis: Integers | None, rank: int) -> tuple[int, ...]:
     """The sorted axes of a reduction; None and [] mean all of them."""
     if axis is not None and type(axis) is not int:
         axis = [operator.index(item) for item in as_list(axis)] or None
     return ops.normalize_axes(axis, rank)
 
 
-def along(x: Tensor, axis: Any) -> tuple[Value, int]:
+def along(x: Tensor, axis: Count | None) -> tuple[Value, int]:
     """The value of `x` and an axis that it has: with no axis, or no axes, it is flattened."""
     value = value_of(x)
     chosen = 0 if axis is None else to_axis(axis, value.rank)
@@ -195,7 +195,7 @@ def channel_axis(data_format: str, x: Value, what: str) -> int:
     return 1 if choose(data_format, _CHANNELS_FIRST + _CHANNELS_LAST, "data_format") in _CHANNELS_FIRST else x.rank - 1
 
 
-def per_channel(tensor: Any, x: Value, axis: int, what: str) -> Value:
+def per_channel(tensor: object, x: Value, axis: int, what: str) -> Value:
     """A vector with an element for each position along `axis` of `x`, shaped to broadcast against it."""
     vector = matching(tensor, x, what)
     if vector.shape != (x.shape[axis],):

@@ -25,7 +25,7 @@ def is_operand(item: object) -> bool:
     return isinstance(item, (Tensor, *_NUMBERS, np.ndarray))
 
 
-def _holds_values(data: Any) -> bool:
+def _holds_values(data: object) -> bool:
     if isinstance(data, list | tuple):
         return any(isinstance(item, Tensor | Scalar) or _holds_values(item) for item in data if type(item) is not float)
     return False
@@ -38,7 +38,7 @@ def _holding(given: DType, wanted: DType) -> DType:
     return wanted
 
 
-def to_value(data: Any, dtype: DTypeLike | None = None) -> Value:
+def to_value(data: object, dtype: DTypeLike | None = None) -> Value:
     """A tensor's own value, or a copy of an array, a number or nested lists of them, typed as by `to_tensor`."""
     if isinstance(data, Tensor):
         value = value_of(data)
@@ -50,7 +50,7 @@ def to_value(data: Any, dtype: DTypeLike | None = None) -> Value:
             wanted = to_numpy_dtype(np.dtype(data.numpy_type))
         elif wanted is None and data.kind is float:
             wanted = default_float()
-    elif _holds_values(data):
+    elif isinstance(data, list | tuple) and _holds_values(data):
         items = [to_value(item, wanted) for item in data]
         widest = max((item.dtype for item in items), key=lambda dtype: (_LEVELS[dtype.kind], dtype.itemsize))
         widest = complex_dtype(*(item.dtype for item in items)) if widest.kind == "c" else widest
@@ -73,14 +73,14 @@ def to_float(value: Value) -> Value:
     return value if value.dtype.kind in INEXACT else ops.cast(value, default_float())
 
 
-def number_as(number: Any, dtype: DType) -> Value:
+def number_as(number: object, dtype: DType) -> Value:
     """A Python number, staged number, array or tensor as a value of `dtype`."""
     if isinstance(number, int | float) or (type(number) is complex and dtype.kind == "c"):
         return scalar(number, dtype)
     return ops.cast(number.value, dtype) if isinstance(number, Scalar) else to_value(number, dtype)
 
 
-def _with_number(x: Value, number: Any) -> tuple[Value, Value]:
+def _with_number(x: Value, number: object) -> tuple[Value, Value]:
     """A number keeps the tensor's dtype, unless its kind is higher."""
     if isinstance(number, np.generic):
         number = number.item()
@@ -110,7 +110,7 @@ def promote_values(a: Value, b: Value, op: str) -> tuple[Value, Value]:
     return ops.cast(a, dtype), ops.cast(b, dtype)
 
 
-def promote(a: Any, b: Any, op: str) -> tuple[Value, Value]:
+def promote(a: object, b: object, op: str) -> tuple[Value, Value]:
     """Two tensors, arrays or numbers as values of one dtype."""
     if isinstance(b, _NUMBERS):
         return _with_number(to_value(a), b)
@@ -123,15 +123,15 @@ def promote(a: Any, b: Any, op: str) -> tuple[Value, Value]:
 
 def _binary(
     name: str, op: Callable[[Value, Value], Value], on_bool: Callable[[Value, Value], Value] | None = None
-) -> Callable[[Any, Any], Tensor]:
-    def apply(x: Any, y: Any) -> Tensor:
+) -> Callable[[object, object], Tensor]:
+    def apply(x: object, y: object) -> Tensor:
         a, b = promote(x, y, name)
         return wrap(on_bool(a, b) if on_bool is not None and a.dtype == BOOL else op(a, b))
 
     return apply
 
 
-def _numeric(name: str, op: Callable[[Value, Value], Value]) -> Callable[[Any, Any], Tensor]:
+def _numeric(name: str, op: Callable[[Value, Value], Value]) -> Callable[[object, object], Tensor]:
     """NumPy would accept bools, which compiled code refuses."""
 
     def refuse(a: Value, b: Value) -> Value:
@@ -156,7 +156,7 @@ equal = _binary("equal", ops.equal)
 not_equal = _binary("not_equal", ops.not_equal)
 
 
-def power(x: Any, y: Any) -> Tensor:
+def power(x: object, y: object) -> Tensor:
     base, exponent = promote(x, y, "pow")
     if base.dtype == BOOL:
         raise TypeError("pow is not defined for bool tensors")

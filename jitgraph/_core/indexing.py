@@ -17,7 +17,7 @@ from jitgraph.ir.graph import Value
 from jitgraph.ir.types import BOOL, INT64, replace_axis
 
 
-def _position(item: Any, size: Dim) -> Dim:
+def _position(item: object, size: Dim) -> Dim:
     index = item if type(item) is int else arithmetic.to_integer(item)
     if isinstance(index, int) and isinstance(size, int):
         if not -size <= index < size:
@@ -29,7 +29,7 @@ def _position(item: Any, size: Dim) -> Dim:
     return ops.as_dim(checked)
 
 
-def _bound(item: Any, size: Dim, shift: int) -> Dim:
+def _bound(item: object, size: Dim, shift: int) -> Dim:
     """A slice's start or stop plus `shift`, counted from the front; not negative, but maybe past the end."""
     bound = arithmetic.to_integer(item)
     if not isinstance(bound, Value):
@@ -68,7 +68,7 @@ def span(item: slice, size: Dim) -> tuple[Dim, Dim, int]:
     return low if step > 0 else high - 1, (dims.maximum(high - low, 0) + abs(step) - 1) // abs(step), step
 
 
-def _as_item(item: Any) -> Any:
+def _as_item(item: object) -> Any:
     """Arrays of indices and masks as values; everything else as it is."""
     if item is None or item is ... or type(item) in (int, slice):
         return item
@@ -85,7 +85,7 @@ def _as_item(item: Any) -> Any:
     raise IndexError(f"a tensor cannot be indexed by {type(item).__name__}")
 
 
-def _axes_taken(item: Any) -> int:
+def _axes_taken(item: object) -> int:
     if isinstance(item, Value) and item.dtype == BOOL:
         return item.rank
     return 0 if item is None or item is ... else 1
@@ -112,7 +112,7 @@ class _Key:
         return window.sizes == x.shape and all(a == 0 and b == 1 for a, b in zip(window.starts, window.steps))
 
 
-def _parse(key: Any, whole: Shape) -> _Key:
+def _parse(key: object, whole: Shape) -> _Key:
     items = [_as_item(item) for item in (key if isinstance(key, tuple) else (key,))]
     free = len(whole) - sum(map(_axes_taken, items))
     ellipses = [position for position, item in enumerate(items) if item is ...]
@@ -189,7 +189,7 @@ def _fit(part: Value, shape: Shape) -> Value:
     return ops.broadcast_to(part, shape)
 
 
-def get_item(tensor: Tensor, key: Any) -> Tensor:
+def get_item(tensor: Tensor, key: object) -> Tensor:
     x = value_of(tensor)
     parsed = _parse(key, x.shape)
     if parsed.arrays:
@@ -197,7 +197,7 @@ def get_item(tensor: Tensor, key: Any) -> Tensor:
     return storage.make_view(tensor, parsed.read, parsed.write)
 
 
-def set_item(tensor: Tensor, key: Any, value: Any) -> None:
+def set_item(tensor: Tensor, key: object, value: object) -> None:
     def compute(x: Value) -> Value:
         parsed, part = _parse(key, x.shape), arithmetic.number_as(value, x.dtype)
         match parsed.arrays:

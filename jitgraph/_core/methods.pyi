@@ -1,6 +1,6 @@
 # Written by scripts/generate_api.py from the `@api` declarations.
 import builtins
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from jitgraph._arguments import AnyTensor, AsFloat, Axis, Count, DTypeLike, FloatTensor, Integer, IntegerTensor, Integers, Number, Numbers, Operand, RealTensor
 from jitgraph._core.gradients import Hook
 from jitgraph._core.places import CPUPlace, Device
@@ -25,9 +25,9 @@ class Methods:
     def __eq__(self, other: Any) -> Tensor: ...  # type: ignore[override]
     def __floordiv__(self, other: Any) -> Tensor: ...
     def __ge__(self, other: Any) -> Tensor: ...
-    def __getitem__(self, key: Any) -> Tensor: ...
+    def __getitem__(self, key: builtins.object) -> Tensor: ...
     def __gt__(self, other: Any) -> Tensor: ...
-    def __init__(self, data: Any = (), dtype: DTypeLike | None = None, place: Device = None, stop_gradient: builtins.bool = True) -> None: ...
+    def __init__(self, data: builtins.object = (), dtype: DTypeLike | None = None, place: Device = None, stop_gradient: builtins.bool = True) -> None: ...
     def __invert__(self) -> Tensor: ...
     def __le__(self, other: Any) -> Tensor: ...
     def __lt__(self, other: Any) -> Tensor: ...
@@ -50,7 +50,7 @@ class Methods:
     def __rsub__(self, other: Any) -> Tensor: ...
     def __rtruediv__(self, other: Any) -> Tensor: ...
     def __rxor__(self, other: Any) -> Tensor: ...
-    def __setitem__(self, key: Any, value: Any) -> None: ...
+    def __setitem__(self, key: builtins.object, value: builtins.object) -> None: ...
     def __sub__(self, other: Any) -> Tensor: ...
     def __truediv__(self, other: Any) -> Tensor: ...
     def __xor__(self, other: Any) -> Tensor: ...
@@ -133,8 +133,8 @@ class Methods:
     def count_nonzero(self, axis: Integers | None = None, keepdim: builtins.bool = False) -> Tensor: """How many elements are not zero."""
     def cov(self, rowvar: builtins.bool = True, ddof: builtins.bool = True, fweights: RealTensor | None = None, aweights: RealTensor | None = None) -> Tensor: """The covariances of the rows of `x`, or without `rowvar` of its columns. With `ddof` they are unbiased."""
     def cpu(self) -> Tensor: """This tensor, which is on the CPU already."""
-    def cross(self, y: Tensor, axis: Any = 9) -> Tensor: """The cross product along `axis`, by default the first of size 3."""
-    def cuda(self, *args: Any, **kwargs: Any) -> None: """An error: jitgraph runs on the CPU only."""
+    def cross(self, y: Tensor, axis: builtins.int | None = 9) -> Tensor: """The cross product along `axis`, by default the first of size 3."""
+    def cuda(self, *args: builtins.object, **kwargs: builtins.object) -> None: """An error: jitgraph runs on the CPU only."""
     def cummax(self, axis: Axis | None = None, dtype: DTypeLike = 'int64') -> Selection: """The largest element so far, and the last position that holds it, as `dtype`. NaN beats any number."""
     def cummin(self, axis: Axis | None = None, dtype: DTypeLike = 'int64') -> Selection: """The smallest element so far, and the last position that holds it, as `dtype`. NaN beats any number."""
     def cumprod(self, dim: Axis | None = None, dtype: DTypeLike | None = None) -> Tensor: """Running products; with no axis, of the flattened tensor."""
@@ -145,7 +145,7 @@ class Methods:
     @property
     def data(self) -> Tensor: """`detach()`. Assigning to it replaces the data."""
     @data.setter
-    def data(self, data: Any) -> None: ...
+    def data(self, data: builtins.object) -> None: ...
     def deg2rad(self) -> Tensor: """The degrees `x` as radians."""
     def detach(self) -> Tensor: """A tensor on the same memory that no gradient flows through."""
     def detach_(self) -> Tensor: """Stop gradients at this tensor."""
@@ -205,7 +205,7 @@ class Methods:
     def fmin(self, y: Operand) -> Tensor: """The smaller of `x` and `y`, passing over NaN."""
     def frac(self) -> Tensor: """`x - trunc(x)`."""
     def frac_(self) -> Tensor: """`frac`, with the same arguments, stored in `x`."""
-    def gather(self, index: Any, axis: Any = None) -> Tensor: """The slices at `index` along `axis`, by default the first. `gather(x, axis, index)` is `take_along_axis`."""
+    def gather(self, index: Tensor | builtins.int, axis: Count | None = None) -> Tensor: """The slices at `index` along `axis`, by default the first. `gather(x, axis, index)` is `take_along_axis`."""
     def gather_nd(self, index: Tensor) -> Tensor: """The elements or slices whose leading coordinates lie along the last axis of `index`."""
     def gcd(self, y: Operand) -> Tensor: """The greatest common divisor of the integers `x` and `y`, which is 0 if both are."""
     def gcd_(self, y: Operand) -> Tensor: """`gcd`, with the same arguments, stored in `x`."""
@@ -230,14 +230,14 @@ class Methods:
     def i1e(self) -> Tensor: """`i1(x) * exp(-|x|)`, without overflow."""
     def imag(self) -> Tensor: """The imaginary part of `x`."""
     def increment(self, value: Number = 1.0) -> Tensor: """Add `value` to a tensor of one element, in place."""
-    def index_add(self, index: Any, axis: Any, value: Any, alpha: Number = 1) -> Tensor: """`x` with `alpha * value` added to the slices at `index` along `axis`."""
-    def index_add_(self, index: Any, axis: Any, value: Any, alpha: Number = 1) -> Tensor: """`index_add`, with the same arguments, stored in `x`."""
+    def index_add(self, index: Tensor | builtins.int, axis: Count, value: Tensor, alpha: Number = 1) -> Tensor: """`x` with `alpha * value` added to the slices at `index` along `axis`."""
+    def index_add_(self, index: Tensor | builtins.int, axis: Count, value: Tensor, alpha: Number = 1) -> Tensor: """`index_add`, with the same arguments, stored in `x`."""
     def index_fill(self, index: Tensor, axis: Axis, value: Operand) -> Tensor: """`x` with the slices at `index` along `axis` set to one value."""
     def index_fill_(self, index: Tensor, axis: Axis, value: Operand) -> Tensor: """`index_fill`, with the same arguments, stored in `x`."""
-    def index_put(self, indices: Any, value: Operand, accumulate: builtins.bool = False) -> Tensor: """`x` after `x[indices] = value`; with `accumulate` the values are added, once for each mention."""
-    def index_put_(self, indices: Any, value: Operand, accumulate: builtins.bool = False) -> Tensor: """`index_put`, with the same arguments, stored in `x`."""
+    def index_put(self, indices: Sequence[Tensor], value: Operand, accumulate: builtins.bool = False) -> Tensor: """`x` after `x[indices] = value`; with `accumulate` the values are added, once for each mention."""
+    def index_put_(self, indices: Sequence[Tensor], value: Operand, accumulate: builtins.bool = False) -> Tensor: """`index_put`, with the same arguments, stored in `x`."""
     def index_sample(self, index: Tensor) -> Tensor: """For each row of a matrix, its elements at that row of `index`."""
-    def index_select(self, index: Any, axis: Any = 0) -> Tensor: """The slices along `axis` at the vector of positions `index`."""
+    def index_select(self, index: Tensor | builtins.int, axis: Count = 0) -> Tensor: """The slices along `axis` at the vector of positions `index`."""
     def inner(self, y: Operand) -> Tensor: """Sum products over the last axis of each."""
     @property
     def inplace_version(self) -> builtins.int: """How often the memory that this tensor shares has been written in place."""
@@ -294,7 +294,7 @@ class Methods:
     def lstsq(self, y: AnyTensor, rcond: Number | None = None, driver: Literal['gels', 'gelsy', 'gelsd', 'gelss'] | None = None) -> builtins.tuple[Tensor, Tensor, Tensor, Tensor]: """The shortest `out` that brings `x @ out` closest to `y`; the squared residuals; the rank; the singular values."""
     def lt(self, y: Operand) -> Tensor: """`x < y`, element by element."""
     def lu(self, pivot: builtins.bool = True, get_infos: builtins.bool = False) -> builtins.tuple[Tensor, ...]: """The two triangles of `x = p @ l @ u` in one matrix, and the row that each was swapped with, counted from 1."""
-    def lu_unpack(self, y: IntegerTensor, unpack_ludata: builtins.bool = True, unpack_pivots: builtins.bool = True) -> builtins.tuple[Any, ...]: """(p, l, u) from the matrix `x` and the pivots `y` that `lu` gave."""
+    def lu_unpack(self, y: IntegerTensor, unpack_ludata: builtins.bool = True, unpack_pivots: builtins.bool = True) -> builtins.tuple[Tensor | None, ...]: """(p, l, u) from the matrix `x` and the pivots `y` that `lu` gave."""
     @property
     def mT(self) -> Tensor: """Swap the last two axes."""
     def masked_fill(self, mask: RealTensor, value: Operand) -> Tensor: """`x` with `value` wherever the mask is true."""
@@ -334,7 +334,7 @@ class Methods:
     def new_ones(self, size: Integers, *more: Count, dtype: DTypeLike | None = None) -> Tensor: """`ones(size)`, by default in this tensor's dtype."""
     def new_zeros(self, size: Integers, *more: Count, dtype: DTypeLike | None = None) -> Tensor: """`zeros(size)`, by default in this tensor's dtype."""
     def nonzero(self, as_tuple: builtins.bool = False) -> Any: """The coordinates of the elements that are not zero: [count, rank], or with `as_tuple` a vector for each axis."""
-    def norm(self, p: Any = None, axis: Integers | None = None, keepdim: builtins.bool = False, *, dtype: DTypeLike | None = None) -> Tensor: """`matrix_norm` over two axes, and otherwise `vector_norm`. `p` defaults to 2; "fro" takes any axes."""
+    def norm(self, p: builtins.float | builtins.str | None = None, axis: Integers | None = None, keepdim: builtins.bool = False, *, dtype: DTypeLike | None = None) -> Tensor: """`matrix_norm` over two axes, and otherwise `vector_norm`. `p` defaults to 2; "fro" takes any axes."""
     def normal_(self, mean: Number = 0.0, std: Number = 1.0) -> Tensor: """Fill with normal draws of that `mean` and standard deviation `std`."""
     def not_equal(self, y: Operand) -> Tensor: """`x != y`, element by element."""
     def numel(self) -> Tensor: """The number of elements, as a 0-d int64 tensor."""
@@ -375,7 +375,7 @@ class Methods:
     def retain_grad(self) -> None: """Make `backward` fill `grad` although this tensor is not a leaf."""
     def retain_grads(self) -> None: """Make `backward` fill `grad` although this tensor is not a leaf."""
     def roll(self, shifts: Integers, axis: Integers | None = None) -> Tensor: """Move elements by `shifts` along `axis`, or along the flattened tensor; those that fall off come round."""
-    def rot90(self, k: builtins.int = 1, axes: Any = (0, 1)) -> Tensor: """Turn by `k` right angles, from the first of two axes towards the second."""
+    def rot90(self, k: builtins.int = 1, axes: Sequence[builtins.int] = (0, 1)) -> Tensor: """Turn by `k` right angles, from the first of two axes towards the second."""
     def round(self, decimals: Integer = 0) -> Tensor: """`x` rounded to that many `decimals`; halves go to the even side. A complex number's parts are each rounded."""
     def round_(self, decimals: Integer = 0) -> Tensor: """`round`, with the same arguments, stored in `x`."""
     def rsqrt(self) -> Tensor: """`1 / sqrt(x)`."""
@@ -385,7 +385,7 @@ class Methods:
     def scatter(self, index: Any, updates: Any, overwrite: Any = True) -> Tensor: """`x` with the rows at `index` replaced: by the last of their `updates`, or without `overwrite` by the sum."""
     def scatter_(self, index: Any, updates: Any, overwrite: Any = True) -> Tensor: """`scatter`, with the same arguments, stored in `x`."""
     def scatter_nd_add(self, index: Tensor, updates: Tensor) -> Tensor: """`x` with `updates` added to what `gather_nd` would read at `index`."""
-    def set_value(self, value: Any) -> None: """Replace the data by a tensor or array of the same shape and dtype, unseen by gradients."""
+    def set_value(self, value: builtins.object) -> None: """Replace the data by a tensor or array of the same shape and dtype, unseen by gradients."""
     def sgn(self) -> Tensor: """`x / abs(x)`, and 0 at 0: for a real number, -1, 0 or 1."""
     def shard_index(self, index_num: Integer, nshards: Integer, shard_id: Integer, ignore_value: Integer = -1) -> Tensor: """Each index's place in the shard `shard_id` of `nshards` that divide `index_num` indices, or `ignore_value`."""
     def sigmoid(self) -> Tensor: """`1 / (1 + exp(-x))`."""

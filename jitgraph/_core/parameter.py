@@ -14,7 +14,7 @@ class Parameter(Tensor):
 
     def __init__(
         self,
-        data: Any,
+        data: object,
         name: str | None = None,
         trainable: bool = True,
         learning_rate: float = 1.0,

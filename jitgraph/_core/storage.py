@@ -6,13 +6,13 @@ and each view notices that at its next use.
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
 
 from jitgraph._core.state import current, load, store
 from jitgraph._core.tensor import Heir, Read, Tensor, View, Write, contents, value_of, with_data, wrap, wrap_copy
 from jitgraph.ir import ops
 from jitgraph.ir.builder import context, grad_mode
+from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value, next_order
 from jitgraph.ir.types import CompileError
 
@@ -35,12 +35,12 @@ def make_view(source: Tensor, read: Read, write: Write) -> Tensor:
     return result
 
 
-def reshaped_view(source: Tensor, shape: Any) -> Tensor:
+def reshaped_view(source: Tensor, shape: Sequence[Dim]) -> Tensor:
     """A view with other sizes, which are all given."""
     return make_view(source, lambda x: ops.reshape(x, shape), lambda x, part: ops.reshape(part, x.shape))
 
 
-def permuted_view(source: Tensor, perm: Any) -> Tensor:
+def permuted_view(source: Tensor, perm: Iterable[int]) -> Tensor:
     """A view with its axes, which are not negative, in another order."""
     op = ops.Permute(tuple(perm))
     return make_view(source, op, lambda x, part: op.adjoint(part, x.type))

@@ -5,13 +5,12 @@ from __future__ import annotations
 import enum
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from jitgraph._core.storage import set_data
 from jitgraph._core.tensor import Tensor, value_of, wrap
-from jitgraph._ranks.world import ParallelEnv, get_world_size, meet, require_world
+from jitgraph._ranks.world import Connection, ParallelEnv, get_world_size, meet, require_world
 from jitgraph.ir import ops
 from jitgraph.ir.builder import grad_mode
 from jitgraph.ir.graph import Value
@@ -35,7 +34,7 @@ class _Collective(MultiOp):
     def result_types(self, types: Sequence[TensorType]) -> Sequence[TensorType]:
         return types
 
-    def _meet(self, arrays: Sequence[Array]) -> Any:
+    def _meet(self, arrays: Sequence[Array]) -> Connection:
         parts = [*(f"{x.dtype.type.__name__}{list(x.shape)}" for x in arrays), *map(str, self.attributes.values())]
         return meet(f"{self.name}({', '.join(parts)})")
 
@@ -118,7 +117,7 @@ class Task:
 _DONE = Task()
 
 
-def _operand(tensor: Any, group: ParallelEnv | None) -> Value:
+def _operand(tensor: Tensor, group: ParallelEnv | None) -> Value:
     require_world(group)
     if not isinstance(tensor, Tensor):
         raise TypeError(f"a collective takes a tensor, but got {type(tensor).__name__}")

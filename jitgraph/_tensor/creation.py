@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from jitgraph._arguments import (
     Integers,
     Number,
     NumericTensor,
+    Operand,
     choose,
     float_dtype,
     fresh,
@@ -79,7 +81,7 @@ def clone(x: AnyTensor) -> Tensor:
     return fresh(value_of(x))
 
 
-def sizes(shape: Any, more: tuple[Any, ...], dtype: DTypeLike | None) -> tuple[Shape, Any]:
+def sizes(shape: object, more: tuple[Any, ...], dtype: DTypeLike | None) -> tuple[Shape, Any]:
     """The shape and dtype in `f([2, 3], dtype)` or `f(2, 3, dtype=dtype)`."""
     if more and not isinstance(more[0], int | np.integer | Scalar | Tensor):
         if dtype is not None or len(more) > 2:
@@ -88,14 +90,14 @@ def sizes(shape: Any, more: tuple[Any, ...], dtype: DTypeLike | None) -> tuple[S
     return checked_shape(spread(shape, more)), dtype
 
 
-def checked_shape(shape: Any) -> Shape:
+def checked_shape(shape: object) -> Shape:
     chosen = to_shape(shape)
     if any(isinstance(size, int) and size < 0 for size in chosen):
         raise ShapeError(f"sizes must not be negative, but got {list(chosen)}")
     return chosen
 
 
-def single(number: Any, dtype: DType) -> Value:
+def single(number: object, dtype: DType) -> Value:
     """A number, or a tensor of one element, as a scalar without a gradient."""
     value = number_as(float(number) if isinstance(number, str) else number, dtype)
     if value.rank and dims.differ(value.type.size, 1):
@@ -104,12 +106,12 @@ def single(number: Any, dtype: DType) -> Value:
     return ops.stop_gradient(value) if isinstance(number, Tensor) else value
 
 
-def _filled(shape: Shape, fill: Any, dtype: DType) -> Tensor:
+def _filled(shape: Shape, fill: object, dtype: DType) -> Tensor:
     return wrap(ops.Broadcast(shape)(single(fill, dtype)))
 
 
 @api
-def full(shape: Integers, fill_value: Any, dtype: DTypeLike | None = None) -> Tensor:
+def full(shape: Integers, fill_value: Operand | str, dtype: DTypeLike | None = None) -> Tensor:
     """A tensor that holds `fill_value` everywhere: of the default float dtype, unless that is a bool or complex."""
     if dtype is None and isinstance(fill_value, complex | np.complexfloating):
         dtype = "complex128"
@@ -132,7 +134,7 @@ def ones(shape: Integers, *more: Count | DTypeLike, dtype: DTypeLike | None = No
 
 
 @api
-def full_like(x: AnyTensor, fill_value: Any, dtype: DTypeLike | None = None) -> Tensor:
+def full_like(x: AnyTensor, fill_value: Operand | str, dtype: DTypeLike | None = None) -> Tensor:
     """`fill_value` everywhere, in the shape of `x` and by default its dtype."""
     value = value_of(x)
     return _filled(value.shape, fill_value, value.dtype if dtype is None else to_numpy_dtype(dtype))
@@ -208,7 +210,7 @@ def logspace(start: Number, stop: Number, num: Count, base: Number = 10.0, dtype
 
 
 @api
-def meshgrid(*args: Any, indexing: str | None = None) -> list[Tensor]:
+def meshgrid(*args: Tensor | Sequence[Tensor], indexing: str | None = None) -> list[Tensor]:
     """A grid for each vector, with an axis for each. `indexing="xy"` swaps the first two axes."""
     vectors = to_values(args[0] if len(args) == 1 and isinstance(args[0], list | tuple) else args, "meshgrid")
     axes = list(range(len(vectors)))
@@ -219,7 +221,9 @@ def meshgrid(*args: Any, indexing: str | None = None) -> list[Tensor]:
     return [fresh(ops.broadcast_to(column, shape)) for column in columns]
 
 
-def _triangle_indices(row: Count, col: Any, offset: int, dtype: DTypeLike, compare: Any) -> Tensor:
+def _triangle_indices(
+    row: Count, col: Count | None, offset: int, dtype: DTypeLike, compare: Callable[[Value, int], Value]
+) -> Tensor:
     rows, columns = to_dim(row), to_dim(row if col is None else col)
     found, width = ops.flat_nonzero(compare(lapack.diagonal_offsets(rows, columns), offset)), ops.dim_value(columns)
     return wrap(ops.cast(ops.stack([ops.floor_div(found, width), ops.mod(found, width)]), to_numpy_dtype(dtype)))

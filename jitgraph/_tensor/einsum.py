@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from typing import Any
+from collections.abc import Sequence
 
 from jitgraph._api import Section
 from jitgraph._arguments import fresh, require_kind, to_values
@@ -24,7 +24,7 @@ _SUBSCRIPTS = re.compile(r"[A-Za-z]*(\.\.\.)?[A-Za-z]*")
 
 
 @api
-def einsum(equation: str, *operands: Any) -> Tensor:
+def einsum(equation: str, *operands: Tensor | Sequence[Tensor]) -> Tensor:
     """Sum products as `equation` says, such as "bij,bjk->bik". `...` stands for other axes; sizes of 1 broadcast.
 
     The `operands` are the tensors, in the equation's order.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -389,14 +389,14 @@ def add_n(inputs: Tensor | Sequence[Tensor]) -> Tensor:
     return fresh(total)
 
 
-def is_float(number: Any) -> bool:
+def is_float(number: object) -> bool:
     """Whether a Python number, staged number or tensor is a float."""
     if isinstance(number, Scalar):
         return number.kind is float
     return to_value(number).dtype.kind == "f" if isinstance(number, Tensor) else isinstance(number, float | np.floating)
 
 
-def _operand(number: Any, x: Value) -> Value:
+def _operand(number: object, x: Value) -> Value:
     """A number or tensor in the dtype of `x`; one element stands for a number."""
     value = number_as(number, x.dtype)
     return ops.reshape(value, ()) if value.rank and value.type.size == 1 else value

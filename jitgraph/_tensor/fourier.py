@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Any, Literal
+from typing import Literal
 
 from jitgraph._api import Section
 from jitgraph._arguments import (
@@ -43,7 +43,7 @@ def _resized(x: Value, axis: int, size: Dim) -> Value:
     return kept if kept.shape == whole else ops.Embed((0,) * x.rank, kept.shape, (1,) * x.rank, whole)(kept)
 
 
-def _chosen_axes(what: str, rank: int, sizes: list[Any] | None, axes: Any) -> list[int]:
+def _chosen_axes(what: str, rank: int, sizes: list[Count] | None, axes: Integers | None) -> list[int]:
     given = range(-(rank if sizes is None else len(sizes)), 0) if axes is None else as_list(axes)
     chosen = [to_axis(axis, rank) for axis in given]
     if not chosen or len(set(chosen)) < len(chosen):
@@ -53,7 +53,9 @@ def _chosen_axes(what: str, rank: int, sizes: list[Any] | None, axes: Any) -> li
     return chosen
 
 
-def _transform(what: str, x: Tensor, s: Any, axes: Any, norm: Norm, inverse: bool, real: _RealSide = None) -> Tensor:
+def _transform(
+    what: str, x: Tensor, s: Integers | None, axes: Integers | None, norm: Norm, inverse: bool, real: _RealSide = None
+) -> Tensor:
     """The half spectrum that goes with a `real` side lies along the last of `axes`."""
     value, sizes = require_rank(value_of(x), what, 1), None if s is None else as_list(s)
     if value.dtype == FLOAT16:
@@ -74,11 +76,11 @@ def _transform(what: str, x: Tensor, s: Any, axes: Any, norm: Norm, inverse: boo
     return wrap(value)
 
 
-def _one(n: Any) -> list[Any] | None:
+def _one(n: Count | None) -> list[Count] | None:
     return None if n is None else [n]
 
 
-def _two(what: str, s: Any, axes: Any) -> tuple[Any, Any]:
+def _two(what: str, s: Integers | None, axes: Integers | None) -> tuple[Integers | None, Integers]:
     if any(given is not None and len(as_list(given)) != 2 for given in (s, axes)):
         raise ShapeError(f"{what} takes two sizes and two axes, but got s={s} and axes={axes}")
     return s, (-2, -1) if axes is None else axes
@@ -217,7 +219,7 @@ def rfftfreq(n: Count, d: Number = 1.0, dtype: DTypeLike | None = None) -> Tenso
     return _frequencies(ops.Iota(count // 2 + 1)(), count, d, dtype)
 
 
-def _shifted(x: Tensor, axes: Any, direction: int) -> Tensor:
+def _shifted(x: Tensor, axes: Integers | None, direction: int) -> Tensor:
     shape = to_value(x).shape
     chosen = [to_axis(axis, len(shape)) for axis in (range(len(shape)) if axes is None else as_list(axes))]
     return roll(x, [from_dim(shape[axis] // 2 * direction) for axis in chosen], chosen) if shape else roll(x, 0)

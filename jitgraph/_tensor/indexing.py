@@ -11,6 +11,7 @@ from jitgraph._api import Section
 from jitgraph._arguments import (
     AnyTensor,
     Axis,
+    Count,
     Integer,
     Integers,
     IntegerTensor,
@@ -44,7 +45,7 @@ from jitgraph.ir.types import INT64, INTEGERS, NUMBERS, ShapeError, replace_axis
 api = Section("Indexing", "jitgraph")
 
 
-def _row_index(index: Any, x: Value, axis: int, what: str) -> Value:
+def _row_index(index: object, x: Value, axis: int, what: str) -> Value:
     """A 0-d index, a vector, or a column, which stands for a vector."""
     value = require_rank(to_value(index), f"the index of {what}", 0, 2)
     if value.rank == 2:
@@ -53,7 +54,7 @@ def _row_index(index: Any, x: Value, axis: int, what: str) -> Value:
 
 
 @api(method=True)
-def gather(x: AnyTensor, index: Any, axis: Any = None) -> Tensor:
+def gather(x: AnyTensor, index: Tensor | int, axis: Count | None = None) -> Tensor:
     """The slices at `index` along `axis`, by default the first. `gather(x, axis, index)` is `take_along_axis`."""
     if isinstance(index, int) and isinstance(axis, Tensor):
         return take_along_axis(x, axis, index, False)
@@ -62,7 +63,7 @@ def gather(x: AnyTensor, index: Any, axis: Any = None) -> Tensor:
 
 
 @api(method=True)
-def index_select(x: AnyTensor, index: Any, axis: Any = 0) -> Tensor:
+def index_select(x: AnyTensor, index: Tensor | int, axis: Count = 0) -> Tensor:
     """The slices along `axis` at the vector of positions `index`."""
     if isinstance(index, int) and isinstance(axis, Tensor):  # PyTorch's order
         index, axis = axis, index
@@ -81,7 +82,7 @@ def take(x: AnyTensor, index: Tensor, mode: str = "raise") -> Tensor:
     return wrap(ops.Gather(0)(value, places))
 
 
-def _nd_rows(x: Value, index: Any, what: str) -> tuple[Value, Value]:
+def _nd_rows(x: Value, index: Tensor, what: str) -> tuple[Value, Value]:
     """`x` with the axes that the coordinates in `index` cover merged, and the position of each in that axis."""
     coordinates = require_rank(to_value(index), f"the index of {what}", 1)
     depth = operator.index(from_dim(coordinates.shape[-1]))
@@ -139,7 +140,7 @@ def scatter(x: AnyTensor, index: Any, updates: Any, overwrite: Any = True) -> Te
 
 
 @api(method=True, in_place=True)
-def index_add(x: AnyTensor, index: Any, axis: Any, value: Any, alpha: Number = 1) -> Tensor:
+def index_add(x: AnyTensor, index: Tensor | int, axis: Count, value: Tensor, alpha: Number = 1) -> Tensor:
     """`x` with `alpha * value` added to the slices at `index` along `axis`."""
     if isinstance(index, int) and isinstance(axis, Tensor):  # PyTorch's order
         index, axis = axis, index
@@ -159,7 +160,7 @@ def index_fill(x: AnyTensor, index: Tensor, axis: Axis, value: Operand) -> Tenso
 
 
 @api(method=True, in_place=True)
-def index_put(x: AnyTensor, indices: Any, value: Operand, accumulate: bool = False) -> Tensor:
+def index_put(x: AnyTensor, indices: Sequence[Tensor], value: Operand, accumulate: bool = False) -> Tensor:
     """`x` after `x[indices] = value`; with `accumulate` the values are added, once for each mention."""
     target = value_of(x)
     places = to_value(wrap(ops.reshape(ops.Iota(target.type.size)(), target.shape))[tuple(indices)])
@@ -167,7 +168,7 @@ def index_put(x: AnyTensor, indices: Any, value: Operand, accumulate: bool = Fal
     return wrap(ops.reshape(ops.Scatter(0, bool(accumulate))(flat(target), places, updates), target.shape))
 
 
-def _along_index(x: Value, indices: Any, axis: int, broadcast: bool, what: str) -> Value:
+def _along_index(x: Value, indices: Tensor, axis: int, broadcast: bool, what: str) -> Value:
     """Checked positions along `axis`, in a shape that fits inside `x` along the other axes."""
     index = ops.checked_index(require_rank(to_value(indices), f"the indices of {what}", x.rank, x.rank), x.shape[axis])
     if broadcast:

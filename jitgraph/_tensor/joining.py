@@ -54,7 +54,7 @@ def stack(x: Sequence[Tensor], axis: int = 0) -> Tensor:
     return wrap(ops.stack([ops.conform(part, shape, "stack") for part in parts], to_axis(axis, len(shape) + 1)))
 
 
-def _at_least(rank: int, x: Any, what: str) -> list[Value]:
+def _at_least(rank: int, x: Sequence[Tensor], what: str) -> list[Value]:
     return [ops.reshape(part, (*[1] * (rank - part.rank), *part.shape)) for part in to_values(x, what)]
 
 
@@ -234,7 +234,7 @@ def roll(x: AnyTensor, shifts: Integers, axis: Integers | None = None) -> Tensor
 
 
 @api(method=True)
-def rot90(x: AnyTensor, k: int = 1, axes: Any = (0, 1)) -> Tensor:
+def rot90(x: AnyTensor, k: int = 1, axes: Sequence[int] = (0, 1)) -> Tensor:
     """Turn by `k` right angles, from the first of two axes towards the second."""
     value = require_rank(value_of(x), "rot90", 2)
     first, second = (to_axis(axis, value.rank) for axis in axes)

@@ -218,7 +218,7 @@ def _permutation(packed: Value, pivots: Tensor, what: str) -> Value:
 @api(method=True)
 def lu_unpack(
     x: AnyTensor, y: IntegerTensor, unpack_ludata: bool = True, unpack_pivots: bool = True
-) -> tuple[Any, ...]:
+) -> tuple[Tensor | None, ...]:
     """(p, l, u) from the matrix `x` and the pivots `y` that `lu` gave.
 
     Without `unpack_pivots` p is None, and without `unpack_ludata` l and u are.

@@ -66,7 +66,7 @@ def cpu(x: Tensor) -> Tensor:
 
 
 @conversion
-def cuda(x: Tensor, *args: Any, **kwargs: Any) -> None:
+def cuda(x: Tensor, *args: object, **kwargs: object) -> None:
     """An error: jitgraph runs on the CPU only."""
     require_cpu("gpu")
 
@@ -160,7 +160,7 @@ def _set_requires_grad(x: Tensor, required: bool) -> None:
     x.stop_gradient = not required
 
 
-def _set_data(x: Tensor, data: Any) -> None:
+def _set_data(x: Tensor, data: object) -> None:
     value, trainable = to_value(data), not x.stop_gradient
     if value.type == value_of(x).type:
         storage.set_data(x, value)

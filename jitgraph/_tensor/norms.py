@@ -40,7 +40,7 @@ api = Section("Norms and distances", "jitgraph")
 linalg = Section("Norms and distances", "jitgraph.linalg")
 
 
-def p_norm(x: Value, p: Any, axes: tuple[int, ...], keepdim: bool) -> Value:
+def p_norm(x: Value, p: float | str, axes: tuple[int, ...], keepdim: bool) -> Value:
     if isinstance(p, str):
         raise ValueError(f"the order of a vector norm must be a number, but got {p!r}")
     p = float(p)
@@ -70,7 +70,7 @@ def vector_norm(
 
 
 @linalg
-def matrix_norm(x: AsInexact, p: Any = "fro", axis: Integers = (-2, -1), keepdim: bool = False) -> Tensor:
+def matrix_norm(x: AsInexact, p: float | str = "fro", axis: Integers = (-2, -1), keepdim: bool = False) -> Tensor:
     """The norm of the matrices over two axes. `p` is "fro", "nuc", or ±1, ±2 or ±inf for the norm that it induces."""
     value = require_rank(value_of(x), "matrix_norm", 2)
     pair = [to_axis(item, value.rank) for item in as_list(axis)]
@@ -79,7 +79,7 @@ def matrix_norm(x: AsInexact, p: Any = "fro", axis: Integers = (-2, -1), keepdim
     axes = tuple(sorted(pair))
     if choose(p, ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf), "the order of a matrix norm") == "fro":
         return wrap(p_norm(value, 2, axes, keepdim))
-    extreme = ops.reduce_sum if p == "nuc" else ops.reduce_max if p > 0 else ops.reduce_min
+    extreme = ops.reduce_sum if isinstance(p, str) else ops.reduce_max if p > 0 else ops.reduce_min
     if p in ("nuc", 2, -2):
         matrices = ops.permute(value, (*(other for other in range(value.rank) if other not in pair), *pair))
         kept = [1 if other in pair else size for other, size in enumerate(value.shape)]
@@ -92,12 +92,18 @@ def matrix_norm(x: AsInexact, p: Any = "fro", axis: Integers = (-2, -1), keepdim
 
 @api(method=True, also_in="jitgraph.linalg")
 def norm(
-    x: AnyTensor, p: Any = None, axis: Integers | None = None, keepdim: bool = False, *, dtype: DTypeLike | None = None
+    x: AnyTensor,
+    p: float | str | None = None,
+    axis: Integers | None = None,
+    keepdim: bool = False,
+    *,
+    dtype: DTypeLike | None = None,
 ) -> Tensor:
     """`matrix_norm` over two axes, and otherwise `vector_norm`. `p` defaults to 2; "fro" takes any axes."""
     if p == "nuc" or (p != "fro" and axis is not None and len(as_list(axis)) == 2):
         return matrix_norm(fresh(to_value(x, dtype)), 2 if p is None else p, axis or (-2, -1), keepdim)
-    return vector_norm(x, 2 if p in (None, "fro") else p, axis, keepdim, dtype=dtype)
+    value = to_float(to_value(x, dtype))
+    return wrap(p_norm(value, 2 if p is None or p == "fro" else p, to_axes(axis, value.rank), keepdim))
 
 
 @api(method=True)

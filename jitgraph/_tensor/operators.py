@@ -20,12 +20,12 @@ api = Section("Operators", TENSOR)
 def _operators(
     name: str,
     reflection: str,
-    function: Callable[[Any, Any], Tensor],
+    function: Callable[[object, object], Tensor],
     op: Callable[[Value, Value], Value] | None = None,
 ) -> None:
     """Declare an operator and its reflection. For floats of one dtype, the usual case, `function` is just `op`."""
 
-    def general(a: Any, b: Any) -> Tensor:
+    def general(a: object, b: object) -> Tensor:
         result: Tensor = function(a, b) if is_operand(a) and is_operand(b) else NotImplemented
         return result
 

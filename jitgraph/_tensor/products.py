@@ -136,7 +136,7 @@ def kron(x: Operand, y: Operand) -> Tensor:
 
 
 @api(method=True, also_in="jitgraph.linalg")
-def cross(x: Tensor, y: Tensor, axis: Any = _FIRST_AXIS_OF_THREE) -> Tensor:
+def cross(x: Tensor, y: Tensor, axis: int | None = _FIRST_AXIS_OF_THREE) -> Tensor:
     """The cross product along `axis`, by default the first of size 3."""
     a, b = common_shape("cross", *_factors(x, y, "cross"))
     if axis is None or is_number(axis, _FIRST_AXIS_OF_THREE):

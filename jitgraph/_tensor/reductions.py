@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 from jitgraph._api import Section
 from jitgraph._arguments import (
@@ -170,7 +169,7 @@ def std(
     return wrap(ops.sqrt(to_value(var(x, axis, unbiased, keepdim, correction=correction))))
 
 
-def _arg_extreme(kind: str, x: Tensor, axis: Any, keepdim: bool, dtype: DTypeLike) -> Tensor:
+def _arg_extreme(kind: str, x: Tensor, axis: int | None, keepdim: bool, dtype: DTypeLike) -> Tensor:
     rank = to_value(x).rank
     value, chosen = along(x, axis)
     found = ops.arg_extreme(kind, ops.cast(value, INT32) if value.dtype == BOOL else value, chosen, keepdim)

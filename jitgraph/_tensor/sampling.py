@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 from jitgraph._api import Section
 from jitgraph._api.declarations import TENSOR
@@ -65,7 +64,7 @@ def get_rng_state(device: Device = None) -> list[Tensor]:
 
 
 @api
-def set_rng_state(state_list: list[Any], device: Device = None) -> None:
+def set_rng_state(state_list: Sequence[Tensor], device: Device = None) -> None:
     """Continue the random numbers from where `get_rng_state` returned `state_list`."""
     require_cpu(device)
     states = [to_value(state) for state in state_list]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from jitgraph._api import Section
 from jitgraph._arguments import (
@@ -103,7 +102,7 @@ def mode(x: RealTensor, axis: Axis = -1, keepdim: bool = False) -> Selection:
     return Selection(*[wrap(drop_axes(part, (chosen,), keepdim and x.ndim > 0)) for part in parts])
 
 
-def _running(x: Tensor, axis: Any, scan: Callable[[Value, int], Value]) -> Tensor:
+def _running(x: Tensor, axis: int | None, scan: Callable[[Value, int], Value]) -> Tensor:
     scanned = scan(*along(x, axis))
     return wrap(scanned if axis is None else ops.reshape(scanned, to_value(x).shape))
 

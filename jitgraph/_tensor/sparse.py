@@ -95,7 +95,7 @@ class SparseTensor:
         """`sparse.coalesce`."""
         return coalesce(self)
 
-    def __matmul__(self, other: Any) -> Tensor:
+    def __matmul__(self, other: Tensor) -> Tensor:
         return matmul(self, other)
 
     def __repr__(self) -> str:
@@ -114,8 +114,8 @@ def _coordinates(indices: Value) -> list[Value]:
 
 @api
 def sparse_coo_tensor(
-    indices: Any,
-    values: Any,
+    indices: object,
+    values: object,
     shape: Integers | None = None,
     dtype: DTypeLike | None = None,
     place: Device = None,
@@ -182,7 +182,7 @@ def transpose(x: SparseTensor, perm: Integers) -> SparseTensor:
 
 
 @api
-def matmul(x: SparseTensor, y: Any) -> Tensor:
+def matmul(x: SparseTensor, y: Tensor) -> Tensor:
     """The dense product of the sparse `x`, [..., m, k], and the dense `y`, [..., k, n], with equal leading axes."""
     indices, values, shape = _parts(x, "matmul")
     if isinstance(y, SparseTensor):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 from jitgraph._api import Section
 from jitgraph._api.declarations import TENSOR
@@ -21,7 +20,7 @@ api = Section("Data and gradients", TENSOR)
 
 
 def __init__(
-    x: Tensor, data: Any = (), dtype: DTypeLike | None = None, place: Device = None, stop_gradient: bool = True
+    x: Tensor, data: object = (), dtype: DTypeLike | None = None, place: Device = None, stop_gradient: bool = True
 ) -> None:
     require_cpu(place)
     if current.capture is not None:
@@ -96,7 +95,7 @@ def detach(x: Tensor) -> Tensor:
 
 
 @api.plain
-def set_value(x: Tensor, value: Any) -> None:
+def set_value(x: Tensor, value: object) -> None:
     """Replace the data by a tensor or array of the same shape and dtype, unseen by gradients.
 
     `value` is the new data.

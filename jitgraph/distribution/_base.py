@@ -7,7 +7,7 @@ from typing import Any
 
 from jitgraph._api import Section
 from jitgraph._api.calling import Function
-from jitgraph._arguments import common_shape, fresh
+from jitgraph._arguments import Numbers, common_shape, fresh
 from jitgraph._core.arithmetic import number_as, to_float, to_value
 from jitgraph._core.dtypes import default_float
 from jitgraph._core.tensor import Tensor, value_of
@@ -104,7 +104,7 @@ def times_log(factor: Tensor, x: Tensor) -> Tensor:
     return factor * where((factor == 0) & (x == 0), 1.0, x).log()
 
 
-def parameters(*given: Any) -> list[Tensor]:
+def parameters(*given: Numbers) -> list[Tensor]:
     """Numbers, lists, arrays or tensors, as float tensors of one shape and the widest dtype.
 
     A tensor that has those already is not copied, so that a distribution follows a parameter that is being trained.
@@ -118,6 +118,6 @@ def parameters(*given: Any) -> list[Tensor]:
     ]
 
 
-def require_family(other: Any, family: type) -> None:
+def require_family(other: object, family: type) -> None:
     if not isinstance(other, family):
         raise TypeError(f"the KL divergence of a {family.__name__} is from another, but got {type(other).__name__}")

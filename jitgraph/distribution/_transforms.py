@@ -20,7 +20,7 @@ def sum_last(value: Tensor, count: int) -> Tensor:
     return value.sum(list(range(-count, 0))) if count > 0 else value
 
 
-def _tensor(value: Any) -> Tensor:
+def _tensor(value: object) -> Tensor:
     if not isinstance(value, Tensor):
         raise TypeError(f"a transform takes a tensor, but got {type(value).__name__}")
     return value

@@ -101,11 +101,11 @@ class Accuracy(Metric):
     def reset(self) -> None:
         self.total, self.count = [0.0] * len(self.topk), [0] * len(self.topk)
 
-    def compute(self, pred: Tensor, label: Tensor, *args: Any) -> Tensor:
+    def compute(self, pred: Tensor, label: Tensor, *args: object) -> Tensor:
         """float32[..., max(topk)], with 1 at the label's place in the ranking. Labels are classes, or one-hot."""
         return _hits(pred, label, self.maxk)
 
-    def update(self, correct: Tensor | Array, *args: Any) -> Any:
+    def update(self, correct: Tensor | Array, *args: object) -> float | list[float]:
         """Add what `compute` gave. Returns the accuracy of this batch."""
         hits = correct.numpy() if isinstance(correct, Tensor) else np.asarray(correct)
         count, totals = hits[..., 0].size, [float(hits[..., :k].sum(dtype=np.float64)) for k in self.topk]
@@ -113,13 +113,13 @@ class Accuracy(Metric):
         self.count = [before + count for before in self.count]
         return self._shares(totals, count)
 
-    def accumulate(self) -> Any:
+    def accumulate(self) -> float | list[float]:
         """The accuracy so far: a number, or a list if `topk` has several entries."""
         return self._shares(self.total, self.count[0])
 
     def name(self) -> list[str]:
         return self._name
 
-    def _shares(self, totals: Sequence[float], count: int) -> Any:
+    def _shares(self, totals: Sequence[float], count: int) -> float | list[float]:
         shares = [total / count if count else 0.0 for total in totals]
         return shares[0] if len(shares) == 1 else shares

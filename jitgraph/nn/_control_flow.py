@@ -31,7 +31,7 @@ class _Statements:
         return list(state)
 
 
-def _require_functions(what: str, *functions: Any) -> None:
+def _require_functions(what: str, *functions: object) -> None:
     for function in functions:
         if function is not None and not callable(function):
             raise TypeError(f"{what} takes functions, but got {type(function).__name__}")

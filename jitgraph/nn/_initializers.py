@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -68,7 +67,7 @@ def _fill(param: Tensor, number: Number) -> None:
     storage.set_data(param, value if value.data is None else Value(dense_copy(value.data)))
 
 
-def _assign(param: Tensor, data: Any) -> None:
+def _assign(param: Tensor, data: object) -> None:
     old = value_of(param)
     new = to_value(data, old.dtype)
     if new.type.size != old.type.size:
@@ -164,7 +163,7 @@ class Constant(Initializer):
 class Assign(Initializer):
     """The elements of `value`, an array, list or tensor."""
 
-    def __init__(self, value: Any, name: str | None = None) -> None:
+    def __init__(self, value: object, name: str | None = None) -> None:
         self._value = value
 
     def forward(self, param: Tensor, block: object = None) -> None:

@@ -26,7 +26,7 @@ from jitgraph.nn._tree import Tree, joined
 api = Section("Containers", "jitgraph.nn")
 
 
-def describe(**settings: Any) -> str:
+def describe(**settings: object) -> str:
     """Settings as `extra_repr` shows them; those that are None are left out."""
     return ", ".join(f"{name}={value}" for name, value in settings.items() if value is not None)
 
@@ -230,7 +230,7 @@ class Layer(Tree):
 
     def state_dict(
         self,
-        destination: Any = None,
+        destination: dict[str, Tensor] | None = None,
         include_sublayers: bool = True,
         structured_name_prefix: str = "",
         use_hook: bool = True,

@@ -31,7 +31,7 @@ class _Computed:
     def __init__(self, name: str, dim: int | None) -> None:
         self.name, self.dim = name, dim
 
-    def __call__(self, layer: Layer, inputs: Any) -> None:
+    def __call__(self, layer: Layer, inputs: object) -> None:
         setattr(layer, self.name, self.compute(layer))
 
     def compute(self, layer: Layer) -> Tensor:

@@ -35,7 +35,7 @@ class Tree:
                 return registry[name]
         return object.__getattribute__(self, name)  # raises; for a property that failed, with its own error
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         fields = self.__dict__
         if isinstance(value, Parameter | Tree) and not isinstance(getattr(type(self), name, None), property):
             self._register_member("_parameters" if isinstance(value, Parameter) else "_sub_layers", name, value)
@@ -59,7 +59,7 @@ class Tree:
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *[name for key in _REGISTRIES for name in self.__dict__.get(key, ())]]
 
-    def _register_member(self, registry: str, name: str, value: Any) -> None:
+    def _register_member(self, registry: str, name: str, value: object) -> None:
         fields = self.__dict__
         if registry not in fields:
             raise ValueError(f"call super().__init__() before giving {type(self).__name__} its {name!r}")
@@ -70,7 +70,7 @@ class Tree:
                 del holder[name]
         fields[registry][name] = value
 
-    def _register_tensor(self, registry: str, name: str, tensor: Any, kind: type) -> None:
+    def _register_tensor(self, registry: str, name: str, tensor: object, kind: type) -> None:
         if not (tensor is None or isinstance(tensor, kind)):
             raise TypeError(f"{name!r} must be a {kind.__name__} or None, but got {type(tensor).__name__}")
         if isinstance(name, str) and (not name or "." in name):

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 from jitgraph._api import Section
+from jitgraph._arguments import Number
 from jitgraph._core.tensor import Tensor
+from jitgraph.ir.types import Array
 from jitgraph.optimizer import _updates
 from jitgraph.optimizer._base import Clip, Group, Optimizer, Parameters
 from jitgraph.optimizer._decay import Decay
@@ -65,7 +66,7 @@ class Adam(Optimizer):
         beta1, beta2, epsilon = [self._setting(group, name) for name in self._group_settings]
         _updates.adam(entries, rate, group["powers"], beta1, beta2, epsilon, self._shrinkage(group))
 
-    def _shrinkage(self, group: Group) -> list[Any] | None:
+    def _shrinkage(self, group: Group) -> list[Number | None] | None:
         return None
 
     def _state_of(self, group: Group) -> list[dict[str, Tensor]]:
@@ -75,7 +76,7 @@ class Adam(Optimizer):
                 state[name] = Tensor(row[index : index + 1], _updates.buffer_dtype(parameter))
         return states
 
-    def _restore(self, group: Group, states: Sequence[Mapping[str, Any] | None]) -> None:
+    def _restore(self, group: Group, states: Sequence[Mapping[str, Array] | None]) -> None:
         super()._restore(group, states)
         powers = self._first_powers(group).numpy()
         for index, state in enumerate(states):
@@ -131,6 +132,6 @@ class AdamW(Adam):
             return entries
         return [(p, buffers, grad, scale * ratio(p), decay) for p, buffers, grad, scale, decay in entries]
 
-    def _shrinkage(self, group: Group) -> list[Any] | None:
+    def _shrinkage(self, group: Group) -> list[Number | None] | None:
         decay, applies = self._setting(group, "weight_decay"), self._apply_decay_param_fun
         return [decay if applies is None or applies(parameter.name) else None for parameter in group["params"]]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from jitgraph._api import Section
 from jitgraph._arguments import Number
@@ -19,7 +18,7 @@ api = Section("Optimizers", "jitgraph.optimizer")
 class _Adaptive(Optimizer):
     """Its rule takes the rate and then the `_group_settings`. Buffers named "..._pow_acc" hold one number."""
 
-    def _starts(self, group: Group) -> Sequence[Any]:
+    def _starts(self, group: Group) -> Sequence[Number]:
         """The number that each buffer holds before the first step."""
         return [0.0] * len(self._buffer_names)
 
@@ -31,7 +30,7 @@ class _Adaptive(Optimizer):
         self._check_rates(group, self._group_settings)
         super()._prepare(group)
 
-    def _numbers(self, group: Group, rate: Tensor) -> list[Any]:
+    def _numbers(self, group: Group, rate: Tensor) -> list[Number]:
         return [rate, *[self._setting(group, name) for name in self._group_settings]]
 
 
@@ -54,7 +53,7 @@ class Adagrad(_Adaptive):
         self._epsilon, self._initial_accumulator_value = epsilon, initial_accumulator_value
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
 
-    def _starts(self, group: Group) -> Sequence[Any]:
+    def _starts(self, group: Group) -> Sequence[Number]:
         return [self._setting(group, "initial_accumulator_value")]
 
     def _update(self, group: Group, entries: list[_updates.Entry], rate: Tensor) -> None:
@@ -111,7 +110,7 @@ class Adamax(_TwoMoments):
 
     _buffer_names = ("moment", "inf_norm", "beta1_pow_acc")
 
-    def _starts(self, group: Group) -> Sequence[Any]:
+    def _starts(self, group: Group) -> Sequence[Number]:
         return [0.0, 0.0, self._setting(group, "beta1")]
 
     def _update(self, group: Group, entries: list[_updates.Entry], rate: Tensor) -> None:
@@ -124,7 +123,7 @@ class RAdam(_TwoMoments):
 
     _buffer_names = ("beta1_pow", "beta2_pow", "rho", "moment1", "moment2")
 
-    def _starts(self, group: Group) -> Sequence[Any]:
+    def _starts(self, group: Group) -> Sequence[Number]:
         return [1.0, 1.0, 1.0, 0.0, 0.0]
 
     def _update(self, group: Group, entries: list[_updates.Entry], rate: Tensor) -> None:
@@ -160,7 +159,7 @@ class Lamb(_TwoMoments):
         self._exclude_from_weight_decay_fn = exclude_from_weight_decay_fn
         super().__init__(learning_rate, beta1, beta2, epsilon, parameters, None, grad_clip, name)
 
-    def _starts(self, group: Group) -> Sequence[Any]:
+    def _starts(self, group: Group) -> Sequence[Number]:
         return [0.0, 0.0, self._setting(group, "beta1"), self._setting(group, "beta2")]
 
     def _update(self, group: Group, entries: list[_updates.Entry], rate: Tensor) -> None:

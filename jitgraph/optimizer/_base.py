@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 from jitgraph._api import Section
 from jitgraph._core.parameter import Parameter
 from jitgraph._core.tensor import Tensor
+from jitgraph.ir.types import Array
 from jitgraph.optimizer import _saved_state, _updates
 from jitgraph.optimizer._decay import Decay, as_decay
 from jitgraph.optimizer._scheduler import ConstantRate, LRScheduler, require_rate
@@ -16,10 +17,11 @@ api = Section("Optimizers", "jitgraph.optimizer")
 
 Parameters: TypeAlias = Iterable[Tensor] | Iterable[Mapping[str, Any]] | None
 Clip: TypeAlias = Callable[[list[tuple[Tensor, Tensor]]], Sequence[tuple[Tensor, Tensor | None]]]
+Named: TypeAlias = Iterable[Tensor | str]  # parameters, or their names
 Group: TypeAlias = dict[str, Any]  # "params", their "buffers", and the settings that differ from the optimizer's
 
 
-def _listed(parameters: Any) -> list[Any]:
+def _listed(parameters: object) -> list[Any]:
     if isinstance(parameters, Tensor | Mapping) or not isinstance(parameters, Iterable):
         raise TypeError(f"parameters must be a list of tensors or of groups, but got {type(parameters).__name__}")
     return list(parameters)
@@ -171,8 +173,12 @@ class Optimizer:
     zero_grad = clear_gradients = clear_grad
 
     def minimize(
-        self, loss: Tensor, startup_program: None = None, parameters: Any = None, no_grad_set: Any = None
-    ) -> tuple[list[Any], list[tuple[Tensor, Tensor]]]:
+        self,
+        loss: Tensor,
+        startup_program: None = None,
+        parameters: Named | None = None,
+        no_grad_set: Named | None = None,
+    ) -> tuple[list[object], list[tuple[Tensor, Tensor]]]:
         """Take a step with the gradients that `loss.backward()` left; as in Paddle, this does not call it.
 
         The step covers `parameters`, by default all, except those that `no_grad_set` holds or names. Returns an empty
@@ -199,7 +205,7 @@ class Optimizer:
         """The state of each parameter in `group`, by the names in Paddle's files."""
         return [dict(zip(self._buffer_names, buffers)) for buffers in group["buffers"]]
 
-    def _restore(self, group: Group, states: Sequence[Mapping[str, Any] | None]) -> None:
+    def _restore(self, group: Group, states: Sequence[Mapping[str, Array] | None]) -> None:
         """The inverse of `_state_of`. A parameter whose state is None starts afresh."""
         for parameter, buffers, state in zip(group["params"], group["buffers"], states):
             saved = None if state is None else [state[name] for name in self._buffer_names]
@@ -234,11 +240,11 @@ class Optimizer:
 
 
 def _choose(
-    owned: Sequence[Tensor], wanted: Any, skipped: Iterable[Any]
+    owned: Sequence[Tensor], wanted: Named | None, skipped: Named
 ) -> tuple[list[Tensor], list[tuple[Tensor, Tensor]]]:
     """The parameters that `minimize` steps, and the others with their gradients."""
 
-    def select(items: Iterable[Any]) -> set[int]:
+    def select(items: Named) -> set[int]:
         names = {item for item in items if isinstance(item, str)}
         return {id(item) for item in items if isinstance(item, Tensor)} | {id(p) for p in owned if p.name in names}
 

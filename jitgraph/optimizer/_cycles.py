@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 from jitgraph._api import Section
 from jitgraph._arguments import choose, positive
@@ -32,13 +31,14 @@ class CosineAnnealingWarmRestarts(LRScheduler):
         if not (isinstance(T_0, int) and isinstance(T_mult, int) and T_0 > 0 and T_mult > 0):
             raise ValueError(f"T_0 and T_mult must be positive integers, but got {T_0!r} and {T_mult!r}")
         self.T_0, self.T_mult, self.eta_min = T_0, T_mult, eta_min
-        self.T_i, self.T_cur = T_0, 0
+        self.T_i = T_0
+        self.T_cur: float = 0
         super().__init__(learning_rate, last_epoch, verbose)
 
     def get_lr(self) -> float:
         return self.eta_min + (self.base_lr - self.eta_min) * (1 + math.cos(math.pi * self.T_cur / self.T_i)) / 2
 
-    def step(self, epoch: Any = None) -> None:
+    def step(self, epoch: float | None = None) -> None:
         """Move on by one epoch, or to `epoch`."""
         if epoch is None:
             epoch = self.last_epoch + 1

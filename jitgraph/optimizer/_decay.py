@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numbers
-from typing import Any
 
 
 class Decay:
@@ -33,6 +32,6 @@ class L2Decay(Decay):
     _order = 2
 
 
-def as_decay(weight_decay: Any) -> Decay | None:
+def as_decay(weight_decay: float | Decay | None) -> Decay | None:
     """An optimizer's `weight_decay` argument; a number means L2."""
     return weight_decay if weight_decay is None or isinstance(weight_decay, Decay) else L2Decay(weight_decay)

@@ -27,7 +27,7 @@ from jitgraph.ir.types import FLOAT32, FLOAT64, DType, real_dtype
 from jitgraph.optimizer import _rules
 
 # A parameter, its buffers, its gradient if that was clipped, its multiple of the rate, and its decay's (order, coeff).
-Entry: TypeAlias = tuple[Tensor, Sequence[Tensor], Tensor | None, Any, tuple[int, Any] | None]
+Entry: TypeAlias = tuple[Tensor, Sequence[Tensor], Tensor | None, Number, tuple[int, float] | None]
 _Rule: TypeAlias = Callable[..., list[Any]]
 
 
@@ -40,7 +40,7 @@ def blank_buffers(parameter: Tensor, count: int) -> list[Tensor]:
     return [wrap(ops.zeros_like(as_parts(value_of(parameter)))) for _ in range(count)]
 
 
-def filled_buffers(parameter: Tensor, starts: Sequence[Any], is_single: Sequence[bool]) -> list[Tensor]:
+def filled_buffers(parameter: Tensor, starts: Sequence[Number], is_single: Sequence[bool]) -> list[Tensor]:
     """For each of `starts`, a tensor that holds it: like `parameter`, or where `is_single` says so of one element."""
     value = as_parts(value_of(parameter))
     fills = [ops.stop_gradient(ops.cast(_number(start), value.dtype)) for start in starts]
@@ -130,14 +130,14 @@ def pending(entries: Sequence[Entry], rescale: Number = 1) -> Iterator[Pending]:
         yield Pending(position, value, grad, buffers, scale, present, (parameter, *tensors))
 
 
-def _run(rule: _Rule, entries: Sequence[Entry], numbers: Sequence[Any], rescale: Number = 1) -> None:
+def _run(rule: _Rule, entries: Sequence[Entry], numbers: Sequence[Number], rescale: Number = 1) -> None:
     with _unobserved():
         typed = _by_dtype(*map(_number, numbers))
         for item in pending(entries, rescale):
             item.apply(rule, *typed(item.value.dtype))
 
 
-def run(rule: str, entries: Sequence[Entry], numbers: Sequence[Any]) -> None:
+def run(rule: str, entries: Sequence[Entry], numbers: Sequence[Number]) -> None:
     """Step by the function of that name in `_rules`, which takes `numbers`, the rate first."""
     _run(getattr(_rules, rule), entries, numbers)
 
@@ -177,7 +177,7 @@ def adam(
     beta1: Number,
     beta2: Number,
     epsilon: Number,
-    shrinkage: Sequence[Any] | None,
+    shrinkage: Sequence[Number | None] | None,
 ) -> None:
     """`shrinkage` is AdamW's weight decay, for each entry."""
     with _unobserved():
@@ -192,8 +192,8 @@ def adam(
         stepped: list[Value | Maybe | None] = [None] * len(entries)
         for item in pending(entries):
             index, (steps, floors, *weights) = item.position, numbers(item.value.dtype)
-            if shrinkage is not None and shrinkage[index] is not None:
-                weights.append(ops.cast(1 - _times(_times(step, item.scale), shrinkage[index]), item.value.dtype))
+            if shrinkage is not None and (decay := shrinkage[index]) is not None:
+                weights.append(ops.cast(1 - _times(_times(step, item.scale), decay), item.value.dtype))
             item.apply(_rules.adam, _element(steps, index), _element(floors, index), *weights)
             stepped[index] = item.grad if item.present is None else Maybe(item.grad, item.present)
         after = before * _column(keep1, keep2)

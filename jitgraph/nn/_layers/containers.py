@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
 from jitgraph._api import Section
+from jitgraph._core.parameter import Parameter
 from jitgraph.nn._layer import Layer
 
 api = Section("Containers", "jitgraph.nn")
@@ -28,15 +29,15 @@ class _Ordered(Layer):
             raise IndexError(f"index {index} is out of range for {len(keys)} layers")
         return keys[index]
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: int | str | slice) -> Any:
         if isinstance(index, slice):
             return self._container_of(list(self._sub_layers.values())[index])
         return self._sub_layers[self._key_at(index)]
 
-    def __setitem__(self, index: Any, layer: Layer) -> None:
+    def __setitem__(self, index: int | str, layer: Layer) -> None:
         self.add_sublayer(self._key_at(index), layer)
 
-    def __delitem__(self, index: Any) -> None:
+    def __delitem__(self, index: int | str | slice) -> None:
         for key in list(self._sub_layers)[index] if isinstance(index, slice) else [self._key_at(index)]:
             del self._sub_layers[key]
         if all([key.isdigit() for key in self._sub_layers]):
@@ -191,29 +192,29 @@ class ParameterDict(_Keyed):
 class ParameterList(Layer):
     """A list whose parameters are registered."""
 
-    def __init__(self, parameters: Iterable[Any] | None = None) -> None:
+    def __init__(self, parameters: Iterable[Parameter] | None = None) -> None:
         super().__init__()
         self.extend(() if parameters is None else parameters)
 
     def __len__(self) -> int:
         return len(self._parameters)
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Parameter]:
         return iter(list(self._parameters.values()))
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: int | slice) -> Any:
         selected = list(self._parameters.values())[index]
         return ParameterList(selected) if isinstance(index, slice) else selected
 
-    def __setitem__(self, index: int, parameter: Any) -> None:
+    def __setitem__(self, index: int, parameter: Parameter) -> None:
         self.add_parameter(list(self._parameters)[index], parameter)
 
-    def append(self, parameter: Any) -> Self:
+    def append(self, parameter: Parameter) -> Self:
         """Add a parameter at the end."""
         self.add_parameter(str(len(self._parameters)), parameter)
         return self
 
-    def extend(self, parameters: Iterable[Any]) -> Self:
+    def extend(self, parameters: Iterable[Parameter]) -> Self:
         """Add parameters at the end."""
         for parameter in list(parameters):
             self.append(parameter)

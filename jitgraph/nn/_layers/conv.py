@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 from jitgraph._api import Section
 from jitgraph._arguments import DTypeLike, Integers, choose, positive
@@ -61,7 +60,7 @@ class _ConvBase(Layer):
         self.weight = self.create_parameter([*leading, *self._kernel_size], weight_attr, dtype, False, initializer)
         self.bias = self.create_parameter([self._out_channels], bias_attr, dtype, is_bias=True)
 
-    def _describe(self, **more: Any) -> str:
+    def _describe(self, **more: object) -> str:
         ones = [1] * self._rank
         settings = describe(
             kernel_size=self._kernel_size,

@@ -23,7 +23,7 @@ api = Section("Linear and embedding", "jitgraph.nn")
 class Identity(Layer):
     """Returns its input. It accepts any settings, so that it can stand in for another layer."""
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, *args: object, **kwargs: object) -> None:
         super().__init__()
 
     def forward(self, input: Any) -> Any:

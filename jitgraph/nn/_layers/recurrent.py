@@ -65,7 +65,7 @@ class RNN(_Runner):
     `is_reverse` it runs from the last step to the first.
     """
 
-    def __init__(self, cell: Any, is_reverse: bool = False, time_major: bool = False) -> None:
+    def __init__(self, cell: Layer, is_reverse: bool = False, time_major: bool = False) -> None:
         super().__init__()
         self.cell, self.is_reverse, self.time_major = cell, is_reverse, time_major
 
@@ -79,7 +79,7 @@ class RNN(_Runner):
 class BiRNN(_Runner):
     """Runs `cell_fw` forwards and `cell_bw` backwards, and joins their outputs. States are a pair, one for each."""
 
-    def __init__(self, cell_fw: Any, cell_bw: Any, time_major: bool = False) -> None:
+    def __init__(self, cell_fw: Layer, cell_bw: Layer, time_major: bool = False) -> None:
         super().__init__()
         self.cell_fw, self.cell_bw, self.time_major = cell_fw, cell_bw, time_major
 
@@ -97,7 +97,7 @@ class _Stack(LayerList):
 
     def __init__(
         self,
-        make_cell: Callable[[int], Any],
+        make_cell: Callable[[int], BuiltinCell],
         input_size: int,
         hidden_size: int,
         num_layers: int,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 from jitgraph._api import Section
 from jitgraph._arguments import FloatTensor, Number, matching, require_kind, require_rank
@@ -22,7 +21,7 @@ _SWAP_HEADS = ops.Permute((0, 2, 1, 3))  # between [batch, length, heads, size] 
 
 
 def _attend(
-    query: Value, key: Value, value: Value, scale: Any, biases: list[Value], dropout_p: Number, training: bool
+    query: Value, key: Value, value: Value, scale: float | None, biases: list[Value], dropout_p: Number, training: bool
 ) -> tuple[Value, Tensor]:
     """The outputs and the weights, for operands with their heads before their length."""
     factor = 1 / ops.sqrt(ops.reduced_count(query, -1)) if scale is None else number_as(scale, query.dtype)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from jitgraph._api import Section
 from jitgraph._arguments import FloatTensor, Integers, matching, per_channel, require_rank
 from jitgraph._core.arithmetic import to_dim
@@ -33,7 +31,7 @@ def _with_channels(op: str, image: Value, channels: dims.Dim) -> Value:
     return ops.reshape(image, (image.shape[0], channels, *image.shape[2:]))
 
 
-def _finish(op: str, result: Value, bias: Any, data_format: str) -> Tensor:
+def _finish(op: str, result: Value, bias: Tensor | None, data_format: str) -> Tensor:
     if bias is not None and (shared := matching(bias, result, op)).shape == (1,):
         return windows.in_format(result + shared, data_format)
     return windows.in_format(result if bias is None else result + per_channel(bias, result, 1, op), data_format)
@@ -43,7 +41,7 @@ def convolve(
     rank: int,
     x: Tensor,
     weight: Tensor,
-    bias: Any,
+    bias: Tensor | None,
     stride: Integers,
     padding: PaddingLike,
     dilation: Integers,
@@ -63,7 +61,7 @@ def convolve_transposed(
     rank: int,
     x: Tensor,
     weight: Tensor,
-    bias: Any,
+    bias: Tensor | None,
     stride: Integers,
     padding: PaddingLike,
     output_padding: Integers,
