@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Callable, Sequence
+
+import numpy as np
 
 from jitgraph.ir import dims, ops
 from jitgraph.ir.dims import Shape
@@ -11,12 +14,16 @@ from jitgraph.ir.graph import Node, Region, Value
 from jitgraph.ir.op import Op
 from jitgraph.ir.ops.conv import Conv, Convolution, ConvTranspose, ConvWeightGrad
 from jitgraph.ir.ops.pool import MaxPoolScatter
+from jitgraph.ir.ops.shape import as_ints
 from jitgraph.passes.machine import Machine
 from jitgraph.passes.rules.constants import number_of
 from jitgraph.passes.simplify import Simplify
 
 _INTERLEAVING_COST = 0.1  # as a share of the convolution: the transposes around it
 _STAGING_COST = 96  # of one short row, in products of one window and one filter
+_FEWEST_UNROLLED_FILTERS = 192  # to repay gathering each element of each window
+_MOST_UNROLLED_VECTORS = 4  # of one image's windows
+_MOST_UNROLLED_ELEMENTS = 1 << 22
 
 Rewrite = Callable[[], Value]  # emits the replacement
 
@@ -53,6 +60,34 @@ def _as_forward(op: Convolution, inputs: Sequence[Value]) -> Rewrite | None:
     if not all(dims.at_most(0, size) for pair in padding for size in pair) or forward.result_shape(y, w) != x:
         return None
     return lambda: forward(inputs[0], ops.reshape(ops.flip(ops.reshape(inputs[1], (w[0], dims.product(w[1:]))), 1), w))
+
+
+def _as_unrolled(op: Convolution, inputs: Sequence[Value], machine: Machine) -> Rewrite | None:
+    """With few windows and many filters, a weight's gradient is a product with a copy of each window.
+
+    The kernel, which has the windows along its lanes, would spend most of its time adding those up.
+    """
+    x, w, y = _shapes(op, inputs)
+    if not isinstance(op, ConvWeightGrad) or op.groups > 1 or not all(isinstance(n, int) and n for n in x + w + y):
+        return None
+    images, filters, windows, depth = map(dims.estimate, (y[0], y[1], dims.product(y[2:]), dims.product(w[1:])))
+    if filters < _FEWEST_UNROLLED_FILTERS or windows > _MOST_UNROLLED_VECTORS * machine.lanes(inputs[0].dtype.itemsize):
+        return None
+    if images * windows * depth > _MOST_UNROLLED_ELEMENTS:
+        return None
+
+    def rewrite() -> Value:
+        plane = as_ints(x[2:])
+        zero = math.prod(plane)  # the position that stands for all padding
+        positions = op.pad(np.arange(zero).reshape(1, 1, *plane), zero)
+        index = np.stack([positions[key].ravel() for key in op.taps(as_ints(w[2:]), as_ints(y[2:]))], axis=1)
+        image, grad = (ops.reshape(value, (*value.shape[:2], dims.product(value.shape[2:]))) for value in inputs)
+        image = ops.Concat(2)(image, ops.full((*x[:2], 1), 0, image.dtype))
+        copies = ops.move_axis(ops.Gather(2)(image, ops.constant(index)), 2, 1)
+        left = ops.reshape(ops.move_axis(grad, 0, 1), (filters, images * windows))
+        return ops.reshape(ops.matmul(left, ops.reshape(copies, (images * windows, depth))), w)
+
+    return rewrite
 
 
 def _interleaved(op: Convolution, inputs: Sequence[Value], machine: Machine) -> Rewrite | None:
@@ -101,7 +136,8 @@ def _before_scatter(op: Op, inputs: Sequence[Value]) -> Rewrite | None:
 
 def _rewrite_for(op: Op, inputs: Sequence[Value], machine: Machine) -> Rewrite | None:
     if isinstance(op, Convolution):
-        return _as_product(op, inputs) or _as_forward(op, inputs) or _interleaved(op, inputs, machine)
+        rewrite = _as_product(op, inputs) or _as_forward(op, inputs)
+        return rewrite or _as_unrolled(op, inputs, machine) or _interleaved(op, inputs, machine)
     return _before_scatter(op, inputs)
 
 

@@ -49,6 +49,17 @@ def test_small_images_are_interleaved(batch):
     assert [rank for _, rank in left] == [5, 5, 5]
 
 
+@pytest.mark.parametrize("padding", [((1, 1), (1, 1)), ((0, 0), (3, 0))])
+def test_the_gradient_of_many_filters_on_small_images_is_a_product(padding):
+    assert [name for name, _ in convolutions((3, 2, 3, 2), (200, 2, 3, 2), padding)] == ["conv", "conv_transpose"]
+
+
+def test_strided_and_dilated_windows_are_copied_as_they_are_read():
+    op, x, w = Conv((2, 3), ((2, 1), (0, 2)), (2, 1), 1), sample((2, 3, 7, 8)), sample((192, 3, 2, 3))
+    arrays = [x, w, sample(op.result_shape(x.shape, w.shape), seed=1)]
+    assert "matmul" in [node.op.name for node in rewritten(lambda x, w, y: [op.to_weight(x, y, w)], arrays).nodes]
+
+
 def test_large_images_are_not_interleaved():
     assert [rank for _, rank in convolutions((2, 3, 9, 10), (64, 3, 3, 3), ((1, 1), (1, 1)))] == [4, 4, 4]
 

@@ -101,6 +101,22 @@ def test_random_depthwise_convolution(seed, monkeypatch):
     check_program(traced(all_three(Conv(*window, 3)), arrays, [shape, arrays[1].shape]), arrays)
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_depthwise_transpose_with_a_stride(seed, monkeypatch):
+    rng = random.Random(seed)
+    use_some_target(rng, monkeypatch)
+    rank = 1 if seed == 0 else 2
+    padding = tuple((rng.randint(0, 3), rng.randint(0, 2)) for _ in range(rank))
+    op = Conv(rng.choice([(2, 2), (1, 2), (2, 1)])[:rank], padding, tuple(rng.choices([1, 1, 2], k=rank)), 3)
+    w = sample((3, 1, *(rng.randint(1, 5) for _ in range(rank))), seed=1)
+    x = sample((2, 3, *(span + rng.choice([0, 3, 30, 61]) for span in op.spans(w.shape[2:]))))
+    w[0].flat[0] = np.inf  # it must reach only the positions that this tap reads
+    y = sample(op.result_shape(x.shape, w.shape), seed=2)
+    shape = [*x.shape[:2], *(dims.fresh() if seed % 3 == 1 else size for size in x.shape[2:])]
+    shapes = [shape, w.shape, op.result_shape(shape, w.shape)]
+    check_program(traced(lambda x, w, y: [op.to_image(y, w, x) + x], [x, w, y], shapes), [x, w, y])
+
+
 def test_every_size_may_be_known_only_at_run_time():
     n, c, h, w, o, kh, kw = (dims.fresh() for _ in range(7))
     shapes = [((3, 4, 9, 40), (5, 4, 3, 2)), ((1, 70, 30, 30), (14, 70, 5, 3)), ((0, 2, 4, 4), (2, 2, 1, 1))]

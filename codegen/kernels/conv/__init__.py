@@ -28,6 +28,8 @@ def _convolve(call: LibraryCall, op: Convolution) -> None:
         problem = Problem(storage_type(x.dtype), x.data, w.data, y.data, *sizes, axes, epilogue)
         if isinstance(op, Conv) and depthwise.suits(problem):
             depthwise.forward(call.e, problem)
+        elif isinstance(op, ConvTranspose) and depthwise.suits_transposed(problem):
+            depthwise.transposed(call.e, problem)
         else:
             _KERNELS[type(op)](call.e, problem, call.scratch)
 
