@@ -9,7 +9,6 @@ from jitgraph.ir import dims, ops
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Node, Region, Value
 from jitgraph.ir.ops.cond import Cond, cond
-from jitgraph.ir.ops.items import items
 from jitgraph.ir.ops.loop import Loop, Role
 from jitgraph.ir.ops.regions import RegionOp, used_symbols
 from jitgraph.ir.replay import Replay
@@ -92,7 +91,7 @@ class Preallocate(Replay):
 
     def _on_buffer(self, node: Node, inputs: Sequence[Value]) -> Value | None:
         op, (buffer, axis), length = node.op, self._buffers[inputs[0]], inputs[0].shape
-        if op in (ops.identity, items):
+        if op is ops.identity:
             return self._prefix(op(buffer), axis, length[axis])
         if isinstance(op, ops.Slice):
             return op.replay([buffer], self)[0]

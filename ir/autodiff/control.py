@@ -14,7 +14,7 @@ from jitgraph.ir.graph import Node, Region, Value
 from jitgraph.ir.op import Grad, Maybe, VjpRequest
 from jitgraph.ir.ops.checkpoint import Checkpoint
 from jitgraph.ir.ops.cond import Cond, close_cond
-from jitgraph.ir.ops.items import only_at, presence_in
+from jitgraph.ir.ops.items import all_read, is_all_read
 from jitgraph.ir.ops.loop import Loop, loop
 from jitgraph.ir.ops.maybe import dense, guarded, pack, presence, retyped
 from jitgraph.ir.ops.regions import RegionOp, union
@@ -145,8 +145,6 @@ class _ReverseLoop:
         )
         self.tables = [index for index in self.captured if _reads_rows(op, index)]
         self.stacked_grads = {index - 1: grad for index, grad in request.grads.items() if index > op.carries}
-        found = {output: presence_in(_value(grad)) for output, grad in self.stacked_grads.items()}
-        self.listed = {output: at for output, at in found.items() if at is not None}
         (self.history,) = residuals_of(self.node)
         self.per_trip: list[Grad] = []
         # What is known of each carry's gradient over all trips; `body` weakens it if it does not hold.
@@ -162,7 +160,6 @@ class _ReverseLoop:
             return {carry for carry in self.carried if mask >> 1 + carry & 1}
 
         possible, certain = set(grads), {result for result, grad in grads.items() if isinstance(grad, Value)}
-        certain -= self.listed.keys()
         while more := reached(may, possible) - possible:
             possible |= more
         while fewer := certain.intersection(self.carried) - reached(must, certain):
@@ -171,7 +168,7 @@ class _ReverseLoop:
 
     def emit(self) -> list[Grad]:
         op, node, trips = self.op, self.node, self.node.outputs[0].shape[0]
-        values = [*self.listed.values(), *map(_value, self.stacked_grads.values())]
+        values = map(_value, self.stacked_grads.values())
         history = [ops.slice_axis(stack, 0, 0, trips) for stack in self.history.values()]
         scanned = [*history, *op.split(node.inputs)[1], *values]
         totals = {index: self.request.totals.pop(node.inputs[index], None) for index in self.tables}
@@ -201,14 +198,10 @@ class _ReverseLoop:
                 if carry in self.possible:
                     grad = guarded(value, None if carry in self.certain else present, zeroed=True)
                     grads[carry] = retyped(grad, results[carry])
-            listed = {output: ops.crop(next(remaining), results[output].shape) for output in self.listed}
             for (output, stacked), row in zip(self.stacked_grads.items(), remaining):
-                row = ops.crop(row, results[output].shape)
-                if output in listed:
-                    present = presence(stacked) & ops.reduce_any(listed[output])
-                    grads[output] = Maybe(only_at(listed[output], row), present, isinstance(stacked, Value))
-                else:
-                    grads[output] = stacked._replace(value=row) if isinstance(stacked, Maybe) else row
+                result = results[output]
+                row = all_read(result) if is_all_read(_value(stacked)) else ops.crop(row, result.shape)
+                grads[output] = stacked._replace(value=row) if isinstance(stacked, Maybe) else row
             return grads
 
         totals = [None, *(sums[operand] if operand in self.tables else None for operand in range(len(inputs)))]

@@ -36,6 +36,12 @@ def distances(x, n):
         (lambda items: items[-1] + items[2], True),
         (lambda items: jg.stack(items[1:][::2]).sum(), True),
         (lambda items: jg.stack(items)[1:].sum(), False),
+        (lambda items: jg.stack(items)[1:].sum() + items[2], False),
+        (lambda items: items[2] if items[1] > 0 else items[0], True),
+        (lambda items: items[0] * 0 if items[1] > 0 else items[2], False),
+        (lambda items: sum(items[i] for i in range(1, len(items))), True),
+        (lambda items: sum(item for item in items if item > 0), True),
+        (lambda items: ([items[1] * 2] + items)[len(items) // 2], True),
     ],
 )
 def test_an_unused_item_leaves_no_nan(use, finite, inside):
@@ -58,6 +64,40 @@ def test_an_unused_item_leaves_its_parameter_without_a_gradient(inside):
         n = jg.to_tensor(3)
         (jit(lambda n: outputs(n)[-1])(n) if inside else jit(outputs)(n)[-1]).backward()
         return first.grad, later.grad
+
+    assert both(experiment)[0] is None
+
+
+def appended_under_a_branch(first, later, n):
+    found = []
+    for i in range(n):
+        if i != 1:
+            found.append(first * 2 if i == 0 else later * 3)
+    return found[-1]
+
+
+def read_while_it_grows(first, later, n):
+    found = []
+    for i in range(n):
+        found.append(first * 2 if i == 0 else later * 3 if i == 1 else found[i - 1].sin())
+    return found[-1]
+
+
+def nested_pairs(first, later, n):
+    found = []
+    for i in range(n):
+        for j in range(i + 1):
+            found.append((later * j, first * 2))
+    return sum(a for a, _ in found)
+
+
+@pytest.mark.parametrize("function", [appended_under_a_branch, read_while_it_grows, nested_pairs])
+def test_unused_items_of_a_carried_list(function):
+    def experiment(jit):
+        first, later = leaf(1.0), leaf(2.0)
+        y = jit(function)(first, later, jg.to_tensor(4))
+        slopes = jg.grad(y**2, [first, later], create_graph=True, allow_unused=True)
+        return *slopes, *jg.grad(slopes[1], [later])
 
     assert both(experiment)[0] is None
 

@@ -21,7 +21,7 @@ TESTED_ELSEWHERE = {
     "callback": "jit/programs/callbacks.py",
     "columns": "passes/test_sweeps.py",
     **dict.fromkeys(["checkpoint", "opaque"], "ir/test_checkpoints.py"),
-    **dict.fromkeys(["items", "only_at"], "ir/test_list_items.py"),
+    **dict.fromkeys(["item", "read_items", "all_read", "only_at"], "ir/test_list_items.py"),
     **dict.fromkeys(["factor_cholesky", "factor_lu", "substitute"], "codegen/test_linalg.py"),
     "paste": "codegen/test_stencils.py",
     "tiled": "codegen/test_tiling.py",

@@ -13,6 +13,7 @@ from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Size, Tensor, wrap
 from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Value
+from jitgraph.ir.ops.items import Item, read
 from jitgraph.ir.ops.loop import loop
 from jitgraph.ir.types import extent_type, replace_axis
 from jitgraph.jit._control.arm import next_symbol_number
@@ -25,13 +26,31 @@ from jitgraph.jit._trace.slots import KeySlot, ListContent
 from jitgraph.jit._trace.sources import dotted_name
 from jitgraph.jit._trace.stand_ins import DynamicList, Either, Text
 from jitgraph.jit._trace.state import current
-from jitgraph.jit._trace.tree_specs import Choice, Group, Kept, Leaf, Rows, TreeSpec, leaves, ragged_axis, walk
+from jitgraph.jit._trace.tree_specs import Choice, Group, Kept, Leaf, Rows, TreeSpec, leaves, ragged_axis, tallied, walk
 
 
 def concatenated(stacked: Value, axis: int) -> Value:
     """The rows of `stacked`, joined along their own `axis`."""
     x = ops.move_axis(stacked, 0, axis)
     return ops.reshape(x, (*x.shape[:axis], x.shape[axis] * x.shape[axis + 1], *x.shape[axis + 2 :]))
+
+
+def _with_tallies(element: TreeSpec, values: Sequence[Value]) -> list[Value]:
+    """The values of an item that goes into a list, and then its tallies."""
+    values, tallies = list(values), []
+    for place in tallied(element):
+        values[place], tally = Item().apply(values[place])
+        tallies.append(tally)
+    return [*values, *tallies]
+
+
+def taken(element: TreeSpec, columns: Sequence[Value]) -> list[Value]:
+    """The values of items that are read from a list, given its columns after the extent, or the same part of each."""
+    places = tallied(element)
+    values = list(columns[: len(columns) - len(places)])
+    for place, tally in zip(places, columns[len(values) :]):
+        values[place] = read(tally, values[place])
+    return values
 
 
 class Flattener:
@@ -94,23 +113,25 @@ class Flattener:
         axis = ragged_axis(spec.element)
         if not isinstance(item, Rows):
             values = self.flatten(spec.element, item)[: None if axis is None else 1]
-            return [ops.zeros_like(extent_type(1)), *(ops.unsqueeze(x, 0) if axis is None else x for x in values)]
+            values = [ops.unsqueeze(x, 0) if axis is None else x for x in values]
+            return [ops.zeros_like(extent_type(1)), *_with_tallies(spec.element, values)]
         if (before := ragged_axis(item.element)) != axis:
             if before is not None or axis is None or not isinstance(item.element, Leaf):
                 DynamicList(item.element, item.columns).explain()
-            return [item.columns[0], concatenated(item.columns[1], axis)]
+            return [item.columns[0], concatenated(taken(item.element, item.columns[1:])[0], axis)]
         if axis is not None or _skeleton(item.element) == _skeleton(spec.element):
             return item.columns
         run = require_stacked(DynamicList(item.element, item.columns))
 
         def convert(index: Value, carries: Sequence[Value], rows: Sequence[Value]) -> list[Value]:
-            return self.flatten(spec.element, freeze(build(run.element, iter(rows), "an item"), inside=False))
+            item = freeze(build(run.element, iter(taken(run.element, rows)), "an item"), inside=False)
+            return _with_tallies(spec.element, self.flatten(spec.element, item))
 
         return list(loop(convert, [], run.columns[1:], run.length))
 
 
 def _skeleton(spec: TreeSpec) -> list[object]:
-    return [(part.has_code, part.has_flag) if isinstance(part, Leaf) else type(part) for part in walk(spec)]
+    return [(x.has_code, x.has_flag, x.requires_grad) if isinstance(x, Leaf) else type(x) for x in walk(spec)]
 
 
 def _leaf_values(spec: Leaf, frozen: Leaf) -> list[Value]:
@@ -146,6 +167,8 @@ def build(spec: TreeSpec, values: Iterator[Value], name: str) -> Any:
             return Either(next(values), tuple(build(option, values, name) for option in options), name)
         case Rows(element):
             run = DynamicList(element, [next(values) for _ in leaves(spec)])
+            for place in tallied(element):
+                run.columns[1 + place].requires_grad = True
             trace.aliases.merge(run, [origin for part in walk(element) for origin in getattr(part, "origins", ())])
             return run
         case Leaf():

@@ -15,6 +15,7 @@ from jitgraph._core.storage import root_of
 from jitgraph._core.tensor import Tensor, View, value_of, wrap
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Value
+from jitgraph.ir.ops.items import Item, read
 from jitgraph.ir.ops.loop import Loop
 from jitgraph.jit._dispatch import replay as _replay
 from jitgraph.jit._dispatch.views import portable
@@ -293,10 +294,12 @@ def _is_recurrent(column: Value) -> bool:
     """Whether `column` was stacked by a loop that carries something computed from its rows."""
     while column.node is not None and isinstance(column.node.op, ops.Reshape | ops.Concat):
         column = column.node.inputs[-1]
+    if column.node is not None and column.node.op is read:
+        column = column.node.inputs[-1]
     if column.node is None or not isinstance(loop := column.node.op, Loop) or column.index <= loop.carries:
         return False
     item = loop.body.results[column.index - 1]
-    while item.node is not None and isinstance(item.node.op, ops.Reshape):
+    while item.node is not None and isinstance(item.node.op, ops.Reshape | Item):
         item = item.node.inputs[0]
     return not loop.body.reached([item]).isdisjoint(loop.body.results[: loop.carries])
 

@@ -14,7 +14,7 @@ from jitgraph.ir.builder import context, grad_mode
 from jitgraph.ir.caching import cached_property
 from jitgraph.ir.graph import Node, Region, Value, next_order
 from jitgraph.ir.op import Grad, MultiOp, Tangents, VjpRequest
-from jitgraph.ir.ops.items import items
+from jitgraph.ir.ops.items import Item, read
 from jitgraph.ir.ops.maybe import accumulate, dense
 from jitgraph.ir.types import TensorType
 from jitgraph.jit._dispatch.user_backward import Resolver
@@ -183,8 +183,8 @@ def _appended(stacked: Value, position: int) -> Value:
     size = dims.estimate(dims.product(shape))
     offset = position * size
     while (node := value.node) is not None and (value is stacked or value.shape != shape):
-        if isinstance(node.op, ops.Reshape) or node.op in (ops.identity, ops.residual, items):
-            value = node.inputs[0]
+        if isinstance(node.op, ops.Reshape | Item) or node.op in (ops.identity, ops.residual, read):
+            value = node.inputs[-1]
         elif node.op == ops.Concat(0):
             for value in node.inputs:
                 if offset < value.array.size:

@@ -209,8 +209,9 @@ class Rebuilder:
         """A function makes one item from row `index` of each column."""
         self.trace.aliases.reading(layout.require_stacked(items))
         extent, index = self.output(items.columns[0]), f"index{len(self._rows)}"
-        rows = [Value(column.type.with_shape(column.shape[1:])) for column in items.columns[1:]]
-        for row, column in zip(rows, items.columns[1:]):
+        columns = layout.taken(items.element, items.columns[1:])
+        rows = [Value(column.type.with_shape(column.shape[1:])) for column in columns]
+        for row, column in zip(rows, columns):
             self._rows[row] = f"{self.name(self.rows(column))}[{index}]"
         for part in walk(items.element):  # these are the same object in every item
             if isinstance(part, Kept):

@@ -14,7 +14,6 @@ from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.ir import dims, ops
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value
-from jitgraph.ir.ops.items import items as listed
 from jitgraph.ir.types import DTYPES, INT64
 from jitgraph.jit._control import layout
 from jitgraph.jit._control.branch import branch, without
@@ -168,7 +167,7 @@ def number_at(array: np.ndarray[Any, Any], index: Any) -> Any:
 def _sliced(items: list[Any], bounds: slice) -> list[Any]:
     """A slice of a list with dynamic lists in it, or between bounds that only a run knows."""
     dynamic = layout.as_dynamic_list(items)
-    columns = [value_of(wrap(listed(column))[use(bounds)]) for column in dynamic.columns]
+    columns = [value_of(wrap(ops.identity(column))[use(bounds)]) for column in dynamic.columns]
     # Each slice may have bound a symbol of its own for the one length.
     return [
         layout.build(Rows(dynamic.element), (ops.reshape(x, (columns[0].shape[0], *x.shape[1:])) for x in columns), "")
@@ -193,7 +192,8 @@ def row_of(dynamic: DynamicList, position: Value) -> Any:
     """The item of `dynamic` at a position that is in range."""
     current().aliases.reading(layout.require_stacked(dynamic))
     index = ops.reshape(position, (1,))
-    rows = [ops.reshape(ops.Gather(0)(listed(column), index), column.shape[1:]) for column in dynamic.columns[1:]]
+    rows = [ops.reshape(ops.Gather(0)(column, index), column.shape[1:]) for column in dynamic.columns[1:]]
+    rows = layout.taken(dynamic.element, rows)
     current().sweeps.copies.update(rows)
     return layout.build(dynamic.element, iter(rows), "an item of this list")
 
@@ -218,7 +218,8 @@ def _stacked(item: Any) -> Value | None:
     if isinstance(element, Kept) and isinstance(element.value, Tensor):
         one = value_of(element.value)
         return ops.broadcast_to(ops.unsqueeze(one, 0), (item.length, *one.shape))
-    return item.columns[1] if isinstance(element, Leaf) and element.holder is Tensor else None
+    is_tensor = isinstance(element, Leaf) and element.holder is Tensor
+    return layout.taken(element, item.columns[1:])[0] if is_tensor else None
 
 
 def as_tensor(items: Sequence[Any], exact: bool = False) -> Tensor:
@@ -229,7 +230,7 @@ def as_tensor(items: Sequence[Any], exact: bool = False) -> Tensor:
         dynamic.explain()
     if element.type.rank or not exact:  # an empty list has no items to take a dtype and a shape from
         ops.check(ops.dim_value(dynamic.length) > 0, Deopt, f"an empty list is made into a tensor\n{user_line()}")
-    column = dynamic.columns[1]
+    column = layout.taken(element, dynamic.columns[1:])[0]
     if element.holder is Host:
         dynamic.explain()
     if element.holder is Scalar and column.dtype.kind == "f" and not exact:

@@ -48,7 +48,7 @@ class Either(StandIn):
 class DynamicList(StandIn):
     """Sits in a list, in place of the items that staged control flow appended.
 
-    `columns` has a leading axis of items: an extent, then one value for each leaf of `element`.
+    `columns` has a leading axis of items: an extent, then one value for each leaf of `element`, then the tallies.
     """
 
     element: TreeSpec

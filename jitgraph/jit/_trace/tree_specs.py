@@ -115,5 +115,17 @@ def leaves(spec: TreeSpec) -> list[TensorType]:
         case Rows(Leaf() as element) if (axis := ragged_axis(element)) is not None:
             return [extent_type(0), element.type.with_shape(replace_axis(element.type.shape, axis, 0))]
         case Rows():
-            return [extent_type(0), *(leaf.with_shape((0, *leaf.shape)) for leaf in leaves(spec.element))]
+            columns = [leaf.with_shape((0, *leaf.shape)) for leaf in leaves(spec.element)]
+            return [extent_type(0), *columns, *(columns[place] for place in tallied(spec.element))]
     return []
+
+
+def tallied(element: TreeSpec) -> list[int]:
+    """Which values of a list's item may have a gradient. The list's last columns are their tallies."""
+
+    def flags(spec: TreeSpec) -> list[bool]:
+        if isinstance(spec, Group | Choice):
+            return [*[False] * isinstance(spec, Choice), *(flag for part in _children(spec) for flag in flags(part))]
+        return [isinstance(spec, Leaf) and spec.requires_grad and not place for place in range(len(leaves(spec)))]
+
+    return [] if ragged_axis(element) is not None else [place for place, flag in enumerate(flags(element)) if flag]
