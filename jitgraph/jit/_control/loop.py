@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from jitgraph.ir.ops.regions import used_symbols
 from jitgraph.ir.types import BOOL, INT64, TensorType
 from jitgraph.jit._control import layout, merging
 from jitgraph.jit._control.arm import Arm, Variables, next_symbol_number
-from jitgraph.jit._errors import Refusal, refuse
+from jitgraph.jit._errors import Refusal, refuse, user_line
 from jitgraph.jit._trace.journal import UNBOUND, Slot
 from jitgraph.jit._trace.slots import KeySlot, may_be_unbound
 from jitgraph.jit._trace.state import current
@@ -60,6 +61,7 @@ class StagedLoop:
         self._first_symbol = next_symbol_number()
         self.carries: dict[Hashable, _Carry] = {}
         self._dropped: set[Hashable] = set()
+        self._line = user_line()
 
     def run(self, *, allow_choices: bool = True) -> None:
         trace = current()
@@ -67,7 +69,7 @@ class StagedLoop:
         types = [value.type for value in initial]
         if trace.regions.is_sketching:
             return self._sketch(types)
-        may_sketch = True
+        may_sketch, guessed, recalled = True, False, types
         for _ in range(_MAX_PASSES):
             overwritten, sketches = trace.aliases.overwritten(), trace.regions.sketches
             try:
@@ -80,19 +82,26 @@ class StagedLoop:
                 may_sketch = False
                 continue
             if may_sketch and trace.regions.sketches > sketches:
-                may_sketch, widened = self._forget_lists() and widened, True
+                may_sketch, widened, guessed = self._forget_lists() and widened, True, True
+            elif guessed:
+                widened, guessed = not self._forget_lists() or widened, False
             if widened:
                 if not allow_choices and any(map(_has_choice, self.carries.values())):
                     refuse("a variable changes its kind in the first trip of this loop")
                 initial = [*self.flag, *self._flatten([carry.initial for carry in self.carries.values()])]
-                types = [value.type for value in initial]
+                types = recalled = self._recall([value.type for value in initial], guessed)
                 continue
             with arm.builder:
                 flag = [scalar(False, BOOL) if arm.fails else arm.result] if self.flag else []
                 results = params if arm.fails else [*flag, *self._flatten(frozen)]
-            wider = generalize([value.type for value in initial], types, [value.type for value in results])
+            first, last = [value.type for value in initial], [value.type for value in results]
+            if types is recalled and types != first and _is_too_wide(first, types, last):
+                types = first
+                continue
+            wider = generalize(first, types, last)
             # A write through an alias may spoil a read that comes before it in the body: look again.
             if wider is None and trace.aliases.overwritten() <= overwritten:
+                self._remember(first, types)
                 trace.sweeps.check_loop(arm.builder, params, initial, results)
                 if not arm.fails and self._surely_runs():
                     for carry, after in zip(self.carries.values(), frozen):
@@ -108,17 +117,40 @@ class StagedLoop:
         current().regions.sketches += 1
         self._widen(self._trace_trip(types)[0])
         initial = [*self.flag, *self._flatten([carry.initial for carry in self.carries.values()])]
-        results = [Value(value.type) for value in initial]
+        results = list(map(Value, self._with_open_lists([value.type for value in initial])))
         for value in results:
             value.depth = context.builder.depth
         self._finish(results)
 
     def _forget_lists(self) -> bool:
-        """The sizes of a list's items must not come from a sketch. Gives True if no list had grown."""
-        grown = [key for key, carry in self.carries.items() if any(isinstance(x, Rows) for x in walk(carry.spec))]
-        for key in grown:
+        """That a list's items differ in size must not come from a sketch. Gives True if none seemed to."""
+        uneven = [key for key, carry in self.carries.items() if _has_uneven_items(carry.spec)]
+        for key in uneven:
             del self.carries[key]
-        return not grown
+        return not uneven
+
+    def _with_open_lists(self, types: Sequence[TensorType]) -> list[TensorType]:
+        lengths = [None] * len(self.flag) + [n for carry in self.carries.values() for n in _lengths(carry.spec)]
+        return [x if n is None else x.with_shape((n, *x.shape[1:])) for x, n in zip(types, lengths, strict=True)]
+
+    def _key(self, types: Sequence[TensorType]) -> Hashable:
+        return self._line, *((x.dtype, x.rank) for x in types)
+
+    def _remember(self, first: Sequence[TensorType], settled: Sequence[TensorType]) -> None:
+        shapes: list[list[Hashable]] = [
+            [None if start == size else size for start, size in zip(a.shape, b.shape)] for a, b in zip(first, settled)
+        ]
+        current().regions.varying[self._key(first)] = shapes
+
+    def _recall(self, first: list[TensorType], holds_loops: bool) -> list[TensorType]:
+        """Sizes vary that did when an outer loop last traced this one. Finding that again would double the work."""
+        if (shapes := current().regions.varying.get(self._key(first))) is None:
+            return self._with_open_lists(first) if holds_loops else first
+        symbols = defaultdict[Hashable, Dim](dims.fresh)
+        return [
+            x.with_shape(start if size is None else symbols[start, size] for start, size in zip(x.shape, shape))
+            for x, shape in zip(first, shapes)
+        ]
 
     def _surely_runs(self) -> bool:
         if self.length is not None:
@@ -191,6 +223,25 @@ def _take_paths_from(spec: TreeSpec, last: TreeSpec) -> None:
     elif isinstance(spec, Group) and isinstance(last, Group) and len(spec.parts) == len(last.parts):
         for pair in zip(spec.parts, last.parts):
             _take_paths_from(*pair)
+
+
+def _is_too_wide(first: Sequence[TensorType], carried: Sequence[TensorType], last: Sequence[TensorType]) -> bool:
+    """Whether a size that was taken to vary would be the same after the first trip."""
+    sizes = [size for types in zip(first, carried, last) for size in zip(*(x.shape for x in types))]
+    starts = {symbol: start for start, size, _ in sizes if start != size and (symbol := dims.as_symbol(size))}
+    return any(start != size and dims.substitute(end, starts) == start for start, size, end in sizes)
+
+
+def _has_uneven_items(spec: TreeSpec) -> bool:
+    parts = (part for rows in walk(spec) if isinstance(rows, Rows) for part in walk(rows.element))
+    return any(isinstance(part, Rows) or (isinstance(part, Leaf) and bool(part.varying)) for part in parts)
+
+
+def _lengths(spec: TreeSpec) -> list[Dim | None]:
+    """For each value that is laid out for `spec`, a new symbol for the list that it is a column of, if it is."""
+    if isinstance(spec, Group):
+        return [length for part in spec.parts for length in _lengths(part)]
+    return [dims.fresh() if isinstance(spec, Rows) else None] * len(leaves(spec))
 
 
 def _has_choice(carry: _Carry) -> bool:

@@ -59,6 +59,8 @@ class Regions:
     is_sketching: bool = False  # the open pass will be thrown away, so inner loops need not settle
     sketches: int = 0  # how many of those have been only sketched
     worth_rolling: dict[Line, bool] = field(default_factory=dict)  # for sketches
+    # By line and kinds of carry: the shapes that a loop's carries last settled on, so that it may start from those.
+    varying: dict[Hashable, list[list[Hashable]]] = field(default_factory=dict)
 
 
 @dataclass
