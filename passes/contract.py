@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 
 from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Node, Region, Value
@@ -20,6 +20,7 @@ _LEAST_GAIN = 4
 _FEWEST_ELEMENTS = 4096  # of an outer product that is worth avoiding
 _SMALLEST_SIDE = 8  # of a matrix product; a thinner one is quicker as a fused kernel
 _MOST_FACTORS = 16
+_SAFE_EXPONENT = 960  # of a float64 product, which leaves room for the sum
 
 
 def _size(value: Value) -> int:
@@ -74,6 +75,20 @@ def _is_not_finite(x: Value) -> Value:
     return ops.not_equal(x - x, ops.scalar(0, x.dtype))
 
 
+def _is_extreme(factors: Sequence[Value]) -> Value:
+    """Whether some order of multiplying these float64 factors may overflow or underflow."""
+    limit = 2.0 ** (_SAFE_EXPONENT // len(factors))
+    sizes = map(ops.abs, dict.fromkeys(factors))
+    return functools.reduce(ops.or_, (ops.reduce_any(~(x < limit) | ((x > 0) & (x < 1 / limit))) for x in sizes))
+
+
+def _formed(x: Value, factors: Container[Value]) -> Value:
+    """The product `x` once more, as it was written."""
+    if x in factors or x.node is None:
+        return ops.opaque(x)
+    return x.node.op(*(_formed(part, factors) for part in x.node.inputs))
+
+
 def _contracted(op: ops.Reduce, x: Value) -> Value | None:
     factors, shape, summed = _unflattened(x, op.axes)
     if (sides := _sides(factors, shape)) is None:
@@ -111,6 +126,10 @@ def _contracted(op: ops.Reduce, x: Value) -> Value | None:
 
     (a,), (b,) = reduced(["sum"], lambda factor: factor)
     total = plain = ops.cast(paired(a, b, dtype), x.dtype)
+    if x.dtype == FLOAT64 and (len(factors) > 2 or (left ^ right).intersection(summed)):  # it has no wider type
+        plain = ops.reshape(plain, op.infer(x.type).shape)
+        (total,) = cond(_is_extreme(factors), lambda: [op(_formed(x, set(factors)))], lambda: [plain])
+        return total
     if (left ^ right).intersection(summed):
         if any(times % 2 for times in Counter(factors).values()):
             total = with_extremes(plain)

@@ -54,6 +54,22 @@ def test_a_sum_over_an_empty_outer_product_is_zero():
 @pytest.mark.parametrize(
     "function",
     [
+        lambda a, b: (a[:, None] * b).square().sum(),
+        lambda a, b: (a.reshape([4, -1, 1]) * b.reshape([4, 1, -1])).reshape([4, -1]).square().sum(1),
+        lambda a, b: (a.reshape([8, -1, 1]) * b.reshape([8, 1, -1]) * a[:8, None, None]).sum(0),
+    ],
+    ids=["all", "norms", "weighted"],
+)
+def test_float64_factors_may_be_beyond_the_range_of_their_squares(function):
+    fast = jg.to_static(function, full_graph=True)
+    for sizes in (1e200, 1e-200), (1e-170, 1e100), (1e160, 1e-100), (3, 1e-3), (np.inf, 0), (0, 2):
+        a, b = (jg.full([256], size, "float64") for size in sizes)
+        np.testing.assert_allclose(fast(a, b).numpy(), function(a, b).numpy(), rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
         lambda a, b: (a[:, None] * b).sum(),
         lambda a, b: (a[:, None] * b).sum(1),
         lambda a, b: (a.reshape([4, -1, 1]) * b.reshape([4, 1, -1])).square().sum([1, 2]),
