@@ -19,6 +19,7 @@ from jitgraph.ir.ops.regions import inner_symbols, used_symbols
 from jitgraph.ir.types import FLOAT16
 from jitgraph.passes.rules.constants import is_free, number_of
 from jitgraph.passes.simplify import Simplify
+from jitgraph.passes.vectorize import batched_op
 
 _MAX_COPIED_VIEW = 2**18  # elements; a larger view is read where it is
 _MAX_BATCH = 2**24  # elements kept for all trips together
@@ -134,8 +135,7 @@ def _without(kind: type, x: Value) -> Value:
 def _worth_passing(value: Value) -> bool:
     """Whether the loop should take an invariant ready-made, rather than make it again."""
     assert value.node is not None
-    is_view = isinstance(value.node.op, ops.Permute | ops.Slice | ops.Reshape)
-    return not is_free(value) and (not is_view or _fits(value.type.size, _MAX_COPIED_VIEW))
+    return not is_free(value) and (not value.node.op.is_view or _fits(value.type.size, _MAX_COPIED_VIEW))
 
 
 class _Hoist(Simplify):
@@ -152,7 +152,7 @@ class _Hoist(Simplify):
             outside[node.outputs[0]] = self._for_all_trips(plan, node, outside)
 
         # Values that become parameters of the body in place of the nodes that made them.
-        rows = [node.outputs[0] for node in plan.mapped_nodes if not isinstance(node.op, ops.Slice | ops.Reshape)]
+        rows = [node.outputs[0] for node in plan.mapped_nodes if not node.op.is_view]
         passed = [value for value in invariants if _worth_passing(value)]
         removed = {*rows, *passed}
         operands = [_without(ops.Permute, x) for pair in plan.sunk.values() for x in pair if x]
@@ -186,14 +186,9 @@ class _Hoist(Simplify):
         inputs = [outside[x] for x in node.inputs]
         if (axis := plan.row_axis(node, plan.op.length)) is not None:
             return ops.reshape(ops.move_axis(ops.slice_axis(inputs[0], axis, 0, length), axis, 0), shape)
-        if isinstance(node.op, ops.Reshape):
-            return ops.reshape(inputs[0], shape)
-        if isinstance(node.op, ops.MatMul):
-            return ops.matmul(*inputs)
-        product, bias = inputs
-        if bias.rank > 1 or product.shape != shape:
-            return ops.reshape(product, (length, *[1] * (out.rank - 2), *product.shape[1:])) + bias
-        return ops.reshape(ops.reshape(product, (length * shape[1], shape[2])) + bias, shape)
+        if node.op is ops.add and inputs[1].rank <= 1 and inputs[0].shape == shape:  # as part of the one tall product
+            return ops.reshape(ops.reshape(inputs[0], (length * shape[1], shape[2])) + inputs[1], shape)
+        return batched_op(node.op.sized(self), inputs, [x in plan.mapped for x in node.inputs], length)[0]
 
 
 def _summed(a: Value, b: Value | None, history: dict[Value, Value]) -> Value:

@@ -5,7 +5,6 @@ A short row leaves part of its last vector empty, and a column of thousands does
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 
 from jitgraph.ir import dims, ops
@@ -21,8 +20,10 @@ _TRANSPOSE_COST = 3  # of an element, in idle lanes
 
 
 def _is_transposable(node: Node) -> bool:
-    kinds = ops.Elementwise | ops.Cast | ops.MatMul | ops.Reduce | ops.Slice | ops.Embed | ops.Concat | ops.Broadcast
-    return isinstance(node.op, kinds) and node.outputs[0].rank == 2
+    op = node.op
+    if [out.rank for out in node.outputs] != [2] or op.is_host or op.writes_part:
+        return False
+    return isinstance(op, ops.MatMul) or op.rearranged((1, 0)) is not None
 
 
 def _tall_operands(node: Node) -> list[Value]:
@@ -84,16 +85,9 @@ class _Transpose(Simplify):
     def visit(self, node: Node, inputs: Sequence[Value]) -> Sequence[Value]:
         if node not in self._nodes:
             return super().visit(node, inputs)
-        op, inputs = node.op, [_transposed(x) for x in inputs]
-        match op:
-            case ops.MatMul():
-                inputs.reverse()
-            case ops.Reduce(kind, axes):
-                op = ops.Reduce(kind, tuple(sorted(1 - axis for axis in axes)))
-            case ops.Concat(axis):
-                op = ops.Concat(1 - axis)
-            case ops.Slice() | ops.Embed() | ops.Broadcast():  # every attribute has an entry per axis
-                op = dataclasses.replace(op, **{name: entries[::-1] for name, entries in op.attributes.items()})
+        inputs = [_transposed(x) for x in inputs]
+        if (op := node.op.rearranged((1, 0))) is None:  # the transpose of a product
+            op, inputs = node.op, inputs[::-1]
         return [ops.transpose(op.replay(inputs, self)[0])]
 
 
