@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from jitgraph.ir import dims, ops
@@ -18,9 +18,10 @@ from jitgraph.ir.trips import Progress, Trips, divisor_near, stacks_evenly
 from jitgraph.ir.types import FLOAT16, Array
 from jitgraph.passes.machine import Machine
 from jitgraph.passes.simplify import Simplify
-from jitgraph.passes.vectorize import Unbatchable, Variation, Vectorize
+from jitgraph.passes.vectorize import Unbatchable, Variation, Vectorize, is_thin_product
 
 _FEWEST_TRIPS = 4  # in one batch
+_THIN_GAIN = 3  # how much faster a product of a few rows is as part of a tall one
 _FUSED_SHARE = 64  # a value that is never stored counts for this much less
 _REDUCTIONS: dict[Op, str] = {ops.add: "sum", ops.sub: "sum", ops.maximum: "max", ops.minimum: "min"}
 _OF_FLAGS: dict[Op, str] = {ops.or_: "max", ops.and_: "min"}
@@ -237,6 +238,20 @@ def _variations(outer: Variation) -> list[Variation]:
     return [outer, *(found for inner in outer.inner.values() for each in inner for found in _variations(each))]
 
 
+def _can_part_ways(work: Variation) -> bool:
+    """Samples that part ways all pay for the slowest, and for both sides of a branch. That must cost little."""
+    variations = _variations(work)
+    parted = [node for each in variations for node in each.inner if each.parts_ways(node)]
+    costly = {n for n in Region([], parted, []).walk() if n.op.is_expensive or n.op.is_host or isinstance(n.op, Loop)}
+    thin = {node for each in variations for node in each.nodes if is_thin_product(node, each.flags(node.inputs))}
+
+    def cost(region: Region, sides: Callable[[Iterable[int]], int]) -> int:
+        inner = (sides(cost(side, sides) for side in node.op.regions) for node in region.nodes if node.op.regions)
+        return sum(node.cost for node in region.nodes if node in thin) + sum(inner)
+
+    return not costly or (costly <= thin and cost(work.region, sum) <= _THIN_GAIN * cost(work.region, min))
+
+
 def _batch_size(folds: Folds, machine: Machine) -> int | None:
     """How many trips to run at once, so that their values stay in the cache; None if batching would not pay."""
     variations, body = _variations(folds.work), folds.op.body
@@ -245,9 +260,7 @@ def _batch_size(folds: Folds, machine: Machine) -> int | None:
         return None
     if not any(node.cost and x.dtype.kind == "f" for each in variations for node in each.nodes for x in node.outputs):
         return None
-    # Samples that part ways all pay for the slowest, and for both sides of a branch.
-    parted = [node for each in variations for node in each.inner if each.parts_ways(node)]
-    if any(n.op.is_expensive or n.op.is_host or isinstance(n.op, Loop) for n in Region([], parted, []).walk()):
+    if not _can_part_ways(folds.work):
         return None
     errors = {
         n.op.error if isinstance(n.op, ops.Check) else n.op for n in body.walk() if n.must_run and not n.op.regions

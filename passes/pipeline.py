@@ -27,6 +27,7 @@ from jitgraph.passes.stencils import fold_stencils
 from jitgraph.passes.subnormals import scale_subnormals
 from jitgraph.passes.sums import sum_trips_first
 from jitgraph.passes.sweeps import choose_sweeps
+from jitgraph.passes.twins import batch_twins
 
 Pass = Callable[[Region], Region]
 
@@ -44,6 +45,7 @@ def _passes(machine: Machine) -> list[tuple[str, Pass]]:
         ("dce", dce),
         ("tails", _cleaned(sum_trips_first)),
         ("batch", _cleaned(lambda program: batch_trips(program, machine))),
+        ("twins", _cleaned(batch_twins)),
         ("contract", _cleaned(contract)),
         ("fourier", _cleaned(expand_transforms)),
         ("complex", _cleaned(split_complex)),

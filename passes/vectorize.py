@@ -23,6 +23,8 @@ from jitgraph.ir.types import INT64, TensorType, replace_axis
 
 Flags = tuple[bool, ...]
 
+_THIN = 4
+
 
 class Unbatchable(Exception):
     """The samples differ in a shape, or each must have its effects."""
@@ -246,6 +248,13 @@ class Vectorize(Replay):
 
 def _chosen(test: Value, then: Sequence[Value], otherwise: Sequence[Value]) -> list[Value]:
     return [ops.where(ops.with_sample_rank(test, a.rank - 1), a, b) for a, b in zip(then, otherwise)]
+
+
+def is_thin_product(node: Node, mapped: Sequence[bool]) -> bool:
+    """Whether it multiplies a shared matrix by so few rows or columns of each sample that loading it takes the time."""
+    if not isinstance(node.op, ops.MatMul) or mapped[0] == mapped[1]:
+        return False
+    return dims.at_most(node.outputs[0].shape[-2 if mapped[0] else -1], _THIN)
 
 
 def batched_op(op: Op, inputs: Sequence[Value], mapped: Sequence[bool], count: Dim) -> Sequence[Value]:

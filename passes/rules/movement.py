@@ -130,6 +130,31 @@ def flatten_concats(op: ops.Concat, *parts: Value) -> Value | None:
     return None
 
 
+@rule(ops.Concat)
+def restack_rows(op: ops.Concat, *parts: Value) -> Value | None:
+    """Successive rows of one tensor need no copy to be stacked, whatever shape they were given. Exact."""
+    rows = [_unshaped(part) for part in parts]
+    match rows[0].node:
+        case Node(ops.Slice(starts), [source]) if op.axis == 0 and source.rank:
+            end = starts[0]
+            for row in rows:
+                if row.node is None or not isinstance(window := row.node.op, ops.Slice):
+                    return None
+                is_next = window.starts == (end, *[0] * (source.rank - 1)) and _is_dense(window)
+                if row.node.inputs[0] is not source or not is_next or row.shape[1:] != source.shape[1:]:
+                    return None
+                end += row.shape[0]
+            joined = ops.slice_axis(source, 0, starts[0], end - starts[0])
+            return ops.reshape(joined, op.infer(*(part.type for part in parts)).shape)
+    return None
+
+
+def _unshaped(x: Value) -> Value:
+    while x.node and isinstance(x.node.op, ops.Reshape | ops.Broadcast) and x.node.inputs[0].type.size == x.type.size:
+        x = x.node.inputs[0]
+    return x
+
+
 def _pieces(x: Value, axis: int) -> list[Value]:
     match x.node:
         case Node(ops.Concat(inner), parts) if inner == axis and len(parts) < 256:
@@ -174,6 +199,15 @@ def index_in_order(op: ops.Gather | ops.Scatter, x: Value, index: Value, updates
     if updates is None:
         return x
     return x + updates if isinstance(op, ops.Scatter) and op.add and number_of(x) != 0 else updates
+
+
+@rule(ops.Gather)
+def gather_known_row(op: ops.Gather, x: Value, index: Value) -> Value | None:
+    """Exact."""
+    position = number_of(index)
+    if index.type.size != 1 or position is None or position < 0 or not dims.at_most(position + 1, x.shape[op.axis]):
+        return None
+    return ops.reshape(ops.slice_axis(x, op.axis, position, 1), op.infer(x.type, index.type).shape)
 
 
 @rule(ops.Gather)

@@ -70,6 +70,14 @@ def sampled(x, n):
     return [total, jg.rand([1])]
 
 
+def branching(x, n):
+    return [jg.stack([net(x[i]) if x[i, 0] > 0 else net(x[i].cos()) * 2 for i in range(n)])]
+
+
+def rarely_costly(x, n):
+    return [jg.stack([net(x[i])[:6] if x[i, 0] > 2 else x[i] * 2 for i in range(n)])]
+
+
 def chained(x, n):
     h = x[0]
     for i in range(n):
@@ -86,7 +94,8 @@ def over_single_trips(program):
 
 
 @pytest.mark.parametrize(
-    "function", [clipped_gradients, hessian_diagonal, writes, extremes, differentiated, sampled, chained]
+    "function",
+    [clipped_gradients, hessian_diagonal, writes, extremes, differentiated, sampled, branching, rarely_costly, chained],
 )
 def test_it_gives_what_eager_mode_does(function):
     x, compiled = draw(TRIPS, 6), jg.to_static(function, full_graph=True)
@@ -98,7 +107,28 @@ def test_it_gives_what_eager_mode_does(function):
         for got, want in zip(*found, strict=True):
             np.testing.assert_allclose(got.numpy(), want.numpy(), 1e-8, 1e-10)
     if function is not differentiated:
-        assert bool(over_single_trips(after("batch", function, x, jg.to_tensor(TRIPS)))) == (function is chained)
+        stays = function in (chained, rarely_costly)
+        assert bool(over_single_trips(after("batch", function, x, jg.to_tensor(TRIPS)))) == stays
+
+
+def stacked_gradients(x, n):
+    grads = [jg.grad(net(row).square().sum(), [FIRST, SECOND]) for row in x[:n]]
+    return [jg.stack(column) for column in zip(*grads)]
+
+
+def over_a_list(x, n):
+    return jg.grad(sum(net(row * (i + 2)).sum() for i, row in enumerate(list(x)[n:0:-1])), [x, FIRST, SECOND])
+
+
+@pytest.mark.parametrize("function", [clipped_gradients, stacked_gradients, over_a_list, writes, extremes, chained])
+def test_unrolled_trips_share_their_products(function):
+    def products(n):
+        return sum(node.op.name == "matmul" for node in after("contract", lambda x: function(x, n), x).walk())
+
+    x = draw(TRIPS, 6)
+    for got, want in zip(jg.to_static(function, full_graph=True)(x, 5), function(x, 5), strict=True):
+        np.testing.assert_allclose(got.numpy(), want.numpy(), 1e-8, 1e-10)
+    assert (products(7) == products(5)) == (function is not chained)
 
 
 def test_no_trips_change_nothing():
@@ -108,7 +138,9 @@ def test_no_trips_change_nothing():
 def test_per_sample_gradients_are_never_formed(monkeypatch):
     monkeypatch.setitem(globals(), "FIRST", draw(8, 24))  # a thinner gradient is left to a fused kernel
     program = after("contract", lambda x: clipped_gradients(x, TRIPS), draw(TRIPS, 8))
-    assert max(dims.estimate(x.type.size) for node in program.walk() for x in node.outputs) <= TRIPS * 24
+    for_extremes = {inner for node in program.walk() if node.op.name == "cond" for inner in node.op.then.nodes}
+    usual = [x for node in program.walk() if node not in for_extremes for x in node.outputs]
+    assert max(dims.estimate(x.type.size) for x in usual) <= TRIPS * 24
 
 
 def test_the_norm_of_an_outer_product_keeps_its_range():
