@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-_MOST_CHUNKS = 8
+_MOST_CHUNKS = 16
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Machine:
 
     def chunks_per_task(self, nanoseconds: int, units: int) -> int:
         """For a task with this much work in so many pieces. Each chunk must repay a miss on another core's counter."""
-        return max(1, min(_MOST_CHUNKS, units, nanoseconds // (8 * self.task_nanoseconds)))
+        return max(1, min(_MOST_CHUNKS, units, nanoseconds // (2 * self.task_nanoseconds)))
 
     def is_split_by_columns(self, rows: int, columns: int) -> bool:
         """Threads share the rows of an array, unless it is this wide. All kernels agree, so data stays in one cache."""

@@ -177,3 +177,8 @@ def test_equal_products_share_their_code():
             a, b, out = (Matrix(data, 64, 1) for data in (call.data(0), call.data(1), call.buffer().reserve(1 << 14)))
             gemm(e, dtype, out, 64, 64, [Product(a, b, 64)])
     assert e.text().count("define internal void @gemm") == 2  # the launcher and its tasks
+
+
+@pytest.mark.parametrize(("m", "k", "n", "threads"), [(99, 300, 300, 2), (99, 1200, 300, 2), (61, 2000, 150, 3)])
+def test_tasks_that_share_rows_or_depth_claim_panels(m, k, n, threads):
+    check(m, [k], n, epilogue="bias", accumulate=True, cpu="host", threads=threads)

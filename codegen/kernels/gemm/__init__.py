@@ -70,15 +70,20 @@ def _launch(e: Emitter, name: str, problem: Problem, plan: Plan, partials: Reg |
     cycles = math.prod(problem.batch) * depth * (problem.rows + 4) * ceil_div(problem.columns, plan.lanes) // 2
     if isinstance(cycles, Reg) and plan.split != Split():
         tasks = e.tasks_for(cycles // e.machine.cycles_per_nanosecond)
-    chunks = _chunks(e, problem, plan, tasks)
+    chunks, panels = _chunks(e, problem, plan, tasks), 1
     if chunks > 1:
         plan = replace(plan, even=False)
-    with e.kernel(name, tasks, chunks) as task:
-        batches, rows, columns, depths = _divide(task, plan.split)
+    else:
+        panels = _chunks_of_panels(e, problem, plan, tasks)
+    with e.kernel(name, tasks, chunks * panels) as task:
+        owner = task if panels == 1 else Task(e, task.index // panels, tasks)
+        batches, rows, columns, depths = _divide(owner, plan.split)
         part = problem if partials is None else _partial_problem(problem, plan, partials, depths)
         if plan.even:
             part = _equal_part(part, rows, columns)
             rows = columns = Task(e, 0, 1)
+        if panels > 1:
+            columns = Task(e, task.index % panels, panels)
         row_range, column_range = rows.share(part.rows, plan.height), columns.share(part.columns, plan.width)
         with e.loop(*batches.share(math.prod(problem.batch))) as index:
             LoopNest(e, _one_of_batch(e, part, index), plan).emit(row_range, column_range)
@@ -101,6 +106,17 @@ def _chunks(e: Emitter, problem: Problem, plan: Plan, tasks: Index) -> int:
         is_fair = is_even or not plan.even or guess(problem.columns) >= _TILES_PER_CHUNK * tasks * plan.width
         units = problem.columns // plan.column_block if guess(rows) <= plan.row_block and is_fair else 0
     return e.chunks_for(int(plan.cycles) * tasks // e.machine.cycles_per_nanosecond, units, tasks)
+
+
+def _chunks_of_panels(e: Emitter, problem: Problem, plan: Plan, tasks: Index) -> int:
+    """Tasks that share the rows or the depth can still hand over columns, if each panel reads all its rows anyway."""
+    split = plan.split
+    if not isinstance(tasks, int) or tasks not in (split.rows, split.depth):
+        return 1
+    if guess(problem.rows) > plan.row_block * split.rows:
+        return 1
+    nanoseconds = int(plan.cycles) * tasks // e.machine.cycles_per_nanosecond
+    return e.chunks_for(nanoseconds, ceil_div(problem.columns, plan.column_block) * tasks, tasks)
 
 
 def _divide(task: Task, split: Split) -> list[Task]:

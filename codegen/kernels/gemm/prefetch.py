@@ -68,7 +68,8 @@ class Prefetcher:
         # One line of a transposed `a` serves several tiles, so look past it.
         next_a = term.a.at(element, below + self.line if is_static(term.a.row_stride, 1) else below, 0)
         a = e.select(below < rows[1], next_a, following.a.at(element, rows[0], 0))
-        b = e.select(beside < columns[1], term.b.at(element, 0, beside), following.b.at(element, 0, columns[0]))
+        end = self.problem.columns if plan.one_pass else columns[1]  # another block or chunk starts where this one ends
+        b = e.select(beside < end, term.b.at(element, 0, beside), following.b.at(element, 0, columns[0]))
         rank, sharers = e.binary("udiv", row, plan.height), plan.row_block // plan.height
         streams = self._cover(replace(term.a, data=a).transposed, plan.height, 0, 1)
         if is_static(term.b.column_stride, 1) and -(-plan.width // self.line) * 2 <= sharers <= _MOST_SHARERS:
