@@ -27,9 +27,8 @@ _declare("Data types", **{member.name.lower(): member for member in _dtypes.dtyp
 _declare("Constants", e=_math.e, inf=_math.inf, nan=_math.nan, newaxis=None, pi=_math.pi)
 _declare("Random numbers", _random.seed)
 _declare("Device and mode", _places.CPUPlace, _places.disable_static, _places.in_dynamic_mode)
-_declare(
-    "Device and mode", **{name: getattr(device, name) for name in device.__all__ if name not in ("cuda", "synchronize")}
-)
+_declare("Device and mode", device.get_device, device.set_device)
+_declare("Device and mode", **{name: item for name, item in vars(device).items() if name.startswith("is_compiled")})
 _declare("[Gradients](gradients.md)", autograd.grad, autograd.enable_grad, autograd.no_grad)
 _declare(
     "[Gradients](gradients.md)", autograd.is_grad_enabled, autograd.set_grad_enabled, autograd.recompute, autograd.vmap

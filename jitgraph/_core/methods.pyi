@@ -205,6 +205,8 @@ class Methods:
     def fmin(self, y: Operand) -> Tensor: """The smaller of `x` and `y`, passing over NaN."""
     def frac(self) -> Tensor: """`x - trunc(x)`."""
     def frac_(self) -> Tensor: """`frac`, with the same arguments, stored in `x`."""
+    def gammaln(self) -> Tensor: """The logarithm of the magnitude of the gamma function of `x`."""
+    def gammaln_(self) -> Tensor: """`lgamma`, with the same arguments, stored in `x`."""
     def gather(self, index: Tensor | builtins.int, axis: Count | None = None) -> Tensor: """The slices at `index` along `axis`, by default the first. `gather(x, axis, index)` is `take_along_axis`."""
     def gather_nd(self, index: Tensor) -> Tensor: """The elements or slices whose leading coordinates lie along the last axis of `index`."""
     def gcd(self, y: Operand) -> Tensor: """The greatest common divisor of the integers `x` and `y`, which is 0 if both are."""
@@ -215,6 +217,7 @@ class Methods:
     @grad.setter
     def grad(self, grad: Tensor | None) -> None: ...
     def gradient(self) -> Array | None: """`grad` as a NumPy array, or None."""
+    def greater(self, y: Operand) -> Tensor: """`x > y`, element by element."""
     def greater_equal(self, y: Operand) -> Tensor: """`x >= y`, element by element."""
     def greater_than(self, y: Operand) -> Tensor: """`x > y`, element by element."""
     def gt(self, y: Operand) -> Tensor: """`x > y`, element by element."""
@@ -265,6 +268,7 @@ class Methods:
     def le(self, y: Operand) -> Tensor: """`x <= y`, element by element."""
     def lerp(self, y: Operand, weight: Operand) -> Tensor: """x + weight * (y - x)."""
     def lerp_(self, y: Operand, weight: Operand) -> Tensor: """`lerp`, with the same arguments, stored in `x`."""
+    def less(self, y: Operand) -> Tensor: """`x < y`, element by element."""
     def less_equal(self, y: Operand) -> Tensor: """`x <= y`, element by element."""
     def less_than(self, y: Operand) -> Tensor: """`x < y`, element by element."""
     def lgamma(self) -> Tensor: """The logarithm of the magnitude of the gamma function of `x`."""
@@ -422,6 +426,7 @@ class Methods:
     def subtract_(self, y: Operand, *, alpha: Number = 1) -> Tensor: """`subtract`, with the same arguments, stored in `x`."""
     def sum(self, axis: Integers | None = None, dtype: DTypeLike | builtins.bool | None = None, keepdim: builtins.bool = False) -> Tensor: """The sum. That of bool or int32 is int64."""
     def swapaxes(self, axis0: Axis, axis1: Axis) -> Tensor: """Swap `axis0` and `axis1`."""
+    def swapdims(self, axis0: Axis, axis1: Axis) -> Tensor: """Swap `axis0` and `axis1`."""
     def t(self) -> Tensor: """The transpose of a matrix; a vector or a 0-d tensor is unchanged."""
     def t_(self) -> Tensor: """`t`, with the same arguments, stored in `input`."""
     def take(self, index: Tensor, mode: builtins.str = 'raise') -> Tensor: """The elements of the flattened tensor at `index`. By `mode`, one out of range may "raise", "wrap" or "clip"."""

@@ -39,7 +39,7 @@ from jitgraph.ir.types import INT64, INTEGERS, ShapeError, TensorType, replace_a
 api = Section("Joining, splitting and repeating", "jitgraph")
 
 
-@api(aliases="cat")
+@api(aliases="cat concatenate")
 def concat(x: Sequence[Tensor], axis: int = 0) -> Tensor:
     """Join a list of tensors of one dtype along an axis that they have."""
     parts = to_values(x, "concat")
@@ -65,7 +65,7 @@ def hstack(x: Sequence[Tensor]) -> Tensor:
     return fresh(ops.concat(parts, min(parts[0].rank - 1, 1)))
 
 
-@api
+@api(aliases="row_stack")
 def vstack(x: Sequence[Tensor]) -> Tensor:
     """Join along the first axis, with vectors as rows."""
     return fresh(ops.concat(_at_least(2, x, "vstack"), 0))

@@ -44,7 +44,7 @@ def not_equal(x: Operand, y: Operand) -> Tensor:
     return arithmetic.not_equal(x, y)
 
 
-@api(method=True, aliases="lt")
+@api(method=True, aliases="lt less")
 def less_than(x: Operand, y: Operand) -> Tensor:
     """`x < y`, element by element."""
     return arithmetic.less(x, y)
@@ -56,7 +56,7 @@ def less_equal(x: Operand, y: Operand) -> Tensor:
     return arithmetic.less_equal(x, y)
 
 
-@api(method=True, aliases="gt")
+@api(method=True, aliases="gt greater")
 def greater_than(x: Operand, y: Operand) -> Tensor:
     """`x > y`, element by element."""
     return arithmetic.less(y, x)

@@ -202,7 +202,7 @@ def transpose(x: AnyTensor, perm: Any = None, dim1: Any = None, *, dim0: Any = N
     return permuted_view(x, order)
 
 
-@api(method=True)
+@api(method=True, aliases="swapdims")
 def swapaxes(x: AnyTensor, axis0: Axis, axis1: Axis) -> Tensor:
     """Swap `axis0` and `axis1`."""
     return transpose(x, axis0, axis1)

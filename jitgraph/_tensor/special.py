@@ -30,7 +30,7 @@ def erfinv(x: AsFloat) -> Tensor:
     return wrap(rare.ErfInv()(value_of(x)))
 
 
-@api(method=True, in_place=True)
+@api(method=True, in_place=True, aliases="gammaln")
 def lgamma(x: AsFloat) -> Tensor:
     """The logarithm of the magnitude of the gamma function of `x`."""
     return wrap(rare.LogGamma(0)(value_of(x)))

@@ -5,8 +5,10 @@ from jitgraph.device import cuda
 
 __all__ = [
     "cuda",
+    "get_all_custom_device_type",
     "get_device",
     "is_compiled_with_cuda",
+    "is_compiled_with_custom_device",
     "is_compiled_with_rocm",
     "is_compiled_with_xpu",
     "set_device",
@@ -33,6 +35,16 @@ def synchronize(device: _places.Device = None) -> None:
 def is_compiled_with_cuda() -> bool:
     """False: there is no support for GPUs or other accelerators."""
     return False
+
+
+def is_compiled_with_custom_device(device_type: str) -> bool:
+    """False, for any `device_type`."""
+    return False
+
+
+def get_all_custom_device_type() -> list[str]:
+    """An empty list."""
+    return []
 
 
 is_compiled_with_rocm = is_compiled_with_xpu = is_compiled_with_cuda

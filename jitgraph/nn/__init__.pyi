@@ -70,6 +70,10 @@ from jitgraph.nn._layers.conv import Conv2D as Conv2D
 from jitgraph.nn._layers.conv import Conv2DTranspose as Conv2DTranspose
 from jitgraph.nn._layers.conv import Conv3D as Conv3D
 from jitgraph.nn._layers.conv import Conv3DTranspose as Conv3DTranspose
+class CosineEmbeddingLoss(_Layer):
+    """`functional.cosine_embedding_loss` as a layer: With c the cosine of `input1` and `input2`: `1 - c` for a `label` of 1, and `max(0, c - margin)` for -1."""
+    def __init__(self, margin: builtins.float = 0, reduction: Reduction = 'mean', name: builtins.str | None = None) -> None: ...
+    def forward(self, input1: FloatTensor, input2: Tensor, label: RealTensor) -> Tensor: ...
 class CosineSimilarity(_Layer):
     """`functional.cosine_similarity` as a layer: The cosine of the angle between `x1` and `x2` along `axis`. The product of the norms is at least `eps`."""
     def __init__(self, axis: builtins.int = 1, eps: builtins.float = 1e-08, name: builtins.str | None = None) -> None: ...
@@ -98,6 +102,10 @@ class GLU(_Layer):
     def forward(self, x: Tensor) -> Tensor: ...
 from jitgraph.nn._layers.recurrent import GRU as GRU
 from jitgraph.nn._layers.cells import GRUCell as GRUCell
+class GaussianNLLLoss(_Layer):
+    """`functional.gaussian_nll_loss` as a layer: Minus the log-density at `label` of the normal with the mean `input`; without its constant unless `full`."""
+    def __init__(self, full: builtins.bool = False, epsilon: builtins.float = 1e-06, reduction: Reduction = 'mean', name: builtins.str | None = None) -> None: ...
+    def forward(self, input: FloatTensor, label: Tensor, variance: Tensor) -> Tensor: ...
 from jitgraph.nn._layers.norms import GroupNorm as GroupNorm
 class Hardshrink(_Layer):
     """`functional.hardshrink` as a layer: `x` where `|x|` reaches `threshold`, and 0 elsewhere."""
@@ -183,6 +191,10 @@ class Mish(_Layer):
     def __init__(self, name: builtins.str | None = None) -> None: ...
     def forward(self, x: Tensor) -> Tensor: ...
 from jitgraph.nn._layers.attention import MultiHeadAttention as MultiHeadAttention
+class MultiLabelSoftMarginLoss(_Layer):
+    """`functional.multi_label_soft_margin_loss` as a layer: For each sample, the mean over the last axis of the binary cross entropy of the logits `input`."""
+    def __init__(self, weight: Tensor | None = None, reduction: Reduction = 'mean', name: builtins.str | None = None) -> None: ...
+    def forward(self, input: FloatTensor, label: Tensor) -> Tensor: ...
 from jitgraph.nn._layers.losses import NLLLoss as NLLLoss
 from jitgraph.nn._layers.activations import PReLU as PReLU
 from jitgraph.nn._layers.shapes import Pad1D as Pad1D
@@ -202,6 +214,10 @@ class PixelUnshuffle(_Layer):
     """`functional.pixel_unshuffle` as a layer: Turn each square of `downscale_factor` pixels a side into channels: the inverse of `pixel_shuffle`."""
     def __init__(self, downscale_factor: builtins.int, data_format: builtins.str = 'NCHW', name: builtins.str | None = None) -> None: ...
     def forward(self, x: Tensor) -> Tensor: ...
+class PoissonNLLLoss(_Layer):
+    """`functional.poisson_nll_loss` as a layer: `rate - label * log(rate)`, where `input` is the logarithm of the rate, or without `log_input` the rate."""
+    def __init__(self, log_input: builtins.bool = True, full: builtins.bool = False, epsilon: builtins.float = 1e-08, reduction: Reduction = 'mean', name: builtins.str | None = None) -> None: ...
+    def forward(self, input: FloatTensor, label: Tensor) -> Tensor: ...
 from jitgraph.nn._layers.recurrent import RNN as RNN
 from jitgraph.nn._layers.cells import RNNCellBase as RNNCellBase
 class ReLU(_Layer):
@@ -232,6 +248,10 @@ class Silu(_Layer):
 from jitgraph.nn._layers.recurrent import SimpleRNN as SimpleRNN
 from jitgraph.nn._layers.cells import SimpleRNNCell as SimpleRNNCell
 from jitgraph.nn._layers.losses import SmoothL1Loss as SmoothL1Loss
+class SoftMarginLoss(_Layer):
+    """`functional.soft_margin_loss` as a layer: `log(1 + exp(-label * input))`, for labels of 1 and -1."""
+    def __init__(self, reduction: Reduction = 'mean', name: builtins.str | None = None) -> None: ...
+    def forward(self, input: FloatTensor, label: RealTensor) -> Tensor: ...
 class Softmax(_Layer):
     """`functional.softmax` as a layer: `exp(x)`, scaled to sum to 1 along `axis`. `x` is cast to `dtype` first."""
     def __init__(self, axis: builtins.int = -1, name: builtins.str | None = None) -> None: ...
@@ -271,6 +291,10 @@ from jitgraph.nn._layers.transformer import TransformerDecoder as TransformerDec
 from jitgraph.nn._layers.transformer import TransformerDecoderLayer as TransformerDecoderLayer
 from jitgraph.nn._layers.transformer import TransformerEncoder as TransformerEncoder
 from jitgraph.nn._layers.transformer import TransformerEncoderLayer as TransformerEncoderLayer
+class TripletMarginLoss(_Layer):
+    """`functional.triplet_margin_loss` as a layer: By how much `input` fails to be `margin` nearer to `positive` than to `negative`, by `pairwise_distance` in `p`."""
+    def __init__(self, margin: builtins.float = 1.0, p: builtins.float = 2, epsilon: builtins.float = 1e-06, swap: builtins.bool = False, reduction: Reduction = 'mean', name: builtins.str | None = None) -> None: ...
+    def forward(self, input: FloatTensor, positive: Tensor, negative: Tensor) -> Tensor: ...
 class Unfold(_Layer):
     """`functional.unfold` as a layer: The windows of images [N, C, H, W] as columns, [N, C * window size, windows]."""
     def __init__(self, kernel_sizes: Integers, dilations: Integers = 1, paddings: Integers = 0, strides: Integers = 1, name: builtins.str | None = None) -> None: ...
@@ -283,4 +307,4 @@ from jitgraph.nn import functional as functional
 from jitgraph.nn import initializer as initializer
 from jitgraph.nn import loss as loss
 from jitgraph.nn import utils as utils
-__all__ = ['AdaptiveAvgPool1D', 'AdaptiveAvgPool2D', 'AdaptiveAvgPool3D', 'AdaptiveMaxPool1D', 'AdaptiveMaxPool2D', 'AdaptiveMaxPool3D', 'AlphaDropout', 'AvgPool1D', 'AvgPool2D', 'AvgPool3D', 'BCELoss', 'BCEWithLogitsLoss', 'BatchNorm', 'BatchNorm1D', 'BatchNorm2D', 'BatchNorm3D', 'BiRNN', 'Bilinear', 'CELU', 'CTCLoss', 'ChannelShuffle', 'ClipGradByGlobalNorm', 'ClipGradByNorm', 'ClipGradByValue', 'Conv1D', 'Conv1DTranspose', 'Conv2D', 'Conv2DTranspose', 'Conv3D', 'Conv3DTranspose', 'CosineSimilarity', 'CrossEntropyLoss', 'Dropout', 'Dropout2D', 'Dropout3D', 'ELU', 'Embedding', 'Flatten', 'Fold', 'GELU', 'GLU', 'GRU', 'GRUCell', 'GroupNorm', 'Hardshrink', 'Hardsigmoid', 'Hardswish', 'Hardtanh', 'HingeEmbeddingLoss', 'Identity', 'InstanceNorm1D', 'InstanceNorm2D', 'InstanceNorm3D', 'KLDivLoss', 'L1Loss', 'LSTM', 'LSTMCell', 'Layer', 'LayerDict', 'LayerList', 'LayerNorm', 'LeakyReLU', 'Linear', 'LocalResponseNorm', 'LogSigmoid', 'LogSoftmax', 'MSELoss', 'MarginRankingLoss', 'MaxPool1D', 'MaxPool2D', 'MaxPool3D', 'MaxUnPool1D', 'MaxUnPool2D', 'MaxUnPool3D', 'Maxout', 'Mish', 'MultiHeadAttention', 'NLLLoss', 'PReLU', 'Pad1D', 'Pad2D', 'Pad3D', 'PairwiseDistance', 'ParameterDict', 'ParameterList', 'PixelShuffle', 'PixelUnshuffle', 'RNN', 'RNNCellBase', 'ReLU', 'ReLU6', 'SELU', 'Sequential', 'SiLU', 'Sigmoid', 'Silu', 'SimpleRNN', 'SimpleRNNCell', 'SmoothL1Loss', 'Softmax', 'Softplus', 'Softshrink', 'Softsign', 'SpectralNorm', 'Swish', 'SyncBatchNorm', 'Tanh', 'Tanhshrink', 'ThresholdedReLU', 'Transformer', 'TransformerDecoder', 'TransformerDecoderLayer', 'TransformerEncoder', 'TransformerEncoderLayer', 'Unfold', 'Upsample', 'UpsamplingBilinear2D', 'UpsamplingNearest2D', 'ZeroPad2D', 'functional', 'initializer', 'loss', 'utils']
+__all__ = ['AdaptiveAvgPool1D', 'AdaptiveAvgPool2D', 'AdaptiveAvgPool3D', 'AdaptiveMaxPool1D', 'AdaptiveMaxPool2D', 'AdaptiveMaxPool3D', 'AlphaDropout', 'AvgPool1D', 'AvgPool2D', 'AvgPool3D', 'BCELoss', 'BCEWithLogitsLoss', 'BatchNorm', 'BatchNorm1D', 'BatchNorm2D', 'BatchNorm3D', 'BiRNN', 'Bilinear', 'CELU', 'CTCLoss', 'ChannelShuffle', 'ClipGradByGlobalNorm', 'ClipGradByNorm', 'ClipGradByValue', 'Conv1D', 'Conv1DTranspose', 'Conv2D', 'Conv2DTranspose', 'Conv3D', 'Conv3DTranspose', 'CosineEmbeddingLoss', 'CosineSimilarity', 'CrossEntropyLoss', 'Dropout', 'Dropout2D', 'Dropout3D', 'ELU', 'Embedding', 'Flatten', 'Fold', 'GELU', 'GLU', 'GRU', 'GRUCell', 'GaussianNLLLoss', 'GroupNorm', 'Hardshrink', 'Hardsigmoid', 'Hardswish', 'Hardtanh', 'HingeEmbeddingLoss', 'Identity', 'InstanceNorm1D', 'InstanceNorm2D', 'InstanceNorm3D', 'KLDivLoss', 'L1Loss', 'LSTM', 'LSTMCell', 'Layer', 'LayerDict', 'LayerList', 'LayerNorm', 'LeakyReLU', 'Linear', 'LocalResponseNorm', 'LogSigmoid', 'LogSoftmax', 'MSELoss', 'MarginRankingLoss', 'MaxPool1D', 'MaxPool2D', 'MaxPool3D', 'MaxUnPool1D', 'MaxUnPool2D', 'MaxUnPool3D', 'Maxout', 'Mish', 'MultiHeadAttention', 'MultiLabelSoftMarginLoss', 'NLLLoss', 'PReLU', 'Pad1D', 'Pad2D', 'Pad3D', 'PairwiseDistance', 'ParameterDict', 'ParameterList', 'PixelShuffle', 'PixelUnshuffle', 'PoissonNLLLoss', 'RNN', 'RNNCellBase', 'ReLU', 'ReLU6', 'SELU', 'Sequential', 'SiLU', 'Sigmoid', 'Silu', 'SimpleRNN', 'SimpleRNNCell', 'SmoothL1Loss', 'SoftMarginLoss', 'Softmax', 'Softplus', 'Softshrink', 'Softsign', 'SpectralNorm', 'Swish', 'SyncBatchNorm', 'Tanh', 'Tanhshrink', 'ThresholdedReLU', 'Transformer', 'TransformerDecoder', 'TransformerDecoderLayer', 'TransformerEncoder', 'TransformerEncoderLayer', 'TripletMarginLoss', 'Unfold', 'Upsample', 'UpsamplingBilinear2D', 'UpsamplingNearest2D', 'ZeroPad2D', 'functional', 'initializer', 'loss', 'utils']

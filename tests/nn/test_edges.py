@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import jitgraph as jg
 from jitgraph.ir import special
@@ -225,3 +226,30 @@ def test_npair_loss():
     rows = jg.eye(3) * 2
     alone, paired = np.log(np.exp(4) + 2) - np.array([4, 2])
     np.testing.assert_allclose(F.npair_loss(rows, rows, T([1, 1, 0]), 0.5), (alone + 2 * paired) / 3 + 1, 1e-6)
+
+
+def test_losses_of_likelihoods_and_embeddings(jit):
+    x, y, z = np.random.default_rng(0).uniform(0.5, 3, (3, 4, 5))
+    sign = np.array([1, -1, -1, 1])
+
+    def losses(x, y, z, sign):
+        return [
+            jg.nn.SoftMarginLoss()(x[:, 0], sign),
+            jg.nn.MultiLabelSoftMarginLoss(z[0], "sum")(x, y / 3),
+            jg.nn.PoissonNLLLoss(False, True, 0.5)(x, y),
+            jg.nn.GaussianNLLLoss(True)(x, y, z[:, 0]),
+            jg.nn.CosineEmbeddingLoss(0.1)(x, y, sign),
+            jg.nn.TripletMarginLoss(5, epsilon=0, swap=True)(x, y, z),
+        ]
+
+    norm = np.linalg.norm
+    cosine = (x * y).sum(1) / norm(x, axis=1) / norm(y, axis=1)
+    wanted = [
+        np.log1p(np.exp(-sign * x[:, 0])).mean(),
+        ((np.log1p(np.exp(x)) - x * y / 3) * z[0]).mean(1).sum(),
+        (x - y * np.log(x + 0.5) + (y > 1) * (y * np.log(y) - y + np.log(2 * np.pi * y) / 2)).mean(),
+        -stats.norm.logpdf(y, x, np.sqrt(z[:, :1])).mean(),
+        np.where(sign > 0, 1 - cosine, cosine - 0.1).mean(),
+        (5 + norm(x - y, axis=1) - np.minimum(norm(x - z, axis=1), norm(y - z, axis=1))).mean(),
+    ]
+    np.testing.assert_allclose([loss.item() for loss in jit(losses)(*map(T, (x, y, z, sign)))], wanted)

@@ -185,6 +185,14 @@ class CrossEntropyLoss(_Loss):
 
 
 HingeEmbeddingLoss = api(layer_of("HingeEmbeddingLoss", F.hinge_embedding_loss, inputs=2, prefix=""))
+CosineEmbeddingLoss = api(layer_of("CosineEmbeddingLoss", F.cosine_embedding_loss, inputs=3, prefix=""))
+TripletMarginLoss = api(layer_of("TripletMarginLoss", F.triplet_margin_loss, inputs=3, prefix=""))
+SoftMarginLoss = api(layer_of("SoftMarginLoss", F.soft_margin_loss, inputs=2, prefix=""))
+MultiLabelSoftMarginLoss = api(
+    layer_of("MultiLabelSoftMarginLoss", F.multi_label_soft_margin_loss, inputs=2, prefix="")
+)
+PoissonNLLLoss = api(layer_of("PoissonNLLLoss", F.poisson_nll_loss, inputs=2, prefix=""))
+GaussianNLLLoss = api(layer_of("GaussianNLLLoss", F.gaussian_nll_loss, inputs=3, prefix=""))
 
 
 @api

@@ -9,6 +9,7 @@ from jitgraph.nn.functional import (
     _conv,
     _ctc,
     _dropout,
+    _embedding_losses,
     _linear,
     _losses,
     _norms,

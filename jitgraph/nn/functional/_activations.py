@@ -158,7 +158,7 @@ def softplus(x: FloatTensor, beta: float = 1, threshold: float = 20, name: str |
     return wrap(ops.where(scaled > number_as(threshold, value.dtype), value, composites.softplus(scaled) / scale))
 
 
-@api
+@api(aliases="logsigmoid")
 def log_sigmoid(x: FloatTensor, name: str | None = None) -> Tensor:
     """`log(sigmoid(x))`, computed without underflow."""
     return wrap(-composites.softplus(-value_of(x)))

@@ -10,9 +10,7 @@ from jitgraph._arguments import (
     FloatTensor,
     IntegerTensor,
     Number,
-    RealTensor,
     Reduction,
-    flat,
     matching,
     per_channel,
     require_rank,
@@ -90,7 +88,7 @@ def nll_loss(
     return reduced(ops.reshape(loss, replace_axis(x.shape, 1)), reduction, weights)
 
 
-def _soft_losses(
+def soft_losses(
     x: Value, target: Value, weight: Tensor | None, axis: int, use_softmax: bool
 ) -> tuple[Value, Value | None]:
     """The loss of each distribution over the classes, and its weight."""
@@ -144,12 +142,12 @@ def cross_entropy(
             raise ValueError("ignore_index needs labels that are classes, not probabilities")
         target = paired(op, input, wrap(ops.cast(given, x.dtype)) if smooths else label)[1]
         target = _smoothed(target, label_smoothing, axis) if smooths else target
-        loss, weights = _soft_losses(x, target, weight, axis, use_softmax)
+        loss, weights = soft_losses(x, target, weight, axis, use_softmax)
         return reduced(loss if weights is None else loss * weights, reduction, weights)
     classes, counted = _classes(op, x, given, axis, ignore_index, IndexError)
     if smooths:
         target = _smoothed(ops.cast(composites.is_class(x, classes, axis), x.dtype), label_smoothing, axis)
-        loss, weights = _soft_losses(x, target, weight, axis, use_softmax)
+        loss, weights = soft_losses(x, target, weight, axis, use_softmax)
     else:
         loss, weights = _hard_losses(x, classes, counted, weight, axis, use_softmax)
     loss = ops.mask(counted, loss if weights is None else loss * weights)
@@ -179,21 +177,6 @@ def softmax_with_cross_entropy(
     axis = to_axis(axis, x.rank)
     loss = wrap(ops.reshape(to_value(loss), replace_axis(x.shape, axis, 1)))
     return (loss, wrap(composites.softmax(x, axis=axis))) if return_softmax else loss
-
-
-@api
-def npair_loss(anchor: FloatTensor, positive: Tensor, labels: RealTensor, l2_reg: float = 0.002) -> Tensor:
-    """The cross entropy of picking, for each row of `anchor`, the rows of `positive` with equal `labels`.
-
-    A quarter of `l2_reg` times the mean squared length of the rows of each is added.
-    """
-    x, y = paired("npair_loss", anchor, positive)
-    kinds = ops.conform(flat(value_of(labels)), require_rank(x, "npair_loss", 2, 2).shape[:1], "labels")
-    alike = ops.cast(ops.equal(ops.unsqueeze(kinds, 1), kinds), x.dtype)
-    target = alike / ops.reduce_sum(alike, 1, keepdim=True)
-    losses, _ = _soft_losses(ops.matmul(x, ops.transpose(y)), target, None, 1, use_softmax=True)
-    penalty = ops.reduce_mean(ops.reduce_sum(x * x + y * y, 1)) * (number_as(l2_reg, x.dtype) * 0.25)
-    return wrap(ops.reduce_mean(losses) + penalty)
 
 
 @api

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Literal
 
 from jitgraph._api import Section
@@ -180,19 +181,68 @@ def sigmoid_focal_loss(
 
 
 @api
-def hinge_embedding_loss(
-    input: FloatTensor, label: RealTensor, margin: float = 1.0, reduction: Reduction = "mean"
-) -> Tensor:
-    """The distance `input` where `label` is 1, and `max(0, margin - input)` where it is -1."""
-    x = value_of(input)
-    sign = ops.cast(value_of(label), x.dtype)
-    apart = ops.mask(ops.equal(sign, ops.like(x, -1)), composites.relu(number_as(margin, x.dtype) - x))
-    return reduced(ops.where(ops.equal(sign, ops.like(x, 1)), x, apart), reduction)
-
-
-@api
 def log_loss(input: FloatTensor, label: Tensor, epsilon: float = 0.0001) -> Tensor:
     """The binary cross entropy of each of the probabilities `input`, with `epsilon` added inside each logarithm."""
     x, target = paired("log_loss", input, label)
     floor = number_as(epsilon, x.dtype)
     return wrap(-target * ops.log(x + floor) - (1 - target) * ops.log(1 - x + floor))
+
+
+@api
+def soft_margin_loss(input: FloatTensor, label: RealTensor, reduction: Reduction = "mean") -> Tensor:
+    """`log(1 + exp(-label * input))`, for labels of 1 and -1."""
+    x = value_of(input)
+    sign = ops.conform(ops.cast(value_of(label), x.dtype), x.shape, "the label of soft_margin_loss")
+    return reduced(composites.softplus(-sign * x), reduction)
+
+
+@api
+def multi_label_soft_margin_loss(
+    input: FloatTensor, label: Tensor, weight: Tensor | None = None, reduction: Reduction = "mean"
+) -> Tensor:
+    """For each sample, the mean over the last axis of the binary cross entropy of the logits `input`."""
+    losses = value_of(binary_cross_entropy_with_logits(input, label, weight, "none"))
+    return reduced(ops.reduce_mean(losses, -1), reduction)
+
+
+@api
+def poisson_nll_loss(
+    input: FloatTensor,
+    label: Tensor,
+    log_input: bool = True,
+    full: bool = False,
+    epsilon: float = 1e-8,
+    reduction: Reduction = "mean",
+) -> Tensor:
+    """`rate - label * log(rate)`, where `input` is the logarithm of the rate, or without `log_input` the rate.
+
+    `epsilon` is added to a rate under the logarithm. `full` adds Stirling's approximation of `log(label!)`.
+    """
+    x, count = paired("poisson_nll_loss", input, label)
+    loss = ops.exp(x) - count * x if log_input else x - count * ops.log(x + number_as(epsilon, x.dtype))
+    if full:
+        large = ops.where(count > 1, count, ops.like(x, 1))
+        loss = loss + ops.mask(count > 1, large * ops.log(large) - large + ops.log(large * math.tau) * 0.5)
+    return reduced(loss, reduction)
+
+
+@api
+def gaussian_nll_loss(
+    input: FloatTensor,
+    label: Tensor,
+    variance: Tensor,
+    full: bool = False,
+    epsilon: float = 1e-6,
+    reduction: Reduction = "mean",
+) -> Tensor:
+    """Minus the log-density at `label` of the normal with the mean `input`; without its constant unless `full`.
+
+    `variance` may lack the last axis. It counts as at least `epsilon`, and gets the gradient that holds there.
+    """
+    difference = _difference("gaussian_nll_loss", input, label)
+    spread = matching(variance, difference, "gaussian_nll_loss")
+    spread = ops.unsqueeze(spread, spread.rank) if spread.rank == value_of(input).rank - 1 else spread
+    ops.check(ops.reduce_all(~(spread < 0)), ValueError, "gaussian_nll_loss: the variance must not be negative")
+    spread = ops.overlay(spread, ops.maximum(spread, number_as(epsilon, spread.dtype)))
+    loss = (ops.log(spread) + difference * difference / spread) * 0.5
+    return reduced(loss + math.log(math.tau) / 2 if full else loss, reduction)
