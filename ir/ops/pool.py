@@ -15,10 +15,10 @@ from jitgraph.ir.op import AxisGroup, Op, Tangents, leading_axes
 from jitgraph.ir.ops.conv import Conv
 from jitgraph.ir.ops.elementwise import cast, equal, floor_div, mask, maximum, minimum, stop_gradient
 from jitgraph.ir.ops.indexing import Gather
-from jitgraph.ir.ops.reduce import arg_extreme, reduce_mean, reduce_sum
+from jitgraph.ir.ops.reduce import Reduce, arg_extreme, reduce_mean, reduce_sum
 from jitgraph.ir.ops.shape import broadcast_to, full, or_zeros, permute, positions, reshape
 from jitgraph.ir.ops.sliding import Sliding
-from jitgraph.ir.ops.source import Iota, dim_value
+from jitgraph.ir.ops.source import Iota, constant, dim_value
 from jitgraph.ir.ops.windows import concat, slice_axis
 from jitgraph.ir.types import FLOAT64, FLOATS, INT32, INT64, Array, ShapeError, TensorType, common_dtype
 
@@ -192,7 +192,9 @@ def adaptive_average(x: Value, counts: Sequence[Dim]) -> Value:
             x = reduce_mean(reshape(x, split), axis + 1)
         elif isinstance(size := x.shape[axis], int) and isinstance(count, int) and count <= _FEW_WINDOWS:
             spans = [(i * size // count, -(-(i + 1) * size // count)) for i in range(count)]
-            x = concat([reduce_mean(slice_axis(x, axis, start, end - start), axis, True) for start, end in spans], axis)
+            sums = [Reduce("sum", (axis,))(slice_axis(x, axis, start, end - start)) for start, end in spans]
+            lengths = np.array([end - start for start, end in spans], x.dtype)
+            x = concat(sums, axis) / constant(lengths.reshape(-1, *[1] * (x.rank - axis - 1)))
         else:
             windows, real = _adaptive_windows(x, axis, count)
             real = reshape(real, (*real.shape, *[1] * (x.rank - axis - 1)))
