@@ -14,6 +14,7 @@ from jitgraph.ir.replay import Replay
 from jitgraph.passes.axes import Classes
 from jitgraph.passes.dce import prune
 from jitgraph.passes.decompose import decompose
+from jitgraph.passes.sweeps import choose_sweeps
 
 Place = tuple[int, int]  # an argument and one of its axes
 
@@ -39,7 +40,8 @@ def with_equal_sizes(program: Region) -> tuple[Region, list[tuple[Place, Place]]
     merged = {symbol: classes[symbol] for symbol in places if classes[symbol] != symbol}
     if not merged:
         return None
-    sizes, primitives = {old: dims.of(new) for old, new in merged.items()}, decompose(prune(program))
+    sizes = {old: dims.of(new) for old, new in merged.items()}
+    primitives = decompose(prune(choose_sweeps(program)))  # the choice cannot be made among primitives
     with apart(), Builder() as builder:
         for x in primitives.params:
             builder.param(x.type.with_shape(dims.substitute(size, sizes) for size in x.shape), x.name)

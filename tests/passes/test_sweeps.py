@@ -15,9 +15,11 @@ from jitgraph.ir.ops.gradient import Question
 from jitgraph.ir.replay import interpret, trace
 from jitgraph.ir.text.parser import parse
 from jitgraph.jit._dispatch.inspect import trace_program
-from jitgraph.passes.pipeline import stages
+from jitgraph.passes.equal_sizes import with_equal_sizes
+from jitgraph.passes.pipeline import optimize, stages
 from jitgraph.passes.sweeps import choose_sweeps
 from jitgraph.passes.tangents import Tangents
+from jitgraph.static import InputSpec
 
 
 def grad(y, x):
@@ -130,6 +132,20 @@ def test_matches_reverse_mode(residual, activation, forward):
     assert [g is None for g in got] == [g is None for g in want]
     for a, b in ((a, b) for a, b in zip(got, want) if a is not None):
         np.testing.assert_allclose(a.numpy(), b.numpy(), atol=1e-4 * np.abs(b.numpy()).max())
+
+
+def test_the_version_for_equal_batch_sizes_goes_forward_too():
+    net = nn.Sequential(nn.Linear(2, 8), nn.Tanh(), nn.Linear(8, 8), nn.Tanh(), nn.Linear(8, 1))
+
+    def loss(x, target):
+        x.stop_gradient = False
+        return (biharmonic(net, x) - target).square().mean()
+
+    def products(region):
+        return sum(node.op.name == "matmul" for node in optimize(region).walk())
+
+    region = trace_program(loss, InputSpec([None, 2]), InputSpec([None, 1])).region
+    assert products(with_equal_sizes(region)[0]) <= products(region)
 
 
 def test_separate_coordinates_and_an_outside_backward():
