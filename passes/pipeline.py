@@ -21,6 +21,7 @@ from jitgraph.passes.hoist import hoist
 from jitgraph.passes.inplace import preallocate, write_in_place
 from jitgraph.passes.layout import assign_layouts
 from jitgraph.passes.machine import Machine
+from jitgraph.passes.ranking import rank_natively
 from jitgraph.passes.simplify import simplify
 from jitgraph.passes.slices import slices_first
 from jitgraph.passes.stencils import fold_stencils
@@ -54,6 +55,7 @@ def _passes(machine: Machine) -> list[tuple[str, Pass]]:
         ("hoist", _cleaned(hoist)),
         ("blocks", _cleaned(lambda program: block_pairs(program, machine))),
         ("subnormals", _cleaned(lambda program: scale_subnormals(program, machine))),
+        ("ranking", _cleaned(rank_natively)),
         ("inplace", _cleaned(write_in_place)),
         ("conv", _cleaned(lambda program: rewrite_convolutions(program, machine))),
         ("layout", _cleaned(lambda program: assign_layouts(program, machine))),

@@ -20,7 +20,8 @@ from jitgraph.ir.dims import Dim
 from jitgraph.ir.op import Op
 from jitgraph.ir.types import CompileError, DType
 
-_MODULES = ("conv", "linalg", "pairs", "scans", "scatter")  # of this package; importing one registers lowerings
+# Of this package; importing one registers lowerings.
+_MODULES = ("conv", "linalg", "pairs", "ranking", "scans", "scatter")
 
 
 class DenseArray(NamedTuple):

@@ -100,6 +100,11 @@ class Instructions(Expressions):
             return mask
         return self.instruction(I1, f"call i1 @llvm.vector.reduce.or.{mask.type.suffix}({{}})", mask)
 
+    def lane_bits(self, mask: Reg) -> Reg:
+        """An i64 with bit i set if lane i is."""
+        narrow = f"i{mask.type.lanes}"
+        return self.define(I64, f"zext {narrow} {self.instruction(I64, f'bitcast {{}} to {narrow}', mask).text} to i64")
+
     def first_lanes(self, count: Index, lanes: int) -> Reg | None:
         """A mask of the lanes below `count`, which must fit an i32; None if that is known to be all of them."""
         if isinstance(count, int):

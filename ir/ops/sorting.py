@@ -1,4 +1,4 @@
-"""Sorting and searching, on the host. These give positions; values and their gradients come from a gather."""
+"""Sorting and searching, mostly on the host. These give positions; values and their gradients come from a gather."""
 
 from __future__ import annotations
 
@@ -39,6 +39,28 @@ class ArgSort(Op):
             return np.argsort(x, self.axis, kind="stable")
         # Negating would misplace NaN and overflow integers; flipping twice keeps equal elements in order.
         return np.flip(x.shape[self.axis] - 1 - np.argsort(np.flip(x, self.axis), self.axis, kind="stable"), self.axis)
+
+
+@dataclass(frozen=True)
+class FirstSorted(Op):
+    """The first `count` positions of `ArgSort` along the last axis. Only a pass makes it, and it is native."""
+
+    count: int
+    descending: bool
+    name = "first_sorted"
+    differentiable = False
+
+    def infer(self, x: TensorType) -> TensorType:
+        common_dtype("sorting", [x], REALS)
+        if not (x.rank and x.dtype.itemsize >= 4 and 0 < self.count and dims.at_most(self.count, x.shape[-1])):
+            raise ShapeError(f"first_sorted: {x} must have at least {self.count} columns, of 32 or 64 bits")
+        return TensorType(INT64, (*x.shape[:-1], self.count))
+
+    def axis_groups(self, x: TensorType) -> Sequence[AxisGroup]:
+        return leading_axes(x.rank - 1, [x])
+
+    def evaluate(self, x: Array) -> Any:
+        return ArgSort(x.ndim - 1, self.descending).evaluate(x)[..., : self.count]
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ TESTED_ELSEWHERE = {
     **dict.fromkeys(["checkpoint", "opaque"], "ir/test_checkpoints.py"),
     **dict.fromkeys(["item", "read_items", "all_read", "only_at"], "ir/test_list_items.py"),
     **dict.fromkeys(["factor_cholesky", "factor_lu", "substitute"], "codegen/test_linalg.py"),
+    "first_sorted": "codegen/test_ranking.py",
     "paste": "codegen/test_stencils.py",
     "tiled": "codegen/test_tiling.py",
     "gamma_quantile": "distribution/test_distribution.py",
