@@ -10,11 +10,13 @@ from typing import Any, TypeVar, overload
 
 from jitgraph._core.build_strategy import BuildStrategy
 from jitgraph._core.state import current
+from jitgraph.codegen.system import process
 from jitgraph.jit._dispatch.cache import Cache
 from jitgraph.jit._dispatch.call import Call
 from jitgraph.jit._dispatch.entry import Stopped
 from jitgraph.jit._dispatch.fallback import fall_back
 from jitgraph.jit._dispatch.inspect import is_layer, trace_program, transformed_source
+from jitgraph.jit._dispatch.program import back_end
 from jitgraph.jit._errors import tidy
 from jitgraph.jit._pickling import Picklable
 from jitgraph.jit._trace.emitter import MISS
@@ -39,6 +41,8 @@ class StaticFunction(Picklable):
         self.__wrapped__ = function
         self._input_spec, self._full_graph = input_spec, full_graph
         self._cache = Cache(fall_back, full_graph=full_graph)
+        if process.why_no_native_code() is None:
+            back_end()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if current.capture is not None:

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 
 from jitgraph._core import nan_check
+from jitgraph.codegen.system.process import can_run_native_code
 from jitgraph.ir import ops
 from jitgraph.ir.builder import context
 from jitgraph.ir.caching import cached_property
@@ -29,14 +30,16 @@ _FREED = Node(ops.identity, ())
 _FREED.released = True
 
 
+def back_end() -> Callable[[Region, Mapping[int, int]], Native]:
+    """LLVM takes as long to import as the rest of the package, and eager programs never need it."""
+    from jitgraph.codegen.versions import optimize_and_compile
+
+    return optimize_and_compile
+
+
 @nan_check.suspended()
 def _compile(program: Region, donate: Mapping[int, int] | None = None) -> Native:
-    from jitgraph.codegen.system.process import can_run_native_code
-    from jitgraph.codegen.versions import optimize_and_compile  # llvmlite is slow to import
-
-    if not can_run_native_code():
-        return functools.partial(interpret, program)
-    return optimize_and_compile(program, donate or {})
+    return back_end()(program, donate or {}) if can_run_native_code() else functools.partial(interpret, program)
 
 
 class CompiledProgram:

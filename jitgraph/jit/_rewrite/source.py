@@ -31,21 +31,25 @@ class _Definition:
 
 
 class _SourceFile:
-    """The functions of one file or notebook cell, by first line."""
+    """One file or notebook cell."""
 
     def __init__(self, filename: str, text: str) -> None:
         self.filename = filename
         with warnings.catch_warnings(action="ignore"):  # Python gave them when it loaded the file
             self.tree = ast.parse(text.lstrip("\ufeff"), filename)
-        self.definitions: dict[int, list[_Definition]] = {}
+
+    def definitions(self, line: int) -> Iterator[_Definition]:
+        """The functions that begin on this line."""
         pending: list[tuple[ast.AST, str | None]] = [(self.tree, None)]
         while pending:
             node, class_name = pending.pop()
+            first = min(getattr(part, "lineno", 0) for part in [node, *getattr(node, "decorator_list", ())])
+            if not first <= line <= (getattr(node, "end_lineno", None) or line):
+                continue
             if isinstance(node, ast.ClassDef):
                 class_name = node.name
-            elif isinstance(node, ast.FunctionDef | ast.Lambda):
-                first = min(part.lineno for part in [node, *getattr(node, "decorator_list", ())])
-                self.definitions.setdefault(first, []).append(_Definition(node, class_name))
+            elif isinstance(node, ast.FunctionDef | ast.Lambda) and first == line:
+                yield _Definition(node, class_name)
             pending.extend((child, class_name) for child in ast.iter_child_nodes(node))
 
     @functools.cached_property
@@ -110,7 +114,7 @@ def _locate(code: CodeType, namespace: dict[str, Any], verify: bool) -> _Definit
     except SyntaxError:
         raise changed from None
     is_lambda = code.co_name == "<lambda>"
-    found = [d for d in file.definitions.get(code.co_firstlineno, ()) if isinstance(d.node, ast.Lambda) == is_lambda]
+    found = [d for d in file.definitions(code.co_firstlineno) if isinstance(d.node, ast.Lambda) == is_lambda]
     if len(found) > 1:
         found = [d for d in found if _encloses(d.node, code)]
         found = sorted(found, key=lambda d: d.node.col_offset)[-1:]
