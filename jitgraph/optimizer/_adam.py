@@ -70,7 +70,7 @@ class Adam(Optimizer):
         return None
 
     def _state_of(self, group: Group) -> list[dict[str, Tensor]]:
-        states, powers = super()._state_of(group), group["powers"].numpy()
+        states, powers = super()._state_of(group), group["powers"]
         for index, (state, parameter) in enumerate(zip(states, group["params"])):
             for name, row in zip(_POWERS, powers):
                 state[name] = Tensor(row[index : index + 1], _updates.buffer_dtype(parameter))

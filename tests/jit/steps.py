@@ -53,3 +53,15 @@ def descend(net, optimizer, x):
     optimizer.step()
     optimizer.clear_grad()
     return loss
+
+
+def mlp():
+    return fixed(paddle.nn.Sequential(paddle.nn.Linear(3, 4), paddle.nn.Tanh(), paddle.nn.Linear(4, 2)))
+
+
+def two_layers():
+    return fixed(paddle.nn.Linear(3, 3)), fixed(paddle.nn.Linear(3, 3), 4)
+
+
+def adam(net):
+    return paddle.optimizer.Adam(0.05, parameters=net.parameters())

@@ -196,3 +196,20 @@ def test_a_gradient_between_the_items_of_a_recurrence():
     first, _, last = states(jitgraph.to_tensor([0.5], stop_gradient=False), jitgraph.to_tensor(3))
     assert jitgraph.grad(first + 3 * last, last)[0].tolist() == [3]
     assert jitgraph.allclose(jitgraph.grad(first + last, first)[0], 1 + first.cos() * first.sin().cos())
+
+
+def test_changing_the_base_of_a_view_that_a_branch_made_is_an_error():
+    @to_static(full_graph=True)
+    def cut(x):
+        whole = x
+        part = x[:2]
+        if x.sum() > 0:
+            whole = x * 2
+            part = whole[1:]
+        return whole, part
+
+    whole, part = cut(jitgraph.ones([3]))
+    assert part.tolist() == [2, 2]
+    whole.zero_()
+    with pytest.raises(CompileError, match="or its base, was changed in place"):
+        part.tolist()

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from jitgraph._core import gradients
 from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Size, Tensor, wrap
 from jitgraph.ir import dims, ops
@@ -26,7 +27,19 @@ from jitgraph.jit._trace.slots import KeySlot, ListContent
 from jitgraph.jit._trace.sources import dotted_name
 from jitgraph.jit._trace.stand_ins import DynamicList, Either, Text
 from jitgraph.jit._trace.state import current
-from jitgraph.jit._trace.tree_specs import Choice, Group, Kept, Leaf, Rows, TreeSpec, leaves, ragged_axis, tallied, walk
+from jitgraph.jit._trace.tree_specs import (
+    Choice,
+    Coded,
+    Group,
+    Kept,
+    Leaf,
+    Rows,
+    TreeSpec,
+    leaves,
+    ragged_axis,
+    tallied,
+    walk,
+)
 
 
 def concatenated(stacked: Value, axis: int) -> Value:
@@ -103,6 +116,8 @@ class Flattener:
         blocks = [self._block(spec, item) for item in items]
         if not blocks:
             return self.placeholders(spec)
+        origins = Counter(id(x) for item in items if not isinstance(item, Rows) for x in getattr(item, "origins", ()))
+        current().paths.repeated.update(key for key, count in origins.items() if count > 1)
         axes = [0, ragged_axis(spec.element) or 0, *[0] * len(blocks[0])]
         for column, axis in zip(zip(*blocks), axes):
             if len({replace_axis(value.shape, axis) for value in column}) > 1:
@@ -139,7 +154,7 @@ def _leaf_values(spec: Leaf, frozen: Leaf) -> list[Value]:
     value = held if isinstance(held, Value) else ops.constant(np.array(held, frozen.type.dtype))
     values = [value]
     if spec.has_code:
-        values.append(paths.code(frozen.tensor, frozen.is_new) if frozen.tensor is not None else ops.dim_value(NEW))
+        values.append(ops.dim_value(NEW) if frozen.tensor is None else paths.code(frozen.tensor))
     return [*values, paths.flag(value)] if spec.has_flag else values
 
 
@@ -194,7 +209,7 @@ def _holder(spec: Leaf, values: Iterator[Value], name: str) -> object:
     trace.sweeps.merged[value] = tensor = wrap(value)
     code, flag = (next(values) if is_there else None for is_there in (spec.has_code, spec.has_flag))
     trace.paths.merged(value, spec.is_certain, flag)
-    if spec.candidates:
+    if spec.candidates or code is not None:
         trace.paths.chosen[id(tensor)] = Chosen(tensor, spec.candidates, code)
     return tensor
 
@@ -203,12 +218,21 @@ def _assemble(spec: Group, parts: list[Any]) -> Any:
     kind, result = spec.kind, parts
     if kind is ListContent:
         return ListContent(tuple(parts), spec.layout)
+    if kind is Coded:
+        current().paths.containers[id(parts[0])] = parts[0], parts[1]
+        return parts[0]
     if kind is slice:
         return slice(*parts)
     if kind is Text:
         return Text(spec.layout, tuple(parts))
     if issubclass(kind, tuple):
         return tuple.__new__(kind, parts)
+    if issubclass(kind, Tensor):
+        (is_leaf, *names), (tensor, *attributes) = spec.layout, parts
+        tensor.__class__ = kind
+        if is_leaf:
+            gradients.set_requires_grad(tensor, True)
+        return objects.fill(tensor, names, attributes)
     if issubclass(kind, dict):
         keys, factory = spec.layout
         mapping: Any = defaultdict(factory) if kind is defaultdict else kind()

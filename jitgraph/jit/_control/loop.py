@@ -162,6 +162,7 @@ class StagedLoop:
         builder = Builder()
         index = builder.param(TensorType(INT64, ()))
         params = [builder.param(type) for type in types]
+        current().paths.trips[builder] = index
 
         def trip() -> Value | None:
             self._finish(params)

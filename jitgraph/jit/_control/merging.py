@@ -12,7 +12,7 @@ import numpy as np
 from jitgraph._core.scalar import Scalar, number_dtype
 from jitgraph._core.storage import root_of
 from jitgraph._core.tensor import Size, Tensor, value_of
-from jitgraph.ir import dims
+from jitgraph.ir import dims, ops
 from jitgraph.ir.builder import context
 from jitgraph.ir.graph import Value
 from jitgraph.ir.types import TensorType
@@ -22,7 +22,8 @@ from jitgraph.jit._trace.numbers import is_stageable
 from jitgraph.jit._trace.slots import ListContent, ListSlot, entries
 from jitgraph.jit._trace.stand_ins import DynamicList, Either, Host, Indexed, Text
 from jitgraph.jit._trace.state import current
-from jitgraph.jit._trace.tree_specs import Choice, Group, Kept, Leaf, Rows, TreeSpec
+from jitgraph.jit._trace.tensors import trappings
+from jitgraph.jit._trace.tree_specs import Choice, Coded, Group, Kept, Leaf, Rows, TreeSpec
 
 T = TypeVar("T")
 
@@ -48,6 +49,9 @@ def freeze(value: Any, *, inside: bool = True) -> TreeSpec:
 
     if isinstance(value, Tensor):
         spec = _tensor_leaf(value, inside)
+        if is_new and (own := trappings(value)) is not None:
+            data = _data_of_unused_leaf(value)
+            return Group(kind, (data is not None, *own), [data or spec, *parts(own.values())], spec.origins)
     elif isinstance(value, Scalar):
         spec = Leaf(Scalar, TensorType(number_dtype(value.kind), ()), value=value, kind=value.numpy_type)
         first_inner = trace.regions.first_inner_symbol
@@ -87,14 +91,16 @@ def freeze(value: Any, *, inside: bool = True) -> TreeSpec:
         spec = Group(kind, tuple(content), parts(content.values()), (value, objects.namespace(value)))
     elif kind is Indexed and is_new:
         value.explain()
+    if isinstance(spec, Group) and trace.paths.are_tracked:
+        code = trace.paths.container_code(value, bool(trace.outside.source(value)))
+        spec = Group(Coded, (kind, spec.layout), [spec, Leaf(Value, code.type, value=code)], spec.origins)
     return spec if spec and is_new else Kept(value, spec)
 
 
 def _tensor_leaf(tensor: Tensor, inside: bool) -> Leaf:
     trace, value, root = current(), value_of(tensor), root_of(tensor)
-    leaf = Leaf(Tensor, value.type, value.requires_grad, value, (root,), tensor=tensor)
-    leaf.is_new = inside and trace.journal.is_new(root)
-    candidates = trace.paths.candidates(tensor, leaf.is_new)
+    leaf = Leaf(Tensor, value.type, value.requires_grad, value, _union([root], [tensor]), tensor=tensor)
+    candidates = *trace.paths.may_be(tensor), tensor  # a new view of an old tensor counts as old
     leaf.candidates = tuple(other for other in candidates if not (inside and trace.journal.is_new(root_of(other))))
     leaf.is_certain = trace.paths.is_certain(value)
     if inside:
@@ -103,9 +109,21 @@ def _tensor_leaf(tensor: Tensor, inside: bool) -> Leaf:
     return _tracked(leaf)
 
 
+def _data_of_unused_leaf(tensor: Tensor) -> Leaf | None:
+    """Such a leaf, like the copy of a parameter, can be made again after the region."""
+    assert context.builder
+    value, load = tensor._value, current().tensors.load
+    if not (value.is_leaf and value.node and value.node.op is ops.stop_gradient) or tensor._view is not None:
+        return None
+    is_used = any(value in node.inputs for node in context.builder.nodes)
+    if is_used or load(value.owner, "grad") is not None or load(value.owner, "hooks"):
+        return None
+    return _tracked(Leaf(Tensor, value.type, value=ops.stop_gradient(value.node.inputs[0]), tensor=tensor))
+
+
 def _tracked(leaf: Leaf) -> Leaf:
     if current().paths.are_tracked and leaf.holder is Tensor:
-        leaf.has_code, leaf.has_flag = bool(leaf.candidates), not leaf.is_certain
+        leaf.has_code, leaf.has_flag = True, not leaf.is_certain
     return leaf
 
 

@@ -36,6 +36,7 @@ from jitgraph.jit._trace.registry import MUTABLE_CONTAINERS, has_python_state
 from jitgraph.jit._trace.speculation import Observed
 from jitgraph.jit._trace.stand_ins import StandIn
 from jitgraph.jit._trace.state import Trace
+from jitgraph.jit._trace.sweeps import is_live
 
 _VERIFIED_CALLS = 3
 
@@ -85,7 +86,7 @@ class Draft:
         self.region = without_unused_inputs(trace.builder.close(self.results.values))
         guard_aliases(trace, self.results.written, call.line)
         trace.containers.guard_keys(self.results.written)
-        self._runs_user_code = any(value.requires_grad for value in self.region.results) and runs_user_code(self.region)
+        self._runs_user_code = any(map(is_live, self.region.results)) and runs_user_code(self.region)
         if self._runs_user_code:
             self._pin_callback_state()
         ops = (node.op for node in self.region.walk())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import dataclasses
 import functools
@@ -52,6 +53,7 @@ def rerun(call: Call, record: Record | None) -> Any:
 
 
 def require_matched(call: Call, record: Record) -> None:
+    record.update_kept()
     if left := record.unmatched():
         raise CompileError(
             f"this call had to start again, and then did not come back to `{left[0]}`, which had run.\n  {call.line}"
@@ -145,7 +147,8 @@ def _is_generated(function: object) -> bool:
 
 def _watched(value: Any) -> Any:
     record = _record()
-    return _Watched(value) if record and (id(value) in record.externals or has_python_state(type(value))) else value
+    may_run_code = has_python_state(type(value)) or type(value) is collections.defaultdict
+    return _Watched(value) if record and (id(value) in record.externals or may_run_code) else value
 
 
 def _target(watched: _Watched) -> Any:
@@ -160,6 +163,9 @@ def _through(name: str, function: Callable[..., Any] | None = None) -> Callable[
         member = getattr(type(target), args[0], None) if function is setattr else None
         if type(member) is property and member.fset and has_python_state(type(target)):
             return _callee(member.fset)(target, args[1])
+        if name == "__getitem__" and getattr(type(target), "__missing__", None) is collections.defaultdict.__missing__:
+            if args[0] not in target and target.default_factory and not _has_method(target, name):
+                target[args[0]] = _callee(target.default_factory)()
         if function and not _has_method(target, name):
             if has_python_state(type(target)):
                 return function(target, *args)

@@ -4,8 +4,8 @@ function's result and its writes on every call."""
 from __future__ import annotations
 
 import collections
-from collections.abc import Hashable, Iterator
-from typing import Any, NoReturn
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any, NoReturn, cast
 
 import numpy as np
 
@@ -24,13 +24,13 @@ from jitgraph.jit._host.rebuild import Rebuilder
 from jitgraph.jit._trace.emitter import Emitter
 from jitgraph.jit._trace.guards import Same
 from jitgraph.jit._trace.journal import UNBOUND
-from jitgraph.jit._trace.paths import Chosen
+from jitgraph.jit._trace.paths import NEW, Chosen
 from jitgraph.jit._trace.slots import KeySlot, PythonSlot
 from jitgraph.jit._trace.sources import Source, attribute_of, fixed
 from jitgraph.jit._trace.stand_ins import DynamicList
 from jitgraph.jit._trace.state import Trace
-from jitgraph.jit._trace.sweeps import upstream
-from jitgraph.jit._trace.tensors import TENSOR_FIELDS, FieldSlot
+from jitgraph.jit._trace.sweeps import is_live, upstream
+from jitgraph.jit._trace.tensors import TENSOR_FIELDS, FieldSlot, trappings
 from jitgraph.jit._trace.tree_specs import Leaf, walk
 
 
@@ -42,13 +42,15 @@ class Results(Rebuilder):
         self.written: list[object] = []  # outside objects
         self.effects: list[str] = []
         self._views: list[tuple[str, View]] = []
+        self._merged: list[tuple[str, list[Tensor]]] = []  # each tensor's name, and what it may be
         self._leaves: list[Value] = []
         self._chosen: list[Chosen] = []  # those that were taken to be new tensors
         self._referenced: set[int] = set()
         self._identities: list[object] = []  # the objects whose `id` outlives the call
 
-    def refuse(self, reason: str) -> NoReturn:
-        raise Refusal(reason, line=self._line)
+    def refuse(self, reason: str, culprit: Value | None = None) -> NoReturn:
+        at = culprit.node.location if culprit and culprit.node else None
+        raise Refusal(reason, line=Line(at.file, at.line, at.function) if at else self._line)
 
     def reference(self, source: Source) -> str:
         self._emitter.check(self.trace.guards.listed(new=True))
@@ -74,7 +76,16 @@ class Results(Rebuilder):
     def mutable(self, value: Any) -> str:
         if type(value) is np.ndarray and id(value) in self.trace.callbacks.copied:
             self.trace.containers.hand_over(value, "a call to Python may have a view of an array that is kept")
-        return super().mutable(value)
+        name, paths = super().mutable(value), self.trace.paths
+        if id(value) in paths.containers:
+            self._unify(name, f"int({self.output(paths.containers[id(value)][1])}.data)")
+        elif id(value) in paths.fixed:
+            self._unify(name, str(paths.fixed[id(value)][1]))
+        return name
+
+    def _unify(self, name: str, code: str) -> None:
+        """Objects with one code are one object."""
+        self.statements.append(f"if {code} < {NEW}: {name} = by_code.setdefault({code}, {name})")
 
     def _data(self, tensor: Tensor) -> str:
         """The value of `tensor`, with no link to the tape."""
@@ -86,6 +97,10 @@ class Results(Rebuilder):
     def finish(self, result: object) -> str:
         """Emit every write of the trace, and give the expression for `result`."""
         slots = self.trace.journal.written()
+        if self.trace.paths.are_tracked:
+            known = [(code, self.trace.outside.source(value)) for value, code in self.trace.paths.fixed.values()]
+            pairs = [f"{code}: {self.reference(source)}" for code, source in known if source]
+            self.statements.append(f"by_code = {{{', '.join(pairs)}}}")
         self._gradients([slot for slot in slots if isinstance(slot, FieldSlot) and isinstance(slot.owner, GradSlot)])
         memos = self._abandoned_memos()
         for slot in slots:
@@ -206,7 +221,7 @@ class Results(Rebuilder):
 
     def share(self, items: DynamicList) -> None:
         for part in walk(items.element):
-            for candidate in part.candidates if isinstance(part, Leaf) and part.has_code else ():
+            for candidate in self._lasting(part.candidates) if isinstance(part, Leaf) and part.has_code else ():
                 self.rebuild(candidate if self._is_in_scope(candidate) else root_of(candidate))
 
     def tensor(self, tensor: Tensor) -> str:
@@ -231,6 +246,8 @@ class Results(Rebuilder):
         self._own_gradient(vars(tensor).get("_slot"), name)
         if tensor._view is not None:
             self._views.append((name, tensor._view))
+        if not self.nesting:  # the items of a list have no names outside their function
+            self._merged.append((name, [x for x in trace.aliases.origins_of(tensor) if isinstance(x, Tensor)]))
         self._choose(tensor, name)
         return name
 
@@ -238,22 +255,30 @@ class Results(Rebuilder):
         """Eager code holds the very tensor that the path chose."""
         trace = self.trace
         chosen = trace.paths.chosen.get(id(tensor), Chosen(tensor, (), None))
-        for origin in trace.aliases.origins_of(tensor):
+        for origin in () if value_of(tensor).is_leaf else trace.aliases.origins_of(tensor):
             is_retained = isinstance(origin, Tensor) and origin._slot is not None and trace.tensors.is_own(origin)
             if is_retained and not any(origin is candidate for candidate in chosen.candidates):
-                self.refuse("a tensor that keeps its gradient is made in a branch or loop, and outlives the call")
-        if trace.aliases.was_written(tensor) or not chosen.candidates:
+                problem = "a tensor that keeps its gradient is made in a branch or loop, and outlives the call"
+                self.refuse(problem, cast(Tensor, origin)._value)
+        if trace.aliases.was_written(tensor):
             return
+        if any(trappings(candidate) is not None for candidate in chosen.candidates):
+            trace.paths.require_tracking()
         if chosen.code is None:
             return self._chosen.append(chosen)
         code = self.output(chosen.code)
-        for candidate in chosen.candidates:
+        self._unify(name, f"int({code}.data)")
+        for candidate in self._lasting(chosen.candidates):
             if self._is_in_scope(candidate):
                 action = f"{name} = {self.rebuild(candidate)}"
             else:
                 assert candidate._view is not None
                 action = self._attachment(name, candidate._view)
             self.statements.append(f"if {code}.data == {trace.paths.code_of(candidate)}: {action}")
+
+    def _lasting(self, candidates: Sequence[Tensor]) -> list[Tensor]:
+        """The items of a list may also be tensors of the regions that it has come through."""
+        return [candidate for candidate in candidates if self._is_in_scope(root_of(candidate))]
 
     def _is_in_scope(self, tensor: Tensor) -> bool:
         return tensor._value.depth <= self.trace.builder.depth
@@ -264,6 +289,17 @@ class Results(Rebuilder):
         for name, view in list(self._views):
             if self._is_reachable(view.root) or sharers[id(view.root)] > 1:
                 self.statements.append(self._attachment(name, view))
+        bases = {
+            id(root): name
+            for name, origins in self._merged
+            for root in origins
+            if all(x._view is None for x in origins)
+        }
+        for name, origins in self._merged:
+            roots = [x._view.root for x in origins if x._view and not self._is_in_scope(x._view.root)]
+            for base in {bases[id(root)] for root in roots if id(root) in bases}:
+                lost = self.constant(_replay.lost_steps(str(self._line)))
+                self.statements.append(self.call(_replay.attach_view, name, base, lost, "False"))
 
     def _is_reachable(self, tensor: Tensor) -> bool:
         return id(tensor) in self.built or not self.trace.tensors.is_own(tensor)
@@ -283,11 +319,20 @@ class Results(Rebuilder):
         sharers = collections.Counter(key for group in roots for key in group)
         if any(self._is_reachable(root) or sharers[key] > 1 for group in roots for key, root in group.items()):
             self.trace.paths.require_tracking()
+        origins = [origin for value, _ in self.built.values() for origin in self.trace.aliases.origins_of(value)]
+        sharers = collections.Counter(map(id, origins))
+        sharers.update(self.trace.paths.repeated.intersection(sharers))
+        containers = (origin for origin in origins if not isinstance(origin, Tensor))
+        if max(sharers.values(), default=0) > 1 or any(
+            id(x) in self.built or self.trace.outside.source(x) for x in containers
+        ):
+            self.trace.paths.require_tracking()
 
     def _check_leaves(self) -> None:
-        live = [value for value in self.values if value.requires_grad and not (value.node and value.node.released)]
-        if self._leaves and not upstream(live).isdisjoint(self._leaves):
-            self.refuse("a leaf tensor made in the function outlives the call, together with results that depend on it")
+        live = list(filter(is_live, self.values))
+        for leaf in filter(upstream(live).__contains__, self._leaves) if self._leaves else ():
+            problem = "a leaf tensor made in the function outlives the call, together with results that depend on it"
+            self.refuse(problem, leaf)
 
 
 def _is_recurrent(column: Value) -> bool:

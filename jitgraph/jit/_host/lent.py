@@ -55,8 +55,7 @@ def check_lent_code(trace: Trace) -> None:
             _check_function(trace, function, reached, line)
         _guard_functions(trace, reached)
     for value, before, line in trace.callbacks.held:
-        now = content(value)
-        if len(now) != len(before) or not all(a is b or (type(a) is bytes and a == b) for a, b in zip(now, before)):
+        if differs(value, before):
             problem = "an object that a call to Python made holds something that is changed afterwards"
             trace.containers.hand_over(value, f"{problem}\nat {line}")
 
@@ -68,6 +67,12 @@ def content(value: Any) -> list[object]:
     if isinstance(value, np.ndarray):
         return [value.tobytes()]
     return [*dict.keys(value), *dict.values(value)] if isinstance(value, dict) else list(value)
+
+
+def differs(value: object, before: list[object]) -> bool:
+    """Whether the `content` of `value` is no longer `before`."""
+    now = content(value)
+    return len(now) != len(before) or not all(a is b or (type(a) is bytes and a == b) for a, b in zip(now, before))
 
 
 def _guard_functions(trace: Trace, reached: Iterable[object]) -> None:

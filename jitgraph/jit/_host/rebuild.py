@@ -38,6 +38,7 @@ class Rebuilder:
         self.built: dict[int, tuple[object, str]] = {}
         self._rows: dict[Value, str] = {}
         self._count = 0
+        self.nesting = 0  # of the blocks that are open
 
     def reference(self, source: Source) -> str:
         """An expression for an outside object."""
@@ -230,10 +231,12 @@ class Rebuilder:
     def block(self) -> Iterator[list[str]]:
         """Collect the statements of a nested block."""
         outer, self.statements = self.statements, []
+        self.nesting += 1
         try:
             yield self.statements
         finally:
             self.statements = outer
+            self.nesting -= 1
 
 
 def _is_constant(value: object) -> bool:

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jitgraph.ir.types import CompileError
+from jitgraph.jit._host import lent
 from jitgraph.jit._host.reach import is_bound_writer, is_users
 from jitgraph.jit._trace.registry import MUTABLE_CONTAINERS, Effect, Kind, has_python_state, kind_of, with_effect
 
@@ -37,7 +38,7 @@ class _Entry(NamedTuple):
     is_repeatable: bool
     result: object
     error: BaseException | None
-    changed: list[tuple[int, object]]  # the containers among its arguments, by position, as it left them
+    changed: list[tuple[int, object, object]]  # each container among its arguments: position, itself, how it was left
 
 
 class Record:
@@ -46,6 +47,7 @@ class Record:
         self._entries: list[_Entry] = []
         self._undo: list[Callable[[], object]] = []
         self._pending: dict[Hashable, collections.deque[_Entry]] = {}
+        self._successors: list[tuple[object, object, list[object]]] = []
         self._bytes = 0
 
     @property
@@ -76,15 +78,17 @@ class Record:
         key = name, externals
         if earlier := self._pending.get(key):
             entry = earlier.popleft()
-            for position, content in entry.changed:
-                overwrite(operands[position], content)
+            for position, first, content in entry.changed:
+                overwrite(given := operands[position], content)
+                if given is not first:
+                    self._successors.append((first, given, lent.content(given)))
         else:
             result = error = None
             try:
                 result = run(function, args, kwargs)
             except (Exception, SystemExit) as raised:
                 error = raised
-            changed = [] if effect.spares_arguments else [(at, copy.copy(x)) for at, x in _containers(operands)]
+            changed = [] if effect.spares_arguments else [(at, x, copy.copy(x)) for at, x in _containers(operands)]
             entry = _Entry(key, effect.is_repeatable, result, error, changed)
             self._keep(self._entries, entry, result)
             if result is not None:
@@ -118,11 +122,18 @@ class Record:
         """Get ready for another run from the start."""
         if self._bytes > _MAX_BYTES:
             raise CompileError("this call must start again, but its calls to Python have made too much data to keep")
+        self._successors = []
         while self._undo:
             self._undo.pop()()
         self._pending = collections.defaultdict(collections.deque)
         for entry in self._entries:
             self._pending[entry.key].append(entry)
+
+    def update_kept(self) -> None:
+        """A callee may have kept a container of an earlier run, whose successor this run has changed since."""
+        for first, given, content in self._successors:
+            if lent.differs(given, content):
+                overwrite(first, given)
 
     def copy(self) -> Record:
         """Another that is ready for a run from the start, as this one must be."""

@@ -88,6 +88,12 @@ def _hosted_attribute(owner: Any, name: str) -> Any:
 
 
 def _tensor_attribute(tensor: Tensor, name: str) -> Any:
+    if name == "__class__":
+        return callee(type)(tensor)
+    if name in ("name", "__dict__") or not hasattr(Tensor, name):
+        for candidate in current().paths.may_be(tensor):
+            if name == "name" or callee(hasattr)(candidate, name):
+                current().paths.rule_out(tensor, candidate, f"`{name}` is read from")
     if name == "inplace_version":
         refuse("`inplace_version` counts writes that a compiled program does not make")
     if name in ("stop_gradient", "requires_grad", "is_leaf") and not current().paths.is_certain(value_of(tensor)):
@@ -235,6 +241,8 @@ def plain_set(owner: Any, name: str, value: Any = UNBOUND) -> None:
     """`object.__setattr__`, or `object.__delattr__` without a value."""
     member = class_member(type(owner), name)
     slot: PythonSlot
+    for candidate in current().paths.may_be(owner) if name == "name" or member is UNBOUND else ():
+        current().paths.rule_out(owner, candidate, f"`{name}` is set on")
     if kind_of(type(owner)) is Kind.FOREIGN:
         current().containers.hand_over(owner, f"an attribute of a {type(owner).__name__} is set")
     if type(member) is types.MemberDescriptorType and not is_frozen(member.__objclass__):

@@ -21,6 +21,7 @@ from jitgraph.ir import ops
 from jitgraph.ir.types import BOOL
 from jitgraph.jit._control.branch import splitting
 from jitgraph.jit._errors import refuse
+from jitgraph.jit._host.callbacks import call_back, require_plain_key
 from jitgraph.jit._python import (
     arithmetic,
     attributes,
@@ -259,8 +260,19 @@ def _list(iterable: Any = ()) -> list[Any]:
 
 
 models(tuple)(lambda iterable=(): tuple(sequences.items_of(_list(iterable))))
+
+
+def _set(kind: type, iterable: Any = ()) -> Any:
+    members = _list(iterable)
+    if sequences.is_dynamic(members) or Either in map(type, members) or any(map(dicts.is_run_time_key, members)):
+        for member in members:
+            require_plain_key(member)
+        return call_back(kind, [members], gives=kind)
+    return objects.born(kind(map(hashable, members)))
+
+
 for _original in (set, frozenset):
-    models(_original)(lambda of=(), kind=_original: objects.born(kind(map(hashable, iteration.iterate(of)))))
+    models(_original)(functools.partial(_set, _original))
 
 
 def pairs(source: Any = (), /, **named: Any) -> dict[Any, Any]:

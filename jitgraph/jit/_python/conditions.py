@@ -88,7 +88,7 @@ def decide(test: Truth) -> bool:
     test = folded(test)
     if not isinstance(test, bool) and current().numbers.known(test) is None:
         refuse(
-            "a generator, or a set or dict comprehension has a condition that depends on a tensor",
+            "a generator, or a comprehension that makes functions, has a condition that depends on a tensor",
             "Use an `if` statement in a plain function",
         )
     return bool(test)

@@ -8,7 +8,10 @@ import inspect
 import types
 from typing import Any
 
+from jitgraph._core.scalar import Scalar
+from jitgraph._core.tensor import Tensor
 from jitgraph.jit._errors import refuse
+from jitgraph.jit._host.callbacks import call_back
 from jitgraph.jit._python import attributes
 from jitgraph.jit._python.classes import class_member, has_source, overrides, special
 from jitgraph.jit._python.foreign import foreign_call
@@ -25,18 +28,23 @@ def _is_traced(member: object) -> bool:
     return type(member) is types.FunctionType and is_traced(member) and has_source(member)
 
 
+def _is_computed(value: object) -> bool:
+    return isinstance(value, Scalar) and not current().numbers.known(value)
+
+
 def construct(kind: type, /, *args: Any, **kwargs: Any) -> Any:
     if issubclass(kind, enum.Enum):
-        return kind(*constant(args))
+        return call_back(kind, args) if any(map(_is_computed, args)) else kind(*constant(args))
     if overrides(kind, "__del__"):
         refuse(f"a {kind.__name__} is made, and a program cannot tell when to run its `__del__`")
     is_value = issubclass(kind, tuple | BaseException)
     if not (is_value or has_python_state(kind)):
         if is_library(kind):
             return library_call(kind, *args, **kwargs)
-        if kind_of(kind) is Kind.FOREIGN or not any(
-            _is_traced(getattr(kind, name)) for name in ("__new__", "__init__")
-        ):
+        is_traced_through = issubclass(kind, Tensor) or any(
+            _is_traced(getattr(kind, x)) for x in ("__new__", "__init__")
+        )
+        if kind_of(kind) is Kind.FOREIGN or not is_traced_through:
             return foreign_call(kind, *args, **kwargs)
     allocate = attributes.attribute(kind, "__new__")
     if _is_traced(allocate):

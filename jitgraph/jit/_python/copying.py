@@ -32,7 +32,7 @@ def _copy(value: Any, deep: Callable[[Any], Any] | None = None) -> Any:
     kind: Any = type(value)
     inner = deep or (lambda item: item)
     if isinstance(value, Tensor):
-        return copy.deepcopy(value) if deep else copy.copy(value)
+        return value.__deepcopy__({}) if deep else copy.copy(value)
     if kind is Host:
         return call_back(copy.deepcopy if deep else copy.copy, [value])
     if kind in (list, tuple, Size):

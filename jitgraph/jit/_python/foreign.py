@@ -20,7 +20,8 @@ import numpy as np
 from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Tensor
 from jitgraph.jit._control.branch import splitting
-from jitgraph.jit._errors import instruction, refuse
+from jitgraph.jit._errors import instruction, refuse, user_line
+from jitgraph.jit._host import lent
 from jitgraph.jit._host.callbacks import call_back, name_of
 from jitgraph.jit._host.reach import is_users
 from jitgraph.jit._python.runtime import callee
@@ -37,6 +38,7 @@ from jitgraph.jit._trace.registry import (
     effect_of_call,
     has_positional_out,
     is_library,
+    is_solver,
     kind_of,
     module_of,
 )
@@ -138,8 +140,10 @@ def foreign_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         args = tuple(map(_listed, args))
     owner = getattr(function, "__self__", None)
     owned = () if isinstance(owner, types.ModuleType | type | None) else (owner,)
+    operands = (*owned, *args, *kwargs.values())
+    if is_solver(function, kwargs) and _must_trace_objective(operands):
+        effect = Effect.PURE
     if effect.is_repeatable and not cannot_be_called_back(function):
-        operands = (*owned, *args, *kwargs.values())
         when = When.AT_RUN_TIME if Host in map(type, operands) else max(map(when_known, operands), default=When.NOW)
         if when is When.IN_THE_GUARDS and traps_float_errors():
             when = When.AT_RUN_TIME
@@ -152,8 +156,18 @@ def foreign_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return call_back(function, args, kwargs, gives=_GIVES.get(function, object) if is_builtin else object)
 
 
+def _must_trace_objective(operands: tuple[Any, ...]) -> bool:
+    """In a callback, it could not change what the step works on. On constants the solver can run while tracing."""
+    if Host in map(type, operands) or not lent.changes_something(list(filter(is_users, operands))):
+        return False
+    return when_known(operands) is When.NOW and current().speculation.assume(Guess.SOLVE, user_line())
+
+
 def _listed(value: Any) -> Any:
-    """An iterator of the trace's own, whose items may be staged, as a list."""
+    """An iterator of the trace's own, whose items may be staged, as a list; a staged range as a real one."""
+    if type(value) is Indexed and not value.one_shot and when_known(value) is When.AT_RUN_TIME:
+        start = value.item(0)
+        return call_back(range, [start, value.item(value.length), value.item(1) - start], gives=range)
     is_iterator = value.one_shot if type(value) is Indexed else isinstance(value, Iterator)
     if not is_iterator or type(value) is np.flatiter:
         return value

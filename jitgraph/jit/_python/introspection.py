@@ -14,6 +14,7 @@ from collections.abc import Callable
 from typing import Any
 
 from jitgraph._core.scalar import Scalar
+from jitgraph._core.tensor import Tensor
 from jitgraph.jit._control.branch import splitting
 from jitgraph.jit._errors import refuse
 from jitgraph.jit._host.callbacks import call_back
@@ -43,6 +44,12 @@ def _python_type(value: Any) -> type | None:
     return str if type(value) is Text else type(value)
 
 
+def _require_known_class(value: object) -> None:
+    for candidate in current().paths.may_be(value):
+        if type(candidate) is not type(value):
+            current().paths.rule_out(value, candidate, "the class is needed of")
+
+
 @models(isinstance, takes_staged=True)
 def _is_instance(value: Any, kinds: Any) -> Any:
     if type(value) is Either:
@@ -52,6 +59,8 @@ def _is_instance(value: Any, kinds: Any) -> Any:
     if isinstance(kinds, tuple) or typing.get_origin(kinds) in (types.UnionType, typing.Union):
         parts = kinds if isinstance(kinds, tuple) else typing.get_args(kinds)
         return any(conditions.decide(conditions.truth(_is_instance(value, part))) for part in parts)
+    if isinstance(kinds, type) and issubclass(kinds, Tensor) and kinds is not Tensor:
+        _require_known_class(value)
     if getattr(kinds, "_is_protocol", False) and kind is type(value):
         for name in {*dir(kinds), *getattr(kinds, "__annotations__", ())} - set(dir(typing.Protocol)):
             if not name.startswith(("_abc_", "_is_")) and name not in ("__dict__", "__weakref__", "__annotations__"):
@@ -81,6 +90,7 @@ def _is_subclass(kind: Any, kinds: Any) -> bool:
 def _type(value: Any, *definition: Any) -> Any:
     if definition:
         refuse("a class is made with `type`")
+    _require_known_class(value)
     return splitting(_type, (value,), {}) if type(value) is Either else _python_type(value) or call_back(type, [value])
 
 

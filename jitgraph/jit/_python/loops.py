@@ -21,9 +21,10 @@ from jitgraph.jit._host.record import END
 from jitgraph.jit._python import functions, sequences
 from jitgraph.jit._python.conditions import Truth, choose, folded, if_, negated, truth
 from jitgraph.jit._python.dicts import view
+from jitgraph.jit._python.items import set_item
 from jitgraph.jit._python.iteration import indexed, iterate
 from jitgraph.jit._python.runtime import callee
-from jitgraph.jit._python.using import private
+from jitgraph.jit._python.using import new, private
 from jitgraph.jit._trace import objects
 from jitgraph.jit._trace.slots import CellSlot, ListSlot
 from jitgraph.jit._trace.speculation import Guess
@@ -254,6 +255,16 @@ def collect(fill: Callable[[Callable[[Any], None]], None]) -> Any:
     slot = ListSlot(result)
     fill(lambda item: slot.extend([item]))
     return private(result)
+
+
+def collect_set(fill: Callable[[Callable[[Any], None]], None]) -> Any:
+    return private(callee(set)(collect(fill)))
+
+
+def collect_dict(fill: Callable[[Callable[[Any, Any], None]], None]) -> Any:
+    result = new({})
+    fill(functools.partial(set_item, result))
+    return result
 
 
 def add_up(function: Any, fill: Callable[[Callable[[Any], None]], None], *start: Any) -> Any:

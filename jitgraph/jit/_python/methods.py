@@ -178,6 +178,8 @@ def _deque_method(name: str, owner: Any, /, *args: Any) -> Any:
 
 def _dict_method(name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
     match name, args:
+        case "get" | "pop" | "setdefault", [Either() as key, *default]:
+            return split(key, lambda option: _dict_method(name, owner, option, *default))
         case "get", [key, *default] if dicts.is_run_time_key(key):
             return callee(prelude.look_up)(owner, key, *default or [None])
         case "move_to_end", [key, *last]:

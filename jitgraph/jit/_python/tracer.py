@@ -46,7 +46,7 @@ _NAMES = {
     imports: "imported",
     items: "Items Keys",
     iteration: "iterate mapping unpack",
-    loops: "add_up collect for_ while_",
+    loops: "add_up collect collect_dict collect_set for_ while_",
     matching: "is_mapping is_sequence other_entries positional_field",
     text: "format_value join_text",
     using: "hashable new use",

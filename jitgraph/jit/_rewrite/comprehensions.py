@@ -1,4 +1,4 @@
-"""Comprehensions. A list comprehension becomes a loop that appends, so its range and filters may be tensors.
+"""Comprehensions. Each becomes a loop that adds to its result, so its range and filters may be tensors.
 
 [f(v) for v in vs]        _jg.collect(lambda _jg_add1: _jg.for_(vs, lambda _jg_item: [
                               _jg_add1(f(v)) for v in (_jg_item,)]))
@@ -16,6 +16,7 @@ from jitgraph.jit._rewrite.scope import bound_names
 from jitgraph.jit._rewrite.syntax import constant, load, operator, thunk
 
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+_COLLECTORS = {ast.ListComp: "collect", ast.SetComp: "collect_set", ast.DictComp: "collect_dict"}
 
 
 class Comprehensions(Branches):
@@ -40,18 +41,21 @@ class Comprehensions(Branches):
                 node.elt = operator("hashable", item) if isinstance(node, ast.SetComp) else item
         return operator("new", node)
 
-    visit_SetComp = visit_DictComp = visit_GeneratorExp = _in_python
+    visit_GeneratorExp = _in_python
 
-    def visit_ListComp(self, node: ast.ListComp) -> ast.expr:
-        if any(isinstance(inner, ast.Lambda | ast.GeneratorExp) for inner in ast.walk(node.elt)):
+    def visit_ListComp(self, node: ast.ListComp | ast.SetComp | ast.DictComp) -> ast.expr:
+        parts = [node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt]
+        if any(isinstance(inner, ast.Lambda | ast.GeneratorExp) for part in parts for inner in ast.walk(part)):
             return self._in_python(node)  # closures must share one variable across iterations
         add = self.fresh_name("add")
         with self._inside(node) as first:
-            body: ast.expr = ast.Call(load(add), [self.expression(node.elt)], [])
+            body: ast.expr = ast.Call(load(add), list(map(self.expression, parts)), [])
             for index, clause in reversed(list(enumerate(node.generators))):
                 for test in reversed(clause.ifs):
                     body = operator("if_", self.condition(test), thunk(body))
                 item = ast.Tuple([unpacked(clause.target, load("_jg_item"))], ast.Load())
                 bound = ast.ListComp(body, [ast.comprehension(clause.target, item, [], 0)])
                 body = operator("for_", self.expression(clause.iter) if index else first, thunk(bound, "_jg_item"))
-        return operator("collect", thunk(body, add))
+        return operator(_COLLECTORS[type(node)], thunk(body, add))
+
+    visit_SetComp = visit_DictComp = visit_ListComp

@@ -77,7 +77,8 @@ class Containers:
     def require_order(self, mapping: object) -> None:
         if id(mapping) in self.unordered:
             line = self.unordered[id(mapping)][1]
-            refuse(f"the order of a dict's keys depends on a tensor condition\nat {line}", "Set the keys in one order")
+            problem = f"the order of a dict's keys depends on a tensor condition\nat {line}"
+            self.hand_over(mapping, problem, "Set the keys in one order")
 
     def note_birth(self, value: object) -> None:
         if id(value) not in self._births:

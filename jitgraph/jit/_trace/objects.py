@@ -81,6 +81,7 @@ def born(value: T) -> T:
     journal = current().journal
     if kind_of(type(value)) is Kind.FOREIGN or isinstance(value, MUTABLE_CONTAINERS):
         current().containers.note_birth(value)
+    current().paths.note_birth(value)
     if journal.depth:
         journal.note_birth(value)
         if has_python_state(type(value)):

@@ -1,8 +1,8 @@
-"""What a tensor that comes out of a branch or loop takes from the path, besides its data.
+"""What an object that comes out of a branch or loop takes from the path, besides its content.
 
-Eager code holds the very tensor that the path chose, with its own `stop_gradient`. Few functions can tell, so a trace
-assumes that this one cannot. If it can, it is traced again, and each such tensor then carries two more values: the
-code of the tensor that was chosen, or -1 for a new one, and whether it needs a gradient.
+Eager code holds the very tensor or list that the path chose, and a tensor has its own `stop_gradient`. Few functions
+can tell, so a trace assumes that this one cannot. If it can, it is traced again. Each such object then carries a code,
+which is the same for two that are one, and a tensor also whether it needs a gradient.
 """
 
 from __future__ import annotations
@@ -12,13 +12,19 @@ import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from jitgraph._core.storage import root_of
 from jitgraph._core.tensor import Tensor
 from jitgraph.ir import ops
+from jitgraph.ir.builder import Builder, context
 from jitgraph.ir.graph import Value, scalar
 from jitgraph.ir.types import BOOL
+from jitgraph.jit._errors import Deopt, user_line
 from jitgraph.jit._trace.speculation import Guess, Speculation
 
 NEW = -1
+"""The code of an object that is no other. Tensors from outside all regions have higher ones, and the rest lower."""
+
+_MIX = 0x61C8864680B583EB  # 2**64 over the golden ratio squared: its small multiples lie far apart
 
 
 class Chosen(NamedTuple):
@@ -32,7 +38,12 @@ class Paths:
         self._speculation = speculation
         self.are_tracked = not speculation.assume(Guess.PATHLESS)
         self.chosen: dict[int, Chosen] = {}
-        self._codes: dict[int, tuple[Tensor, int]] = {}
+        self.trips: dict[Builder, Value] = {}  # the index of each loop's body
+        self.containers: dict[int, tuple[object, Value]] = {}  # the codes of those that have come out of regions
+        self.fixed: dict[int, tuple[object, int]] = {}  # the codes of those that exist once in a call, and went in
+        self.repeated: set[int] = set()  # the objects that are in one list twice
+        self._births: dict[int, tuple[object, list[Value]]] = {}
+        self._codes: dict[int, tuple[object, int]] = {}
         self._flags: dict[Value, Value | None] = {}  # of the merged values that need a gradient on some paths only
         self._doubts: dict[Value, frozenset[Value]] = {}  # which of those each value stems from; none if it is certain
 
@@ -40,17 +51,54 @@ class Paths:
         if not self.are_tracked:
             self._speculation.fail(Guess.PATHLESS)
 
-    def code_of(self, tensor: Tensor) -> int:
-        return self._codes.setdefault(id(tensor), (tensor, len(self._codes)))[1]
+    def code_of(self, value: object) -> int:
+        return self._codes.setdefault(id(value), (value, len(self._codes)))[1]
 
-    def candidates(self, tensor: Tensor, is_new: bool) -> tuple[Tensor, ...]:
-        """The tensors from before the region that `tensor` may be. A new view of one of those counts as old."""
-        earlier = self.chosen[id(tensor)].candidates if id(tensor) in self.chosen else ()
-        return (*earlier, tensor) if not is_new else tuple(earlier)
+    def note_birth(self, value: object) -> None:
+        is_in_region = context.builder is not None and context.builder.parent is not None
+        if self.are_tracked and (is_in_region or not isinstance(value, Tensor)):
+            self._births.setdefault(id(value), (value, self._open_trips()))
 
-    def code(self, tensor: Tensor, is_new: bool) -> Value:
-        own = ops.dim_value(NEW if is_new else self.code_of(tensor))
+    def _open_trips(self) -> list[Value]:
+        builder, indices = context.builder, []
+        while builder is not None:
+            indices += [self.trips[builder]] if builder in self.trips else []
+            builder = builder.parent
+        return indices
+
+    def _serial(self, value: object, trips: Sequence[Value]) -> Value:
+        """Tells apart the objects that one object of the trace stands for on different trips."""
+        serial = ops.dim_value(NEW - 1 - self.code_of(value))
+        for index in trips:
+            serial = (serial * _MIX + index) | ops.dim_value(-(2**63))
+        return serial
+
+    def container_code(self, container: object, is_outside: bool) -> Value:
+        if id(container) in self.containers:
+            return self.containers[id(container)][1]
+        trips = [] if is_outside else self._births.get(id(container), (None, self._open_trips()))[1]
+        if not trips:
+            self.fixed[id(container)] = container, NEW - 1 - self.code_of(container)
+        return self._serial(container, trips)
+
+    def may_be(self, value: object) -> Sequence[Tensor]:
+        """The earlier tensors that `value` stands for on some paths. Their classes and attributes stay with them."""
+        return self.chosen[id(value)].candidates if id(value) in self.chosen else ()
+
+    def rule_out(self, tensor: object, candidate: Tensor, reason: str) -> None:
+        """The trace goes on as if `tensor` were not `candidate`. A call on which it is runs eagerly."""
+        self.require_tracking()
+        code = self.chosen[id(tensor)].code
+        assert code is not None
+        problem = f"{reason} a tensor that a condition or loop chose among others\n{user_line()}"
+        ops.check(ops.not_equal(code, self.code(candidate)), Deopt, problem)
+
+    def code(self, tensor: Tensor) -> Value:
         earlier = self.chosen[id(tensor)].code if id(tensor) in self.chosen else None
+        if id(root_of(tensor)) in self._births:  # made in a region
+            trips = self._births.get(id(tensor), (None, self._open_trips()))[1]
+            return self._serial(tensor, trips) if earlier is None else earlier
+        own = ops.dim_value(self.code_of(tensor))
         return own if earlier is None else ops.where(earlier < 0, own, earlier)
 
     def merged(self, value: Value, is_certain: bool, flag: Value | None) -> None:

@@ -339,6 +339,14 @@ def gives_nothing(function: object) -> bool:
     return is_report and module_of(getattr(function, "__func__", function)) in ("logging", "warnings", "_warnings")
 
 
+def is_solver(function: object, kwargs: Mapping[str, Any]) -> bool:
+    """Whether a callee does nothing but call the functions that it is given, and compute."""
+    names = "bisect brenth brentq curve_fit fixed_point fsolve least_squares minimize minimize_scalar newton odeint "
+    is_listed = getattr(function, "__name__", None) in _names(names + "quad root root_scalar solve_bvp solve_ivp")
+    may_print = not _names("disp options verbose").isdisjoint(kwargs)
+    return is_listed and _is_in(module_of(function), _names("scipy")) and not may_print
+
+
 def is_writer(name: str) -> bool:
     """Whether a method of this name usually changes its object."""
     return name in _WRITERS or name in ("set_value", "step", "backward") or (name.endswith("_") and name[0] != "_")

@@ -22,6 +22,7 @@ class Guess(enum.Enum):
 
     PLAIN_GENERATOR = "no tensor steers a generator"
     LIFT = "the conditions in a `try` can be computed ahead of it"
+    SOLVE = "a solver on constants can run while compiling"
     WINDOW = "a slice `t : t + k` has k items"
     MACHINE_NUMBER = "Python's arithmetic gives a number of 64 bits, of the operands' kind"
     BRANCH = "a condition on a number can be a branch"

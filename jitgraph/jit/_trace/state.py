@@ -97,6 +97,7 @@ class Trace(state.Capture):
 
     def born(self, owner: Any) -> None:
         self.tensors.born(owner)
+        self.paths.note_birth(owner)
 
     def concretize(self, value: Value, reason: str) -> Array:
         return self.numbers.concretize(value, reason)

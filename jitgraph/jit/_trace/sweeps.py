@@ -25,6 +25,11 @@ class InnerSweep:
     line: Line
 
 
+def is_live(value: Value) -> bool:
+    """Whether a gradient can still be taken from `value`."""
+    return value.requires_grad and not (value.node and value.node.released)
+
+
 def upstream(roots: Iterable[Value], stop: Container[Value] = ()) -> set[Value]:
     """The values that a gradient of `roots` flows into, those included, without passing one in `stop`."""
     seen = {root for root in roots if root.requires_grad}

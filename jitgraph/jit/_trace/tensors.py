@@ -30,6 +30,13 @@ TENSOR_FIELDS = frozenset({"_value", "_view", "_version", "_slot", "_heir"})
 """Those that tie a tensor to its data and its gradient, unlike its name or the user's attributes."""
 
 
+def trappings(tensor: Tensor) -> dict[str, object] | None:
+    """The name and the attributes of a tensor that has any, or a class of its own."""
+    own = {key: item for key, item in vars(tensor).items() if key not in TENSOR_FIELDS}
+    is_plain = type(tensor) is Tensor and own.get("_name") is None and own.keys() <= {"_name", "_is_gradient"}
+    return None if is_plain else own
+
+
 class Input(NamedTuple):
     """A parameter of the program: the tensor or array that it stands for, and where each call finds its value."""
 

@@ -42,7 +42,6 @@ class Leaf:
     has_code: bool = False
     has_flag: bool = False
     tensor: Tensor | None = None  # only in a frozen spec
-    is_new: bool = False
     candidates: tuple[Tensor, ...] = ()  # the tensors that it may be
 
 
@@ -54,6 +53,10 @@ class Group:
     layout: Any
     parts: list[TreeSpec]
     origins: tuple[object, ...] = ()
+
+
+class Coded:
+    """The kind of a group of two: a container, and its code. Only where paths are tracked: see `paths`."""
 
 
 @dataclass(eq=False)

@@ -173,7 +173,7 @@ def objective_changes_a_class_attribute(jit):
         return v - 0.5
 
     def f(x):
-        scipy.optimize.brentq(g, 0, 1)
+        scipy.optimize.brentq(g, 0, 2 + x[0].item())
         return x * Stats.n
 
     return run(jit(f))
@@ -217,7 +217,7 @@ def objective_is_swapped_between_calls(jit):
         return v - 0.5
 
     h = types.SimpleNamespace(g=plain)
-    g = jit(lambda x: x * scipy.optimize.brentq(lambda v: h.g(v), 0, 1) * n[0])
+    g = jit(lambda x: x * scipy.optimize.brentq(lambda v: h.g(v), 0, 2 + x[0].item()) * n[0])
     out = run(g, 2)
     h.g = counted
     return out, run(g, 2)
@@ -249,7 +249,7 @@ def objective_writes_with_numpy(jit):
         return v - 0.5
 
     def f(x):
-        scipy.optimize.brentq(g, 0, 1)
+        scipy.optimize.brentq(g, 0, 2 + x[0].item())
         return x * float(acc[0])
 
     return run(jit(f), 3)
@@ -264,7 +264,7 @@ def objective_pushes_on_a_heap(jit):
         return v - 0.5
 
     def f(x):
-        scipy.optimize.brentq(g, 0, 1)
+        scipy.optimize.brentq(g, 0, 2 + x[0].item())
         return x * len(heap)
 
     return run(jit(f), 3)
@@ -295,7 +295,7 @@ def objective_switches_a_layer(jit):
         return v - 0.5
 
     def f(x):
-        scipy.optimize.brentq(g, 0, 1)
+        scipy.optimize.brentq(g, 0, 2 + x[0].item())
         return net(x)
 
     return run(jit(f), 2)
@@ -310,3 +310,61 @@ def objective_runs_batch_norm(jit):
         return x + bn._mean
 
     return run(jit(f), 2)
+
+
+@case
+def solver_counts_calls(jit):
+    n = [0]
+
+    def obj(t):
+        n[0] += 1
+        return t * t - 2
+
+    def f(x):
+        return x * scipy.optimize.brentq(obj, 0, 2) + n[0]
+
+    return run(jit(f))
+
+
+@case(refused=True)
+def solver_counts_locally(jit):
+    def f(x):
+        n = 0
+        c = x.abs().sum().item()
+
+        def obj(t):
+            nonlocal n
+            n += 1
+            return t * t - c
+
+        return x * scipy.optimize.brentq(obj, 0, 4), n
+
+    return run(jit(f))
+
+
+@case
+def solver_reads_changing(jit):
+    s = types.SimpleNamespace(c=2.0)
+    h = []
+
+    def obj(t):
+        h.append(t)
+        return t * t - s.c
+
+    g = jit(lambda x: x * scipy.optimize.brentq(obj, 0, 4))
+    r = []
+    for _ in range(5):
+        s.c += 0.5
+        r += run(g, 1)
+    return r, h
+
+
+@case
+def solver_in_a_branch(jit):
+    n = [0]
+
+    def obj(t):
+        n[0] += 1
+        return t * t - 2
+
+    return run(jit(lambda x: x * scipy.optimize.brentq(obj, 0, 2) if x.sum() > 0 else x)), n

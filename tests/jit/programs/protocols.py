@@ -739,3 +739,38 @@ def vmap_with_a_print(jit):
         return v * 2
 
     return run(jit(lambda x: paddle.vmap(row)(x)), 2), out.getvalue()
+
+
+@case
+def dict_comp_order(jit):
+    log = []
+
+    def k(i):
+        log.append(("k", i))
+        return i % 2
+
+    def v(i):
+        log.append(("v", i))
+        return i
+
+    return run(jit(lambda x: {k(i): v(i) * x for i in range(3)}), 2), log
+
+
+@case
+def dict_comp_duplicate_key(jit):
+    return run(jit(lambda x: list({k: v for k, v in zip("aba", x.tolist()) if v > 0.4}.items())), 9)
+
+
+@case
+def set_comp_filter(jit):
+    return run(jit(lambda x: {i for i in range(3) if x[i] > 0.4}), 7)
+
+
+@case
+def set_of_chosen_strings(jit):
+    return run(jit(lambda x: set(["a" if x[0] > 0 else "b", "a"])))
+
+
+@case
+def range_to_numpy_with_step(jit):
+    return run(jit(lambda x: np.array(range(9, x.argmax().item(), -2))), 7)

@@ -1,5 +1,6 @@
 """A call that stops and starts again, after its callbacks have had their effects."""
 
+import collections
 import contextlib
 import dataclasses
 import functools
@@ -279,3 +280,29 @@ def rerun_after_a_setter_and_a_factory(jit):
         return a.v, D().k
 
     return run(jit(rescued(g)))
+
+
+@case(full_graph=False)
+def array_in_a_queue_then_changed_then_fault(jit):
+    q = queue.Queue()
+
+    def body(x):
+        a = x.numpy()
+        q.put(a)
+        a += 1
+        return a
+
+    return run(jit(rescued(body))), list(q.queue)
+
+
+@case(full_graph=False)
+def factory_effect_then_fault(jit):
+    r = random.Random(0)
+    d = collections.defaultdict(r.random)
+    n = [0]
+
+    def body(x):
+        n[0] += 1
+        return d[n[0]]
+
+    return run(jit(rescued(body))), dict(d)
