@@ -204,3 +204,10 @@ def test_threads_claim_channels_and_each_is_finished_once(image, weight, threads
     shapes = [image, weight, (weight[0], 1, 1), op.result_shape(image, weight)]
     arrays = [sample(shape, seed=seed) / 4 for seed, shape in enumerate(shapes)]
     check_program(traced(lambda x, w, scale, other: [activation(op(x, w) * scale + other)], arrays), arrays)
+
+
+@pytest.mark.parametrize("threads", "23")
+def test_each_chunk_of_images_has_its_own_gradient(threads, monkeypatch):
+    monkeypatch.setenv("JITGRAPH_NUM_THREADS", threads)
+    arrays = [sample((29, 3, 24, 24)), sample((7, 3, 3, 3), seed=1)]
+    check_program(traced(all_three(uniform_conv(2, padding=1)), arrays), arrays)

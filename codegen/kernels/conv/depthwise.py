@@ -106,6 +106,7 @@ def forward(e: Emitter, p: Problem) -> None:
                             tile[r, 0] = e.multiply_add(weights[index], value, tile[r, 0])
                 for r in tile.rows:
                     at = (first + r) * across.windows + column
+                    e.prefetch(e.offset(out, p.positions + at, vector))
                     e.store(finish(tile[r, 0], at, mask) if finish else tile[r, 0], out, at, mask)
         if p.epilogue and not inlined:
             p.epilogue.apply(image, (group, group + 1), 0, p.positions)

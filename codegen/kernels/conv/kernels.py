@@ -198,10 +198,13 @@ def weight_gradient(e: Emitter, p: Problem, scratch: Scratch) -> None:
         channel_unit=width // math.gcd(width, p.known_taps),
         blocks=1 if splits_images else _extra_ways(e, p.groups, tasks),
     )
-    copies, stride = tasks - 1 if splits_images else 0, round_up(weights, 32)
-    partials = stage.reserve(scratch, tasks, slots, copies * stride * p.element.itemsize)
     items, units = p.batch * stage.bands.pieces, p.groups * stage.blocks.pieces
-    with e.kernel("conv_weight_grad", tasks) as task:
+    # Each chunk of images has a copy of the gradient to clear and to add, and should fill the slots.
+    most = e.minimum(items // slots, p.nanoseconds // (8 * weights)) if splits_images else units
+    chunks = e.chunks_for(p.nanoseconds, most, tasks)
+    copies, stride = tasks * chunks - 1 if splits_images else 0, round_up(weights, 32)
+    partials = stage.reserve(scratch, tasks, slots, copies * stride * p.element.itemsize)
+    with e.kernel("conv_weight_grad", tasks, chunks) as task:
         buffers, total = stage.open(task), p.weight
         if not is_static(copies, 0):
             total = e.select(task.index > 0, e.offset(partials, (task.index - 1) * stride, vector), p.weight)
