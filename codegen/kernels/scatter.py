@@ -17,11 +17,13 @@ def _scatter(call: LibraryCall, op: Scatter) -> None:
     dtype, shape = out.dtype, out.shape
     outer, size, inner, count = prod(shape[: op.axis]), shape[op.axis], prod(shape[op.axis + 1 :]), prod(index.shape)
     # A masked store holds up the next load of that row, so very short rows go element by element.
-    lanes = 1 if guess(inner) <= 4 else e.machine.lanes(max(4, dtype.itemsize))
+    narrowest = 1 << (guess(inner) - 1).bit_length()
+    lanes = 1 if guess(inner) <= 4 else min(e.machine.lanes(max(4, dtype.itemsize)), narrowest)
     type = storage_type(dtype).vector(lanes)
     call.flops = outer * count * inner
     # With too few blocks to go round, each task takes a range of the rows, and skips the updates to the others.
-    by_rows = lanes > 1 and guess(outer) < e.machine.threads
+    # Skipping takes longer than a short row would.
+    by_rows = guess(inner) * dtype.itemsize > e.machine.line_bytes and guess(outer) < e.machine.threads
     tasks = e.minimum(e.tasks_for(call.flops // lanes), e.maximum(size if by_rows else outer, 1))
     with e.kernel("scatter", tasks) as task, e.when(size > 0):
         low, high = task.share(size) if by_rows else (0, size)
