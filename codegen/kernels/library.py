@@ -3,7 +3,7 @@
 @lowering(Conv)
 def _convolve(call: LibraryCall, op: Conv) -> None:
     (x, weight), (out,) = call.inputs, call.outputs
-    with call.e.kernel("conv", "linalg", call.e.tasks_for(...)) as task:
+    with call.e.kernel("conv", call.e.tasks_for(...)) as task:
         ...
 """
 

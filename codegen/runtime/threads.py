@@ -131,6 +131,7 @@ def _emit_start(e: Emitter, state: Reg) -> None:
             sleeper = _sleeper(e, worker)
             e.fill_bytes(worker, 0, _WORKER_BYTES)
             sleeper.index.set(index)
+            _note_cpu(e, _MAILBOX(worker).caller_cpu)
             system_of(e).init_monitor(e.offset(worker, _MONITOR_AT))
             sleeper.thread.set(system_of(e).start_thread(e.address_of("work"), worker))
             pool.workers.set(index)
