@@ -154,6 +154,13 @@ def test_random_pooling(seed, monkeypatch):
     check_program(traced(all_pools(MaxPool(*window, tuple(kernel))), [x, other], [shape] * 2), [x, other])
 
 
+@pytest.mark.parametrize(("kernel", "stride"), [(3, 2), (5, 3), (11, 2)])
+def test_overlapping_windows_share_loads_and_keep_the_first_of_equals(kernel, stride):
+    x, other = np.round(sample((1, 2, 13, 75))) + 0.0, sample((1, 2, 13, 75), seed=1)
+    op = MaxPool((stride, stride), ((1, 1), (1, 1)), (1, 1), (kernel, kernel))
+    check_program(traced(all_pools(op), [x, other]), [x, other])
+
+
 def test_compiles_for_aarch64():
     arrays = [sample((2, 3, 9, 9)), sample((4, 3, 3, 3))]
     target = target_for("aarch64", 2)

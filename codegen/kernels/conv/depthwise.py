@@ -9,10 +9,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from jitgraph.codegen.kernels.conv.problem import Problem, SlidingAxis
-from jitgraph.codegen.kernels.conv.rows import Taps, row_vector
+from jitgraph.codegen.kernels.conv.rows import Taps, row_vector, tap_runs
 from jitgraph.codegen.kernels.microkernel import Tile
 from jitgraph.codegen.llvm.emitter import Emitter
-from jitgraph.codegen.llvm.registers import Index, Reg, Type, ceil_div, guess, is_static
+from jitgraph.codegen.llvm.registers import Index, Reg, ceil_div, guess, is_static
 
 _MOST_TAPS = 49
 _MOST_PRODUCTS = 200  # in the unrolled body
@@ -57,13 +57,6 @@ def _shared(e: Emitter, p: Problem, name: str) -> Iterator[Index]:
         yield index
 
 
-def _taps(e: Emitter, vector: Type, across: SlidingAxis, column: Index) -> list[Taps]:
-    """A row of the filter, in runs that share their loads."""
-    count, together = guess(across.kernel), min(across.stride, vector.lanes) if across.dilation == 1 else 1
-    starts = range(0, count, together)
-    return [Taps(e, vector, across, across.position(column, tap), min(together, count - tap)) for tap in starts]
-
-
 def _load(e: Emitter, runs: Sequence[Taps], row: Reg, exists: Reg | bool) -> list[Reg]:
     values = [e.variable(0.0, taps.vector) for taps in runs for _ in range(taps.width)]
     with e.only_if(exists):
@@ -90,7 +83,7 @@ def forward(e: Emitter, p: Problem) -> None:
         filters = e.offset(p.weight, group * p.taps, vector)
         weights = [e.splat(e.load(p.element, filters, tap), vector.lanes) for tap in range(guess(p.taps))]
         with e.loop(0, across.windows, vector.lanes) as column:
-            columns = _taps(e, vector, across, column)
+            columns = tap_runs(e, vector, across, column)
             mask = e.first_lanes(e.minimum(across.windows - column, vector.lanes), vector.lanes)
             with e.loop(0, down.windows, height) as top:
                 first = top if height == 1 else e.minimum(top, down.windows - height)  # the last tile may overlap

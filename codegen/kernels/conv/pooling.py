@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from jitgraph.codegen.kernels.conv.problem import SlidingAxis, product
-from jitgraph.codegen.kernels.conv.rows import Taps, clear, flatten, locate_row, loops, row_vector, unrolled
+from jitgraph.codegen.kernels.conv.rows import Taps, clear, flatten, locate_row, loops, row_vector, tap_runs, unrolled
 from jitgraph.codegen.llvm.emitter import Emitter
 from jitgraph.codegen.llvm.registers import I1, Index, Reg, Type, ceil_div, guess
 
@@ -44,11 +44,12 @@ class _Windows:
         """Loop over the taps in row-major order, several at once if they lie side by side, with the row they read."""
         e, (*earlier, last) = self.e, self.p.axes
         kernel = guess(last.kernel)
-        width = kernel if last.dilation == 1 and kernel <= min(last.stride, self.vector.lanes, _UNROLLED_TAPS) else 1
-        for tap in unrolled(e, [*(axis.kernel for axis in earlier), kernel // width], _UNROLLED_TAPS // width):
+        runs = tap_runs(e, self.vector, last, self._at[-1]) if kernel <= _UNROLLED_TAPS else []
+        for tap in unrolled(e, [*(axis.kernel for axis in earlier), 1 if runs else kernel], _UNROLLED_TAPS // kernel):
             start, exists = locate_row(self.p.axes, self._at, tap)
             with e.only_if(exists):
-                yield Taps(e, self.vector, last, last.position(self._at[-1], tap[-1]), width), self._plane + start
+                for taps in runs or [Taps(e, self.vector, last, last.position(self._at[-1], tap[-1]))]:
+                    yield taps, self._plane + start
 
     def winners(self) -> Iterator[tuple[Taps, Index, list[Reg]]]:
         """As `taps`, with the windows that each wins."""

@@ -87,6 +87,13 @@ class Taps:
             e.store(spread + e.load(self.vector, row, index, mask) if add else spread, row, index, mask)
 
 
+def tap_runs(e: Emitter, vector: Type, axis: SlidingAxis, window: Index) -> list[Taps]:
+    """All the taps of a kernel of known size, in runs that share their loads."""
+    count, together = guess(axis.kernel), min(axis.stride, vector.lanes) if axis.dilation == 1 else 1
+    starts = range(0, count, together)
+    return [Taps(e, vector, axis, axis.position(window, tap), min(together, count - tap)) for tap in starts]
+
+
 def clear(e: Emitter, element: Type, pointer: Reg, count: Index) -> None:
     vector = element.vector(e.machine.lanes(element.itemsize))
     for index, mask in e.vectors(0, count, vector.lanes):
