@@ -10,7 +10,7 @@ import numpy as np
 
 from jitgraph.ir import dims
 from jitgraph.ir.dims import Dim
-from jitgraph.ir.graph import Value, scalar
+from jitgraph.ir.graph import OPS, Value, scalar
 from jitgraph.ir.op import AxisGroup, MultiOp, Op, Tangents
 from jitgraph.ir.ops.elementwise import equal, mask, maximum, minimum
 from jitgraph.ir.ops.shape import broadcast_to, conform, full, move_axis, or_zeros, positions, reshape, zeros_like
@@ -27,6 +27,8 @@ from jitgraph.ir.types import (
     replace_axis,
     require_axis,
 )
+
+_FEW_PAIRS = 1024
 
 
 @dataclass(frozen=True)
@@ -108,9 +110,8 @@ class Scatter(Op):
         if self.add:
             return grad, None, picked
         if picked is not None and index.type.size != 1:  # a write that a later one covers has no effect
-            ordinal = reshape(Iota(index.type.size)(), index.shape)
-            last = Gather(0)(Scatter(0, False)(full([x.shape[self.axis]], 0, INT64), index, ordinal), index)
-            picked = mask(reshape(equal(last, ordinal), (*index.shape, *[1] * (x.rank - self.axis - 1))), picked)
+            is_last = _is_last(reshape(index, [index.type.size]), x.shape[self.axis])
+            picked = mask(reshape(is_last, (*index.shape, *[1] * (x.rank - self.axis - 1))), picked)
         return self(grad, index, zeros_like(updates)) if needs[0] else None, None, picked
 
     def jvp(self, tangents: Tangents, out: Value, inputs: Sequence[Value]) -> Value:
@@ -134,6 +135,18 @@ class Scatter(Op):
 
     def saved(self, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value]:
         return ()
+
+
+def _is_last(index: Value, size: Dim) -> Value:
+    """For each entry of a vector of indices into `size` places, whether no later one names the same place."""
+    (count,) = index.shape
+    ordinal = Iota(count)()
+    if not (isinstance(count, int) and 0 < count * count <= max(dims.estimate(size), _FEW_PAIRS)):
+        return equal(Gather(0)(Scatter(0, False)(full([size], 0, INT64), index, ordinal), index), ordinal)
+    # A few writes must not cost as much as the whole table.
+    place = maximum(minimum(index, dim_value(size - 1)), scalar(0, INT64))
+    is_covered = equal(reshape(place, (count, 1)), place) & (reshape(ordinal, (count, 1)) < ordinal)
+    return ~OPS["reduce"](kind="max", axes=(1,))(is_covered)
 
 
 def _joined_samples(x: Value, index: Value, axis: int) -> tuple[Value, Value]:

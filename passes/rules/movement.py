@@ -178,6 +178,25 @@ def add_embedded(op: Op, a: Value, b: Value) -> Value | None:
     return None
 
 
+def _is_sparse(x: Value) -> bool:
+    """Whether it is zeros but for a part that only a run can place."""
+    match x.node:
+        case Node(ops.Scatter(add=True), [base, _, _]):
+            return bool(number_of(base) == 0)
+        case Node(ops.Embed(starts)):
+            return bool(dims.symbols(starts))
+    return False
+
+
+@rule(ops.Permute)
+def permute_part(op: ops.Permute, x: Value) -> Value | None:
+    """The gradient of a row of a transposed table stays sparse. Exact."""
+    match x.node:
+        case Node(ops.Embed() as embed, [part]) if _is_sparse(x):
+            return embed.rearranged(op.perm)(op(part))
+    return None
+
+
 @rule(ops.add)
 def add_sparse(op: Op, a: Value, b: Value) -> Value | None:
     """Adding the gradient of a small slice or a gather touches only those elements."""
@@ -188,6 +207,9 @@ def add_sparse(op: Op, a: Value, b: Value) -> Value | None:
             case Node(ops.Embed(starts, sizes, steps), [part]) if dims.symbols(starts):
                 if dims.at_most(part.type.size * _SPARSE, total.type.size) or not total.type.is_static:
                     return ops.Update(starts, sizes, steps)(total, ops.Slice(starts, sizes, steps)(total) + part)
+            case Node(ops.Reshape(), [source]):
+                if _is_sparse(source) and (flat := add_sparse(op, ops.reshape(total, source.shape), source)):
+                    return ops.reshape(flat, total.shape)
     return None
 
 
@@ -199,6 +221,14 @@ def index_in_order(op: ops.Gather | ops.Scatter, x: Value, index: Value, updates
     if updates is None:
         return x
     return x + updates if isinstance(op, ops.Scatter) and op.add and number_of(x) != 0 else updates
+
+
+@rule(ops.Gather)
+def gather_fill(op: ops.Gather, x: Value, index: Value) -> Value | None:
+    """Exact."""
+    if (fill := fill_of(x)) is None or not dims.at_most(1, x.shape[op.axis]):
+        return None
+    return ops.broadcast_to(fill, op.infer(x.type, index.type).shape)
 
 
 @rule(ops.Gather)

@@ -110,6 +110,20 @@ def column(x, n):
     return out
 
 
+def through_views(x, n):
+    h = x[0]
+    for i in range(n):
+        h = jg.tanh(h * 0.5 + x.T[:, i] + x.flatten()[i])
+    return h
+
+
+def by_two_indices(x, n):
+    out, columns = x * 1, jg.to_tensor([0, 1, 1])
+    for i in range(2, n):
+        out[i - columns, columns] = jg.tanh(out[i - 1 - columns, columns] * x[i, :3])
+    return out
+
+
 def listed(x, n):
     s = [x[0]]
     for i in range(n):
@@ -165,6 +179,8 @@ FIXED = [
     tensor_index,
     gather,
     column,
+    through_views,
+    by_two_indices,
     list_twice,
     with_break,
 ]
