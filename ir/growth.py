@@ -12,8 +12,11 @@ from jitgraph.ir.ops.cond import Cond, cond
 from jitgraph.ir.ops.loop import Loop, Role
 from jitgraph.ir.ops.regions import RegionOp, used_symbols
 from jitgraph.ir.replay import Replay
-from jitgraph.ir.trips import Progress, Trips, stacks_evenly
+from jitgraph.ir.trips import Progress, Trips, bytes_of, history_budget, square_root, stacks_evenly
 from jitgraph.ir.types import replace_axis
+
+_FIRST_SEGMENT = 16  # trips, where each segment doubles the total
+_TRIPS_ASSUMED = 1 << 14  # of a loop whose length only a run knows
 
 
 class Growth(NamedTuple):
@@ -135,8 +138,11 @@ class Preallocate(Replay):
 
     def _loop(self, node: Node, inputs: Sequence[Value], growing: Mapping[int, Growth]) -> Sequence[Value]:
         trips = _RoomyTrips(node, inputs, self, growing)
+        if trips.may_waste_room():
+            return trips.sparingly().results()
         if trips.length is None:
-            return trips.until_done(trips.nothing_done(), True, trips.op.role).results()
+            start = trips.nothing_done()
+            return trips.until_done(start, lambda done: done.trips + _FIRST_SEGMENT, trips.op.role).results()
         return trips.run(trips.initial, 0, trips.length, trips.op.role).results()
 
     def with_room(self, value: Value, axis: int, room: Dim) -> Value:
@@ -168,6 +174,34 @@ class _RoomyTrips(Trips):
         self._growth = {c: replay.size(g.most) for c, g in growing.items() if not replay.has_room(node.outputs[1 + c])}
         for carry, axis in self._axes.items():
             replay.follow(self.op.body.results[carry], axis)
+
+    def _room_bytes(self) -> int:
+        """What the buffers take for each trip."""
+        sizes = (
+            dims.product(replace_axis(self.initial[c].shape, self._axes[c], most)) * self.initial[c].dtype.itemsize
+            for c, most in self._growth.items()
+        )
+        return dims.estimate(sum(sizes))
+
+    def may_waste_room(self) -> bool:
+        """Whether room for every trip is much memory, though trips append only under a condition."""
+        branches = (node for node in self.op.body.walk() if isinstance(node.op, Cond))
+        trips = self.length if isinstance(self.length, int) else _TRIPS_ASSUMED
+        is_large = trips * self._room_bytes() > history_budget() and not self.op.reverse
+        return is_large and any(self.replay.has_room(out) for node in branches for out in node.outputs)
+
+    def sparingly(self) -> Progress:
+        """In segments of about the root of the trips, or long enough to repay copying what has been kept so far."""
+        state = [x for carry, x in enumerate(self.initial) if carry not in self._axes]
+        trip_bytes = self._room_bytes() + dims.estimate(bytes_of([*state, *self.op.body.results[self.op.carries :]]))
+
+        def next_size(done: Progress) -> Dim:
+            kept = bytes_of([*(done.carries[carry] for carry in self._axes), *done.stacked])
+            return dims.maximum(square_root(2 * done.trips), kept // trip_bytes)
+
+        few: Dim = history_budget() // 4 // trip_bytes + 1  # a gradient need not run these twice
+        few = few if self.length is None else dims.minimum(self.length, few)
+        return self.until_done(self.run(self.initial, 0, few, "segment"), next_size, "segment")
 
     def run(self, carries: Sequence[Value], first: Dim, count: Dim, role: Role) -> Progress:
         replay, roomy = self.replay, list(carries)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from jitgraph.ir import dims, ops
@@ -15,7 +16,19 @@ from jitgraph.ir.replay import Replay
 from jitgraph.ir.types import FLOAT64, INT64, extent_type
 
 _DIVISORS_TRIED = 4096
-_FIRST_SEGMENT = 16  # trips, where each segment doubles the total
+_BUDGET = 64 << 20
+
+
+def history_budget() -> int:
+    """How many bytes of one loop's history a gradient may keep whole."""
+    text = os.environ.get("JITGRAPH_HISTORY_BYTES", str(_BUDGET))
+    if not text.isdecimal():
+        raise ValueError(f"JITGRAPH_HISTORY_BYTES must be a whole number of bytes, but is {text!r}")
+    return int(text)
+
+
+def bytes_of(values: Sequence[Value]) -> Dim:
+    return sum(x.type.size * x.dtype.itemsize for x in values)
 
 
 class Progress(NamedTuple):
@@ -74,19 +87,25 @@ class Trips:
         flat = [ops.reshape(x, (x.shape[0] * x.shape[1], *x.shape[2:])) for x in results[len(carries) :]]
         return Progress(count, results[: len(carries)], [ops.slice_axis(x, 0, 0, count) for x in flat])
 
-    def until_done(self, start: Progress, doubling: bool, role: Role) -> Progress:
-        """The rest of a `while` loop, in segments as long as all before them together, or as the root of twice that."""
-        count = len(start.carries)
+    def until_done(self, start: Progress, next_size: Callable[[Progress], Dim], role: Role) -> Progress:
+        """The rest of a loop that runs forwards, in segments whose sizes follow from what has been done."""
+        length, end = self.length, 2 + len(start.carries)
+
+        def packed(done: Progress) -> list[Value]:
+            trips = ops.dim_value(done.trips)
+            going = done.carries[0] if length is None else trips < ops.dim_value(length)
+            return [going, trips, *done.carries, *done.stacked]
 
         def segment(_: Value, state: Sequence[Value], rows: Sequence[Value]) -> Sequence[Value]:
-            first = ops.as_dim(state[count])
-            size = first + _FIRST_SEGMENT if doubling else square_root(2 * first)
-            done = self.run(state[:count], first, size, role)
-            stacked = [ops.concat(pair, 0) for pair in zip(state[count + 1 :], done.stacked)]
-            return [*done.carries, ops.dim_value(first + done.trips), *stacked]
+            before = Progress(first := ops.as_dim(state[1]), state[2:end], state[end:])
+            size = next_size(before)
+            size = size if length is None else dims.maximum(dims.minimum(size, length - first), 0)
+            done = self.run(before.carries, first, size, role)
+            stacked = [ops.concat(pair, 0) for pair in zip(before.stacked, done.stacked)]
+            return packed(Progress(first + done.trips, done.carries, stacked))
 
-        _, *state = loop(segment, [*start.carries, ops.dim_value(start.trips), *start.stacked], role="segments")
-        return Progress(ops.as_dim(state[count]), state[:count], state[count + 1 :])
+        _, *state = loop(segment, packed(start), role="segments")
+        return Progress(ops.as_dim(state[1]) if length is None else length, state[2:end], state[end:])
 
     def nothing_done(self) -> Progress:
         rows = self.op.body.results[self.op.carries :]

@@ -6,7 +6,6 @@ for one more forward run. Both are ordinary loops, so any order follows.
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Sequence
 
 from jitgraph.ir import dims, ops
@@ -18,19 +17,10 @@ from jitgraph.ir.ops.checkpoint import Checkpoint
 from jitgraph.ir.ops.loop import Loop
 from jitgraph.ir.ops.regions import used_symbols
 from jitgraph.ir.replay import Replay
-from jitgraph.ir.trips import Progress, Trips, square_root, stacks_evenly
+from jitgraph.ir.trips import Progress, Trips, bytes_of, history_budget, square_root, stacks_evenly
 
-_BUDGET = 64 << 20
 _LONGEST_ASSUMED = 1 << 18  # trips, for a loop whose length only a run knows
 _LEAST_GAIN = 4  # the history must be this many times what the loop stacks anyway, or what each segment would keep
-
-
-def history_budget() -> int:
-    """How many bytes of one loop's history a gradient may keep whole."""
-    text = os.environ.get("JITGRAPH_HISTORY_BYTES", str(_BUDGET))
-    if not text.isdecimal():
-        raise ValueError(f"JITGRAPH_HISTORY_BYTES must be a whole number of bytes, but is {text!r}")
-    return int(text)
 
 
 def keep_history(node: Node) -> None:
@@ -55,7 +45,7 @@ def keep_history(node: Node) -> None:
 
 
 def _bytes(values: Sequence[Value]) -> int:
-    return sum(dims.estimate(x.type.size) * x.dtype.itemsize for x in values)
+    return dims.estimate(bytes_of(values))
 
 
 def _worth_saving(op: Loop, node: Node) -> int | None:
@@ -81,7 +71,8 @@ def _in_segments(trips: Trips, trip_bytes: int) -> list[Value]:
     if not all(x.type.is_static for x in trips.initial):
         few = _fitting(trips.initial, dims.estimate(few))
     if length is None:
-        return trips.until_done(trips.run(trips.initial, 0, few, "segment"), False, "segment").results()
+        head = trips.run(trips.initial, 0, few, "segment")
+        return trips.until_done(head, lambda done: square_root(2 * done.trips), "segment").results()
     few = dims.minimum(length, few)
     many = dims.maximum(length - few, 0)
     head = trips.run(trips.initial, many if trips.op.reverse else 0, few, "segment")

@@ -48,6 +48,25 @@ def recording(u, n):
     return u * jg.stack(samples).sum()
 
 
+def snapshots(u, n):
+    kept, means = [u], []
+    for i in range(n):
+        u = advance(u)
+        means.append(u.mean())
+        if i % 9 == 0:
+            kept.append(u + kept[-1] * 0.1)
+    return jg.stack(kept).mean(0) * jg.stack(means).sum()
+
+
+def snapshots_until(u, n):
+    kept = [u]
+    while n > 0:
+        u, n = advance(u), n - 1
+        if n % 2 == 0:
+            kept.append(u)
+    return jg.stack(kept).mean(0)
+
+
 def derivative(function, order):
     def run(u, n):
         y = function(u, n)
@@ -73,6 +92,31 @@ def test_a_long_loop_keeps_about_the_root_of_its_states(order, monkeypatch):
     monkeypatch.setenv("JITGRAPH_HISTORY_BYTES", "2000")
     program = optimize(trace_program(derivative(fixed, order), leaf(32), jg.to_tensor(0)).region)
     assert max(dims.estimate(x.type.size) for node in program.walk() for x in node.outputs) == 20 * 32
+
+
+@pytest.mark.parametrize("order", [0, 2])
+@pytest.mark.parametrize("function", [snapshots, snapshots_until])
+def test_a_list_that_few_trips_append_to_grows_by_segments(function, order, monkeypatch):
+    monkeypatch.setenv("JITGRAPH_HISTORY_BYTES", "4000")
+    u, run = leaf(32), derivative(function, order)
+    compiled = jg.to_static(run, full_graph=True)
+    for n in map(jg.to_tensor, [1, 4, 37]):
+        np.testing.assert_allclose(compiled(u, n).numpy(), run(u, n).numpy(), 1e-8, 1e-10)
+
+
+def test_a_list_that_few_trips_append_to_has_no_room_for_all(monkeypatch):
+    monkeypatch.setenv("JITGRAPH_HISTORY_BYTES", "4000")
+
+    def rarely(u):
+        kept = []
+        for i in range(10**11):
+            u = advance(u)
+            if i % 9 == 0:
+                kept.append(u)
+        return jg.stack(kept)
+
+    program = optimize(trace_program(rarely, leaf(32)).region)
+    assert max(x.type.size for node in program.walk() for x in node.outputs if x.type.is_static) < 4000
 
 
 def test_a_bad_budget_is_named(monkeypatch):
