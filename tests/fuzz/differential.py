@@ -45,10 +45,10 @@ def flattened(value):
     return [value] if isinstance(value, str) else [type(value).__name__, np.array(value)]
 
 
-def observe(program, wrap=lambda f: f, noise=0.0):
-    """For each call, its results or the name of its error, and then the state."""
+def observe(program, wrap=None, noise=0.0):
+    """For each call, its results or the name of its error, and then the state. By default, of the eager reference."""
     scope, seen = program.load(), []
-    function = wrap(scope["f"])
+    function = wrap(scope["f"]) if wrap else scope.get("reference", scope["f"])
     for call, change in enumerate(["", *scope.get("CHANGES", [""] * (CALLS - 1))]):
         exec(change, scope)
         x, y, n = program.arguments(call, noise)
@@ -92,6 +92,13 @@ def compare(program, engines=tuple(ENGINES)):
         if "modified in place" not in str(error):
             raise
         return "invalid"
+    if "reference" in program.load():
+        # Forward and reverse sweeps need not agree where a slope is infinite.
+        if not all(np.isfinite(part).all() for call in want for part in call if not isinstance(part, str)):
+            return "invalid"
+        if problem := difference(observe(program, lambda f: f), want, TOLERANCE[program.dtype]):
+            assert _is_ill_conditioned(program, want), f"eager: {problem}"
+            return "ill-conditioned"
     specs = [jg.static.InputSpec([None, *shape[1:]], program.dtype) for shape in program.shapes]
     options = {"input_spec": [*specs, jg.static.InputSpec([], "int64")]} if program.free_first_axis else {}
     verdict = "agreed"

@@ -1,7 +1,8 @@
 """Compare many random programs between eager mode, the interpreter and native code.
 
 One worker compiles for one thread and the other for two. A quarter of the programs are compiled without
-optimisations, half get guard zones round their buffers, and a third also run on the interpreter.
+optimisations, half get guard zones round their buffers, a third also run on the interpreter, and a fifth
+checkpoint their loops.
 """
 
 import argparse
@@ -29,6 +30,7 @@ def work(worker, count, first_seed, reports, current):
     from fuzz.model_programs import model_programs
     from fuzz.state_programs import state_programs
     from fuzz.tensor_programs import tensor_programs
+    from fuzz.transform_programs import transform_programs
     from hypothesis import HealthCheck, Phase, given, seed, settings
 
     seen = set()
@@ -39,6 +41,7 @@ def work(worker, count, first_seed, reports, current):
         seen.add(program)
         current.write_text(repr(program))
         os.environ["JITGRAPH_GUARD"] = str(len(seen) // 4 % 2)
+        os.environ["JITGRAPH_HISTORY_BYTES"] = str(2**26 if len(seen) % 5 else 0)
         engines = ["native" if len(seen) % 4 else "unoptimised", *["interpreter"] * (len(seen) % 3 == 0)]
         try:
             reports.put((compare(program, engines), ""))
@@ -48,6 +51,7 @@ def work(worker, count, first_seed, reports, current):
     quiet = settings(database=None, deadline=None, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
     # Many short searches: one long one slows down, and keeps returning to the same programs.
     searches = [(tensor_programs(), 200), (model_programs(), 12), (control_programs(), 150), (state_programs(), 150)]
+    searches.append((transform_programs(), 15))
     for number, (programs, size) in enumerate(itertools.cycle(searches), 1):
         search = settings(quiet, max_examples=size)(given(programs)(try_one))
         seed(f"{first_seed} {worker} {number}")(search)()
