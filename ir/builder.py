@@ -77,6 +77,8 @@ class Builder:
         self.parent = context.builder
         self.is_partial: bool = is_partial or (self.parent is not None and self.parent.is_partial)
         self.rewrite: Rewrite | None = rewrite or (self.parent.rewrite if self.parent else None)
+        # What the program may raise where a slope is not finite, to be traced again without this.
+        self.singular: type[Exception] | None = self.parent.singular if self.parent else None
         self.depth: int = self.parent.depth + 1 if self.parent else 1
         self.params: list[Value] = []
         self.nodes: list[Node] = []

@@ -2,7 +2,8 @@
 
 A forward sweep multiplies the slopes of the other columns by 0, so one that is infinite makes the whole row NaN. Nested
 reverse sweeps do the same only if that slope, or the gradient that it scales, depends on every column. That holds in
-`net(x.sqrt())`, and not in `net(x) + x.sqrt().sum(1)`.
+`net(x.sqrt())`, and not in `net(x) + x.sqrt().sum(1)`. Conversely, only reverse sweeps multiply by 0 the slope of an
+element that a `where` or a slice leaves out.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ from jitgraph.ir import dims, ops
 from jitgraph.ir.composites.definition import Composite, decomposition
 from jitgraph.ir.graph import Node, Value
 from jitgraph.ir.ops.gradient import Question
-from jitgraph.passes.tangents import path_of
+from jitgraph.passes.tangents import has_steep_slope, path_of
 
 
 @dataclass(eq=False)
@@ -24,6 +25,7 @@ class _Reach:
 
     apart: frozenset[int] | None  # along these axes, from the end, its elements together depend on all; None if unsure
     spreads: bool = False  # the gradient of each element depends on all
+    is_masked: bool = False  # some element may not go into the result, and then spoils only reverse sweeps
 
     @property
     def is_full(self) -> bool:
@@ -35,14 +37,6 @@ class _Step(NamedTuple):
     operands: list[_Reach | None]
     results: list[_Reach]
     is_steep: bool
-
-
-def _is_steep(node: Node, moving: Sequence[bool]) -> bool:
-    if node.op.regions:
-        body = (inner for region in node.op.regions for inner in region.nodes)
-        return any(_is_steep(inner, [x.dtype.kind in "fc" for x in inner.inputs]) for inner in body)
-    types = [x.type for x in node.inputs]
-    return node.op.differentiable and any(moving) and not node.op.has_finite_slopes(types, moving)
 
 
 def _is_choice(node: Node) -> bool:
@@ -76,7 +70,7 @@ class _Path:
             operands = [found.get(x) for x in node.inputs]
             if not any(operands) or not node.op.differentiable:
                 continue
-            is_steep = may_be_steep and _is_steep(node, [x is not None for x in operands])
+            is_steep = may_be_steep and has_steep_slope(node, [x is not None for x in operands])
             if isinstance(node.op, Composite):
                 body = decomposition(node.op, tuple(x.type for x in node.inputs))
                 inner = {param: x for param, x in zip(body.params, operands) if x}
@@ -117,13 +111,14 @@ class _Path:
 
 
 def spoils_rows_alike(question: Question, rows: Collection[int]) -> bool:
-    """Whether no infinite slope on the way can be NaN in forward sweeps alone. `rows` are the input's axes of rows."""
+    """Whether any infinite slope on the way surely gives NaN in both sweeps. `rows` are the input's axes of rows."""
     x, path = question.x, _Path(question.x, rows)
     columns = frozenset(axis - x.rank for axis, size in enumerate(x.shape) if axis not in rows and size != 1)
     path.follow(path_of(question), {x: _Reach(columns)})
     for node, operands, results, is_steep in reversed(path.steps):
         is_full, spreads = any(y.is_full for y in results), all(y.spreads for y in results)
-        if is_steep and not (is_full or spreads):
+        is_masked = any(y.is_masked for y in results)
+        if is_steep and (is_masked or not (is_full or spreads)):
             return False
         for place, operand in enumerate(operands):
             if operand is not None:
@@ -131,4 +126,5 @@ def spoils_rows_alike(question: Question, rows: Collection[int]) -> bool:
                 other = operands[1 - place] if is_product else None
                 scaled = bool(other and other.is_full) if is_product else is_full and _is_curved(node, operands)
                 operand.spreads |= scaled or (spreads and _reads_all(node))
+                operand.is_masked |= is_masked or _is_choice(node) or node.op.reads_part
     return True

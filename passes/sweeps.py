@@ -65,8 +65,9 @@ def marked(
     others = {node.inputs[1] for node in path if isinstance(node.op, Gradient)}
     reached = {*(value for node in path for value in node.inputs), *(y for y, _ in seeds)}
     operands = [*(y for y, _ in seeds), *(seed for _, seed in seeds)]
+    mark = Gradient(order, context.builder.singular if context.builder else None)
     return [
-        Gradient(order)(grad, x, *operands) if isinstance(grad, Value) and _is_free(x, others, reached) else grad
+        mark(grad, x, *operands) if isinstance(grad, Value) and _is_free(x, others, reached) else grad
         for x, grad in zip(inputs, grads)
     ]
 
@@ -112,7 +113,7 @@ class _Forward(Replay):
     def __init__(self, reads: _Reads, budget: float) -> None:
         super().__init__()
         self._reads, self._tangents = reads, Tangents(budget)
-        self._questions: dict[Value, tuple[Question, int]] = {}  # by new gradient, with its order
+        self._questions: dict[Value, tuple[Question, Gradient]] = {}  # by new gradient
         self._firsts: list[Question] = []  # of order 1
         self.parts: list[Value] = []  # of gradients, computed forward
         self.skipped_narrow = False
@@ -133,7 +134,7 @@ class _Forward(Replay):
             if op.order == 1:
                 self._firsts.append(question)
             if question.x.requires_grad:
-                self._questions[gradient] = question, op.order
+                self._questions[gradient] = question, op
             return [gradient]
         if inputs and inputs[0] in self._questions:
             if op is ops.identity and not node.outputs[0].grad_info.hooks:
@@ -157,16 +158,18 @@ class _Forward(Replay):
         return self._part(value, window) or value
 
     def _part(self, gradient: Value, window: ops.Slice) -> Value | None:
-        question, order = self._questions[gradient]
+        question, mark = self._questions[gradient]
         if _directions(window, gradient.shape) is None:
             return None
         rows = _row_axes(window, gradient.shape)
-        if order > 1 and not all(spoils_rows_alike(first._replace(x=question.x), rows) for first in self._firsts):
+        firsts = self._firsts if mark.order > 1 else ()
+        is_alike = all(spoils_rows_alike(first._replace(x=question.x), rows) for first in firsts)
+        if not (is_alike or mark.singular) or (part := self._tangents.window(question, window, rows)) is None:
             return None
-        if (part := self._tangents.window(question, window, rows)) is None:
-            return None
+        if mark.singular and not is_alike:
+            self._tangents.check_slopes(mark.singular)
         self.parts.append(part)
-        if order == 1 and not _has_finite_slopes(question):
+        if mark.order == 1 and not _has_finite_slopes(question):
             # A tangent of 0 that meets an infinite slope is NaN, in columns where the reverse sweep gives a number.
             part = ops.overlay(part, ops.stop_gradient(window(gradient)))
         return ops.identity(part) if gradient.requires_grad else ops.stop_gradient(part)
@@ -270,12 +273,17 @@ def cheapest(outputs: Sequence[Value], is_target: Callable[[Value], bool], only_
     if any(node.released for node in nodes) or any(node.op.has_effect and not node.op.regions for node in rerun):
         return outputs
     cost, targets = _cost(outputs, True), _targets(outputs, is_target)
-    copies = (copy.results for copy in _copies(_ForwardAgain, _open_region(rerun, outputs), cost, _copy_in_place))
+    assert context.builder is not None
+    start = len(context.builder.nodes)
+    copies = _copies(_ForwardAgain, _open_region(rerun, outputs), cost, _copy_in_place)
     # A gradient that is zeros must not become None, or the reverse: an optimizer would tell.
-    found = [results for results in copies if _targets(results, is_target) == targets]
-    best = min(found, key=lambda results: _cost(results, True), default=outputs)
+    found = [copy for copy in copies if _targets(copy.results, is_target) == targets]
+    best = min(found, key=lambda copy: _cost(copy.results, True), default=None)
     slack = _SLACK * (cost - _cost(outputs, True, with_sweeps=False))
-    return best if _cost(best, True) < cost + slack else outputs
+    if best is None or _cost(best.results, True) >= cost + slack:
+        best = _open_region([], outputs)
+    context.builder.nodes[start:] = best.nodes  # the checks of the others would not be dead code
+    return best.results
 
 
 def _open_region(nodes: list[Node], results: Sequence[Value]) -> Region:

@@ -28,7 +28,7 @@ from jitgraph.ir.op import Op
 from jitgraph.ir.ops.gradient import Question
 from jitgraph.ir.ops.maybe import dense
 from jitgraph.ir.ops.windows import Window
-from jitgraph.ir.types import BOOL, replace_axis
+from jitgraph.ir.types import BOOL, FLOAT32, replace_axis
 from jitgraph.passes.cse import Cse
 from jitgraph.passes.rules.constants import number_of
 
@@ -57,6 +57,15 @@ def _run(task: Task) -> Value | None:
     return result
 
 
+def has_steep_slope(node: Node, moving: Sequence[bool]) -> bool:
+    """Whether finite operands may give it an infinite derivative by the `moving` ones."""
+    if node.op.regions:
+        body = (inner for region in node.op.regions for inner in region.nodes)
+        return any(has_steep_slope(inner, [x.dtype.kind in "fc" for x in inner.inputs]) for inner in body)
+    types = [x.type for x in node.inputs]
+    return node.op.differentiable and any(moving) and not node.op.has_finite_slopes(types, moving)
+
+
 class Tangents:
     """The derivatives of values along directions, each emitted once. Their inputs must not depend on each other."""
 
@@ -68,6 +77,7 @@ class Tangents:
         self._origins: dict[Value, tuple[Value, tuple[int, ...]]] = {}  # by derivative: of what, and along what
         self._reordered: set[tuple[Value, int]] = set()
         self._cse = Cse()
+        self._unchecked: weakref.WeakKeyDictionary[Builder, list[Value]] = weakref.WeakKeyDictionary()
 
     def window(self, question: Question, window: Window, rows: Sequence[int]) -> Value | None:
         """That part of the gradient, which is whole along the axes `rows`; None if it cannot be had this way."""
@@ -86,6 +96,17 @@ class Tangents:
             count = len(spans[axis])
             joined = [ops.concat(joined[at : at + count], axis) for at in range(0, len(joined), count)]
         return joined[0]
+
+    def check_slopes(self, error: type[Exception]) -> None:
+        """Make the program raise `error` if a slope that the tangents so far have passed is not finite."""
+        scope = context.builder
+        assert scope is not None
+        tangents = self._unchecked.pop(scope, [])
+        while (scope := scope.parent) is not None:
+            tangents += self._unchecked.get(scope, [])
+        with setting(grad_enabled=False):
+            if spoilt := [ops.cast(ops.reduce_sum(x - x), FLOAT32) for x in tangents]:
+                ops.check(functools.reduce(ops.add, spoilt) <= 0, error, "a slope in a higher derivative is not finite")
 
     @contextmanager
     def _emitting(self) -> Iterator[None]:
@@ -119,9 +140,10 @@ class Tangents:
         return functools.reduce(ops.add, terms) if terms else None
 
     def _along(self, value: Value, number: int) -> Task:
-        key, scope = (value, number), context.builder
-        assert scope is not None
-        known = self._known.setdefault(scope, {})
+        key, builder = (value, number), context.builder
+        assert builder is not None
+        known = self._known.setdefault(builder, {})
+        scope: Builder | None = builder
         while scope is not None:
             if key in (outer := self._known.get(scope, {})):
                 return outer[key]
@@ -143,6 +165,8 @@ class Tangents:
             with located(node.location):
                 outputs = node.outputs
                 found = push(node, outputs, given)
+            if has_steep_slope(node, [tangent is not None for tangent in given]):
+                self._unchecked.setdefault(builder, []).extend(filter(None, found))
             for out, tangent in zip(outputs, found):
                 if out is not direction.x:
                     known[out, number] = tangent

@@ -30,6 +30,7 @@ class Gradient(Op):
     """
 
     order: int = 0  # 1 if the outputs are no gradients themselves, and so on; 0 if it claims nothing
+    singular: type[Exception] | None = None  # that of its `Builder`
     name = "gradient"
 
     @property

@@ -84,6 +84,10 @@ class Deopt(Exception):
     """Raised by a program on a path where it cannot do what eager code does. The call is then made again."""
 
 
+class Singular(Deopt):
+    """A slope is not finite, so forward sweeps may give another higher derivative than eager code's reverse ones."""
+
+
 class Mismatch(Deopt):
     """A callback gave a result of a kind or size that the program was not made for."""
 

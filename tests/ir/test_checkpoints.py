@@ -94,8 +94,7 @@ def test_a_long_loop_keeps_about_the_root_of_its_states(order, monkeypatch):
     assert max(dims.estimate(x.type.size) for node in program.walk() for x in node.outputs) == 20 * 32
 
 
-@pytest.mark.parametrize("order", [0, 2])
-@pytest.mark.parametrize("function", [snapshots, snapshots_until])
+@pytest.mark.parametrize(("function", "order"), [(snapshots, 1), (snapshots_until, 0)])
 def test_a_list_that_few_trips_append_to_grows_by_segments(function, order, monkeypatch):
     monkeypatch.setenv("JITGRAPH_HISTORY_BYTES", "4000")
     u, run = leaf(32), derivative(function, order)

@@ -223,6 +223,11 @@ STEEP = {
     "quotient": lambda net, x: net(x) + x.sqrt().sum(1, keepdim=True) / (1 + x[:, 1:]),
     "inside": lambda net, x: (net(x) + x[:, 1:].sqrt()).tanh(),
     "factor": lambda net, x: net(x) * x.sqrt().sum(1, keepdim=True),
+    "feature": lambda net, x: net(jg.concat([x[:, :1], x[:, 1:].log()], 1)),
+    "power": lambda net, x: net(x) * x[:, :1] + x[:, 1:] ** 1.5,
+    "masked": lambda net, x: jg.where(x[:, 1:] > 0, (net(x).square() * x[:, 1:]).sqrt(), net(x)),
+    "clipped": lambda net, x: net(x) + (net(x).square() * x[:, 1:]).log().clip(-9, 9),
+    "left_out": lambda net, x: (net(x).square() * x).sqrt()[:, :1],
 }
 
 
@@ -238,10 +243,29 @@ def test_an_infinite_slope_in_another_column_spoils_what_it_does_in_eager_mode(m
         return (second,)
 
     x = jg.to_tensor([[1.0, 0.0], [2.0, 3.0]], stop_gradient=False)
-    is_spoilt = model in ("inside", "factor")
+    is_spoilt = model in ("inside", "factor", "feature", "masked", "clipped", "left_out")
+    compiled = jg.to_static(derivatives, full_graph=True)
     assert goes_forward(derivatives, x)
-    for got, want in zip(jg.to_static(derivatives, full_graph=True)(x), derivatives(x), strict=True):
-        np.testing.assert_allclose(got.numpy(), want.numpy(), 1e-3, 1e-6, equal_nan=is_spoilt)
+    for point in x + 1, x:
+        for got, want in zip(compiled(point), derivatives(point), strict=True):
+            np.testing.assert_allclose(got.numpy(), want.numpy(), 1e-3, 1e-6, equal_nan=is_spoilt)
+
+
+def test_a_slope_that_may_be_infinite_goes_forward_until_it_is():
+    net = nn.Sequential(nn.Linear(2, 16), nn.Tanh(), nn.Linear(16, 16), nn.Tanh(), nn.Linear(16, 1))
+    optimizer, programs = jg.optimizer.SGD(0.1, net.parameters()), []
+
+    @jg.to_static(full_graph=True)
+    def step(x):
+        grad(grad(STEEP["sum"](net, x), x)[:, :1], x)[:, :1].square().sum().backward()
+        optimizer.step()
+        optimizer.clear_grad(False)
+
+    for low in 1.0, 0.5, 0.0, 0.0, 1.0:
+        step(jg.to_tensor([[1.0, low], [2.0, 3.0]], stop_gradient=False))
+        programs.append(len(step.explain().splitlines()))
+    assert programs == [1, 1, 2, 2, 2]
+    assert net[0].weight.isfinite().all()
 
 
 def test_a_parameter_that_only_the_value_depends_on_keeps_no_gradient():

@@ -28,6 +28,7 @@ from jitgraph.jit._errors import (
     RecompileWarning,
     Refusal,
     Retrace,
+    Singular,
     is_debugging,
 )
 from jitgraph.jit._events import Event
@@ -171,15 +172,17 @@ class Cache:
             return
         try:
             draft.rehearse(record)
-        except (Mismatch, Intrusion) as error:
+        except (Mismatch, Intrusion, Singular) as error:
             self._learn(error)
             raise Retrace from None
         except (Exception, SystemExit):
             if must_finish:
                 raise
 
-    def _learn(self, error: Mismatch | Intrusion) -> None:
-        if isinstance(error, Intrusion):
+    def _learn(self, error: Mismatch | Intrusion | Singular) -> None:
+        if isinstance(error, Singular):
+            self.history.banned.add(Assumption(Guess.REGULAR, None))
+        elif isinstance(error, Intrusion):
             self.history.banned.add(Assumption(Guess.CONTAINED, error.line))
         else:
             assert isinstance(error.found, Observed)
@@ -223,7 +226,7 @@ class Cache:
             raise error
         record.rewind()
         call = call._replace(starts=call.starts + 1)
-        if isinstance(error, Mismatch | Intrusion) and call.starts < _MAX_STARTS:
+        if isinstance(error, Mismatch | Intrusion | Singular) and call.starts < _MAX_STARTS:
             with process.tracing:
                 self.history.observed = dict(entry.observed)
                 self._learn(error)

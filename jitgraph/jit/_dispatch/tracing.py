@@ -13,7 +13,7 @@ from jitgraph.ir.builder import context, grad_mode
 from jitgraph.ir.collector import without_collections
 from jitgraph.ir.types import CompileError
 from jitgraph.jit._dispatch.call import Call
-from jitgraph.jit._errors import Abort, DeadEnd, Line, Refusal, Retrace, raised_at, refuse, user_frames
+from jitgraph.jit._errors import Abort, DeadEnd, Line, Refusal, Retrace, Singular, raised_at, refuse, user_frames
 from jitgraph.jit._host.lent import check_lent_code
 from jitgraph.jit._python.functions import close_generators
 from jitgraph.jit._python.tracer import Tracer
@@ -22,7 +22,7 @@ from jitgraph.jit._trace import sources
 from jitgraph.jit._trace.context import capturing
 from jitgraph.jit._trace.guards import Same, Truth
 from jitgraph.jit._trace.slots import CellSlot, KeySlot, restore_order
-from jitgraph.jit._trace.speculation import BLIND, Assumption, History, Speculation
+from jitgraph.jit._trace.speculation import BLIND, Assumption, Guess, History, Speculation
 from jitgraph.jit._trace.state import Trace
 
 T = TypeVar("T")
@@ -132,6 +132,8 @@ class Search(Generic[T]):
     def _trace(self, trace: Trace) -> object:
         grad_enabled, (args, kwargs) = context.grad_enabled, _admit_arguments(trace, self._call)
         self._start(trace, (args, kwargs))
+        if not trace.sizes.are_examples and trace.speculation.assume(Guess.REGULAR):
+            trace.builder.singular = Singular
         try:
             result = trace.callee(_admit_function(trace, self._call))(*args, **kwargs)
         except DeadEnd:
