@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 
 from jitgraph._core import nan_check
-from jitgraph.codegen.system.process import can_run_native_code
+from jitgraph.codegen.system.process import can_run_native_code, compiling
 from jitgraph.ir import ops
 from jitgraph.ir.builder import context
 from jitgraph.ir.caching import cached_property
@@ -30,9 +30,11 @@ _FREED = Node(ops.identity, ())
 _FREED.released = True
 
 
+@functools.cache
 def back_end() -> Callable[[Region, Mapping[int, int]], Native]:
     """LLVM takes as long to import as the rest of the package, and eager programs never need it."""
-    from jitgraph.codegen.versions import optimize_and_compile
+    with compiling:
+        from jitgraph.codegen.versions import optimize_and_compile
 
     return optimize_and_compile
 
