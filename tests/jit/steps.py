@@ -11,6 +11,11 @@ def _input(index):
     return tensor(array(3, seed=index, low=0.1) * (-1) ** index)
 
 
+def signed(grad=False):
+    """Vectors that are positive and negative in turn."""
+    return [tensor(_input(index), grad=grad) for index in range(4)]
+
+
 def run(step, count=5):
     """Its results on vectors that are positive and negative in turn."""
     return [step(_input(index)) for index in range(count)]

@@ -204,11 +204,13 @@ def _holder(spec: Leaf, values: Iterator[Value], name: str) -> object:
         value.name = value.name or dotted_name(name)
     if spec.leaf_of is not None:
         value.is_leaf, value.owner = True, spec.leaf_of
-    if spec.holder is not Tensor:
-        return value if spec.holder is Value else spec.holder(value, spec.kind)
-    trace.sweeps.merged[value] = tensor = wrap(value)
+    if spec.holder not in (Tensor, Value):
+        return spec.holder(value, spec.kind)
     code, flag = (next(values) if is_there else None for is_there in (spec.has_code, spec.has_flag))
     trace.paths.merged(value, spec.is_certain, flag)
+    if spec.holder is Value:
+        return value
+    trace.sweeps.merged[value] = tensor = wrap(value)
     if spec.candidates or code is not None:
         trace.paths.chosen[id(tensor)] = Chosen(tensor, spec.candidates, code)
     return tensor

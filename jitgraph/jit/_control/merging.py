@@ -58,7 +58,9 @@ def freeze(value: Any, *, inside: bool = True) -> TreeSpec:
         is_new = inside and (_is_new(value.value) if value.dim is None else not in_scope(value.dim, first_inner))
     elif kind is Value:
         leaf_of = value.owner if value.is_leaf else None
-        spec, is_new = Leaf(Value, value.type, value.requires_grad, value, leaf_of=leaf_of), inside and _is_new(value)
+        spec = Leaf(Value, value.type, value.requires_grad, value, leaf_of=leaf_of)
+        spec.is_certain, is_new = trace.paths.is_certain(value), inside and _is_new(value)
+        _tracked(spec)
     elif kind is bool or is_stageable(value):
         numpy_type = kind if isinstance(value, np.generic) else None
         spec = Leaf(Scalar, TensorType(number_dtype(kind), ()), value=value, kind=numpy_type)
@@ -122,8 +124,8 @@ def _data_of_unused_leaf(tensor: Tensor) -> Leaf | None:
 
 
 def _tracked(leaf: Leaf) -> Leaf:
-    if current().paths.are_tracked and leaf.holder is Tensor:
-        leaf.has_code, leaf.has_flag = True, not leaf.is_certain
+    if current().paths.are_tracked:
+        leaf.has_code, leaf.has_flag = leaf.holder is Tensor, not leaf.is_certain
     return leaf
 
 

@@ -168,6 +168,7 @@ class Draft:
             "try:",
             *(f" {line}" for line in run),
             "except (Exception, SystemExit) as error:",
+            *(f" {promote}({self._emitter.variable(source)}, False)" for source in trace.tensors.promoted),
             f" raise {constant(Stopped)}({constant(entry)}, error{', log' * bool(log)})",
             *self.results.statements,
             f"return {self._returned}",

@@ -19,7 +19,7 @@ from jitgraph._core import state
 from jitgraph._core.tensor import Tensor
 from jitgraph.ir.types import CompileError
 from jitgraph.jit._dispatch.call import Call
-from jitgraph.jit._host.record import END, Record
+from jitgraph.jit._host.record import END, Record, is_code
 from jitgraph.jit._python.classes import has_source
 from jitgraph.jit._rewrite import Unconvertible, rewritten
 from jitgraph.jit._rewrite.eager import for_rerunning
@@ -102,7 +102,12 @@ def _perform(record: Record, function: Any, /, *args: Any, **kwargs: Any) -> Any
             return _callee(getattr(args[0], name))()
         if function in _CONSUMERS or (function in (max, min) and len(args) == 1):
             return function(*map(_followed, args), **{key: _followed(item) for key, item in kwargs.items()})
-    return record.perform(function, args, kwargs, registry.effect_of_call(function, args, kwargs), _invoke)
+    effect = registry.effect_of_call(function, args, kwargs)
+    if effect.is_repeatable and not record.awaits(getattr(function, "__name__", "")):
+        # A trace has made this call itself, and followed the code that it is given.
+        args = tuple(_followed(item) if is_code(item) else item for item in args)
+        kwargs = {key: _followed(item) if is_code(item) else item for key, item in kwargs.items()}
+    return record.perform(function, args, kwargs, effect, _invoke)
 
 
 def _has_method(value: object, name: str) -> bool:
@@ -112,7 +117,7 @@ def _has_method(value: object, name: str) -> bool:
 def _followed(value: Any) -> Any:
     """A function or an iterable, such that what a builtin does with it goes through the record."""
     if isinstance(value, types.FunctionType | types.MethodType | types.BuiltinFunctionType):
-        return lambda *args: _callee(value)(*args)
+        return functools.wraps(value)(lambda *args, **kwargs: _callee(value)(*args, **kwargs))
     return iter(_Watched(value)) if _has_method(value, "__iter__") else value
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from jitgraph._core import gradients
 from jitgraph._core.gradients import GradSlot
+from jitgraph._core.scalar import Scalar
 from jitgraph._core.storage import root_of
 from jitgraph._core.tensor import Tensor, View, value_of, wrap
 from jitgraph.ir import ops
@@ -25,12 +26,12 @@ from jitgraph.jit._trace.emitter import Emitter
 from jitgraph.jit._trace.guards import Same
 from jitgraph.jit._trace.journal import UNBOUND
 from jitgraph.jit._trace.paths import NEW, Chosen
-from jitgraph.jit._trace.slots import KeySlot, PythonSlot
+from jitgraph.jit._trace.slots import KeySlot, PythonSlot, set_key
 from jitgraph.jit._trace.sources import Source, attribute_of, fixed
-from jitgraph.jit._trace.stand_ins import DynamicList
+from jitgraph.jit._trace.stand_ins import DynamicList, Either
 from jitgraph.jit._trace.state import Trace
 from jitgraph.jit._trace.sweeps import is_live, upstream
-from jitgraph.jit._trace.tensors import TENSOR_FIELDS, FieldSlot, trappings
+from jitgraph.jit._trace.tensors import SWITCH, TENSOR_FIELDS, FieldSlot, trappings
 from jitgraph.jit._trace.tree_specs import Leaf, walk
 
 
@@ -110,9 +111,9 @@ class Results(Rebuilder):
                 self._write(slot)
             elif slot.name == "_value":
                 self._overwrite(slot.owner, slot.peek())
-            elif slot.name not in ("_slot", "_view", "grad", "present"):
+            elif slot.name not in ("_slot", "_view", "grad", "present", SWITCH):
                 self.statements.append(f"{self._owner(slot.owner)}.{slot.name} = {self.rebuild(slot.peek())}")
-            if isinstance(slot, PythonSlot) or slot.name not in ("_slot", "_view"):
+            if isinstance(slot, PythonSlot) or slot.name not in ("_slot", "_view", SWITCH):
                 self.written.append(slot.owner)
                 self.effects.append(f"writes to {slot.describe()}")
         for slot in slots:
@@ -177,8 +178,13 @@ class Results(Rebuilder):
         else:
             self.declare(grad, self.call(_replay.refill, slot, self.rebuild(grad)))
 
-    def _own_gradient(self, slot: GradSlot | None, tensor: str) -> None:
+    def _own_gradient(self, slot: GradSlot | Either | None, tensor: str) -> None:
         """Replay a gradient slot that the trace made."""
+        if isinstance(slot, Either):  # a region made it, or found that it was for another tensor
+            load = self.trace.tensors.load
+            if any(load(made, "grad") is not None or load(made, "hooks") for made in filter(None, slot.options)):
+                self.refuse("a tensor that gets its first gradient in a branch or loop outlives the call")
+            return
         if slot is None:
             return
         if self.trace.tensors.load(slot, "hooks"):
@@ -199,8 +205,18 @@ class Results(Rebuilder):
             return
         if original.overwritten:
             self.statements.append(self.call(_replay.invalidate, source))
+        if isinstance(switch := tensors.field(tensor, SWITCH).peek(), Scalar):
+            if original.overwritten and value.requires_grad:
+                self.refuse(
+                    "a tensor from outside is changed in place, and a condition sets its `stop_gradient`", value
+                )
+            if id(tensor) in tensors.overwritten:
+                self.statements.append(self.call(_replay.overwrite, source, self.output(ops.stop_gradient(value))))
+            self._leaves += [] if original.requires_grad else [value]
+            self.statements.append(self.call(gradients.set_requires_grad, source, self.rebuild(switch)))
+            return
         if value.requires_grad and not value.is_leaf:
-            self.statements.append(self.call(_replay.record, source, self.output(value)))
+            self.statements.append(self.call(_replay.record, source, self._on_this_path(value)))
             return
         if id(tensor) in tensors.overwritten or not (value.node and value.node.op is ops.stop_gradient):
             count = len(self.values)
@@ -229,18 +245,22 @@ class Results(Rebuilder):
         if not trace.tensors.is_own(tensor):
             return self._owner(tensor)
         value = value_of(tensor)
-        is_data = value.is_leaf or (tensor._is_gradient and not value.requires_grad)
-        held = self._data(tensor) if is_data else self.output(value)
-        if not is_data and not trace.paths.is_certain(value):
-            held = f"{held} if {self.output(trace.paths.flag(value))}.data else {self.call(Value, f'{held}.data')}"
+        may_be_leaf = type(tensor._slot) is Either and value.requires_grad  # some paths have made it one
+        is_data = value.is_leaf or may_be_leaf or (tensor._is_gradient and not value.requires_grad)
+        held = self._data(tensor) if is_data else self._on_this_path(value)
         name = self.declare(tensor, self.call(object.__new__, self.constant(type(tensor))))
         self.statements.append(f"{name}._value = {held}")
         for field, item in vars(tensor).items():
             if field not in TENSOR_FIELDS:
-                self.statements.append(f"{name}.__dict__[{field!r}] = {self.rebuild(item)}")
+                self.statements.append(self.call(set_key, f"{name}.__dict__", repr(field), self.rebuild(item)))
         if value.is_leaf:
             self._leaves.append(value)
             self.statements.append(self.call(_replay.make_leaf, name))
+        elif may_be_leaf:
+            self._leaves.append(value)
+            self.statements.append(
+                f"if {self.output(trace.paths.flag(value))}.data: {self.call(_replay.make_leaf, name)}"
+            )
         elif value.owner is not None:
             self.statements.append(self.call(gradients.retain_gradient, name))
         self._own_gradient(vars(tensor).get("_slot"), name)
@@ -250,6 +270,13 @@ class Results(Rebuilder):
             self._merged.append((name, [x for x in trace.aliases.origins_of(tensor) if isinstance(x, Tensor)]))
         self._choose(tensor, name)
         return name
+
+    def _on_this_path(self, value: Value) -> str:
+        """`value`, which needs a gradient only if it does on the path taken."""
+        held, paths = self.output(value), self.trace.paths
+        if paths.is_certain(value):
+            return held
+        return f"{held} if {self.output(paths.flag(value))}.data else {self.call(Value, f'{held}.data')}"
 
     def _choose(self, tensor: Tensor, name: str) -> None:
         """Eager code holds the very tensor that the path chose."""

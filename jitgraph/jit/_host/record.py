@@ -73,7 +73,7 @@ class Record:
         if not effect.spares_arguments:
             self._prepare_undo(function, name, operands)
         externals = tuple([id(operand) for operand in operands if id(operand) in self.externals])
-        if effect.is_repeatable and not externals and not any(map(_is_code, operands[1:])):
+        if effect.is_repeatable and not externals and not any(map(is_code, operands[1:])):
             return run(function, args, kwargs)
         key = name, externals
         if earlier := self._pending.get(key):
@@ -148,7 +148,7 @@ class Record:
         return [str(entry.key[0]) for entry in left if isinstance(entry.key, tuple)]
 
 
-def _is_code(operand: object) -> bool:
+def is_code(operand: object) -> bool:
     """Whether a callee that is given `operand` may run the user's code, which may have effects of its own."""
     if not callable(operand):
         return False

@@ -94,6 +94,8 @@ def _tensor_attribute(tensor: Tensor, name: str) -> Any:
         for candidate in current().paths.may_be(tensor):
             if name == "name" or callee(hasattr)(candidate, name):
                 current().paths.rule_out(tensor, candidate, f"`{name}` is read from")
+    if name == "grad" and tensor._value in current().paths.half_leaves:
+        refuse("`.grad` is used on a tensor that is a leaf on only some paths of a tensor condition or loop")
     if name == "inplace_version":
         refuse("`inplace_version` counts writes that a compiled program does not make")
     if name in ("stop_gradient", "requires_grad", "is_leaf") and not current().paths.is_certain(value_of(tensor)):
@@ -266,6 +268,10 @@ def _set_through(descriptor: Any, owner: Any, name: str, value: Any) -> None:
         return
     if value is UNBOUND:
         refuse(f"the attribute `{name}` is deleted through a descriptor")
+    if name == "stop_gradient" and value is False and isinstance(owner, Tensor) and current().tensors.is_own(owner):
+        if not current().paths.is_certain(held := value_of(owner)):
+            current().switch(owner, True)
+            current().tensors.field(owner, "_value").write(current().paths.certain(held))
     if type(descriptor) is property and descriptor.fset:
         callee(descriptor.fset)(owner, value)
     elif setter := special(descriptor, "__set__"):

@@ -7,6 +7,7 @@ result is an input. Every other call is a callback.
 from __future__ import annotations
 
 import collections
+import contextlib
 import enum
 import functools
 import itertools
@@ -20,10 +21,11 @@ import numpy as np
 from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Tensor
 from jitgraph.jit._control.branch import splitting
-from jitgraph.jit._errors import instruction, refuse, user_line
+from jitgraph.jit._errors import DeadEnd, Refusal, instruction, refuse, user_line
 from jitgraph.jit._host import lent
 from jitgraph.jit._host.callbacks import call_back, name_of
 from jitgraph.jit._host.reach import is_users
+from jitgraph.jit._host.record import is_code
 from jitgraph.jit._python.runtime import callee
 from jitgraph.jit._python.using import concrete, is_changeable, is_guardable_text, require_mutable, use
 from jitgraph.jit._trace import objects, sources
@@ -142,7 +144,7 @@ def foreign_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     owned = () if isinstance(owner, types.ModuleType | type | None) else (owner,)
     operands = (*owned, *args, *kwargs.values())
     if is_solver(function, kwargs) and _must_trace_objective(operands):
-        effect = Effect.PURE
+        return _solve_now(_Call(function, owned, args, kwargs))
     if effect.is_repeatable and not cannot_be_called_back(function):
         when = When.AT_RUN_TIME if Host in map(type, operands) else max(map(when_known, operands), default=When.NOW)
         if when is When.IN_THE_GUARDS and traps_float_errors():
@@ -161,6 +163,15 @@ def _must_trace_objective(operands: tuple[Any, ...]) -> bool:
     if Host in map(type, operands) or not lent.changes_something(list(filter(is_users, operands))):
         return False
     return when_known(operands) is When.NOW and current().speculation.assume(Guess.SOLVE, user_line())
+
+
+def _solve_now(call: _Call) -> Any:
+    trace, line, staged = current(), user_line(), current().callbacks.count
+    with contextlib.suppress(Refusal, DeadEnd, Exception):
+        result = call.fold()
+        if trace.callbacks.count == staged:  # a call that starts again would not find those inside the solver
+            return result
+    trace.speculation.fail(Guess.SOLVE, line)
 
 
 def _listed(value: Any) -> Any:
@@ -191,6 +202,8 @@ class _Call:
         outside = current().outside
         arrays = [item for item in self._operands if isinstance(item, np.ndarray) and outside.source(item)]
         changes = when is When.IN_THE_GUARDS or effect is Effect.VOLATILE
+        if any(map(is_code, self._operands)):  # the guards may run more than once, and must not run this
+            return _NOT_NOW if changes else self.fold()
         if (changes or arrays) and (known := self._in_the_guards()):
             parts = known.example if isinstance(known.example, list | tuple) else [known.example]
             given = [item for item in self._operands if isinstance(item, np.ndarray)]
@@ -200,7 +213,7 @@ class _Call:
                 for view, array in views:
                     outside.viewed[id(view)] = outside.viewed.get(id(array)) or outside.known[id(array)].source
                 return self._admit(known, parts, when is When.IN_THE_GUARDS)
-        result = self._fold() if effect is Effect.PURE else _NOT_NOW
+        result = self.fold() if effect is Effect.PURE else _NOT_NOW
         is_read_once = current().sizes.are_examples and not isinstance(result, np.nditer)  # for a saved program
         if arrays and isinstance(result, _WINDOWS) and not is_read_once:
             current().containers.hand_over(
@@ -236,7 +249,7 @@ class _Call:
                 return number
         return trace.outside.admit(*known)
 
-    def _fold(self) -> Any:
+    def fold(self) -> Any:
         for owner in self._owned:
             use(owner, _as_argument)
         args, kwargs = use(self._args, _as_argument), use(dict(self._kwargs), _as_argument)
@@ -259,7 +272,7 @@ class _Call:
         if all(is_changeable(item) and use(item, _as_argument) is item for item in targets):
             for target in targets:
                 current().aliases.writing(target)
-            return self._fold()
+            return self.fold()
         for target in targets:
             require_mutable(target, f"`{name_of(self._function)}`")
         return _NOT_NOW

@@ -11,11 +11,12 @@ from typing import Any
 
 from jitgraph.ir.builder import context
 from jitgraph.ir.graph import Value, scalar
+from jitgraph.ir.ops import check
 from jitgraph.ir.types import BOOL
 from jitgraph.jit._control.arm import Arm, Variables
 from jitgraph.jit._control.branch import split
 from jitgraph.jit._control.loop import StagedLoop, sketching
-from jitgraph.jit._errors import refuse, user_line
+from jitgraph.jit._errors import Deopt, refuse, user_line
 from jitgraph.jit._host.callbacks import call_back
 from jitgraph.jit._host.record import END
 from jitgraph.jit._python import functions, sequences
@@ -52,6 +53,15 @@ def _node_count() -> int:
     return len(context.builder.nodes)
 
 
+def _peels(enters: Value) -> bool:
+    """Whether to trace the first trip ahead of the loop. A call on which there is none then runs eagerly."""
+    trace = current()
+    if trace.sizes.are_examples or trace.speculation.assume(Guess.UNIFORM, user_line()):
+        return False
+    check(enters, Deopt, "")
+    return True
+
+
 def while_(
     test: Callable[[], Truth], body: Callable[[], None], stopped: Stopped, cells: Any, live: Sequence[str]
 ) -> None:
@@ -73,6 +83,9 @@ def while_(
             going = again()
         if not isinstance(going, bool):
             if trace.numbers.known(going) is None:
+                if _peels(going.value):
+                    body()
+                    going = again()
                 return stage(going)
             # The guards could settle this, but then each trip count would need a program of its own.
             if not tried and trace.attempt(functools.partial(stage, going)):
@@ -134,7 +147,9 @@ class _For:
         sequence.begin()
         if not isinstance(length, int):
             if trace.numbers.known(length) is None:
-                return self._staged(sequence, 0)
+                if is_peeled := _peels(length.value > 0):
+                    self.body(sequence.item(0))
+                return self._staged(sequence, int(is_peeled))
             if trace.attempt(lambda: self._staged(sequence, 0)):
                 return
             length = trace.numbers.concrete(length)

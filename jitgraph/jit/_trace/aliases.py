@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterable
 
-from jitgraph.jit._errors import Line, refuse, user_line
+from jitgraph.jit._errors import Line, Refusal, refuse, user_line
 
 
 class Aliases:
@@ -34,7 +34,10 @@ class Aliases:
             return
         if any(map(self._is_outside, self.origins_of(value))):
             self._refuse(user_line())
-        for root in (value, *self.origins_of(value)):
+        self.note_write(value, (value, *self.origins_of(value)))
+
+    def note_write(self, value: object, roots: Iterable[object]) -> None:
+        for root in roots:
             self.writes.setdefault(id(root), {})[id(value)] = self._tick(), user_line()
 
     def reading(self, value: object) -> None:
@@ -62,8 +65,8 @@ class Aliases:
         return {line for writers in self.writes.values() for _, line in writers.values()}
 
     def _refuse(self, line: Line) -> None:
-        refuse(
-            "an object is changed in place, and which object that is depends on a tensor condition or loop\n"
-            f"changed at {line}",
+        raise Refusal(
+            "an object is changed in place, and which object that is depends on a tensor condition or loop",
             "Change a copy of it",
+            line,
         )

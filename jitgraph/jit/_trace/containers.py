@@ -31,6 +31,7 @@ class Containers:
         self._guards, self._speculation, self._outside = guards, speculation, outside
         self.original_keys: dict[int, tuple[dict[Any, Any], list[Any]]] = {}  # of the outside dicts that were changed
         self.unread_lengths: dict[int, int | None] = {}  # see `ListSlot`
+        self.rewritten: set[int] = set()  # the lists that some path has changed other than by appending
         self.views: dict[int, DictView] = {}  # by the id of the snapshot that the traced code holds
         self.moved: set[Hashable] = set()  # the keys that were deleted, and so go to the end if they are set again
         self.unordered: dict[int, tuple[object, Line]] = {}  # the dicts whose order depends on the path taken

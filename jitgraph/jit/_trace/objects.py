@@ -69,6 +69,8 @@ def assemble(kind: type, names: Sequence[str], values: Sequence[Any]) -> Any:
 
 def fill(instance: T, names: Sequence[str], values: Sequence[Any]) -> T:
     for name, value in zip(names, values):
+        if value is UNBOUND:  # only some paths set it
+            continue
         if isinstance(getattr(type(instance), name, None), types.MemberDescriptorType):
             object.__setattr__(instance, name, value)
         else:

@@ -42,6 +42,7 @@ class Paths:
         self.containers: dict[int, tuple[object, Value]] = {}  # the codes of those that have come out of regions
         self.fixed: dict[int, tuple[object, int]] = {}  # the codes of those that exist once in a call, and went in
         self.repeated: set[int] = set()  # the objects that are in one list twice
+        self.half_leaves: set[Value] = set()
         self._births: dict[int, tuple[object, list[Value]]] = {}
         self._codes: dict[int, tuple[object, int]] = {}
         self._flags: dict[Value, Value | None] = {}  # of the merged values that need a gradient on some paths only
@@ -106,6 +107,12 @@ class Paths:
         self._doubts[value] = frozenset() if is_certain else frozenset({value})
         if not is_certain:
             self._flags[value] = flag
+
+    def certain(self, value: Value) -> Value:
+        """`value` once `stop_gradient = False` has made it a leaf on the paths where it needed no gradient."""
+        self._doubts[twin := ops.identity(value)] = frozenset()
+        self.half_leaves.add(twin)
+        return twin
 
     def is_certain(self, value: Value) -> bool:
         return not (self._flags and value.requires_grad and self._doubts_of(value))

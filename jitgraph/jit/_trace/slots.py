@@ -323,12 +323,15 @@ class ListSlot(PythonSlot):
             items = [*list.copy(self.owner)[:unread], *value.items]
         else:
             items, unread = value.items, None
+            current().containers.rewritten.add(id(self.owner))
         list.__setitem__(self.owner, slice(None), items)
         if current().outside.source(self.owner):
             lengths[id(self.owner)] = unread
 
     def read(self) -> ListContent:
         unread = self._unread()
+        if unread is not None and id(self.owner) in current().containers.rewritten:  # on another path
+            return ListContent(tuple(self.items()))
         return ListContent(tuple(list.copy(self.owner)[unread:]), unread is not None)
 
     def items(self) -> list[Any]:

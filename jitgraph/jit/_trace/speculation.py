@@ -22,14 +22,15 @@ class Guess(enum.Enum):
 
     PLAIN_GENERATOR = "no tensor steers a generator"
     LIFT = "the conditions in a `try` can be computed ahead of it"
-    SOLVE = "a solver on constants can run while compiling"
     WINDOW = "a slice `t : t + k` has k items"
     MACHINE_NUMBER = "Python's arithmetic gives a number of 64 bits, of the operands' kind"
     BRANCH = "a condition on a number can be a branch"
     ROLL = "a long Python loop can be a loop of the program"
     INPUT = "what keeps changing can be an input"
 
+    UNIFORM = "the first trip of a loop is like the others"
     PRIVATE = "only compiled code uses an object"
+    SOLVE = "a solver on constants can run while compiling"
     CONTAINED = "a call to Python keeps clear of what the compiled code works on"
     UNSHARED = "inputs share no memory that is written"
     UNCAUGHT = "a `try` catches nothing that a tensor condition raises"

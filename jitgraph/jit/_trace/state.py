@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 
 from jitgraph._core import random, state
 from jitgraph._core.scalar import Scalar
+from jitgraph._core.tensor import Tensor
 from jitgraph.ir import ops
 from jitgraph.ir.builder import Builder, context, eagerly
 from jitgraph.ir.graph import Value
@@ -26,7 +27,7 @@ from jitgraph.jit._trace.sizes import Sizes
 from jitgraph.jit._trace.speculation import Guess, Speculation
 from jitgraph.jit._trace.stand_ins import Either
 from jitgraph.jit._trace.sweeps import Sweeps
-from jitgraph.jit._trace.tensors import Tensors
+from jitgraph.jit._trace.tensors import SWITCH, Tensors
 
 T = TypeVar("T")
 
@@ -93,7 +94,28 @@ class Trace(state.Capture):
         return self.tensors.load(owner, field)
 
     def store(self, owner: Any, field: str, value: Any) -> None:
+        if field == "_value" and value.node and value.node.op is ops.stop_gradient:
+            if value.node.inputs[0] is (old := self.tensors.peek(owner)) and old.requires_grad != value.requires_grad:
+                self.switch(owner, value.requires_grad)
         self.tensors.store(owner, field, value)
+
+    def switch(self, tensor: Tensor, requires_grad: bool) -> None:
+        """Eager code sets `stop_gradient` only on the path taken, and on the very tensor that the path chose."""
+
+        def is_switched(other: object) -> bool:
+            held = self.tensors.peek(other) if isinstance(other, Tensor) else None
+            return held is not None and (held.requires_grad != requires_grad or not self.paths.is_certain(held))
+
+        if not self.tensors.is_own(tensor):
+            self.tensors.field(tensor, SWITCH).write(requires_grad)
+        chosen = () if self.sizes.are_examples else filter(self.outside.source, self.paths.may_be(tensor))
+        for candidate in filter(is_switched, chosen):
+            if self.sweeps.loops:
+                refuse("`stop_gradient` is set in a loop on a tensor that may come from outside", "Detach it first")
+            self.paths.rule_out(tensor, candidate, "`stop_gradient` is set on")
+        if not requires_grad:
+            origins = filter(is_switched, self.aliases.origins_of(tensor))
+            self.aliases.note_write(tensor, [origin for origin in origins if not self.outside.source(origin)])
 
     def born(self, owner: Any) -> None:
         self.tensors.born(owner)

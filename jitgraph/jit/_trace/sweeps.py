@@ -62,6 +62,9 @@ class Sweeps:
             self._check_targets(roots, targets)
             self._guard_independence(entered, [target for target in targets if target in lifted])
             return []
+        for holder, source in self._tensors.inputs.values():
+            if self._tensors.is_switched(holder) and self._tensors.field(holder, "_value").peek() in reached:
+                refuse(f"`backward` reaches `{source.label}`, whose `stop_gradient` a tensor condition has set")
         for source in entered.values():
             refuse(
                 f"`backward` reaches `{source.label}`, which was computed outside this function with a gradient",

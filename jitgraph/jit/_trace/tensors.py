@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
@@ -10,6 +11,8 @@ import numpy as np
 
 from jitgraph._core import gradients, nan_check, random
 from jitgraph._core.gradients import GradSlot
+from jitgraph._core.parameter import Parameter
+from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Tensor, View, value_of, wrap
 from jitgraph.ir import ops
 from jitgraph.ir.builder import Builder
@@ -30,9 +33,15 @@ TENSOR_FIELDS = frozenset({"_value", "_view", "_version", "_slot", "_heir"})
 """Those that tie a tensor to its data and its gradient, unlike its name or the user's attributes."""
 
 
+SWITCH = "requires_grad"
+"""Not a real field: whether an outside tensor is to need a gradient after the call, which may depend on the path."""
+
+
 def trappings(tensor: Tensor) -> dict[str, object] | None:
     """The name and the attributes of a tensor that has any, or a class of its own."""
     own = {key: item for key, item in vars(tensor).items() if key not in TENSOR_FIELDS}
+    if tensor._name and re.search(r"(^generated_tensor|_deepcopy)_\d+$", tensor._name):  # another on every trip
+        del own["_name"]
     is_plain = type(tensor) is Tensor and own.get("_name") is None and own.keys() <= {"_name", "_is_gradient"}
     return None if is_plain else own
 
@@ -131,6 +140,8 @@ class Tensors:
         match field:
             case "_value":
                 self._aliases.reading(owner)
+                if self.is_switched(owner) and (isinstance(owner, Parameter) or owner._value.is_leaf):
+                    refuse("a parameter is used after a tensor condition has set its `stop_gradient`", "Set it later")
             case "_version":
                 return 0
             case "is_blank":
@@ -142,6 +153,10 @@ class Tensors:
         if isinstance(owner, Tensor) and owner._value.data is None:
             return getattr(owner, field)
         return self.field(owner, field).read()
+
+    def is_switched(self, tensor: object) -> bool:
+        """Whether it is from outside, and the path has decided its `stop_gradient`."""
+        return isinstance(self.shadow.get((id(tensor), SWITCH)), Scalar)
 
     def stands_for_a_leaf(self, tensor: Tensor) -> bool:
         origins = [origin for origin in self._aliases.origins_of(tensor) if isinstance(origin, Tensor)]
@@ -219,6 +234,8 @@ class Tensors:
         """A field of an outside object as it was when the call began."""
         if field == "present" or (field == "_view" and not self._follows_views):
             return None
+        if field == SWITCH:
+            return self.lifted[self.original(owner, "_value")].example.requires_grad
         key = id(owner), field
         if key not in self._originals:
             source = self.source(owner)

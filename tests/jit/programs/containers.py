@@ -5,8 +5,10 @@ import dataclasses
 
 import numpy as np
 from jit.cases import array, case, fixed, probe, tensor
+from jit.steps import run
 
 import jitgraph as paddle
+from jitgraph import nn
 
 nn = paddle.nn
 POS = array(2, 3, seed=1, low=0.2, high=1.0)
@@ -233,3 +235,53 @@ def generator_sees_what_its_consumer_changes(jit):
         return sum(map(lambda i: x[i], range(n))) * scale[0]
 
     return with_lengths(jit, f)
+
+
+@case
+def counter_in_a_list_under_a_branch(jit):
+    n = [0]
+
+    def f(x):
+        if x.sum() > 0:
+            n[0] += 1
+        return x * 2
+
+    return run(jit(f), 7), n
+
+
+@case
+def state_list_item_under_a_branch(jit):
+    s = [paddle.zeros([3]), paddle.ones([3])]
+
+    def f(x):
+        if x.sum() > 0:
+            s[0] = s[0] + x
+        else:
+            s.append(x)
+        return s[0] * 1
+
+    return run(jit(f), 4), s
+
+
+@case
+def history_cleared_under_a_branch(jit):
+    h = []
+
+    def f(x):
+        h.append(x.sum().item())
+        if x[0] > 0.6:
+            h.clear()
+
+    return run(jit(f), 9), h
+
+
+@case
+def history_popped_under_a_branch(jit):
+    h = [1.0, 2.0, 3.0, 4.0]
+
+    def f(x):
+        if x[0] > 0:
+            return h.pop()
+        return 0.0
+
+    return run(jit(f), 5), h

@@ -355,3 +355,91 @@ def tally_with_gradients(jit):
         return paddle.concat(list(d.values()))
 
     return run(jit(f)), list(d)
+
+
+@case
+def swap_two_lists(jit):
+    s = types.SimpleNamespace(a=[1.0], b=[2.0])
+    a = s.a
+
+    def f(x):
+        if x.sum() > 0:
+            s.a, s.b = s.b, s.a
+
+    g = jit(f)
+    r = []
+    for i in range(5):
+        g(paddle.ones([1]) * (-1) ** (i // 2))
+        r.append((s.a is a, s.b is a, s.a[0]))
+    return r
+
+
+@case
+def swap_in_a_loop(jit):
+    def f(x):
+        a, b = [x], [-x]
+        first = a
+        for _ in range(x.argmax() + 1):
+            a, b = b, a
+        return a, b, first
+
+    return [(a is c, b is c, a, b) for a, b, c in run(jit(f), 7)]
+
+
+@case
+def best_dict_is_in_the_list(jit):
+    def f(x):
+        best, all_ = None, []
+        for i in range(x.argmax() + 3):
+            c = {"v": (x * i).sin().sum(), "i": i}
+            all_.append(c)
+            if best is None or c["v"] > best["v"]:
+                best = c
+        return best, all_
+
+    return [([a is b for a in r], b, r) for b, r in run(jit(f), 7)]
+
+
+@case
+def two_outside_lists_become_one(jit):
+    g = jit(lambda x, a, b: (a if x.sum() > 0 else [x], b if x.sum() > 0 else [x]))
+    one = [paddle.ones([3])]
+    x = paddle.ones([3])
+    return [
+        (p is q, p is one) for p, q in (g(x, one, list(one)), g(x, one, one), g(-x, one, one), g(x, one, list(one)))
+    ]
+
+
+@case
+def old_tensor_tagged_in_a_branch(jit):
+    def f(x):
+        y = x * 2
+        if x.sum() > 0:
+            y.tag = 1
+        return y
+
+    return [getattr(y, "tag", 0) for y in run(jit(f))]
+
+
+@case
+def name_is_printed_in_a_loop(jit):
+    def f(x):
+        while x.abs().max() > 0.2:
+            x = x / 2
+            len(x.name)
+        return x
+
+    return run(jit(f))
+
+
+@case
+def record_attribute_on_some_paths(jit):
+    def f(x):
+        o = types.SimpleNamespace(a=x)
+        d = {}
+        if x.sum() > 0:
+            o.b = 1
+            d["k"] = 2
+        return o, d
+
+    return [(hasattr(o, "b"), d) for o, d in run(jit(f))]

@@ -368,3 +368,35 @@ def solver_in_a_branch(jit):
         return t * t - 2
 
     return run(jit(lambda x: x * scipy.optimize.brentq(obj, 0, 2) if x.sum() > 0 else x)), n
+
+
+@case
+def solver_mutates_its_argument_array(jit):
+    n = [0]
+    x0 = np.array([3.0])
+
+    def obj(v):
+        n[0] += 1
+        return v * v - 2
+
+    g = jit(lambda x: x * scipy.optimize.fsolve(obj, x0)[0])
+    r = run(g, 2)
+    x0[0] = -3
+    return r, run(g, 2), n
+
+
+@case
+def numpy_runs_code_on_an_outside_array(jit):
+    a = array(2, 3)
+    n = [0]
+
+    def row(v):
+        n[0] += 1
+        return v.sum()
+
+    g = jit(lambda x: x * float(np.apply_along_axis(row, 1, a)[0]))
+    r = run(g, 2)
+    a[0] += 1
+    r += run(g, 2)
+    a[0] += 1
+    return r, run(g, 2), n

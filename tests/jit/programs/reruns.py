@@ -306,3 +306,27 @@ def factory_effect_then_fault(jit):
         return d[n[0]]
 
     return run(jit(rescued(body))), dict(d)
+
+
+@case(full_graph=False)
+def solver_then_fault(jit):
+    n = [0]
+    out = io.StringIO()
+
+    def obj(t):
+        n[0] += 1
+        out.write("a")
+        return t - 0.3
+
+    return run(jit(rescued(lambda x: scipy.optimize.brentq(obj, 0, 1)))), n, out.getvalue()
+
+
+@case(full_graph=False)
+def printing_row_function_then_fault(jit):
+    out = io.StringIO()
+
+    def row(v):
+        out.write("a")
+        return v.sum()
+
+    return run(jit(rescued(lambda x: float(np.apply_along_axis(row, 1, np.ones((2, 2)))[0])))), out.getvalue()
