@@ -9,6 +9,7 @@ from jitgraph.ir.graph import Region
 from jitgraph.ir.verifier import verify
 from jitgraph.passes.batch import batch_trips
 from jitgraph.passes.blocking import block_pairs
+from jitgraph.passes.branches import join_branches
 from jitgraph.passes.complex import split_complex
 from jitgraph.passes.contract import contract
 from jitgraph.passes.conv import rewrite_convolutions
@@ -44,6 +45,7 @@ def _passes(machine: Machine) -> list[tuple[str, Pass]]:
         ("prim", lambda program: decompose(prune(program))),
         ("simplify", simplify),
         ("dce", dce),
+        ("branches", _cleaned(join_branches)),
         ("tails", _cleaned(sum_trips_first)),
         ("batch", _cleaned(lambda program: batch_trips(program, machine))),
         ("twins", _cleaned(batch_twins)),

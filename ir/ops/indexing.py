@@ -68,6 +68,8 @@ class Gather(Op):
             return [Gather(self.axis + 1)(x, index)]
         if mapped[0]:
             x, index = _joined_samples(x, index, self.axis)
+        elif index.node is not None and index.node.op == Iota(x.shape[self.axis]):  # so that rows are seen to be apart
+            return [move_axis(x, self.axis, 0)]
         return [move_axis(self(x, index), self.axis, 0)]
 
     def saved(self, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value]:

@@ -193,10 +193,27 @@ def products(model, inputs):
         (lambda net, x: net(jg.log(x + 3)), 2),
         (lambda net, x: net(x) / (1 + x[:, :1] ** 2) * x[:, :1] ** 5, 2),
         (lambda net, x: net(nn.functional.softmax(x)) ** 2, 3),
+        (lambda net, x: jg.vmap(net)(x), 2),
     ],
 )
 def test_a_biharmonic_step_costs_fifteen_passes_and_their_gradient(model, inputs):
     assert products(model, inputs) <= 3 * 15 * 64 * 32 * 32
+
+
+def test_a_branch_shares_its_products_with_its_gradient():
+    net = nn.Sequential(nn.Linear(2, 8), nn.Tanh(), nn.Linear(8, 8), nn.Tanh())
+
+    def step(x):
+        u = net(x) if x.sum() > 0 else x @ net[0].weight
+        aside = u.max() + x.min()
+        return aside, *jg.grad(u.square().mean(), [net[0].weight, net[0].bias], allow_unused=True)
+
+    x, compiled = jg.rand([5, 2]), jg.to_static(step, full_graph=True)
+    for point in x, -x:
+        for got, want in zip(compiled(point), step(point), strict=True):
+            assert got is None if want is None else jg.allclose(got, want, atol=1e-6)
+    (branch,) = (node for node in optimize(trace_program(step, x).region).nodes if node.op.regions)
+    assert sum(node.op.name == "matmul" for node in branch.op.then.nodes) == 4
 
 
 def test_an_infinite_slope_in_another_column_leaves_a_first_derivative_finite():
