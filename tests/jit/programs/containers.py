@@ -8,7 +8,6 @@ from jit.cases import array, case, fixed, probe, tensor
 from jit.steps import run
 
 import jitgraph as paddle
-from jitgraph import nn
 
 nn = paddle.nn
 POS = array(2, 3, seed=1, low=0.2, high=1.0)
