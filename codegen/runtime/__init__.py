@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,12 +13,13 @@ from jitgraph.codegen.llvm.emitter import Emitter
 from jitgraph.codegen.llvm.link import QUICK, Library
 from jitgraph.codegen.runtime.blocks import HEAP, emit_blocks
 from jitgraph.codegen.runtime.calls import ARRAY, NUMPY_FUNCTIONS, emit_calls
+from jitgraph.codegen.runtime.prefetch import cache_lines, emit_prefetch, word_at
 from jitgraph.codegen.runtime.threads import emit_thread_pool
 from jitgraph.codegen.system import process
 from jitgraph.codegen.target import Target, target_for
 
 _FOR_PROGRAMS = ("parallel", "release_gil", "clock", "poll", "callback", "reserve", "unshared", "result")
-_FOR_PYTHON = ("enter", "trim", "heap", "mend_heap", "stop_workers", "forget_workers")
+_FOR_PYTHON = ("enter", "trim", "heap", "mend_heap", "stop_workers", "forget_workers", "prefetch")
 
 
 @dataclass(frozen=True)
@@ -45,8 +47,14 @@ class Runtime:
     def address(self, name: str) -> int:
         return self._library.address(f"jitgraph_{name}")
 
+    def prefetcher(self, objects: Iterable[object]) -> Callable[[], None]:
+        """A call that prefetches the memory in which `objects` now lie. It does not keep them alive."""
+        lines = cache_lines(objects)
+        prefetch = ctypes.PYFUNCTYPE(None, ctypes.c_char_p, ctypes.c_int64)(self.address("prefetch"))
+        return functools.partial(prefetch, lines.tobytes(), len(lines))
+
     def heap_usage(self) -> HeapUsage:
-        live, idle = (_word(self.address("heap") + HEAP.fields[name][0]) for name in ("live", "idle"))
+        live, idle = (word_at(self.address("heap") + HEAP.fields[name][0]) for name in ("live", "idle"))
         return HeapUsage(live, idle)
 
 
@@ -65,11 +73,8 @@ def runtime_text(target: Target) -> str:
     emit_thread_pool(e)
     emit_blocks(e)
     emit_calls(e)
+    emit_prefetch(e)
     return e.text()
-
-
-def _word(address: int) -> int:
-    return ctypes.c_int64.from_address(address).value
 
 
 def numpy_api(index: int) -> int:
@@ -77,11 +82,11 @@ def numpy_api(index: int) -> int:
     get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
     capsule = np._core._multiarray_umath._ARRAY_API  # type: ignore[attr-defined]
     table = get_pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)
-    return _word(table + 8 * index)
+    return word_at(table + 8 * index)
 
 
 def _check_array_layout() -> None:
     probe = np.empty(3)[1:]
     expected = {"type": id(np.ndarray), "data": probe.ctypes.data, "base": id(probe.base), "dtype": id(probe.dtype)}
-    if any(_word(id(probe) + ARRAY.fields[name][0]) != value for name, value in expected.items()):
+    if any(word_at(id(probe) + ARRAY.fields[name][0]) != value for name, value in expected.items()):
         raise RuntimeError(f"NumPy {np.__version__} lays out its arrays in a way that jitgraph does not know")

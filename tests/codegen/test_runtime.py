@@ -18,6 +18,7 @@ from jitgraph.codegen.llvm.registers import F32, I64
 from jitgraph.codegen.loans import loan_source
 from jitgraph.codegen.runtime import runtime, runtime_text
 from jitgraph.codegen.runtime.entry import Parameter, entry_point
+from jitgraph.codegen.runtime.prefetch import cache_lines
 from jitgraph.codegen.runtime.system import system_of
 from jitgraph.codegen.target import current_target, target_for
 
@@ -400,3 +401,16 @@ def test_a_thread_that_leaves_its_cpu_may_still_use_the_same_ones():
     leave, allowed = build(body), os.sched_getaffinity(0)
     assert any(leave()[0] for _ in range(20)) == (len(allowed) > 1)
     assert os.sched_getaffinity(0) == allowed
+
+
+def test_a_prefetch_covers_its_objects_and_outlives_them():
+    class Holder:
+        pass
+
+    objects = [Holder(), dict.fromkeys(range(100_000)), np.empty(3), np.empty(()), {}, None]
+    lines = cache_lines(objects).tolist()
+    assert {id(item) // 64 * 64 for item in objects} <= set(lines) and len(lines) == len(set(lines)) < 50
+    prefetch, held = runtime().prefetcher(objects), weakref.ref(objects[0])
+    objects.clear()
+    prefetch()
+    assert held() is None

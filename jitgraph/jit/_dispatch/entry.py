@@ -3,6 +3,7 @@ generated Python function."""
 
 from __future__ import annotations
 
+import gc
 import os
 import types
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
@@ -15,6 +16,7 @@ from jitgraph._core import gradients
 from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Tensor
 from jitgraph.codegen.loans import loan_source
+from jitgraph.codegen.system.process import can_run_native_code
 from jitgraph.ir import dims
 from jitgraph.ir.builder import context, grad_mode
 from jitgraph.ir.graph import Region, Value
@@ -22,7 +24,7 @@ from jitgraph.ir.ops.host import HostCall
 from jitgraph.ir.replay import interpret
 from jitgraph.jit._dispatch.aliasing import guard_aliases
 from jitgraph.jit._dispatch.call import Call
-from jitgraph.jit._dispatch.program import CompiledProgram
+from jitgraph.jit._dispatch.program import CompiledProgram, prefetcher
 from jitgraph.jit._dispatch.results import Results
 from jitgraph.jit._dispatch.user_backward import runs_user_code
 from jitgraph.jit._errors import Refusal, is_switched_on
@@ -39,6 +41,7 @@ from jitgraph.jit._trace.state import Trace
 from jitgraph.jit._trace.sweeps import is_live
 
 _VERIFIED_CALLS = 3
+_MANY_INPUTS = 32  # from which a prefetch saves more than it costs
 
 EAGER = object()
 """What the entry point of a call that cannot be compiled returns."""
@@ -130,7 +133,7 @@ class Draft:
         entry.has_handlers, entry.can_start_again = trace.handlers.cover_a_fault, self.can_start_again
         entry.runs_user_code = self._runs_user_code
         with suspended():
-            entry.enter = self._emitter.entry_point(self._body(entry))
+            entry.enter = self._emitter.entry_point(self._body(entry), self._prefetch())
         if is_switched_on("JITGRAPH_VERIFY") and self.can_start_again:
             known = (x for key, x in trace.outside.known.items() if key not in trace.outside.hosted)
             pairs = [f"({source.label!r}, {self._emitter.variable(source)})" for _, source in known]
@@ -139,6 +142,12 @@ class Draft:
                 self._emitter.entry_point([f"return {tuple_of(pairs)}"]),
             )
         return entry
+
+    def _prefetch(self) -> list[str]:
+        if len(self.region.params) < _MANY_INPUTS or not can_run_native_code():
+            return []
+        guarded = (part for value, _ in self.trace.outside.known.values() for part in _parts(value))
+        return [f"{self._emitter.constant(prefetcher(guarded))}()"]
 
     def _log(self) -> list[str]:
         trace, variable = self.trace, self._emitter.variable
@@ -222,6 +231,13 @@ def without_unused_inputs(region: Region) -> Region:
     used = {*region.results, *(value for node in region.nodes for value in node.inputs)}
     params = [value for value in region.params if value in used or dims.symbols(value.shape)]
     return Region(params, region.nodes, region.results)
+
+
+def _parts(value: object) -> list[object]:
+    """The objects that guards pass through to read `value`."""
+    if isinstance(value, Tensor):
+        return [value, *gc.get_referents(value), value._value, value._value.shape, value._value.data]
+    return [value, *gc.get_referents(value)] if has_python_state(type(value)) else [value]
 
 
 def _reachable(roots: list[Any], is_outside: Callable[[Any], object]) -> Iterator[Any]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from jitgraph._core import nan_check
 from jitgraph.codegen.system.process import can_run_native_code, compiling
@@ -37,6 +37,13 @@ def back_end() -> Callable[[Region, Mapping[int, int]], Native]:
         from jitgraph.codegen.versions import optimize_and_compile
 
     return optimize_and_compile
+
+
+def prefetcher(objects: Iterable[object]) -> Callable[[], None]:
+    with compiling:
+        from jitgraph.codegen.runtime import runtime
+
+    return runtime().prefetcher(objects)
 
 
 @nan_check.suspended()

@@ -166,7 +166,7 @@ class Emitter(Namespace):
         typed = f"type({subject}) is {self.constant(type(value))} and {same}"
         return f"{subject} is {constant} or {typed}" if is_float else typed
 
-    def entry_point(self, body: Iterable[str]) -> Callable[..., Any]:
+    def entry_point(self, body: Iterable[str], prelude: Iterable[str] = ()) -> Callable[..., Any]:
         body, checks = list(body), []
         for is_guard, steps in itertools.groupby(self._shortened(body), lambda step: step.guard is not None):
             codes = [step.code for step in steps]
@@ -174,7 +174,7 @@ class Emitter(Namespace):
                 codes = [f"if not ({' and '.join(f'({code})' for code in codes)}): return MISS"]
             checks += [f" {code}" for code in codes]
         parameters = ["function", "args", "kwargs", "record=None"]
-        return self.define(parameters, ["try:", *checks, "except Exception: return MISS", *body])
+        return self.define(parameters, [*prelude, "try:", *checks, "except Exception: return MISS", *body])
 
     def _shortened(self, body: list[str]) -> Iterator[_Step]:
         """The steps in less bytecode, since a deep model has thousands and they run with cold caches."""
