@@ -8,13 +8,14 @@ import json
 import os
 from pathlib import Path
 
+import jitgraph
 from compare import from_suite, suite_folder
 from jitgraph.codegen import profile
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("results", type=Path)
 parser.add_argument("--suite", type=suite_folder, default="core", help="the one that was run")
-parser.add_argument("--peak", type=float, default=400, help="of the two cores together, in GFLOP/s")
+parser.add_argument("--peak", type=float, default=400, help="of the two cores together, in float32 GFLOP/s")
 args = parser.parse_args()
 
 os.environ |= {"BENCH_ENGINE": "jitgraph", "FRAMEWORK": "jitgraph"}
@@ -26,7 +27,9 @@ print("| workload | MFLOP | GFLOP/s | share of peak |\n| --- | ---: | ---: | ---
 for name, row in document["results"].items():
     weights, inputs = data.make(name, document["scale"], 1)
     kernels.clear()
+    jitgraph.set_default_dtype("float32")  # a workload may change it
     getattr(workloads, name)(weights)(*map(workloads.tensor, inputs))
     if flops := sum(kernel.flops for kernel in kernels if kernel.kind.startswith(("matmul", "conv"))):
         rate = flops / row["jitgraph"]["step_s"] / 1e9
-        print(f"| {name} | {flops / 1e6:.0f} | {rate:.0f} | {rate / args.peak:.0%} |")
+        peak = args.peak / 2 if jitgraph.get_default_dtype() == "float64" else args.peak
+        print(f"| {name} | {flops / 1e6:.0f} | {rate:.0f} | {rate / peak:.0%} |")
