@@ -14,7 +14,7 @@ import random
 import numpy as np
 import scipy.optimize
 from jit.cases import case, tensor
-from jit.steps import rescued, run
+from jit.steps import rescued, run, signed
 
 import jitgraph as paddle
 from jitgraph import nn
@@ -330,3 +330,38 @@ def printing_row_function_then_fault(jit):
         return v.sum()
 
     return run(jit(rescued(lambda x: float(np.apply_along_axis(row, 1, np.ones((2, 2)))[0])))), out.getvalue()
+
+
+def _errors_of(step, table):
+    """What `step` raises while `table` lacks its key, and then what it gives."""
+    errors = []
+    for x in signed():
+        try:
+            step(x)
+        except (KeyError, ValueError) as error:
+            errors.append(type(error).__name__)
+    table["missing"] = 2.0
+    return errors, step(signed()[1])
+
+
+@case
+def print_before_an_error_on_every_path(jit):
+    out, table = io.StringIO(), {}
+
+    def f(x):
+        print("here", file=out)
+        return x * table["missing"]
+
+    return _errors_of(jit(f), table), out.getvalue()
+
+
+@case
+def another_error_on_each_path(jit):
+    table = {}
+
+    def f(x):
+        if x.sum() > 0:
+            raise ValueError("too large")
+        return x * table["missing"]
+
+    return _errors_of(jit(f), table)
