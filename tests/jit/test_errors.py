@@ -213,3 +213,20 @@ def test_changing_the_base_of_a_view_that_a_branch_made_is_an_error():
     whole.zero_()
     with pytest.raises(CompileError, match="or its base, was changed in place"):
         part.tolist()
+
+
+@pytest.mark.parametrize("is_data", [True, False])
+def test_a_refusal_by_a_pass_names_the_line_and_falls_back(monkeypatch, is_data):
+    def refuse(*arguments):
+        raise jitgraph.jit.CompileError("no derivative")
+
+    def double(x):
+        return x * 2
+
+    monkeypatch.setattr("jitgraph.jit._dispatch.program._compile", refuse)
+    with pytest.raises(jitgraph.jit.CompileError, match=r"(?s)no derivative.*test_errors\.py:\d+"):
+        jitgraph.to_static(double, full_graph=True)(jitgraph.to_tensor([1.0], stop_gradient=is_data))
+    with pytest.warns(jitgraph.jit.FallbackWarning, match="no derivative"):
+        assert (
+            jitgraph.to_static(double, full_graph=False)(jitgraph.to_tensor([1.0], stop_gradient=is_data)).item() == 2
+        )

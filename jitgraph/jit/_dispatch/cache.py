@@ -13,6 +13,7 @@ from typing import Any, Literal
 
 from jitgraph._core import nan_check
 from jitgraph.codegen.system import process
+from jitgraph.ir.types import CompileError
 from jitgraph.jit import _events
 from jitgraph.jit._dispatch import verify
 from jitgraph.jit._dispatch.call import Call
@@ -157,7 +158,10 @@ class Cache:
                 call.rewritten_source,
             )
         )
-        entry = draft.compile()
+        try:
+            entry = draft.compile()
+        except CompileError as error:  # some derivatives are built only by the passes
+            return Failure(draft.trace, Refusal(str(error), line=call.line), call, True)
         counters[COMPILES] += 1
         self.last_specs = as_specs((call.args, call.kwargs))
         self._add(entry)
@@ -219,6 +223,11 @@ class Cache:
         entry, error = stopped.entry, stopped.error
         record = stopped.log.record if stopped.log else record or Record()
         is_callbacks = stopped.log is not None and stopped.log.failure is error
+        if isinstance(error, CompileError) and entry.can_start_again and not is_callbacks:
+            # A program that records gradients is compiled only when it is called.
+            self._report(call, refusal := Refusal(str(error), line=call.line))
+            record.rewind()
+            return self._eagerly(call, record, refusal)
         fault = type(error), str(error) if isinstance(error, Deopt) else "", *getattr(error, "__notes__", ())
         is_suspect = entry.has_guessed and not is_callbacks and not entry.faults.get(fault)
         needs_eager = entry.can_start_again and (entry.has_writes or entry.has_handlers or is_suspect)
