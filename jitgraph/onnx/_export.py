@@ -39,7 +39,7 @@ def export(
     )
     if not LOWEST_OPSET <= opset <= highest:
         raise ValueError(f"onnx.export writes the opsets {LOWEST_OPSET} to {highest}, but opset_version is {opset}")
-    saved = snapshot.take(layer, input_spec)
+    saved = snapshot.take(layer, input_spec, may_draw=False)
     if sum(saved.weights[index].array.nbytes for index in saved.reads) > _LARGEST_MODEL:
         raise ValueError("the weights are over 2 GiB, which one ONNX file cannot hold")
     content = from_snapshot(saved, opset).SerializeToString()

@@ -200,6 +200,40 @@ def test_random_numbers_stay_random_and_follow_the_seed(reload):
     assert draws[0] == draws[2] != draws[1] and not loaded.state_dict()
 
 
+def noisy(x):
+    print(end="")
+    jg.randn([2])
+    return x + jg.rand(x.shape) if x.sum() > 0 else x * jg.randn(x.shape)
+
+
+@pytest.mark.filterwarnings("ignore:.*is saved without this")
+@pytest.mark.parametrize("wrapper", [lambda f: f, jg.to_static, lambda f: pickle.loads(pickle.dumps(f))])
+def test_a_loaded_program_draws_what_the_original_would(reload, wrapper):
+    def draws(function):
+        jg.seed(5)
+        return [function(jg.full([8], sign)).numpy() for sign in (1.0, -1.0, 1.0)] + [jg.rand([8]).numpy()]
+
+    np.testing.assert_allclose(draws(wrapper(reload(noisy, [VECTOR]))), draws(noisy), rtol=1e-5)
+
+
+def test_a_file_of_version_3_opens_and_moves_the_generator():
+    """The fixture is `x + rand([2])`."""
+    loaded = jg.jit.load(FIXTURE.with_name("version3.jitgraph"))
+    jg.seed(1)
+    expected = [jg.rand([2]).tolist() for _ in range(2)]
+    jg.seed(1)
+    assert [loaded(jg.zeros([2])).tolist(), jg.rand([2]).tolist()] == expected
+
+
+def test_a_random_program_of_version_2_draws_anew_and_follows_the_seed():
+    """The fixture is `x + rand([2])`."""
+    loaded, draws = jg.jit.load(FIXTURE.with_name("version2_random.jitgraph")), []
+    for _ in range(2):
+        jg.seed(1)
+        draws += [loaded(jg.zeros([2])).tolist() for _ in range(2)]
+    assert draws[:2] == draws[2:] and draws[0] != draws[1]
+
+
 def test_writes_are_never_dropped_silently(reload):
     total, log = jg.zeros([]), nn.Layer()
 
@@ -305,7 +339,7 @@ def _resealed(old, new):
         (lambda good: good[:-1], r"truncated: it has \d+ of its \d+ bytes"),
         (lambda good: good + b"\n", "checksum"),
         (lambda good: good[:-1] + b"?", "checksum"),
-        (lambda good: good.replace(b"program 1", b"program 3", 1), "version, 3, is newer"),
+        (lambda good: good.replace(b"program 1", b"program 4", 1), "version, 4, is newer"),
         (lambda good: b'{"base_code":{"magic":"pir","trainable":true,"version":4}}', "Paddle's own"),
         (lambda good: b"\n\xd4\x0f\x08\x00\x10\xff\xff\xff\xff", "Paddle's own"),
         (lambda good: pickle.dumps({}), "pickle"),

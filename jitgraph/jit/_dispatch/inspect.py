@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from jitgraph._core import nan_check
+from jitgraph._core import nan_check, random
 from jitgraph._core.dtypes import to_numpy_dtype
 from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Tensor, value_of
@@ -28,6 +28,7 @@ from jitgraph.jit._specs import InputSpec, map_leaves
 from jitgraph.jit._trace import objects
 from jitgraph.jit._trace.context import suspended
 from jitgraph.jit._trace.emitter import Emitter
+from jitgraph.jit._trace.journal import UNBOUND
 from jitgraph.jit._trace.speculation import History, Observed
 from jitgraph.jit._trace.state import Trace
 from jitgraph.jit._trace.tensors import from_array
@@ -54,12 +55,14 @@ class Output:
 class TracedProgram:
     """`inputs` describes each parameter of `region`: first the tensor arguments in order, then the state.
 
-    The results are the returned tensors, and after them the values of the writes that `effects` describes.
+    The results are the returned tensors, the random generator's new position if it `draws`, and then the values of the
+    writes that `effects` describes.
     """
 
     region: Region
     inputs: list[ProgramInput]
     outputs: Any
+    draws: bool
     effects: list[str]
     written: list[Any]  # the outside objects that those writes change
     unobserved: list[Line]  # the callbacks at which it ends, since only a real call can tell what they give
@@ -114,6 +117,8 @@ def _trace(target: Any, args: tuple[Any, ...], kwargs: dict[str, Any], may_act: 
     def finish(trace: Trace, result: Any) -> TracedProgram:
         results = Results(trace, Emitter((), len(args)), call.line)
         outputs = _outputs(result, results.values)
+        if draws := trace.tensors.field(random.counter, "_value").peek() is not UNBOUND:
+            results.values.append(value_of(random.counter))
         with located(Location(call.line.file, call.line.number, call.line.function)):
             results.finish(None)
         region = trace.builder.close(results.values)
@@ -136,7 +141,7 @@ def _trace(target: Any, args: tuple[Any, ...], kwargs: dict[str, Any], may_act: 
             inputs.append(ProgramInput(name or source.name, "argument" if value in arguments else "state", tensor))
         region = Region(params, region.nodes, [again.get(value, value) for value in region.results])
         return TracedProgram(
-            region, inputs, outputs, results.effects, results.written, trace.callbacks.unobserved, record
+            region, inputs, outputs, draws, results.effects, results.written, trace.callbacks.unobserved, record
         )
 
     def accept(program: TracedProgram) -> None:

@@ -30,7 +30,7 @@ def drop_callbacks(traced: TracedProgram, name: str) -> TracedProgram:
         node.op = _Optional(node.op.label, node.op.results, node.op.function)
     outputs: list[object] = []
     map_leaves(traced.outputs, outputs.append)
-    region, count = traced.region, sum(isinstance(item, Output) for item in outputs)
+    region, count = traced.region, sum(isinstance(item, Output) for item in outputs) + traced.draws
     region = dce(Replay().rebuild(Region(region.params, region.nodes, region.results[:count])))
     for node in region.walk():
         if isinstance(node.op, HostCall):

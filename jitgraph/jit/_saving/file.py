@@ -18,15 +18,16 @@ from jitgraph._core.files import replacing
 from jitgraph.ir.graph import Region
 from jitgraph.ir.text.parser import ParseError, parse
 from jitgraph.ir.text.printer import Printer
-from jitgraph.ir.types import DTYPES, Array, TensorType
+from jitgraph.ir.types import DTYPES, INT64, Array, TensorType
 from jitgraph.jit._saving import structure
 from jitgraph.nn._layer import Layer
 
 SUFFIX = ".jitgraph"
 MAGIC = b"jitgraph program "
-VERSION = 2
+VERSION = 3
 
-_PREAMBLE = re.compile(rb"jitgraph program [12]\n([0-9]{1,18}) ([0-9a-f]{64})\n")
+_PREAMBLE = re.compile(rb"jitgraph program [123]\n([0-9]{1,18}) ([0-9a-f]{64})\n")
+_DESCRIPTION = ("name", "arguments", "outputs", "reads", "draws")
 _DTYPES = {dtype.name: dtype for dtype in DTYPES}
 _KINDS = ("parameter", "frozen parameter", "buffer", "constant", "random counter")
 
@@ -41,7 +42,10 @@ class Weight(NamedTuple):
 
 @dataclass
 class Saved:
-    """`program` takes the tensors of `arguments`, then the `weights` that it `reads`, by their positions."""
+    """`program` takes the tensors of `arguments`, then the `weights` that it `reads`, by their positions.
+
+    If it `draws`, its last result is the random generator's new position.
+    """
 
     name: str
     program: Region
@@ -49,6 +53,7 @@ class Saved:
     outputs: Any
     weights: list[Weight]
     reads: list[int]
+    draws: bool
 
 
 def program_text(program: Region, arrays: list[Array]) -> str:
@@ -64,10 +69,7 @@ def write(methods: Mapping[str, Saved], path: str) -> None:
     arrays = [weight.array for weight in weights]
     texts = [program_text(saved.program, arrays) for saved in methods.values()]
     header = {
-        "methods": {
-            key: {"name": saved.name, "arguments": saved.arguments, "outputs": saved.outputs, "reads": saved.reads}
-            for key, saved in methods.items()
-        },
+        "methods": {key: {name: getattr(saved, name) for name in _DESCRIPTION} for key, saved in methods.items()},
         "weights": [{"names": weight.names, "kind": weight.kind} for weight in weights],
         "arrays": [{"dtype": array.dtype.name, "shape": array.shape} for array in arrays],
     }
@@ -143,10 +145,10 @@ def _decode(content: bytes, start: int) -> dict[str, Saved]:
             texts.append(content[start:end].decode())
         arrays = _arrays(header["arrays"], memoryview(content)[end + 1 :])
         weights = [Weight(item["names"], item["kind"], arrays[index]) for index, item in enumerate(header["weights"])]
-        methods = {
-            key: Saved(item["name"], parse(text, arrays), item["arguments"], item["outputs"], weights, item["reads"])
-            for (key, item), text in zip(entries.items(), texts)
-        }
+        methods = {}
+        for (key, item), text in zip(entries.items(), texts):
+            described = {name: {"draws": False, **item}[name] for name in _DESCRIPTION}  # version 3 added `draws`
+            methods[key] = Saved(program=parse(text, arrays), weights=weights, **described)
         if not methods:
             raise ValueError("it lists no method")
         for key, saved in methods.items():
@@ -188,6 +190,8 @@ def _require_consistent(saved: Saved) -> None:
             raise ValueError(f"weight {index} is not a {param.type}")
     if not set(structure.slots(saved.outputs)) <= set(range(len(saved.program.results))):
         raise ValueError("its outputs are not the program's results")
+    if saved.draws and [value.type for value in saved.program.results[-1:]] != [TensorType(INT64, ())]:
+        raise ValueError("its last result is not a position of the random generator")
     names = [name for weight in saved.weights for name in weight.names]
     if not all(isinstance(name, str) for name in [saved.name, *names]) or len(set(names)) < len(names):
         raise ValueError("names must be distinct strings")

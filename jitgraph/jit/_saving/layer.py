@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from jitgraph._core import nan_check
+from jitgraph._core import nan_check, random
 from jitgraph._core.arithmetic import to_value
 from jitgraph._core.parameter import Parameter
-from jitgraph._core.random import random_bits
 from jitgraph._core.tensor import Tensor, value_of, wrap, wrap_copy
 from jitgraph.ir import dims, ops
 from jitgraph.ir.builder import context
@@ -45,8 +44,6 @@ class TranslatedLayer(Layer):
         return self._methods["forward"](*args, **kwargs)
 
     def _weight(self, path: Sequence[str]) -> Any:
-        if not path:  # the program's random numbers start from a fresh one
-            return wrap(random_bits(()))
         owner: Layer = self
         for name in path[:-1]:
             owner = owner._sub_layers[name]
@@ -62,11 +59,17 @@ class SavedMethod:
     def __init__(self, layer: TranslatedLayer, saved: Saved) -> None:
         read = [saved.weights[index] for index in saved.reads]
         self.__self__ = layer
-        self.runner = _Runner(saved.program, saved.name, saved.arguments, saved.outputs, [x.names[0] for x in read])
+        names = [weight.names[0] for weight in read]
+        self.runner = _Runner(saved.program, saved.name, saved.arguments, saved.outputs, names, saved.draws)
         self._paths = [[] if weight.kind == "random counter" else weight.names[0].split(".") for weight in read]
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self.runner.run(args, kwargs, [self.__self__._weight(path) for path in self._paths])
+        weights = [self.__self__._weight(path) if path else self._position() for path in self._paths]
+        return self.runner.run(args, kwargs, weights)
+
+    def _position(self) -> Tensor:
+        """A program that does not say how far it moves the generator must start from a place of its own."""
+        return wrap(random.position() if self.runner.draws else random.random_bits(()))
 
 
 def saved_specs(function: Any) -> dict[str, Any] | None:
@@ -92,7 +95,10 @@ def _attach(layer: Layer, weight: Weight) -> None:
 
 
 class _Runner:
-    def __init__(self, program: Region, name: str, arguments: dict[str, Any], outputs: Any, reads: list[str]) -> None:
+    def __init__(
+        self, program: Region, name: str, arguments: dict[str, Any], outputs: Any, reads: list[str], draws: bool = False
+    ) -> None:
+        self.draws = draws
         self._name, self._arguments, self._outputs, self._reads = name, arguments, outputs, reads
         self._program = CompiledProgram(program)
         self._needed = [key for key, encoded in arguments.items() if structure.slots(encoded)]
@@ -108,7 +114,7 @@ class _Runner:
     def __reduce__(self) -> tuple[Any, ...]:
         arrays: list[Array] = []
         text = file.program_text(self._program.region, arrays)
-        return _unpickled, (text, arrays, self._name, self._arguments, self._outputs, self._reads)
+        return _unpickled, (text, arrays, self._name, self._arguments, self._outputs, self._reads, self.draws)
 
     def specs(self) -> dict[str, Any]:
         """The arguments that it was saved for, by name."""
@@ -132,6 +138,8 @@ class _Runner:
         # A saved program holds no checks, but its ops can be watched one by one.
         results = replay(self._program.region, inputs) if nan_check.is_on else self._program(inputs)
         taken = list(inputs)
+        if self.draws:
+            random.move_to(results[-1])
 
         def output(slot: int) -> Tensor:
             tensor = wrap_copy(results[slot], *taken)

@@ -63,6 +63,7 @@ def take(
     input_spec: Sequence[Any] | None,
     *,
     opens_batch: bool = False,
+    may_draw: bool = True,
     names: Names | None = None,
     name: str | None = None,
     owner: object = None,
@@ -70,6 +71,7 @@ def take(
     """Trace `target` on `input_spec`, in evaluation mode and with gradients on. Nothing is run or changed.
 
     With `opens_batch`, an argument that no InputSpec declares takes any first size, if the function allows that.
+    Without `may_draw`, the program does not say where it leaves the random generator.
     `names` has the tensors that earlier programs of the same file keep, and gains those of this one.
     """
     if not callable(target) or isinstance(target, type):
@@ -99,8 +101,8 @@ def take(
         for key, item in [*zip(_argument_names(function, args, kwargs), args), *kwargs.items()]
     }
     outputs = structure.encode(traced.outputs, lambda part: part.index if isinstance(part, Output) else None)
-    region, count = traced.region, next(slots)
-    program = prune(Region(region.params, region.nodes, region.results[: len(structure.slots(outputs))]))
+    region, count, draws = traced.region, next(slots), traced.draws and may_draw
+    program = prune(Region(region.params, region.nodes, region.results[: len(structure.slots(outputs)) + draws]))
     used = {*program.results, *(value for node in program.nodes for value in node.inputs)}
     state = {param: item for param, item in list(zip(region.params, traced.inputs))[count:] if param in used}
     weights, reads = _weights(layer, list(state.values()), {} if names is None else names)
@@ -113,6 +115,7 @@ def take(
         outputs,
         weights,
         reads,
+        draws,
     )
 
 
