@@ -52,14 +52,15 @@ def _divide(a: Pair, b: Pair) -> Pair:
     scale = 1 / ops.where(is_zero, ops.abs(large), large + small * ratio)
     re, im = ops.where(is_flat, a[0], a[1]), ops.where(is_flat, a[1], -a[0])
     turn = ops.where(is_flat, ratio, -ratio)
-    return (re + im * turn) * scale, (im - re * turn) * scale
+    return (re + ops.mask(~is_zero, im * turn)) * scale, (im - ops.mask(~is_zero, re * turn)) * scale
 
 
 def _exp(z: Pair) -> Pair:
     # The cosine or sine may bring a magnitude that overflows back into range.
     root = ops.exp(z[0] * 0.5)
     re, im = (ops.mask(ops.not_equal(root, ops.like(root, 0)), root * f(z[1]) * root) for f in (ops.cos, ops.sin))
-    return re, ops.where(ops.equal(z[1], ops.like(root, 0)), z[1], im)
+    is_endless = ops.equal(z[0], ops.like(root, np.inf)) & ops.not_equal(re, re)  # in a direction that is undefined
+    return ops.where(is_endless, z[0], re), ops.where(ops.equal(z[1], ops.like(root, 0)), z[1], im)
 
 
 def _matmul(a: Pair, b: Pair) -> Pair:
@@ -76,7 +77,9 @@ def _matmul(a: Pair, b: Pair) -> Pair:
         result = functools.reduce(ops.add, products)
         return ops.permute(ops.reduce_sum(result, 1), (*range(2, a[0].rank), 0, 1)) if is_thin else result
 
-    return total((a[0], b[0], 1), (a[1], b[1], -1)), total((a[0], b[1], 1), (a[1], b[0], 1))
+    re, im = total((a[0], b[0], 1), (a[1], b[1], -1)), total((a[0], b[1], 1), (a[1], b[0], 1))
+    zero_or_nan = (re - re) + (im - im)  # as `MatMul` says
+    return re - zero_or_nan, im - zero_or_nan
 
 
 def _signed(x: Value) -> tuple[Value, int]:

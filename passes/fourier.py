@@ -164,8 +164,15 @@ def _product(op: Fourier, x: Value, rows: Array, columns: Array) -> Value:
     matrix = _roots(op, rows, columns, op.length) * op.factor
     if op.doubled:
         matrix *= op.multiplicities(columns if op.real else rows[:, None])
-    result = _along(matrix, x, op.axis)
+    keeps_fewer = len(rows) < len(columns)
+    result = _along(matrix, x if keeps_fewer else _without_infinities(x), op.axis)
+    result = _without_infinities(result) if keeps_fewer else result
     return real(result) if op.real else result
+
+
+def _without_infinities(x: Value) -> Value:
+    """NaN in their place. In a signal or in its transform, that leaves NaN throughout, as `Fourier` says."""
+    return x - (x - x)
 
 
 def _in_stages(op: Fourier, x: Value) -> Value:
@@ -180,7 +187,7 @@ def _in_stages(op: Fourier, x: Value) -> Value:
     whole = x
     if op.real:
         whole = ops.pad(counted(x), [0] * x.rank, replace_axis((0,) * x.rank, axis, length - x.shape[axis]))
-    result = _stages(op, whole, axis, _plan(length)[1])
+    result = _stages(op, _without_infinities(whole), axis, _plan(length)[1])
     if x.dtype != dtype:
         return counted(ops.slice_axis(result, axis, 0, length // 2 + 1))
     return real(result) if op.real else result

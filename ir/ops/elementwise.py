@@ -231,8 +231,20 @@ MARKERS = (identity, stop_gradient, overlay, residual, opaque)  # each gives its
 add = Elementwise("add", np.add, NUMBERS, _same, _same, reads="nothing")
 sub = Elementwise("sub", np.subtract, NUMBERS, _same, _negated, reads="nothing")
 neg = Elementwise("neg", np.negative, NUMBERS, _negated, reads="nothing")
+
+
+def _multiply(x: Array, y: Array) -> Any:
+    product = np.multiply(x, y)
+    if product.dtype.kind != "c" or (is_finite := np.isfinite(product)).all():
+        return product
+    # Where terms overflow, NumPy's result depends on whether the CPU fuses them into the sums.
+    plain = np.empty(product.shape, product.dtype)
+    plain.real, plain.imag = x.real * y.real - x.imag * y.imag, x.real * y.imag + x.imag * y.real
+    return np.where(is_finite, product, plain)
+
+
 conjugate: Elementwise = Elementwise("conj", np.conj, "c", lambda d, out, x: conjugate(d), reads="nothing")
-mul = Elementwise("mul", np.multiply, NUMBERS, lambda d, out, x, y: d * y, lambda d, out, x, y: d * x, reads="others")
+mul = Elementwise("mul", _multiply, NUMBERS, lambda d, out, x, y: d * y, lambda d, out, x, y: d * x, reads="others")
 div = Elementwise("div", np.divide, INEXACT, lambda d, out, x, y: d / y, lambda d, out, x, y: -d * (out / y))
 # These two follow Python's signs. An integer divisor of 0 gives 0: `floor_divide` and `remainder` check for it.
 floor_div = Elementwise("floor_div", np.floor_divide, REAL_NUMBERS, _flat, _flat, reads="nothing")

@@ -38,6 +38,8 @@ class Fourier(LinearOp):
     As in NumPy, `norm` names the direction that divides by `length`. A real operand gives only the half spectrum, the
     first `length // 2 + 1` elements. With `real` the operand is a half spectrum, and the result the sum's real part.
     With `doubled`, the elements of a half spectrum that have a mirror image in the other half count twice.
+
+    A signal that holds an infinity or a NaN gives NaN throughout. Otherwise the method would decide which parts do.
     """
 
     axis: int
@@ -71,6 +73,13 @@ class Fourier(LinearOp):
         return np.where((positions == 0) | (2 * positions == self.length), 1, 2)
 
     def evaluate(self, x: Array) -> Any:
+        result = self._transform(x)
+        if not (is_finite := np.isfinite(x)).all():
+            spoiled = ~is_finite.all(self.axis, keepdims=True)
+            np.copyto(result, np.nan if self.real else complex(np.nan, np.nan), where=spoiled)
+        return result
+
+    def _transform(self, x: Array) -> Any:
         assert isinstance(self.length, int)
         arguments: Any = self.length, self.axis, self.norm
         if x.dtype.kind == "c" and not self.real:

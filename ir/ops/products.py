@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from jitgraph.ir import dims
 from jitgraph.ir.graph import Node, Value
 from jitgraph.ir.op import AxisGroup, Op, Order, Tangents, keeps_matrices, leading_axes
@@ -44,7 +46,10 @@ _PAIRWISE_BYTES = 16 << 20
 
 @dataclass(frozen=True)
 class MatMul(BilinearOp):
-    """[..., M, K] times [..., K, N], with equal leading axes."""
+    """[..., M, K] times [..., K, N], with equal leading axes.
+
+    A complex element that is not finite is NaN in both parts. Otherwise the BLAS library would decide which are.
+    """
 
     name = "matmul"
 
@@ -56,9 +61,12 @@ class MatMul(BilinearOp):
 
     def evaluate(self, a: Array, b: Array) -> Any:
         if a.shape[-1] == 1 == b.shape[-2]:  # NumPy's matmul has no fast path for an outer product
-            return a * b + a.dtype.type(0)
-        # BLAS refuses the zero strides of a broadcast operand, and NumPy's own loop is slow.
-        return (a.copy() if 0 in a.strides[-2:] else a) @ (b.copy() if 0 in b.strides[-2:] else b)
+            product = a * b + a.dtype.type(0)
+        else:  # BLAS refuses the zero strides of a broadcast operand, and NumPy's own loop is slow
+            product = (a.copy() if 0 in a.strides[-2:] else a) @ (b.copy() if 0 in b.strides[-2:] else b)
+        if product.dtype.kind == "c":
+            product[~np.isfinite(product)] = complex(np.nan, np.nan)
+        return product
 
     def vjp(self, grad: Value, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value | None]:
         a, b = inputs

@@ -92,4 +92,19 @@ def test_infinities_zeros_and_extremes(function, dtype):
     got, wanted = (f(*tensors).numpy() for f in (jg.to_static(lambda *xs: function(*xs), full_graph=True), function))
     finite = np.isfinite(wanted)
     np.testing.assert_array_equal(np.isfinite(got), finite)
+    for part in np.real, np.imag:
+        np.testing.assert_array_equal(np.isnan(part(got)), np.isnan(part(wanted)))
     np.testing.assert_allclose(got[finite], wanted[finite], 8 * limits.eps, limits.tiny)
+
+
+@pytest.mark.parametrize("terms", [1, 5])
+def test_a_matrix_product_that_is_not_finite_is_nan_in_both_modes(terms):
+    def products(a, b):
+        return a @ b, a @ b.real().astype("complex64")
+
+    a, b = np.full((2, terms), 1 + 2j, "complex64"), np.full((terms, 3), 3 - 1j, "complex64")
+    a[0, 0] = complex(np.inf, 1)
+    for function in products, jg.to_static(products, full_graph=True):
+        for result in function(jg.to_tensor(a), jg.to_tensor(b)):
+            parts = result.numpy().view("float32")
+            assert np.isnan(parts[0]).all() and np.isfinite(parts[1]).all()

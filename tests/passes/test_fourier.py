@@ -103,3 +103,18 @@ def test_only_the_modes_that_are_kept_are_computed():
 )
 def test_pruning_changes_no_result(function):
     check_against_eager(function, noise((20, 36), "complex128"))
+
+
+@pytest.mark.parametrize("length", [1, 8, 360, 1009])
+@pytest.mark.parametrize("special", [np.inf, np.nan, complex(0, -np.inf)])
+def test_a_signal_that_is_not_finite_gives_nan_throughout_in_both_modes(length, special):
+    def transforms(z):
+        x = z.real() + z.imag()
+        return jg.fft.fft(z), jg.fft.ifft(z)[:, :2], jg.fft.rfft(x), jg.fft.rfft(x)[:, :2], jg.fft.irfft(z, 2 * length)
+
+    z = noise((2, length), "complex64")
+    z[0, 0] = special
+    for function in transforms, jg.to_static(transforms, full_graph=True):
+        for result in function(jg.to_tensor(z)):
+            parts = np.ascontiguousarray(result.numpy()).view("float32")
+            assert np.isnan(parts[0]).all() and np.isfinite(parts[1]).all()
