@@ -11,7 +11,7 @@ from jitgraph.ir.graph import Node, Region, Value
 from jitgraph.ir.op import Op
 from jitgraph.ir.ops.cond import Cond, cond
 from jitgraph.ir.ops.regions import bound_symbols, used_symbols
-from jitgraph.passes.simplify import Simplify
+from jitgraph.passes.simplify import Rearrange
 
 _MOST_BETWEEN = 400  # nodes, which both sides get a copy of
 
@@ -62,14 +62,7 @@ def _with_joined_branches(region: Region) -> Region | None:
     return next(filter(None, options), None)
 
 
-class _Join(Simplify):
-    def __init__(self, regions: dict[Region, Region]) -> None:
-        super().__init__()
-        self._regions = regions
-
-    def run(self, region: Region, args: Sequence[Value]) -> list[Value]:
-        return super().run(self._regions.get(region, region), args)
-
+class _Join(Rearrange):
     def visit(self, node: Node, inputs: Sequence[Value]) -> Sequence[Value]:
         if not isinstance(op := node.op, _Joined):
             return super().visit(node, inputs)
@@ -81,6 +74,4 @@ class _Join(Simplify):
 
 
 def join_branches(program: Region) -> Region:
-    regions = [program, *(region for node in program.walk() for region in node.op.regions)]
-    joined = {region: found for region in regions if (found := _with_joined_branches(region)) is not None}
-    return _Join(joined).simplified(program) if joined else program
+    return _Join.apply(_with_joined_branches, program)

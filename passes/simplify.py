@@ -5,7 +5,7 @@ It forgets where gradients stop, so it comes after differentiation.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from jitgraph.ir import ops
 from jitgraph.ir.builder import Builder, context
@@ -80,6 +80,23 @@ class Simplify(Replay):
 
         extent, *results = op.retrace(body, inputs, self)
         return [extent, *current(results), *results[op.carries :]]
+
+
+class Rearrange(Simplify):
+    """A pass that first puts stand-ins for groups of nodes into regions, and then emits what each stands for."""
+
+    def __init__(self, regions: dict[Region, Region]) -> None:
+        super().__init__()
+        self._regions = regions
+
+    @classmethod
+    def apply(cls, with_stand_ins: Callable[[Region], Region | None], program: Region) -> Region:
+        regions = [program, *(region for node in program.walk() for region in node.op.regions)]
+        changed = {region: found for region in regions if (found := with_stand_ins(region)) is not None}
+        return cls(changed).simplified(program) if changed else program
+
+    def run(self, region: Region, args: Sequence[Value]) -> list[Value]:
+        return super().run(self._regions.get(region, region), args)
 
 
 def simplify(program: Region) -> Region:

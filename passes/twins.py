@@ -15,7 +15,7 @@ from jitgraph.ir.op import Op
 from jitgraph.ir.types import FLOAT16
 from jitgraph.passes.axes import Classes
 from jitgraph.passes.rules.constants import is_free
-from jitgraph.passes.simplify import Simplify
+from jitgraph.passes.simplify import Rearrange
 from jitgraph.passes.vectorize import batched_op, is_thin_product
 
 _FEWEST_TWINS = 4
@@ -124,14 +124,7 @@ def _merged(region: Region) -> Region | None:
     return Region(region.params, [stand_ins.get(n, n) for n in nodes if leaders.get(n, n) is n], region.results)
 
 
-class _Merge(Simplify):
-    def __init__(self, regions: dict[Region, Region]) -> None:
-        super().__init__()
-        self._regions = regions
-
-    def run(self, region: Region, args: Sequence[Value]) -> list[Value]:
-        return super().run(self._regions.get(region, region), args)
-
+class _Merge(Rearrange):
     def visit(self, node: Node, inputs: Sequence[Value]) -> Sequence[Value]:
         # The stack of the rows of a value simplifies to that value.
         if isinstance(op := node.op, _Together):
@@ -153,6 +146,4 @@ class _Merge(Simplify):
 
 
 def batch_twins(program: Region) -> Region:
-    regions = [program, *(region for node in program.walk() for region in node.op.regions)]
-    merged = {region: found for region in regions if (found := _merged(region)) is not None}
-    return _Merge(merged).simplified(program) if merged else program
+    return _Merge.apply(_merged, program)

@@ -13,7 +13,8 @@ from jitgraph.codegen.llvm.emitter import Emitter
 from jitgraph.codegen.llvm.link import QUICK, Library
 from jitgraph.codegen.runtime.blocks import HEAP, emit_blocks
 from jitgraph.codegen.runtime.calls import ARRAY, NUMPY_FUNCTIONS, emit_calls
-from jitgraph.codegen.runtime.prefetch import cache_lines, emit_prefetch, word_at
+from jitgraph.codegen.runtime.prefetch import cache_lines, emit_prefetch
+from jitgraph.codegen.runtime.records import word_at
 from jitgraph.codegen.runtime.threads import emit_thread_pool
 from jitgraph.codegen.system import process
 from jitgraph.codegen.target import Target, target_for

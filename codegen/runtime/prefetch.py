@@ -6,7 +6,6 @@ cannot fault, so an address that has gone stale, or that another version of Pyth
 
 from __future__ import annotations
 
-import ctypes
 import sys
 from collections.abc import Iterable, Iterator
 
@@ -16,6 +15,7 @@ from numpy.typing import NDArray
 from jitgraph.codegen.llvm.emitter import Emitter
 from jitgraph.codegen.llvm.registers import I64, PTR
 from jitgraph.codegen.runtime.calls import ARRAY
+from jitgraph.codegen.runtime.records import word_at
 
 _LINE = 64
 _LONGEST = 1024  # bytes of one table; guards read little of a large one
@@ -27,10 +27,6 @@ _KEYS, _VALUES = 32, 40  # in a dict, which has values of its own only if it sha
 def emit_prefetch(e: Emitter) -> None:
     with e.function("jitgraph_prefetch", [PTR, I64], exported=True) as (lines, count), e.loop(0, count) as index:
         e.prefetch(e.load(PTR, lines, index))
-
-
-def word_at(address: int) -> int:
-    return ctypes.c_int64.from_address(address).value
 
 
 def _extents(item: object) -> Iterator[tuple[int, int]]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+
 from jitgraph.codegen.llvm.emitter import Emitter
 from jitgraph.codegen.llvm.instructions import Variable
 from jitgraph.codegen.llvm.registers import I1, I32, I64, PTR, Operand, Reg, Type
@@ -52,3 +54,7 @@ def null(e: Emitter) -> Reg:
 
 def c_int(e: Emitter, value: int) -> Reg:
     return e.constant(I32, value)
+
+
+def word_at(address: int) -> int:
+    return ctypes.c_int64.from_address(address).value
