@@ -226,7 +226,9 @@ def test_a_refusal_by_a_pass_names_the_line_and_falls_back(monkeypatch, is_data)
     monkeypatch.setattr("jitgraph.jit._dispatch.program._compile", refuse)
     with pytest.raises(jitgraph.jit.CompileError, match=r"(?s)no derivative.*test_errors\.py:\d+"):
         jitgraph.to_static(double, full_graph=True)(jitgraph.to_tensor([1.0], stop_gradient=is_data))
+    compiled, x = jitgraph.to_static(double, full_graph=False), jitgraph.to_tensor([1.0], stop_gradient=is_data)
     with pytest.warns(jitgraph.jit.FallbackWarning, match="no derivative"):
-        assert (
-            jitgraph.to_static(double, full_graph=False)(jitgraph.to_tensor([1.0], stop_gradient=is_data)).item() == 2
-        )
+        assert compiled(x).item() == 2
+    attempts = []
+    monkeypatch.setattr("jitgraph.jit._dispatch.program._compile", lambda *arguments: attempts.append(1) or refuse())
+    assert compiled(x).item() == 2 and not attempts

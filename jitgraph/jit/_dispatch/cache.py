@@ -228,6 +228,9 @@ class Cache:
         if isinstance(error, CompileError) and entry.can_start_again and not is_callbacks:
             # A program that records gradients is compiled only when it is called.
             self._report(call, refusal := Refusal(str(error), line=call.line))
+            with process.tracing:
+                self._drop(entry)
+                self._add(entry.eager(refusal))
             record.rewind()
             return self._eagerly(call, record, refusal)
         fault = type(error), str(error) if isinstance(error, Deopt) else "", *getattr(error, "__notes__", ())

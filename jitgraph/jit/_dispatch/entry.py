@@ -63,6 +63,12 @@ class Entry:
     list_outside: Callable[..., Any] | None = None  # gives what a call reads and writes, for verifying it
     enter: Callable[..., Any] = field(init=False)
 
+    def eager(self, refusal: Refusal | None) -> Entry:
+        """An entry with the same guards and no program."""
+        entry = Entry(self.emitter, refusal=refusal)
+        entry.enter = self.emitter.entry_point([f"return {self.emitter.constant(EAGER)}"])
+        return entry
+
 
 class Stopped(Exception):
     """A program has raised `error`, and none of the call's writes have been made."""
@@ -73,9 +79,7 @@ class Stopped(Exception):
 
 
 def eager_entry(guards: Guards, call: Call, refusal: Refusal | None) -> Entry:
-    entry = Entry(Emitter([*guards.listed(), *guards.absences()], len(call.args)), refusal=refusal)
-    entry.enter = entry.emitter.entry_point([f"return {entry.emitter.constant(EAGER)}"])
-    return entry
+    return Entry(Emitter([*guards.listed(), *guards.absences()], len(call.args))).eager(refusal)
 
 
 class Draft:
