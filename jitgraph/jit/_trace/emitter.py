@@ -159,16 +159,17 @@ class Emitter(Namespace):
             return f"type({subject}) is {self.constant(type(value))} and repr({subject}) == {repr(value)!r}"
         if type(value) is int and -5 <= value <= 256:  # Python keeps one object for each
             return f"{subject} is {self._named(value)}"
-        constant, is_float = self.constant(value), isinstance(value, float | np.floating)
+        constant, is_float = self._named(value), isinstance(value, float | np.floating)
         same = f"{subject} == {constant}"
         if isinstance(value, float | np.floating) and (value == 0 or math.isnan(value)):
             same = f"repr(float({subject})) == {repr(float(value))!r}"
         typed = f"type({subject}) is {self.constant(type(value))} and {same}"
-        return f"{subject} is {constant} or {typed}" if is_float else typed
+        return f"{subject} is {constant} or {typed}" if is_float or type(value) in (int, str) else typed
 
     def entry_point(self, body: Iterable[str], prelude: Iterable[str] = ()) -> Callable[..., Any]:
         body, checks = list(body), []
-        for is_guard, steps in itertools.groupby(self._shortened(body), lambda step: step.guard is not None):
+        shortened = _in_few_variables(list(self._shortened(body)), body)
+        for is_guard, steps in itertools.groupby(shortened, lambda step: step.guard is not None):
             codes = [step.code for step in steps]
             if is_guard:
                 codes = [f"if not ({' and '.join(f'({code})' for code in codes)}): return MISS"]
@@ -215,6 +216,21 @@ class Emitter(Namespace):
             except Exception:
                 return index, f"`{subject.label}` has changed"
         return len(self._steps), "its program was evicted"
+
+
+def _in_few_variables(steps: list[_Step], body: list[str]) -> Iterator[_Step]:
+    """A variable that is no longer needed is used again. What it held is then released while it is in the cache."""
+    kept = {name for line in body for name in _VARIABLE.findall(line)}
+    mentioned = [_VARIABLE.findall(step.code) for step in steps]
+    last = {name: index for index, names in enumerate(mentioned) for name in names}
+    renamed: dict[str, str] = {}
+    free: list[str] = []
+    for index, (step, names) in enumerate(zip(steps, mentioned)):
+        for name in names:
+            if name[0] == "v" and name not in kept and name not in renamed:
+                renamed[name] = free.pop() if free else name
+        yield step._replace(code=_VARIABLE.sub(lambda match: renamed.get(match[0], match[0]), step.code))
+        free += [renamed[name] for name in dict.fromkeys(names) if name in renamed and last[name] == index]
 
 
 def _found(guard: Guard, value: Any) -> str:
