@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -48,7 +49,10 @@ def freeze(value: Any, *, inside: bool = True) -> TreeSpec:
         return [freeze(item, inside=inside) for item in items]
 
     if isinstance(value, Tensor):
-        spec = _tensor_leaf(value, inside)
+        with trace.aliases.overlooking_leaves():
+            spec = _tensor_leaf(value, inside)
+        if stale := trace.aliases.staleness(value):
+            spec.origins = _union(spec.origins, [stale])
         if is_new and (own := trappings(value)) is not None:
             data = _data_of_unused_leaf(value)
             return Group(kind, (data is not None, *own), [data or spec, *parts(own.values())], spec.origins)
@@ -72,8 +76,8 @@ def freeze(value: Any, *, inside: bool = True) -> TreeSpec:
     elif kind is Either:
         return Choice(parts(value.options), value.selector)
     elif kind is DynamicList:
-        trace.aliases.reading(value)
-        return Rows(value.element, value.columns)
+        stale, element = trace.aliases.staleness(value), value.element
+        return Rows(_with_origin(element, stale) if stale else element, value.columns)
     elif kind is ListContent:
         return Group(kind, value.appended, parts(value.items))
     elif kind is slice:
@@ -97,6 +101,19 @@ def freeze(value: Any, *, inside: bool = True) -> TreeSpec:
         code = trace.paths.container_code(value, bool(trace.outside.source(value)))
         spec = Group(Coded, (kind, spec.layout), [spec, Leaf(Value, code.type, value=code)], spec.origins)
     return spec if spec and is_new else Kept(value, spec)
+
+
+def _with_origin(spec: TreeSpec, origin: object) -> TreeSpec:
+    match spec:
+        case Leaf() if spec.holder is Tensor:
+            return replace(spec, origins=_union(spec.origins, [origin]))
+        case Group():
+            return replace(spec, parts=[_with_origin(part, origin) for part in spec.parts])
+        case Choice():
+            return replace(spec, options=[_with_origin(option, origin) for option in spec.options])
+        case Rows():
+            return replace(spec, element=_with_origin(spec.element, origin))
+    return spec
 
 
 def _tensor_leaf(tensor: Tensor, inside: bool) -> Leaf:

@@ -72,6 +72,8 @@ class Results(Rebuilder):
         if isinstance(value, tuple) and (source := self.trace.outside.source_of_tuple(value)):
             self._referenced.update(map(id, value))
             return self.reference(source)
+        if isinstance(value, Tensor):
+            self.trace.aliases.reading(value)  # also if it has been built
         return super().rebuild(value)
 
     def mutable(self, value: Any) -> str:
@@ -297,7 +299,9 @@ class Results(Rebuilder):
         self._unify(name, f"int({code}.data)")
         for candidate in self._lasting(chosen.candidates):
             if self._is_in_scope(candidate):
-                action = f"{name} = {self.rebuild(candidate)}"
+                # On the path that chose it, it is this tensor, whose `stop_gradient` is up to date.
+                with trace.aliases.overlooking_leaves(not value_of(tensor).requires_grad):
+                    action = f"{name} = {self.rebuild(candidate)}"
             else:
                 assert candidate._view is not None
                 action = self._attachment(name, candidate._view)

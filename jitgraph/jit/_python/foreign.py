@@ -12,7 +12,9 @@ import enum
 import functools
 import itertools
 import os
+import threading
 import types
+import warnings
 from collections.abc import Iterator, Mapping, MappingView
 from typing import Any
 
@@ -253,7 +255,8 @@ class _Call:
         for owner in self._owned:
             use(owner, _as_argument)
         args, kwargs = use(self._args, _as_argument), use(dict(self._kwargs), _as_argument)
-        result = self._function(*args, **kwargs)
+        with _warning_on_every_call():
+            result = self._function(*args, **kwargs)
         for part in result if type(result) in (list, tuple) else ():
             if isinstance(part, np.ndarray):
                 self._note_new(part)
@@ -276,6 +279,22 @@ class _Call:
         for target in targets:
             require_mutable(target, f"`{name_of(self._function)}`")
         return _NOT_NOW
+
+
+@contextlib.contextmanager
+def _warning_on_every_call() -> Iterator[None]:
+    """The program gives the warnings of a call that is made only now."""
+    given: list[Warning] = []
+    thread, show = threading.get_ident(), warnings.showwarning
+
+    def note(message: Any, *details: Any) -> None:
+        given.append(message) if threading.get_ident() == thread else show(message, *details)
+
+    with warnings.catch_warnings(action="always"):
+        warnings.showwarning = note  # type: ignore[assignment]
+        yield
+    for message in given:
+        call_back(warnings.warn, [str(message), type(message)], gives=None)
 
 
 def _as_argument(item: Any) -> Any:

@@ -202,9 +202,15 @@ def _stacked(item: Any) -> Value | None:
     """An item of a list, or a dynamic list of items, with a leading axis of items; None unless they are tensors."""
     if type(item) is Either:
         item = without(item, None, "a list that is stacked holds None")
+    trace = current()
+    if not trace.sweeps.loops and trace.aliases.staleness(item):
+        trace.paths.require_tracking()
+        stale = layout.as_dynamic_list([item])
+        if isinstance(stale.element, Leaf):
+            return trace.paths.with_leaves(*layout.taken(stale.element, stale.columns[1:])[:2])
     if type(item) is not DynamicList:
         return ops.unsqueeze(value_of(item), 0) if isinstance(item, Tensor) else None
-    current().aliases.reading(layout.require_stacked(item))
+    trace.aliases.reading(layout.require_stacked(item))
     element = item.element
     if isinstance(element, Choice):
         others = [

@@ -50,6 +50,7 @@ class Trace(state.Capture):
         self.tensors = Tensors(
             self.builder, self.guards, self.journal, self.outside, self.aliases, self.sizes, speculation
         )
+        self.tensors.born(self.paths.leaves)
         self.sweeps = Sweeps(self.guards, self.tensors, self.aliases)
         self.regions, self.handlers, self.iterators, self.callbacks = Regions(), Handlers(), Iterators(), Callbacks()
         self.own_classes: set[type] = set()
@@ -113,9 +114,12 @@ class Trace(state.Capture):
             if self.sweeps.loops:
                 refuse("`stop_gradient` is set in a loop on a tensor that may come from outside", "Detach it first")
             self.paths.rule_out(tensor, candidate, "`stop_gradient` is set on")
-        if not requires_grad:
-            origins = filter(is_switched, self.aliases.origins_of(tensor))
-            self.aliases.note_write(tensor, [origin for origin in origins if not self.outside.source(origin)])
+        origins = [x for x in self.aliases.origins_of(tensor) if is_switched(x) and not self.outside.source(x)]
+        makes_leaf = requires_grad and bool(self.sweeps.loops)
+        self.aliases.note_write(tensor, origins, makes_leaf)
+        if origins and makes_leaf and self.paths.are_tracked:
+            codes = self.tensors.field(self.paths.leaves, "codes")
+            codes.write(ops.concat([codes.read(), ops.reshape(self.paths.code(tensor), (1,))], 0))
 
     def born(self, owner: Any) -> None:
         self.tensors.born(owner)

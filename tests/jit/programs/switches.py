@@ -302,3 +302,44 @@ def thawed_and_then_trained(jit):
         opt.step()
 
     return run(jit(f), 6), [(p, p.stop_gradient) for p in net.parameters()]
+
+
+def descent(x, steps, every=1):
+    """Each trip makes a leaf of the tensor that the trip before may have listed."""
+    x, path = x.detach(), []
+    for step in range(steps):
+        x.stop_gradient = False
+        x.square().sum().backward()
+        x = (x - 0.1 * x.grad).detach()
+        if step % every == 0:
+            path.append(x)
+    return path
+
+
+@case
+def stacked_path_needs_a_gradient_once_an_item_is_a_leaf(jit):
+    f = jit(lambda x, n: paddle.stack(descent(x, n)))
+    paths = [f(tensor(array(3)), paddle.to_tensor(n)) for n in (1, 2, 5, 1)]
+    return paths, [path.stop_gradient for path in paths]
+
+
+@case
+def thinned_path_of_a_long_python_loop(jit):
+    path = jit(lambda x: paddle.concat(descent(x, 300, every=7)))(tensor(array(3)))
+    return path, path.stop_gradient
+
+
+@case(refused=True)
+def items_of_a_path_have_their_gradients(jit):
+    return [(x.stop_gradient, x.grad) for x in jit(descent)(tensor(array(3)), paddle.to_tensor(3))]
+
+
+@case(refused=True)
+def leaf_is_made_of_one_of_two(jit):
+    def f(x):
+        a, b = x * 2, x * 3
+        y = a if x.sum() > 0 else b
+        y.stop_gradient = False
+        return a, b, paddle.grad(y.square().sum(), y)[0]
+
+    return [[t.stop_gradient for t in result] for result in run(jit(f))]
