@@ -54,8 +54,8 @@ class _Scope:
 
 class _Parser:
     def __init__(self, text: str, arrays: Sequence[Array]) -> None:
+        load_families()
         self.tokens, self.arrays = Tokens(text), arrays
-        self.records = load_families()
         self.symbols: dict[str, dims.SymDim] = {}
         self.lines: dict[Node, int] = {}
         self.depth = 0
@@ -214,8 +214,6 @@ class _Parser:
             return self.typed_item()
         if text in ERRORS:
             return ERRORS[tokens.take(kind, "")]
-        if text in self.records:
-            return self.record()
         unsigned = tokens.peek(text == "-")
         is_number = unsigned.text in _NUMBERS or (unsigned.kind == "number" and not unsigned.text.isdecimal())
         return self.number() if is_number else self.size()
@@ -229,14 +227,6 @@ class _Parser:
         if self.tokens.peek(1).text == "...":
             raise self.tokens.error("the elements of this array were left out when it was printed")
         return self.array(type, self.listed("{", self.number, "}"))
-
-    def record(self) -> Any:
-        name, fields = self.tokens.take("word", ""), dict[str, Any]()
-        self.listed("(", lambda: self.field(fields), ")")
-        try:
-            return construct(self.records[name], fields)
-        except (TypeError, ValueError) as error:
-            raise self.tokens.error(f"{name}: {error}") from None
 
     def array(self, type: TensorType, numbers: Sequence[float]) -> Array:
         """A complex element is written as two numbers."""

@@ -13,7 +13,7 @@ import dataclasses
 import itertools
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -174,15 +174,10 @@ class Printer:
             return self._array(item)
         if isinstance(item, type) and issubclass(item, Exception):
             return next(base.__name__ for base in item.__mro__ if ERRORS.get(base.__name__) is base)
-        if (fields := record_fields(type(item))) is not None:
-            return self._record(type(item).__name__, {key: getattr(item, key) for key in fields})
         if isinstance(item, tuple | list):
             return f"[{', '.join(map(self._item, item))}]"
         name = re.sub(r"[^\w.]+", "", getattr(item, "__qualname__", type(item).__qualname__))
         return f"<{name}>"  # a Python object, which no text can stand for
-
-    def _record(self, name: str, fields: Mapping[str, Any]) -> str:
-        return f"{name}({', '.join(f'{key}={self._item(item)}' for key, item in fields.items())})"
 
     def _array(self, array: Array) -> str:
         type = TensorType(array.dtype, array.shape)
@@ -192,15 +187,6 @@ class Printer:
         if array.size > _SMALL_ARRAY and self._elide:
             return f"{type}{{...}}"
         return f"{type}{{{', '.join(map(_number, array.flat))}}}"
-
-
-def record_fields(kind: type) -> Sequence[str] | None:
-    """The fields of a named tuple or dataclass that an op family defines to hold attributes."""
-    if not kind.__module__.startswith("jitgraph.ir.ops.") or issubclass(kind, Op):
-        return None
-    if dataclasses.is_dataclass(kind):
-        return [field.name for field in dataclasses.fields(kind)]
-    return getattr(kind, "_fields", None)
 
 
 def _number(number: object) -> str:

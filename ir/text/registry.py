@@ -12,17 +12,14 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from jitgraph.ir import composites, ops
-from jitgraph.ir.text.printer import record_fields
 
 
 @functools.cache
-def load_families() -> dict[str, type]:
-    """Import every op family, so that `OPS` is complete. Gives the record classes that they define, by name."""
-    found = [
-        module for home in (ops, composites) for module in pkgutil.iter_modules(home.__path__, f"{home.__name__}.")
-    ]
-    items = [item for family in found for item in vars(importlib.import_module(family.name)).values()]
-    return {item.__name__: item for item in items if isinstance(item, type) and record_fields(item) is not None}
+def load_families() -> None:
+    """Import every op family, so that `OPS` is complete."""
+    for home in ops, composites:
+        for family in pkgutil.iter_modules(home.__path__, f"{home.__name__}."):
+            importlib.import_module(family.name)
 
 
 def construct(maker: Callable[..., Any], fields: Mapping[str, Any]) -> Any:
