@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from jitgraph.ir.graph import Location
-from jitgraph.ir.text.printer import printable, short_location
+from jitgraph.ir.locations import printable, short_location
 
 if TYPE_CHECKING:
     from jitgraph.codegen.profile import KernelProfile

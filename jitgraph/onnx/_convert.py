@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 
 from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Node, Region
+from jitgraph.ir.locations import short_location
 from jitgraph.ir.ops.cond import Cond
 from jitgraph.ir.ops.loop import Loop
 from jitgraph.ir.ops.regions import inner_symbols
-from jitgraph.ir.text.printer import short_location
 from jitgraph.ir.types import BOOL, INT64, TensorType
 from jitgraph.onnx._graph import Graph, declare_type
 
