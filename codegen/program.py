@@ -28,6 +28,7 @@ from jitgraph.codegen.schedule.buffers import Buffer, Origin
 from jitgraph.codegen.schedule.dataflow import Block, Step, View
 from jitgraph.codegen.schedule.ordering import may_fail
 from jitgraph.codegen.schedule.views import whole
+from jitgraph.ir import dims
 from jitgraph.ir.dims import Dim, estimate
 from jitgraph.ir.graph import Location
 from jitgraph.ir.ops import Check
@@ -233,7 +234,7 @@ class ProgramWriter:
         return step.node.op.name, call.flops
 
     def _host(self, step: steps.LibraryStep) -> None:
-        op, symbols = step.node.op, sorted(step.node.op.symbols(), key=lambda symbol: symbol.number)
+        op, symbols = step.node.op, dims.in_order(step.node.op.symbols())
         inputs = [self.operand(view) for view in step.inputs]
         for symbol in symbols:
             self.e.store(self.e.coerce(self.sizes.symbols[symbol]), word := self.e.temporary(8, 8))

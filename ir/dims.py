@@ -139,6 +139,11 @@ def symbols(dims: Iterable[Dim]) -> set[Symbol]:
     return found
 
 
+def in_order(symbols: Iterable[Symbol]) -> list[Symbol]:
+    """Oldest first, so that a program does not depend on the order of a set."""
+    return sorted(symbols, key=lambda symbol: symbol.number)
+
+
 def product(dims: Iterable[Dim]) -> Dim:
     result: Dim = 1
     for dim in dims:

@@ -50,7 +50,7 @@ class _Liveness:
 
 
 def _keep_binders(values: Sequence[Value], symbols: set[dims.Symbol], live: set[Value]) -> None:
-    for symbol in sorted(symbols, key=lambda symbol: symbol.number):
+    for symbol in dims.in_order(symbols):
         binders = [value for value in values if dims.of(symbol) in value.shape]
         if live.isdisjoint(binders):
             live.add(min(binders, key=lambda value: dims.estimate(value.type.size)))

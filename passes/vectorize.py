@@ -100,10 +100,6 @@ def _traced(types: Sequence[TensorType], function: Callable[..., Sequence[Value]
     return region
 
 
-def _ordered(symbols: set[Symbol] | frozenset[Symbol]) -> list[Symbol]:
-    return sorted(symbols, key=lambda symbol: symbol.number)
-
-
 _ARITHMETIC = {"add": ops.add, "mul": ops.mul, "floordiv": ops.floor_div, "min": ops.minimum, "max": ops.maximum}
 
 
@@ -118,7 +114,7 @@ def _value_of(size: Dim, positions: Mapping[Symbol, Value]) -> Value:
 
 def _by_index(node: Node, positions: frozenset[Symbol]) -> Region | None:
     """The node as a region that takes the positions which it names as further operands."""
-    named, count = _ordered(node.op.symbols() & positions), len(node.inputs)
+    named, count = dims.in_order(node.op.symbols() & positions), len(node.inputs)
 
     def compute(*args: Value) -> list[Value] | None:
         given = dict(zip(named, args[count:]))
@@ -163,7 +159,7 @@ class Vectorize(Replay):
             if self._variation.parts_ways(node):
                 return self._parted_loop(op, node, inputs) if isinstance(op, Loop) else self._parted_cond(node, inputs)
             return self._loop(op, node, inputs) if isinstance(op, Loop) else self._together(op, node, inputs)
-        if named := _ordered(op.symbols() & self._variation.positions):
+        if named := dims.in_order(op.symbols() & self._variation.positions):
             region = _by_index(node, self._variation.positions)
             assert region is not None
             given = [*inputs, *map(self._positions.__getitem__, named)]

@@ -224,7 +224,7 @@ class _ReverseLoop:
         return results + [dense(grad) for scan in self.scanned if (grad := grads[scan]) is not None]
 
     def _varying(self) -> list[dims.Symbol]:
-        return sorted(self.op.varying(self.node.inputs), key=lambda symbol: symbol.number)
+        return dims.in_order(self.op.varying(self.node.inputs))
 
     def unpack(self, results: Sequence[Value], runs: bool, totals: Mapping[int, Grad]) -> list[Grad]:
         inputs, remaining = self.node.inputs, iter(results)

@@ -136,7 +136,7 @@ def _outcome(node: Node) -> list[Residual]:
 
 
 def _sizes(symbols: set[dims.Symbol]) -> list[SymDim]:
-    return [dims.of(symbol) for symbol in sorted(symbols, key=lambda symbol: symbol.number)]
+    return [dims.of(symbol) for symbol in dims.in_order(symbols)]
 
 
 class Recompute(Replay):

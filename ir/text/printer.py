@@ -88,7 +88,7 @@ class Printer:
         return f"{type.dtype.name}[{', '.join(map(self.size, type.shape))}]"
 
     def size(self, size: dims.Dim) -> str:
-        for symbol in sorted(dims.symbols([size]) - self._symbols.keys(), key=lambda symbol: symbol.number):
+        for symbol in dims.in_order(dims.symbols([size]) - self._symbols.keys()):
             self._symbols[symbol] = dims.of(dims.Symbol(len(self._symbols)))
         return str(dims.substitute(size, self._symbols))
 

@@ -62,7 +62,7 @@ class FusedKernel:
             used += [term.start] if isinstance(term, Position | Within) else []
             used += [term.size, term.stride] if isinstance(term, Gather) else []
         used += [offset for _, offset in self._moved_pointers]
-        return sorted(dims.symbols(used), key=lambda symbol: symbol.number)
+        return dims.in_order(dims.symbols(used))
 
     def launch(self, pointers: Sequence[Reg], sizes: Sizes, scratch: Callable[[Index], Reg]) -> None:
         indirect = {index: reduction for index, reduction in self.reductions.items() if not reduction.is_direct}
