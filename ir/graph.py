@@ -11,6 +11,7 @@ import functools
 import itertools
 import operator
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
@@ -233,6 +234,10 @@ class Region:
         for value in self.results:
             found.setdefault(value, []).append(None)
         return found
+
+    def use_counts(self) -> Counter[Value]:
+        """How many `uses` each value has."""
+        return Counter([*(value for node in self.nodes for value in node.inputs), *self.results])
 
     def flow(self, active: Sequence[bool]) -> list[bool]:
         """Which results are differentiable functions of the `active` parameters."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
@@ -43,7 +42,7 @@ class Folds:
         if not isinstance(op, Loop) or op.length is None or op.varying(node.inputs) or not stacks_evenly(node):
             raise Unbatchable
         self.op, body = op, op.body
-        self._uses = Counter([*(x for inner in body.nodes for x in inner.inputs), *body.results])
+        self._uses = body.use_counts()
         self._users = body.users()
         self._taken: set[Node] = set()
         self._fixed = set(op.split(body.params[1:])[2])

@@ -41,10 +41,7 @@ class _Pairs:
         self.labels: dict[Value, Labels] = {seed: {axis: axis for axis in (*sizes, self.column)}}
         self.groups: dict[Node, dict[int, AxisGroup]] = {}  # of the nodes that work on blocks
         self.makers = {out: node for node in nodes for out in node.outputs}
-        self.users: dict[Value, list[Node]] = {}
-        for node in nodes:
-            for value in node.inputs:
-                self.users.setdefault(value, []).append(node)
+        self.users = Region([], list(nodes), []).users()
         pending = [seed]
         while pending:
             value = pending.pop()

@@ -7,7 +7,6 @@ After it go sums of one product per trip (that layer's weight gradients).
 from __future__ import annotations
 
 import dataclasses
-from collections import Counter
 from collections.abc import Sequence
 
 from jitgraph.ir import dims, ops
@@ -98,7 +97,7 @@ class _Plan:
     def _added_terms(self) -> dict[int, Value]:
         """For each carry that is only added to, what each trip adds. In float16, each addition's rounding shows."""
         body = self.op.body
-        uses = Counter([*(x for node in body.nodes for x in node.inputs), *body.results])
+        uses = body.use_counts()
         terms = {}
         for carry, (param, result) in enumerate(zip(self.carried, body.results)):
             node = result.node

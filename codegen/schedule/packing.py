@@ -8,7 +8,7 @@ from jitgraph.codegen.schedule.buffers import Factor
 from jitgraph.codegen.schedule.dataflow import View
 from jitgraph.codegen.schedule.writer import BlockWriter
 from jitgraph.ir import dims
-from jitgraph.ir.graph import Node, Value
+from jitgraph.ir.graph import Value
 from jitgraph.ir.ops import MatMul
 from jitgraph.ir.ops.loop import Loop
 from jitgraph.passes.machine import Machine
@@ -19,11 +19,7 @@ _FEWEST_TRIPS = 32  # to repay the copy
 
 
 def packed_captures(w: BlockWriter, op: Loop, captures: Sequence[View], machine: Machine) -> list[View]:
-    params = op.split(op.body.params[1:])[2]
-    users: dict[Value, list[Node | None]] = {value: [None] for value in op.body.results}
-    for node in op.body.nodes:
-        for value in node.inputs:
-            users.setdefault(value, []).append(node)
+    params, users = op.split(op.body.params[1:])[2], op.body.uses()
 
     def rows_of_products(param: Value) -> list[dims.Dim | None]:
         """For each use, how many rows are multiplied by it; None for another kind of use."""
