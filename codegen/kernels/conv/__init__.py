@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 
 from jitgraph.codegen.kernels.conv import depthwise, kernels, pooling
 from jitgraph.codegen.kernels.conv.epilogue import Epilogue
-from jitgraph.codegen.kernels.conv.problem import Problem, SlidingAxis, merge_axes, product
+from jitgraph.codegen.kernels.conv.problem import Problem, SlidingAxis, merge_axes
 from jitgraph.codegen.kernels.library import DenseArray, LibraryCall, lowering
 from jitgraph.codegen.llvm import half
 from jitgraph.codegen.llvm.registers import F16, F32, Index, Reg, is_static, storage_type
@@ -34,7 +35,7 @@ def _convolve(call: LibraryCall, op: Convolution) -> None:
             _KERNELS[type(op)](call.e, problem, call.scratch)
 
     _, w, y = op.roles(*call.inputs, *call.outputs)
-    call.flops = 2 * product(y.shape) * product(w.shape[1:])
+    call.flops = 2 * math.prod(y.shape) * math.prod(w.shape[1:])
     _lower(call, [*call.inputs, *call.outputs], emit)
 
 
@@ -52,7 +53,7 @@ def _pool(call: LibraryCall, op: Pooling) -> None:
             pooling.maximum(call.e, planes)
 
     peaks = [*call.inputs, *call.outputs][1]
-    call.flops = product(peaks.shape) * product(op.kernel)
+    call.flops = math.prod(peaks.shape) * math.prod(op.kernel)
     _lower(call, [peaks], emit)
 
 
@@ -73,7 +74,7 @@ def _lower(call: LibraryCall, needed: Sequence[DenseArray], emit: Callable[[Sequ
         smallest = e.minimum(smallest, size)
     if not is_static(smallest, 1):
         with e.only_if(smallest < 1):
-            e.fill_bytes(out.data, 0, product(out.shape) * out.dtype.itemsize)
+            e.fill_bytes(out.data, 0, math.prod(out.shape) * out.dtype.itemsize)
             _finish_all(call)
     if not is_empty:
         with e.only_if(smallest > 0):
@@ -85,12 +86,12 @@ def _lower(call: LibraryCall, needed: Sequence[DenseArray], emit: Callable[[Sequ
 
 def _in_float32(call: LibraryCall, emit: Callable[[Sequence[DenseArray]], None]) -> None:
     e, (out,) = call.e, call.outputs
-    wide = [DenseArray(call.scratch(4 * product(x.shape)), FLOAT32, x.shape) for x in (*call.inputs, out)]
+    wide = [DenseArray(call.scratch(4 * math.prod(x.shape)), FLOAT32, x.shape) for x in (*call.inputs, out)]
     for source, target in zip(call.inputs, wide):
-        with e.kernel("widen"), e.loop(0, product(source.shape)) as index:
+        with e.kernel("widen"), e.loop(0, math.prod(source.shape)) as index:
             e.store(half.widen(e, e.load(F16, source.data, index)), target.data, index)
     emit(wide)
-    with e.kernel("narrow"), e.loop(0, product(out.shape)) as index:
+    with e.kernel("narrow"), e.loop(0, math.prod(out.shape)) as index:
         e.store(half.narrow(e, e.load(F32, wide[-1].data, index)), out.data, index)
     _finish_all(call)
 
@@ -99,4 +100,4 @@ def _finish_all(call: LibraryCall) -> None:
     images, channels, *sizes = call.outputs[0].shape
     if call.epilogue:
         with call.e.loop(0, images) as image:
-            Epilogue(call).apply(image, (0, channels), 0, product(sizes))
+            Epilogue(call).apply(image, (0, channels), 0, math.prod(sizes))

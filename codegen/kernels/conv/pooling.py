@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from jitgraph.codegen.kernels.conv.problem import SlidingAxis, product
+from jitgraph.codegen.kernels.conv.problem import SlidingAxis
 from jitgraph.codegen.kernels.conv.rows import Taps, clear, flatten, locate_row, loops, row_vector, tap_runs, unrolled
 from jitgraph.codegen.llvm.emitter import Emitter
 from jitgraph.codegen.llvm.registers import I1, Index, Reg, Type, ceil_div, guess
@@ -30,7 +30,7 @@ class _Windows:
 
     def __init__(self, e: Emitter, p: Planes, vector: Type, plane: Index, at: Sequence[Index], count: Index) -> None:
         self.e, self.p, self.vector, self._at = e, p, vector, at
-        self._plane = plane * product(axis.size for axis in p.axes)
+        self._plane = plane * math.prod(axis.size for axis in p.axes)
         self._index = flatten([plane, *at], [p.planes, *(axis.windows for axis in p.axes)])
         self._mask = e.first_lanes(count, vector.lanes)
 
@@ -67,11 +67,11 @@ class _Windows:
 
 def _windows(e: Emitter, p: Planes, name: str, cleared: Reg | None = None) -> Iterator[_Windows]:
     """A kernel that visits every window, after zeroing its plane of `cleared`."""
-    last, size = p.axes[-1], product(axis.size for axis in p.axes)
+    last, size = p.axes[-1], math.prod(axis.size for axis in p.axes)
     vector = row_vector(e, p.element, last)
     rows = [axis.windows for axis in p.axes[:-1]]
     columns = ceil_div(last.windows, vector.lanes)
-    nanoseconds = p.planes * product(rows) * columns * product(axis.kernel for axis in p.axes)
+    nanoseconds = p.planes * math.prod(rows) * columns * math.prod(axis.kernel for axis in p.axes)
     tasks = e.tasks_for(nanoseconds)
     with (
         e.kernel(name, tasks, e.chunks_for(nanoseconds, p.planes, tasks)) as task,

@@ -3,20 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
 from jitgraph.codegen.kernels.conv.epilogue import Epilogue
 from jitgraph.codegen.llvm.registers import Index, Reg, Type, guess, is_static
 
 Scratch: TypeAlias = Callable[[Index], Reg]  # bytes to an aligned address; called once, outside any kernel
-
-
-def product(sizes: Iterable[Index]) -> Index:
-    total: Index = 1
-    for size in sizes:
-        total = total * size
-    return total
 
 
 class SlidingAxis(NamedTuple):
@@ -92,11 +85,11 @@ class Problem(NamedTuple):
 
     @property
     def plane(self) -> Index:
-        return product(axis.size for axis in self.axes)
+        return math.prod(axis.size for axis in self.axes)
 
     @property
     def positions(self) -> Index:
-        return product(axis.windows for axis in self.axes)
+        return math.prod(axis.windows for axis in self.axes)
 
     @property
     def guessed_positions(self) -> int:
@@ -108,7 +101,7 @@ class Problem(NamedTuple):
 
     @property
     def taps(self) -> Index:
-        return product(axis.kernel for axis in self.axes)
+        return math.prod(axis.kernel for axis in self.axes)
 
     @property
     def depth(self) -> Index:

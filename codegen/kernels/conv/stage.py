@@ -11,7 +11,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from jitgraph.codegen.kernels.conv.problem import Problem, Scratch, SlidingAxis, product
+from jitgraph.codegen.kernels.conv.problem import Problem, Scratch, SlidingAxis
 from jitgraph.codegen.kernels.conv.rows import Taps, clear, flatten, locate_row, loops, row_vector, unrolled
 from jitgraph.codegen.llvm.emitter import Emitter, Partition, Task
 from jitgraph.codegen.llvm.registers import I64, Index, Reg, ceil_div, is_static, round_up
@@ -60,9 +60,9 @@ class Stage:
         self._halo = (first.kernel - 1) // self._period * self._hop
         # The first axis as the buffer sees it: one tap for each copy, and more windows.
         self._axes = [first._replace(windows=first.windows + self._halo, kernel=self._copies[0]), *later]
-        self.pitch = product(axis.windows for axis in later)
+        self.pitch = math.prod(axis.windows for axis in later)
 
-        row_bytes = product(self._copies) * self.pitch * itemsize
+        row_bytes = math.prod(self._copies) * self.pitch * itemsize
         in_l1 = e.machine.l1_bytes * 3 // 4 // (row_bytes * problem.inputs) - self._halo
         rows = e.maximum(e.maximum(ceil_div(_SHORTEST_BAND, self.pitch), 3 * self._halo), in_l1)
         bands = (first.windows + rows // 2) // rows
@@ -72,7 +72,7 @@ class Stage:
         longest = first.windows if self.bands.is_whole else ceil_div(self.bands.longest - 1, self.pitch) + 1
         # An odd number of vectors spreads the copies over the cache's sets.
         self._copy_size = (ceil_div((longest + self._halo) * self.pitch, lanes) | 1) * lanes
-        self.channel_size = product(self._copies) * self._copy_size
+        self.channel_size = math.prod(self._copies) * self._copy_size
 
         needed = ceil_div(problem.inputs, e.maximum(1, budget // (self.channel_size * itemsize)))
         self.blocks = Partition.into(e, problem.inputs, channel_unit, ceil_div(needed, blocks) * blocks)
@@ -90,7 +90,7 @@ class Stage:
         """This task's first buffer."""
         e, (first, *later) = self.e, self.problem.axes
         self._table = e.offset(self._memory, task.runner.index * self._task_bytes)
-        sizes = [self.blocks.longest, first.kernel, product(axis.kernel for axis in later)]
+        sizes = [self.blocks.longest, first.kernel, math.prod(axis.kernel for axis in later)]
         chunks_before = e.lasting_variable(0)
         with e.when(chunks_before.get().equals(0)), e.kernel("conv_offsets"), loops(e, sizes) as (channel, tap, rest):
             copy = (channel * self._copies[0] + tap % self._period) * sizes[2] + rest
