@@ -2,35 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
-from typing import Generic, TypeVar
+from collections.abc import Iterator
 
 from jitgraph.ir import dims
 from jitgraph.ir.graph import Node, Region, Value
 from jitgraph.ir.op import AxisGroup
 from jitgraph.ir.ops.loop import Loop
+from jitgraph.passes.disjoint import DisjointSets
 
-T = TypeVar("T", bound=Hashable)
 Axis = tuple[Value, int]
 
 _LONGEST_LOOP = 4096  # a loop in a tile does not look for Ctrl-C
-
-
-class Classes(Generic[T]):
-    """Disjoint sets. Indexing gives the member that stands for an item's set."""
-
-    def __init__(self) -> None:
-        self._parents: dict[T, T] = {}
-
-    def __getitem__(self, item: T) -> T:
-        while (parent := self._parents.get(item, item)) != item:
-            grandparent = self._parents[item] = self._parents.get(parent, parent)
-            item = grandparent
-        return item
-
-    def join(self, items: Sequence[T]) -> None:
-        for item in items[1:]:
-            self._parents[self[item]] = self[items[0]]
 
 
 def links(node: Node) -> list[list[Axis]]:
@@ -63,7 +45,7 @@ class BatchAxes:
 
     def __init__(self, program: Region) -> None:
         self.links = {node: links(node) for node in program.walk()}
-        self.classes = Classes[Axis]()
+        self.classes = DisjointSets[Axis]()
         for groups in self.links.values():
             for group in groups:
                 self.classes.join(group)

@@ -11,9 +11,9 @@ from jitgraph.ir import dims
 from jitgraph.ir.builder import Builder, apart
 from jitgraph.ir.graph import Region
 from jitgraph.ir.replay import Replay
-from jitgraph.passes.axes import Classes
 from jitgraph.passes.dce import prune
 from jitgraph.passes.decompose import decompose
+from jitgraph.passes.disjoint import DisjointSets
 from jitgraph.passes.sweeps import choose_sweeps
 
 Place = tuple[int, int]  # an argument and one of its axes
@@ -34,7 +34,7 @@ def with_equal_sizes(program: Region) -> tuple[Region, list[tuple[Place, Place]]
     }
     if len(places) < 2:
         return None
-    classes = Classes[dims.Symbol]()
+    classes = DisjointSets[dims.Symbol]()
     for symbols in _broadcast_together(program):
         classes.join([symbol for symbol in symbols if symbol in places])
     merged = {symbol: classes[symbol] for symbol in places if classes[symbol] != symbol}

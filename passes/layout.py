@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 
 from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Node, Region, Value
-from jitgraph.passes.axes import Classes
+from jitgraph.passes.disjoint import DisjointSets
 from jitgraph.passes.machine import Machine
 from jitgraph.passes.simplify import Simplify
 
@@ -60,7 +60,7 @@ def _repays_its_edges(nodes: Sequence[Node], lanes: int, users: Mapping[Value, l
 
 def _narrow_nodes(program: Region, lanes: int) -> set[Node]:
     """Whole connected groups change together, so that transposes remain only at their edges."""
-    classes = Classes[Value]()
+    classes = DisjointSets[Value]()
     candidates = [(node, tall) for node in program.walk() if _is_transposable(node) and (tall := _tall_operands(node))]
     for _, tall in candidates:
         classes.join(tall)

@@ -13,7 +13,7 @@ from jitgraph.ir import ops
 from jitgraph.ir.graph import Node, Region, Value
 from jitgraph.ir.op import Op
 from jitgraph.ir.types import FLOAT16
-from jitgraph.passes.axes import Classes
+from jitgraph.passes.disjoint import DisjointSets
 from jitgraph.passes.rules.constants import is_free
 from jitgraph.passes.simplify import Rearrange
 from jitgraph.passes.vectorize import batched_op, is_thin_product
@@ -70,7 +70,7 @@ def _worth_batching(firsts: dict[Node, Node]) -> list[list[Node]]:
         if _can_move(node) and not is_free(node.outputs[0]):
             alike.setdefault((first, node.op), []).append(node)
     sets = [twins for twins in alike.values() if len(twins) >= _FEWEST_TWINS]
-    leaders, classes = {twin: twins[0] for twins in sets for twin in twins}, Classes[Node]()
+    leaders, classes = {twin: twins[0] for twins in sets for twin in twins}, DisjointSets[Node]()
     for twins in sets:
         classes.join([twins[0], *(leaders[x.node] for x in twins[0].inputs if x.node in leaders)])
     surplus: dict[Node, int] = {}

@@ -10,7 +10,7 @@ from jitgraph.codegen.schedule.views import whole
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Node, Region, Value
 from jitgraph.ir.types import TensorType
-from jitgraph.passes.axes import Classes
+from jitgraph.passes.disjoint import DisjointSets
 from jitgraph.passes.machine import Machine
 
 _SHORTEST_ROW = 64  # shorter rows do better packed together, as one long vector
@@ -21,7 +21,7 @@ def padded_places(region: Region, placed: Collection[Value], machine: Machine) -
 
     Values that meet in elementwise ops form a family. One member that must be dense keeps the whole family so.
     """
-    families = Classes[Value]()
+    families = DisjointSets[Value]()
     dense, multiplied = [*region.params, *region.results, *placed], []
     for node in region.nodes:
         if isinstance(node.op, ops.MatMul):
