@@ -6,7 +6,7 @@
             for i, mask in e.vectors(*task.share(size, 16), 16):
                 e.store(e.load(F32.vector(16), data, i, mask) * 2.0, data, i, mask)
 
-Only SROA runs on the result, so generators vectorise and hoist for themselves.
+Only SROA and SimplifyCFG run on the result, so generators vectorise and hoist for themselves.
 
 Large temporaries lie in the workspace, a block that `main` is given. It is used like a stack, with frames whose sizes
 are known: a function passes what lies beyond its own part to the kernels that it runs, and tasks divide that up.

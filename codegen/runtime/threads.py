@@ -40,7 +40,7 @@ _NANOSECONDS_PER_MOVE = 20_000_000  # if the system keeps putting a worker back,
 def emit_thread_pool(e: Emitter) -> None:
     state = e.state("jitgraph_pool", _STATE_BYTES)  # the pool's own fields take the place of worker 0
     _emit_worker(e)
-    _emit_wake(e)
+    _emit_post(e)
     _emit_start(e, state)
     _emit_parallel(e, state)
     _emit_stop(e, state)
@@ -111,7 +111,7 @@ def _emit_worker(e: Emitter) -> None:
         e.leave(null(e))
 
 
-def _emit_wake(e: Emitter) -> None:
+def _emit_post(e: Emitter) -> None:
     with e.function("post", [PTR, I64]) as (worker, message):
         atomic_set(e, _MAILBOX(worker).state, message, "seq_cst")
         asleep = _sleeper(e, worker).asleep

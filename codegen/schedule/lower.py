@@ -8,7 +8,7 @@ from functools import singledispatch
 from jitgraph.codegen.schedule.buffers import Origin
 from jitgraph.codegen.schedule.dataflow import Guard, View, Writer
 from jitgraph.codegen.schedule.packing import panels_as_batch
-from jitgraph.codegen.schedule.placement import tiles
+from jitgraph.codegen.schedule.placement import covering_windows
 from jitgraph.codegen.schedule.steps import LibraryStep, Product, Select
 from jitgraph.codegen.schedule.views import fresh, fresh_like
 from jitgraph.codegen.schedule.writer import BlockWriter, constant, counting, filled
@@ -130,14 +130,14 @@ def _assemble(w: BlockWriter, node: Node, parts: Views, windows: Sequence[ops.Wi
 
 @lower.register
 def _concat(op: ops.Concat, w: BlockWriter, node: Node, inputs: Views) -> Views:
-    return _assemble(w, node, inputs, tiles(node))
+    return _assemble(w, node, inputs, covering_windows(node))
 
 
 @lower.register
 def _embed(op: ops.Embed, w: BlockWriter, node: Node, inputs: Views) -> Views:
     _require_sizes(w, op.shape)
     _require_inside(w, op, op.shape)
-    if windows := tiles(node):
+    if windows := covering_windows(node):
         return _assemble(w, node, inputs, windows)
     out = w.strided_destination(node.outputs[0])
     zeros = w.move(filled(op.shape, 0, out.buffer.dtype), out).writers

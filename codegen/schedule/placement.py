@@ -30,7 +30,7 @@ def plan_places(region: Region, given: Mapping[Value, View], machine: Machine) -
                 places[out] = fresh(out.type)
             if out in places and out.type.size == source.type.size and (place := places[out].reshaped(source.shape)):
                 places.setdefault(source, place)
-        elif windows := tiles(node):
+        elif windows := covering_windows(node):
             # A size that a later check would reject must not decide where an earlier value goes.
             if all(dims.at_most(0, size) for window in windows for size in window.sizes):
                 whole = places.setdefault(out, fresh(out.type))
@@ -54,7 +54,7 @@ def _is_sparse(place: View) -> bool:
     return any(place.axes) and 1 not in place.strides
 
 
-def tiles(node: Node) -> list[Window]:
+def covering_windows(node: Node) -> list[Window]:
     """Windows that cover the result exactly: one for each operand, then any that hold zeros. May be none."""
     shape = node.outputs[0].shape
 

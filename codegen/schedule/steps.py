@@ -23,7 +23,7 @@ class Kernel(Step):
         self.sizes = sizes
         self.alone = alone
         self.row: frozenset[int] = frozenset()
-        self.contiguous: frozenset[int] = frozenset()  # the long loops along which one of its arrays is
+        self.contiguous: frozenset[int] = frozenset()  # the long loops in which some array has a stride of 1
         self.reduces = False
         self.statements: list[Statement] = []
 

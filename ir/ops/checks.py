@@ -1,4 +1,4 @@
-"""Run-time checks: the only way in which a program raises the user's errors."""
+"""Run-time checks, by which a program raises the user's errors."""
 
 from __future__ import annotations
 

@@ -1,5 +1,6 @@
-"""Factorisations of batches of matrices, by NumPy's LAPACK on the host. Their derivatives are written in ops.
+"""Factorisations of batches of matrices, evaluated by NumPy's LAPACK. Their derivatives are written in ops.
 
+`passes/factorise.py` makes real solves, determinants and Cholesky factors native. The others run on the host.
 A complex eigenvector or singular vector has an arbitrary phase. The rules assume that the loss does not depend on it.
 """
 

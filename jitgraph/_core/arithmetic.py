@@ -103,7 +103,7 @@ def promote_values(a: Value, b: Value, op: str) -> tuple[Value, Value]:
         return ops.cast(a, dtype), ops.cast(b, dtype)
     if a.rank and b.rank and not a.dtype.kind == b.dtype.kind == "f":
         raise TypeError(f"{op}: {a.type} and {b.type} have different dtypes; cast one with astype")
-    # A 0-d tensor beside a larger one of its kind acts as a number.
+    # A 0-d float beside a float tensor with axes acts as a number.
     dtype = max(
         (a, b), key=lambda x: (_LEVELS[x.dtype.kind], x.dtype.kind == "f" and x.rank > 0, x.dtype.itemsize)
     ).dtype
