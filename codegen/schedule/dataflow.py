@@ -91,10 +91,11 @@ class View(NamedTuple):
                 axes.append(axis)
             elif len(axis) > 1:
                 return None
-            else:
-                stride = axis[0].stride if axis else 0
-                offset += start * stride
-                axes.append(single_axis(size, stride * step))
+            elif axis:
+                offset += start * axis[0].stride
+                axes.append(single_axis(size, axis[0].stride * step))
+            else:  # it may leave out the one element, and a store with a stride of 0 is not masked
+                axes.append(single_axis(size, 1))
         return View(self.buffer, offset, tuple(axes), self.writers)
 
     def part(self, axis: int, start: Dim, size: Dim) -> View:

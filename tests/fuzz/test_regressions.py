@@ -17,3 +17,9 @@ def test_engines_agree(body, shape, free_first_axis):
         compare(Program(f"def f(x, y, n):\n    {body}\n", (shape, shape), "float64", "none", free_first_axis))
         == "agreed"
     )
+
+
+def test_an_empty_window_of_one_element_is_not_written(monkeypatch):
+    monkeypatch.setenv("JITGRAPH_GUARD", "1")
+    source = "def f(x, y, n):\n    return [x.flip(0)[n:], y]\n"
+    assert compare(Program(source, ((1,), (1,)), "float32", "inside", False)) == "agreed"
