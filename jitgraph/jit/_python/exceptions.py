@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from types import TracebackType
 from typing import Any
 
@@ -86,6 +88,17 @@ def _is_about_a_stand_in(error: Exception) -> bool:
     return any(type(arg) is str and _STAND_IN_NAMES.search(arg) for arg in error.args)
 
 
+class Cleanup:
+    """Wraps a `finally`. If the trace is being abandoned, no error of that block may take the place of the reason."""
+
+    def __enter__(self) -> None:
+        self._passing = sys.exception()
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        if isinstance(self._passing, Abort) and isinstance(error, Abort | Exception):
+            raise self._passing
+
+
 class Managed:
     """A context manager, with its methods traced."""
 
@@ -125,4 +138,5 @@ class Managed:
         if self._attempt:
             self._attempt.__exit__(type(error), error, None)
         if not self._is_host:
-            self._exit(None, None, None)
+            with suppress(Abort, Exception):
+                self._exit(None, None, None)

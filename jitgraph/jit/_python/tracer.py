@@ -42,7 +42,7 @@ _NAMES = {
     calls: "callee",
     classes: "base_class new_class",
     conditions: "and_ choose decide if_ or_ truth",
-    exceptions: "Attempt Managed assert_ raising try_",
+    exceptions: "Attempt Cleanup Managed assert_ raising try_",
     imports: "imported",
     items: "Items Keys",
     iteration: "iterate mapping unpack",

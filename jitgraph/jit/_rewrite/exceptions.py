@@ -39,6 +39,8 @@ class Exceptions(Branches):
         self.generic_visit(node)
         caught = ast.Tuple([handler.type or load("BaseException") for handler in node.handlers], ast.Load())
         node.body = [at(node, ast.With([ast.withitem(operator("Attempt", thunk(caught)))], node.body))]
+        if node.finalbody:
+            node.finalbody = [at(node.finalbody[0], ast.With([ast.withitem(operator("Cleanup"))], node.finalbody))]
         if node.handlers and isinstance(node, ast.Try):  # what stops the trace is not the user's to catch
             node.handlers.insert(0, at(node, ast.ExceptHandler(runtime("Abort"), None, [at(node, ast.Raise())])))
         return node

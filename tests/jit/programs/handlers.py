@@ -3,6 +3,8 @@
 import numpy as np
 from jit.cases import array, case, probe, tensor
 
+import jitgraph as paddle
+
 POS = array(2, 3, seed=1, low=0.2, high=1.0)
 NEG = array(2, 3, seed=2, low=-1.0, high=-0.2)
 SEQ = array(5, 3, seed=4)
@@ -83,3 +85,19 @@ def handler_raises_again(jit):
         compiled(tensor(NEG * 5))
     except KeyError as error:
         return str(error), probe(compiled, [POS], [NEG])
+
+
+@case(full_graph=False)
+def finally_raises_after_a_write_to_an_outside_array(jit):
+    tally, table = np.zeros(2), {}
+
+    def f(x):
+        try:
+            try:
+                tally[0] += 1
+            finally:
+                x = x * table["missing"]
+        except KeyError:
+            return x * 2
+
+    return [jit(f)(paddle.ones([2])) for _ in range(2)], tally
