@@ -153,6 +153,8 @@ def _on_numbers(function: Callable[[Any, Any], Any], name: str, left: Any, right
     if scalars.may_leave_the_machine(name, left, right):
         if not current().speculation.assume(Guess.MACHINE_NUMBER, user_line()):
             return foreign_call(function, left, right)
+    if name in _MIRRORED:
+        scalars.check_comparison(left, right)
     result = function(left, right)
     if isinstance(result, Scalar) and result.kind is int and result.dim is None and not result.numpy_type:
         scalars.check_overflow(name, left, right)

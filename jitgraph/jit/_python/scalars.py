@@ -26,6 +26,7 @@ _REAL: dict[Any, Callable[..., Value]] = {
     for module in (math, np)
     for name in "sqrt exp expm1 log log1p log2 log10 sin cos tan tanh".split()
 } | {math.pow: ops.pow, math.fabs: ops.abs, math.erf: ops.erf, math.atan: ops.atan}
+_EXACT_INTS = 2.0**53  # a float holds every int below it
 _ROUNDINGS = (math.floor, math.ceil, math.trunc, round)
 _TESTS: dict[Any, Callable[[Value], Value]] = {
     math.isnan: lambda x: ops.not_equal(x, x),
@@ -93,6 +94,22 @@ def check_overflow(name: str, left: Any, right: Any) -> None:
     if _may_overflow(name, left, right):
         estimate = getattr(ops, name)(*(number_value(convert(float, x)) for x in (left, right)))
         ops.check(ops.abs(estimate) < 2.0**63, Deopt, f"an integer needs more than 64 bits\n{user_line()}")
+
+
+def check_comparison(left: Any, right: Any) -> None:
+    """Python compares an int with a float exactly, where a program rounds the int first."""
+    sides = {
+        x.kind if isinstance(x, Scalar) else type(x): x for x in (left, right) if not getattr(x, "numpy_type", None)
+    }
+    if sides.keys() == {int, float} and all(map(_may_be_huge, sides.values())):
+        a, b = (number_value(convert(float, x)) for x in (left, right))
+        ops.check((ops.abs(a) < _EXACT_INTS) | ops.not_equal(a, b), Deopt, f"a huge int meets a float\n{user_line()}")
+
+
+def _may_be_huge(number: Any) -> bool:
+    if not isinstance(number, Scalar):
+        return bool(abs(number) >= _EXACT_INTS)
+    return number.dim is None and number.source not in [loop.params[0] for loop in current().sweeps.loops]
 
 
 def staged_math(function: Any, operands: Sequence[Any]) -> Any:

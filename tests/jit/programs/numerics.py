@@ -233,3 +233,9 @@ def cast_round_trips_lose_what_they_should(jit):
         return whole, truth, x * (x >= 0).astype("float32"), wide.astype("float32").astype("float64")
 
     return jit(f)(tensor(cycle(2.75, -2.75, 0.25, 0, 256)), tensor(cycle(0.1, 2**24 + 1, dtype="float64")))
+
+
+@case(full_graph=False)
+def huge_int_is_compared_with_a_float_exactly(jit):
+    f = jit(lambda n: (float(2**53) == int(n) + 2**53, int(n) + 2**53 > float(2**53)))
+    return [f(paddle.to_tensor(n)) for n in (1, 0, 8)]
