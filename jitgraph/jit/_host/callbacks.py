@@ -119,7 +119,8 @@ def _stage(
     trace = current()
     if callee is not None and (registry.cannot_be_called_back(callee) or "exc_info" in kwargs):
         refuse(f"`{label}` cannot run in the middle of a compiled program")
-    if trace.speculation.attempts and effect.is_repeatable and _are_numbers([function, args, list(kwargs.values())]):
+    could_fold = effect.is_repeatable and not (effect is Effect.PURE and gives is None)
+    if trace.speculation.attempts and could_fold and _are_numbers([function, args, list(kwargs.values())]):
         refuse(f"`{label}` needs the counter of a loop")
     for host in args:
         if type(host) is Host and host.kind and registry.cannot_be_called_back(host.kind):

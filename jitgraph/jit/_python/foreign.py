@@ -45,6 +45,7 @@ from jitgraph.jit._trace.registry import (
     is_solver,
     kind_of,
     module_of,
+    with_effect,
 )
 from jitgraph.jit._trace.slots import DequeSlot, ListSlot, entries
 from jitgraph.jit._trace.sources import Computed, Known, computed, fixed
@@ -64,6 +65,7 @@ _GIVES |= {str: str, repr: str, format: str, print: None, setattr: None, delattr
 _MAKERS: dict[type, Any] = {tuple: sources.as_tuple, list: sources.as_list, slice: slice}
 _WINDOWS = (np.void, np.nditer, np.flatiter, memoryview, type(np.empty(0).flags))  # on an array's memory
 _MAX_ITEMS = 100_000
+_ALWAYS = ("always", None, Warning, None, 0)  # a filter of `warnings`
 _serials = itertools.count(1)
 
 
@@ -232,7 +234,7 @@ class _Call:
             function, found = sources.attribute_of(found[0].source, self._function.__name__), found[1:]
         examples, count = [known.example for known in found], len(self._args)
         try:
-            with suspended():
+            with suspended(), _collected_warnings():
                 result = self._function(*examples[:count], **dict(zip(self._kwargs, examples[count:])))
         except Exception:
             return None
@@ -255,8 +257,10 @@ class _Call:
         for owner in self._owned:
             use(owner, _as_argument)
         args, kwargs = use(self._args, _as_argument), use(dict(self._kwargs), _as_argument)
-        with _warning_on_every_call():
+        with _collected_warnings() as given:
             result = self._function(*args, **kwargs)
+        for message in given:  # the program gives the warnings of a call that is made only now
+            call_back(_warn_again, [str(message), type(message)], gives=None)
         for part in result if type(result) in (list, tuple) else ():
             if isinstance(part, np.ndarray):
                 self._note_new(part)
@@ -282,19 +286,28 @@ class _Call:
 
 
 @contextlib.contextmanager
-def _warning_on_every_call() -> Iterator[None]:
-    """The program gives the warnings of a call that is made only now."""
+def _collected_warnings() -> Iterator[list[Warning]]:
     given: list[Warning] = []
     thread, show = threading.get_ident(), warnings.showwarning
 
     def note(message: Any, *details: Any) -> None:
         given.append(message) if threading.get_ident() == thread else show(message, *details)
 
-    with warnings.catch_warnings(action="always"):
-        warnings.showwarning = note  # type: ignore[assignment]
-        yield
-    for message in given:
-        call_back(warnings.warn, [str(message), type(message)], gives=None)
+    # `catch_warnings` would make Python forget which warnings it has shown once.
+    filters: Any = warnings.filters
+    filters.insert(0, _ALWAYS)
+    warnings.showwarning = note  # type: ignore[assignment]
+    try:
+        yield given
+    finally:
+        filters.remove(_ALWAYS)
+        warnings.showwarning = show
+
+
+@with_effect(Effect.PURE)
+def _warn_again(message: str, category: type[Warning]) -> None:
+    """Not recorded: eager code that starts again makes the call itself, and never comes to this one."""
+    warnings.warn(message, category, stacklevel=2)
 
 
 def _as_argument(item: Any) -> Any:

@@ -209,3 +209,39 @@ def numpy_warns_of_a_constant_on_every_call(jit):
     with warnings.catch_warnings(record=True, action="always") as caught:
         results = run(jit(lambda x: x + np.nan_to_num(np.mean([]))), 3)
     return results, [str(warning.message) for warning in caught if warning.category is RuntimeWarning]
+
+
+def masked(x):
+    return x + paddle.to_tensor(np.log(np.array([0, 1, 1], "float32"))).exp()
+
+
+@case
+def warning_of_a_constant_names_the_line_and_leaves_others_alone(jit):
+    f = jit(masked)
+    with warnings.catch_warnings(record=True, action="ignore"):
+        f(paddle.ones([3]))
+    with warnings.catch_warnings(record=True, action="default") as caught:
+        for rank in (1, 2, 3):
+            warnings.warn("shown once", stacklevel=1)
+            f(paddle.ones([*[1] * rank, 3]))
+    return [(str(warning.message), warning.filename, warning.lineno) for warning in caught]
+
+
+@case
+def warning_of_a_constant_comes_before_a_handled_fault(jit):
+    def f(x):
+        y = masked(x)
+        try:
+            return paddle.linalg.cholesky(paddle.diag(x)).sum() + y
+        except ValueError:
+            return y
+
+    with warnings.catch_warnings(action="ignore"):
+        return run(jit(f), 3)
+
+
+@case
+def outside_array_warns_once_a_call(jit):
+    prior = np.array([0, 0.5, 0.5], "float32")
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        return run(jit(lambda x: x + paddle.to_tensor(np.log(prior)).exp()), 3), len(caught)
