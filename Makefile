@@ -37,8 +37,8 @@ fuzz: $(VENV)/.test
 
 # The peers get a venv of their own: they are large, and they pin NumPy.
 bench: .venv-peers/.installed
-	.venv-peers/bin/python benchmarks/compare.py --suite core --rounds 2
-	.venv-peers/bin/python benchmarks/compare.py --suite field --rounds 2
+	.venv-peers/bin/python benchmarks/compare.py --suite core --engines jitgraph,torch,torch-compile,jax --rounds 2
+	.venv-peers/bin/python benchmarks/compare.py --suite field --engines jitgraph,torch,torch-compile,jax,onnxruntime --rounds 2
 
 clean:
 	rm -rf $(VENV) .venv-peers build dist *.egg-info

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from jitgraph.ir.caching import cached_property
 from jitgraph.ir.graph import Location
-from jitgraph.ir.text.printer import Line, printable, short_location
+from jitgraph.ir.locations import printable, short_location
+from jitgraph.ir.text.printer import Line
 
 _LONGEST_WHOLE = 150  # statements
 _FEWEST_FOLDED, _LONGEST_PERIOD, _MOST_ROWS = 6, 400, 4

@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from jitgraph.ir.graph import Node, Region, Value
-from jitgraph.ir.text.printer import Printer, short_location
+from jitgraph.ir.locations import short_location
+from jitgraph.ir.text.printer import Printer
 
 if TYPE_CHECKING:
     import networkx

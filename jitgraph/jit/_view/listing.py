@@ -11,7 +11,8 @@ from collections.abc import Callable, Iterator, Sequence
 from jitgraph.codegen.schedule import Group
 from jitgraph.codegen.target import current_target
 from jitgraph.ir.graph import Node, Region
-from jitgraph.ir.text.printer import Line, Printer, short_location
+from jitgraph.ir.locations import short_location
+from jitgraph.ir.text.printer import Line, Printer
 from jitgraph.jit._view import folding
 from jitgraph.passes import pipeline
 
