@@ -25,6 +25,10 @@ class Capture:
     def store(self, owner: Any, field: str, value: Any) -> None:
         setattr(owner, field, value)
 
+    def as_seen(self, tensor: Any, value: Value) -> Value:
+        """What computations get for `tensor`, which holds `value`."""
+        return value
+
     def born(self, owner: Any) -> None:
         """`owner`, a tensor or gradient slot, was just made by the traced code."""
 

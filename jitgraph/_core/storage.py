@@ -28,7 +28,7 @@ def make_view(source: Tensor, read: Read, write: Write) -> Tensor:
     result = wrap_copy(read(whole), whole)
     parent: View | None = load(source, "_view")
     if parent is None:
-        result._view = View(source, ((read, write),), context.grad_enabled, contents(whole))
+        result._view = View(source, ((read, write),), context.grad_enabled, contents(load(source, "_value")))
     else:
         steps, tracked = (*parent.steps, (read, write)), parent.tracked and context.grad_enabled
         result._view = View(parent.base, steps, tracked, contents(load(parent.root, "_value")))

@@ -195,7 +195,7 @@ def value_of(tensor: Tensor) -> Value:
     if capture is None:
         return tensor._value if tensor._view is None else refreshed(tensor, tensor._view, tensor._value)
     view, value = capture.load(tensor, "_view"), capture.load(tensor, "_value")
-    return refreshed(tensor, view, value) if view else value
+    return capture.as_seen(tensor, refreshed(tensor, view, value) if view else value)
 
 
 Read = Callable[[Value], Value]

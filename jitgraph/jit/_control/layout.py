@@ -16,7 +16,7 @@ from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops.items import Item, read
 from jitgraph.ir.ops.loop import loop
-from jitgraph.ir.types import extent_type, replace_axis
+from jitgraph.ir.types import BOOL, extent_type, replace_axis
 from jitgraph.jit._control.arm import next_symbol_number
 from jitgraph.jit._control.merging import alike, freeze, in_scope, is_nothing, join, opened, options_of
 from jitgraph.jit._errors import refuse
@@ -127,14 +127,19 @@ class Flattener:
     def _block(self, spec: Rows, item: TreeSpec) -> list[Value]:
         axis = ragged_axis(spec.element)
         if not isinstance(item, Rows):
-            values = self.flatten(spec.element, item)[: None if axis is None else 1]
-            values = [ops.unsqueeze(x, 0) if axis is None else x for x in values]
+            flat = self.flatten(spec.element, item)
+            values = [ops.unsqueeze(x, 0) for x in flat]
+            if axis is not None:
+                values = [flat[0], *values[-1:] * _has_flags(spec)]
             return [ops.zeros_like(extent_type(1)), *_with_tallies(spec.element, values)]
         if (before := ragged_axis(item.element)) != axis:
             if before is not None or axis is None or not isinstance(item.element, Leaf):
                 DynamicList(item.element, item.columns).explain()
-            return [item.columns[0], concatenated(taken(item.element, item.columns[1:])[0], axis)]
-        if axis is not None or _skeleton(item.element) == _skeleton(spec.element):
+            joined = concatenated(taken(item.element, item.columns[1:])[0], axis)
+            return [item.columns[0], joined, *_flags(item) * _has_flags(spec)]
+        if axis is not None:
+            return [*item.columns[:2], *_flags(item) * _has_flags(spec)]
+        if _skeleton(item.element) == _skeleton(spec.element):
             return item.columns
         run = require_stacked(DynamicList(item.element, item.columns))
 
@@ -143,6 +148,18 @@ class Flattener:
             return _with_tallies(spec.element, self.flatten(spec.element, item))
 
         return list(loop(convert, [], run.columns[1:], run.length))
+
+
+def _has_flags(rows: Rows) -> bool:
+    return isinstance(rows.element, Leaf) and rows.element.has_flag
+
+
+def _flags(rows: Rows) -> list[Value]:
+    """The column that says which tensors of a list need a gradient."""
+    assert isinstance(element := rows.element, Leaf)
+    if element.has_flag:
+        return [rows.columns[-1 - len(tallied(element))]]
+    return [ops.full(rows.columns[0].shape[:1], element.requires_grad, BOOL)]
 
 
 def _skeleton(spec: TreeSpec) -> list[object]:

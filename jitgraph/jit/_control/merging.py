@@ -51,7 +51,7 @@ def freeze(value: Any, *, inside: bool = True) -> TreeSpec:
     if isinstance(value, Tensor):
         with trace.aliases.overlooking_leaves():
             spec = _tensor_leaf(value, inside)
-        if stale := trace.aliases.staleness(value):
+        if stale := trace.aliases.reading_data(value):
             spec.origins = _union(spec.origins, [stale])
         if is_new and (own := trappings(value)) is not None:
             data = _data_of_unused_leaf(value)
@@ -76,7 +76,7 @@ def freeze(value: Any, *, inside: bool = True) -> TreeSpec:
     elif kind is Either:
         return Choice(parts(value.options), value.selector)
     elif kind is DynamicList:
-        stale, element = trace.aliases.staleness(value), value.element
+        stale, element = trace.aliases.reading_data(value), value.element
         return Rows(_with_origin(element, stale) if stale else element, value.columns)
     elif kind is ListContent:
         return Group(kind, value.appended, parts(value.items))

@@ -298,6 +298,8 @@ class Results(Rebuilder):
         code = self.output(chosen.code)
         self._unify(name, f"int({code}.data)")
         for candidate in self._lasting(chosen.candidates):
+            if value_of(tensor).requires_grad and candidate._view is None and trace.aliases.reading_data(candidate):
+                continue  # it is stale, so the caller cannot get it in another way
             if self._is_in_scope(candidate):
                 # On the path that chose it, it is this tensor, whose `stop_gradient` is up to date.
                 with trace.aliases.overlooking_leaves(not value_of(tensor).requires_grad):

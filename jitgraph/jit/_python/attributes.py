@@ -96,6 +96,8 @@ def _tensor_attribute(tensor: Tensor, name: str) -> Any:
                 current().paths.rule_out(tensor, candidate, f"`{name}` is read from")
     if name == "grad" and tensor._value in current().paths.half_leaves:
         refuse("`.grad` is used on a tensor that is a leaf on only some paths of a tensor condition or loop")
+    if name in ("grad", "gradient", "is_leaf", "register_hook", "retain_grads"):
+        current().aliases.reading(tensor)
     if name == "inplace_version":
         refuse("`inplace_version` counts writes that a compiled program does not make")
     if name in ("stop_gradient", "requires_grad", "is_leaf") and not current().paths.is_certain(value_of(tensor)):

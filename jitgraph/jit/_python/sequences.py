@@ -17,15 +17,17 @@ from jitgraph.ir.graph import Value
 from jitgraph.ir.types import DTYPES, INT64
 from jitgraph.jit._control import layout
 from jitgraph.jit._control.branch import branch, without
+from jitgraph.jit._control.merging import freeze
 from jitgraph.jit._errors import Deopt, refuse, user_line
 from jitgraph.jit._python.runtime import callee
 from jitgraph.jit._python.using import concrete, operand, use
 from jitgraph.jit._trace import objects
+from jitgraph.jit._trace.aliases import Write
 from jitgraph.jit._trace.journal import UNBOUND
 from jitgraph.jit._trace.slots import ListContent, ListSlot
 from jitgraph.jit._trace.stand_ins import DynamicList, Either, Host
 from jitgraph.jit._trace.state import current
-from jitgraph.jit._trace.tree_specs import Choice, Kept, Leaf, Rows, ragged_axis
+from jitgraph.jit._trace.tree_specs import Choice, Kept, Leaf, Rows, TreeSpec, ragged_axis
 
 _MAX_CHOICES = 256
 
@@ -188,30 +190,29 @@ def set_item_at(owner: list[Any], index: Any, value: Any) -> None:
     _select(items, _position(items, index), write)
 
 
+def _read(dynamic: DynamicList) -> TreeSpec:
+    """The spec of its items, which says if they are stale."""
+    frozen = freeze(layout.require_stacked(dynamic), inside=False)
+    assert isinstance(frozen, Rows)
+    return frozen.element
+
+
 def row_of(dynamic: DynamicList, position: Value) -> Any:
     """The item of `dynamic` at a position that is in range."""
-    current().aliases.reading(layout.require_stacked(dynamic))
-    index = ops.reshape(position, (1,))
+    element, index = _read(dynamic), ops.reshape(position, (1,))
     rows = [ops.reshape(ops.Gather(0)(column, index), column.shape[1:]) for column in dynamic.columns[1:]]
-    rows = layout.taken(dynamic.element, rows)
+    rows = layout.taken(element, rows)
     current().sweeps.copies.update(rows)
-    return layout.build(dynamic.element, iter(rows), "an item of this list")
+    return layout.build(element, iter(rows), "an item of this list")
 
 
 def _stacked(item: Any) -> Value | None:
     """An item of a list, or a dynamic list of items, with a leading axis of items; None unless they are tensors."""
     if type(item) is Either:
         item = without(item, None, "a list that is stacked holds None")
-    trace = current()
-    if not trace.sweeps.loops and trace.aliases.staleness(item):
-        trace.paths.require_tracking()
-        stale = layout.as_dynamic_list([item])
-        if isinstance(stale.element, Leaf):
-            return trace.paths.with_leaves(*layout.taken(stale.element, stale.columns[1:])[:2])
     if type(item) is not DynamicList:
         return ops.unsqueeze(value_of(item), 0) if isinstance(item, Tensor) else None
-    trace.aliases.reading(layout.require_stacked(item))
-    element = item.element
+    element = _read(item)
     if isinstance(element, Choice):
         others = [
             i for i, option in enumerate(element.options) if not isinstance(option, Kept) or option.value is not None
@@ -224,8 +225,18 @@ def _stacked(item: Any) -> Value | None:
     if isinstance(element, Kept) and isinstance(element.value, Tensor):
         one = value_of(element.value)
         return ops.broadcast_to(ops.unsqueeze(one, 0), (item.length, *one.shape))
-    is_tensor = isinstance(element, Leaf) and element.holder is Tensor
-    return layout.taken(element, item.columns[1:])[0] if is_tensor else None
+    return _tensors_of(element, item.columns) if isinstance(element, Leaf) and element.holder is Tensor else None
+
+
+def _tensors_of(element: Leaf, columns: Sequence[Value]) -> Value:
+    """The stacked items, which need a gradient only if one of them does on the path taken."""
+    items, *rest = layout.taken(element, columns[1:])
+    trace, stale = current(), [origin for origin in element.origins if type(origin) is Write]
+    if not element.is_certain:
+        trace.paths.merged(items, False, ops.reduce_sum(ops.cast(rest[-1], INT64)) > 0 if element.has_flag else None)
+    if not stale:
+        return items
+    return trace.leaves.as_seen(items, rest[0] if element.has_code else None, min(stale, key=lambda x: x.is_in_loop))
 
 
 def as_tensor(items: Sequence[Any], exact: bool = False) -> Tensor:
@@ -250,7 +261,7 @@ def _in_one_piece(item: Any, axis: int) -> Any:
     if along is None or axis not in (along, along - item.columns[1].rank):
         return item
     current().aliases.reading(item)
-    return wrap(ops.identity(item.columns[1]))
+    return wrap(ops.identity(_tensors_of(item.element, item.columns)))
 
 
 def joined(function: Callable[..., Any], items: Sequence[Any], axis: Any = 0, name: Any = None, dim: Any = None) -> Any:

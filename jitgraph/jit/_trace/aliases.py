@@ -3,8 +3,7 @@
 After `y = x if c else z`, the trace holds a new object for `y`, whereas eager code holds `x` or `z` itself. That only
 matters if one is changed in place and another is read afterwards, and then the trace is refused.
 
-One such change is common: each trip of a sampler or an integrator sets `stop_gradient = False` on what the trip before
-has appended to a list. That list is then stale. It can still be carried and joined, but its items cannot be read.
+If the change is only `stop_gradient = False`, the others are stale. Their data can still be read: see `leaves`.
 """
 
 from __future__ import annotations
@@ -12,15 +11,25 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 from jitgraph.jit._errors import Line, Refusal, refuse, user_line
 
 
 class Write(NamedTuple):
+    """Among the origins of a tensor, it says that the tensor was already stale when it went into a region."""
+
     when: int
     line: Line
-    makes_leaf: bool  # on each trip of a loop
+    makes_leaf: bool = False
+    is_in_loop: bool = False
+
+    def refuse(self) -> NoReturn:
+        if self.makes_leaf:
+            problem = "`stop_gradient` is set on a tensor that, on some paths, another variable or a list holds too"
+            raise Refusal(problem, "Keep `x.detach()` there", self.line)
+        problem = "an object is changed in place, and which object that is depends on a tensor condition or loop"
+        raise Refusal(problem, "Change a copy of it", self.line)
 
 
 class Aliases:
@@ -29,8 +38,8 @@ class Aliases:
         self._tick = itertools.count(1).__next__
         self._merged: dict[int, tuple[object, int, list[object]]] = {}  # (the object, when made, what it may be)
         self._origins: set[int] = set()
-        self._overlooks_leaves = False
         self.writes: dict[int, dict[int, Write]] = {}  # by origin, then by the object written through
+        self.overlooks_leaves = False
 
     def merge(self, result: object, origins: Iterable[object]) -> None:
         """`result` stands for one of `origins`."""
@@ -45,33 +54,29 @@ class Aliases:
         if id(value) not in self._merged and id(value) not in self._origins:
             return
         if any(map(self._is_outside, self.origins_of(value))):
-            self._refuse(user_line())
+            Write(self._tick(), user_line()).refuse()
         self.note_write(value, (value, *self.origins_of(value)))
 
-    def note_write(self, value: object, roots: Iterable[object], makes_leaf: bool = False) -> None:
+    def note_write(
+        self, value: object, roots: Iterable[object], makes_leaf: bool = False, is_in_loop: bool = False
+    ) -> None:
         for root in roots:
             writers = self.writes.setdefault(id(root), {})
             is_all = makes_leaf and (id(value) not in writers or writers[id(value)].makes_leaf)
-            writers[id(value)] = Write(self._tick(), user_line(), is_all)
+            writers[id(value)] = Write(self._tick(), user_line(), is_all, is_in_loop)
 
     def reading(self, value: object) -> None:
-        for write in self._missed(value) if self.writes else ():
-            if not (write.makes_leaf and self._overlooks_leaves):
-                self._refuse(write.line)
+        if (write := self.reading_data(value)) and not self.overlooks_leaves:
+            write.refuse()
 
-    @contextmanager
-    def overlooking_leaves(self, overlooks: bool = True) -> Iterator[None]:
-        before, self._overlooks_leaves = self._overlooks_leaves, overlooks
-        try:
-            yield
-        finally:
-            self._overlooks_leaves = before
-
-    def staleness(self, value: object) -> Write | None:
-        """Read a tensor or list that may be stale. What is made from a stale one has the write among its origins."""
-        with self.overlooking_leaves():
-            self.reading(value)
-        return next(self._missed(value), None)
+    def reading_data(self, value: object) -> Write | None:
+        """Gives the write that has left `value` stale, if any. One outside all loops comes first."""
+        if not self.writes:
+            return None
+        missed = sorted(self._missed(value), key=lambda write: (write.makes_leaf, write.is_in_loop))
+        if missed and not missed[0].makes_leaf:
+            missed[0].refuse()
+        return missed[0] if missed else None
 
     def _missed(self, value: object) -> Iterator[Write]:
         made = self._merged[id(value)][1] if id(value) in self._merged else 0
@@ -81,8 +86,26 @@ class Aliases:
             writers = self.writes.get(id(root), {}).items()
             yield from (write for writer, write in writers if writer != id(value) and write.when > made)
 
+    @contextmanager
+    def overlooking_leaves(self, overlooks: bool = True) -> Iterator[None]:
+        """Inside, a stale tensor is read as the trace has it."""
+        before, self.overlooks_leaves = self.overlooks_leaves, overlooks
+        try:
+            yield
+        finally:
+            self.overlooks_leaves = before
+
     def was_written(self, value: object) -> bool:
         return id(value) in self.writes.get(id(value), ())
+
+    def was_made_leaf(self, value: object) -> bool:
+        writes = (self.writes.get(id(root), {}).get(id(value)) for root in self.origins_of(value))
+        return any(write and write.makes_leaf for write in writes)
+
+    def forget_leaf(self, value: object) -> None:
+        for root in self.origins_of(value):
+            if (write := self.writes.get(id(root), {}).get(id(value))) and write.makes_leaf:
+                del self.writes[id(root)][id(value)]
 
     def comparing(self, a: object, b: object) -> None:
         """The traced code asks whether `a is b`."""
@@ -95,10 +118,3 @@ class Aliases:
     def overwritten(self) -> set[Line]:
         """The lines that have written to an object with aliases."""
         return {write.line for writers in self.writes.values() for write in writers.values()}
-
-    def _refuse(self, line: Line) -> None:
-        raise Refusal(
-            "an object is changed in place, and which object that is depends on a tensor condition or loop",
-            "Change a copy of it",
-            line,
-        )

@@ -12,16 +12,12 @@ import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from jitgraph._core import gradients
 from jitgraph._core.storage import root_of
-from jitgraph._core.tensor import Tensor, value_of, wrap
-from jitgraph.ir import dims, ops
+from jitgraph._core.tensor import Tensor
+from jitgraph.ir import ops
 from jitgraph.ir.builder import Builder, context
 from jitgraph.ir.graph import Value, scalar
-from jitgraph.ir.ops.cond import cond
-from jitgraph.ir.types import BOOL, INT64
+from jitgraph.ir.types import BOOL
 from jitgraph.jit._errors import Deopt, user_line
 from jitgraph.jit._trace.speculation import Guess, Speculation
 
@@ -37,13 +33,6 @@ class Chosen(NamedTuple):
     code: Value | None
 
 
-class Leaves:
-    """The tensors that came into a trip of a loop, which then set `stop_gradient = False` on them."""
-
-    def __init__(self) -> None:
-        self.codes = Value(np.zeros(0, INT64))
-
-
 class Paths:
     def __init__(self, speculation: Speculation) -> None:
         self._speculation = speculation
@@ -54,7 +43,6 @@ class Paths:
         self.fixed: dict[int, tuple[object, int]] = {}  # the codes of those that exist once in a call, and went in
         self.repeated: set[int] = set()  # the objects that are in one list twice
         self.half_leaves: set[Value] = set()
-        self.leaves = Leaves()
         self._births: dict[int, tuple[object, list[Value]]] = {}
         self._codes: dict[int, tuple[object, int]] = {}
         self._flags: dict[Value, Value | None] = {}  # of the merged values that need a gradient on some paths only
@@ -114,6 +102,15 @@ class Paths:
         own = ops.dim_value(self.code_of(tensor))
         return own if earlier is None else ops.where(earlier < 0, own, earlier)
 
+    def every_code(self, tensor: Tensor) -> Value:
+        """A tensor that has come out of all regions has a code of its own, and the one that it had in them."""
+        codes = [self.code(tensor)]
+        for other in tensor, *self.may_be(tensor)[::-1]:
+            earlier = self.chosen[id(other)].code if id(other) in self.chosen else None
+            if earlier is not None and id(root_of(other)) not in self._births:
+                codes.append(ops.where(ops.equal(codes[-1], ops.dim_value(self.code_of(other))), earlier, codes[-1]))
+        return ops.stack(codes)
+
     def merged(self, value: Value, is_certain: bool, flag: Value | None) -> None:
         """`value` has come out of a region, or into a trip."""
         self._doubts[value] = frozenset() if is_certain else frozenset({value})
@@ -125,22 +122,6 @@ class Paths:
         self._doubts[twin := ops.identity(value)] = frozenset()
         self.half_leaves.add(twin)
         return twin
-
-    def with_leaves(self, items: Value, codes: Value) -> Value:
-        """The `items` of a list, which need a gradient if a loop has made a leaf of one. No one can reach that leaf."""
-        leaves = self.leaves.codes
-
-        def has_leaf(some: Value) -> Value:
-            return ops.reduce_sum(ops.cast(ops.equal(ops.unsqueeze(some, 1), leaves), INT64)) > 0
-
-        # It is nearly always the first, which spares comparing every pair.
-        is_first = has_leaf(ops.slice_axis(codes, 0, 0, dims.minimum(codes.shape[0], 1)))
-        (flag,) = cond(is_first, lambda: [scalar(True, BOOL)], lambda: [has_leaf(codes)])
-        flag, leaf = flag | self.flag(items), wrap(ops.zeros_like(items.type.with_shape(())))
-        gradients.set_requires_grad(leaf, True)
-        joined = items - value_of(leaf)
-        self.merged(joined, False, flag)
-        return joined
 
     def is_certain(self, value: Value) -> bool:
         return not (self._flags and value.requires_grad and self._doubts_of(value))

@@ -20,6 +20,7 @@ from jitgraph.jit._trace.containers import Containers
 from jitgraph.jit._trace.context import suspended
 from jitgraph.jit._trace.guards import Guards
 from jitgraph.jit._trace.journal import Journal
+from jitgraph.jit._trace.leaves import Leaves
 from jitgraph.jit._trace.numbers import Numbers
 from jitgraph.jit._trace.outside import Outside
 from jitgraph.jit._trace.paths import Paths
@@ -50,8 +51,8 @@ class Trace(state.Capture):
         self.tensors = Tensors(
             self.builder, self.guards, self.journal, self.outside, self.aliases, self.sizes, speculation
         )
-        self.tensors.born(self.paths.leaves)
         self.sweeps = Sweeps(self.guards, self.tensors, self.aliases)
+        self.leaves = Leaves(self.tensors, self.paths, self.sweeps)
         self.regions, self.handlers, self.iterators, self.callbacks = Regions(), Handlers(), Iterators(), Callbacks()
         self.own_classes: set[type] = set()
         self.read_classes: set[type] = set()
@@ -95,6 +96,7 @@ class Trace(state.Capture):
         return self.tensors.load(owner, field)
 
     def store(self, owner: Any, field: str, value: Any) -> None:
+        self.aliases.reading(owner)
         if field == "_value" and value.node and value.node.op is ops.stop_gradient:
             if value.node.inputs[0] is (old := self.tensors.peek(owner)) and old.requires_grad != value.requires_grad:
                 self.switch(owner, value.requires_grad)
@@ -115,11 +117,28 @@ class Trace(state.Capture):
                 refuse("`stop_gradient` is set in a loop on a tensor that may come from outside", "Detach it first")
             self.paths.rule_out(tensor, candidate, "`stop_gradient` is set on")
         origins = [x for x in self.aliases.origins_of(tensor) if is_switched(x) and not self.outside.source(x)]
-        makes_leaf = requires_grad and bool(self.sweeps.loops)
-        self.aliases.note_write(tensor, origins, makes_leaf)
-        if origins and makes_leaf and self.paths.are_tracked:
-            codes = self.tensors.field(self.paths.leaves, "codes")
-            codes.write(ops.concat([codes.read(), ops.reshape(self.paths.code(tensor), (1,))], 0))
+        if requires_grad and origins:
+            self.aliases.note_write(tensor, origins, True, bool(self.sweeps.loops))
+            self.leaves.note(tensor, True)
+        elif not requires_grad and self.aliases.was_made_leaf(tensor) and not origins:
+            self._undo_leaf(tensor)
+        else:
+            self.aliases.note_write(tensor, origins)
+
+    def _undo_leaf(self, tensor: Tensor) -> None:
+        assert context.builder
+        leaf = tensor._value
+        if not leaf.is_leaf:  # it is one on only some paths
+            return self.aliases.note_write(tensor, self.aliases.origins_of(tensor))
+        self.leaves.note(tensor, False)
+        is_as_before = self.tensors.load(leaf.owner, "grad") is None and not self.tensors.load(leaf.owner, "hooks")
+        if is_as_before and leaf.depth == context.builder.depth:
+            self.aliases.forget_leaf(tensor)
+
+    def as_seen(self, tensor: Tensor, value: Value) -> Value:
+        if self.aliases.overlooks_leaves or not (write := self.aliases.reading_data(tensor)):
+            return value
+        return self.leaves.as_seen(value, self.paths.every_code(tensor) if self.paths.are_tracked else None, write)
 
     def born(self, owner: Any) -> None:
         self.tensors.born(owner)

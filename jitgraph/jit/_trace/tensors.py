@@ -139,7 +139,7 @@ class Tensors:
     def load(self, owner: Any, field: str) -> Any:
         match field:
             case "_value":
-                self._aliases.reading(owner)
+                self._aliases.reading_data(owner)
                 if self.is_switched(owner) and (isinstance(owner, Parameter) or owner._value.is_leaf):
                     refuse("a parameter is used after a tensor condition has set its `stop_gradient`", "Set it later")
             case "_version":

@@ -116,7 +116,8 @@ def leaves(spec: TreeSpec) -> list[TensorType]:
         case Choice():
             return [TensorType(INT64, ()), *(leaf for part in spec.options for leaf in leaves(part))]
         case Rows(Leaf() as element) if (axis := ragged_axis(element)) is not None:
-            return [extent_type(0), element.type.with_shape(replace_axis(element.type.shape, axis, 0))]
+            joined = element.type.with_shape(replace_axis(element.type.shape, axis, 0))
+            return [extent_type(0), joined, *[TensorType(BOOL, (0,))] * element.has_flag]
         case Rows():
             columns = [leaf.with_shape((0, *leaf.shape)) for leaf in leaves(spec.element)]
             return [extent_type(0), *columns, *(columns[place] for place in tallied(spec.element))]
