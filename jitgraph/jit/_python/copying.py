@@ -4,25 +4,24 @@ from __future__ import annotations
 
 import collections
 import copy
+import functools
+import types
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from jitgraph._core.scalar import Scalar
-from jitgraph._core.tensor import Size, Tensor
+from jitgraph._core.tensor import Size, Tensor, value_of
 from jitgraph.jit._errors import refuse
 from jitgraph.jit._host.callbacks import call_back
-from jitgraph.jit._python import (
-    attributes,
-    items,
-    sequences,
-)
+from jitgraph.jit._python import attributes, items, sequences
 from jitgraph.jit._python.classes import overrides, special
 from jitgraph.jit._trace import objects
 from jitgraph.jit._trace.registry import Kind, has_python_state, kind_of, models
 from jitgraph.jit._trace.slots import entries
 from jitgraph.jit._trace.stand_ins import Either, Host, Text
+from jitgraph.jit._trace.state import current
 
 _PICKLING = ("__getstate__", "__setstate__", "__reduce__", "__reduce_ex__")
 
@@ -32,6 +31,8 @@ def _copy(value: Any, deep: Callable[[Any], Any] | None = None) -> Any:
     kind: Any = type(value)
     inner = deep or (lambda item: item)
     if isinstance(value, Tensor):
+        if not current().paths.is_certain(value_of(value)):
+            refuse("a tensor that needs a gradient on only some paths is copied", "Use `clone` or `detach`")
         return value.__deepcopy__({}) if deep else copy.copy(value)
     if kind is Host:
         return call_back(copy.deepcopy if deep else copy.copy, [value])
@@ -41,7 +42,15 @@ def _copy(value: Any, deep: Callable[[Any], Any] | None = None) -> Any:
         return tuple.__new__(kind, map(inner, value))
     if kind in (dict, collections.OrderedDict, collections.defaultdict):
         factory = [attributes.attribute(value, "default_factory")] if kind is collections.defaultdict else []
-        return objects.born(kind(*factory, {key: inner(item) for key, item in entries(value).items()}))
+        result = objects.born(kind(*factory, {key: inner(item) for key, item in entries(value).items()}))
+        for name, item in () if (own := objects.namespace(value)) is None else entries(own).items():
+            attributes.plain_set(result, name, inner(item))
+        return result
+    if deep and kind is types.MethodType:
+        return kind(value.__func__, deep(attributes.attribute(value, "__self__")))
+    if deep and kind is functools.partial:
+        function, args, named = (deep(attributes.attribute(value, name)) for name in ("func", "args", "keywords"))
+        return kind(function, *args, **named)
     if override := special(value, "__deepcopy__" if deep else "__copy__"):
         return override(objects.born({})) if deep else override()
     is_custom = overrides(kind, *_PICKLING) or any(hasattr(kind, name) for name in ("__deepcopy__", "__setstate__"))
@@ -52,16 +61,21 @@ def _copy(value: Any, deep: Callable[[Any], Any] | None = None) -> Any:
         for key, item in entries(value).items() if is_mapping else ():
             items.set_item(result, key, inner(item))
         return result
-    if isinstance(value, np.ndarray | set) or (kind is collections.deque and not deep):
+    if isinstance(value, np.ndarray):
+        return attributes.method(value, "copy")("K")
+    if isinstance(value, set) or (kind is collections.deque and not deep):
         return attributes.method(value, "copy")()
     is_immutable = kind_of(kind) in (Kind.VALUE, Kind.CONSTANT) or isinstance(value, Scalar | Text)
-    if is_immutable or (callable(value) and not objects.is_record(value)):
+    is_code = callable(value) and not objects.is_record(value) and (not deep or kind_of(kind) is not Kind.FOREIGN)
+    if is_immutable or is_code:
         return value
     refuse(f"a {kind.__name__} is copied")
 
 
 @models(copy.deepcopy)
-def _deep_copy(value: Any) -> Any:
+def _deep_copy(value: Any, memo: Any = None) -> Any:
+    if memo is not None:
+        refuse("`deepcopy` is given a memo")
     copies: dict[int, tuple[Any, Any]] = {}
 
     def visit(item: Any) -> Any:
