@@ -8,6 +8,7 @@ import dataclasses
 import enum
 import operator
 import os
+import sys
 import types
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -154,6 +155,8 @@ def _on_numbers(function: Callable[[Any, Any], Any], name: str, left: Any, right
         if not current().speculation.assume(Guess.MACHINE_NUMBER, user_line()):
             return foreign_call(function, left, right)
     if name in _MIRRORED:
+        if any(type(side) is int and abs(side) > sys.float_info.max for side in (left, right)):
+            return foreign_call(function, left, right)
         scalars.check_comparison(left, right)
     result = function(left, right)
     if isinstance(result, Scalar) and result.kind is int and result.dim is None and not result.numpy_type:

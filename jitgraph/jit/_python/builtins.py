@@ -47,7 +47,6 @@ from jitgraph.jit._trace.state import current
 
 for _original, _name in {any: "any_", all: "all_", map: "map_", filter: "filter_", functools.reduce: "reduce"}.items():
     models(_original)(getattr(prelude, _name))
-models(sum)(prelude.sum_)
 models(math.prod)(prelude.product)
 models(vars(collections)["_count_elements"])(prelude.count_elements)
 for _original in (
@@ -210,6 +209,15 @@ def unzip(function: Any, rows: Any) -> Any:
     if function is not zip or not sequences.is_dynamic(rows):
         return callee(function)(*iteration.iterate(rows))
     return objects.born(iter(callee(prelude.columns)(rows)))
+
+
+@models(sum)
+def _sum(iterable: Any, /, start: Any = 0) -> Any:
+    if type(iterable) in (list, tuple):
+        items = sequences.items_of(iterable)
+        if all(type(item) in (int, float) for item in (*items, start)):
+            return sum(items, start)  # which, from Python 3.12, compensates for rounding
+    return callee(prelude.sum_)(iterable, start)
 
 
 @models(enumerate)

@@ -239,3 +239,13 @@ def cast_round_trips_lose_what_they_should(jit):
 def huge_int_is_compared_with_a_float_exactly(jit):
     f = jit(lambda n: (float(2**53) == int(n) + 2**53, int(n) + 2**53 > float(2**53)))
     return [f(paddle.to_tensor(n)) for n in (1, 0, 8)]
+
+
+@case
+def float_is_compared_with_an_int_beyond_all_floats(jit):
+    return jit(lambda x: x.item() < 10**400)(paddle.ones([]))
+
+
+@case
+def floats_are_summed_as_this_python_sums_them(jit):
+    return jit(lambda x: x * int(sum([0.1] * 10)))(paddle.ones([2]))
