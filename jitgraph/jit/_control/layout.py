@@ -130,15 +130,14 @@ class Flattener:
             flat = self.flatten(spec.element, item)
             values = [ops.unsqueeze(x, 0) for x in flat]
             if axis is not None:
-                values = [flat[0], *values[-1:] * _has_flags(spec)]
+                values = [flat[0], values[-1]] if _has_flags(spec) else flat[:1]
             return [ops.zeros_like(extent_type(1)), *_with_tallies(spec.element, values)]
         if (before := ragged_axis(item.element)) != axis:
             if before is not None or axis is None or not isinstance(item.element, Leaf):
                 DynamicList(item.element, item.columns).explain()
-            joined = concatenated(taken(item.element, item.columns[1:])[0], axis)
-            return [item.columns[0], joined, *_flags(item) * _has_flags(spec)]
         if axis is not None:
-            return [*item.columns[:2], *_flags(item) * _has_flags(spec)]
+            joined = item.columns[1] if before == axis else concatenated(taken(item.element, item.columns[1:])[0], axis)
+            return [item.columns[0], joined, _flags(item)] if _has_flags(spec) else [item.columns[0], joined]
         if _skeleton(item.element) == _skeleton(spec.element):
             return item.columns
         run = require_stacked(DynamicList(item.element, item.columns))
@@ -154,12 +153,12 @@ def _has_flags(rows: Rows) -> bool:
     return isinstance(rows.element, Leaf) and rows.element.has_flag
 
 
-def _flags(rows: Rows) -> list[Value]:
+def _flags(rows: Rows) -> Value:
     """The column that says which tensors of a list need a gradient."""
     assert isinstance(element := rows.element, Leaf)
     if element.has_flag:
-        return [rows.columns[-1 - len(tallied(element))]]
-    return [ops.full(rows.columns[0].shape[:1], element.requires_grad, BOOL)]
+        return rows.columns[-1 - len(tallied(element))]
+    return ops.full(rows.columns[0].shape[:1], element.requires_grad, BOOL)
 
 
 def _skeleton(spec: TreeSpec) -> list[object]:

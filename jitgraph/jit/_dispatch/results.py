@@ -74,7 +74,14 @@ class Results(Rebuilder):
             return self.reference(source)
         if isinstance(value, Tensor):
             self.trace.aliases.reading(value)  # also if it has been built
+            if self._may_be_a_shared_leaf(value):
+                self._leaves += self.trace.sweeps.stale_reads  # each may be this leaf under another name
         return super().rebuild(value)
+
+    def _may_be_a_shared_leaf(self, tensor: Tensor) -> bool:
+        aliases, value = self.trace.aliases, tensor._value
+        may_be_leaf = value.is_leaf or (type(tensor._slot) is Either and value.requires_grad)
+        return may_be_leaf and bool(aliases.origins_of(tensor)) and not aliases.overlooks_leaves
 
     def mutable(self, value: Any) -> str:
         if type(value) is np.ndarray and id(value) in self.trace.callbacks.copied:

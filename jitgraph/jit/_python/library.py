@@ -64,7 +64,7 @@ def _call_with(function: Any, operands: list[Any], kwargs: dict[str, Any]) -> An
 
 
 def _joining(function: Any, *args: Any, **kwargs: Any) -> Any:
-    items: Any = next(iter((*args, *kwargs.values())), None)
+    items: Any = args[0] if args else next(filter(sequences.is_dynamic, kwargs.values()), None)
     if not sequences.is_dynamic(items):
         return library_call(function, *args, **kwargs)
     if function is add_n:

@@ -12,6 +12,7 @@ import numpy as np
 from jitgraph._core import gradients
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.ir import dims, ops
+from jitgraph.ir.builder import grad_mode
 from jitgraph.ir.graph import Value, scalar
 from jitgraph.ir.ops.cond import cond
 from jitgraph.ir.types import BOOL, INT64
@@ -39,9 +40,10 @@ class Leaves:
         leaf = wrap(ops.zeros_like(value.type.with_shape(())))
         gradients.set_requires_grad(leaf, True)
         if self._sweeps.loops or not write.is_in_loop:  # the real leaf may still be in use
-            self._sweeps.stand_ins[value_of(leaf)] = write
-        seen = value - value_of(leaf)
-        self._sweeps.copies_of_leaves[seen] = write
+            self._sweeps.false_leaves[value_of(leaf)] = write
+        with grad_mode(True):  # a leaf is one under `no_grad` too
+            seen = value - value_of(leaf)
+        self._sweeps.stale_reads[seen] = write
         if seen.requires_grad:
             self._paths.merged(seen, False, flag)
         return seen

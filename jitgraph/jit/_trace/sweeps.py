@@ -51,15 +51,15 @@ class Sweeps:
         self.loops: list[Builder] = []  # the bodies that are open
         self.merged: dict[Value, Tensor] = {}  # the tensors that came out of regions
         self.copies: set[Value] = set()  # the items that were read from a list that a loop filled
-        self.copies_of_leaves: dict[Value, Write] = {}  # what was read from stale tensors
-        self.stand_ins: dict[Value, Write] = {}  # for the leaves behind those, where the real ones may be in use
+        self.stale_reads: dict[Value, Write] = {}  # what was read from stale tensors
+        self.false_leaves: dict[Value, Write] = {}  # behind those, where the real leaves may be in use
         self._inner: list[InnerSweep] = []
 
     def check(self, roots: Sequence[Value], targets: Sequence[Value] | None) -> list[Node]:
         """Gives the nodes outside the open region that this sweep will free."""
         self.has_run, lifted, reached = True, self._tensors.lifted, upstream(roots)
-        for value in reached & self.stand_ins.keys():
-            self.stand_ins[value].refuse()
+        for value in reached & self.false_leaves.keys():
+            self.false_leaves[value].refuse()
         entered = {value: known.source for value, known in lifted.items() if value in reached and not value.is_leaf}
         self._inner += [InnerSweep(loop, roots, targets, user_line()) for loop in self.loops]
         if targets is not None:
@@ -82,8 +82,8 @@ class Sweeps:
         if not self.copies.isdisjoint(targets):
             refuse("a gradient is taken for an item of a list that a loop on tensors filled")
         for target in targets:
-            if target in self.copies_of_leaves:
-                self.copies_of_leaves[target].refuse()
+            if target in self.stale_reads:
+                self.stale_reads[target].refuse()
             origins = self._aliases.origins_of(self.merged.get(target))
             values = [self._tensors.peek(origin) for origin in origins if isinstance(origin, Tensor)]
             if values and not upstream(roots, [target]).isdisjoint(values):

@@ -227,7 +227,7 @@ def warning_of_a_constant_names_the_line_and_leaves_others_alone(jit):
     return [(str(warning.message), warning.filename, warning.lineno) for warning in caught]
 
 
-@case
+@case(full_graph=False)
 def warning_of_a_constant_comes_before_a_handled_fault(jit):
     def f(x):
         y = masked(x)

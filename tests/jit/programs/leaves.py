@@ -284,3 +284,33 @@ def gradient_through_two_names_of_one_leaf(jit):
         return paddle.grad((x * p).sum(), x)
 
     return trips(jit(f))
+
+
+@case
+def flag_of_the_other_name_is_read_under_no_grad(jit):
+    def f(x):
+        a, b = x * 2, x * 3
+        y = a if x.sum() > 0 else b
+        g = force(y)
+        with paddle.no_grad():
+            frozen = a.stop_gradient
+        return g, frozen
+
+    return run(jit(f))
+
+
+@case(refused=True)
+def leaf_is_returned_with_a_result_of_its_other_name(jit):
+    def f(x):
+        a, b = x * 2, x * 3
+        y = a if x.sum() > 0 else b
+        y.stop_gradient = False
+        return y, energy(a)
+
+    g, out = jit(f), []
+    for i in range(3):
+        y, e = g(tensor(array(3, low=0.1) * (-1) ** i))
+        if not e.stop_gradient:
+            e.backward()
+        out.append(y.grad)
+    return out
