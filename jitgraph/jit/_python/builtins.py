@@ -171,9 +171,11 @@ def _index(bound: Any) -> Any:
     return Scalar(value) if known is None else from_dim(known)
 
 
-def _staged_sequences(iterables: tuple[Any, ...]) -> list[Indexed] | None:
+def _staged_sequences(
+    iterables: tuple[Any, ...], index: Callable[[Any], Indexed | None] = iteration.forwards
+) -> list[Indexed] | None:
     """The iterables by index, if all can be and a loop over them might be staged."""
-    staged = list(map(iteration.indexed, iterables))
+    staged = list(map(index, iterables))
     if any(s is not None and sequences.is_staged_index(s.length) for s in staged):  # Python cannot tell where it ends
         staged = [_by_position(iterable) if s is None else s for s, iterable in zip(staged, iterables)]
     found = [sequence for sequence in staged if sequence is not None]
@@ -188,7 +190,15 @@ def _by_position(iterable: Any) -> Indexed | None:
     if isinstance(iterable, StandIn) or not hasattr(type(iterable), "__len__"):
         return None
     listed = objects.born(list(iteration.iterate(iterable)))
-    return Indexed(len(listed), functools.partial(items.get_item, listed))
+    is_live = type(iterable) in (list, collections.deque) or id(iterable) in current().containers.views
+
+    def item(index: Any) -> Any:
+        now = objects.born(list(iteration.iterate(iterable))) if is_live else listed  # the body may have changed it
+        if len(now) != len(listed):
+            refuse("a loop on tensors changes the length of what it loops over", "Loop over a copy")
+        return items.get_item(now, index)
+
+    return Indexed(len(listed), item)
 
 
 @models(zip)
@@ -232,12 +242,13 @@ def _enumerate(iterable: Any, start: Any = 0) -> Any:
 def _reversed(sequence: Any) -> Any:
     if override := special(sequence, "__reversed__"):
         return override()
-    found = _staged_sequences((sequence,))
+    found = _staged_sequences((sequence,), iteration.indexed)
     if found is not None:
         return Indexed(found[0].length, lambda index: found[0].item(found[0].length - 1 - index), one_shot=True)
     listed = list(iteration.iterate(sequence))
-    if type(sequence) is list:  # the loop's body may replace its items
-        return objects.born(map(functools.partial(items.get_item, sequence), reversed(range(len(listed)))))
+    if type(sequence) is list:  # the loop's body may replace or remove its items
+        places = itertools.takewhile(lambda place: place < plain_length(sequence), reversed(range(len(listed))))
+        return objects.born(map(functools.partial(items.get_item, sequence), places))
     return objects.born(reversed(listed))
 
 
@@ -348,7 +359,15 @@ for _original in (
 ):
     _over_iterables(_original, 1)
 _over_iterables(itertools.repeat, 0)
-_over_iterables(itertools.count, 0)
+
+
+@models(itertools.count)
+def _count(start: Any = 0, step: Any = 1) -> Any:
+    counter = objects.born(itertools.count(concrete(start), step := concrete(step)))
+    current().iterators.strides[counter] = step
+    return counter
+
+
 models(itertools.accumulate)(
     lambda iterable, func=operator.add, *, initial=None: objects.born(
         itertools.accumulate(iteration.iterate(iterable), callee(func), initial=initial)

@@ -15,8 +15,9 @@ from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Size, Tensor, value_of
 from jitgraph.jit._errors import refuse
 from jitgraph.jit._host.callbacks import call_back
-from jitgraph.jit._python import attributes, items, sequences
+from jitgraph.jit._python import attributes, items, iteration, sequences
 from jitgraph.jit._python.classes import overrides, special
+from jitgraph.jit._python.using import hashable
 from jitgraph.jit._trace import objects
 from jitgraph.jit._trace.registry import Kind, has_python_state, kind_of, models
 from jitgraph.jit._trace.slots import entries
@@ -42,15 +43,13 @@ def _copy(value: Any, deep: Callable[[Any], Any] | None = None) -> Any:
         return tuple.__new__(kind, map(inner, value))
     if kind in (dict, collections.OrderedDict, collections.defaultdict):
         factory = [attributes.attribute(value, "default_factory")] if kind is collections.defaultdict else []
-        result = objects.born(kind(*factory, {key: inner(item) for key, item in entries(value).items()}))
-        for name, item in () if (own := objects.namespace(value)) is None else entries(own).items():
-            attributes.plain_set(result, name, inner(item))
-        return result
+        content = {_key(key, deep): inner(item) for key, item in entries(value).items()}
+        return _with_attributes(objects.born(kind(*factory, content)), value, inner)
     if deep and kind is types.MethodType:
         return kind(value.__func__, deep(attributes.attribute(value, "__self__")))
     if deep and kind is functools.partial:
         function, args, named = (deep(attributes.attribute(value, name)) for name in ("func", "args", "keywords"))
-        return kind(function, *args, **named)
+        return _with_attributes(objects.born(kind(function, *args, **named)), value, deep)
     if override := special(value, "__deepcopy__" if deep else "__copy__"):
         return override(objects.born({})) if deep else override()
     is_custom = overrides(kind, *_PICKLING) or any(hasattr(kind, name) for name in ("__deepcopy__", "__setstate__"))
@@ -59,10 +58,12 @@ def _copy(value: Any, deep: Callable[[Any], Any] | None = None) -> Any:
         content = objects.fields(value)
         result = objects.born(objects.assemble(kind, list(content), list(map(inner, content.values()))))
         for key, item in entries(value).items() if is_mapping else ():
-            items.set_item(result, key, inner(item))
+            items.set_item(result, _key(key, deep), inner(item))
         return result
     if isinstance(value, np.ndarray):
         return attributes.method(value, "copy")("K")
+    if deep and kind in (set, frozenset):
+        return objects.born(kind(_key(member, deep) for member in iteration.iterate(value)))
     if isinstance(value, set) or (kind is collections.deque and not deep):
         return attributes.method(value, "copy")()
     is_immutable = kind_of(kind) in (Kind.VALUE, Kind.CONSTANT) or isinstance(value, Scalar | Text)
@@ -70,6 +71,23 @@ def _copy(value: Any, deep: Callable[[Any], Any] | None = None) -> Any:
     if is_immutable or is_code:
         return value
     refuse(f"a {kind.__name__} is copied")
+
+
+def _key(key: Any, deep: Callable[[Any], Any] | None) -> Any:
+    """A key of the copy. The original serves unless it, or a part of it, is found by identity."""
+    return hashable(deep(key)) if deep and _has_identity(key) else key
+
+
+def _has_identity(key: Any) -> bool:
+    if isinstance(key, tuple | frozenset):
+        return any(map(_has_identity, key))
+    return isinstance(key, Tensor) or (objects.is_record(key) and key.__class__.__hash__ is object.__hash__)
+
+
+def _with_attributes(result: Any, original: Any, inner: Callable[[Any], Any]) -> Any:
+    for name, item in () if (own := objects.namespace(original)) is None else entries(own).items():
+        attributes.plain_set(result, name, inner(item))
+    return result
 
 
 @models(copy.deepcopy)

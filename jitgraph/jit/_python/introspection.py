@@ -22,6 +22,7 @@ from jitgraph.jit._python import (
     attributes,
     conditions,
     construction,
+    prelude,
 )
 from jitgraph.jit._python.classes import class_member, special
 from jitgraph.jit._python.using import constant, pinned, use
@@ -32,6 +33,8 @@ from jitgraph.jit._trace.sources import Known, computed, fixed
 from jitgraph.jit._trace.stand_ins import Either, Host, Indexed, StandIn, Text
 from jitgraph.jit._trace.state import current
 
+_MODELLED_ITERATORS: dict[Any, type] = {prelude.map_: map, prelude.filter_: filter}
+
 
 def _python_type(value: Any) -> type | None:
     """None if only a run can tell."""
@@ -41,6 +44,8 @@ def _python_type(value: Any) -> type | None:
         return value.kind if isinstance(value.place, Known) else None
     if type(value) is Indexed and not value.one_shot:
         return range
+    if type(value) is types.GeneratorType and (call := current().iterators.generators.get(value)):
+        return _MODELLED_ITERATORS.get(call.original, types.GeneratorType)
     return str if type(value) is Text else type(value)
 
 

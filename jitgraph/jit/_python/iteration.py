@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import gc
 import itertools
 import operator
 import types
@@ -25,7 +26,7 @@ from jitgraph.jit._python.using import constant, is_hosted, require_mutable, use
 from jitgraph.jit._trace import objects
 from jitgraph.jit._trace.containers import DictView
 from jitgraph.jit._trace.journal import UNBOUND
-from jitgraph.jit._trace.registry import ATOMS
+from jitgraph.jit._trace.registry import ATOMS, has_python_state
 from jitgraph.jit._trace.slots import DequeSlot, KeySlot, ListSlot, entries
 from jitgraph.jit._trace.stand_ins import DynamicList, Either, Indexed
 from jitgraph.jit._trace.state import current
@@ -77,7 +78,7 @@ def plain_iterator(value: Any) -> Iterator[Any]:
     if held := current().containers.views.get(id(value)):
         return _view_items(held)
     if type(value) is collections.deque:
-        return iter(deque_items(value))
+        return _live_deque_items(value, deque_items(value))
     if isinstance(value, tuple):
         return iter(sequences.require_fixed(sequences.items_of(value)))
     if type(value) is np.flatiter and value.index == 0:  # reading it leaves its array alone
@@ -102,6 +103,18 @@ def advance(iterator: Any) -> None:
     require_mutable(iterator, "taking the next item")
 
 
+def spend(iterator: Any) -> None:
+    """Only a run can tell how far `iterator` has got, and so the iterators that it draws from."""
+    spent = current().iterators.spent
+    if any(iterator is other for other in spent):
+        return
+    spent.append(iterator)
+    for part in () if has_python_state(type(iterator)) else gc.get_referents(iterator):
+        for held in gc.get_referents(part) if type(part) in (tuple, types.CellType) else [part]:
+            if hasattr(type(held), "__next__"):
+                spend(held)
+
+
 def _keys(owner: dict[Any, Any]) -> Iterator[Any]:
     keys = {key: defined(item) for key, item in entries(owner).items()}
     for key in keys:
@@ -123,6 +136,16 @@ def _list_items(owner: list[Any]) -> Iterator[Any]:
             return
         if type(items[index]) is DynamicList:
             items[index].explain()
+        yield items[index]
+
+
+def _live_deque_items(owner: collections.deque[Any], items: list[Any]) -> Iterator[Any]:
+    journal, length, seen, is_local = current().journal, len(items), None, not _is_outside(owner)
+    for index in range(length):
+        if is_local or seen != journal.clock:  # the loop's body may have changed the deque
+            items, seen = deque_items(owner), journal.clock
+        if len(items) != length:
+            raise RuntimeError("deque mutated during iteration")
         yield items[index]
 
 
@@ -196,6 +219,26 @@ def indexed(value: Any) -> Indexed | None:
             return Indexed(from_dim(items[0].length), lambda i: sequences.row_of(items[0], sequences.as_index(i)))
         return Indexed(from_dim(sequences.length(items)), lambda index: sequences.item_at(items, index))
     return None
+
+
+def forwards(value: Any) -> Indexed | None:
+    """Like `indexed`, for a loop from the first item on, which would also reach what its body appends."""
+    sequence = indexed(value)
+    if sequence is None or type(value) is not list:
+        return sequence
+    before = sequences.items_of(value)
+
+    def item(index: Any) -> Any:
+        require_unchanged(value, before)
+        return sequence.item(index)
+
+    return Indexed(sequence.length, item)
+
+
+def require_unchanged(owner: Any, before: list[Any]) -> None:
+    now = sequences.items_of(owner)
+    if len(now) != len(before) or any(map(operator.is_not, now, before)):
+        refuse("a list whose length depends on a tensor is changed by a loop over it", "Loop over a copy")
 
 
 def affine(index: Any, start: Any, step: Any) -> Any:

@@ -23,7 +23,7 @@ from jitgraph.jit._python import functions, sequences
 from jitgraph.jit._python.conditions import Truth, choose, folded, if_, negated, truth
 from jitgraph.jit._python.dicts import view
 from jitgraph.jit._python.items import set_item
-from jitgraph.jit._python.iteration import indexed, iterate
+from jitgraph.jit._python.iteration import forwards, indexed, iterate, require_unchanged, spend
 from jitgraph.jit._python.runtime import callee
 from jitgraph.jit._python.using import new, private
 from jitgraph.jit._trace import objects
@@ -113,9 +113,10 @@ class _For:
         if type(iterable) is types.GeneratorType and functions.push_items(iterable, self._take):
             return
         if sequences.is_dynamic(iterable) and not self.stopped:
-            for item in sequences.items_of(iterable):
+            for item in (items := sequences.items_of(iterable)):
                 self._counted(indexed([item])) if type(item) is DynamicList else self.body(item)
-        elif (sequence := indexed(iterable)) is not None:
+            require_unchanged(iterable, items)
+        elif (sequence := forwards(iterable)) is not None:
             self._counted(sequence)
         else:
             self._unrolled(iterate(iterable))
@@ -211,16 +212,25 @@ class _For:
             if going is False:
                 return
             if going is not True:
-                start = next(counter)
-                stride = next(counter) - start
-                current().iterators.spent.append(counter)
-
-                def step(index: Any, start: Any = start, stride: Any = stride) -> Value:
-                    self.body(start + index * stride)
-                    return _flag(_running(self.stopped))
-
-                return StagedLoop(step, self._variables(), enter=_flag(going)).run()
+                return self._counting_on(counter, going)
             current().check_size()
+
+    def _counting_on(self, counter: Any, going: Truth) -> None:
+        trace, start = current(), next(counter)
+        stride = trace.iterators.strides.get(counter, next(counter) - start)
+        trace.iterators.spent.append(counter)
+        count = CellSlot(types.CellType(start), "the count")
+        trace.journal.note_birth(count.owner)
+
+        def step(index: Any) -> Value:
+            if type(start) is type(stride) is int:
+                self.body(start + index * stride)
+            else:  # repeated addition rounds otherwise than a product
+                count.write(callee(operator.add)(item := count.read(), stride))
+                self.body(item)
+            return _flag(_running(self.stopped))
+
+        StagedLoop(step, self._variables(), enter=_flag(going)).run()
 
     def _unrolled(self, items: Any, sequence: Indexed | None = None, done: int = 0) -> None:
         trace, guarded = current(), 0
@@ -248,7 +258,7 @@ class _For:
                         "or items that have side effects",
                         "Loop over a range or a tensor",
                     )
-                trace.iterators.spent.append(items)
+                spend(items)
                 if_(going, functools.partial(self.body, item), None, self.cells, self.live)
             trace.check_size()
 

@@ -48,6 +48,7 @@ class GeneratorCall:
 @dataclass
 class Iterators:
     generators: dict[Generator[Any, Any, Any], GeneratorCall] = field(default_factory=dict)
+    strides: dict[object, Any] = field(default_factory=dict)  # of each `itertools.count`
     spent: list[object] = field(default_factory=list)  # by a loop that a tensor condition may have left early
 
 

@@ -92,3 +92,45 @@ def deepcopy_of_ordered_with_attribute(jit):
         return getattr(copy.copy(d), "meta", 0) * x
 
     return run(jit(f), 2)
+
+
+@case
+def deepcopy_of_named_partial(jit):
+    p = functools.partial(paddle.scale, scale=2.0)
+    p.order = 4
+
+    def f(x):
+        c = copy.deepcopy(p)
+        return c(x) * getattr(c, "order", 1)
+
+    return run(jit(f), 2)
+
+
+@case
+def deepcopy_of_dict_keyed_by_atoms(jit):
+    class A:
+        def __init__(s, m):
+            s.m = m
+
+    a = A(1.0)
+    top = {"atoms": [a], "charge": {a: 2.0}}
+
+    def f(x):
+        c = copy.deepcopy(top)
+        return x * c["charge"].get(c["atoms"][0], 0.0)
+
+    return run(jit(f), 2)
+
+
+@case
+def deepcopy_of_set_of_atoms(jit):
+    class A:
+        def __init__(s, m):
+            s.m = m
+
+    def f(x):
+        a = A(1.0)
+        c = copy.deepcopy({"atoms": [a], "frozen": {a}})
+        return x * (c["atoms"][0] in c["frozen"])
+
+    return run(jit(f), 2)
