@@ -23,3 +23,8 @@ def test_an_empty_window_of_one_element_is_not_written(monkeypatch):
     monkeypatch.setenv("JITGRAPH_GUARD", "1")
     source = "def f(x, y, n):\n    return [x.flip(0)[n:], y]\n"
     assert compare(Program(source, ((1,), (1,)), "float32", "inside", False)) == "agreed"
+
+
+def test_a_gradient_is_added_to_a_window_of_at_most_one_element():
+    source = "def f(x, y, n):\n    return [x[n, n:, 1:2].cos(), y]\n"
+    assert compare(Program(source, ((3, 1, 4), (3, 1, 1)), "float64", "inside", True)) == "agreed"

@@ -103,6 +103,7 @@ class Walk:
         e, lanes, stride = self.e, self.nest.lanes, self.lane_stride(strides)
         pointer = e.offset(pointer, self.offset(strides, point), value.type)
         if stride == 0:
+            assert value.type.lanes <= 1, "a vector is stored to one element"
             return e.store(value, pointer)
         value = e.splat(value, lanes)
         if stride == 1:
