@@ -109,6 +109,16 @@ class Arm:
             trace.regions.first_inner_symbol = outer_symbol
 
 
+def has_effects(run: Callable[[], Any]) -> bool:
+    """Whether it would show how often `run` is called, as when it counts, prints or draws random numbers."""
+    arms: list[Arm] = []
+    if not current().attempt(lambda: arms.append(Arm(run, Variables())), probe=True):
+        return True
+    nodes = arms[0].builder.nodes
+    inner = (node for outer in nodes for region in outer.op.regions for node in region.walk())
+    return bool(arms[0].slots) or any(node.op.is_host and node.op.has_effect for node in (*nodes, *inner))
+
+
 def _stage_exception(error: BaseException) -> None:
     """Eager code raises `error` only if it takes this path, so the program does the same."""
     trace = current()
@@ -117,6 +127,8 @@ def _stage_exception(error: BaseException) -> None:
         raise Refusal(str(error), line=line) from error
     if deliberate and any(isinstance(error, caught()) for caught in trace.handlers.open):
         trace.handlers.handled += 1
+    if isinstance(error, StopIteration | IndexError | AttributeError):  # `for`, `next` and `getattr` catch these
+        trace.handlers.cover_a_fault = True
     with located(Location(line.file, line.number, line.function, context.layer)):
         if deliberate and isinstance(error, Exception) and _is_its_message(error):
             check(scalar(False, BOOL), type(error), "".join(error.args))

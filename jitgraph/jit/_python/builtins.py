@@ -19,6 +19,7 @@ from jitgraph._core.scalar import Scalar, from_dim
 from jitgraph._core.tensor import Tensor, value_of
 from jitgraph.ir import ops
 from jitgraph.ir.types import BOOL
+from jitgraph.jit._control.arm import has_effects
 from jitgraph.jit._control.branch import splitting
 from jitgraph.jit._errors import refuse
 from jitgraph.jit._host.callbacks import call_back, require_plain_key
@@ -45,7 +46,7 @@ from jitgraph.jit._trace.sources import computed
 from jitgraph.jit._trace.stand_ins import Either, Host, Indexed, StandIn
 from jitgraph.jit._trace.state import current
 
-for _original, _name in {any: "any_", all: "all_", map: "map_", filter: "filter_", functools.reduce: "reduce"}.items():
+for _original, _name in {any: "any_", all: "all_", filter: "filter_", functools.reduce: "reduce"}.items():
     models(_original)(getattr(prelude, _name))
 models(math.prod)(prelude.product)
 models(vars(collections)["_count_elements"])(prelude.count_elements)
@@ -61,7 +62,7 @@ for _original in (
 ):
     models(_original, takes_staged=True)(_original)
 models(typing.cast, takes_staged=True)(lambda kind, value: value)
-models(iter)(lambda value, *end: foreign_call(iter, value, *end) if end else objects.born(iteration.iterate(value)))
+models(iter)(lambda value, *end: foreign_call(iter, value, *end) if end else iteration.iterator_of(value))
 models(bool)(lambda value=False: conditions.truth(value))
 models(int)(lambda *args, **base: scalars.convert(int, *args, *base.values()))
 models(float)(lambda *args: scalars.convert(float, *args))
@@ -166,7 +167,7 @@ def _index(bound: Any) -> Any:
     """An int, or a staged one."""
     value = sequences.as_index(bound)
     if isinstance(bound, Scalar) and bound.kind is int:
-        return bound
+        return Scalar(bound.source) if bound.numpy_type else bound
     known = ops.known_dim(value)
     return Scalar(value) if known is None else from_dim(known)
 
@@ -189,6 +190,9 @@ def _staged_sequences(
 def _by_position(iterable: Any) -> Indexed | None:
     if isinstance(iterable, StandIn) or not hasattr(type(iterable), "__len__"):
         return None
+    is_computed = special(iterable, "__iter__") or special(iterable, "__getitem__")
+    if is_computed and has_effects(lambda: list(iteration.iterate(iterable))):
+        refuse("a loop whose length depends on a tensor takes items that have side effects", "List the items first")
     listed = objects.born(list(iteration.iterate(iterable)))
     is_live = type(iterable) in (list, collections.deque) or id(iterable) in current().containers.views
 
@@ -230,9 +234,19 @@ def _sum(iterable: Any, /, start: Any = 0) -> Any:
     return callee(prelude.sum_)(iterable, start)
 
 
+@models(map)
+def _map(function: Any, *iterables: Any) -> Any:
+    if function is next:  # its StopIteration ends the map, and could not pass through a generator
+        return objects.born(map(callee(next), *map(iteration.iterate, iterables)))
+    return callee(prelude.map_)(function, *iterables)
+
+
 @models(enumerate)
 def _enumerate(iterable: Any, start: Any = 0) -> Any:
+    start = start if type(start) is int else _index(start)
     found = _staged_sequences((iterable,))
+    if found is None and sequences.is_staged_index(start):
+        return objects.born((start + index, item) for index, item in _enumerate(iterable))
     if found is None:
         return objects.born(enumerate(iteration.iterate(iterable), concrete(start)))
     return Indexed(found[0].length, lambda i: (iteration.affine(i, start, 1), found[0].item(i)), one_shot=True)
@@ -242,11 +256,15 @@ def _enumerate(iterable: Any, start: Any = 0) -> Any:
 def _reversed(sequence: Any) -> Any:
     if override := special(sequence, "__reversed__"):
         return override()
-    found = _staged_sequences((sequence,), iteration.indexed)
+    found = _staged_sequences((sequence,), iteration.backwards)
     if found is not None:
         return Indexed(found[0].length, lambda index: found[0].item(found[0].length - 1 - index), one_shot=True)
+    if held := current().containers.views.get(id(sequence)):
+        return objects.born(iteration.view_items(held, reversed(list(iteration.plain_iterator(held.owner)))))
+    if not isinstance(sequence, Tensor | dict) and (getter := special(sequence, "__getitem__")):
+        return objects.born(map(getter, reversed(range(concrete(length(sequence))))))
     listed = list(iteration.iterate(sequence))
-    if type(sequence) is list:  # the loop's body may replace or remove its items
+    if type(sequence) in (list, collections.deque):  # the loop's body may replace or remove its items
         places = itertools.takewhile(lambda place: place < plain_length(sequence), reversed(range(len(listed))))
         return objects.born(map(functools.partial(items.get_item, sequence), places))
     return objects.born(reversed(listed))

@@ -8,6 +8,7 @@ import types
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from jitgraph.jit._control.arm import has_effects
 from jitgraph.jit._errors import Line, Refusal, refuse, user_line
 from jitgraph.jit._host import lent, reach
 from jitgraph.jit._python import attributes, iteration
@@ -19,7 +20,7 @@ from jitgraph.jit._rewrite.traced import for_pushing, for_tracing
 from jitgraph.jit._trace import objects
 from jitgraph.jit._trace.constructs import GeneratorCall
 from jitgraph.jit._trace.context import suspended
-from jitgraph.jit._trace.registry import is_library
+from jitgraph.jit._trace.registry import ATOMS, is_library
 from jitgraph.jit._trace.slots import entries
 from jitgraph.jit._trace.sources import Computed, attribute_of, call_label, fixed, item_of
 from jitgraph.jit._trace.speculation import Guess
@@ -58,7 +59,12 @@ def cached_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     trace, operands = current(), (*args, *kwargs.values())
     found = [known for item in operands if (known := found_by_guards(item))]
     if len(found) < len(operands):  # an object that this call has made is in no cache
-        return callee(function.__wrapped__)(*args, **kwargs)
+        run = functools.partial(callee(function.__wrapped__), *args, **kwargs)
+        key = function, *kwargs, *((item,) if type(item) in ATOMS else id(item) for item in operands)
+        if key in trace.cached_calls and has_effects(run):
+            refuse("a cached function that has an effect is called twice on a new object", "Keep its first result")
+        trace.cached_calls[key] = operands
+        return run()
     examples, parts = [known.example for known in found], tuple(known.source for known in found)
     if slot := reach.pending_write(trace, (function.__wrapped__, examples)):
         refuse(f"a cached function may read {slot.describe()}, which changes only when the compiled call has ended")

@@ -14,8 +14,9 @@ import numpy as np
 
 from jitgraph._core.scalar import from_dim
 from jitgraph._core.tensor import Tensor, value_of
+from jitgraph.ir import ops
 from jitgraph.jit._control.branch import defined
-from jitgraph.jit._errors import refuse
+from jitgraph.jit._errors import Deopt, refuse, user_line
 from jitgraph.jit._host.callbacks import call_back
 from jitgraph.jit._host.observing import settle
 from jitgraph.jit._host.record import every_item
@@ -28,7 +29,7 @@ from jitgraph.jit._trace.containers import DictView
 from jitgraph.jit._trace.journal import UNBOUND
 from jitgraph.jit._trace.registry import ATOMS, has_python_state
 from jitgraph.jit._trace.slots import DequeSlot, KeySlot, ListSlot, entries
-from jitgraph.jit._trace.stand_ins import DynamicList, Either, Indexed
+from jitgraph.jit._trace.stand_ins import DynamicList, Either, Indexed, StandIn
 from jitgraph.jit._trace.state import current
 
 _iter: Callable[[Any], Iterator[Any]] = iter
@@ -38,6 +39,15 @@ def iterate(value: Any, pattern: Any = None) -> Iterator[Any]:
     """An iterator over `value` that reads nothing unguarded. Each item is unpacked as `pattern`, if there is one."""
     iterator = _iterator(value)
     return iterator if pattern is None else (unpack(item, pattern) for item in iterator)
+
+
+def iterator_of(value: Any) -> Any:
+    """`iter(value)`. An iterator of the user's own class keeps its attributes and methods."""
+    if not isinstance(value, Tensor | StandIn) and (override := special(value, "__iter__")):
+        value = override()
+        if special(value, "__next__"):
+            return value
+    return objects.born(_iterator(value))
 
 
 def _iterator(value: Any) -> Iterator[Any]:
@@ -76,7 +86,7 @@ def plain_iterator(value: Any) -> Iterator[Any]:
     if isinstance(value, dict):
         return _keys(value)
     if held := current().containers.views.get(id(value)):
-        return _view_items(held)
+        return view_items(held, plain_iterator(held.owner))
     if type(value) is collections.deque:
         return _live_deque_items(value, deque_items(value))
     if isinstance(value, tuple):
@@ -191,14 +201,14 @@ def mapping(value: Any) -> dict[Any, Any]:
     return {constant(key): getter(key) for key in iterate(attributes.method(value, "keys")())}
 
 
-def _view_items(held: DictView) -> Iterator[Any]:
+def view_items(held: DictView, keys: Iterator[Any]) -> Iterator[Any]:
     def item(key: Any) -> Any:
         value = KeySlot(held.owner, key).read()  # only now: the loop's body may have replaced it
         if value is UNBOUND:
             raise RuntimeError("dictionary changed size during iteration")
         return key if held.name == "keys" else defined(value) if held.name == "values" else (key, defined(value))
 
-    return map(item, plain_iterator(held.owner))
+    return map(item, keys)
 
 
 def deque_items(owner: collections.deque[Any]) -> list[Any]:
@@ -235,9 +245,30 @@ def forwards(value: Any) -> Indexed | None:
     return Indexed(sequence.length, item)
 
 
-def require_unchanged(owner: Any, before: list[Any]) -> None:
+def backwards(value: Any) -> Indexed | None:
+    """Like `indexed`, for a loop from the last item on, whose body may replace or remove items."""
+    sequence = indexed(value)
+    if sequence is None or type(value) is not list:
+        return sequence
+    before = sequences.items_of(value)
+
+    def item(index: Any) -> Any:
+        if not _has_changed(value, before):
+            return sequence.item(index)
+        is_there = sequences.as_index(index) < ops.dim_value(sequences.length(sequences.items_of(value)))
+        ops.check(is_there, Deopt, f"a loop removes items that it has yet to reach\n{user_line()}")
+        return sequences.item_at(value, index)
+
+    return Indexed(sequence.length, item)
+
+
+def _has_changed(owner: Any, before: list[Any]) -> bool:
     now = sequences.items_of(owner)
-    if len(now) != len(before) or any(map(operator.is_not, now, before)):
+    return len(now) != len(before) or any(map(operator.is_not, now, before))
+
+
+def require_unchanged(owner: Any, before: list[Any]) -> None:
+    if _has_changed(owner, before):
         refuse("a list whose length depends on a tensor is changed by a loop over it", "Loop over a copy")
 
 

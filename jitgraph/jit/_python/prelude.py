@@ -159,8 +159,8 @@ def pick(getter: Any, keys: tuple[Any, ...], owner: Any) -> Any:
     return found if len(keys) > 1 else found[0]
 
 
-def columns(rows: Any) -> list[list[Any]]:
-    return [[row[index] for row in rows] for index in range(len(rows[0]))]
+def columns(rows: Any) -> list[tuple[Any, ...]]:
+    return [tuple([row[index] for row in rows]) for index in range(len(rows[0]))]
 
 
 def count_elements(counts: Any, iterable: Any) -> None:

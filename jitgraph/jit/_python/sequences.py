@@ -156,7 +156,7 @@ def item_at(sequence: Sequence[Any], index: Any) -> Any:
 
 def number_at(array: np.ndarray[Any, Any], index: Any) -> Any:
     """An element of a vector, as NumPy's number."""
-    if array.dtype not in DTYPES or array.dtype.kind not in "if":
+    if array.dtype not in DTYPES or array.dtype.kind not in "biuf":
         return item_at(use(array, concrete).tolist(), index)
     table, given = to_value(operand(array)), as_index(index)
     size = ops.dim_value(table.shape[0])

@@ -45,7 +45,8 @@ class Comprehensions(Branches):
 
     def visit_ListComp(self, node: ast.ListComp | ast.SetComp | ast.DictComp) -> ast.expr:
         parts = [node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt]
-        if any(isinstance(inner, ast.Lambda | ast.GeneratorExp) for part in parts for inner in ast.walk(part)):
+        listed = [clause.iter for clause in node.generators[1:] if isinstance(clause.iter, ast.List | ast.Tuple)]
+        if any(isinstance(x, ast.Lambda | ast.GeneratorExp) for part in (*parts, *listed) for x in ast.walk(part)):
             return self._in_python(node)  # closures must share one variable across iterations
         add = self.fresh_name("add")
         with self._inside(node) as first:

@@ -54,6 +54,7 @@ class Trace(state.Capture):
         self.sweeps = Sweeps(self.guards, self.tensors, self.aliases)
         self.leaves = Leaves(self.tensors, self.paths, self.sweeps)
         self.regions, self.handlers, self.iterators, self.callbacks = Regions(), Handlers(), Iterators(), Callbacks()
+        self.cached_calls: dict[tuple[object, ...], object] = {}  # on objects that the trace made, which it keeps
         self.own_classes: set[type] = set()
         self.read_classes: set[type] = set()
 
