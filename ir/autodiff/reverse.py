@@ -131,6 +131,7 @@ class _Path:
 
         self.produced, self.targets = search(roots, since, visit), targets
         self.tapped: dict[Node, list[Value]] = {}
+        self._cut: list[Node] = []  # those in which a result that is used is computed from a blocked one
         for node, used in () if stop_at_targets else self.produced.items():
             if isinstance(node.op, MultiOp):
                 # A result that is only a target still takes the gradients of the results computed from it.
@@ -140,9 +141,21 @@ class _Path:
                 targets.update(siblings)
                 if taps := _taps(node.op, node, used, targets):
                     self.tapped[node] = taps
+                if blocked and (node.op.regions or isinstance(node.op, TapeOp)):
+                    stops = (x for x in results_of(node) if x.requires_grad and blocked(x))
+                    if any(not node.op.feeds(x.index).isdisjoint(y.index for y in used) for x in stops):
+                        self._cut.append(node)
 
     def unfold(self) -> bool:
         """Open up the nodes that cannot serve their taps. Gives whether that changed the tape."""
+        if self._cut:
+            node = self._cut[0]
+            if not isinstance(node.op, TapeOp):
+                raise CompileError(
+                    "`no_grad_vars` names one result of a compiled branch or loop, and another is computed from it "
+                    "inside. Compute that other result afterwards"
+                )
+            return node.op.unfold(node, (), always=True)
         return any([node.op.unfold(node, taps) for node, taps in self.tapped.items() if isinstance(node.op, TapeOp)])
 
     def check_links(self) -> None:

@@ -17,8 +17,8 @@ class TapeOp(MultiOp):
         """The results of `node` that are still alive."""
         raise NotImplementedError
 
-    def unfold(self, node: Node, taps: Sequence[Value]) -> bool:
-        """Replace `node` on the tape by the nodes that it stands for, if `backward` cannot serve these taps."""
+    def unfold(self, node: Node, taps: Sequence[Value], *, always: bool = False) -> bool:
+        """Replace `node` on the tape by the nodes that it stands for, `always` or if `backward` cannot serve `taps`."""
         raise NotImplementedError
 
     def release(self, node: Node, results: Collection[int]) -> bool:

@@ -151,9 +151,10 @@ class RecordedCall(TapeOp):
         others = self._holders(value.index for value in self.results_of(node) if value.index not in done)
         return not any(self._freed.isdisjoint(self._program.path(needs, (index,)).nodes) for index in others)
 
-    def unfold(self, node: Node, taps: Sequence[Value]) -> bool:
+    def unfold(self, node: Node, taps: Sequence[Value], *, always: bool = False) -> bool:
         # The native backward gives the plain gradient of a tapped result, unless a loop computes another from it.
-        if not (context.grad_enabled or self._program.loops or self._items or any(value.hooks for value in taps)):
+        is_beyond_native = context.grad_enabled or self._program.loops or self._items or any(x.hooks for x in taps)
+        if not (always or is_beyond_native):
             return False
         start, resolver = next_order(), Resolver(dict(zip(self._program.effects, self._residuals)))
         with grad_mode(True):

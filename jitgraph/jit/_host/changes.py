@@ -36,14 +36,16 @@ def is_local(function: types.FunctionType, name: str) -> bool:
 def changes(function: types.FunctionType, methods: Collection[str]) -> Iterator[Change]:
     """`methods` names those of the user's that it may call, whose own source is read as well."""
     nodes = list(ast.walk(find_definition(function.__code__, function.__globals__, verify=False)))
-    fresh = _fresh_names(nodes)
+    fresh, packs = _fresh_names(nodes), _pack_names(nodes)
     for node in nodes:
         if isinstance(node, ast.Global | ast.Nonlocal):
             yield from (Change(name, rebinds=True) for name in node.names)
         for target in _changed_by(node, function, methods):
+            is_item = False
             while isinstance(target, ast.Attribute | ast.Subscript | ast.Call | ast.Starred):
+                is_item |= isinstance(target, ast.Subscript)
                 target = target.func if isinstance(target, ast.Call) else target.value
-            if isinstance(target, ast.Name) and target.id not in fresh:
+            if isinstance(target, ast.Name) and (target.id not in fresh or (is_item and target.id in packs)):
                 yield Change(target.id)
 
 
@@ -58,6 +60,21 @@ def _fresh_names(nodes: list[ast.AST]) -> set[str]:
     }
     assigned = {x.id for node in nodes if isinstance(node, ast.Assign) for x in node.targets if isinstance(x, ast.Name)}
     return {node.id for node in stores} - given - (updated - assigned)
+
+
+def _pack_names(nodes: list[ast.AST]) -> set[str]:
+    """The variables that are given a new list or dict of things that may be old."""
+    packed = (node for node in nodes if isinstance(node, ast.Assign) and _holds_old(node.value))
+    return {target.id for node in packed for target in node.targets if isinstance(target, ast.Name)}
+
+
+def _holds_old(node: ast.expr) -> bool:
+    match node:
+        case ast.List(items) | ast.Dict(values=items):
+            return not all(map(_is_new, items))
+        case ast.Call(ast.Name("dict" | "list"), args, keywords):
+            return not all(map(_is_new, [*args, *(keyword.value for keyword in keywords)]))
+    return False
 
 
 def _is_new(node: ast.expr) -> bool:

@@ -138,7 +138,10 @@ class Rebuilder:
         kind = type(value)
         self.trace.aliases.reading(value)
         if kind is np.ndarray and not value.dtype.hasobject:
-            return self._array(value)
+            name = self._array(value)
+            if not value.flags.writeable:
+                self.statements.append(f"{name}.flags.writeable = False")
+            return name
         if kind is set:
             return self.declare(value, f"set([{self.items(value)}])")
         if kind is collections.deque:
@@ -152,12 +155,12 @@ class Rebuilder:
             return name
         if kind is functools.partial:
             parts = f"*{self.rebuild(value.args)}", f"**{self.rebuild(value.keywords)}"
-            return self.declare(value, self.call(kind, self.rebuild(value.func), *parts))
-        if held := self.trace.containers.views.get(id(value)):
+            name = self.declare(value, self.call(kind, self.rebuild(value.func), *parts))
+        elif held := self.trace.containers.views.get(id(value)):
             return f"{self.rebuild(held.owner)}.{held.name}()"
-        if isinstance(value, BaseException):
+        elif isinstance(value, BaseException):
             name = self.declare(value, f"{self.constant(kind)}.__new__({self.constant(kind)})")
-            for field in ("args", "__cause__", "__context__", "__suppress_context__"):
+            for field in ("args", "__cause__", "__context__", "__suppress_context__", *_built_in_fields(value)):
                 self.statements.append(f"{name}.{field} = {self.rebuild(getattr(value, field))}")
         elif isinstance(value, list | dict) or objects.is_record(value):
             name = self.declare(
@@ -171,7 +174,7 @@ class Rebuilder:
     def _array(self, array: np.ndarray[Any, Any]) -> str:
         """Views of one array go on sharing its memory."""
         base = array.base
-        if type(base) is not np.ndarray or not base.flags.c_contiguous or self.trace.outside.source(base):
+        if type(base) is not np.ndarray or not base.flags.forc or self.trace.outside.source(base):
             return self.declare(array, f"{self.constant(array.copy(order='K'))}.copy(order='K')")
         offset = array.__array_interface__["data"][0] - base.__array_interface__["data"][0]
         parts = repr(array.shape), self.constant(array.dtype), self.rebuild(base), str(offset), repr(array.strides)
@@ -237,6 +240,13 @@ class Rebuilder:
         finally:
             self.statements = outer
             self.nesting -= 1
+
+
+def _built_in_fields(error: BaseException) -> list[str]:
+    """Those that are set, of the attributes that Python's own errors keep outside their `__dict__`."""
+    names = "errno strerror filename filename2 value code name path".split()
+    members = (name for name in names if isinstance(getattr(type(error), name, None), types.MemberDescriptorType))
+    return [name for name in members if getattr(error, name, None) is not None]
 
 
 def _is_constant(value: object) -> bool:

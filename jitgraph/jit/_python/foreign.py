@@ -12,10 +12,11 @@ import enum
 import functools
 import itertools
 import os
+import sys
 import threading
 import types
 import warnings
-from collections.abc import Iterator, Mapping, MappingView
+from collections.abc import Callable, Iterator, Mapping, MappingView
 from typing import Any
 
 import numpy as np
@@ -40,11 +41,11 @@ from jitgraph.jit._trace.registry import (
     Kind,
     cannot_be_called_back,
     effect_of_call,
-    has_positional_out,
     is_library,
     is_solver,
     kind_of,
     module_of,
+    outs_of,
     with_effect,
 )
 from jitgraph.jit._trace.slots import DequeSlot, ListSlot, entries
@@ -66,6 +67,7 @@ _MAKERS: dict[type, Any] = {tuple: sources.as_tuple, list: sources.as_list, slic
 _WINDOWS = (np.void, np.nditer, np.flatiter, memoryview, type(np.empty(0).flags))  # on an array's memory
 _MAX_ITEMS = 100_000
 _ALWAYS = ("always", None, Warning, None, 0)  # a filter of `warnings`
+_SHOWN = "__warningregistry__"
 _serials = itertools.count(1)
 
 
@@ -274,8 +276,9 @@ class _Call:
     def mutate(self) -> Any:
         """Only what the present region made can be changed while tracing."""
         mutable = [item for item in self._operands if isinstance(item, (*MUTABLE_CONTAINERS, Iterator))]
-        targets = [item for item in mutable if item is self._operands[0] or item is self._kwargs.get("out")] or mutable
-        targets += [item for item in self._args[-1:] if has_positional_out(self._function, self._args)]
+        outs = [x for x in outs_of(self._function, self._args, self._kwargs) if isinstance(x, MUTABLE_CONTAINERS)]
+        first = (*self._owned, *self._args)[:1]
+        targets = [*(item for item in first if isinstance(item, (*MUTABLE_CONTAINERS, Iterator))), *outs] or mutable
         if all(is_changeable(item) and use(item, _as_argument) is item for item in targets):
             for target in targets:
                 current().aliases.writing(target)
@@ -296,12 +299,23 @@ def _collected_warnings() -> Iterator[list[Warning]]:
     # `catch_warnings` would make Python forget which warnings it has shown once.
     filters: Any = warnings.filters
     filters.insert(0, _ALWAYS)
+    # No filter is asked about a warning that a module has shown already, so those notes are put aside.
+    shown = [(scope, scope.pop(_SHOWN)) for scope in _numeric_scopes(len(sys.modules)) if _SHOWN in scope]
     warnings.showwarning = note  # type: ignore[assignment]
     try:
         yield given
     finally:
         filters.remove(_ALWAYS)
         warnings.showwarning = show
+        for scope, notes in shown:
+            scope[_SHOWN] = notes
+
+
+@functools.lru_cache(maxsize=1)
+def _numeric_scopes(module_count: int) -> list[dict[str, Any]]:
+    """The globals of NumPy's and SciPy's modules. They are listed again when `module_count` changes."""
+    modules = (module for name, module in sys.modules.copy().items() if name.startswith(("numpy", "scipy")))
+    return [vars(module) for module in modules if type(module) is types.ModuleType]
 
 
 @with_effect(Effect.PURE)
@@ -313,5 +327,19 @@ def _warn_again(message: str, category: type[Warning]) -> None:
 def _as_argument(item: Any) -> Any:
     is_bound = callable(item) and isinstance(getattr(item, "__self__", None), MUTABLE_CONTAINERS)
     if is_bound or (type(item) in (types.FunctionType, types.MethodType) and not is_library(item)):
-        return callee(item)
+        return _guarding_results(callee(item))
     return concrete(item)
+
+
+def _guarding_results(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Foreign code that runs only now reads the arrays that `function` gives it, which may differ on the next call."""
+
+    @functools.wraps(function)
+    def guarded(*args: Any, **kwargs: Any) -> Any:
+        result = function(*args, **kwargs)
+        for part in result if isinstance(result, list | tuple) else [result]:
+            if isinstance(part, np.ndarray):
+                use(part, concrete)
+        return result
+
+    return guarded

@@ -270,6 +270,7 @@ _MODULES: dict[str, _Rule] = {
         "sys": _Rule(Effect.UNKNOWN, {Effect.EXTERNAL: _names("exit")}),
         "os": _Rule(Effect.EXTERNAL, {Effect.VOLATILE: _names("getenv")}),
         "numpy": _NUMPY,
+        "numpy.matlib": _Rule(Effect.PURE, {Effect.EXTERNAL: _names("rand randn")}),
         "numpy.random random _random": _SAMPLING,
         "scipy.special scipy.linalg scipy.signal scipy.fft scipy.ndimage scipy.spatial.distance": _Rule(Effect.PURE),
         "scipy sklearn.metrics time logging warnings _warnings pprint pickle _pickle csv _csv tqdm matplotlib posix nt "
@@ -395,34 +396,52 @@ def hands_back(function: object) -> bool:
     return _is_in(module, _HANDS_BACK) or (module == "builtins" and getattr(function, "__name__", "") in _COLLECTORS)
 
 
-def has_positional_out(function: object, args: tuple[Any, ...]) -> bool:
+def _positional_outs(function: object, args: tuple[Any, ...]) -> tuple[Any, ...]:
     if isinstance(function, np.ufunc):
-        return len(args) > function.nin
-    is_method = isinstance(getattr(function, "__self__", None), np.ndarray)
-    if len(args) < 2 or args[-1] is None or not (is_method or module_of(function).startswith("numpy")):
-        return False
-    return _place_of_out(getattr(function, "__name__", "")) == is_method + len(args) - 1
+        return args[function.nin :]
+    if len(args) < 2:
+        return ()
+    owner, module = getattr(function, "__self__", None), module_of(function)
+    home: Any
+    if isinstance(owner, np.ndarray):  # its methods take what NumPy's functions of the same name take
+        home, args = np, (owner, *args)
+    elif module.startswith("numpy.random") and owner is not None:
+        home, args = type(owner), (owner, *args)
+    elif module.startswith(("numpy", "scipy.ndimage")):
+        home = np if module.startswith("numpy") else sys.modules[module]
+    else:
+        return ()
+    place = _place_of_out(home, getattr(function, "__name__", ""))
+    return () if place is None else args[place : place + 1]
 
 
 @functools.cache
-def _place_of_out(name: str) -> int | None:
-    """An array's methods take what NumPy's functions of the same name take."""
+def _place_of_out(home: Hashable, name: str) -> int | None:
     try:
-        return list(inspect.signature(vars(np)[name]).parameters).index("out")
+        parameters = inspect.signature(vars(home)[name]).parameters.values()
     except (KeyError, TypeError, ValueError):
         return None
+    names = [parameter.name for parameter in parameters if parameter.kind < parameter.VAR_POSITIONAL]
+    return next((place for place, name in enumerate(names) if name in ("out", "output")), None)
+
+
+def outs_of(function: object, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> list[Any]:
+    """The arguments that a call is told to put its results in, or is allowed to overwrite."""
+    outs = _positional_outs(function, args)
+    for key, value in kwargs.items():
+        if key in ("out", "output"):
+            outs += value if type(value) is tuple else (value,)
+        elif key.startswith("overwrite") and value is not False:
+            outs += (*args, *kwargs.values())
+    if function is np.nan_to_num and (args[1] if len(args) > 1 else kwargs.get("copy")) is False:
+        outs += args[:1] or (kwargs.get("x"),)
+    return [out for out in outs if out is not None and not isinstance(out, type | np.dtype)] if outs else []
 
 
 def effect_of_call(function: object, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Effect:
     """A function that is otherwise pure writes to an `out` array, or to one that it is allowed to overwrite."""
     effect = effect_of(function)
-    writes = (
-        has_positional_out(function, args)
-        or any(kwargs.get(key) is not None for key in ("out", "output"))
-        or any(key.startswith("overwrite") and kwargs[key] is not False for key in kwargs)
-        or (function is np.nan_to_num and kwargs.get("copy") is False)
-    )
-    if not writes:
+    if not outs_of(function, args, kwargs):
         return effect
     return Effect.MUTATING if effect.is_repeatable else Effect.UNKNOWN
 
