@@ -13,7 +13,7 @@ from jitgraph.jit._control import layout, merging
 from jitgraph.jit._control.arm import Arm, Variables
 from jitgraph.jit._errors import DeadEnd, Deopt, user_line
 from jitgraph.jit._trace.journal import NOTHING, UNBOUND
-from jitgraph.jit._trace.slots import KeySlot
+from jitgraph.jit._trace.slots import KeySlot, may_be_unbound
 from jitgraph.jit._trace.stand_ins import Either
 from jitgraph.jit._trace.state import current
 from jitgraph.jit._trace.tree_specs import Group, Kept, Leaf, TreeSpec
@@ -164,6 +164,13 @@ def excluding(either: Either, unwanted: object) -> Any:
     if len(rest) == 1:
         return rest[0]
     return Either(either.selector - ops.cast(either.selector > index, either.selector.dtype), rest, either.name)
+
+
+def defined_or(value: Any, default: Callable[[], Any]) -> Any:
+    """What has just been read from a key or attribute, or `default()` on the paths that have not set it."""
+    if may_be_unbound(value):
+        return split(value, lambda option: default() if option is UNBOUND else option)
+    return default() if value is UNBOUND else value
 
 
 def defined(value: Any) -> Any:

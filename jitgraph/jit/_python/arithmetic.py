@@ -15,9 +15,10 @@ from typing import Any
 
 import numpy as np
 
+from jitgraph._core.arithmetic import is_operand
 from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Size, Tensor
-from jitgraph.jit._control.branch import holds, split
+from jitgraph.jit._control.branch import defined, defined_or, holds, split
 from jitgraph.jit._errors import user_line
 from jitgraph.jit._host.callbacks import call_back, require_plain_key
 from jitgraph.jit._host.observing import settle
@@ -65,7 +66,7 @@ def binary(name: str, left: Any, right: Any) -> Any:
     mirrored = _MIRRORED.get(base, f"r{base}")
     attempts = [(left, method, right) for method in dict.fromkeys((name, base))]
     is_subclass = type(right) is not type(left) and isinstance(right, type(left))
-    if type(right) is not type(left) or base in _MIRRORED:
+    if (type(right) is not type(left) or base in _MIRRORED) and (is_subclass or not _takes_as_data(left, right)):
         attempts.insert(len(attempts) - is_subclass, (right, mirrored, left))
     for owner, method, other in attempts:
         if (override := special(owner, f"__{method}__")) and (result := override(other)) is not NotImplemented:
@@ -73,6 +74,15 @@ def binary(name: str, left: Any, right: Any) -> Any:
     if name == "ne" and (special(left, "__eq__") or special(right, "__eq__")):
         return negated(truth(binary("eq", left, right)))
     return private(_builtin_operator(name, base, left, right))
+
+
+def _takes_as_data(left: Any, right: Any) -> bool:
+    """Whether the built-in operator of `left` takes `right`, whose reflected method Python then never calls."""
+    if isinstance(left, Tensor):
+        return is_operand(right)
+    if hasattr(type(right), "__array_ufunc__") or hasattr(type(right), "__array_priority__"):
+        return False
+    return left.ndim > 0 if type(left) is np.ndarray else _is_numpy_number(left) and isinstance(right, list | tuple)
 
 
 def _compares_fields(kind: Any, name: str) -> bool:
@@ -107,10 +117,14 @@ def _builtin_operator(name: str, base: str, left: Any, right: Any) -> Any:
         return equal if base == "eq" else negated(equal)
     if isinstance(left, dict) and isinstance(right, dict) and base == "or":
         target = left if name == "ior" else _empty_union(left, right)
-        for key, item in () if target is left else entries(left).items():
-            KeySlot(target, key).write(item)
-        for key, item in entries(right).items():
-            KeySlot(target, key).write(item)
+        setter = isinstance(target, collections.OrderedDict) and special(target, "__setitem__")
+        for side in [right] if target is left else [left, right]:
+            for key, item in entries(side).items():
+                if setter:
+                    setter(key, defined(item))
+                else:
+                    slot = KeySlot(target, key)
+                    slot.write(defined_or(item, slot.read))
         return target
     if isinstance(left, np.ndarray) and name != base or not any(map(is_library, kinds)):
         return foreign_call(function, left, right)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import types
 from collections.abc import Callable
@@ -12,7 +13,7 @@ import numpy as np
 from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Tensor, value_of
 from jitgraph.autograd import PyLayerContext
-from jitgraph.jit._control.branch import defined, split
+from jitgraph.jit._control.branch import defined, defined_or, split
 from jitgraph.jit._errors import refuse
 from jitgraph.jit._host.callbacks import call_back, call_method
 from jitgraph.jit._python.classes import class_member, defines, special
@@ -164,7 +165,7 @@ def plain_attribute(owner: Any, name: str) -> Any:
     overrides_instance = hasattr(type(member), "__set__") or (member is not UNBOUND and isinstance(owner, Tensor))
     if not overrides_instance and (namespace := objects.namespace(owner)) is not None:
         if (value := KeySlot(namespace, name).read()) is not UNBOUND:
-            return defined(value)
+            return defined(value) if member is UNBOUND else defined_or(value, lambda: _bind(member, owner, kind))
     if member is not UNBOUND:
         return _bind(member, owner, kind)
     if kind is types.MethodType:
@@ -233,12 +234,19 @@ def set_attribute(owner: Any, name: str, value: Any) -> None:
         ClassSlot(owner, name).write(value)
     elif value is UNBOUND and (remover := special(owner, "__delattr__")):
         remover(name)
-    elif value is not UNBOUND and getattr(getattr(type(owner), "__dataclass_params__", None), "frozen", False):
-        setattr(owner, name, value)  # raises
     elif value is not UNBOUND and (setter := special(owner, "__setattr__")):
         setter(name, value)
+    elif _is_frozen_field(type(owner), name):
+        raise dataclasses.FrozenInstanceError(f"cannot {'delete' if value is UNBOUND else 'assign to'} field {name!r}")
     else:
         plain_set(owner, name, value)
+
+
+def _is_frozen_field(kind: Any, name: str) -> bool:
+    """A plain subclass of a frozen dataclass may have attributes of its own."""
+    if not getattr(getattr(kind, "__dataclass_params__", None), "frozen", False):
+        return False
+    return "__dataclass_params__" in vars(kind) or any(field.name == name for field in dataclasses.fields(kind))
 
 
 def plain_set(owner: Any, name: str, value: Any = UNBOUND) -> None:

@@ -19,7 +19,7 @@ from jitgraph.jit._python.library import library_call
 from jitgraph.jit._python.runtime import callee
 from jitgraph.jit._python.using import constant
 from jitgraph.jit._trace import objects
-from jitgraph.jit._trace.registry import Kind, has_python_state, is_library, is_traced, kind_of
+from jitgraph.jit._trace.registry import ATOMS, Kind, has_python_state, is_library, is_traced, kind_of
 from jitgraph.jit._trace.sources import fixed
 from jitgraph.jit._trace.state import current
 
@@ -34,7 +34,7 @@ def _is_computed(value: object) -> bool:
 
 def construct(kind: type, /, *args: Any, **kwargs: Any) -> Any:
     if issubclass(kind, enum.Enum):
-        return call_back(kind, args) if any(map(_is_computed, args)) else kind(*constant(args))
+        return call_back(kind, args) if any(map(_is_computed, args)) else kind(*constant(args), **constant(kwargs))
     if overrides(kind, "__del__"):
         refuse(f"a {kind.__name__} is made, and a program cannot tell when to run its `__del__`")
     is_value = issubclass(kind, tuple | BaseException)
@@ -68,10 +68,15 @@ def construct(kind: type, /, *args: Any, **kwargs: Any) -> Any:
 def _initialize_dataclass(instance: Any, generated: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     """What the generated `__init__`, which has no source, does."""
     given = inspect.signature(generated).bind(instance, *args, **kwargs).arguments
-    stored = {field.name for field in dataclasses.fields(instance)}
-    assign = attributes.plain_set if instance.__dataclass_params__.frozen else attributes.set_attribute
+    kind: Any = next(base for base in type(instance).__mro__ if vars(base).get("__init__") is generated)
+    stored = {
+        field.name
+        for field in dataclasses.fields(kind)
+        if field.init or field.default_factory is not dataclasses.MISSING or "__slots__" in vars(kind)
+    }
+    assign = attributes.plain_set if kind.__dataclass_params__.frozen else attributes.set_attribute
     extra = []
-    for name, field in instance.__dataclass_fields__.items():
+    for name, field in kind.__dataclass_fields__.items():
         if name in given:
             value = given[name]
         elif field.default_factory is not dataclasses.MISSING:
@@ -82,9 +87,10 @@ def _initialize_dataclass(instance: Any, generated: Any, args: tuple[Any, ...], 
             assign(instance, name, value)
         elif name in inspect.signature(generated).parameters:
             extra.append(value)
-    if finish := special(instance, "__post_init__"):
+    if "__post_init__" in generated.__code__.co_names and (finish := special(instance, "__post_init__")):
         finish(*extra)
 
 
 def _admitted(value: Any, label: str) -> Any:
-    return value if value is dataclasses.MISSING else current().outside.admit(value, fixed(value, label))
+    is_settled = value is dataclasses.MISSING or type(value) in ATOMS
+    return value if is_settled else current().outside.admit(value, fixed(value, label))

@@ -11,7 +11,7 @@ import numpy as np
 
 from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Size, Tensor
-from jitgraph.jit._control.branch import defined, split
+from jitgraph.jit._control.branch import defined, defined_or, split
 from jitgraph.jit._errors import refuse
 from jitgraph.jit._host.callbacks import call_back, require_plain_key
 from jitgraph.jit._host.observing import settle
@@ -26,7 +26,7 @@ from jitgraph.jit._python.windows import with_fixed_spans
 from jitgraph.jit._trace import objects
 from jitgraph.jit._trace.journal import UNBOUND
 from jitgraph.jit._trace.registry import Kind, is_library, kind_of
-from jitgraph.jit._trace.slots import DequeSlot, ListSlot
+from jitgraph.jit._trace.slots import DequeSlot, ListSlot, may_be_unbound
 from jitgraph.jit._trace.sources import Item
 from jitgraph.jit._trace.stand_ins import Either, Host, Indexed
 from jitgraph.jit._trace.state import current
@@ -94,13 +94,15 @@ def _dict_item(owner: dict[Any, Any], key: Any) -> Any:
             current().containers.hand_over(owner, "a dict with defaults is read under a key that only a run knows")
         return callee(prelude.look_up)(owner, key)
     slot = slot_for(owner, key)
-    if (value := slot.read()) is not UNBOUND:
-        return defined(value)
-    if missing := special(owner, "__missing__"):
-        return missing(key)
-    if isinstance(owner, defaultdict) and (factory := callee(getattr)(owner, "default_factory")) is not None:
-        slot.write(value := callee(factory)())
+    if (value := slot.read()) is not UNBOUND and not may_be_unbound(value):
         return value
+    if missing := special(owner, "__missing__"):
+        return defined_or(value, lambda: missing(key))
+    if isinstance(owner, defaultdict) and (factory := callee(getattr)(owner, "default_factory")) is not None:
+        slot.write(value := defined_or(value, callee(factory)))
+        return value
+    if value is not UNBOUND:
+        return defined(value)
     raise KeyError(slot.name)
 
 
@@ -150,8 +152,10 @@ def _assignment(owner: object, key: object, value: object) -> tuple[Any, list[ob
 def plain_set_item(owner: Any, key: Any, value: Any = UNBOUND) -> None:
     if isinstance(owner, dict):
         slot = slot_for(owner, key, to_write=True)
-        if value is UNBOUND and not slot.is_present():
-            raise KeyError(slot.name)
+        if value is UNBOUND:
+            if not slot.is_present():
+                raise KeyError(slot.name)
+            defined(slot.peek())  # a path that did not set it raises eagerly
         slot.write(value)
     elif isinstance(owner, list):
         if sequences.is_staged_index(key):

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from jitgraph.jit._control.branch import defined, holds, split
+from jitgraph.jit._control.branch import defined, defined_or, split
 from jitgraph.jit._errors import refuse
 from jitgraph.jit._python import (
     arithmetic,
@@ -25,13 +25,14 @@ from jitgraph.jit._python import (
     sequences,
     text,
 )
+from jitgraph.jit._python.classes import overrides
 from jitgraph.jit._python.foreign import foreign_call
 from jitgraph.jit._python.runtime import callee
 from jitgraph.jit._python.using import constant, hashable, is_hosted, private, require_mutable
 from jitgraph.jit._trace import objects
 from jitgraph.jit._trace.journal import UNBOUND
 from jitgraph.jit._trace.registry import is_writer
-from jitgraph.jit._trace.slots import ContextSlot, DequeSlot, KeySlot, ListContent, ListSlot, entries
+from jitgraph.jit._trace.slots import ContextSlot, DequeSlot, KeySlot, ListContent, ListSlot, entries, may_be_unbound
 from jitgraph.jit._trace.stand_ins import Either
 from jitgraph.jit._trace.state import current
 
@@ -51,7 +52,7 @@ def _class_method(method: Any, /, *args: Any, **kwargs: Any) -> Any:
     if method.__name__ == "__new__":
         return objects.born(method(*args, **kwargs))
     if method.__name__ == "fromkeys":
-        return objects.born(method(map(hashable, iteration.iterate(args[0])), *args[1:]))
+        return objects.born(method(map(hashable, iteration.iterate(args[0])), *args[1:], **kwargs))
     if method.__self__ is itertools.chain:
         return objects.born(method(map(iteration.iterate, iteration.iterate(args[0]))))
     return foreign_call(method, *args, **kwargs)
@@ -177,7 +178,14 @@ def _deque_method(name: str, owner: Any, /, *args: Any) -> Any:
 
 
 def _dict_method(name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
+    is_ordered = isinstance(owner, collections.OrderedDict)  # whose methods, unlike a dict's, use a subclass's own
     match name, args:
+        case "pop" | "setdefault", _ if is_ordered and kwargs:
+            return _dict_method(name, owner, *args, *(kwargs[key] for key in ("key", "default") if key in kwargs))
+        case "setdefault", [key, *default] if is_ordered and overrides(type(owner), "__getitem__", "__setitem__"):
+            return callee(prelude.set_default)(owner, key, *default)
+        case "copy", [] if is_ordered and type(owner) is not collections.OrderedDict:
+            return callee(type(owner))(owner)
         case "get" | "pop" | "setdefault", [Either() as key, *default]:
             return split(key, lambda option: _dict_method(name, owner, option, *default))
         case "get", [key, *default] if dicts.is_run_time_key(key):
@@ -199,16 +207,15 @@ def _dict_method(name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
             return objects.born(reversed(entries(owner)))
         case "get" | "pop" | "setdefault", [key, *default]:
             slot = dicts.slot_for(owner, key, to_write=name != "get")
-            if name == "get" and holds(value := slot.read(), UNBOUND) is not None:
-                return split(value, lambda option: next(iter(default), None) if option is UNBOUND else option)
-            if (value := slot.read()) is not UNBOUND:
-                if name == "pop":
-                    slot.write(UNBOUND)
-                return defined(value)
+            old = slot.read()
+            if name == "pop" and old is not UNBOUND:
+                slot.write(UNBOUND)
             if name == "pop" and not default:
-                raise KeyError(key)
-            value = default[0] if default else None
-            if name == "setdefault":
+                if old is UNBOUND:
+                    raise KeyError(key)
+                return defined(old)
+            value = defined_or(old, lambda: next(iter(default), None))
+            if name == "setdefault" and (old is UNBOUND or may_be_unbound(old)):
                 slot.write(value)
             return value
         case "keys" | "values" | "items", []:
@@ -222,7 +229,7 @@ def _dict_method(name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
             if name == "__init__" and isinstance(owner, collections.defaultdict):
                 owner.default_factory, args = (*args, None)[0], args[1:]
             for key, value in builtins.pairs(*args, **kwargs).items():
-                dicts.slot_for(owner, key).write(value)
+                (items.set_item if is_ordered else items.plain_set_item)(owner, key, value)
             return None
         case "clear", []:
             for key in entries(owner, in_order=False):

@@ -72,8 +72,8 @@ def getter_from_outside(getter: Any) -> Any:
 
 
 @models(pow)
-def _power(base: Any, exponent: Any, *modulus: Any) -> Any:
-    return foreign_call(pow, base, exponent, *modulus) if modulus else arithmetic.binary("pow", base, exponent)
+def _power(base: Any, exp: Any, mod: Any = None) -> Any:
+    return arithmetic.binary("pow", base, exp) if mod is None else foreign_call(pow, base, exp, mod)
 
 
 @models(divmod)

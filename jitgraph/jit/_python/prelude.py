@@ -129,6 +129,13 @@ def mappings_equal(left: Any, right: Any) -> bool:
     return True
 
 
+def set_default(mapping: Any, key: Any, default: Any = None) -> Any:
+    if key in mapping:
+        return mapping[key]
+    mapping[key] = default
+    return default
+
+
 def look_up(mapping: Any, wanted: Any, *default: Any) -> Any:
     for key, value in mapping.items():
         if key == wanted:

@@ -114,9 +114,8 @@ def _may_be_huge(number: Any) -> bool:
 
 def staged_math(function: Any, operands: Sequence[Any]) -> Any:
     """`function(*operands)` as ops, or None if there are none for it."""
-    if isinstance(function, np.ufunc) and any(
-        getattr(x, "numpy_type", None) not in (None, np.float64) for x in operands
-    ):
+    kinds = {x.numpy_type or x.kind for x in operands if isinstance(x, Scalar)}
+    if isinstance(function, np.ufunc) and not kinds <= {int, float, np.float64}:
         return None
     takes = Scalar if isinstance(function, np.ufunc) else Scalar | Tensor
     if not any(isinstance(x, takes) for x in operands) or not all(isinstance(x, takes | int | float) for x in operands):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 import operator
 from collections.abc import Callable, Sequence
@@ -15,7 +16,7 @@ from jitgraph.jit._control.branch import splitting
 from jitgraph.jit._errors import refuse
 from jitgraph.jit._host.callbacks import call_back
 from jitgraph.jit._python import sequences
-from jitgraph.jit._python.classes import special
+from jitgraph.jit._python.classes import overrides, special
 from jitgraph.jit._python.using import constant
 from jitgraph.jit._trace.registry import Effect, Kind, kind_of, models, with_effect
 from jitgraph.jit._trace.slots import entries
@@ -56,6 +57,9 @@ def _deferred(value: Any, operands: list[Tensor | Scalar]) -> _Maker:
         pass
     elif isinstance(value, StandIn) or kind_of(kind) not in (Kind.VALUE, Kind.CONSTANT):
         raise _MayChange
+    elif isinstance(value, enum.Enum) and overrides(kind, "__str__", "__repr__"):
+        if any(isinstance(_own_text(value, conversion), StandIn) for conversion in "sr"):  # guards what they read
+            raise _MayChange
     return lambda values: value
 
 
