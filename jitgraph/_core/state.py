@@ -29,6 +29,10 @@ class Capture:
         """What computations get for `tensor`, which holds `value`."""
         return value
 
+    def is_same_data(self, value: Value, earlier: Value) -> bool:
+        """Whether a tensor has come from holding `earlier` to holding `value` only by changes of `stop_gradient`."""
+        return False
+
     def born(self, owner: Any) -> None:
         """`owner`, a tensor or gradient slot, was just made by the traced code."""
 

@@ -253,6 +253,8 @@ def refreshed(tensor: Tensor, view: View, value: Value) -> Value:
     if contents(whole) is view.seen:
         return value
     seen: Any = view.seen
+    if current.capture is not None and isinstance(seen, Value) and current.capture.is_same_data(whole, seen):
+        return value
     if (whole.dtype, whole.rank) != (seen.dtype, len(seen.shape)) or any(map(dims.differ, whole.shape, seen.shape)):
         raise RuntimeError(f"this tensor is a view of one whose shape or dtype has since changed to {whole.type}")
     with grad_mode(view.tracked):

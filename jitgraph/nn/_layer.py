@@ -18,7 +18,7 @@ from jitgraph._core.places import Device, require_cpu
 from jitgraph._core.running import note_layer
 from jitgraph._core.tensor import Tensor, value_of
 from jitgraph.ir import ops
-from jitgraph.ir.types import DType, complex_dtype
+from jitgraph.ir.types import CompileError, DType, complex_dtype
 from jitgraph.nn._initializers import Initializer
 from jitgraph.nn._parameters import Attr, make_parameter, unique_name
 from jitgraph.nn._tree import Tree, joined
@@ -39,6 +39,8 @@ def _cast_in_place(tensor: Tensor, dtype: DType) -> None:
     value = value_of(tensor)
     wanted = {"f": dtype, "c": complex_dtype(dtype)}.get(value.dtype.kind, value.dtype)
     if value.dtype != wanted:
+        if value.data is None and value.requires_grad:
+            raise CompileError("a layer that needs gradients is cast to another dtype inside the function")
         storage.set_data(tensor, settled(ops.cast(ops.stop_gradient(value), wanted)))
         if tensor.grad is not None:
             _cast_in_place(tensor.grad, dtype)

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 
 from jitgraph._core.gradients import GradSlot
+from jitgraph._core.parameter import Parameter
 from jitgraph._core.tensor import Tensor
-from jitgraph.jit._dispatch.replay import are_distinct, share_no_memory
+from jitgraph.jit._dispatch.replay import are_distinct, are_not_gradients, share_no_memory
 from jitgraph.jit._errors import Line, Refusal
-from jitgraph.jit._trace.guards import Truth
+from jitgraph.jit._trace.guards import NoGradient, Truth
 from jitgraph.jit._trace.sources import as_tuple, computed
 from jitgraph.jit._trace.speculation import Guess
 from jitgraph.jit._trace.state import Trace
@@ -26,6 +27,15 @@ def guard_aliases(trace: Trace, written: Iterable[object], line: Line) -> None:
                 trace.speculation.fail(Guess.UNSHARED)
             raise Refusal("tensors that share memory are changed in place", line=line)
         _require(trace, share_no_memory, targets, others, "sharing no memory with other tensors")
+    if blanks := [slot for slot in changed.values() if isinstance(slot, GradSlot) and id(slot) in trace.tensors.blank]:
+        # The trace has its own tensors for these gradients, so it would not see them filled through an input.
+        if not are_not_gradients([*targets, *others], blanks):
+            trace.speculation.fail(Guess.UNHELD)
+        for tensor in (x for x in others if not (isinstance(x, Parameter) or x._value.requires_grad)):
+            if (tensor if tensor._view is None else tensor._view.root)._is_gradient:
+                _require(trace, are_not_gradients, [tensor], blanks, "not a gradient that the call fills")
+            else:
+                trace.guards.require(NoGradient(trace.tensors.source(tensor), "not a gradient"))
     groups: list[Sequence[object]] = [[trace.outside.known[key].example for key in trace.outside.compared]]
     if trace.sweeps.has_run:
         promoted = trace.tensors.promoted

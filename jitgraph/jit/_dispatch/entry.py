@@ -197,7 +197,7 @@ class Draft:
             source = trace.tensors.source(holder)
             held = (
                 f"{variable(source)}._value"
-                if source in trace.tensors.promoted
+                if source in trace.tensors.promoted and value.is_leaf  # what was read before that needs no gradient
                 else variable(trace.tensors.inputs[value].value)
             )
             return held + ".data" * as_array

@@ -116,6 +116,15 @@ def share_no_memory(written: Sequence[Tensor], others: Sequence[Tensor]) -> bool
     return len(roots) == len(written) and roots.isdisjoint([t if t._view is None else t._view.root for t in others])
 
 
+def are_not_gradients(tensors: Sequence[Tensor], slots: Sequence[GradSlot]) -> bool:
+    """Whether what is added to the gradients in `slots` is seen through none of `tensors`."""
+    for tensor in tensors:
+        root = tensor if tensor._view is None else tensor._view.root
+        if root._is_gradient and root in {slot.grad for slot in slots}:
+            return False
+    return True
+
+
 def are_distinct(written: Sequence[object], others: Sequence[object]) -> bool:
     identities = set(map(id, written))
-    return len(identities) == len(written) and identities.isdisjoint(map(id, others))
+    return len(identities) == len(written) and (not others or identities.isdisjoint(map(id, others)))

@@ -146,6 +146,8 @@ class Emitter(Namespace):
                 )
             case guards.Gradient(_, _, status):
                 return _GRADIENT_TESTS[status].format(subject)
+            case guards.NoGradient():
+                return f"not ({subject} if {subject}._view is None else {subject}._view.root)._is_gradient"
             case guards.Cleared(_, _, zeros):
                 usual = f"{subject}.grad._value.data is {self.variable(zeros)} or " if zeros else ""
                 return f"{subject}.grad is None or {usual}{subject}.is_blank"

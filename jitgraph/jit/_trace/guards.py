@@ -74,6 +74,11 @@ class Cleared(Guard):
 
 
 @dataclass(frozen=True)
+class NoGradient(Guard):
+    """A tensor that is not the `.grad` of another, nor a view of one."""
+
+
+@dataclass(frozen=True)
 class Lacks(Guard):
     """A class whose own namespace has none of `names`."""
 

@@ -33,6 +33,7 @@ class Guess(enum.Enum):
     SOLVE = "a solver on constants can run while compiling"
     CONTAINED = "a call to Python keeps clear of what the compiled code works on"
     UNSHARED = "inputs share no memory that is written"
+    UNHELD = "no input is a cleared gradient that the call fills"
     UNCAUGHT = "a `try` catches nothing that a tensor condition raises"
     REGULAR = "the slopes in a higher derivative are finite"
     PATHLESS = "no one asks which tensor a branch or loop chose, or whether it needs a gradient"

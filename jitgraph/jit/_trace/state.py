@@ -55,6 +55,7 @@ class Trace(state.Capture):
         self.leaves = Leaves(self.tensors, self.paths, self.sweeps)
         self.regions, self.handlers, self.iterators, self.callbacks = Regions(), Handlers(), Iterators(), Callbacks()
         self.cached_calls: dict[tuple[object, ...], object] = {}  # on objects that the trace made, which it keeps
+        self._unswitched: dict[Value, Value] = {}  # what a tensor held before its `stop_gradient` was first set
         self.own_classes: set[type] = set()
         self.read_classes: set[type] = set()
 
@@ -101,7 +102,13 @@ class Trace(state.Capture):
         if field == "_value" and value.node and value.node.op is ops.stop_gradient:
             if value.node.inputs[0] is (old := self.tensors.peek(owner)) and old.requires_grad != value.requires_grad:
                 self.switch(owner, value.requires_grad)
+                self.tensors.store(owner, field, value)
+                self._unswitched[self.tensors.field(owner, field).peek()] = self._unswitched.get(old, old)
+                return
         self.tensors.store(owner, field, value)
+
+    def is_same_data(self, value: Value, earlier: Value) -> bool:
+        return self._unswitched.get(value, value) is self._unswitched.get(earlier, earlier)
 
     def switch(self, tensor: Tensor, requires_grad: bool) -> None:
         """Eager code sets `stop_gradient` only on the path taken, and on the very tensor that the path chose."""

@@ -100,6 +100,7 @@ class Tensors:
         self._builder, self._guards, self.journal, self.outside = builder, guards, journal, outside
         self._aliases, self._sizes = aliases, sizes
         self._follows_views = not speculation.assume(Guess.UNSHARED)
+        self._skips_blanks = speculation.assume(Guess.UNHELD)
         self._made: dict[int, object] = {}
         self._originals: dict[Hashable, Any] = {}
         self._slot_sources: dict[int, Source] = {}  # of the gradient slots of leaves, until one is used
@@ -183,7 +184,7 @@ class Tensors:
         if id(slot) not in self._leaf_types or self.journal.depth or not is_untouched:
             return False
         with suspended():
-            if not slot.is_blank or self.outside.source(slot.grad):
+            if not (self._skips_blanks and slot.is_blank) or self.outside.source(slot.grad):
                 return False
         type = self._leaf_types[id(slot)]
         zeros = fixed(gradients.zeros(type)) if type.is_static else None
