@@ -5,10 +5,12 @@ So a Laplacian needs one second-order sweep for all its coordinates. It reassoci
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
 from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Node, Region, Value
+from jitgraph.ir.ops.cond import cond
 from jitgraph.ir.ops.loop import Loop, loop
 from jitgraph.ir.ops.regions import inner_symbols, used_symbols
 from jitgraph.ir.types import FLOAT32, FLOAT64
@@ -95,9 +97,23 @@ class _SumFirst(Simplify):
         totals = [term for _, term in tail.sums.values()]
         after = Region([*captured, *tail.terms], [*tail.fixed_nodes, *tail.nodes], totals)
         finals = results[count:]
-        for carry, total in zip(tail.sums, self.run(after, [*captures, *results[:count]])):
-            finals[carry] = carries[carry] + total
+        added = self.run(after, [*captures, *results[:count]])
+        sums = {carry: carries[carry] + total for carry, total in zip(tail.sums, added)}
+        for carry, total in zip(sums, self._if_finite(sums, op, inputs)):
+            finals[carry] = total
         return [extent, *finals]
+
+    def _if_finite(self, sums: dict[int, Value], op: Loop, inputs: Sequence[Value]) -> Sequence[Value]:
+        """A sum of the terms may overflow, or hide the signs that an infinity meets. Then the loop runs as written."""
+
+        def as_written() -> list[Value]:
+            _, *finals = self.visit_loop(op, inputs)
+            return [finals[carry] for carry in sums]
+
+        if any(x.op.has_effect and not (x.op.regions or isinstance(x.op, ops.Check)) for x in op.body.walk()):
+            return list(sums.values())  # it must not run twice
+        flags = (ops.reduce_any(ops.not_equal(x - x, ops.like(x, 0))) for x in sums.values())
+        return cond(functools.reduce(ops.or_, flags), as_written, lambda: list(sums.values()))
 
 
 def sum_trips_first(program: Region) -> Region:

@@ -9,7 +9,7 @@ from jitgraph.ir.dims import Shape
 from jitgraph.ir.graph import Node, Value
 from jitgraph.ir.op import Op
 from jitgraph.ir.ops.windows import Window
-from jitgraph.ir.types import replace_axis
+from jitgraph.ir.types import FLOAT16, replace_axis
 from jitgraph.passes.rules.constants import fill_of, number_of
 from jitgraph.passes.rules.registry import rule
 
@@ -203,7 +203,9 @@ def add_sparse(op: Op, a: Value, b: Value) -> Value | None:
     for total, sparse in ((a, b), (b, a)) if a.shape == b.shape else ():
         match sparse.node:
             case Node(ops.Scatter(add=True) as scatter, [base, index, updates]) if number_of(base) == 0:
-                return scatter(total, index, updates)
+                # In float16, small updates that add up among themselves would each be lost in a large total.
+                if total.dtype != FLOAT16 or index.type.size == 1:
+                    return scatter(total, index, updates)
             case Node(ops.Embed(starts, sizes, steps), [part]) if dims.symbols(starts):
                 if dims.at_most(part.type.size * _SPARSE, total.type.size) or not total.type.is_static:
                     return ops.Update(starts, sizes, steps)(total, ops.Slice(starts, sizes, steps)(total) + part)

@@ -185,5 +185,5 @@ def test_a_laplacian_takes_one_second_order_sweep():
     x.stop_gradient = False
     want = laplacian(x).numpy()
     np.testing.assert_allclose(jg.to_static(laplacian, full_graph=True)(x).numpy(), want, atol=1e-4 * abs(want).max())
-    (loop,) = over_single_trips(after("tails", laplacian, x))
+    loop, _for_infinities = over_single_trips(after("tails", laplacian, x))
     assert sum(node.op.name == "matmul" for node in loop.op.body.nodes) == 3

@@ -45,6 +45,27 @@ def test_a_float16_total_rounds_on_each_trip(term):
     assert fast(x, jg.to_tensor(16)).tolist() == function(x, 16).tolist() == [[2048, 2048]] * 2
 
 
+def test_a_float16_histogram_is_complete_before_it_is_added():
+    def function(counts, bins):
+        return counts + jg.index_add(jg.zeros_like(counts), bins, 0, jg.ones([64], "float16"))
+
+    args = jg.full([2], 2048, "float16"), jg.zeros([64], "int64")
+    assert jg.to_static(function, full_graph=True)(*args).tolist() == function(*args).tolist() == [2112, 2048]
+
+
+@pytest.mark.parametrize(("size", "scale"), [(1, np.inf), (1e37, 1e-10), (1, 2)], ids=["infinity", "overflow", "plain"])
+def test_a_product_taken_out_of_a_loop_keeps_nan_and_its_range(size, scale):
+    def function(x, w):
+        total = jg.zeros([8, 32])
+        for i in range(len(x)):
+            total = total + x[i] @ w
+        return total
+
+    x, w = jg.full([2000, 8, 32], size, "float32"), jg.full([32, 32], scale, "float32")
+    x[0] *= -1
+    np.testing.assert_allclose(jg.to_static(function, full_graph=True)(x, w).numpy(), function(x, w).numpy(), 1e-3)
+
+
 def test_a_sum_over_an_empty_outer_product_is_zero():
     fast = compiled(lambda a, b: (a[:, None] * b[None, :]).sum(), InputSpec([None]), InputSpec([None]))
     assert fast(jg.to_tensor([np.inf, np.nan]), jg.zeros([0])).item() == 0
