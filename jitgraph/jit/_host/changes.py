@@ -36,7 +36,7 @@ def is_local(function: types.FunctionType, name: str) -> bool:
 def changes(function: types.FunctionType, methods: Collection[str]) -> Iterator[Change]:
     """`methods` names those of the user's that it may call, whose own source is read as well."""
     nodes = list(ast.walk(find_definition(function.__code__, function.__globals__, verify=False)))
-    fresh, packs = _fresh_names(nodes), _pack_names(nodes)
+    fresh, packs = _fresh_names(nodes), _pack_names(nodes, function)
     for node in nodes:
         if isinstance(node, ast.Global | ast.Nonlocal):
             yield from (Change(name, rebinds=True) for name in node.names)
@@ -62,18 +62,33 @@ def _fresh_names(nodes: list[ast.AST]) -> set[str]:
     return {node.id for node in stores} - given - (updated - assigned)
 
 
-def _pack_names(nodes: list[ast.AST]) -> set[str]:
+def _pack_names(nodes: list[ast.AST], function: types.FunctionType) -> set[str]:
     """The variables that are given a new list or dict of things that may be old."""
-    packed = (node for node in nodes if isinstance(node, ast.Assign) and _holds_old(node.value))
+    packed = (node for node in nodes if isinstance(node, ast.Assign) and _holds_old(node.value, function))
     return {target.id for node in packed for target in node.targets if isinstance(target, ast.Name)}
 
 
-def _holds_old(node: ast.expr) -> bool:
+def _holds_old(node: ast.expr, function: types.FunctionType) -> bool:
     match node:
         case ast.List(items) | ast.Dict(values=items):
             return not all(map(_is_new, items))
         case ast.Call(ast.Name("dict" | "list"), args, keywords):
             return not all(map(_is_new, [*args, *(keyword.value for keyword in keywords)]))
+        case ast.ListComp(item) | ast.DictComp(value=item):
+            return not _is_new(item)
+        case (
+            ast.Call(ast.Attribute(_, "copy"), [original])
+            | ast.Call(ast.Name("copy"), [original])
+            | ast.Call(ast.Attribute(original, "copy"))
+        ):
+            return not isinstance(_resolve(original, function), np.ndarray | Tensor)
+        case ast.BinOp(left, ast.Mult(), right):
+            return any(isinstance(side, ast.List) and _holds_old(side, function) for side in (left, right))
+        case ast.BinOp(left, ast.Add() | ast.BitOr(), right):
+            return any(
+                isinstance(side, ast.List | ast.Dict) or isinstance(_resolve(side, function), list | dict)
+                for side in (left, right)
+            )
     return False
 
 

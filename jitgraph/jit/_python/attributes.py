@@ -25,7 +25,7 @@ from jitgraph.jit._trace import objects
 from jitgraph.jit._trace.context import suspended
 from jitgraph.jit._trace.journal import UNBOUND
 from jitgraph.jit._trace.registry import ATOMS, Kind, is_foreign_module, is_frozen, is_library, is_traced, kind_of
-from jitgraph.jit._trace.slots import AttributeSlot, ClassSlot, KeySlot, PythonSlot, entries
+from jitgraph.jit._trace.slots import AttributeSlot, ClassSlot, KeySlot, PythonSlot, entries, may_be_unbound
 from jitgraph.jit._trace.sources import Known, attribute_of, computed, fixed
 from jitgraph.jit._trace.speculation import Guess
 from jitgraph.jit._trace.stand_ins import Either, Host, StandIn
@@ -164,13 +164,34 @@ def plain_attribute(owner: Any, name: str) -> Any:
     member = class_member(kind, name)
     overrides_instance = hasattr(type(member), "__set__") or (member is not UNBOUND and isinstance(owner, Tensor))
     if not overrides_instance and (namespace := objects.namespace(owner)) is not None:
-        if (value := KeySlot(namespace, name).read()) is not UNBOUND:
+        value = KeySlot(namespace, name).read()
+        if value is not UNBOUND and not any(value is other for other in current().containers.unset):
             return defined(value) if member is UNBOUND else defined_or(value, lambda: _bind(member, owner, kind))
     if member is not UNBOUND:
         return _bind(member, owner, kind)
     if kind is types.MethodType:
         return attribute(owner.__func__, name)
     raise _missing(owner, name)
+
+
+def optional_attribute(owner: Any, name: str) -> Any:
+    """The `Either` under `name`, if only some paths set that attribute and the class has no default; else None."""
+    if kind_of(type(owner)) is not Kind.RECORD or isinstance(owner, Tensor | StandIn):
+        return None
+    if (namespace := objects.namespace(owner)) is None or not may_be_unbound(KeySlot(namespace, name).peek()):
+        return None
+    is_plain = class_member(type(owner), name) is UNBOUND and not special(owner, "__getattribute__")
+    return KeySlot(namespace, name).read() if is_plain else None
+
+
+def unset_attribute(owner: Any, name: str) -> Any:
+    """`owner.name` on a path that did not set this `optional_attribute`. `__getattr__` may look for it again."""
+    unset = current().containers.unset
+    unset.append(optional_attribute(owner, name))
+    try:
+        return attribute(owner, name)
+    finally:
+        unset.pop()
 
 
 def _missing(owner: Any, name: str) -> AttributeError:
@@ -267,7 +288,7 @@ def plain_set(owner: Any, name: str, value: Any = UNBOUND) -> None:
             return slot.poke(value)
     else:
         raise _missing(owner, name)
-    if value is UNBOUND and slot.read() is UNBOUND:
+    if value is UNBOUND and defined(slot.read()) is UNBOUND:
         raise _missing(owner, name)
     slot.write(value)
 

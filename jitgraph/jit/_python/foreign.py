@@ -259,7 +259,7 @@ class _Call:
         for owner in self._owned:
             use(owner, _as_argument)
         args, kwargs = use(self._args, _as_argument), use(dict(self._kwargs), _as_argument)
-        with _collected_warnings() as given:
+        with _collected_warnings() as given, _guarding_float_errors(given, any(map(is_code, self._operands))):
             result = self._function(*args, **kwargs)
         for message in given:  # the program gives the warnings of a call that is made only now
             call_back(_warn_again, [str(message), type(message)], gives=None)
@@ -309,6 +309,25 @@ def _collected_warnings() -> Iterator[list[Warning]]:
         warnings.showwarning = show
         for scope, notes in shown:
             scope[_SHOWN] = notes
+
+
+@contextlib.contextmanager
+def _guarding_float_errors(given: list[Warning], runs_code: bool) -> Iterator[None]:
+    """A call that meets a floating-point error does what NumPy is told to, which may differ on the next call."""
+    met: list[object] = []
+    modes = np.geterr()
+    has_handler = not {"call", "log"}.isdisjoint(modes.values())
+    ignored: dict[str, Any] = {name: "call" for name, mode in modes.items() if mode == "ignore"}
+    watch = np.errstate(call=lambda kind, flag: met.append(kind), **ignored)
+    try:
+        with contextlib.nullcontext() if has_handler or runs_code else watch:  # traced code must see the true modes
+            yield
+    except FloatingPointError as error:
+        met.append(error)
+        raise
+    finally:
+        if met or has_handler or any(isinstance(message, RuntimeWarning) for message in given):
+            current().outside.equal(current().callbacks.float_errors, computed(np.geterr), "other modes")
 
 
 @functools.lru_cache(maxsize=1)

@@ -15,7 +15,7 @@ from typing import Any
 
 from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Tensor
-from jitgraph.jit._control.branch import splitting
+from jitgraph.jit._control.branch import split, splitting
 from jitgraph.jit._errors import refuse
 from jitgraph.jit._host.callbacks import call_back
 from jitgraph.jit._python import (
@@ -129,15 +129,26 @@ def _get_attribute(owner: Any, name: Any, *default: Any) -> Any:
             lambda: attributes.attribute(owner, constant(name)),
             lambda: default[0],
         )
-    try:
+    if not default:
         return attributes.attribute(owner, constant(name))
-    except AttributeError:
-        if not default:
-            raise
-        return default[0]
+    return _look_up(owner, constant(name), lambda value: default[0] if value is UNBOUND else value)
 
 
-models(hasattr)(lambda owner, name: _get_attribute(owner, name, UNBOUND) is not UNBOUND)
+def _look_up(owner: Any, name: str, action: Callable[[Any], Any]) -> Any:
+    """`action` of an attribute, or of UNBOUND on the paths that lack it."""
+
+    def attempt(read: Callable[[Any, str], Any]) -> Any:
+        try:
+            return read(owner, name)
+        except AttributeError:
+            return UNBOUND
+
+    if (optional := attributes.optional_attribute(owner, name)) is None:
+        return action(attempt(attributes.attribute))
+    return split(optional, lambda value: action(attempt(attributes.unset_attribute) if value is UNBOUND else value))
+
+
+models(hasattr)(lambda owner, name: _look_up(owner, constant(name), lambda value: value is not UNBOUND))
 models(delattr)(lambda owner, name: attributes.set_attribute(owner, constant(name), UNBOUND))
 models(setattr, takes_staged=True)(lambda owner, name, value: attributes.set_attribute(owner, constant(name), value))
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Size, Tensor
+from jitgraph.ir.types import DTYPES
 from jitgraph.jit._control.branch import defined, defined_or, split
 from jitgraph.jit._errors import refuse
 from jitgraph.jit._host.callbacks import call_back, require_plain_key
@@ -21,7 +22,7 @@ from jitgraph.jit._python.dicts import is_run_time_key, slot_for
 from jitgraph.jit._python.foreign import foreign_call
 from jitgraph.jit._python.iteration import deque_items, iterate
 from jitgraph.jit._python.runtime import callee
-from jitgraph.jit._python.using import constant, is_hosted, private, use
+from jitgraph.jit._python.using import concrete, constant, is_hosted, private, use
 from jitgraph.jit._python.windows import with_fixed_spans
 from jitgraph.jit._trace import objects
 from jitgraph.jit._trace.journal import UNBOUND
@@ -80,7 +81,10 @@ def plain_item(owner: Any, key: Any) -> Any:
     if is_library(type(owner)) and type(owner) is not Indexed:
         return owner[use(key)]
     if type(owner) is np.ndarray and owner.ndim == 1 and isinstance(key, Tensor | Scalar) and _is_one_index(key):
-        return sequences.number_at(owner, key)
+        if owner.dtype.kind in "USO":
+            return sequences.item_at(use(owner, concrete).tolist(), key)
+        if owner.dtype in DTYPES and owner.dtype.kind in "biuf":  # only NumPy can compute with the others
+            return sequences.number_at(owner, key)
     return foreign_call(operator.getitem, owner, key)
 
 

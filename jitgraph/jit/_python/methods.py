@@ -7,7 +7,7 @@ import contextvars
 import functools
 import itertools
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -141,6 +141,8 @@ def _sequence_method(name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any
     match name, args:
         case "append", [item]:
             return ListSlot(owner).extend([item])
+        case "extend", [types.GeneratorType() as more]:  # which may read what it has added
+            return callee(prelude.append_each)(owner, more)
         case "extend" | "__init__", [more]:
             return sequences.extend(owner, more)
         case "index" | "count", [item]:
@@ -171,10 +173,29 @@ def _deque_method(name: str, owner: Any, /, *args: Any) -> Any:
         return _sequence_method(name, iteration.deque_items(owner), *args)
     if name not in _DEQUE_METHODS or type(owner) is not collections.deque:
         return foreign_call(getattr(owner, name), *args)
+    if name.startswith("extend") and list(map(type, args)) == [types.GeneratorType]:  # it may read what it has added
+        for item in iteration.iterate(args[0]):
+            _deque_method(name.replace("extend", "append"), owner, item)
+        return None
     changed = collections.deque(iteration.deque_items(owner), attributes.attribute(owner, "maxlen"))
     result = getattr(changed, name)(*(map(iteration.iterate, args) if name.startswith("extend") else args))
     DequeSlot(owner).write(tuple(changed))
     return result
+
+
+def _new_entries(source: Any = ()) -> Iterable[tuple[Any, Any]]:
+    """What `update` is given. A generator may read the entries that it has already added."""
+    if type(source) is types.GeneratorType:
+        return ((hashable(key), value) for key, value in iteration.iterate(source, (None, None)))
+    is_plain = type(source) in (dict, collections.OrderedDict, collections.defaultdict)
+    return (entries(source) if is_plain else builtins.pairs(source)).items()
+
+
+def _set_if_defined(setter: Callable[[Any, Any, Any], None], owner: Any, key: Any, value: Any) -> None:
+    if may_be_unbound(value):
+        split(value, lambda option: None if option is UNBOUND else setter(owner, key, option))
+    else:
+        setter(owner, key, value)
 
 
 def _dict_method(name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -192,6 +213,7 @@ def _dict_method(name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
             return callee(prelude.look_up)(owner, key, *default or [None])
         case "move_to_end", [key, *last]:
             content, key = entries(owner), hashable(key)
+            defined(content.get(key))  # a path that did not set it raises eagerly
             others = {other: None for other in content if other not in {key}}
             for moved in [key] if (last or [kwargs.get("last", True)])[0] or key not in content else others:
                 value = content[moved]
@@ -221,15 +243,17 @@ def _dict_method(name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
         case "keys" | "values" | "items", []:
             return dicts.live_view(owner, name)
         case "copy", []:
-            content = {key: defined(value) for key, value in entries(owner).items()}
+            if isinstance(owner, collections.defaultdict):
+                attributes.attribute(owner, "default_factory")  # for its guard
+            content = entries(owner)
             duplicate = owner.copy()
             duplicate.update(content)
             return objects.born(duplicate)
         case "update" | "__init__", _:
             if name == "__init__" and isinstance(owner, collections.defaultdict):
                 owner.default_factory, args = (*args, None)[0], args[1:]
-            for key, value in builtins.pairs(*args, **kwargs).items():
-                (items.set_item if is_ordered else items.plain_set_item)(owner, key, value)
+            for key, value in itertools.chain(_new_entries(*args), kwargs.items()):
+                _set_if_defined(items.set_item if is_ordered else items.plain_set_item, owner, key, value)
             return None
         case "clear", []:
             for key in entries(owner, in_order=False):

@@ -82,6 +82,11 @@ def listed(iterable: Any) -> list[Any]:
     return [item for item in iterable]
 
 
+def append_each(owner: Any, iterable: Any) -> None:
+    for item in iterable:
+        list.append(owner, item)
+
+
 def map_(function: Any, *iterables: Any) -> Any:
     for items in zip(*iterables):
         yield function(*items)

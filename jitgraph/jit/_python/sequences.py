@@ -14,13 +14,13 @@ from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.ir import dims, ops
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value
-from jitgraph.ir.types import DTYPES, INT64
+from jitgraph.ir.types import INT64
 from jitgraph.jit._control import layout
 from jitgraph.jit._control.branch import branch, without
 from jitgraph.jit._control.merging import freeze
 from jitgraph.jit._errors import Deopt, refuse, user_line
 from jitgraph.jit._python.runtime import callee
-from jitgraph.jit._python.using import concrete, operand, use
+from jitgraph.jit._python.using import operand, use
 from jitgraph.jit._trace import objects
 from jitgraph.jit._trace.aliases import Write
 from jitgraph.jit._trace.journal import UNBOUND
@@ -156,8 +156,6 @@ def item_at(sequence: Sequence[Any], index: Any) -> Any:
 
 def number_at(array: np.ndarray[Any, Any], index: Any) -> Any:
     """An element of a vector, as NumPy's number."""
-    if array.dtype not in DTYPES or array.dtype.kind not in "biuf":
-        return item_at(use(array, concrete).tolist(), index)
     table, given = to_value(operand(array)), as_index(index)
     size = ops.dim_value(table.shape[0])
     ops.check((given >= -size) & (given < size), IndexError, "index {0} is out of bounds for size {1}", given, size)

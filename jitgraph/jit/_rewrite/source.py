@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import dis
 import functools
 import linecache
@@ -14,6 +15,7 @@ from types import CodeType
 from typing import Any
 
 FunctionNode = ast.FunctionDef | ast.Lambda
+_IGNORE = ("ignore", None, Warning, None, 0)  # a filter of `warnings`
 
 
 class Unconvertible(Exception):
@@ -30,12 +32,23 @@ class _Definition:
     class_name: str | None
 
 
+@contextlib.contextmanager
+def _without_warnings() -> Iterator[None]:
+    """Python gave them when it loaded the file. `catch_warnings` would make it forget which it has shown once."""
+    filters: Any = warnings.filters
+    filters.insert(0, _IGNORE)
+    try:
+        yield
+    finally:
+        filters.remove(_IGNORE)
+
+
 class _SourceFile:
     """One file or notebook cell."""
 
     def __init__(self, filename: str, text: str) -> None:
         self.filename = filename
-        with warnings.catch_warnings(action="ignore"):  # Python gave them when it loaded the file
+        with _without_warnings():
             self.tree = ast.parse(text.lstrip("\ufeff"), filename)
 
     def definitions(self, line: int) -> Iterator[_Definition]:
@@ -54,7 +67,7 @@ class _SourceFile:
 
     @functools.cached_property
     def codes(self) -> list[CodeType]:
-        with warnings.catch_warnings(action="ignore"):
+        with _without_warnings():
             module = compile(self.tree, self.filename, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
         return list(nested_codes(module))
 

@@ -36,6 +36,7 @@ class Containers:
         self.moved: set[Hashable] = set()  # the keys that were deleted, and so go to the end if they are set again
         self.unordered: dict[int, tuple[object, Line]] = {}  # the dicts whose order depends on the path taken
         self.context_values: dict[int, object] = {}
+        self.unset: list[object] = []  # the optional attributes that the path being traced is known to lack
         self.listed: set[int] = set()  # the outside dicts of which every key was seen
         self.identified: dict[int, object] = {}  # the trace's own objects whose `id` was taken
         self._keys: dict[int, dict[Source, Hashable]] = {}  # for each outside dict, those that were looked up
