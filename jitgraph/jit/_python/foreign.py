@@ -12,8 +12,6 @@ import enum
 import functools
 import itertools
 import os
-import sys
-import threading
 import types
 import warnings
 from collections.abc import Callable, Iterator, Mapping, MappingView
@@ -53,6 +51,7 @@ from jitgraph.jit._trace.sources import Computed, Known, computed, fixed
 from jitgraph.jit._trace.speculation import Guess
 from jitgraph.jit._trace.stand_ins import Either, Host, Indexed, StandIn, Text
 from jitgraph.jit._trace.state import current
+from jitgraph.jit._warnings import collected_warnings
 
 _GIVES: dict[object, type | None] = {
     bool: bool,
@@ -66,8 +65,6 @@ _GIVES |= {str: str, repr: str, format: str, print: None, setattr: None, delattr
 _MAKERS: dict[type, Any] = {tuple: sources.as_tuple, list: sources.as_list, slice: slice}
 _WINDOWS = (np.void, np.nditer, np.flatiter, memoryview, type(np.empty(0).flags))  # on an array's memory
 _MAX_ITEMS = 100_000
-_ALWAYS = ("always", None, Warning, None, 0)  # a filter of `warnings`
-_SHOWN = "__warningregistry__"
 _serials = itertools.count(1)
 
 
@@ -236,7 +233,7 @@ class _Call:
             function, found = sources.attribute_of(found[0].source, self._function.__name__), found[1:]
         examples, count = [known.example for known in found], len(self._args)
         try:
-            with suspended(), _collected_warnings():
+            with suspended(), collected_warnings():
                 result = self._function(*examples[:count], **dict(zip(self._kwargs, examples[count:])))
         except Exception:
             return None
@@ -259,7 +256,7 @@ class _Call:
         for owner in self._owned:
             use(owner, _as_argument)
         args, kwargs = use(self._args, _as_argument), use(dict(self._kwargs), _as_argument)
-        with _collected_warnings() as given, _guarding_float_errors(given, any(map(is_code, self._operands))):
+        with collected_warnings() as given, _guarding_float_errors(given, any(map(is_code, self._operands))):
             result = self._function(*args, **kwargs)
         for message in given:  # the program gives the warnings of a call that is made only now
             call_back(_warn_again, [str(message), type(message)], gives=None)
@@ -289,29 +286,6 @@ class _Call:
 
 
 @contextlib.contextmanager
-def _collected_warnings() -> Iterator[list[Warning]]:
-    given: list[Warning] = []
-    thread, show = threading.get_ident(), warnings.showwarning
-
-    def note(message: Any, *details: Any) -> None:
-        given.append(message) if threading.get_ident() == thread else show(message, *details)
-
-    # `catch_warnings` would make Python forget which warnings it has shown once.
-    filters: Any = warnings.filters
-    filters.insert(0, _ALWAYS)
-    # No filter is asked about a warning that a module has shown already, so those notes are put aside.
-    shown = [(scope, scope.pop(_SHOWN)) for scope in _numeric_scopes(len(sys.modules)) if _SHOWN in scope]
-    warnings.showwarning = note  # type: ignore[assignment]
-    try:
-        yield given
-    finally:
-        filters.remove(_ALWAYS)
-        warnings.showwarning = show
-        for scope, notes in shown:
-            scope[_SHOWN] = notes
-
-
-@contextlib.contextmanager
 def _guarding_float_errors(given: list[Warning], runs_code: bool) -> Iterator[None]:
     """A call that meets a floating-point error does what NumPy is told to, which may differ on the next call."""
     met: list[object] = []
@@ -328,13 +302,6 @@ def _guarding_float_errors(given: list[Warning], runs_code: bool) -> Iterator[No
     finally:
         if met or has_handler or any(isinstance(message, RuntimeWarning) for message in given):
             current().outside.equal(current().callbacks.float_errors, computed(np.geterr), "other modes")
-
-
-@functools.lru_cache(maxsize=1)
-def _numeric_scopes(module_count: int) -> list[dict[str, Any]]:
-    """The globals of NumPy's and SciPy's modules. They are listed again when `module_count` changes."""
-    modules = (module for name, module in sys.modules.copy().items() if name.startswith(("numpy", "scipy")))
-    return [vars(module) for module in modules if type(module) is types.ModuleType]
 
 
 @with_effect(Effect.PURE)

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import ast
-import contextlib
 import dis
 import functools
 import linecache
-import warnings
 import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
 from types import CodeType
 from typing import Any
 
+from jitgraph.jit._warnings import filtered
+
 FunctionNode = ast.FunctionDef | ast.Lambda
-_IGNORE = ("ignore", None, Warning, None, 0)  # a filter of `warnings`
 
 
 class Unconvertible(Exception):
@@ -32,23 +31,12 @@ class _Definition:
     class_name: str | None
 
 
-@contextlib.contextmanager
-def _without_warnings() -> Iterator[None]:
-    """Python gave them when it loaded the file. `catch_warnings` would make it forget which it has shown once."""
-    filters: Any = warnings.filters
-    filters.insert(0, _IGNORE)
-    try:
-        yield
-    finally:
-        filters.remove(_IGNORE)
-
-
 class _SourceFile:
     """One file or notebook cell."""
 
     def __init__(self, filename: str, text: str) -> None:
         self.filename = filename
-        with _without_warnings():
+        with filtered("ignore"):  # Python gave them when it loaded the file
             self.tree = ast.parse(text.lstrip("\ufeff"), filename)
 
     def definitions(self, line: int) -> Iterator[_Definition]:
@@ -67,7 +55,7 @@ class _SourceFile:
 
     @functools.cached_property
     def codes(self) -> list[CodeType]:
-        with _without_warnings():
+        with filtered("ignore"):
             module = compile(self.tree, self.filename, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
         return list(nested_codes(module))
 
