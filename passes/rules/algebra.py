@@ -175,7 +175,7 @@ def reduce_single_elements(op: ops.Reduce, x: Value) -> Value | None:
 @rule(ops.MatMul)
 def outer_product(op: Op, a: Value, b: Value) -> Value | None:
     """Exact, but for the sign of a sum of one zero."""
-    return a * b if a.shape[-1] == 1 else None
+    return a * b if a.shape[-1] == 1 and a.dtype.kind != "c" else None
 
 
 @rule(ops.DimValue)
