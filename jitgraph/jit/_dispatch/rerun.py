@@ -124,14 +124,25 @@ def _followed(value: Any) -> Any:
 def _binary(name: str, left: Any, right: Any) -> Any:
     """An operator, with the user's special methods followed."""
     if name in ("in", "not in"):
-        found = _callee(right.__contains__)(left) if _has_method(right, "__contains__") else left in right
+        found = (
+            _callee(right.__contains__)(left)
+            if _has_method(right, "__contains__")
+            else _operate("contains", right, left)
+        )
         return bool(found) == (name == "in")
     plain = name.removeprefix("i")
     for owner, method, other in ((left, name, right), (left, plain, right), (right, f"r{plain}", left)):
         if _has_method(owner, f"__{method}__") and not (owner is right and isinstance(left, Tensor | np.ndarray)):
             if (result := _callee(getattr(owner, f"__{method}__"))(other)) is not NotImplemented:
                 return result
-    return getattr(operator, f"__{name}__")(left, right)
+    return _operate(name, left, right)
+
+
+def _operate(name: str, left: Any, right: Any) -> Any:
+    """On a foreign object it was a callback, and the object may have changed since."""
+    function, record = getattr(operator, f"__{name}__"), _record()
+    is_recorded = record and (id(left) in record.externals or id(right) in record.externals)
+    return (_callee(function) if is_recorded else function)(left, right)
 
 
 def _construct(kind: Any, /, *args: Any, **kwargs: Any) -> object:

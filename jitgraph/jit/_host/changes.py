@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import collections
 import types
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
@@ -11,13 +12,14 @@ from typing import NamedTuple
 import numpy as np
 
 from jitgraph._core.tensor import Tensor
-from jitgraph.jit._host.reach import is_users
+from jitgraph.jit._host.reach import functions_among, is_users
 from jitgraph.jit._rewrite.source import find_definition
 from jitgraph.jit._trace.journal import UNBOUND
-from jitgraph.jit._trace.registry import effect_of, has_python_state, is_library, is_writer
+from jitgraph.jit._trace.registry import MUTABLE_CONTAINERS, effect_of, has_python_state, is_library, is_writer, outs_of
 from jitgraph.jit._trace.slots import get_attribute
 
-_NEW_OBJECTS = (ast.List, ast.Dict, ast.Set, ast.ListComp, ast.DictComp, ast.SetComp, ast.BinOp, ast.Constant)
+_DISPLAYS = (ast.List, ast.Dict, ast.Set, ast.ListComp, ast.DictComp, ast.SetComp)
+_NEW_OBJECTS = (*_DISPLAYS, ast.BinOp, ast.Constant)
 _NEW_FROM = frozenset("array astype clone copy dict empty full list numpy ones set tolist zeros zeros_like".split())
 _FAMILIAR = (np.ndarray, str, dict, list, float, Tensor)
 
@@ -33,20 +35,53 @@ def is_local(function: types.FunctionType, name: str) -> bool:
     return name in function.__code__.co_varnames or name in function.__code__.co_cellvars
 
 
-def changes(function: types.FunctionType, methods: Collection[str]) -> Iterator[Change]:
-    """`methods` names those of the user's that it may call, whose own source is read as well."""
+class Surroundings:
+    """What lent code can reach, which tells more about a name than its source does."""
+
+    def __init__(self, reached: Collection[object]) -> None:
+        self.methods = {function.__name__ for function in functions_among(reached)}  # their source is read as well
+        records = (x for x in reached if has_python_state(type(x)) and type(x).__dictoffset__)
+        fields = {id(found): found for found in (object.__getattribute__(x, "__dict__") for x in records)}
+        self.container_fields = {
+            name for found in fields.values() for name, item in found.items() if isinstance(item, MUTABLE_CONTAINERS)
+        }
+        self.fields = {name for found in fields.values() for name in found}
+        groups = [dict.values(x) for x in reached if isinstance(x, dict) and id(x) not in fields]
+        items = (item for group in (*groups, *(x for x in reached if isinstance(x, list))) for item in group)
+        self.has_nested_containers = any(isinstance(item, MUTABLE_CONTAINERS) for item in items)
+
+
+def changes(function: types.FunctionType, around: Surroundings) -> Iterator[Change]:
+    """A new object may be changed. What is inside it may be only if all of that is known to be new too."""
     nodes = list(ast.walk(find_definition(function.__code__, function.__globals__, verify=False)))
-    fresh, packs = _fresh_names(nodes), _pack_names(nodes, function)
+    fresh, arrays = _fresh_names(nodes), _argument_copies(nodes)
+    wholly_fresh = fresh - _holders_of_old(nodes, function)
     for node in nodes:
         if isinstance(node, ast.Global | ast.Nonlocal):
             yield from (Change(name, rebinds=True) for name in node.names)
-        for target in _changed_by(node, function, methods):
-            is_item = False
-            while isinstance(target, ast.Attribute | ast.Subscript | ast.Call | ast.Starred):
-                is_item |= isinstance(target, ast.Subscript)
-                target = target.func if isinstance(target, ast.Call) else target.value
-            if isinstance(target, ast.Name) and (target.id not in fresh or (is_item and target.id in packs)):
-                yield Change(target.id)
+        match node:  # `c[k] += 1` replaces a number, and its store is a node of its own; but it changes a list
+            case ast.AugAssign(ast.Subscript(ast.Name(name)), _, value) if not isinstance(value, _DISPLAYS):
+                if name in arrays or not around.has_nested_containers:
+                    continue
+        for target in _changed_by(node, function, around):
+            harmless = fresh if isinstance(target, ast.Name) else wholly_fresh
+            yield from (Change(name) for name in _roots(target) if name not in harmless)
+
+
+def _roots(node: ast.expr) -> list[str]:
+    """The variables by way of which an expression may find an object."""
+    match node:
+        case ast.Name(name):
+            return [name]
+        case ast.Attribute(inner) | ast.Subscript(inner) | ast.Starred(inner) | ast.NamedExpr(value=inner):
+            return _roots(inner)
+        case ast.Call(callee, args):
+            return [name for part in (callee, *(() if _is_new(node) else args)) for name in _roots(part)]
+        case ast.IfExp(_, first, second):
+            return _roots(first) + _roots(second)
+        case ast.BoolOp(_, parts) | ast.Tuple(parts):
+            return [name for part in parts for name in _roots(part)]
+    return []
 
 
 def _fresh_names(nodes: list[ast.AST]) -> set[str]:
@@ -62,34 +97,66 @@ def _fresh_names(nodes: list[ast.AST]) -> set[str]:
     return {node.id for node in stores} - given - (updated - assigned)
 
 
-def _pack_names(nodes: list[ast.AST], function: types.FunctionType) -> set[str]:
-    """The variables that are given a new list or dict of things that may be old."""
-    packed = (node for node in nodes if isinstance(node, ast.Assign) and _holds_old(node.value, function))
-    return {target.id for node in packed for target in node.targets if isinstance(target, ast.Name)}
+def _holders_of_old(nodes: list[ast.AST], function: types.FunctionType) -> set[str]:
+    """The variables that are given, or filled with, something that is not known to be new throughout."""
+    given: list[tuple[ast.expr, ast.expr]] = []
+    for node in nodes:
+        match node:
+            case ast.Assign(targets, value):
+                given += [(target, value) for target in targets]
+            case ast.AugAssign(target, _, ast.List() | ast.Dict() | ast.ListComp() | ast.DictComp() as value):
+                given.append((target, value))
+            case ast.Call(ast.Attribute(owner, name), args, keywords) if is_writer(name):
+                given += [(owner, value) for value in (*args, *(keyword.value for keyword in keywords))]
+    numeric = {
+        name
+        for target, value in given
+        if isinstance(target, ast.Name) and _is_array(value, function)
+        for name in _roots(target)
+    }
+    return {
+        name
+        for target, value in given
+        for name in _roots(target)
+        if not _is_wholly_new(value, function) and (isinstance(target, ast.Name) or name not in numeric)
+    }
 
 
-def _holds_old(node: ast.expr, function: types.FunctionType) -> bool:
+def _is_array(node: ast.expr, function: types.FunctionType) -> bool:
+    """Whether it gives a new array, tensor or number, which takes a copy of whatever is written into it."""
     match node:
-        case ast.List(items) | ast.Dict(values=items):
-            return not all(map(_is_new, items))
-        case ast.Call(ast.Name("dict" | "list"), args, keywords):
-            return not all(map(_is_new, [*args, *(keyword.value for keyword in keywords)]))
-        case ast.ListComp(item) | ast.DictComp(value=item):
-            return not _is_new(item)
         case (
             ast.Call(ast.Attribute(_, "copy"), [original])
             | ast.Call(ast.Name("copy"), [original])
             | ast.Call(ast.Attribute(original, "copy"))
         ):
-            return not isinstance(_resolve(original, function), np.ndarray | Tensor)
-        case ast.BinOp(left, ast.Mult(), right):
-            return any(isinstance(side, ast.List) and _holds_old(side, function) for side in (left, right))
-        case ast.BinOp(left, ast.Add() | ast.BitOr(), right):
-            return any(
-                isinstance(side, ast.List | ast.Dict) or isinstance(_resolve(side, function), list | dict)
+            return isinstance(_resolve(original, function), np.ndarray | Tensor)
+        case ast.Call(ast.Name(name) | ast.Attribute(attr=name)):
+            return name in _NEW_FROM - {"dict", "list", "set", "tolist"}
+        case ast.BinOp(left, _, right):
+            return not any(
+                isinstance(side, _DISPLAYS) or isinstance(_resolve(side, function), list | dict)
                 for side in (left, right)
             )
     return False
+
+
+def _is_wholly_new(node: ast.expr, function: types.FunctionType) -> bool:
+    match node:
+        case ast.Constant() | ast.UnaryOp() | ast.Call(ast.Attribute(attr="tolist")):
+            return True
+        case ast.List(items) | ast.Dict(values=items):
+            return all(_is_wholly_new(item, function) for item in items)
+        case ast.Call(ast.Name("dict" | "list"), args, keywords):
+            return all(_is_wholly_new(item, function) for item in (*args, *(keyword.value for keyword in keywords)))
+        case (
+            ast.ListComp(item)
+            | ast.DictComp(value=item)
+            | ast.BinOp(ast.List() as item, ast.Mult())
+            | ast.BinOp(_, ast.Mult(), ast.List() as item)
+        ):
+            return _is_wholly_new(item, function)
+    return _is_array(node, function)
 
 
 def _is_new(node: ast.expr) -> bool:
@@ -99,27 +166,69 @@ def _is_new(node: ast.expr) -> bool:
     return isinstance(node, _NEW_OBJECTS)
 
 
-def _changed_by(node: ast.AST, function: types.FunctionType, methods: Collection[str]) -> list[ast.expr]:
+def _changed_by(node: ast.AST, function: types.FunctionType, around: Surroundings) -> list[ast.expr]:
     match node:
         case ast.Attribute(owner, ctx=ast.Store() | ast.Del()) | ast.Subscript(owner, ctx=ast.Store() | ast.Del()):
             return [owner]
-        case ast.AugAssign(ast.Name() as owner) | ast.keyword("out" | "output", owner):
+        case ast.Subscript(owner) if isinstance(_resolve(owner, function), collections.defaultdict):
+            return [owner]
+        case ast.AugAssign(owner) | ast.keyword("out" | "output", owner):
             return [owner]
         case ast.Call(callee) if has_python_state(type(_resolve(callee, function))):  # such as a layer
             return [callee]
-        case ast.Call(callee, args, keywords) if not _spares(callee, function, methods):
-            return [callee, *args, *(keyword.value for keyword in keywords)]
+        case ast.Call(callee, args, keywords) if not _spares(callee, function, around):
+            given = (*args, *(keyword.value for keyword in keywords))
+            return [
+                callee.value if isinstance(callee, ast.Attribute) else callee,
+                *(_head(arg, function) for arg in given),
+            ]
+        case ast.Call(callee, args) if (found := _resolve(callee, function)) is not UNBOUND:
+            return outs_of(found, tuple(args), {})
     return []
 
 
-def _spares(callee: ast.expr, function: types.FunctionType, methods: Collection[str]) -> bool:
+def _head(node: ast.expr, function: types.FunctionType) -> ast.expr:
+    """What an argument stands for. The result of `np.sum(y)` or `y.sum()` is not something inside `y`."""
+    match node:
+        case ast.Call(callee) if _resolve(callee, function) is not UNBOUND:
+            return callee
+        case ast.Call(ast.Attribute(owner, name)) | ast.Attribute(owner, name) if hasattr(np.ndarray, name) or hasattr(
+            Tensor, name
+        ):
+            return _head(owner, function)
+    return node
+
+
+def _argument_copies(nodes: list[ast.AST]) -> set[str]:
+    """Variables such as `d` in `d = y.copy()`, where `y` is a parameter: the array that a solver passes."""
+    parameters, found = {node.arg for node in nodes if isinstance(node, ast.arg)}, set[str]()
+    for node in nodes:
+        match node:
+            case ast.Assign([ast.Name(name)], ast.Call(ast.Attribute(ast.Name(original), "copy"), args)):
+                if parameters.issuperset([root for arg in args for root in _roots(arg)] or [original]):
+                    found.add(name)
+    return found
+
+
+def _is_users_object(node: ast.expr, function: types.FunctionType, around: Surroundings) -> bool:
+    match node:
+        case ast.Name("self") | ast.Call(ast.Name("super")):
+            return True
+        case ast.Attribute(_, name):
+            return name in around.fields and name not in around.container_fields
+    return has_python_state(type(_resolve(node, function)))
+
+
+def _spares(callee: ast.expr, function: types.FunctionType, around: Surroundings) -> bool:
     """Whether a call leaves its object and its arguments as they are, or is to code that is read by itself."""
     found = _resolve(callee, function)
     if found is UNBOUND:
         if not isinstance(callee, ast.Attribute):
             return False
-        is_familiar = any(hasattr(kind, callee.attr) for kind in _FAMILIAR)
-        return callee.attr in methods or (is_familiar and not is_writer(callee.attr))
+        name = callee.attr
+        if is_writer(name) and any(hasattr(kind, name) for kind in MUTABLE_CONTAINERS):  # the user may have one too
+            return name in around.methods and _is_users_object(callee.value, function, around)
+        return name in around.methods or (any(hasattr(kind, name) for kind in _FAMILIAR) and not is_writer(name))
     if is_library(found):
         return not is_writer(getattr(found, "__name__", "")) and getattr(found, "__name__", "") != "assign"
     return is_users(found) or found is super or effect_of(found).spares_arguments

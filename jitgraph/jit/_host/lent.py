@@ -6,14 +6,14 @@ import logging
 import sys
 import types
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
 
 from jitgraph._core import random
 from jitgraph.jit._errors import Line, Refusal, is_installed, is_standard
-from jitgraph.jit._host.changes import changes, is_local
+from jitgraph.jit._host.changes import Surroundings, changes, is_local
 from jitgraph.jit._host.reach import functions_among, is_users, reachable
 from jitgraph.jit._rewrite.source import Unconvertible
 from jitgraph.jit._trace.guards import Same
@@ -33,18 +33,15 @@ def _own_functions(reached: Iterable[object]) -> list[types.FunctionType]:
 
 def changes_something(root: object, *, through_arguments: bool = False) -> bool:
     """Whether the code that `root` reaches may change any object, or else one that it is given."""
-    functions = _own_functions(reachable([root]).values())
+    reached = reachable([root]).values()
+    functions, around = _own_functions(reached), Surroundings(reached)
     try:
-        found = [(function, change) for function in functions for change in changes(function, _names_of(functions))]
+        found = [(function, change) for function in functions for change in changes(function, around)]
     except Unconvertible:
         return True
     if through_arguments:
         return any(is_local(function, change.name) and change.name != "self" for function, change in found)
     return any(not is_local(function, change.name) for function, change in found)
-
-
-def _names_of(functions: Iterable[types.FunctionType]) -> set[str]:
-    return {function.__name__ for function in functions}
 
 
 def check_lent_code(trace: Trace) -> None:
@@ -86,10 +83,10 @@ def _guard_functions(trace: Trace, reached: Iterable[object]) -> None:
             trace.guards.require(Same(code, "defined otherwise", fixed(function.__code__)))
 
 
-def _check_function(trace: Trace, function: types.FunctionType, reached: Iterable[object], line: Line) -> None:
+def _check_function(trace: Trace, function: types.FunctionType, reached: Collection[object], line: Line) -> None:
     what, outside = f"`{function.__qualname__}`", trace.outside
     try:
-        changed = dict.fromkeys(changes(function, _names_of(_own_functions(reached))))
+        changed = dict.fromkeys(changes(function, Surroundings(reached)))
     except Unconvertible as problem:
         raise Refusal(f"{what} is given to a call to Python, and {problem}", line=line) from None
     if outside.source(random.counter) and not _DRAWS.isdisjoint(function.__code__.co_names):

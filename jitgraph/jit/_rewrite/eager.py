@@ -15,6 +15,7 @@ from __future__ import annotations
 
 import ast
 import collections
+import copy
 import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -99,12 +100,17 @@ class _Watched(_Calls):
         self.generic_visit(node)
         return at(node, operator("binary", constant(BINARY[type(node.op)]), node.left, node.right))
 
-    def visit_AugAssign(self, node: ast.AugAssign) -> ast.stmt:
+    def visit_AugAssign(self, node: ast.AugAssign) -> list[ast.stmt]:
         self.generic_visit(node)
-        if not isinstance(node.target, ast.Name):
-            return node
-        name = constant("i" + BINARY[type(node.op)])
-        return at(node, assign(node.target.id, operator("binary", name, load(node.target.id), node.value)))
+        target, steps = node.target, list[ast.stmt]()
+        for field in ("value", "slice"):  # each is evaluated once
+            if hasattr(target, field):
+                steps.append(assign(f"_jg_{field}", getattr(target, field)))
+                setattr(target, field, load(f"_jg_{field}"))
+        old = copy.copy(target)
+        old.ctx = ast.Load()
+        steps.append(ast.Assign([target], operator("binary", constant("i" + BINARY[type(node.op)]), old, node.value)))
+        return [at(node, step) for step in steps]
 
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
         self.generic_visit(node)

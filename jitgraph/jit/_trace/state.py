@@ -13,7 +13,7 @@ from jitgraph.ir import ops
 from jitgraph.ir.builder import Builder, context, eagerly
 from jitgraph.ir.graph import Value
 from jitgraph.ir.types import INT64, Array
-from jitgraph.jit._errors import Deopt, Refusal, refuse, user_line
+from jitgraph.jit._errors import DeadEnd, Deopt, Refusal, refuse, user_line
 from jitgraph.jit._trace.aliases import Aliases
 from jitgraph.jit._trace.constructs import Callbacks, Handlers, Iterators, Regions
 from jitgraph.jit._trace.containers import Containers
@@ -175,8 +175,12 @@ class Trace(state.Capture):
     @contextmanager
     def isolated(self, what: str) -> Iterator[None]:
         staged = self.callbacks.count
-        with self._unchanging(what):
-            yield
+        try:
+            with self._unchanging(what):
+                yield
+        except DeadEnd:  # the region is dropped, so no rehearsal would come to a callback in it
+            if self.callbacks.count == staged:
+                raise
         if self.callbacks.count > staged:
             refuse(f"{what} calls Python, which eager code would do only once")
 
