@@ -15,7 +15,7 @@ from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.ir import dims, ops
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value, scalar
-from jitgraph.ir.types import BOOL, INEXACT, INT64, INTEGERS, DType, complex_dtype
+from jitgraph.ir.types import BOOL, FLOAT64, INEXACT, INT64, INTEGERS, DType, complex_dtype
 
 _LEVELS = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
 _NUMBERS = (int, float, complex, np.generic, Scalar)
@@ -25,10 +25,15 @@ def is_operand(item: object) -> bool:
     return isinstance(item, (Tensor, *_NUMBERS, np.ndarray))
 
 
-def _holds_values(data: object) -> bool:
+def _holds(data: object, kinds: tuple[type, ...]) -> bool:
     if isinstance(data, list | tuple):
-        return any(isinstance(item, Tensor | Scalar) or _holds_values(item) for item in data if type(item) is not float)
+        return any(isinstance(item, kinds) or _holds(item, kinds) for item in data if type(item) is not float)
     return False
+
+
+def _default_dtype(like: DType) -> DType:
+    """For Python numbers of this kind, and for lists of any numbers."""
+    return {"f": default_float(), "c": complex_dtype(default_float()), "b": BOOL}.get(like.kind, INT64)
 
 
 def _holding(given: DType, wanted: DType) -> DType:
@@ -50,17 +55,19 @@ def to_value(data: object, dtype: DTypeLike | None = None) -> Value:
             wanted = to_numpy_dtype(np.dtype(data.numpy_type))
         elif wanted is None and data.kind is float:
             wanted = default_float()
-    elif isinstance(data, list | tuple) and _holds_values(data):
+    elif isinstance(data, list | tuple) and _holds(data, (Tensor, Scalar)):
         items = [to_value(item, wanted) for item in data]
         widest = max((item.dtype for item in items), key=lambda dtype: (_LEVELS[dtype.kind], dtype.itemsize))
         widest = complex_dtype(*(item.dtype for item in items)) if widest.kind == "c" else widest
+        if wanted is None and not _holds(data, (Tensor,)):
+            widest = _default_dtype(widest)
         value = ops.stack([ops.cast(item, widest) for item in items])
     else:
         array = dense_copy(data) if type(data) is np.ndarray else np.array(data, order="C")
         if array.dtype.kind not in _LEVELS:
             raise TypeError(f"cannot make a tensor from {type(data).__name__}, which NumPy reads as {array.dtype}")
         if wanted is None and not isinstance(data, np.ndarray | np.generic) and not hasattr(data, "__array__"):
-            wanted = {"f": default_float(), "c": complex_dtype(default_float()), "b": BOOL}.get(array.dtype.kind, INT64)
+            wanted = _default_dtype(array.dtype)
         native = array.dtype.newbyteorder("=")
         wanted = to_numpy_dtype(native) if wanted is None else _holding(native, wanted)
         with np.errstate(all="ignore"):
@@ -75,6 +82,8 @@ def to_float(value: Value) -> Value:
 
 def number_as(number: object, dtype: DType) -> Value:
     """A Python number, staged number, array or tensor as a value of `dtype`."""
+    if dtype.kind in INTEGERS and isinstance(number, float | np.floating):  # one out of range saturates, as in a cast
+        return ops.cast(scalar(float(number), FLOAT64), dtype)
     if isinstance(number, int | float) or (type(number) is complex and dtype.kind == "c"):
         return scalar(number, dtype)
     return ops.cast(number.value, dtype) if isinstance(number, Scalar) else to_value(number, dtype)

@@ -37,6 +37,11 @@ def from_dim(size: Dim) -> Any:
     return size if isinstance(size, int) else Scalar(size)
 
 
+def is_instance(item: object, kinds: type | tuple[type, ...]) -> bool:
+    """`isinstance`, which takes a Scalar for the number that it stands for."""
+    return issubclass(item.numpy_type or item.kind, kinds) if isinstance(item, Scalar) else isinstance(item, kinds)
+
+
 def _size_of(number: Number) -> Dim | None:
     return number.dim if isinstance(number, Scalar) else number if isinstance(number, int) else None
 
@@ -70,7 +75,10 @@ def _binary(
             return NotImplemented
         kind = _numpy_result(ufunc, a, b)
         a, b = (x.item() if isinstance(x, np.generic) else x for x in (a, b))
-        if kind is not None and not (issubclass(kind[0], np.int64) and None not in (_size_of(a), _size_of(b))):
+        if kind is not None:
+            left, right = (_size_of(number) if issubclass(kind[0], np.int64) else None for number in (a, b))
+            if left is not None and right is not None and (known := on_sizes(left, right)) is not None:
+                return kind[1](known) if isinstance(known, int) else Scalar(known, kind[1])
             x, y = (ops.cast(number_value(number), np.dtype(kind[0])) for number in (a, b))
             return Scalar(ops.cast(getattr(on_values, "unchecked", on_values)(x, y), number_dtype(kind[1])), kind[1])
         if at_least == FLOAT64 or any(getattr(x, "kind", type(x)) is float for x in (a, b)):

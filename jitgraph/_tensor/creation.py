@@ -29,7 +29,7 @@ from jitgraph._arguments import (
 from jitgraph._core.arithmetic import number_as, to_dim, to_integer, to_shape, to_value
 from jitgraph._core.dtypes import to_numpy_dtype
 from jitgraph._core.places import Device
-from jitgraph._core.scalar import Scalar
+from jitgraph._core.scalar import Scalar, is_instance
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph._tensor.elementwise import is_float, is_number
 from jitgraph.ir import dims, ops
@@ -64,7 +64,10 @@ def assign(x: Any, output: Tensor | None = None) -> Tensor:
 
     An `output` that is a leaf stays one, unless `x` needs a gradient.
     """
-    value = to_value(np.array([x]) if isinstance(x, int | float) else x)
+    if isinstance(x, Scalar) and is_instance(x, (int, float)):
+        value = ops.reshape(x.value, (1,))
+    else:
+        value = to_value(np.array([x]) if isinstance(x, int | float) else x)
     if output is None:
         return fresh(value)
     is_leaf = isinstance(output, Tensor) and value_of(output).is_leaf

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -29,7 +29,7 @@ from jitgraph._core.tensor import Tensor, value_of, wrap, wrap_copy
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops import complex as parts
-from jitgraph.ir.types import FLOAT64, FLOATS, INEXACT, NUMBERS, REAL_NUMBERS
+from jitgraph.ir.types import FLOAT64, FLOATS, INEXACT, INT64, NUMBERS, REAL_NUMBERS
 
 api = Section("Elementwise", "jitgraph")
 
@@ -396,6 +396,15 @@ def is_float(number: object) -> bool:
     return to_value(number).dtype.kind == "f" if isinstance(number, Tensor) else isinstance(number, float | np.floating)
 
 
+def _within_range(bound: Any, x: Value) -> Any:
+    """An integer that the dtype of `x` cannot hold would wrap around."""
+    limits = np.iinfo(x.dtype)
+    if isinstance(bound, Scalar) and x.dtype != INT64:
+        held, low, high = (number_as(number, INT64) for number in (bound, limits.min, limits.max))
+        return Scalar(ops.minimum(ops.maximum(held, low), high))
+    return sorted([limits.min, int(bound), limits.max])[1] if isinstance(bound, int | np.integer) else bound
+
+
 def _operand(number: object, x: Value) -> Value:
     """A number or tensor in the dtype of `x`; one element stands for a number."""
     value = number_as(number, x.dtype)
@@ -434,9 +443,8 @@ def clip(x: RealNumericTensor, min: Number | None = None, max: Number | None = N
     if value.dtype.kind != "f":
         if is_float(min) or is_float(max):
             value = to_float(value)
-        else:  # a bound that the dtype cannot hold would wrap around
-            limits = np.iinfo(value.dtype)
-            min, max = (sorted([limits.min, n, limits.max])[1] if isinstance(n, int) else n for n in (min, max))
+        else:
+            min, max = (_within_range(bound, value) for bound in (min, max))
     low, high = (None if bound is None else _operand(bound, value) for bound in (min, max))
     if low is not None and high is not None and not (type(min) is type(max) is float and min <= max):
         ops.check(ops.reduce_all(~(low > high)), ValueError, "clip: max must not be less than min")

@@ -30,7 +30,7 @@ from jitgraph._arguments import (
     to_values,
 )
 from jitgraph._core.arithmetic import number_as, to_value
-from jitgraph._core.scalar import from_dim
+from jitgraph._core.scalar import from_dim, is_instance
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph._tensor.creation import checked_shape
 from jitgraph._tensor.elementwise import in_reverse_order, is_number
@@ -56,8 +56,8 @@ def _row_index(index: object, x: Value, axis: int, what: str) -> Value:
 @api(method=True)
 def gather(x: AnyTensor, index: Tensor | int, axis: Count | None = None) -> Tensor:
     """The slices at `index` along `axis`, by default the first. `gather(x, axis, index)` is `take_along_axis`."""
-    if isinstance(index, int) and isinstance(axis, Tensor):
-        return take_along_axis(x, axis, index, False)
+    if is_instance(index, int) and isinstance(axis, Tensor):
+        return take_along_axis(x, axis, operator.index(index), False)
     value, chosen = along(x, 0 if axis is None else axis)
     return wrap(ops.Gather(chosen)(value, _row_index(index, value, chosen, "gather")))
 
@@ -65,7 +65,7 @@ def gather(x: AnyTensor, index: Tensor | int, axis: Count | None = None) -> Tens
 @api(method=True)
 def index_select(x: AnyTensor, index: Tensor | int, axis: Count = 0) -> Tensor:
     """The slices along `axis` at the vector of positions `index`."""
-    if isinstance(index, int) and isinstance(axis, Tensor):  # PyTorch's order
+    if is_instance(index, int) and isinstance(axis, Tensor):  # PyTorch's order
         index, axis = axis, index
     value, chosen = along(x, axis)
     return wrap(ops.Gather(chosen)(value, flat(_row_index(index, value, chosen, "index_select"))))
@@ -127,7 +127,7 @@ def scatter(x: AnyTensor, index: Any, updates: Any, overwrite: Any = True) -> Te
 
     `scatter(x, axis, index, values)` is `put_along_axis`.
     """
-    if isinstance(index, int):
+    if is_instance(index, int):
         return put_along_axis(x, updates, overwrite, index, broadcast=False)
     value, rows = require_rank(value_of(x), "scatter", 1), to_value(updates)
     places = _row_index(index, value, 0, "scatter")
@@ -142,7 +142,7 @@ def scatter(x: AnyTensor, index: Any, updates: Any, overwrite: Any = True) -> Te
 @api(method=True, in_place=True)
 def index_add(x: AnyTensor, index: Tensor | int, axis: Count, value: Tensor, alpha: Number = 1) -> Tensor:
     """`x` with `alpha * value` added to the slices at `index` along `axis`."""
-    if isinstance(index, int) and isinstance(axis, Tensor):  # PyTorch's order
+    if is_instance(index, int) and isinstance(axis, Tensor):  # PyTorch's order
         index, axis = axis, index
     (target, chosen), amounts = along(x, axis), to_value(value if is_number(alpha, 1) else value * alpha)
     return wrap(

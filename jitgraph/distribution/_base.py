@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from jitgraph._api import Section
 from jitgraph._api.calling import Function
 from jitgraph._arguments import Numbers, common_shape, fresh
 from jitgraph._core.arithmetic import number_as, to_float, to_value
 from jitgraph._core.dtypes import default_float
+from jitgraph._core.scalar import is_instance
 from jitgraph._core.tensor import Tensor, value_of
 from jitgraph._tensor.logic import where
 
@@ -109,7 +112,8 @@ def parameters(*given: Numbers) -> list[Tensor]:
 
     A tensor that has those already is not copied, so that a distribution follows a parameter that is being trained.
     """
-    dtypes = [to_float(to_value(item)).dtype for item in given if hasattr(item, "dtype")]
+    typed = [item for item in given if hasattr(item, "dtype") or is_instance(item, np.generic)]
+    dtypes = [to_float(to_value(item)).dtype for item in typed]
     dtype = max(dtypes, key=lambda dtype: dtype.itemsize, default=default_float())
     values = common_shape("a distribution", *[number_as(item, dtype) for item in given])
     return [

@@ -7,8 +7,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from jitgraph._api import Section
+from jitgraph._core.arithmetic import number_as
 from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Tensor
+from jitgraph.ir import ops
+from jitgraph.ir.types import FLOAT64
 
 api = Section("Schedules", "jitgraph.optimizer.lr")
 
@@ -16,7 +19,9 @@ api = Section("Schedules", "jitgraph.optimizer.lr")
 def require_rate(rate: object, what: str = "learning_rate") -> None:
     if not isinstance(rate, numbers.Real | Scalar):
         raise TypeError(f"{what} must be a number, but got {type(rate).__name__}")
-    if not isinstance(rate, Scalar) and not float(rate) >= 0:
+    if isinstance(rate, Scalar):
+        ops.check(number_as(rate, FLOAT64) >= 0, ValueError, f"{what} must not be negative or NaN")
+    elif not float(rate) >= 0:
         raise ValueError(f"{what} must not be negative or NaN, but got {rate}")
 
 

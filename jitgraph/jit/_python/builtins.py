@@ -91,7 +91,8 @@ def _numpy_product(factors: Any, *args: Any, **options: Any) -> Any:
         if Scalar in map(type, sizes) and all(
             type(size) is int or getattr(size, "kind", None) is int for size in sizes
         ):
-            return callee(prelude.product)(sizes)
+            total = callee(prelude.product)(sizes)
+            return Scalar(total.source, np.int64) if isinstance(total, Scalar) else np.int64(total)
     return foreign_call(np.prod, factors, *args, **options)
 
 

@@ -122,7 +122,8 @@ class Numbers:
         """What stands for a number that the guards compute from changing operands; None if it is no number."""
         if isinstance(result, bool | np.bool_):
             if self._is_branch():
-                return self.input(int(result), computed(int, source, label=source.label)) != 0
+                flag = self.input(int(result), computed(int, source, label=source.label)) != 0
+                return Scalar(flag.source, np.bool_ if isinstance(result, np.bool_) else None)
             self._guards.require(Truth(source, str(result), bool(result)))
             return result
         return self.input(result, source) if is_stageable(result) else None
@@ -136,9 +137,9 @@ class Numbers:
         if self._symbols(number.source) is None:
             return None
         example, source = self._known(number.source)
-        if number.numpy_type is None or type(example) is number.numpy_type:
+        if type(example) is (kind := number.numpy_type or number.kind):
             return Known(example, source)
-        return Known(number.numpy_type(example), computed(number.numpy_type, source, label=source.label))
+        return Known(kind(example), computed(kind, source, label=source.label))
 
     def is_guardable(self, number: Scalar) -> bool:
         """Whether to specialise on a condition. One on a size that an InputSpec leaves open must not recompile."""
@@ -171,8 +172,7 @@ class Numbers:
         return Known(evaluate(*numbers), computed(evaluate, *sources, label=op.name + call_label(None, *sources)[1:]))
 
     def concrete(self, number: Scalar) -> Any:
-        example = self._fix(number.source, "this use of a number")
-        return number.numpy_type(example) if number.numpy_type else example
+        return (number.numpy_type or number.kind)(self._fix(number.source, "this use of a number"))
 
     def concretize(self, value: Value, reason: str) -> Array:
         known = ops.known_array(value)
