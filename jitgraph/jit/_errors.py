@@ -14,6 +14,7 @@ from typing import NoReturn
 from jitgraph._core.running import LAYER_NOTE
 from jitgraph._core.tensor import Tensor
 from jitgraph.ir.builder import context
+from jitgraph.ir.graph import Value
 from jitgraph.ir.types import CompileError
 
 BLOCK_SUFFIX = ".<block>"
@@ -215,5 +216,6 @@ def _tensors_on_line(entry: TracebackType) -> str:
     frame = entry.tb_frame
     words = dict.fromkeys(re.findall(r"(?<![.\w])\w+", linecache.getline(frame.f_code.co_filename, entry.tb_lineno)))
     held = {name: frame.f_locals.get(name) for name in words}
-    types = [f"{name}: {value._value.type}" for name, value in held.items() if isinstance(value, Tensor)]
+    values = {name: tensor._value for name, tensor in held.items() if isinstance(tensor, Tensor)}
+    types = [f"{name}: {value.type}" for name, value in values.items() if isinstance(value, Value)]
     return f"  {_line(frame, entry.tb_lineno)}\n    {', '.join(types)}" if types else ""

@@ -65,7 +65,8 @@ def _both_sides(test: Value, then: Callable[[], Any], otherwise: Callable[[], An
     for arm, side in zip(arms, frozen):
         with arm.builder:
             results.append([value for index in distinct for value in flattener.flatten(joined[index], side[index])])
-    outputs = iter(close_cond(test, first.builder, results[0], arms[1].builder, results[1]))
+    with layout.passing([*results[0], *results[1]]):
+        outputs = iter(close_cond(test, first.builder, results[0], arms[1].builder, results[1]))
     for node in (*first.freed, *arms[1].freed):
         node.released = True
         current().regions.freed.append(node)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from jitgraph._core import gradients
 from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Size, Tensor, wrap
 from jitgraph.ir import dims, ops
+from jitgraph.ir.builder import context, grad_mode
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops.items import Item, read
 from jitgraph.ir.ops.loop import loop
@@ -40,6 +42,15 @@ from jitgraph.jit._trace.tree_specs import (
     tallied,
     walk,
 )
+
+
+def passing(values: Iterable[Value | Leaf]) -> AbstractContextManager[None]:
+    """For ops that only hand `values` on. Eager code has the very tensors then, which `no_grad` does not detach.
+
+    A call that is under `no_grad` as a whole is spared the recording.
+    """
+    is_kept = current().began_with_gradients and any(value.requires_grad for value in values)
+    return grad_mode(context.grad_enabled or is_kept)
 
 
 def concatenated(stacked: Value, axis: int) -> Value:
@@ -113,6 +124,10 @@ class Flattener:
         return values
 
     def rows(self, spec: Rows, items: Sequence[TreeSpec]) -> list[Value]:
+        with passing(part for part in walk(spec) if isinstance(part, Leaf)):
+            return self._columns(spec, items)
+
+    def _columns(self, spec: Rows, items: Sequence[TreeSpec]) -> list[Value]:
         blocks = [self._block(spec, item) for item in items]
         if not blocks:
             return self.placeholders(spec)
@@ -225,6 +240,8 @@ def _holder(spec: Leaf, values: Iterator[Value], name: str) -> object:
     code, flag = (next(values) if is_there else None for is_there in (spec.has_code, spec.has_flag))
     trace.paths.merged(value, spec.is_certain, flag)
     if spec.holder is Value:
+        if spec.data_of is not None:
+            trace.note_same_data(value, spec.data_of)
         return value
     trace.sweeps.merged[value] = tensor = wrap(value)
     if spec.candidates or code is not None:

@@ -103,11 +103,12 @@ class StagedLoop:
             if wider is None and trace.aliases.overwritten() <= overwritten:
                 self._remember(first, types)
                 trace.sweeps.check_loop(arm.builder, params, initial, results)
-                if not arm.fails and self._surely_runs():
+                if runs := not arm.fails and self._surely_runs():
                     for carry, after in zip(self.carries.values(), frozen):
                         _take_paths_from(carry.spec, after)
-                self._finish(_close(arm.builder, params, initial, results, self.length))
-                return
+                with layout.passing(results if runs else [*initial, *results]):
+                    finals = _close(arm.builder, params, initial, results, self.length)
+                return self._finish(finals)
             types = wider or types
         refuse("what this loop changes does not settle into a fixed set of tensors and numbers")
 

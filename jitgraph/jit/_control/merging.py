@@ -62,7 +62,7 @@ def freeze(value: Any, *, inside: bool = True) -> TreeSpec:
         is_new = inside and (_is_new(value.value) if value.dim is None else not in_scope(value.dim, first_inner))
     elif kind is Value:
         leaf_of = value.owner if value.is_leaf else None
-        spec = Leaf(Value, value.type, value.requires_grad, value, leaf_of=leaf_of)
+        spec = Leaf(Value, value.type, value.requires_grad, value, leaf_of=leaf_of, data_of=trace.unswitched(value))
         spec.is_certain, is_new = trace.paths.is_certain(value), inside and _is_new(value)
         _tracked(spec)
     elif kind is bool or is_stageable(value):
@@ -223,5 +223,6 @@ def _join_leaves(a: Leaf, b: Leaf) -> Leaf:
     leaf = Leaf(a.holder, a.type, a.requires_grad or b.requires_grad, origins=_union(a.origins, b.origins))
     leaf.leaf_of, leaf.kind = a.leaf_of if a.leaf_of is b.leaf_of else None, a.kind if a.kind is b.kind else None
     leaf.varying, leaf.candidates = a.varying | b.varying | differing, _union(a.candidates, b.candidates)
+    leaf.data_of = a.data_of if a.data_of is b.data_of else None
     leaf.is_certain = a.is_certain and b.is_certain and a.requires_grad == b.requires_grad
     return _tracked(leaf)

@@ -302,7 +302,8 @@ def _set_through(descriptor: Any, owner: Any, name: str, value: Any) -> None:
     if name == "stop_gradient" and value is False and isinstance(owner, Tensor) and current().tensors.is_own(owner):
         if not current().paths.is_certain(held := value_of(owner)):
             current().switch(owner, True)
-            current().tensors.field(owner, "_value").write(current().paths.certain(held))
+            current().tensors.field(owner, "_value").write(twin := current().paths.certain(held))
+            current().note_same_data(twin, held)
     if type(descriptor) is property and descriptor.fset:
         callee(descriptor.fset)(owner, value)
     elif setter := special(descriptor, "__set__"):

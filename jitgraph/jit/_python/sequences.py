@@ -167,11 +167,11 @@ def number_at(array: np.ndarray[Any, Any], index: Any) -> Any:
 def _sliced(items: list[Any], bounds: slice) -> list[Any]:
     """A slice of a list with dynamic lists in it, or between bounds that only a run knows."""
     dynamic = layout.as_dynamic_list(items)
-    columns = [value_of(wrap(ops.identity(column))[use(bounds)]) for column in dynamic.columns]
-    # Each slice may have bound a symbol of its own for the one length.
-    return [
-        layout.build(Rows(dynamic.element), (ops.reshape(x, (columns[0].shape[0], *x.shape[1:])) for x in columns), "")
-    ]
+    with layout.passing(dynamic.columns):
+        columns = [value_of(wrap(ops.identity(column))[use(bounds)]) for column in dynamic.columns]
+        # Each slice may have bound a symbol of its own for the one length.
+        columns = [ops.reshape(x, (columns[0].shape[0], *x.shape[1:])) for x in columns]
+    return [layout.build(Rows(dynamic.element), iter(columns), "")]
 
 
 def set_item_at(owner: list[Any], index: Any, value: Any) -> None:
@@ -198,8 +198,9 @@ def _read(dynamic: DynamicList) -> TreeSpec:
 def row_of(dynamic: DynamicList, position: Value) -> Any:
     """The item of `dynamic` at a position that is in range."""
     element, index = _read(dynamic), ops.reshape(position, (1,))
-    rows = [ops.reshape(ops.Gather(0)(column, index), column.shape[1:]) for column in dynamic.columns[1:]]
-    rows = layout.taken(element, rows)
+    with layout.passing(dynamic.columns):
+        rows = [ops.reshape(ops.Gather(0)(column, index), column.shape[1:]) for column in dynamic.columns[1:]]
+        rows = layout.taken(element, rows)
     current().sweeps.copies.update(rows)
     return layout.build(element, iter(rows), "an item of this list")
 

@@ -39,7 +39,7 @@ class Trace(state.Capture):
     """The layers above add `callee` and `keep`."""
 
     def __init__(self, speculation: Speculation) -> None:
-        self.speculation = speculation
+        self.speculation, self.began_with_gradients = speculation, context.grad_enabled
         with eagerly():
             self.builder = Builder()
         self.guards, self.journal, self.paths = Guards(), Journal(), Paths(speculation)
@@ -103,12 +103,18 @@ class Trace(state.Capture):
             if value.node.inputs[0] is (old := self.tensors.peek(owner)) and old.requires_grad != value.requires_grad:
                 self.switch(owner, value.requires_grad)
                 self.tensors.store(owner, field, value)
-                self._unswitched[self.tensors.field(owner, field).peek()] = self._unswitched.get(old, old)
+                self.note_same_data(self.tensors.field(owner, field).peek(), old)
                 return
         self.tensors.store(owner, field, value)
 
+    def unswitched(self, value: Value) -> Value:
+        return self._unswitched.get(value, value)
+
+    def note_same_data(self, value: Value, earlier: Value) -> None:
+        self._unswitched[value] = self.unswitched(earlier)
+
     def is_same_data(self, value: Value, earlier: Value) -> bool:
-        return self._unswitched.get(value, value) is self._unswitched.get(earlier, earlier)
+        return self.unswitched(value) is self.unswitched(earlier)
 
     def switch(self, tensor: Tensor, requires_grad: bool) -> None:
         """Eager code sets `stop_gradient` only on the path taken, and on the very tensor that the path chose."""
@@ -197,6 +203,10 @@ class Trace(state.Capture):
 
     def differentiate(self, outputs: Sequence[Value], targets: Sequence[Value] | None) -> None:
         self.regions.freed += self.sweeps.check(outputs, targets)
+        for tensor, others in self.sweeps.bypassed_marks(outputs):
+            for candidate in self.paths.may_be(tensor):
+                if self.tensors.peek(candidate) in others:
+                    self.paths.rule_out(tensor, candidate, "`register_hook` or `retain_grads` was called on")
 
     def suspended(self) -> AbstractContextManager[None]:
         return suspended()

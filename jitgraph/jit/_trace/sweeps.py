@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from jitgraph._core.tensor import Tensor
@@ -77,6 +77,13 @@ class Sweeps:
         assert context.builder
         outer = (value.node for value in reached if value.depth < context.builder.depth and not value.is_leaf)
         return [node for node in outer if node and not node.released]
+
+    def bypassed_marks(self, roots: Sequence[Value]) -> Iterator[tuple[Tensor, set[Value]]]:
+        """Each tensor from a region that is hooked or retains its gradient, and what a sweep reaches around it."""
+        for value, tensor in self.merged.items():
+            if not value.is_leaf and (value.hooks or value.owner is not None) and value.node:
+                if not value.node.released and value in (others := upstream(roots, [value])):
+                    yield tensor, others
 
     def _check_targets(self, roots: Sequence[Value], targets: Sequence[Value]) -> None:
         if not self.copies.isdisjoint(targets):

@@ -123,7 +123,9 @@ class Tensors:
         self.journal.note_birth(owner)
 
     def is_own(self, owner: object) -> bool:
-        return owner._value.data is None if isinstance(owner, Tensor) else id(owner) in self._made
+        if not isinstance(owner, Tensor):
+            return id(owner) in self._made
+        return not isinstance(owner._value, Value) or owner._value.data is None  # a branch may leave an `Either` there
 
     def source(self, owner: object) -> Source:
         """Where an object that the trace did not make is found."""
@@ -141,6 +143,8 @@ class Tensors:
         match field:
             case "_value":
                 self._aliases.reading_data(owner)
+                if type(self.field(owner, field).peek()) is Either:
+                    refuse("a tensor condition or loop changes the rank or dtype of a tensor in place", "Change a copy")
                 if self.is_switched(owner) and (isinstance(owner, Parameter) or owner._value.is_leaf):
                     refuse("a parameter is used after a tensor condition has set its `stop_gradient`", "Set it later")
             case "_version":
@@ -151,7 +155,7 @@ class Tensors:
                 return self._gradient(owner)[field == "present"]
             case "_slot" if owner._value.requires_grad and self.stands_for_a_leaf(owner):
                 refuse("`.grad` is used on a tensor that a tensor condition or loop chose among leaves")
-        if isinstance(owner, Tensor) and owner._value.data is None:
+        if isinstance(owner, Tensor) and self.is_own(owner):
             return getattr(owner, field)
         return self.field(owner, field).read()
 

@@ -36,6 +36,7 @@ class Leaf:
     value: Value | Scalar | float | None = None  # only in a frozen spec
     origins: tuple[object, ...] = ()
     leaf_of: GradSlot | None = None  # if this is the value of one and the same leaf tensor on every path
+    data_of: Value | None = None  # if every path has its data, and has at most set `stop_gradient`
     varying: frozenset[int] = frozenset()  # the axes whose size may differ between paths or trips
     kind: builtins.type | None = None  # the class of a NumPy number or a host object
     is_certain: bool = True  # every path agrees with `requires_grad`
@@ -100,7 +101,7 @@ def signature(spec: TreeSpec) -> list[Hashable]:
 
     def detail(part: TreeSpec) -> Hashable:
         if isinstance(part, Leaf):
-            return part.requires_grad, part.is_certain, id(part.leaf_of), part.kind, part.has_code
+            return part.requires_grad, part.is_certain, id(part.leaf_of), id(part.data_of), part.kind, part.has_code
         return ragged_axis(part.element) if isinstance(part, Rows) else len(_children(part))
 
     return [(type(part), detail(part)) for part in walk(spec)]
