@@ -78,7 +78,7 @@ def sweep(
                 continue
             # The results of a branch or loop may have nothing in common; what they do share is freed by itself.
             if node.released and not node.op.regions and not (since and all(value in targets for value in grads)):
-                raise freed_error()
+                raise freed_error(node)
             if tracing or gradient_listeners:
                 context.location = node.location and node.location.backward
             needs = [value in wanted for value in node.inputs]

@@ -78,8 +78,11 @@ def runs_user_code(nodes: Iterable[Node]) -> bool:
     )
 
 
-def freed_error() -> SystemError:
-    return SystemError("this graph was freed by an earlier backward(); pass retain_graph=True to that call to keep it")
+def freed_error(node: Node | None = None) -> SystemError:
+    error = SystemError("this graph was freed by an earlier backward(); pass retain_graph=True to that call to keep it")
+    if node is not None and node.freed_note:
+        error.add_note(node.freed_note)
+    return error
 
 
 def check_unchanged(value: Value, node: Node, reader: str) -> None:

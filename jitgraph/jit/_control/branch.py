@@ -67,6 +67,10 @@ def _both_sides(test: Value, then: Callable[[], Any], otherwise: Callable[[], An
             results.append([value for index in distinct for value in flattener.flatten(joined[index], side[index])])
     with layout.passing([*results[0], *results[1]]):
         outputs = iter(close_cond(test, first.builder, results[0], arms[1].builder, results[1]))
+    if unsure := set(first.freed) ^ set(arms[1].freed):
+        note = f"Compiled, a backward() under this condition frees its graph on every path:\n{user_line()}"
+        for node in unsure:
+            node.freed_note = note
     for node in (*first.freed, *arms[1].freed):
         node.released = True
         current().regions.freed.append(node)

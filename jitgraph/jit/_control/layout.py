@@ -47,9 +47,9 @@ from jitgraph.jit._trace.tree_specs import (
 def passing(values: Iterable[Value | Leaf]) -> AbstractContextManager[None]:
     """For ops that only hand `values` on. Eager code has the very tensors then, which `no_grad` does not detach.
 
-    A call that is under `no_grad` as a whole is spared the recording.
+    A call that is under `no_grad` throughout is spared the recording.
     """
-    is_kept = current().began_with_gradients and any(value.requires_grad for value in values)
+    is_kept = current().has_had_gradients and any(value.requires_grad for value in values)
     return grad_mode(context.grad_enabled or is_kept)
 
 

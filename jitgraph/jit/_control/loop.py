@@ -17,7 +17,7 @@ from jitgraph.ir.ops.regions import used_symbols
 from jitgraph.ir.types import BOOL, INT64, TensorType
 from jitgraph.jit._control import layout, merging
 from jitgraph.jit._control.arm import Arm, Variables, next_symbol_number
-from jitgraph.jit._errors import Refusal, refuse, user_line
+from jitgraph.jit._errors import Deopt, Refusal, refuse, user_line
 from jitgraph.jit._trace.journal import UNBOUND, Slot
 from jitgraph.jit._trace.slots import KeySlot, may_be_unbound
 from jitgraph.jit._trace.state import current
@@ -171,9 +171,13 @@ class StagedLoop:
 
         current().sweeps.loops.append(builder)
         try:
-            return Arm(trip, self.variables, builder, self._first_symbol), params
+            arm = Arm(trip, self.variables, builder, self._first_symbol)
         finally:
             current().sweeps.loops.pop()
+        if current().sweeps.frees_on_every_trip(builder, arm.freed) and not current().sizes.are_examples:
+            with builder:  # a second trip would sweep what the first has freed, and eager code raises
+                ops.check(index < 1, Deopt, "")
+        return arm, params
 
     def _finish(self, values: Sequence[Value]) -> None:
         """Give the carried slots the Python values that are laid out over `values`."""

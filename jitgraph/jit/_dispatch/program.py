@@ -25,9 +25,12 @@ from jitgraph.passes.sweeps import choose_sweeps
 
 Native = Callable[..., Sequence[Array]]
 
-# Stands for a graph that `backward()` freed inside the program.
-_FREED = Node(ops.identity, ())
-_FREED.released = True
+
+def _stand_in(freed: Sequence[Node]) -> Node:
+    """Stands for the graph that `backward()` freed inside a program."""
+    node = Node(ops.identity, ())
+    node.released, node.freed_note = True, max(old.freed_note for old in freed)
+    return node
 
 
 @functools.cache
@@ -64,7 +67,7 @@ class CompiledProgram:
         self.dangling = [
             index for index, value in enumerate(region.results) if value.requires_grad and not flows[index]
         ]
-        self._dangling_node = _FREED if freed else None
+        self._dangling_node = _stand_in(freed) if freed else None
         self._has_freed = bool(freed)
         self.records = any(flows)  # with the traced parameters' `requires_grad`
         self.flow = functools.cache(region.flow)

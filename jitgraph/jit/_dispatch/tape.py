@@ -16,6 +16,7 @@ from jitgraph.ir.graph import Node, Region, Value, next_order
 from jitgraph.ir.op import Grad, MultiOp, Tangents, VjpRequest
 from jitgraph.ir.ops.items import Item, read
 from jitgraph.ir.ops.maybe import accumulate, dense
+from jitgraph.ir.ops.regions import union
 from jitgraph.ir.types import TensorType
 from jitgraph.jit._dispatch.user_backward import Resolver
 
@@ -25,22 +26,34 @@ class Path(NamedTuple):
 
     nodes: frozenset[Node]
     saved: list[tuple[int, str]]  # each parameter or result that it reads, by place among both, and for which op
+    freed: Node | None  # one on the way that `backward` has freed inside the program
 
 
 def path_of(program: Region, needs: Sequence[bool], seeded: Iterable[int]) -> Path:
     active = program.reached([param for param, need in zip(program.params, needs) if need])
     behind, nodes, saved = {program.results[index] for index in seeded} & active, set(), {}
+    freed = None
     for node in reversed(program.nodes):
         if not behind.isdisjoint(node.outputs):
             flags = [value in active for value in node.inputs]
-            behind.update(value for value in node.inputs if value in active)
+            sources = _sources(node, behind)
+            behind.update(value for value in sources if value in active)
+            freed = freed or next((x.node for x in sources if x.requires_grad and x.node and x.node.released), None)
             if not isinstance(node.op, MultiOp):
                 saved.update(dict.fromkeys(node.op.saved(node.outputs[0], node.inputs, flags), node.op.name))
             if not node.op.regions:  # the results of a branch or loop need not have anything in common
                 nodes.add(node)
     # What the function itself overwrote was checked, or was not yet needed, when it was traced.
     ends = enumerate([*program.params, *program.results])
-    return Path(frozenset(nodes), [(place, saved[end]) for place, end in ends if end in saved and not end.overwritten])
+    reads = [(place, saved[end]) for place, end in ends if end in saved and not end.overwritten]
+    return Path(frozenset(nodes), reads, freed)
+
+
+def _sources(node: Node, used: Collection[Value]) -> Sequence[Value]:
+    """The operands that the gradients of the `used` results of `node` may reach."""
+    masks = node.op.sources([1 << place for place in range(len(node.inputs))], len(node.outputs))
+    reached = union(mask for mask, output in zip(masks, node.outputs) if output in used)
+    return [value for place, value in enumerate(node.inputs) if reached >> place & 1]
 
 
 class Recorded(Protocol):
@@ -112,8 +125,8 @@ class RecordedCall(TapeOp):
         inputs = request.node.inputs
         request, listed = self._with_items_stacked(request) if self._items else (request, {})
         path = self._program.path(tuple(request.needs), tuple(request.grads))
-        if not self._freed.isdisjoint(path.nodes):
-            raise freed_error()
+        if path.freed or not self._freed.isdisjoint(path.nodes):
+            raise freed_error(path.freed)
         for place, reader in path.saved:
             value = inputs[place] if place < len(inputs) else self._outputs[place - len(inputs)]()
             if value is not None and value.overwritten:

@@ -39,7 +39,7 @@ class Trace(state.Capture):
     """The layers above add `callee` and `keep`."""
 
     def __init__(self, speculation: Speculation) -> None:
-        self.speculation, self.began_with_gradients = speculation, context.grad_enabled
+        self.speculation, self.has_had_gradients = speculation, context.grad_enabled
         with eagerly():
             self.builder = Builder()
         self.guards, self.journal, self.paths = Guards(), Journal(), Paths(speculation)
@@ -155,6 +155,7 @@ class Trace(state.Capture):
         return self.leaves.as_seen(value, self.paths.every_code(tensor) if self.paths.are_tracked else None, write)
 
     def born(self, owner: Any) -> None:
+        self.has_had_gradients |= context.grad_enabled
         self.tensors.born(owner)
         self.paths.note_birth(owner)
 
@@ -203,6 +204,9 @@ class Trace(state.Capture):
 
     def differentiate(self, outputs: Sequence[Value], targets: Sequence[Value] | None) -> None:
         self.regions.freed += self.sweeps.check(outputs, targets)
+        if targets is None and not self.sizes.are_examples:
+            for is_freed in self.sweeps.freed_inside(outputs):
+                ops.check(~is_freed, Deopt, "")  # eager code raises its own error
         for tensor, others in self.sweeps.bypassed_marks(outputs):
             for candidate in self.paths.may_be(tensor):
                 if self.tensors.peek(candidate) in others:

@@ -6,8 +6,11 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from jitgraph._core.tensor import Tensor
+from jitgraph.ir import ops
 from jitgraph.ir.builder import Builder, context
-from jitgraph.ir.graph import Node, Value
+from jitgraph.ir.graph import Node, Region, Value
+from jitgraph.ir.ops.cond import Cond
+from jitgraph.ir.ops.loop import Loop
 from jitgraph.jit._errors import Line, Refusal, refuse, user_line
 from jitgraph.jit._trace.aliases import Aliases, Write
 from jitgraph.jit._trace.guards import Guards, Truth
@@ -54,6 +57,7 @@ class Sweeps:
         self.stale_reads: dict[Value, Write] = {}  # what was read from stale tensors
         self.false_leaves: dict[Value, Write] = {}  # behind those, where the real leaves may be in use
         self._inner: list[InnerSweep] = []
+        self._swept: dict[Value, Builder | None] = {}  # of the `merged`, with where `backward` last passed them
 
     def check(self, roots: Sequence[Value], targets: Sequence[Value] | None) -> list[Node]:
         """Gives the nodes outside the open region that this sweep will free."""
@@ -77,6 +81,34 @@ class Sweeps:
         assert context.builder
         outer = (value.node for value in reached if value.depth < context.builder.depth and not value.is_leaf)
         return [node for node in outer if node and not node.released]
+
+    def frees_on_every_trip(self, loop: Builder, freed: Sequence[Node]) -> bool:
+        """Whether each run of that body sweeps one of the outer nodes that it has `freed`, whatever the path."""
+        if not (sure := {node for node in freed if not node.freed_note and node.op is not ops.identity}):
+            return False
+        roots = [root for sweep in self._inner if sweep.loop is loop and sweep.targets is None for root in sweep.roots]
+        chosen = {x for x in upstream(roots) if x in self.merged or x in self.copies or (x.node and x.node.op.regions)}
+        return any(value.node in sure for value in upstream(roots, chosen) - chosen)
+
+    def freed_inside(self, roots: Sequence[Value]) -> Iterator[Value]:
+        """For each tensor from a region that `backward` passes once more: whether what made it in there is freed."""
+        for value in upstream(roots, self.merged):
+            if value in self.merged and value.node and not value.is_leaf:
+                was_swept, self._swept[value] = self._swept.get(value) is context.builder, context.builder
+                if not (was_swept and value.node.released):
+                    continue
+                if isinstance(op := value.node.op, Cond):
+                    sides = zip(op.regions, (value.node.inputs[0], ~value.node.inputs[0]))
+                    yield from (is_taken for side, is_taken in sides if self._computes(side, value.index))
+                elif isinstance(op, Loop) and self._computes(op.body, value.index - op.first_result):
+                    yield ops.dim_value(value.node.outputs[0].shape[0]) > 0
+
+    def _computes(self, region: Region, result: int) -> bool:
+        """Whether that result surely has a graph of its own in `region`, and is not only handed on."""
+        value = region.results[result]
+        if value.node is None or value.is_leaf or not value.requires_grad or value in self.copies:
+            return False
+        return not value.node.op.regions and value.node.op is not ops.identity
 
     def bypassed_marks(self, roots: Sequence[Value]) -> Iterator[tuple[Tensor, set[Value]]]:
         """Each tensor from a region that is hooked or retains its gradient, and what a sweep reaches around it."""
