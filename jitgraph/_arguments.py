@@ -17,8 +17,9 @@ import numpy as np
 from jitgraph._core import dtypes, storage
 from jitgraph._core.arithmetic import to_float, to_value
 from jitgraph._core.dtypes import default_float, to_numpy_dtype
+from jitgraph._core.state import expect
 from jitgraph._core.tensor import Tensor, value_of, wrap
-from jitgraph.ir import ops
+from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.types import Array, DType, ShapeError
 
@@ -201,6 +202,13 @@ def per_channel(tensor: object, x: Value, axis: int, what: str) -> Value:
     if vector.shape != (x.shape[axis],):
         vector = ops.conform(vector, [x.shape[axis]], f"{what} of {x.type}")
     return ops.reshape(vector, (*vector.shape, *[1] * (x.rank - axis - 1)))
+
+
+def is_single(size: dims.Dim, what: str) -> bool:
+    """Whether a size is 1, where that changes what an argument means. `what` says in words that it is."""
+    if isinstance(size, int) or dims.differ(size, 1):
+        return size == 1
+    return not expect(ops.not_equal(ops.dim_value(size), ops.dim_value(1)), what)
 
 
 def flat(x: Value) -> Value:

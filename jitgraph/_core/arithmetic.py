@@ -196,10 +196,10 @@ def to_dim(item: Any) -> Dim:
     return ops.as_dim(value) if isinstance(size, Value) else size
 
 
-def to_shape(shape: Any) -> tuple[Dim, ...]:
+def to_shape(shape: Any, read: Callable[[Any], Dim] = to_dim) -> tuple[Dim, ...]:
     """A shape given as one size, a sequence of sizes, or an integer tensor."""
     if isinstance(shape, Tensor) and shape.ndim:
-        return tuple(map(to_dim, shape))
+        return tuple(map(read, shape))
     if isinstance(shape, int | np.integer | Scalar | Tensor):
-        return (to_dim(shape),)
-    return tuple(map(to_dim, shape))
+        return (read(shape),)
+    return tuple(map(read, shape))

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from jitgraph._arguments import is_single
 from jitgraph._core.arithmetic import to_value
 from jitgraph._core.storage import set_data
 from jitgraph._core.tensor import Tensor, value_of, wrap
@@ -25,7 +26,7 @@ def _places(scores: Tensor | Array, labels: Tensor | Array, k: int) -> Value:
             raise ValueError(f"accuracy needs scores of shape [..., classes] and k >= 1, but got {x.type} and k={k}")
         *batch, classes = x.shape
         ops.check_at_most(k, classes, "accuracy: k is {0}, but there are only {1} classes")
-        if label.rank == x.rank and label.shape[-1] != 1:  # one-hot or soft
+        if label.rank == x.rank and not is_single(label.shape[-1], "the labels have one column"):  # one-hot or soft
             label = ops.arg_extreme("max", label, label.rank - 1)
         label = label if label.rank == x.rank else ops.unsqueeze(label, label.rank)
         label = ops.cast(ops.conform(label, (*batch, 1), "the labels of accuracy"), INT64)

@@ -13,7 +13,7 @@ from jitgraph._tensor.norms import p_norm
 from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.op import Maybe
-from jitgraph.ir.ops.maybe import dense
+from jitgraph.ir.ops.maybe import dense, presence
 from jitgraph.ir.types import real_dtype
 from jitgraph.nn._clip import limit_values
 
@@ -41,6 +41,9 @@ def clip_grad_norm_(
     values = [ops.stop_gradient(dense(grad)) for _, grad in found]
     widest = max((real_dtype(value.dtype) for value in values), key=lambda dtype: dtype.itemsize)
     norms = ops.stack([ops.cast(p_norm(value, norm_type, tuple(range(value.rank)), False), widest) for value in values])
+    if any(isinstance(grad, Maybe) for _, grad in found) and norm_type < 0:  # here the zeros of an absent one would win
+        present = ops.stack([presence(grad) for _, grad in found])
+        norms = ops.where(present | ops.reduce_all(~present), norms, ops.like(norms, float("inf")))
     total = p_norm(norms, norm_type, (0,), False)
     if error_if_nonfinite:
         ops.check(ops.abs(total) < float("inf"), RuntimeError, "the norm of the gradients is not finite")

@@ -188,17 +188,14 @@ class Optimizer:
             raise TypeError(f"loss must be a tensor, but got {type(loss).__name__}")
         if startup_program is not None:
             raise ValueError("startup_program belongs to Paddle's static-graph mode, which jitgraph does not have")
-        chosen, hidden = self._parameter_list, list[tuple[Tensor, Tensor]]()
+        chosen, others = self._parameter_list, list[Tensor]()
         if parameters or no_grad_set:
-            chosen, hidden = _choose(self._parameter_list, parameters, no_grad_set or ())
-        pairs = _updates.with_gradients(chosen)
-        for parameter, _ in hidden:
-            parameter.grad = None
+            chosen, others = _choose(self._parameter_list, parameters, no_grad_set or ())
+        pairs, hidden = _updates.stepped_pairs(chosen), _updates.take_gradients(others)
         try:
             self.step()
         finally:
-            for parameter, grad in hidden:
-                parameter.grad = grad
+            _updates.put_gradients(hidden)
         return [], pairs
 
     def _state_of(self, group: Group) -> list[dict[str, Tensor]]:
@@ -239,10 +236,8 @@ class Optimizer:
     load_state_dict = set_state_dict
 
 
-def _choose(
-    owned: Sequence[Tensor], wanted: Named | None, skipped: Named
-) -> tuple[list[Tensor], list[tuple[Tensor, Tensor]]]:
-    """The parameters that `minimize` steps, and the others with their gradients."""
+def _choose(owned: Sequence[Tensor], wanted: Named | None, skipped: Named) -> tuple[list[Tensor], list[Tensor]]:
+    """The parameters that `minimize` steps, and the others."""
 
     def select(items: Named) -> set[int]:
         names = {item for item in items if isinstance(item, str)}
@@ -251,4 +246,4 @@ def _choose(
     chosen = select(list(wanted or owned)) - select(list(skipped))
     if chosen - select(owned):
         raise ValueError("minimize was given a parameter that this optimizer does not hold")
-    return [p for p in owned if id(p) in chosen], _updates.with_gradients([p for p in owned if id(p) not in chosen])
+    return [p for p in owned if id(p) in chosen], [p for p in owned if id(p) not in chosen]

@@ -53,6 +53,23 @@ def with_gradients(parameters: Sequence[Tensor]) -> list[tuple[Tensor, Tensor]]:
     return [(p, wrap(ops.stop_gradient(dense(grad)))) for p, grad in grads if grad is not None]
 
 
+def stepped_pairs(parameters: Sequence[Tensor]) -> list[tuple[Tensor, Tensor]]:
+    """The pairs that `minimize` returns. A trace lets them be used only if it knows which have a gradient."""
+    return with_gradients(parameters)
+
+
+def take_gradients(parameters: Sequence[Tensor]) -> list[tuple[Tensor, Value | Maybe]]:
+    """Remove the gradients of `parameters`, until `put_gradients` is given the result."""
+    grads = [(p, gradients.stored_gradient(p)) for p in parameters if value_of(p).requires_grad]
+    clear_gradients(parameters, set_to_zero=False)
+    return [(p, grad) for p, grad in grads if grad is not None]
+
+
+def put_gradients(taken: Sequence[tuple[Tensor, Value | Maybe]]) -> None:
+    for parameter, grad in taken:
+        gradients.slot_of(parameter).write(grad)
+
+
 def aligned(parameters: Sequence[Tensor], pairs: Sequence[tuple[Tensor, Tensor | None]]) -> list[Tensor | None]:
     """For each of `parameters`, its gradient among `pairs`."""
     grads = {id(parameter): grad for parameter, grad in pairs}

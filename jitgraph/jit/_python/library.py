@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from jitgraph._core.arithmetic import to_value
+from jitgraph._core.gradients import stored_gradient
 from jitgraph._core.scalar import Scalar, number_dtype
 from jitgraph._core.tensor import Tensor, value_of
 from jitgraph._tensor.creation import to_tensor
@@ -17,8 +18,10 @@ from jitgraph._tensor.joining import concat, stack
 from jitgraph._tensor.members import tolist
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Value
+from jitgraph.ir.op import Maybe
+from jitgraph.ir.types import INT64
 from jitgraph.jit._control.branch import splitting
-from jitgraph.jit._errors import Refusal
+from jitgraph.jit._errors import Refusal, refuse
 from jitgraph.jit._host.callbacks import call_back
 from jitgraph.jit._host.observing import settle
 from jitgraph.jit._python import prelude, scalars, sequences
@@ -30,9 +33,10 @@ from jitgraph.jit._trace.context import suspended
 from jitgraph.jit._trace.guards import Truth
 from jitgraph.jit._trace.registry import Effect, has_python_state, is_stateful, models, with_effect
 from jitgraph.jit._trace.sources import computed
-from jitgraph.jit._trace.stand_ins import Either, Host
+from jitgraph.jit._trace.stand_ins import Either, Host, Unusable
 from jitgraph.jit._trace.state import current
-from jitgraph.optimizer._saved_state import is_used
+from jitgraph.optimizer._saved_state import is_used, unflatten
+from jitgraph.optimizer._updates import stepped_pairs
 
 _MAX_STAGED_ITEMS = 64
 
@@ -140,6 +144,28 @@ def _to_numpy(tensor: Tensor, *options: Any) -> Any:
 @with_effect(Effect.PURE)
 def _to_array(tensor: Tensor) -> object:
     return tensor._value.data  # a callback's tensors are copies already
+
+
+@models(stepped_pairs)
+def _stepped_pairs(parameters: Any) -> Any:
+    pairs = library_call(stepped_pairs, parameters)
+    flags = [grad.present for parameter, _ in pairs if isinstance(grad := stored_gradient(parameter), Maybe)]
+    if not flags:
+        return pairs
+    fewer = Unusable(
+        "the pairs that `minimize` returns are used, and a tensor decides which parameters have a gradient"
+    )
+    return Either(ops.cast(ops.reduce_all(ops.stack(flags)), INT64), (fewer, pairs), "what `minimize` returns")
+
+
+@models(unflatten, takes_staged=True)
+def _unflatten(*args: Any) -> Any:
+    try:
+        return library_call(unflatten, *args)
+    except Refusal:
+        refuse(
+            "an optimizer's `set_state_dict` cannot load a checkpoint while the program runs", "Load it before the call"
+        )
 
 
 @models(is_used)

@@ -98,6 +98,16 @@ class Text(StandIn):
         refuse("a string made from a tensor's value is needed while compiling")
 
 
+@dataclass(eq=False, repr=False)
+class Unusable(StandIn):
+    """A result that no program can make, which does no harm as long as it is ignored."""
+
+    reason: str
+
+    def explain(self) -> NoReturn:
+        refuse(self.reason)
+
+
 @dataclass(eq=False)
 class Origin:
     """The callback that gives a host object. Unless the object is `lasting`, the next run of that replaces it."""

@@ -15,6 +15,7 @@ from jitgraph._arguments import (
     Number,
     channel_axis,
     choose,
+    is_single,
     matching,
     per_channel,
     positive,
@@ -72,7 +73,7 @@ def prelu(x: FloatTensor, weight: Tensor, data_format: str = "NCHW", name: str |
     """`leaky_relu` with a slope that is a tensor: one element, or one for each channel."""
     value = value_of(x)
     slope = matching(weight, value, "prelu")
-    if slope.type.size == 1:
+    if is_single(slope.type.size, "prelu has one slope"):
         slope = ops.reshape(slope, ())
     else:
         slope = per_channel(weight, value, channel_axis(data_format, value, "prelu"), "prelu")

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from jitgraph._api import Section
 from jitgraph._arguments import AnyTensor, Integers, Number, channel_axis, choose
-from jitgraph._core.arithmetic import number_as, to_shape
+from jitgraph._core.arithmetic import number_as, to_dim, to_integer, to_shape
+from jitgraph._core.state import concrete, expect
 from jitgraph._core.tensor import Tensor, value_of, wrap_copy
 from jitgraph.ir import dims, ops
 from jitgraph.ir.dims import Dim
@@ -15,6 +16,15 @@ api = Section("Padding and resizing", "jitgraph.nn.functional")
 
 
 PAD_MODES = ("constant", "reflect", "replicate", "circular")
+
+
+def _width(count: object) -> Dim:
+    """One count of `pad`. A negative one removes elements, which is another program."""
+    size = count if type(count) is int else to_integer(count)
+    if isinstance(size, int) or (not isinstance(size, Value) and dims.at_most(0, size)):
+        return size
+    value, what = size if isinstance(size, Value) else ops.dim_value(size), "a count of `pad` is negative"
+    return to_dim(count) if expect(value >= 0, what) else int(concrete(value, what))
 
 
 def _margin(x: Value, axis: int, width: Dim, is_before: bool, mode: str, fill: Number) -> Value:
@@ -62,7 +72,7 @@ def pad(
     start at the last, or at the last spatial one if there is a pair for each of those. `mode` is "constant", for
     `value`, or "reflect", "replicate" or "circular".
     """
-    given, widths = value_of(x), to_shape(pad)
+    given, widths = value_of(x), to_shape(pad, _width)
     choose(mode, PAD_MODES, "mode")
     pairs = len(widths) // 2
     if len(widths) % 2 or pairs > given.rank:
