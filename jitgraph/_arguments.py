@@ -7,6 +7,7 @@ dtypes that compiled code would. The plain aliases only tell type checkers what 
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -218,6 +219,20 @@ def flat(x: Value) -> Value:
 def common_shape(what: str, *values: Value) -> list[Value]:
     shape = ops.broadcast_shapes(what, [value.type for value in values])
     return [ops.broadcast_to(value, shape) for value in values]
+
+
+def happen_to_match(a: dims.Shape, b: dims.Shape, what: str) -> bool:
+    """`a == b`, where that changes the rank of a result. Open sizes are expected to differ; `what` says they do not."""
+    if len(a) != len(b):
+        return False
+    unlike = [(x, y) for x, y in zip(a, b) if x != y]
+    if not unlike or any(type(x) is type(y) is int or dims.differ(x, y) for x, y in unlike):
+        return not unlike
+    differ = functools.reduce(ops.or_, [ops.not_equal(ops.dim_value(x), ops.dim_value(y)) for x, y in unlike])
+    if not expect(differ, what):
+        return True
+    ops.check(differ, ShapeError, f"{what}, which a saved program with open sizes cannot take")
+    return False
 
 
 def fresh(value: Value) -> Tensor:

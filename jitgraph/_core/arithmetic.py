@@ -70,6 +70,8 @@ def to_value(data: object, dtype: DTypeLike | None = None) -> Value:
             wanted = _default_dtype(array.dtype)
         native = array.dtype.newbyteorder("=")
         wanted = to_numpy_dtype(native) if wanted is None else _holding(native, wanted)
+        if wanted.kind in INTEGERS and native.kind == "f" and not isinstance(data, np.ndarray):
+            return ops.cast(ops.constant(array.astype(FLOAT64)), wanted)  # NumPy leaves NaN to the processor
         with np.errstate(all="ignore"):
             return ops.constant(array.astype(wanted, copy=False))
     return value if wanted is None else ops.cast(value, wanted)
@@ -179,8 +181,10 @@ def to_integer(item: Any) -> Dim | Value:
     if not isinstance(item, Scalar | Tensor):
         return operator.index(item)
     value = to_value(item)
-    if value.dtype.kind not in "b" + INTEGERS or value.type.size != 1:
+    if value.dtype.kind not in "b" + INTEGERS or (value.type.size != 1 and dims.differ(value.type.size, 1)):
         raise TypeError(f"expected an integer, but got {PUBLIC[value.dtype]} of shape {list(value.shape)}")
+    if value.type.size != 1:
+        ops.check_equal(value.type.size, 1, "expected an integer, but got {0} of them", TypeError)
     value = ops.stop_gradient(ops.cast(ops.reshape(value, ()), INT64))
     known = ops.known_dim(value)
     return value if known is None else known
@@ -194,6 +198,17 @@ def to_dim(item: Any) -> Dim:
     value = size if isinstance(size, Value) else ops.dim_value(size)
     ops.check(value >= 0, ValueError, "a size computed at run time must not be negative, but is {0}", value)
     return ops.as_dim(value) if isinstance(size, Value) else size
+
+
+def to_dim_or(size: Dim | Value, rest: Dim | Value) -> Dim:
+    """`to_dim` of what `to_integer` gave, where a -1 that only a run knows stands for `rest`."""
+    if isinstance(size, Value):
+        size = ops.where(ops.equal(size, ops.like(size, -1)), as_value(rest), size)
+    return to_dim(size if isinstance(size, int) else Scalar(size))
+
+
+def as_value(size: Dim | Value) -> Value:
+    return size if isinstance(size, Value) else ops.dim_value(size)
 
 
 def to_shape(shape: Any, read: Callable[[Any], Dim] = to_dim) -> tuple[Dim, ...]:

@@ -19,12 +19,14 @@ from jitgraph._arguments import (
     RealNumericTensor,
     RealTensor,
     fresh,
+    happen_to_match,
     require_kind,
     to_values,
 )
 from jitgraph._core import arithmetic
 from jitgraph._core.arithmetic import number_as, promote, to_float, to_value
-from jitgraph._core.scalar import Scalar
+from jitgraph._core.scalar import Scalar, is_instance
+from jitgraph._core.state import expect
 from jitgraph._core.tensor import Tensor, value_of, wrap, wrap_copy
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Value
@@ -356,16 +358,29 @@ def is_number(item: object, number: float) -> bool:
     return isinstance(item, int | float) and item == number
 
 
+def _with_alpha(combine: Callable[[object, object], Tensor], x: Operand, y: Operand, alpha: Any) -> Tensor:
+    """`combine(x, alpha * y)`. An `alpha` of 1 is left out, and so does not widen the dtype of integers."""
+    if is_number(alpha, 1):
+        return combine(x, y)
+    result = combine(x, arithmetic.multiply(y, alpha))
+    if isinstance(alpha, Scalar) and is_instance(alpha, (int, float)):
+        dtype = to_value(x).dtype
+        is_widened = dtype.kind not in INEXACT and dtype != value_of(result).dtype
+        if is_widened and not expect(ops.not_equal(alpha.value, ops.like(alpha.value, 1)), "`alpha` is 1"):
+            return combine(x, y)
+    return result
+
+
 @api(method=True, in_place=True)
 def add(x: Operand, y: Operand, *, alpha: Number = 1) -> Tensor:
     """x + alpha * y."""
-    return arithmetic.add(x, y if is_number(alpha, 1) else arithmetic.multiply(y, alpha))
+    return _with_alpha(arithmetic.add, x, y, alpha)
 
 
 @api(method=True, in_place=True, aliases="sub")
 def subtract(x: Operand, y: Operand, *, alpha: Number = 1) -> Tensor:
     """x - alpha * y."""
-    return arithmetic.subtract(x, y if is_number(alpha, 1) else arithmetic.multiply(y, alpha))
+    return _with_alpha(arithmetic.subtract, x, y, alpha)
 
 
 @api(method=True, in_place=True, aliases="div")
@@ -408,6 +423,8 @@ def _within_range(bound: Any, x: Value) -> Any:
 def _operand(number: object, x: Value) -> Value:
     """A number or tensor in the dtype of `x`; one element stands for a number."""
     value = number_as(number, x.dtype)
+    if value.rank > x.rank and happen_to_match((value.type.size,), (1,), "one element stands for a number"):
+        return ops.reshape(value, ())
     return ops.reshape(value, ()) if value.rank and value.type.size == 1 else value
 
 

@@ -29,7 +29,7 @@ from jitgraph._arguments import (
     to_axis,
     to_values,
 )
-from jitgraph._core.arithmetic import number_as, to_value
+from jitgraph._core.arithmetic import number_as, to_dim_or, to_integer, to_value
 from jitgraph._core.scalar import from_dim, is_instance
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph._tensor.creation import checked_shape
@@ -320,7 +320,10 @@ def crop(x: AnyTensor, shape: Integers | None = None, offsets: Integers | None =
     if not len(starts) == len(sizes) == value.rank:
         raise ShapeError(f"crop needs a size and an offset for each axis of {value.type}")
     for axis, (start, size) in enumerate(zip(starts, sizes)):
-        count = dims.maximum(value.shape[axis] - start, 0) if is_number(size, -1) else checked_shape([size])[0]
+        rest = dims.maximum(value.shape[axis] - start, 0)
+        count = -1 if is_number(size, -1) else to_dim_or(to_integer(size), rest)
+        count = rest if count == -1 else count
+        ops.check_at_most(0, count, "crop: a size must be -1 or not negative, but is {1}")
         ops.check_at_most(start + count, value.shape[axis], "crop: the block ends at {0} on an axis of size {1}")
         value = ops.slice_axis(value, axis, start, count)
     return fresh(value)

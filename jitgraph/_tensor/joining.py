@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
 from collections.abc import Sequence
@@ -26,7 +27,7 @@ from jitgraph._arguments import (
     to_axis,
     to_values,
 )
-from jitgraph._core.arithmetic import to_dim, to_integer, to_value
+from jitgraph._core.arithmetic import as_value, to_dim, to_dim_or, to_integer, to_value
 from jitgraph._core.scalar import from_dim
 from jitgraph._core.tensor import Tensor, value_of, wrap, wrap_copy
 from jitgraph._tensor.creation import checked_shape
@@ -94,7 +95,9 @@ def split(x: AnyTensor, num_or_sections: Integers, axis: int = 0) -> list[Tensor
             raise ValueError(f"split: the number of parts must be positive, but is {count}")
         ops.check_equal(total // count * count, total, f"split: an axis of size {{1}} has no {count} equal parts")
         return _pieces(value, axis, [total // count] * count)
-    sizes = [to_dim(size) for size in num_or_sections]
+    read = [size if type(size) is int else to_integer(size) for size in num_or_sections]
+    rest = functools.reduce(ops.sub, map(as_value, read), as_value(total - 1)) if Value in map(type, read) else 0
+    sizes = [size if type(size) is int else to_dim_or(size, rest) for size in read]
     if sizes.count(-1) == 1:
         others = sum(sizes) + 1
         ops.check_at_most(others, total, "split: the sections add up to {0}, but the axis has size {1}")
@@ -138,11 +141,11 @@ def unstack(x: AnyTensor, axis: Axis = 0, num: int | None = None) -> list[Tensor
 @api(method=True, aliases="broadcast_to")
 def expand(x: AnyTensor, shape: Integers, *more: Count) -> Tensor:
     """Broadcast to `shape`, where -1 keeps that axis."""
-    value, sizes = value_of(x), [to_dim(size) for size in spread(shape, more)]
-    added = len(sizes) - value.rank
-    sizes = [
-        value.shape[axis - added] if size == -1 and 0 <= added <= axis else size for axis, size in enumerate(sizes)
-    ]
+    value, given = value_of(x), spread(shape, more)
+    added = len(given) - value.rank
+    kept = (*[-1] * added, *value.shape) if added >= 0 else (-1,) * len(given)
+    read = [size if type(size) is int else to_dim_or(to_integer(size), old) for size, old in zip(given, kept)]
+    sizes = [old if size == -1 else size for size, old in zip(read, kept)]
     return wrap_copy(ops.broadcast_to(value, sizes), value)
 
 
@@ -163,7 +166,13 @@ def broadcast_tensors(input: Sequence[Tensor]) -> list[Tensor]:
 def broadcast_shape(x_shape: Integers, y_shape: Integers) -> list[Any]:
     """The shape that `x_shape` and `y_shape` broadcast to."""
     types = [TensorType(INT64, checked_shape(shape)) for shape in (x_shape, y_shape)]
-    return [from_dim(size) for size in ops.broadcast_shapes("broadcast_shape", types)]
+    shape = ops.broadcast_shapes("broadcast_shape", types)
+    for given in types:
+        for size, wanted in zip(given.shape[::-1], shape[::-1]):
+            if size not in (1, wanted):
+                fits = ops.equal(as_value(size), as_value(wanted)) | ops.equal(as_value(size), as_value(1))
+                ops.check(fits, ShapeError, "sizes {0} and {1} cannot be broadcast together", size, wanted)
+    return [from_dim(size) for size in shape]
 
 
 @api(method=True, aliases="jitgraph.Tensor.repeat")

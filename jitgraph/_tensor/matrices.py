@@ -15,6 +15,7 @@ from jitgraph._arguments import (
     Number,
     choose,
     fresh,
+    happen_to_match,
     matching,
     require_kind,
     require_rank,
@@ -77,7 +78,7 @@ def solve(x: Tensor, y: Tensor, left: bool = True) -> Tensor:
     a = square_matrices(a, "solve")
     if not left:
         return wrap(ops.transpose(_solve(ops.transpose(a), ops.transpose(require_rank(b, "solve", 2)), "solve")))
-    if b.rank > 1 and b.shape == a.shape[:-1]:
+    if b.rank > 1 and happen_to_match(b.shape, a.shape[:-1], "`solve` is given a batch of vectors"):
         return wrap(ops.reshape(_solve(a, ops.unsqueeze(b, b.rank), "solve"), b.shape))
     return wrap(_solve(a, b, "solve"))
 

@@ -15,7 +15,7 @@ from jitgraph._arguments import (
 )
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph._tensor.matrices import square_matrices, widened
-from jitgraph.ir import ops
+from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops import lapack
 from jitgraph.ir.ops.complex import magnitude
@@ -43,7 +43,8 @@ def matrix_power(x: AnyTensor, n: Integer) -> Tensor:
 def matrix_exp(x: AnyTensor) -> Tensor:
     """The exponential of each matrix: a Taylor series for a halving of it that is small enough, squared as often."""
     given = value_of(x)
-    if given.type.size == 1 and given.rank < 2:
+    if given.rank < 2 and not dims.differ(given.type.size, 1):
+        ops.check_equal(given.type.size, 1, "matrix_exp needs matrices or one number, but got a vector of {0}")
         return wrap(ops.exp(require_kind(given, INEXACT, "matrix_exp")))
     a = square_matrices(given, "matrix_exp")
     # Squaring doubles the rounding error each time, which float64 has room for.

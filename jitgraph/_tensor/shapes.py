@@ -6,6 +6,8 @@ import functools
 import operator
 from typing import Any
 
+import numpy as np
+
 from jitgraph._api import Section
 from jitgraph._arguments import AnyTensor, Axis, Count, DTypeLike, Integers, as_list, require_rank, spread, to_axis
 from jitgraph._core.arithmetic import to_dim, to_integer, to_value
@@ -130,7 +132,7 @@ def reshape(x: AnyTensor, shape: Integers, *more: Count) -> Tensor:
 @api(method=True)
 def view(x: AnyTensor, shape_or_dtype: Any, *more: Count) -> Tensor:
     """`reshape` to `shape_or_dtype`; or, if that is a dtype, a copy of the bytes read as that dtype."""
-    if more or isinstance(shape_or_dtype, list | tuple | int | Scalar | Tensor):
+    if more or isinstance(shape_or_dtype, list | tuple | int | np.integer | Scalar | Tensor):
         return reshape(x, shape_or_dtype, *more)
     value, dtype = value_of(x), to_numpy_dtype(shape_or_dtype)
     if dtype == value.dtype:

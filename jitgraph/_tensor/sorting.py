@@ -19,6 +19,7 @@ from jitgraph._arguments import (
     along,
     choose,
     flat,
+    happen_to_match,
     index_dtype,
     require_rank,
     to_axes,
@@ -138,7 +139,8 @@ def quantile(
     else:
         found = pick({"lower": ops.floor, "higher": ops.ceil, "nearest": ops.round}[interpolation](place))
     found = ops.transpose(ops.where(rows.has_nan, ops.like(found, float("nan")), found))
-    return wrap(ops.reshape(found, rows.shape if shares.shape == (1,) else (*shares.shape, *rows.shape)))
+    is_single = happen_to_match(shares.shape, (1,), "`quantile` is given a single share")
+    return wrap(ops.reshape(found, rows.shape if is_single else (*shares.shape, *rows.shape)))
 
 
 def _slices_as_rows(x: Value, axis: int) -> Value:

@@ -100,11 +100,19 @@ class Numbers:
         if all(isinstance(x, int | float) for x in operands):
             return function(*operands)
         sizes: list[Any] = [x.dim if isinstance(x, Scalar) else x for x in operands]
-        if all(type(size) in (int, dims.SymDim) for size in sizes):
-            return from_dim(functools.reduce(dims.FUNCTIONS[function.__name__], sizes))
-        if all(self.known(x) if isinstance(x, Scalar) else isinstance(x, int | float) for x in operands):
+        are_sizes = all(type(size) in (int, dims.SymDim) for size in sizes)
+        kind, *others = {x.numpy_type if isinstance(x, Scalar) else None for x in operands}
+        # Of NumPy's and Python's numbers, the winner decides the type. Only the guards can follow that.
+        if (others or not are_sizes) and all(
+            self.known(x) if isinstance(x, Scalar) else isinstance(x, int | float) for x in operands
+        ):
             return self._derive(function, operands)
-        return None
+        if not are_sizes:
+            return None
+        size = functools.reduce(dims.FUNCTIONS[function.__name__], sizes)
+        if kind is None or others:
+            return from_dim(size)
+        return kind(size) if isinstance(size, int) else Scalar(size, kind)
 
     def _derive(self, function: Callable[..., object], operands: Sequence[Any]) -> Any:
         known = [(self.known(x) if isinstance(x, Scalar) else None) or Known(x, fixed(x)) for x in operands]
