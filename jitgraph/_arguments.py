@@ -207,9 +207,7 @@ def per_channel(tensor: object, x: Value, axis: int, what: str) -> Value:
 
 def is_single(size: dims.Dim, what: str) -> bool:
     """Whether a size is 1, where that changes what an argument means. `what` says in words that it is."""
-    if isinstance(size, int) or dims.differ(size, 1):
-        return size == 1
-    return not expect(ops.not_equal(ops.dim_value(size), ops.dim_value(1)), what)
+    return happen_to_match((size,), (1,), what)
 
 
 def flat(x: Value) -> Value:

@@ -19,7 +19,7 @@ from jitgraph._arguments import (
     RealNumericTensor,
     RealTensor,
     fresh,
-    happen_to_match,
+    is_single,
     require_kind,
     to_values,
 )
@@ -423,7 +423,7 @@ def _within_range(bound: Any, x: Value) -> Any:
 def _operand(number: object, x: Value) -> Value:
     """A number or tensor in the dtype of `x`; one element stands for a number."""
     value = number_as(number, x.dtype)
-    if value.rank > x.rank and happen_to_match((value.type.size,), (1,), "one element stands for a number"):
+    if value.rank > x.rank and is_single(value.type.size, "one element stands for a number"):
         return ops.reshape(value, ())
     return ops.reshape(value, ()) if value.rank and value.type.size == 1 else value
 

@@ -154,6 +154,7 @@ class Optimizer:
         if clip is None:
             clipped: list[Tensor | None] = [None] * len(parameters)
         else:
+            _updates.expect_known_gradients(parameters, type(clip))
             clipped = _updates.aligned(parameters, clip(_updates.with_gradients(parameters)))
         shared_scale, shared_decay = group.get("learning_rate", 1.0), group.get("regularization", self.regularization)
         entries: list[_updates.Entry] = []

@@ -15,6 +15,7 @@ import numpy as np
 from jitgraph._arguments import Number
 from jitgraph._core import gradients, nan_check
 from jitgraph._core.arithmetic import number_as
+from jitgraph._core.state import expect
 from jitgraph._core.storage import set_data
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.ir import ops
@@ -51,6 +52,13 @@ def with_gradients(parameters: Sequence[Tensor]) -> list[tuple[Tensor, Tensor]]:
     """The pairs that gradient clipping takes. Where only the run can tell, an absent gradient is zeros."""
     grads = [(p, gradients.stored_gradient(p)) for p in parameters if value_of(p).requires_grad]
     return [(p, wrap(ops.stop_gradient(dense(grad)))) for p, grad in grads if grad is not None]
+
+
+def expect_known_gradients(parameters: Sequence[Tensor], clipper: type) -> None:
+    """Zeros for an absent gradient change nothing in our clippers. With any other, such a run is made eagerly."""
+    for parameter in () if clipper.__module__.startswith("jitgraph.") else parameters:
+        if value_of(parameter).requires_grad and isinstance(grad := gradients.stored_gradient(parameter), Maybe):
+            expect(grad.present, "a `grad_clip` of your own is called, and a tensor condition has left a gradient None")
 
 
 def stepped_pairs(parameters: Sequence[Tensor]) -> list[tuple[Tensor, Tensor]]:

@@ -155,3 +155,19 @@ def optimizer_is_restored_inside(jit):
         opt.minimize(routed(net, x))
 
     return [(step(x), state(net)) for x in batches()]
+
+
+@case(refused=True)
+def own_clipper_counts_the_gradients(jit):
+    net = experts()
+    optimizer = paddle.optimizer.SGD(
+        0.1, net.parameters(), grad_clip=lambda pairs: [(p, g / len(pairs)) for p, g in pairs]
+    )
+
+    @jit
+    def step(x):
+        routed(net, x)
+        optimizer.step()
+        optimizer.clear_grad(False)
+
+    return [step(x) for x in batches()], state(net)
