@@ -170,8 +170,8 @@ def _changed_by(node: ast.AST, function: types.FunctionType, around: Surrounding
     match node:
         case ast.Attribute(owner, ctx=ast.Store() | ast.Del()) | ast.Subscript(owner, ctx=ast.Store() | ast.Del()):
             return [owner]
-        case ast.Subscript(owner) if isinstance(_resolve(owner, function), collections.defaultdict):
-            return [owner]
+        case ast.Subscript(owner, key) if isinstance(table := _resolve(owner, function), collections.defaultdict):
+            return [] if isinstance(key, ast.Constant) and dict.__contains__(table, key.value) else [owner]
         case ast.AugAssign(owner) | ast.keyword("out" | "output", owner):
             return [owner]
         case ast.Call(callee) if has_python_state(type(_resolve(callee, function))):  # such as a layer

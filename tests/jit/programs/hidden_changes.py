@@ -96,6 +96,31 @@ def objective_fills_a_defaultdict(jit):
     return run(jit(f), 3)
 
 
+@case
+def objective_reads_a_key_that_a_defaultdict_has(jit):
+    settings = collections.defaultdict(float, k=2.0)
+
+    def f(x):
+        root(lambda v: 0 * settings["k"], x)
+        return x * settings["k"]
+
+    return run(jit(f), 3)
+
+
+@case(refused=True)
+def objective_reads_a_key_that_a_defaultdict_has_lost(jit):
+    settings = collections.defaultdict(float, k=2.0)
+
+    @jit
+    def f(x):
+        root(lambda v: 0 * settings["k"], x)
+        return x * len(settings)
+
+    first = run(f, 2)
+    settings["j"] = settings.pop("k")
+    return first, run(f, 2)
+
+
 @case(refused=True)
 def draw_is_first_used_under_vmap(jit):
     rng = random.Random(0)
