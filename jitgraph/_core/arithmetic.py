@@ -195,7 +195,7 @@ def to_dim(item: Any) -> Dim:
     size = item if type(item) is int else to_integer(item)
     if isinstance(size, int) or (isinstance(size, dims.SymDim) and dims.at_most(0, size)):
         return size
-    value = size if isinstance(size, Value) else ops.dim_value(size)
+    value = as_value(size)
     ops.check(value >= 0, ValueError, "a size computed at run time must not be negative, but is {0}", value)
     return ops.as_dim(value) if isinstance(size, Value) else size
 

@@ -26,7 +26,7 @@ from jitgraph._arguments import (
     spread,
     to_values,
 )
-from jitgraph._core.arithmetic import number_as, to_dim, to_integer, to_shape, to_value
+from jitgraph._core.arithmetic import as_value, number_as, to_dim, to_integer, to_shape, to_value
 from jitgraph._core.dtypes import to_numpy_dtype
 from jitgraph._core.places import Device
 from jitgraph._core.scalar import Scalar, is_instance
@@ -165,7 +165,7 @@ def eye(num_rows: Count, num_columns: Count | None = None, dtype: DTypeLike | No
 def _integer_count(start: Dim | Value, end: Dim | Value, step: Dim | Value) -> Dim:
     if isinstance(step, int) and step and not isinstance(start, Value) and not isinstance(end, Value):
         return (dims.maximum(end - start if step > 0 else start - end, 0) + abs(step) - 1) // abs(step)
-    first, last, stride = (item if isinstance(item, Value) else ops.dim_value(item) for item in (start, end, step))
+    first, last, stride = (as_value(item) for item in (start, end, step))
     ops.check(ops.not_equal(stride, ops.like(stride, 0)), ValueError, "arange: the step must not be zero")
     span = first - last
     fits = ops.equal(span < 0, first < last) & (span > -(2**63))

@@ -226,7 +226,7 @@ def _roll(x: Value, shift: Dim | Value, axis: int) -> Value:
         moved = shift % size if size else 0
         ends = [ops.slice_axis(x, axis, size - moved, moved), ops.slice_axis(x, axis, 0, size - moved)]
         return ops.concat(ends, axis) if moved else x
-    places = ops.Iota(size)() - (shift if isinstance(shift, Value) else ops.dim_value(shift))
+    places = ops.Iota(size)() - as_value(shift)
     return ops.Gather(axis)(x, ops.mod(places, ops.dim_value(dims.maximum(size, 1))))
 
 

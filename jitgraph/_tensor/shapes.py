@@ -10,7 +10,7 @@ import numpy as np
 
 from jitgraph._api import Section
 from jitgraph._arguments import AnyTensor, Axis, Count, DTypeLike, Integers, as_list, require_rank, spread, to_axis
-from jitgraph._core.arithmetic import to_dim, to_integer, to_value
+from jitgraph._core.arithmetic import as_value, to_dim, to_integer, to_value
 from jitgraph._core.dtypes import to_numpy_dtype
 from jitgraph._core.scalar import Scalar, from_dim
 from jitgraph._core.state import expect
@@ -64,7 +64,7 @@ def _resolved_at_run_time(old: Shape, given: list[Dim | Value]) -> list[Dim | Va
     def without_zeros(sizes: list[Value]) -> Value:
         return functools.reduce(ops.mul, [ops.maximum(size, one) for size in sizes], one)
 
-    sizes = [size if isinstance(size, Value) else ops.dim_value(size) for size in given]
+    sizes = [as_value(size) for size in given]
     before = list(map(ops.dim_value, old))
     sizes[: len(old)] = [ops.where(ops.equal(x, zero) & (total > 0), size, x) for x, size in zip(sizes, before)]
     has_zero = functools.reduce(ops.or_, [ops.equal(size, zero) for size in sizes])

@@ -70,3 +70,7 @@ def two_layers():
 
 def adam(net):
     return paddle.optimizer.Adam(0.05, parameters=net.parameters())
+
+
+def compiles(function):
+    return len(function.explain().splitlines()) if hasattr(function, "explain") else 0

@@ -8,7 +8,7 @@ import itertools
 import operator
 import types
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -233,33 +233,27 @@ def indexed(value: Any) -> Indexed | None:
 
 def forwards(value: Any) -> Indexed | None:
     """Like `indexed`, for a loop from the first item on, which would also reach what its body appends."""
-    sequence = indexed(value)
-    if sequence is None or type(value) is not list:
-        return sequence
-    before = sequences.items_of(value)
-
-    def item(index: Any) -> Any:
-        require_unchanged(value, before)
-        return sequence.item(index)
-
-    return Indexed(sequence.length, item)
+    return _watched(value, lambda index: _refuse_change())
 
 
 def backwards(value: Any) -> Indexed | None:
     """Like `indexed`, for a loop from the last item on, whose body may replace or remove items."""
-    sequence = indexed(value)
-    if sequence is None or type(value) is not list:
-        return sequence
-    before = sequences.items_of(value)
 
-    def item(index: Any) -> Any:
-        if not _has_changed(value, before):
-            return sequence.item(index)
+    def present_item(index: Any) -> Any:
         is_there = sequences.as_index(index) < ops.dim_value(sequences.length(sequences.items_of(value)))
         ops.check(is_there, Deopt, f"a loop removes items that it has yet to reach\n{user_line()}")
         return sequences.item_at(value, index)
 
-    return Indexed(sequence.length, item)
+    return _watched(value, present_item)
+
+
+def _watched(value: Any, if_changed: Callable[[Any], Any]) -> Indexed | None:
+    """`indexed`, with the items of a list from `if_changed` once it has changed."""
+    sequence = indexed(value)
+    if sequence is None or type(value) is not list:
+        return sequence
+    before = sequences.items_of(value)
+    return Indexed(sequence.length, lambda index: (if_changed if _has_changed(value, before) else sequence.item)(index))
 
 
 def _has_changed(owner: Any, before: list[Any]) -> bool:
@@ -269,7 +263,11 @@ def _has_changed(owner: Any, before: list[Any]) -> bool:
 
 def require_unchanged(owner: Any, before: list[Any]) -> None:
     if _has_changed(owner, before):
-        refuse("a list whose length depends on a tensor is changed by a loop over it", "Loop over a copy")
+        _refuse_change()
+
+
+def _refuse_change() -> NoReturn:
+    refuse("a list whose length depends on a tensor is changed by a loop over it", "Loop over a copy")
 
 
 def affine(index: Any, start: Any, step: Any) -> Any:

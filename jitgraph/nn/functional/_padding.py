@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from jitgraph._api import Section
 from jitgraph._arguments import AnyTensor, Integers, Number, channel_axis, choose
-from jitgraph._core.arithmetic import number_as, to_dim, to_integer, to_shape
+from jitgraph._core.arithmetic import as_value, number_as, to_dim, to_integer, to_shape
 from jitgraph._core.state import concrete, expect
 from jitgraph._core.tensor import Tensor, value_of, wrap_copy
 from jitgraph.ir import dims, ops
@@ -23,7 +23,7 @@ def _width(count: object) -> Dim:
     size = count if type(count) is int else to_integer(count)
     if isinstance(size, int) or (not isinstance(size, Value) and dims.at_most(0, size)):
         return size
-    value, what = size if isinstance(size, Value) else ops.dim_value(size), "a count of `pad` is negative"
+    value, what = as_value(size), "a count of `pad` is negative"
     return to_dim(count) if expect(value >= 0, what) else int(concrete(value, what))
 
 

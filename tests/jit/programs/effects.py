@@ -7,6 +7,7 @@ import warnings
 
 import numpy as np
 from jit.cases import array, case, fixed, tensor
+from jit.steps import compiles
 
 import jitgraph as paddle
 
@@ -16,10 +17,6 @@ F = paddle.nn.functional
 X = array(2, 3, seed=1)
 Y = array(2, 3, seed=2)
 POSITIVE = np.abs(X) + 0.5
-
-
-def compiles(function):
-    return len(function.explain().splitlines()) if hasattr(function, "explain") else 0
 
 
 # Faults and exits

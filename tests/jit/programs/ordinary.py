@@ -10,6 +10,7 @@ from unittest import mock
 
 import numpy as np
 from jit.cases import array, case, fixed, tensor
+from jit.steps import compiles
 
 import jitgraph as paddle
 
@@ -19,10 +20,6 @@ F = paddle.nn.functional
 X = array(2, 3, seed=1)
 Y = array(2, 3, seed=2)
 POSITIVE = np.abs(X) + 0.5
-
-
-def compiles(function):
-    return len(function.explain().splitlines()) if hasattr(function, "explain") else 0
 
 
 # One program serves a whole run
