@@ -20,7 +20,7 @@ _LEAST_GAIN = 4
 _FEWEST_ELEMENTS = 4096  # of an outer product that is worth avoiding
 _SMALLEST_SIDE = 8  # of a matrix product; a thinner one is quicker as a fused kernel
 _MOST_FACTORS = 16
-_SAFE_EXPONENT = 960  # of a float64 product, which leaves room for the sum
+_SAFE_EXPONENTS = {FLOAT32: 102, FLOAT64: 960}  # of a product, which leave room for the sum
 
 
 def _size(value: Value) -> int:
@@ -76,10 +76,14 @@ def _is_not_finite(x: Value) -> Value:
 
 
 def _is_extreme(factors: Sequence[Value]) -> Value:
-    """Whether some order of multiplying these float64 factors may overflow or underflow."""
-    limit = 2.0 ** (_SAFE_EXPONENT // len(factors))
-    sizes = map(ops.abs, dict.fromkeys(factors))
-    return functools.reduce(ops.or_, (ops.reduce_any(~(x < limit) | ((x > 0) & (x < 1 / limit))) for x in sizes))
+    """Whether some order of multiplying these factors may overflow or, in float64, underflow."""
+    limit = 2.0 ** (_SAFE_EXPONENTS[factors[0].dtype] // len(factors))
+
+    def is_outside(x: Value) -> Value:
+        # Tiny float32 gradients are common, and what they can lose beside factors under the limit is tiny too.
+        return ~(x < limit) if x.dtype == FLOAT32 else ~(x < limit) | ((x > 0) & (x < 1 / limit))
+
+    return functools.reduce(ops.or_, (ops.reduce_any(is_outside(ops.abs(x))) for x in dict.fromkeys(factors)))
 
 
 def _formed(x: Value, factors: Container[Value]) -> Value:
@@ -126,7 +130,7 @@ def _contracted(op: ops.Reduce, x: Value) -> Value | None:
 
     (a,), (b,) = reduced(["sum"], lambda factor: factor)
     total = plain = ops.cast(paired(a, b, dtype), x.dtype)
-    if x.dtype == FLOAT64 and (len(factors) > 2 or (left ^ right).intersection(summed)):  # it has no wider type
+    if dtype == x.dtype and (len(factors) > 2 or (left ^ right).intersection(summed)):  # in no wider type
         plain = ops.reshape(plain, op.infer(x.type).shape)
         (total,) = cond(_is_extreme(factors), lambda: [op(_formed(x, set(factors)))], lambda: [plain])
         return total

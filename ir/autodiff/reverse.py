@@ -11,7 +11,7 @@ from jitgraph.ir.graph import Node, Value
 from jitgraph.ir.op import Grad, Maybe, MultiOp, VjpRequest
 from jitgraph.ir.ops.cond import cond
 from jitgraph.ir.ops.elementwise import identity
-from jitgraph.ir.ops.maybe import accumulate, dense, guarded
+from jitgraph.ir.ops.maybe import accumulate, dense, guarded, if_present, presence
 from jitgraph.ir.types import CompileError
 
 Grads: TypeAlias = dict[Value, Value | Maybe]
@@ -177,6 +177,8 @@ def _pull_one(node: Node, out: Value, grad: Value | Maybe, needs: Sequence[bool]
     for value in op.saved(out, node.inputs, needs):
         if value.grad_info.overwritten:
             check_unchanged(value, node, op.name)
+    if op is if_present and not node.inputs[0].rank:
+        grad = Maybe(grad.value if isinstance(grad, Maybe) else grad, presence(grad) & node.inputs[0])
     if isinstance(grad, Value):
         return op.vjp(grad, out, node.inputs, needs)
     if op.reads_part:  # zeroing the part is cheaper than zeroing the whole

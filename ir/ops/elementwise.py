@@ -12,7 +12,7 @@ import numpy as np
 
 from jitgraph.ir import special
 from jitgraph.ir.dims import Dim
-from jitgraph.ir.graph import OPS, Value, ValueOrNumber, scalar
+from jitgraph.ir.graph import OPS, Replayer, Value, ValueOrNumber, scalar
 from jitgraph.ir.op import AxisGroup, LinearOp, Op, Order, Tangents, aligned_axes
 from jitgraph.ir.ops.shape import broadcast_shapes, broadcast_to, stretch, sum_to, with_sample_rank, zeros_like
 from jitgraph.ir.ops.source import known_array
@@ -132,6 +132,16 @@ class Marker(Elementwise):
     def batch(self, inputs: Sequence[Value], mapped: Sequence[bool], size: Dim) -> Sequence[Value]:
         last = inputs[-1] if mapped[-1] else broadcast_to(inputs[-1], (size, *inputs[-1].shape))
         return super().batch([*inputs[:-1], last], [*mapped[:-1], True], size)
+
+
+class Note(Marker):
+    """A marker that is gone once the derivatives have been built."""
+
+    def result_dtype(self, types: Sequence[TensorType]) -> DType:
+        return types[-1].dtype
+
+    def expand(self, inputs: Sequence[Value], replay: Replayer) -> Sequence[Value]:
+        return inputs[-1:]
 
 
 class _Where(Elementwise):
@@ -322,8 +332,8 @@ where: Elementwise = _Where(
     reads="nothing",
 )
 
-# Their slopes are finite wherever their results are. An op that is missing here costs a nested gradient one more sweep.
-_GENTLE = {maximum, minimum, abs, exp, expm1, tanh, sigmoid, erf, sin, cos, atan, sinh, cosh, asinh}
+# Their slopes are bounded. An op that is missing here costs a nested gradient one more sweep.
+_GENTLE = {maximum, minimum, abs, tanh, sigmoid, erf, sin, cos, atan, asinh}
 
 
 def power(x: Value, exponent: complex) -> Value:

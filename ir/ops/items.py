@@ -15,12 +15,12 @@ import numpy as np
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Node, Replayer, Value, scalar
 from jitgraph.ir.op import AxisGroup, Grad, MultiOp, Op, Order, VjpRequest, aligned_axes
-from jitgraph.ir.ops.elementwise import Elementwise, Marker, add, cast, identity, not_equal
+from jitgraph.ir.ops.elementwise import Elementwise, Note, add, cast, identity, not_equal
 from jitgraph.ir.ops.maybe import dense, guarded
 from jitgraph.ir.ops.reduce import reduce_any
 from jitgraph.ir.ops.shape import Reshape, broadcast_to, full, sum_to, zeros_like
 from jitgraph.ir.ops.windows import Slice
-from jitgraph.ir.types import ANY, Array, DType, TensorType
+from jitgraph.ir.types import ANY, Array, TensorType
 
 _DEEPEST = 16
 
@@ -61,15 +61,7 @@ class Item(MultiOp):
         return 0
 
 
-class _Marker(Marker):
-    def result_dtype(self, types: Sequence[TensorType]) -> DType:
-        return types[-1].dtype
-
-    def expand(self, inputs: Sequence[Value], replay: Replayer) -> Sequence[Value]:
-        return inputs[-1:]
-
-
-class _Read(_Marker):
+class _Read(Note):
     def vjp(self, grad: Value, out: Value, inputs: Sequence[Value], needs: Sequence[bool]) -> Sequence[Value | None]:
         at = _presence_in(grad)
         reads = all_read(out) if at is None else cast(at, out.dtype)
@@ -79,9 +71,9 @@ class _Read(_Marker):
 # Its second operand, items that leave a list; the first is their tally.
 read: Elementwise = _Read("read_items", lambda tally, x: x, ANY, None, lambda d, *_: d, reads="nothing")
 read.is_linear = False
-_everywhere = _Marker("all_read", lambda x: x, ANY, None)
+_everywhere = Note("all_read", lambda x: x, ANY, None)
 # Its second operand: the gradient that a caller has for the items of a list, which exists where the first holds.
-only_at: Elementwise = _Marker("only_at", lambda at, x: x, ANY, None, lambda d, *_: d, reads="nothing")
+only_at: Elementwise = Note("only_at", lambda at, x: x, ANY, None, lambda d, *_: d, reads="nothing")
 
 
 def all_read(tally: Value) -> Value:

@@ -5,18 +5,25 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterable
 
+from jitgraph.ir.builder import context
 from jitgraph.ir.graph import Value, scalar
 from jitgraph.ir.op import Grad, Maybe
-from jitgraph.ir.ops.elementwise import where
+from jitgraph.ir.ops.elementwise import Note, where
 from jitgraph.ir.ops.shape import reshape, zeros_like
-from jitgraph.ir.types import BOOL
+from jitgraph.ir.types import ANY, BOOL
+
+# Its second operand, a gradient that exists where the first holds. So does any derivative of that gradient.
+if_present = Note("if_present", lambda present, x: x, ANY, None, lambda d, *_: d, reads="nothing")
 
 
 def dense(grad: Value | Maybe) -> Value:
     """The gradient, with zeros where it is absent."""
     if isinstance(grad, Value):
         return grad
-    return grad.value if grad.zeroed else where(grad.present, grad.value, scalar(0, grad.value.dtype))
+    if grad.zeroed:
+        return grad.value
+    value = if_present(grad.present, grad.value) if grad.value.requires_grad and context.grad_enabled else grad.value
+    return where(grad.present, value, scalar(0, value.dtype))
 
 
 def presence(grad: Grad) -> Value:

@@ -22,6 +22,7 @@ TESTED_ELSEWHERE = {
     "columns": "passes/test_sweeps.py",
     **dict.fromkeys(["checkpoint", "opaque"], "ir/test_checkpoints.py"),
     **dict.fromkeys(["item", "read_items", "all_read", "only_at"], "ir/test_list_items.py"),
+    "if_present": "jit/programs/absent_gradients.py",
     **dict.fromkeys(["factor_cholesky", "factor_lu", "substitute"], "codegen/test_linalg.py"),
     "first_sorted": "codegen/test_ranking.py",
     "paste": "codegen/test_stencils.py",

@@ -249,3 +249,22 @@ def float_is_compared_with_an_int_beyond_all_floats(jit):
 @case
 def floats_are_summed_as_this_python_sums_them(jit):
     return jit(lambda x: x * int(sum([0.1] * 10)))(paddle.ones([2]))
+
+
+@case
+def three_factors_that_overflow_in_another_order(jit):
+    total = jit(lambda a, b, c: (a[:, :, None] * b[:, None, :] * c[:, :, None]).sum(0))
+    return [
+        total(paddle.full([9, 33], a), paddle.full([9, 17], 1 / a), paddle.full([9, 33], 1e20)) for a in (1e25, 1.0)
+    ]
+
+
+@case
+def a_second_derivative_beside_a_column_that_overflows(jit):
+    w, u = tensor(array(2, 8, dtype="float64")), tensor(array(8, 1, dtype="float64"))
+
+    def curvature(x):
+        (slope,) = paddle.grad((x @ w).tanh() @ u + x.exp().sum(1, keepdim=True), x, create_graph=True)
+        return paddle.grad(slope[:, 0], x, create_graph=True)[0][:, 0]
+
+    return jit(curvature)(tensor([[1.0, 0.0], [0.5, 800.0], [0.3, 0.2], [1.0, -1.0]], True, "float64"))
