@@ -128,7 +128,8 @@ def _stage(
     if getattr(callee, "__self__", None) is os.environ and registry.is_writer(getattr(callee, "__name__", "")):
         refuse("`os.environ` is changed")
     code = [item for item in (*args, *kwargs.values()) if callable(item) and not isinstance(item, StandIn)]
-    if code and lent.changes_something(code, through_arguments=True):
+    data = [item for item in (*args, *kwargs.values()) if not (callable(item) or isinstance(item, StandIn))]
+    if code and lent.changes_something(code, given=data):
         effect = Effect.UNKNOWN
     arguments = Arguments(trace, label, effect, callee, method)
     _lend_listeners(arguments, callee, function)

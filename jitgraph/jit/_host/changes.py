@@ -38,7 +38,7 @@ def is_local(function: types.FunctionType, name: str) -> bool:
 class Surroundings:
     """What lent code can reach, which tells more about a name than its source does."""
 
-    def __init__(self, reached: Collection[object]) -> None:
+    def __init__(self, reached: Collection[object], given: Collection[object] = ()) -> None:
         self.methods = {function.__name__ for function in functions_among(reached)}  # their source is read as well
         records = (x for x in reached if has_python_state(type(x)) and type(x).__dictoffset__)
         fields = {id(found): found for found in (object.__getattribute__(x, "__dict__") for x in records)}
@@ -46,9 +46,13 @@ class Surroundings:
             name for found in fields.values() for name, item in found.items() if isinstance(item, MUTABLE_CONTAINERS)
         }
         self.fields = {name for found in fields.values() for name in found}
-        groups = [dict.values(x) for x in reached if isinstance(x, dict) and id(x) not in fields]
-        items = (item for group in (*groups, *(x for x in reached if isinstance(x, list))) for item in group)
-        self.has_nested_containers = any(isinstance(item, MUTABLE_CONTAINERS) for item in items)
+        self.has_nested_containers = any(_holds_container(x) for x in reached if id(x) not in fields)
+        self.is_given_nested_containers = any(map(_holds_container, given))
+
+
+def _holds_container(value: object) -> bool:
+    items = dict.values(value) if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return any(isinstance(item, MUTABLE_CONTAINERS) for item in items)
 
 
 def changes(function: types.FunctionType, around: Surroundings) -> Iterator[Change]:
@@ -61,7 +65,7 @@ def changes(function: types.FunctionType, around: Surroundings) -> Iterator[Chan
             yield from (Change(name, rebinds=True) for name in node.names)
         match node:  # `c[k] += 1` replaces a number, and its store is a node of its own; but it changes a list
             case ast.AugAssign(ast.Subscript(ast.Name(name)), _, value) if not isinstance(value, _DISPLAYS):
-                if name in arrays or not around.has_nested_containers:
+                if not around.is_given_nested_containers and (name in arrays or not around.has_nested_containers):
                     continue
         for target in _changed_by(node, function, around):
             harmless = fresh if isinstance(target, ast.Name) else wholly_fresh

@@ -31,15 +31,15 @@ def _own_functions(reached: Iterable[object]) -> list[types.FunctionType]:
     return [function for function, file in files if not is_standard(file) and file != "<string>"]
 
 
-def changes_something(root: object, *, through_arguments: bool = False) -> bool:
-    """Whether the code that `root` reaches may change any object, or else one that it is given."""
+def changes_something(root: object, *, given: object = None) -> bool:
+    """Whether the code that `root` reaches may change any object; with `given`, one among those that it is given."""
     reached = reachable([root]).values()
-    functions, around = _own_functions(reached), Surroundings(reached)
+    functions, around = _own_functions(reached), Surroundings(reached, reachable([given]).values())
     try:
         found = [(function, change) for function in functions for change in changes(function, around)]
     except Unconvertible:
         return True
-    if through_arguments:
+    if given is not None:
         return any(is_local(function, change.name) and change.name != "self" for function, change in found)
     return any(not is_local(function, change.name) for function, change in found)
 

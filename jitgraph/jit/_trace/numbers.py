@@ -107,10 +107,10 @@ class Numbers:
             self.known(x) if isinstance(x, Scalar) else isinstance(x, int | float) for x in operands
         ):
             return self._derive(function, operands)
-        if not are_sizes:
+        if others or not are_sizes:
             return None
         size = functools.reduce(dims.FUNCTIONS[function.__name__], sizes)
-        if kind is None or others:
+        if kind is None:
             return from_dim(size)
         return kind(size) if isinstance(size, int) else Scalar(size, kind)
 

@@ -52,3 +52,21 @@ def later_argument_is_the_gradient(jit):
     first = step(tensor([1.0, 2.0, 3.0]), paddle.zeros([3, 2]))
     opt.clear_grad()
     return first, step(tensor([3.0, 2.0, 1.0]), net.weight.grad)
+
+
+@case(full_graph=False)
+def an_argument_that_is_written_turns_out_to_be_the_cleared_gradient(jit):
+    w = tensor([1.0, 2.0], True)
+    (w * w).sum().backward()
+    w.clear_gradient()
+
+    def step(buffer):
+        (w * w).sum().backward()
+        buffer.scale_(0.5)
+        return buffer * 1
+
+    step, found = jit(step), []
+    for buffer in tensor([3.0, 4.0]), w.grad:
+        found += [step(buffer), w.grad.clone()]
+        w.clear_gradient()
+    return found

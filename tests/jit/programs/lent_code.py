@@ -400,3 +400,20 @@ def numpy_runs_code_on_an_outside_array(jit):
     r += run(g, 2)
     a[0] += 1
     return r, run(g, 2), n
+
+
+@case(full_graph=False)
+def a_solvers_function_writes_through_a_copy_of_a_dict_of_arrays(jit):
+    state = {"seen": np.zeros(2)}
+
+    def residual(t, held):
+        shallow = held.copy()
+        shallow["seen"] += 1
+        return t - 0.5
+
+    def step(x):
+        scipy.optimize.brentq(residual, 0.0, 1.0 + x.abs().sum().item(), args=(state,))
+        return x + tensor(state["seen"], dtype="float32")
+
+    step = jit(step)
+    return [step(tensor([1.0, 2.0])) for _ in range(3)], state
