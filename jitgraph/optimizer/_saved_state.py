@@ -32,7 +32,9 @@ def _names(parameters: Sequence[Tensor]) -> list[str]:
 
 
 def is_used(buffer: Tensor) -> bool:
-    return bool(buffer.inplace_version) or not is_zeros(value_of(buffer))
+    """Whether a step has written it, or had written the buffer that it is a copy of."""
+    value = value_of(buffer)
+    return bool(buffer.inplace_version or not is_zeros(value) and (value.data is None or value.data.any()))
 
 
 def flatten(

@@ -86,6 +86,9 @@ def _identity(*sides: TreeSpec) -> tuple[tuple[int, int], ...] | None:
     identity = []
     for side in sides:
         spec = side.inside if isinstance(side, Kept) else side
+        if isinstance(side, Kept) and type(side.value) is int:
+            identity.append((0, side.value))
+            continue
         if not (isinstance(spec, Leaf | Group) and spec.origins):
             return None
         identity.append((id(spec.origins[0]), id(spec.tensor) if isinstance(spec, Leaf) else 0))

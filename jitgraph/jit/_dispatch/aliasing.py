@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from jitgraph._core.gradients import GradSlot
 from jitgraph._core.parameter import Parameter
 from jitgraph._core.tensor import Tensor
-from jitgraph.jit._dispatch.replay import are_distinct, are_not_gradients, share_no_memory
+from jitgraph.jit._dispatch.replay import are_distinct, are_not_gradients, base_of, share_no_memory
 from jitgraph.jit._errors import Line, Refusal
 from jitgraph.jit._trace.guards import NoGradient, Truth
 from jitgraph.jit._trace.sources import as_tuple, computed
@@ -31,8 +31,8 @@ def guard_aliases(trace: Trace, written: Iterable[object], line: Line) -> None:
         # The trace has its own tensors for these gradients, so it would not see them filled through an input.
         if not are_not_gradients([*targets, *others], blanks):
             trace.speculation.fail(Guess.UNHELD)
-        for tensor in (x for x in others if not (isinstance(x, Parameter) or x._value.requires_grad)):
-            if (tensor if tensor._view is None else tensor._view.root)._is_gradient:
+        for tensor in (x for x in tensors.values() if not (isinstance(x, Parameter) or x._value.requires_grad)):
+            if base_of(tensor)._is_gradient:
                 _require(trace, are_not_gradients, [tensor], blanks, "not a gradient that the call fills")
             else:
                 trace.guards.require(NoGradient(trace.tensors.source(tensor), "not a gradient"))

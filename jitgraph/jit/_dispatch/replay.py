@@ -29,6 +29,11 @@ def overwrite(tensor: Tensor, new: Value) -> None:
     tensor._version += 1
 
 
+def recount(tensor: Tensor, writes: int) -> None:
+    """The write that was just replayed stands for this many."""
+    storage.root_of(tensor)._version += writes - 1
+
+
 def invalidate(tensor: Tensor) -> None:
     """An in-place op has changed `tensor`, so a gradient that needs its old value must fail."""
     old = value_of(tensor)
@@ -110,19 +115,20 @@ def rows_of(column: Value, chained: bool) -> list[Value]:
     return rows
 
 
+def base_of(tensor: Tensor) -> Tensor:
+    """The tensor whose memory this one really uses, of which a trace may know nothing."""
+    return tensor if tensor._view is None else tensor._view.root
+
+
 def share_no_memory(written: Sequence[Tensor], others: Sequence[Tensor]) -> bool:
     """Whether a write to each of `written` is seen through none of the other tensors."""
-    roots = {tensor if tensor._view is None else tensor._view.root for tensor in written}
+    roots = {tensor if tensor._view is None else tensor._view.root for tensor in written}  # `base_of`, but quicker
     return len(roots) == len(written) and roots.isdisjoint([t if t._view is None else t._view.root for t in others])
 
 
 def are_not_gradients(tensors: Sequence[Tensor], slots: Sequence[GradSlot]) -> bool:
     """Whether what is added to the gradients in `slots` is seen through none of `tensors`."""
-    for tensor in tensors:
-        root = tensor if tensor._view is None else tensor._view.root
-        if root._is_gradient and root in {slot.grad for slot in slots}:
-            return False
-    return True
+    return not any(base._is_gradient and base in {slot.grad for slot in slots} for base in map(base_of, tensors))
 
 
 def are_distinct(written: Sequence[object], others: Sequence[object]) -> bool:

@@ -120,9 +120,9 @@ class Results(Rebuilder):
                 self._write(slot)
             elif slot.name == "_value":
                 self._overwrite(slot.owner, slot.peek())
-            elif slot.name not in ("_slot", "_view", "grad", "present", SWITCH):
+            elif slot.name not in ("_slot", "_view", "_version", "grad", "present", SWITCH):
                 self.statements.append(f"{self._owner(slot.owner)}.{slot.name} = {self.rebuild(slot.peek())}")
-            if isinstance(slot, PythonSlot) or slot.name not in ("_slot", "_view", SWITCH):
+            if isinstance(slot, PythonSlot) or slot.name not in ("_slot", "_view", "_version", SWITCH):
                 self.written.append(slot.owner)
                 self.effects.append(f"writes to {slot.describe()}")
         for slot in slots:
@@ -221,22 +221,36 @@ class Results(Rebuilder):
                 )
             if id(tensor) in tensors.overwritten:
                 self.statements.append(self.call(_replay.overwrite, source, self.output(ops.stop_gradient(value))))
+                self._count_writes(tensor)
             self._leaves += [] if original.requires_grad else [value]
             self.statements.append(self.call(gradients.set_requires_grad, source, self.rebuild(switch)))
             return
         if value.requires_grad and not value.is_leaf:
             self.statements.append(self.call(_replay.record, source, self._on_this_path(value)))
-            return
+            return self._count_writes(tensor)
         if id(tensor) in tensors.overwritten or not (value.node and value.node.op is ops.stop_gradient):
             count = len(self.values)
             self.statements.append(self.call(_replay.overwrite, source, self._data(tensor)))
             if len(self.values) > count and value.type == original.type and value.type.is_static and value.shape:
                 self.donors[count] = original
+            self._count_writes(tensor)
         if value.is_leaf and not (original.is_leaf and original in _overlaid(value)):
             self._leaves.append(value)
             self.statements.append(self.call(_replay.make_leaf, source))
         elif original.requires_grad and not value.requires_grad:
             self.statements.append(self.call(gradients.set_requires_grad, source, "False"))
+
+    def _count_writes(self, tensor: Tensor) -> None:
+        """One write has been replayed, where the path taken may have made several, or none."""
+        count = self.trace.tensors.load(tensor, "_version")
+        if isinstance(count, Scalar) or count != 1:
+            self.statements.append(self.call(_replay.recount, self._owner(tensor), self._write_count(count)))
+
+    def _write_count(self, count: int | Scalar) -> str:
+        """The tensors of an optimizer share one count."""
+        if isinstance(count, Scalar) and id(count) not in self.built and not self.nesting:
+            return self.declare(count, self.rebuild(count))
+        return self.rebuild(count)
 
     def rows(self, column: Value) -> str:
         if self.trace.regions.has_rolled and column.requires_grad:
@@ -260,7 +274,7 @@ class Results(Rebuilder):
         name = self.declare(tensor, self.call(object.__new__, self.constant(type(tensor))))
         self.statements.append(f"{name}._value = {held}")
         for field, item in vars(tensor).items():
-            if field not in TENSOR_FIELDS:
+            if field not in TENSOR_FIELDS or field == "_version":
                 self.statements.append(self.call(set_key, f"{name}.__dict__", repr(field), self.rebuild(item)))
         if value.is_leaf:
             self._leaves.append(value)

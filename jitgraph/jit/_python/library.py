@@ -172,9 +172,15 @@ def _unflatten(*args: Any) -> Any:
 def _is_used(buffer: Tensor) -> bool:
     """Whether an optimizer has stepped, which a program's inputs do not show."""
     trace = current()
-    if id(buffer) in trace.tensors.overwritten or not (source := trace.outside.source(buffer)):
-        return id(buffer) in trace.tensors.overwritten or is_used(buffer)
-    with suspended():
-        holds = is_used(buffer)
-    trace.guards.require(Truth(computed(is_used, source, label=source.label), "stepped" if holds else "new", holds))
-    return holds
+    writes = trace.tensors.load(buffer, "_version")
+    if not isinstance(writes, Scalar) and writes:
+        return True
+    if source := trace.outside.source(buffer):
+        with suspended():
+            holds = is_used(buffer)
+        trace.guards.require(Truth(computed(is_used, source, label=source.label), "stepped" if holds else "new", holds))
+        if holds or not isinstance(writes, Scalar):
+            return holds
+    if isinstance(writes, Scalar):
+        return trace.expect(writes.value > 0, "an optimizer's state is read, and a tensor has skipped its first step")
+    return is_used(buffer)

@@ -147,8 +147,6 @@ class Tensors:
                     refuse("a tensor condition or loop changes the rank or dtype of a tensor in place", "Change a copy")
                 if self.is_switched(owner) and (isinstance(owner, Parameter) or owner._value.is_leaf):
                     refuse("a parameter is used after a tensor condition has set its `stop_gradient`", "Set it later")
-            case "_version":
-                return 0
             case "is_blank":
                 return self._is_blank(owner)
             case "grad" | "present":
@@ -198,9 +196,7 @@ class Tensors:
         return True
 
     def store(self, owner: Any, field: str, value: Any) -> None:
-        if field == "_version":  # this follows every write to the data
-            return self._overwriting(owner)
-        if field == "_view" and value is None:  # the tensor is given another shape or dtype
+        if field == "_version" or (field == "_view" and value is None):  # new data, or another shape or dtype
             self._overwriting(owner)
         if not self.is_own(owner):
             self.source(owner)
@@ -239,6 +235,8 @@ class Tensors:
         """A field of an outside object as it was when the call began."""
         if field == "present" or (field == "_view" and not self._follows_views):
             return None
+        if field == "_version":  # the trace counts its own writes, which are added after the call
+            return 0
         if field == SWITCH:
             return self.lifted[self.original(owner, "_value")].example.requires_grad
         key = id(owner), field
