@@ -16,9 +16,9 @@ from jitgraph._tensor.elementwise import acos as acos
 def acos_(x: AsInexact) -> Tensor: """`acos`, with the same arguments, stored in `x`."""
 from jitgraph._tensor.elementwise import acosh as acosh
 def acosh_(x: AsInexact) -> Tensor: """`acosh`, with the same arguments, stored in `x`."""
-from jitgraph._tensor.elementwise import add as add
+from jitgraph._tensor.binary import add as add
 def add_(x: Operand, y: Operand, *, alpha: Number = 1) -> Tensor: """`add`, with the same arguments, stored in `x`."""
-from jitgraph._tensor.elementwise import add_n as add_n
+from jitgraph._tensor.binary import add_n as add_n
 from jitgraph._tensor.products import addmm as addmm
 def addmm_(input: Operand, x: Tensor, y: Tensor, beta: Number = 1.0, alpha: Number = 1.0) -> Tensor: """`addmm`, with the same arguments, stored in `input`."""
 from jitgraph._tensor.reductions import all as all
@@ -42,7 +42,7 @@ from jitgraph._tensor.elementwise import asinh as asinh
 def asinh_(x: AsInexact) -> Tensor: """`asinh`, with the same arguments, stored in `x`."""
 from jitgraph._tensor.creation import assign as assign
 from jitgraph._tensor.elementwise import atan as atan
-from jitgraph._tensor.elementwise import atan2 as atan2
+from jitgraph._tensor.binary import atan2 as atan2
 def atan_(x: AsInexact) -> Tensor: """`atan`, with the same arguments, stored in `x`."""
 from jitgraph._tensor.elementwise import atanh as atanh
 def atanh_(x: AsInexact) -> Tensor: """`atanh`, with the same arguments, stored in `x`."""
@@ -88,7 +88,7 @@ from jitgraph._tensor.joining import concat as concat
 from jitgraph._tensor.joining import concat as _concatenate
 concatenate = _concatenate
 from jitgraph._tensor.complex import conj as conj
-from jitgraph._tensor.elementwise import copysign as copysign
+from jitgraph._tensor.binary import copysign as copysign
 def copysign_(x: Operand, y: Operand) -> Tensor: """`copysign`, with the same arguments, stored in `x`."""
 from jitgraph._tensor.elementwise import cos as cos
 def cos_(x: AsInexact) -> Tensor: """`cos`, with the same arguments, stored in `x`."""
@@ -118,10 +118,10 @@ from jitgraph._core.places import disable_static as disable_static
 from jitgraph._tensor.norms import dist as dist
 from jitgraph import distributed as distributed
 from jitgraph import distribution as distribution
-from jitgraph._tensor.elementwise import divide as _div
+from jitgraph._tensor.binary import divide as _div
 div = _div
 def div_(x: Operand, y: Operand, *, rounding_mode: Literal['floor', 'trunc'] | None = None) -> Tensor: """`divide`, with the same arguments, stored in `x`."""
-from jitgraph._tensor.elementwise import divide as divide
+from jitgraph._tensor.binary import divide as divide
 def divide_(x: Operand, y: Operand, *, rounding_mode: Literal['floor', 'trunc'] | None = None) -> Tensor: """`divide`, with the same arguments, stored in `x`."""
 from jitgraph._tensor.products import dot as dot
 from jitgraph._core.dtypes import dtype as dtype
@@ -160,13 +160,13 @@ float32: dtype
 float64: dtype
 from jitgraph._tensor.elementwise import floor as floor
 def floor_(x: RealNumericTensor) -> Tensor: """`floor`, with the same arguments, stored in `x`."""
-from jitgraph._tensor.elementwise import floor_divide as floor_divide
+from jitgraph._tensor.binary import floor_divide as floor_divide
 def floor_divide_(x: Operand, y: Operand) -> Tensor: """`floor_divide`, with the same arguments, stored in `x`."""
-from jitgraph._tensor.elementwise import remainder as _floor_mod
+from jitgraph._tensor.binary import remainder as _floor_mod
 floor_mod = _floor_mod
 def floor_mod_(x: Operand, y: Operand) -> Tensor: """`remainder`, with the same arguments, stored in `x`."""
-from jitgraph._tensor.elementwise import fmax as fmax
-from jitgraph._tensor.elementwise import fmin as fmin
+from jitgraph._tensor.binary import fmax as fmax
+from jitgraph._tensor.binary import fmin as fmin
 from jitgraph._tensor.elementwise import frac as frac
 def frac_(x: RealNumericTensor) -> Tensor: """`frac`, with the same arguments, stored in `x`."""
 from jitgraph._tensor.interchange import from_dlpack as from_dlpack
@@ -193,10 +193,10 @@ from jitgraph._tensor.logic import greater_equal as greater_equal
 from jitgraph._tensor.logic import greater_than as greater_than
 from jitgraph._tensor.logic import greater_than as _gt
 gt = _gt
-from jitgraph._tensor.elementwise import heaviside as heaviside
+from jitgraph._tensor.binary import heaviside as heaviside
 from jitgraph._tensor.statistics import histogram as histogram
 from jitgraph._tensor.joining import hstack as hstack
-from jitgraph._tensor.elementwise import hypot as hypot
+from jitgraph._tensor.binary import hypot as hypot
 def hypot_(x: Operand, y: Operand) -> Tensor: """`hypot`, with the same arguments, stored in `x`."""
 from jitgraph._tensor.special import i0 as i0
 def i0_(x: AsFloat) -> Tensor: """`i0`, with the same arguments, stored in `x`."""
@@ -249,7 +249,7 @@ from jitgraph._tensor.divisors import lcm as lcm
 def lcm_(x: Operand, y: Operand) -> Tensor: """`lcm`, with the same arguments, stored in `x`."""
 from jitgraph._tensor.logic import less_equal as _le
 le = _le
-from jitgraph._tensor.elementwise import lerp as lerp
+from jitgraph._tensor.binary import lerp as lerp
 def lerp_(x: Operand, y: Operand, weight: Operand) -> Tensor: """`lerp`, with the same arguments, stored in `x`."""
 from jitgraph._tensor.logic import less_than as _less
 less = _less
@@ -268,7 +268,7 @@ def log1p_(x: AsInexact) -> Tensor: """`log1p`, with the same arguments, stored 
 from jitgraph._tensor.elementwise import log2 as log2
 def log2_(x: AsInexact) -> Tensor: """`log2`, with the same arguments, stored in `x`."""
 def log_(x: AsInexact) -> Tensor: """`log`, with the same arguments, stored in `x`."""
-from jitgraph._tensor.elementwise import logaddexp as logaddexp
+from jitgraph._tensor.binary import logaddexp as logaddexp
 from jitgraph._tensor.scans import logcumsumexp as logcumsumexp
 from jitgraph._tensor.logic import logical_and as logical_and
 def logical_and_(x: Operand, y: Operand) -> Tensor: """`logical_and`, with the same arguments, stored in `x`."""
@@ -292,25 +292,25 @@ from jitgraph._tensor.indexing import masked_select as masked_select
 from jitgraph._tensor.products import matmul as matmul
 from jitgraph._tensor.shapes import matrix_transpose as matrix_transpose
 from jitgraph._tensor.reductions import max as max
-from jitgraph._tensor.elementwise import maximum as maximum
+from jitgraph._tensor.binary import maximum as maximum
 from jitgraph._tensor.reductions import mean as mean
 from jitgraph._tensor.sorting import median as median
 from jitgraph._tensor.creation import meshgrid as meshgrid
 from jitgraph import metric as metric
 from jitgraph._tensor.reductions import min as min
-from jitgraph._tensor.elementwise import minimum as minimum
+from jitgraph._tensor.binary import minimum as minimum
 from jitgraph._tensor.products import mm as mm
-from jitgraph._tensor.elementwise import remainder as _mod
+from jitgraph._tensor.binary import remainder as _mod
 mod = _mod
 def mod_(x: Operand, y: Operand) -> Tensor: """`remainder`, with the same arguments, stored in `x`."""
 from jitgraph._tensor.scans import mode as mode
 from jitgraph._tensor.shapes import moveaxis as moveaxis
-from jitgraph._tensor.elementwise import multiply as _mul
+from jitgraph._tensor.binary import multiply as _mul
 mul = _mul
 def mul_(x: Operand, y: Operand) -> Tensor: """`multiply`, with the same arguments, stored in `x`."""
 from jitgraph._tensor.sampling import multinomial as multinomial
 from jitgraph._tensor.indexing import multiplex as multiplex
-from jitgraph._tensor.elementwise import multiply as multiply
+from jitgraph._tensor.binary import multiply as multiply
 def multiply_(x: Operand, y: Operand) -> Tensor: """`multiply`, with the same arguments, stored in `x`."""
 from jitgraph._tensor.products import mv as mv
 nan: builtins.float
@@ -341,7 +341,7 @@ from jitgraph._tensor.rejection import poisson as poisson
 from jitgraph._tensor.complex import polar as polar
 from jitgraph._tensor.special import polygamma as polygamma
 def polygamma_(x: AsFloat, n: Integer) -> Tensor: """`polygamma`, with the same arguments, stored in `x`."""
-from jitgraph._tensor.elementwise import pow as pow
+from jitgraph._tensor.binary import pow as pow
 def pow_(x: Operand, y: Operand) -> Tensor: """`pow`, with the same arguments, stored in `x`."""
 from jitgraph._tensor.reductions import prod as prod
 from jitgraph._tensor.indexing import put_along_axis as put_along_axis
@@ -361,7 +361,7 @@ from jitgraph._tensor.elementwise import reciprocal as reciprocal
 def reciprocal_(x: AsInexact) -> Tensor: """`reciprocal`, with the same arguments, stored in `x`."""
 from jitgraph.autograd._recompute import recompute as recompute
 from jitgraph import regularizer as regularizer
-from jitgraph._tensor.elementwise import remainder as remainder
+from jitgraph._tensor.binary import remainder as remainder
 def remainder_(x: Operand, y: Operand) -> Tensor: """`remainder`, with the same arguments, stored in `x`."""
 from jitgraph._tensor.norms import renorm as renorm
 def renorm_(x: FloatTensor, p: builtins.float, axis: Axis, max_norm: Number) -> Tensor: """`renorm`, with the same arguments, stored in `x`."""
@@ -422,10 +422,10 @@ from jitgraph._tensor.elementwise import stanh as stanh
 from jitgraph import static as static
 from jitgraph._tensor.reductions import std as std
 from jitgraph._tensor.indexing import strided_slice as strided_slice
-from jitgraph._tensor.elementwise import subtract as _sub
+from jitgraph._tensor.binary import subtract as _sub
 sub = _sub
 def sub_(x: Operand, y: Operand, *, alpha: Number = 1) -> Tensor: """`subtract`, with the same arguments, stored in `x`."""
-from jitgraph._tensor.elementwise import subtract as subtract
+from jitgraph._tensor.binary import subtract as subtract
 def subtract_(x: Operand, y: Operand, *, alpha: Number = 1) -> Tensor: """`subtract`, with the same arguments, stored in `x`."""
 from jitgraph._tensor.reductions import sum as sum
 from jitgraph.nn._summary import summary as summary

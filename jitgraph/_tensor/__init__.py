@@ -2,6 +2,7 @@
 
 # ruff: noqa: F401
 from jitgraph._tensor import (
+    binary,
     complex,
     creation,
     diagonals,

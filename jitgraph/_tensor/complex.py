@@ -7,7 +7,7 @@ import math
 from jitgraph._api import Section
 from jitgraph._arguments import AnyTensor, AsInexact, ComplexTensor, FloatTensor, fresh, matching, require_rank
 from jitgraph._core.tensor import Tensor, value_of, wrap
-from jitgraph._tensor.elementwise import is_nan, is_zero
+from jitgraph._tensor.formulas import is_nan, is_zero
 from jitgraph.ir import ops
 from jitgraph.ir.ops import complex as parts
 

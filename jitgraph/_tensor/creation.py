@@ -23,21 +23,20 @@ from jitgraph._arguments import (
     fresh,
     overwrite,
     require_rank,
-    spread,
     to_values,
 )
-from jitgraph._core.arithmetic import as_value, number_as, to_dim, to_integer, to_shape, to_value
+from jitgraph._core.arithmetic import as_value, to_dim, to_integer, to_value
 from jitgraph._core.dtypes import to_numpy_dtype
 from jitgraph._core.places import Device
 from jitgraph._core.scalar import Scalar, is_instance
 from jitgraph._core.tensor import Tensor, value_of, wrap
-from jitgraph._tensor.elementwise import is_float, is_number
+from jitgraph._tensor.reading import checked_shape, is_float, is_number, shape_and_dtype, single
 from jitgraph.ir import dims, ops
 from jitgraph.ir.builder import context, grad_mode
 from jitgraph.ir.dims import Dim, Shape
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops import lapack
-from jitgraph.ir.types import BOOL, FLOAT32, FLOAT64, INT64, DType, ShapeError, real_dtype
+from jitgraph.ir.types import BOOL, FLOAT32, FLOAT64, INT64, DType, real_dtype
 
 api = Section("Creation", "jitgraph")
 
@@ -84,31 +83,6 @@ def clone(x: AnyTensor) -> Tensor:
     return fresh(value_of(x))
 
 
-def sizes(shape: object, more: tuple[Any, ...], dtype: DTypeLike | None) -> tuple[Shape, Any]:
-    """The shape and dtype in `f([2, 3], dtype)` or `f(2, 3, dtype=dtype)`."""
-    if more and not isinstance(more[0], int | np.integer | Scalar | Tensor):
-        if dtype is not None or len(more) > 2:
-            raise TypeError("expected a shape, a dtype and a name at most")
-        return checked_shape(shape), more[0]
-    return checked_shape(spread(shape, more)), dtype
-
-
-def checked_shape(shape: object) -> Shape:
-    chosen = to_shape(shape)
-    if any(isinstance(size, int) and size < 0 for size in chosen):
-        raise ShapeError(f"sizes must not be negative, but got {list(chosen)}")
-    return chosen
-
-
-def single(number: object, dtype: DType) -> Value:
-    """A number, or a tensor of one element, as a scalar without a gradient."""
-    value = number_as(float(number) if isinstance(number, str) else number, dtype)
-    if value.rank and dims.differ(value.type.size, 1):
-        raise ShapeError(f"expected one number, but got {value.type}")
-    value = ops.reshape(value, ())
-    return ops.stop_gradient(value) if isinstance(number, Tensor) else value
-
-
 def _filled(shape: Shape, fill: object, dtype: DType) -> Tensor:
     return wrap(ops.Broadcast(shape)(single(fill, dtype)))
 
@@ -125,14 +99,14 @@ def full(shape: Integers, fill_value: Operand | str, dtype: DTypeLike | None = N
 @api(aliases="empty")
 def zeros(shape: Integers, *more: Count | DTypeLike, dtype: DTypeLike | None = None) -> Tensor:
     """A tensor of zeros: `zeros([2, 3], dtype)` or `zeros(2, 3)`."""
-    chosen, dtype = sizes(shape, more, dtype)
+    chosen, dtype = shape_and_dtype(shape, more, dtype)
     return _filled(chosen, 0, float_dtype(dtype))
 
 
 @api
 def ones(shape: Integers, *more: Count | DTypeLike, dtype: DTypeLike | None = None) -> Tensor:
     """A tensor of ones: `ones([2, 3], dtype)` or `ones(2, 3)`."""
-    chosen, dtype = sizes(shape, more, dtype)
+    chosen, dtype = shape_and_dtype(shape, more, dtype)
     return _filled(chosen, 1, float_dtype(dtype))
 
 

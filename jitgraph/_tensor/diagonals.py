@@ -9,7 +9,7 @@ from jitgraph._arguments import AnyTensor, Axis, Count, Number, NumericTensor, f
 from jitgraph._core import storage
 from jitgraph._core.arithmetic import number_as
 from jitgraph._core.tensor import Tensor, value_of, wrap
-from jitgraph._tensor.creation import single
+from jitgraph._tensor.reading import single
 from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops.lapack import diagonal_offsets

@@ -8,7 +8,7 @@ from jitgraph._api import Section
 from jitgraph._arguments import Operand, common_shape, require_kind
 from jitgraph._core.arithmetic import promote
 from jitgraph._core.tensor import Tensor, wrap
-from jitgraph._tensor.elementwise import is_zero
+from jitgraph._tensor.formulas import is_zero
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops.loop import loop

@@ -23,8 +23,8 @@ from jitgraph._arguments import (
 from jitgraph._core.arithmetic import to_dim, to_value
 from jitgraph._core.scalar import from_dim
 from jitgraph._core.tensor import Tensor, value_of, wrap
-from jitgraph._tensor.creation import single
 from jitgraph._tensor.joining import roll
+from jitgraph._tensor.reading import single
 from jitgraph.ir import dims, ops
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value

@@ -10,7 +10,7 @@ from jitgraph._arguments import Integer, Number, Operand, require_rank
 from jitgraph._core import storage
 from jitgraph._core.arithmetic import number_as, to_value
 from jitgraph._core.tensor import Tensor, value_of
-from jitgraph._tensor.creation import single
+from jitgraph._tensor.reading import single
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.types import BOOL

@@ -32,9 +32,9 @@ from jitgraph._arguments import (
 from jitgraph._core.arithmetic import number_as, to_dim_or, to_integer, to_value
 from jitgraph._core.scalar import from_dim, is_instance
 from jitgraph._core.tensor import Tensor, value_of, wrap
-from jitgraph._tensor.creation import checked_shape
-from jitgraph._tensor.elementwise import in_reverse_order, is_number
-from jitgraph._tensor.logic import to_mask, truth
+from jitgraph._tensor.formulas import in_reverse_order, truth
+from jitgraph._tensor.logic import to_mask
+from jitgraph._tensor.reading import checked_shape, is_number
 from jitgraph.ir import dims, ops
 from jitgraph.ir.dims import Shape
 from jitgraph.ir.graph import Value

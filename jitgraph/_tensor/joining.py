@@ -30,7 +30,7 @@ from jitgraph._arguments import (
 from jitgraph._core.arithmetic import as_value, to_dim, to_dim_or, to_integer, to_value
 from jitgraph._core.scalar import from_dim
 from jitgraph._core.tensor import Tensor, value_of, wrap, wrap_copy
-from jitgraph._tensor.creation import checked_shape
+from jitgraph._tensor.reading import checked_shape
 from jitgraph.ir import dims, ops
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value

@@ -11,17 +11,13 @@ from jitgraph._arguments import AnyTensor, BitsTensor, Number, Operand, flat, re
 from jitgraph._core import arithmetic
 from jitgraph._core.arithmetic import number_as, promote, to_float, to_value
 from jitgraph._core.tensor import Tensor, value_of, wrap
-from jitgraph._tensor.elementwise import is_nan
+from jitgraph._tensor.formulas import is_nan, truth
 from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops.complex import imag, magnitude, real
 from jitgraph.ir.types import BOOL
 
 api = Section("Comparison and logic", "jitgraph")
-
-
-def truth(x: Value) -> Value:
-    return x if x.dtype == BOOL else ops.not_equal(x, ops.like(x, 0))
 
 
 def _float_test(x: Tensor, test: Callable[[Value], Value], otherwise: bool) -> Tensor:

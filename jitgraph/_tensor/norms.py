@@ -27,7 +27,7 @@ from jitgraph._arguments import (
 from jitgraph._core.arithmetic import number_as, promote, to_float, to_value
 from jitgraph._core.dtypes import to_numpy_dtype
 from jitgraph._core.tensor import Tensor, value_of, wrap
-from jitgraph._tensor.elementwise import is_zero
+from jitgraph._tensor.formulas import is_zero
 from jitgraph._tensor.matrices import inverse, svdvals
 from jitgraph._tensor.reductions import drop_axes
 from jitgraph.ir import ops

@@ -22,7 +22,7 @@ from jitgraph._core.arithmetic import number_as, promote
 from jitgraph._core.scalar import from_dim
 from jitgraph._core.tensor import Tensor, wrap
 from jitgraph._tensor.einsum import contract
-from jitgraph._tensor.elementwise import is_number
+from jitgraph._tensor.reading import is_number
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.types import NUMBERS, ShapeError

@@ -19,8 +19,7 @@ from jitgraph._arguments import (
 from jitgraph._core.arithmetic import to_float, to_value
 from jitgraph._core.dtypes import to_numpy_dtype
 from jitgraph._core.tensor import Tensor, value_of, wrap, wrap_copy
-from jitgraph._tensor.elementwise import is_nan
-from jitgraph._tensor.logic import truth
+from jitgraph._tensor.formulas import is_nan, truth
 from jitgraph.ir import composites, ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.types import BOOL, INT32, INT64, NUMBERS

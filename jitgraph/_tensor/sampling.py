@@ -25,8 +25,8 @@ from jitgraph._core.arithmetic import number_as, to_dim, to_float, to_value
 from jitgraph._core.dtypes import default_float, to_numpy_dtype
 from jitgraph._core.places import Device, require_cpu
 from jitgraph._core.tensor import Tensor, value_of, wrap
-from jitgraph._tensor.creation import checked_shape, single, sizes
 from jitgraph._tensor.in_place import refill
+from jitgraph._tensor.reading import checked_shape, shape_and_dtype, single
 from jitgraph.ir import dims, ops
 from jitgraph.ir.dims import Shape
 from jitgraph.ir.graph import Value
@@ -85,14 +85,14 @@ def _exponential(shape: Shape, dtype: DType) -> Value:
 @api
 def rand(shape: Integers, *more: Count | DTypeLike, dtype: DTypeLike | None = None) -> Tensor:
     """Uniform draws from [0, 1)."""
-    chosen, dtype = sizes(shape, more, dtype)
+    chosen, dtype = shape_and_dtype(shape, more, dtype)
     return wrap(random.uniform(chosen, _floats(dtype, INEXACT)))
 
 
 @api(aliases="standard_normal")
 def randn(shape: Integers, *more: Count | DTypeLike, dtype: DTypeLike | None = None) -> Tensor:
     """Standard normal draws."""
-    chosen, dtype = sizes(shape, more, dtype)
+    chosen, dtype = shape_and_dtype(shape, more, dtype)
     return wrap(random.normal(chosen, _floats(dtype, INEXACT)))
 
 

@@ -23,7 +23,7 @@ from jitgraph._arguments import (
 from jitgraph._core.arithmetic import number_as, promote_values, to_float, to_value
 from jitgraph._core.dtypes import to_numpy_dtype
 from jitgraph._core.tensor import Tensor, value_of, wrap
-from jitgraph._tensor.elementwise import is_nan, log_add_exp
+from jitgraph._tensor.formulas import is_nan, log_add_exp
 from jitgraph._tensor.reductions import drop_axes, factor, summand
 from jitgraph._tensor.sorting import Selection
 from jitgraph.ir import dims, ops

@@ -10,7 +10,7 @@ from jitgraph._core import arithmetic
 from jitgraph._core.arithmetic import to_dim, to_float
 from jitgraph._core.scalar import from_dim
 from jitgraph._core.tensor import Tensor, value_of, wrap
-from jitgraph._tensor.elementwise import in_reverse_order
+from jitgraph._tensor.formulas import in_reverse_order, size_to_hold
 from jitgraph.ir import ops
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value
@@ -61,7 +61,7 @@ def _reduce(rows: Value, given: Tensor, count: Dim, how: ReduceOp, what: str) ->
 
 def _segments(data: Tensor, segment_ids: Tensor, how: ReduceOp) -> Tensor:
     ids = ops.cast(flat(value_of(segment_ids)), INT64)
-    count = ops.as_dim(ops.reshape(ops.Reduce("max", (0,))(ids), ()) + 1)
+    count = ops.as_dim(size_to_hold(ids))
     return _reduce(require_rank(value_of(data), f"segment_{how}", 1), segment_ids, count, how, "segment_ids")
 
 

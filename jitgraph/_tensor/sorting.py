@@ -26,7 +26,7 @@ from jitgraph._arguments import (
 )
 from jitgraph._core.arithmetic import number_as, to_dim, to_float, to_value
 from jitgraph._core.tensor import Tensor, value_of, wrap
-from jitgraph._tensor.elementwise import is_nan
+from jitgraph._tensor.formulas import is_nan, size_to_hold
 from jitgraph._tensor.reductions import drop_axes
 from jitgraph.ir import dims, ops
 from jitgraph.ir.dims import Dim
@@ -206,7 +206,7 @@ def bincount(x: IntegerTensor, weights: RealTensor | None = None, minlength: Cou
     amounts = ops.ones_like(index) if weights is None else ops.conform(to_value(weights), index.shape, "bincount")
     if weights is not None and amounts.dtype.kind != "f":
         amounts = ops.cast(amounts, FLOAT64)
-    size = ops.as_dim(ops.maximum(ops.reshape(ops.Reduce("max", (0,))(index), ()) + 1, ops.dim_value(least)))
+    size = ops.as_dim(ops.maximum(size_to_hold(index), ops.dim_value(least)))
     return wrap(ops.Scatter(0, True)(ops.full([size], 0, amounts.dtype), index, amounts))
 
 

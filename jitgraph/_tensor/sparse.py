@@ -14,9 +14,10 @@ from jitgraph._core.places import Device, require_cpu
 from jitgraph._core.scalar import from_dim
 from jitgraph._core.state import load
 from jitgraph._core.tensor import Size, Tensor, value_of, wrap
-from jitgraph._tensor.creation import checked_shape
+from jitgraph._tensor.formulas import size_to_hold, truth
 from jitgraph._tensor.indexing import gather_nd, scatter_nd
-from jitgraph._tensor.logic import nonzero, truth
+from jitgraph._tensor.logic import nonzero
+from jitgraph._tensor.reading import checked_shape
 from jitgraph.ir import ops
 from jitgraph.ir.dims import Shape
 from jitgraph.ir.graph import Value
@@ -131,7 +132,7 @@ def sparse_coo_tensor(
     ops.check_equal(places.shape[1], data.shape[0], "sparse_coo_tensor: there are {0} coordinates, but {1} values")
     columns = _coordinates(places)
     if shape is None:
-        sizes = (*(ops.as_dim(ops.reshape(ops.Reduce("max", (0,))(c), ()) + 1) for c in columns), *data.shape[1:])
+        sizes = (*(ops.as_dim(size_to_hold(column)) for column in columns), *data.shape[1:])
     else:
         sizes = checked_shape(shape)
     if len(sizes) != len(columns) + data.rank - 1:

@@ -9,7 +9,7 @@ from jitgraph._arguments import AsFloat, Count, Number, RealTensor, flat, requir
 from jitgraph._core.arithmetic import to_dim
 from jitgraph._core.scalar import from_dim
 from jitgraph._core.tensor import Tensor, value_of, wrap
-from jitgraph._tensor.creation import single
+from jitgraph._tensor.reading import single
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops import lapack

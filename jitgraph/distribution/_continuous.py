@@ -10,9 +10,9 @@ from jitgraph._arguments import DTypeLike, Numbers
 from jitgraph._core import random
 from jitgraph._core.dtypes import to_numpy_dtype
 from jitgraph._core.tensor import Tensor, wrap
-from jitgraph._tensor.creation import checked_shape
 from jitgraph._tensor.joining import broadcast_shape
 from jitgraph._tensor.logic import where
+from jitgraph._tensor.reading import checked_shape
 from jitgraph._tensor.sampling import seeded, uniform
 from jitgraph.distribution._base import Distribution, parameters, require_family
 

@@ -7,7 +7,7 @@ from jitgraph._core import storage
 from jitgraph._core.arithmetic import number_as, to_value
 from jitgraph._core.tensor import Tensor, value_of
 from jitgraph._tensor.creation import zeros
-from jitgraph._tensor.logic import truth
+from jitgraph._tensor.formulas import truth
 from jitgraph.ir import ops
 from jitgraph.ir.types import FLOAT64, INT64, Array
 from jitgraph.metric._accuracy import Metric

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from jitgraph._tensor.elementwise import has_sign_bit
+from jitgraph._tensor.formulas import has_sign_bit
 from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Node, Value, scalar
 from jitgraph.ir.op import Op

@@ -12,8 +12,8 @@ from jitgraph._core.arithmetic import to_value
 from jitgraph._core.gradients import stored_gradient
 from jitgraph._core.scalar import Scalar, number_dtype
 from jitgraph._core.tensor import Tensor, value_of
+from jitgraph._tensor.binary import add_n
 from jitgraph._tensor.creation import to_tensor
-from jitgraph._tensor.elementwise import add_n
 from jitgraph._tensor.joining import concat, stack
 from jitgraph._tensor.members import tolist
 from jitgraph.ir import ops

@@ -15,7 +15,7 @@ from jitgraph._arguments import (
     require_rank,
 )
 from jitgraph._core.tensor import Tensor, value_of, wrap
-from jitgraph._tensor.creation import checked_shape
+from jitgraph._tensor.reading import checked_shape
 from jitgraph.ir import dims, ops
 from jitgraph.ir.dims import Shape
 from jitgraph.ir.graph import Value

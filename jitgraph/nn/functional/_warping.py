@@ -9,7 +9,7 @@ from typing import Literal
 from jitgraph._api import Section
 from jitgraph._arguments import FloatTensor, Integers, matching, require_rank
 from jitgraph._core.tensor import Tensor, value_of, wrap
-from jitgraph._tensor.creation import checked_shape
+from jitgraph._tensor.reading import checked_shape
 from jitgraph.ir import dims, ops
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value
