@@ -11,7 +11,7 @@ from jitgraph._checkpoint import foreign, layout, safetensors_format
 from jitgraph._checkpoint.unpickling import CheckpointError, unpickle
 from jitgraph._core.files import replacing
 
-Place: TypeAlias = str | os.PathLike[str] | IO[bytes]
+PathOrFile: TypeAlias = str | os.PathLike[str] | IO[bytes]
 
 
 class MissingCheckpointError(FileNotFoundError, ValueError):
@@ -24,21 +24,21 @@ def _options(function: str, given: dict[str, Any], **defaults: Any) -> dict[str,
     return defaults | {name: value for name, value in given.items() if value is not None}
 
 
-def _path_of(place: Place, method: str) -> str | None:
+def _path_of(path: PathOrFile, method: str) -> str | None:
     """None for an open file."""
-    if isinstance(place, str | os.PathLike):
-        return os.fspath(place)
-    if not hasattr(place, method):
-        raise ValueError(f"path must be a file name or a binary file object, but got {type(place).__name__}")
+    if isinstance(path, str | os.PathLike):
+        return os.fspath(path)
+    if not hasattr(path, method):
+        raise ValueError(f"path must be a file name or a binary file object, but got {type(path).__name__}")
     return None
 
 
-def save(obj: Any, path: Place, protocol: int = 4, **configs: Any) -> None:
-    """Write tensors, arrays, numbers and strings, in any nest of plain containers, so that Paddle can read them too.
+def save(obj: Any, path: PathOrFile, protocol: int = 4, **configs: Any) -> None:
+    """Write `obj`: tensors, arrays, numbers and strings in any nest of plain containers. Paddle can read it too.
 
-    `path` is a file name or a binary file object. A name that ends in ".safetensors", or `safetensors=True`, selects
-    that format, which holds a flat dict of tensors. A save that fails or is killed leaves the previous file whole.
-    `obj` is what is written, and `protocol` is pickle's. `safetensors` is one of the `configs`.
+    `path` is a file name or a binary file object, and `protocol` is pickle's. A name that ends in ".safetensors", or
+    `safetensors=True` among the `configs`, selects that format, which holds a flat dict of tensors. A save that fails
+    or is killed leaves the previous file whole.
 
     >>> jitgraph.save({"w": jitgraph.ones([2])}, "state.pdparams")
     >>> jitgraph.load("state.pdparams")["w"].tolist()
@@ -62,12 +62,12 @@ def save(obj: Any, path: Place, protocol: int = 4, **configs: Any) -> None:
             pickle.dump(content, file, protocol)
 
 
-def load(path: Place, **configs: Any) -> Any:
+def load(path: PathOrFile, **configs: Any) -> Any:
     """Read what `save` or Paddle's `save` wrote, or a safetensors file. No code from the file is ever run.
 
-    With `return_numpy=True`, tensors come back as arrays. With `keep_name_table=True`, a state dict keeps the entry
-    that lists its automatic parameter names. A damaged or foreign file is a `ValueError` that names the cause. Those
-    two are the `configs`. `path` is a file name or a binary file object.
+    `path` is a file name or a binary file object. Of the `configs`, `return_numpy=True` gives arrays in place of
+    tensors, and `keep_name_table=True` keeps the entry of a state dict that lists its automatic parameter names. A
+    damaged or foreign file is a `ValueError` that names the cause.
     """
     options = _options("load", configs, return_numpy=False, keep_name_table=False, safetensors=False)
     name = _path_of(path, "read")

@@ -5,12 +5,13 @@ A flat state dict holds bare arrays and a table of their names. Anywhere else, a
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from jitgraph._checkpoint.unpickling import CheckpointError, rebuild
+from jitgraph._checkpoint.containers import holds, rebuild
+from jitgraph._checkpoint.unpickling import CheckpointError
 from jitgraph._core.state import concrete
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.ir.graph import Value
@@ -31,26 +32,16 @@ def widen_bfloat16(bits: Array) -> Array:
     return np.asarray(bits.astype(np.uint32) << 16).view(np.float32)
 
 
-def _holds(root: Any, test: Callable[[Any], bool]) -> bool:
-    found: list[bool] = []
-
-    def look(item: Any) -> Any:
-        return found.append(True) if test(item) else NotImplemented
-
-    rebuild(root, look)
-    return bool(found)
-
-
-def _is_tensor(item: Any) -> bool:
+def _is_tensor(item: object) -> bool:
     return isinstance(item, Tensor)
 
 
-def _is_pair(item: Any) -> bool:
+def _is_pair(item: object) -> bool:
     return type(item) is tuple and len(item) == 2 and isinstance(item[0], str) and isinstance(item[1], np.ndarray)
 
 
-def _as_pair(item: Any) -> Any:
-    return (item.name, array_of(item)) if _is_tensor(item) else NotImplemented
+def _as_pair(item: object) -> object:
+    return (item.name, array_of(item)) if isinstance(item, Tensor) else NotImplemented
 
 
 def to_stored(obj: Any, protocol: int) -> Any:
@@ -61,7 +52,7 @@ def to_stored(obj: Any, protocol: int) -> Any:
             _cut_into_pieces(stored)
         # Protocol 2 writes bytes as UTF-8 text, which may be twice as long.
         limit = _OLD_PROTOCOL_BYTES // (2 if protocol == 2 else 1)
-        if _holds(stored, lambda item: isinstance(item, np.ndarray) and item.nbytes > limit):
+        if holds(stored, lambda item: isinstance(item, np.ndarray) and item.nbytes > limit):
             raise ValueError(
                 f"protocol {protocol} holds an array of over {(limit + 1) >> 30} GiB only in a flat dict of tensors; "
                 "pass protocol=4"
@@ -83,14 +74,14 @@ def _laid_out(obj: Any) -> Any:
         raise ValueError(f"cannot save a {type(obj).__name__} itself; save its state_dict(), or use jit.save")
     stored = rebuild(obj, _as_pair)
     if not isinstance(obj, dict) or not all(
-        _is_tensor(item) or (isinstance(item, dict) and not _holds(item, _is_tensor)) for item in obj.values()
+        _is_tensor(item) or (isinstance(item, dict) and not holds(item, _is_tensor)) for item in obj.values()
     ):
         return stored
     names = {key: item.name for key, item in obj.items() if _is_tensor(item)}
     return {key: item[1] if key in names else item for key, item in stored.items()} | {NAME_TABLE: names}
 
 
-def _tensor(array: Any, name: str | None = None) -> Tensor:
+def _tensor(array: object, name: str | None = None) -> Tensor:
     if not isinstance(array, np.ndarray):
         raise CheckpointError(f"the file is damaged: it lists {name!r} as a tensor, but holds no array for it")
     if array.dtype == np.uint16:  # Paddle's spelling of bfloat16
@@ -103,7 +94,7 @@ def _tensor(array: Any, name: str | None = None) -> Tensor:
     return tensor
 
 
-def _bare_tensor(item: Any) -> Any:
+def _bare_tensor(item: object) -> object:
     return _tensor(item) if isinstance(item, np.ndarray) and item.dtype.kind not in "SU" else NotImplemented
 
 
@@ -130,6 +121,6 @@ def from_stored(stored: Any, as_numpy: bool, keep_name_table: bool) -> Any:
             if not keep_name_table:
                 del stored[NAME_TABLE]
             return stored
-    if not _holds(stored, _is_pair):
+    if not holds(stored, _is_pair):
         return from_arrays(stored, as_numpy)
     return rebuild(stored, lambda x: NotImplemented if not _is_pair(x) else x[1] if as_numpy else _tensor(x[1], x[0]))

@@ -34,7 +34,7 @@ def matches(head: bytes) -> bool:
     return head[4:9] == b"\0\0\0\0{"
 
 
-def encode(state: Any) -> bytes:
+def encode(state: object) -> bytes:
     if not isinstance(state, Mapping):
         raise TypeError(f"a safetensors file holds a flat dict of tensors, not a {type(state).__name__}")
     arrays = {}

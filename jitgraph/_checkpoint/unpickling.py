@@ -15,10 +15,8 @@ from typing import IO, Any
 
 import numpy as np
 
+from jitgraph._checkpoint.containers import ARRAY_KINDS, rebuild
 from jitgraph.ir.types import Array, DType
-
-ARRAY_KINDS = "biufcSU"
-ATOMS = (type(None), bool, int, float, complex, str, bytes)
 
 
 class CheckpointError(ValueError):
@@ -113,32 +111,6 @@ class _Unpickler(pickle._Unpickler):
                 "since anything else could run code"
             )
         return lambda *arguments: make(*arguments)  # a new function, as a pickle can set attributes on what it gets
-
-
-def rebuild(root: Any, convert: Callable[[Any], Any]) -> Any:
-    """A copy of nested plain containers. `convert` replaces an item, or gives NotImplemented to look inside it."""
-    done: dict[int, Any] = {}
-
-    def visit(item: Any) -> Any:
-        if type(item) in ATOMS:
-            return item
-        if id(item) not in done:
-            result = convert(item)
-            done[id(item)] = copy(item) if result is NotImplemented else result
-        return done[id(item)]
-
-    def copy(item: Any) -> Any:
-        if isinstance(item, dict):
-            kind: Any = OrderedDict if isinstance(item, OrderedDict) else dict
-            return kind((visit(key), visit(value)) for key, value in kind.items(item))
-        for kind in (list, tuple, set, frozenset):
-            if isinstance(item, kind):
-                return kind(map(visit, item))
-        if isinstance(item, np.ndarray | np.generic) and item.dtype.kind in ARRAY_KINDS:
-            return np.asarray(item) if isinstance(item, np.ndarray) else item
-        raise TypeError(f"a checkpoint holds only tensors, arrays, numbers, strings and plain containers, not {item!r}")
-
-    return visit(root)
 
 
 def unpickle(file: IO[bytes]) -> Any:
