@@ -73,10 +73,7 @@ def enable_grad(func: Callable[..., Any] | None = None) -> Any:
 
 
 class set_grad_enabled(_Switch):
-    """Switch the recording of gradients now; as a context manager or decorator, for its extent only.
-
-    `mode` is whether they are.
-    """
+    """Record gradients, or not, as `mode` says: from now on, or as a context manager or decorator for its extent."""
 
     def __init__(self, mode: bool) -> None:
         super().__init__(bool(mode))

@@ -87,8 +87,8 @@ class GradSlot:
 class Hook:
     """The handle that `register_hook` returns."""
 
-    def __init__(self, function: Callable[[Tensor], Any]) -> None:
-        self._function: Callable[[Tensor], Any] | None = function
+    def __init__(self, function: Callable[[Tensor], object]) -> None:
+        self._function: Callable[[Tensor], object] | None = function
         if current.capture is not None:
             current.capture.born(self)
 
@@ -179,7 +179,7 @@ def retain_gradient(tensor: Tensor) -> None:
         _markable(value, "`retain_grads`").owner = slot_of(tensor)
 
 
-def register_hook(tensor: Tensor, function: Callable[[Tensor], Any]) -> Hook:
+def register_hook(tensor: Tensor, function: Callable[[Tensor], object]) -> Hook:
     value, hook = value_of(tensor), Hook(function)
     if not value.requires_grad:
         raise RuntimeError("cannot register a hook on a tensor with stop_gradient=True")
@@ -268,8 +268,8 @@ def grad(
     """The gradient of `outputs`, weighted by `grad_outputs` or ones, for each of `inputs`; `.grad` is left alone.
 
     With `create_graph` the results can be differentiated again. An input that the outputs do not depend on is an error,
-    or gives None with `allow_unused`. No gradient flows through `no_grad_vars`. The graph is always kept. So
-    `retain_graph` changes nothing; `only_inputs` must be True.
+    or gives None with `allow_unused`. No gradient flows through `no_grad_vars`. The graph is always kept, whatever
+    `retain_graph` says. `only_inputs` must be True.
 
     >>> x = jitgraph.to_tensor(3.0, stop_gradient=False)
     >>> (slope,) = jitgraph.grad(x**3, x, create_graph=True)

@@ -23,7 +23,7 @@ def _position(item: object, size: Dim) -> Dim:
         if not -size <= index < size:
             raise IndexError(f"index {index} is out of range for an axis of size {size}")
         return index % size
-    checked = ops.checked_index(index if isinstance(index, Value) else ops.dim_value(index), size)
+    checked = ops.checked_index(arithmetic.as_value(index), size)
     if not isinstance(index, Value) and (dims.at_most(0, index) or dims.at_most(index, -1)):
         return index if dims.at_most(0, index) else size + index
     return ops.as_dim(checked)

@@ -220,6 +220,8 @@ class Heir:
 
 
 class View(NamedTuple):
+    """How a tensor's elements are read from those of its root, and written back."""
+
     base: Tensor | Heir
     steps: tuple[tuple[Read, Write], ...]
     tracked: bool  # whether gradients flow between the view and its root
@@ -244,6 +246,7 @@ class View(NamedTuple):
 
 
 def contents(value: Value) -> object:
+    """What stays the same object until a tensor is written to: its array, or in a trace its value."""
     return value if value.data is None else value.data
 
 

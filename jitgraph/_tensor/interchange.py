@@ -43,7 +43,8 @@ def describe(x: Tensor) -> str:
     array, indent = concrete(value_of(x), "`repr`"), " " * len("Tensor(")
     data = np.array2string(array, separator=", ", prefix=indent, **_print_options)
     head = f"shape={list(array.shape)}, dtype={array.dtype.name}, place=Place(cpu), stop_gradient={x.stop_gradient}"
-    return f"{'Parameter containing:' + chr(10) if hasattr(x, 'trainable') else ''}Tensor({head},\n{indent}{data})"
+    title = "Parameter containing:\n" if hasattr(x, "trainable") else ""
+    return f"{title}Tensor({head},\n{indent}{data})"
 
 
 def to_array(x: Tensor, dtype: Any = None, copy: bool | None = None) -> Array:

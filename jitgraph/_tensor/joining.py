@@ -79,6 +79,12 @@ def column_stack(x: Sequence[Tensor]) -> Tensor:
     return fresh(ops.concat(parts, 1))
 
 
+def _part_count(given: Count, what: str) -> int:
+    if (count := operator.index(given)) < 1:
+        raise ValueError(f"{what}: the number of parts must be positive, but is {count}")
+    return count
+
+
 def _pieces(x: Value, axis: int, sizes: list[Dim]) -> list[Tensor]:
     starts = itertools.accumulate([0, *sizes])
     return [wrap_copy(ops.slice_axis(x, axis, start, size), x) for start, size in zip(starts, sizes)]
@@ -91,8 +97,7 @@ def split(x: AnyTensor, num_or_sections: Integers, axis: int = 0) -> list[Tensor
     axis = to_axis(axis, value.rank)
     total = value.shape[axis]
     if not isinstance(num_or_sections, Sequence | np.ndarray):
-        if (count := operator.index(num_or_sections)) < 1:
-            raise ValueError(f"split: the number of parts must be positive, but is {count}")
+        count = _part_count(num_or_sections, "split")
         ops.check_equal(total // count * count, total, f"split: an axis of size {{1}} has no {count} equal parts")
         return _pieces(value, axis, [total // count] * count)
     read = [size if type(size) is int else to_integer(size) for size in num_or_sections]
@@ -122,8 +127,7 @@ def tensor_split(x: AnyTensor, num_or_indices: Integers, axis: Axis = 0) -> list
     if isinstance(num_or_indices, Sequence):
         spans = itertools.pairwise([0, *num_or_indices, None])
         return [fresh(to_value(x[(*[slice(None)] * axis, slice(*span))])) for span in spans]
-    if (count := operator.index(num_or_indices)) < 1:
-        raise ValueError(f"tensor_split: the number of parts must be positive, but is {count}")
+    count = _part_count(num_or_indices, "tensor_split")
     return _pieces(value, axis, [(value.shape[axis] + count - 1 - part) // count for part in range(count)])
 
 

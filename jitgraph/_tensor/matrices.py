@@ -60,9 +60,9 @@ def _solve(a: Value, b: Value, what: str, op: lapack.Solve | None = None) -> Val
     return (op or lapack.Solve())(*[ops.broadcast_to(x, (*batch, *x.shape[-2:])) for x in (a, b)])
 
 
-def _triangle(a: Value, upper: bool, strict: bool = False) -> Value:
+def _strict_triangle(a: Value, upper: bool) -> Value:
     offsets = lapack.diagonal_offsets(*a.shape[-2:])
-    return ops.mask((offsets if upper else -offsets) >= int(strict), a)
+    return ops.mask((offsets if upper else -offsets) >= 1, a)
 
 
 @matrices(method=True, aliases="jitgraph.linalg.inv")
@@ -91,7 +91,7 @@ def triangular_solve(
     a, b = promote(x, y, "triangular_solve")
     a = square_matrices(a, "triangular_solve")
     if unitriangular:
-        a = _triangle(a, upper, strict=True) + lapack.eye(a.shape[-1], a.shape[-1], a.dtype)
+        a = _strict_triangle(a, upper) + lapack.eye(a.shape[-1], a.shape[-1], a.dtype)
     op = lapack.TriangularSolve(bool(upper) != bool(transpose))
     return wrap(_solve(ops.transpose(a) if transpose else a, b, "triangular_solve", op))
 
@@ -121,6 +121,7 @@ def cholesky_inverse(x: AnyTensor, upper: bool = False) -> Tensor:
 
 
 def widened(a: Value) -> Value:
+    """`a` in float64 or complex128."""
     return ops.cast(a, np.promote_types(a.dtype, FLOAT64))
 
 
@@ -236,10 +237,8 @@ def lu_solve(b: AnyTensor, lu: AnyTensor, pivots: IntegerTensor, trans: Literal[
     With `trans` "T" it solves with the transpose of a, and with "C" with the conjugate transpose.
     """
     packed = square_matrices(value_of(lu), "lu_solve")
-    right, order = (
-        require_rank(matching(b, packed, "lu_solve"), "lu_solve", 2),
-        _permutation(packed, pivots, "lu_solve"),
-    )
+    right = require_rank(matching(b, packed, "lu_solve"), "lu_solve", 2)
+    order = _permutation(packed, pivots, "lu_solve")
     triangles: Sequence[Value] = lu_triangles(packed)
     if trans == "N":
         right = ops.matmul(ops.transpose(order), right)

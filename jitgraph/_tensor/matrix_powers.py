@@ -7,12 +7,7 @@ import math
 from collections.abc import Sequence
 
 from jitgraph._api import Section
-from jitgraph._arguments import (
-    AnyTensor,
-    Integer,
-    fresh,
-    require_kind,
-)
+from jitgraph._arguments import AnyTensor, Integer, fresh, require_kind
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph._tensor.matrices import square_matrices, widened
 from jitgraph.ir import dims, ops

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 from jitgraph._api import Section
 from jitgraph._arguments import (
@@ -31,6 +30,7 @@ from jitgraph._tensor.formulas import is_zero
 from jitgraph._tensor.matrices import inverse, svdvals
 from jitgraph._tensor.reductions import drop_axes
 from jitgraph.ir import ops
+from jitgraph.ir.composites.definition import Definition
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops.complex import magnitude, safe_root, squared_magnitude
 from jitgraph.ir.ops.lapack import Svd
@@ -144,7 +144,7 @@ def cond(x: Tensor, p: float | str | None = None) -> Tensor:
     return matrix_norm(x, p) * matrix_norm(inverse(x), p)
 
 
-def along_axis(op: Any, x: Tensor, axis: int, dtype: DTypeLike | None) -> Value:
+def along_axis(op: Definition, x: Tensor, axis: int, dtype: DTypeLike | None) -> Value:
     """Softmax or the like, which normalises `x` along `axis`, after a cast to `dtype`."""
     if dtype is not None:
         x = wrap(ops.identity(ops.cast(to_value(x), to_numpy_dtype(dtype))))

@@ -129,9 +129,8 @@ def kron(x: Operand, y: Operand) -> Tensor:
     """The Kronecker product: a copy of `y` for each element of `x`, scaled by it."""
     a, b = _factors(x, y, "kron")
     left, right = ((*[1] * (max(a.rank, b.rank) - value.rank), *value.shape) for value in (a, b))
-    blocks = ops.reshape(a, [n for size in left for n in (size, 1)]) * ops.reshape(
-        b, [n for size in right for n in (1, size)]
-    )
+    scales = ops.reshape(a, [n for size in left for n in (size, 1)])
+    blocks = scales * ops.reshape(b, [n for size in right for n in (1, size)])
     return wrap(ops.reshape(blocks, map(operator.mul, left, right)))
 
 

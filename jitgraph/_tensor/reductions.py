@@ -28,12 +28,14 @@ api = Section("Reductions and scans", "jitgraph")
 
 
 def summand(x: Value, dtype: DTypeLike | None) -> Value:
+    """`x` in the dtype that it is summed in."""
     if dtype is not None:
         return require_kind(ops.cast(x, to_numpy_dtype(dtype)), NUMBERS, "a sum")
     return ops.cast(x, INT64) if x.dtype.kind != "f" and x.dtype in (BOOL, INT32) else x
 
 
 def factor(x: Value, dtype: DTypeLike | None) -> Value:
+    """`x` in the dtype that it is multiplied in."""
     return summand(x, dtype) if dtype is not None or x.dtype == BOOL else x
 
 
@@ -82,9 +84,8 @@ def _logsumexp(x: Value, axes: tuple[int, ...], keepdim: bool) -> Value:
 
 def _nanmean(x: Value, axes: tuple[int, ...], keepdim: bool) -> Value:
     counted = ~is_nan(x)
-    return ops.reduce_sum(ops.mask(counted, x), axes, keepdim) / ops.reduce_sum(
-        ops.cast(counted, x.dtype), axes, keepdim
-    )
+    total = ops.reduce_sum(ops.mask(counted, x), axes, keepdim)
+    return total / ops.reduce_sum(ops.cast(counted, x.dtype), axes, keepdim)
 
 
 @api(method=True, aliases="amax")

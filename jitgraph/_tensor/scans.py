@@ -1,4 +1,4 @@
-"""Running sums, products and extremes, and what else compares neighbours along an axis."""
+"""Running sums, products and extremes, and what else works on neighbours along an axis: `mode`, `diff`, integrals."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Other shapes and orders of axes for the same memory: all of these but `cast` give views."""
+"""Asking for a shape, and views that have another shape or order of axes. A change of dtype gives a copy."""
 
 from __future__ import annotations
 
@@ -193,7 +193,7 @@ def permute(input: AnyTensor, dims: Integers, *more: Count) -> Tensor:
 
 
 @api(method=True, in_place="rebinding")
-def transpose(x: AnyTensor, perm: Any = None, dim1: Any = None, *, dim0: Any = None) -> Tensor:
+def transpose(x: AnyTensor, perm: Any = None, dim1: Count | None = None, *, dim0: Count | None = None) -> Tensor:
     """Axis i of the result is axis `perm[i]` of `x`; or, given the two axes `dim0` and `dim1`, swap them."""
     if dim1 is None:
         return permute(x, perm)

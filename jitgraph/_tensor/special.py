@@ -77,9 +77,8 @@ def _bessel(x: Tensor, order: int, scaled: bool) -> Tensor:
     small, size = ops.mask(is_small, wide), ops.where(is_small, ops.like(wide, 20), ops.abs(wide))
     near = _polynomial(small * small, [1 / (4**k * math.factorial(k) * math.factorial(k + order)) for k in range(36)])
     ratios = [((2 * k - 1) ** 2 - 4 * order**2) / (8 * k) for k in range(1, 21)]
-    far = _polynomial(1 / size, list(itertools.accumulate(ratios, operator.mul, initial=1.0))) / ops.sqrt(
-        size * math.tau
-    )
+    coefficients = list(itertools.accumulate(ratios, operator.mul, initial=1.0))
+    far = _polynomial(1 / size, coefficients) / ops.sqrt(size * math.tau)
     if order:
         near, far = near * small * 0.5, far * ops.sign(wide)
     if scaled:

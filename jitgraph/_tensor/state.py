@@ -96,10 +96,7 @@ def detach(x: Tensor) -> Tensor:
 
 @api.plain
 def set_value(x: Tensor, value: object) -> None:
-    """Replace the data by a tensor or array of the same shape and dtype, unseen by gradients.
-
-    `value` is the new data.
-    """
+    """Replace the data by `value`, a tensor or array of the same shape and dtype, unseen by gradients."""
     old, new = value_of(x), arithmetic.to_value(value)
     if old.dtype != new.dtype:
         raise ValueError(f"set_value: the tensor is {old.type}, but the new value is {new.type}; cast it first")
