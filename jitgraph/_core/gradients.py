@@ -121,7 +121,7 @@ def slot_of(tensor: Tensor) -> GradSlot:
 
 def set_requires_grad(tensor: Tensor, required: bool) -> None:
     value = value_of(tensor)
-    if tensor._is_gradient:
+    if load(tensor, "_is_gradient"):
         store(tensor, "_is_gradient", False)
     if value.requires_grad != required:
         value = ops.stop_gradient(value)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jitgraph._api import Section
-from jitgraph._core.state import concrete
+from jitgraph._core.state import concrete, load
 from jitgraph._core.tensor import Tensor, value_of
 from jitgraph.ir.types import Array
 
@@ -122,7 +122,8 @@ def reduce_for_pickle(x: Tensor) -> tuple[Any, ...]:
 
 def duplicate(x: Tensor, memo: dict[int, Any] | None = None) -> Tensor:
     """A new leaf with the same data. It gets a name of its own, since optimizers key their state by name."""
-    twin = restore(type(x), x, x.stop_gradient, x._name and f"{x._name}_deepcopy_{next(_copy_numbers)}")
+    name = load(x, "_name")
+    twin = restore(type(x), x, x.stop_gradient, name and f"{name}_deepcopy_{next(_copy_numbers)}")
     if memo is not None:
         memo[id(x)] = twin
     vars(twin).update(_own_attributes(x) if memo is None else copy.deepcopy(_own_attributes(x), memo))

@@ -38,7 +38,7 @@ def inplace_version(x: Tensor) -> int:
 
 def stop_gradient(x: Tensor) -> bool:
     """Whether gradients stop here. Setting it affects later uses only."""
-    return not (value_of(x).requires_grad or x._is_gradient)
+    return not (value_of(x).requires_grad or load(x, "_is_gradient"))
 
 
 def _set_stop_gradient(x: Tensor, stop: bool) -> None:
