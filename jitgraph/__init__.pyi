@@ -450,7 +450,7 @@ from jitgraph._tensor.members import tolist as tolist
 from jitgraph._tensor.sorting import topk as topk
 from jitgraph._tensor.diagonals import trace as trace
 from jitgraph._tensor.shapes import transpose as transpose
-def transpose_(x: AnyTensor, perm: Any = None, dim1: Any = None, *, dim0: Any = None) -> Tensor: """`transpose`, with the same arguments, stored in `x`."""
+def transpose_(x: AnyTensor, perm: Any = None, dim1: Count | None = None, *, dim0: Count | None = None) -> Tensor: """`transpose`, with the same arguments, stored in `x`."""
 from jitgraph._tensor.scans import trapezoid as trapezoid
 from jitgraph._tensor.diagonals import tril as tril
 def tril_(x: AnyTensor, diagonal: Count = 0) -> Tensor: """`tril`, with the same arguments, stored in `x`."""
