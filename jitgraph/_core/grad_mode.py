@@ -23,14 +23,18 @@ def _in_mode(enabled: bool, function: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(function)
     def generator_wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
-        generator, sent = function(*args, **kwargs), None
+        generator = function(*args, **kwargs)
+        resume, given = generator.send, None
         while True:
             try:
                 with grad_mode(enabled):  # only while the generator runs, not while its consumer does
-                    item = generator.send(sent)
+                    item = resume(given)
             except StopIteration as stop:
                 return stop.value
-            sent = yield item
+            try:
+                resume, given = generator.send, (yield item)
+            except BaseException as error:  # from `throw` or `close`: its handlers run in the mode too
+                resume, given = generator.throw, error
 
     return generator_wrapper if inspect.isgeneratorfunction(function) else wrapper
 

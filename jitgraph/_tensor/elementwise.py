@@ -235,9 +235,9 @@ def rad2deg(x: AsFloat) -> Tensor:
 def _within_range(bound: Any, x: Value) -> Any:
     """An integer that the dtype of `x` cannot hold would wrap around."""
     limits = np.iinfo(x.dtype)
-    if isinstance(bound, Scalar) and x.dtype != INT64:
+    if isinstance(bound, Scalar | Tensor) and x.dtype != INT64:
         held, low, high = (number_as(number, INT64) for number in (bound, limits.min, limits.max))
-        return Scalar(ops.minimum(ops.maximum(held, low), high))
+        return wrap(ops.minimum(ops.maximum(held, low), high))
     return sorted([limits.min, int(bound), limits.max])[1] if isinstance(bound, int | np.integer) else bound
 
 

@@ -40,7 +40,7 @@ from jitgraph.ir.dims import Shape
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops.along_axis import flat_positions, take_along
 from jitgraph.ir.ops.sorting import ArgSort
-from jitgraph.ir.types import INT64, INTEGERS, NUMBERS, ShapeError, replace_axis
+from jitgraph.ir.types import INEXACT, INT64, INTEGERS, NUMBERS, ShapeError, replace_axis
 
 api = Section("Indexing", "jitgraph")
 
@@ -79,6 +79,8 @@ def take(x: AnyTensor, index: Tensor, mode: str = "raise") -> Tensor:
         places = ops.checked_index(places, value.shape[0])
     elif mode == "wrap":
         places = ops.remainder(places, ops.dim_value(value.shape[0]))
+    else:  # Gather clips its positions
+        ops.check_at_most(dims.minimum(places.type.size, 1), value.shape[0], "take: the tensor is empty", IndexError)
     return wrap(ops.Gather(0)(value, places))
 
 
@@ -257,7 +259,7 @@ def put_along_axis(
     result = _combine("mul" if reduce == "multiply" else reduce, x, places, updates)
     if reduce == "mean":
         counts = _combine("add", ops.ones_like(x), places, ops.ones_like(updates))
-        result = result / counts if x.dtype.kind == "f" else ops.floor_div(result, counts)
+        result = result / counts if x.dtype.kind in INEXACT else ops.floor_div(result, counts)
     return wrap(ops.reshape(result, source.shape))
 
 

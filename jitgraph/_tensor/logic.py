@@ -9,13 +9,13 @@ from typing import Any, overload
 from jitgraph._api import Section
 from jitgraph._arguments import AnyTensor, BitsTensor, Number, Operand, flat, require_rank
 from jitgraph._core import arithmetic
-from jitgraph._core.arithmetic import number_as, promote, to_float, to_value
+from jitgraph._core.arithmetic import number_as, promote, to_value
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph._tensor.formulas import is_nan, truth
 from jitgraph.ir import dims, ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops.complex import imag, magnitude, real
-from jitgraph.ir.types import BOOL
+from jitgraph.ir.types import BOOL, FLOAT64, INEXACT
 
 api = Section("Comparison and logic", "jitgraph")
 
@@ -133,7 +133,9 @@ def isfinite(x: AnyTensor) -> Tensor:
 @api(method=True)
 def isclose(x: Operand, y: Operand, rtol: Number = 1e-05, atol: Number = 1e-08, equal_nan: bool = False) -> Tensor:
     """Where `|x - y| <= atol + rtol * |y|`; with `equal_nan`, also where both are NaN."""
-    a, b = map(to_float, promote(x, y, "isclose"))
+    a, b = promote(x, y, "isclose")
+    if a.dtype.kind not in INEXACT:  # float32 would take large neighbours for equal
+        a, b = ops.cast(a, FLOAT64), ops.cast(b, FLOAT64)
     gap = magnitude(a - b)
     near = (gap <= number_as(atol, gap.dtype) + number_as(rtol, gap.dtype) * magnitude(b)) & (gap < math.inf)
     close = near | ops.equal(a, b)

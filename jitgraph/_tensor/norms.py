@@ -26,7 +26,7 @@ from jitgraph._arguments import (
 from jitgraph._core.arithmetic import number_as, promote, to_float, to_value
 from jitgraph._core.dtypes import to_numpy_dtype
 from jitgraph._core.tensor import Tensor, value_of, wrap
-from jitgraph._tensor.formulas import is_zero
+from jitgraph._tensor.formulas import is_nan, is_zero
 from jitgraph._tensor.matrices import inverse, svdvals
 from jitgraph._tensor.reductions import drop_axes
 from jitgraph.ir import ops
@@ -50,8 +50,10 @@ def p_norm(x: Value, p: float | str, axes: tuple[int, ...], keepdim: bool) -> Va
         x = magnitude(x)
     if math.isinf(p):
         return (ops.reduce_max if p > 0 else ops.reduce_min)(ops.abs(x), axes, keepdim)
-    if p in (0, 1):
-        return ops.reduce_sum(ops.abs(x) if p else ops.abs(ops.sign(x)), axes, keepdim)
+    if p == 1:
+        return ops.reduce_sum(ops.abs(x), axes, keepdim)
+    if p == 0:  # a count, which `sign` keeps on the graph
+        return ops.reduce_sum(ops.where(is_nan(x), ops.like(x, 1), ops.abs(ops.sign(x))), axes, keepdim)
     if 0 < p < 1:  # the power's slope at 0 is infinite
         powers = ops.mask(~is_zero(x), ops.power(ops.where(is_zero(x), ops.like(x, 1), ops.abs(x)), p))
     else:
@@ -101,7 +103,8 @@ def norm(
 ) -> Tensor:
     """`matrix_norm` over two axes, and otherwise `vector_norm`. `p` defaults to 2; "fro" takes any axes."""
     if p == "nuc" or (p != "fro" and axis is not None and len(as_list(axis)) == 2):
-        return matrix_norm(fresh(to_value(x, dtype)), 2 if p is None else p, axis or (-2, -1), keepdim)
+        pair = (-2, -1) if axis is None else axis
+        return matrix_norm(fresh(to_value(x, dtype)), 2 if p is None else p, pair, keepdim)
     value = to_float(to_value(x, dtype))
     return wrap(p_norm(value, 2 if p is None or p == "fro" else p, to_axes(axis, value.rank), keepdim))
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import operator
 from typing import Any
 
+import numpy as np
+
 from jitgraph._api import Section
 from jitgraph._arguments import (
     Axis,
@@ -22,6 +24,7 @@ from jitgraph._core.arithmetic import number_as, promote
 from jitgraph._core.scalar import from_dim
 from jitgraph._core.tensor import Tensor, wrap
 from jitgraph._tensor.einsum import contract
+from jitgraph._tensor.formulas import truth
 from jitgraph._tensor.reading import is_number
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Value
@@ -71,9 +74,12 @@ def mv(x: Tensor, vec: Tensor) -> Tensor:
 
 @api(method=True, in_place=True)
 def addmm(input: Operand, x: Tensor, y: Tensor, beta: Number = 1.0, alpha: Number = 1.0) -> Tensor:
-    """beta * input + alpha * (x @ y), for matrices."""
+    """beta * input + alpha * (x @ y), for matrices. If `beta` is the number 0, not even a NaN in `input` counts."""
     product = ops.matmul(*[require_rank(value, "addmm", 2, 2) for value in _factors(x, y, "addmm")])
-    terms = (ops.broadcast_to(number_as(input, product.dtype), product.shape), beta), (product, alpha)
+    start = ops.broadcast_to(number_as(input, product.dtype), product.shape)
+    if not isinstance(beta, Tensor) and not (isinstance(beta, int | float) and beta):
+        start = ops.mask(truth(number_as(beta, start.dtype)), start)
+    terms = (start, beta), (product, alpha)
     return wrap(ops.add(*[term if is_number(k, 1) else term * number_as(k, term.dtype) for term, k in terms]))
 
 
@@ -109,6 +115,8 @@ def inner(x: Operand, y: Operand) -> Tensor:
 def tensordot(x: Tensor, y: Tensor, axes: Any = 2) -> Tensor:
     """Sum products over the last `axes` axes of `x` and the first of `y`, a list of axes, or a list for each."""
     a, b = _factors(x, y, "tensordot")
+    if isinstance(axes, Tensor | np.ndarray) and axes.ndim:
+        axes = axes.tolist()
     if not isinstance(axes, list | tuple):
         if not 0 <= (count := operator.index(axes)) <= min(a.rank, b.rank):
             raise ShapeError(f"tensordot cannot sum over {count} axes of {a.type} and {b.type}")

@@ -83,7 +83,8 @@ def kthvalue(x: RealTensor, k: Count, axis: Axis | None = None, keepdim: bool = 
     (value, chosen), place = along(x, -1 if axis is None else axis), to_dim(k)
     ops.check_at_most(1, place, "kthvalue: k counts from 1, but is {1}")
     ops.check_at_most(place, value.shape[chosen], "kthvalue: k is {0}, but the axis has only {1} elements")
-    return Selection(*[wrap(drop_axes(part, (chosen,), keepdim)) for part in _ranked(value, chosen, place - 1, 1)])
+    parts = _ranked(value, chosen, place - 1, 1)
+    return Selection(*[wrap(drop_axes(part, (chosen,), keepdim and x.ndim > 0)) for part in parts])
 
 
 class _Rows:
