@@ -11,6 +11,7 @@ from jitgraph._core.tensor import Tensor
 from jitgraph._tensor.creation import full
 from jitgraph.nn._initializers import Constant, Uniform
 from jitgraph.nn._layer import Layer, describe
+from jitgraph.nn._layers.nests import Nests
 from jitgraph.nn._parameters import Attr, ParamAttr
 from jitgraph.nn.functional import _recurrent
 
@@ -33,12 +34,12 @@ class RNNCellBase(Layer):
         batch_dim_idx: int = 0,
     ) -> Any:
         """States full of `init_value`, nested like `shape`, for the batch size of `batch_ref`."""
-        while isinstance(batch_ref, list | tuple):
-            batch_ref = batch_ref[0]
+        batch_ref = Nests.first_leaf(batch_ref)
         shape = self.state_shape if shape is None else shape
-        if isinstance(shape[0], list | tuple):
-            parts = [self.get_initial_states(batch_ref, part, dtype, init_value, batch_dim_idx) for part in shape]
-            return parts if isinstance(shape, list) else tuple(parts)
+        if isinstance(shape, dict) or isinstance(shape[0], list | tuple | dict):
+            return Nests.map_parts(
+                lambda part: self.get_initial_states(batch_ref, part, dtype, init_value, batch_dim_idx), shape
+            )
         sizes = [batch_ref.shape[batch_dim_idx], *(shape[1:] if shape[0] == -1 else shape)]
         return full(sizes, init_value, dtype or getattr(self, "state_dtype", None))
 

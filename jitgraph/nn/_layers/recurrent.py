@@ -6,13 +6,15 @@ from collections.abc import Callable
 from typing import Any
 
 from jitgraph._api import Section
-from jitgraph._arguments import choose, positive
+from jitgraph._arguments import as_tensor, choose, positive
 from jitgraph._core.tensor import Tensor
 from jitgraph._tensor.joining import concat, flip, stack
+from jitgraph.ir.types import ShapeError
 from jitgraph.nn import functional as F
 from jitgraph.nn._layer import Layer, describe
 from jitgraph.nn._layers.cells import BuiltinCell, GRUCell, LSTMCell, SimpleRNNCell
 from jitgraph.nn._layers.containers import LayerList
+from jitgraph.nn._layers.nests import Nests
 from jitgraph.nn._parameters import Attr
 from jitgraph.nn.functional import _recurrent
 
@@ -20,7 +22,7 @@ api = Section("Recurrent", "jitgraph.nn")
 
 
 class _Runner(Layer):
-    """What `RNN` and `BiRNN` share. These are methods so that a compiled function rewrites them."""
+    """What `RNN` and `BiRNN` share. It is a method so that a compiled function rewrites it."""
 
     time_major: bool
 
@@ -34,27 +36,24 @@ class _Runner(Layer):
             states = cell.get_initial_states(inputs, batch_dim_idx=1 - axis)
         elif isinstance(cell, BuiltinCell) and isinstance(states, list):
             states = states[0] if len(states) == 1 else tuple(states)
-        steps = (inputs if isinstance(inputs, Tensor) else inputs[0]).shape[axis]
+        steps = Nests.first_leaf(inputs).shape[axis]
+        if steps < 1:
+            raise ShapeError(_recurrent.NO_STEPS)
+        lengths = None if lengths is None else as_tensor(lengths)
         outputs = []
         for count in range(steps):
             time = steps - 1 - count if reverse else count
-            output, new = cell(self._each(lambda x, t=time: x[:, t] if axis else x[t], inputs), states, **kwargs)
+            row = Nests.map_leaves(lambda x, t=time: x[:, t] if axis else x[t], inputs)
+            output, new = cell(row, states, **kwargs)
             if lengths is not None:
-                new = self._each(lambda *pair, t=time: _recurrent.select_rows(lengths > t, *pair), new, states)
+                new = Nests.map_leaves(lambda *pair, t=time: _recurrent.select_rows(lengths > t, *pair), new, states)
             states = new
             outputs.append(output)
         if isinstance(outputs[0], Tensor):
             stacked = stack(outputs, axis)
         else:
-            stacked = self._each(lambda *rows: stack(rows, axis), *outputs)
-        return self._each(lambda x: flip(x, axis), stacked) if reverse else stacked, states
-
-    def _each(self, function: Callable[..., Any], first: Any, *rest: Any) -> Any:
-        """`function` of the tensors at each place of equally nested lists and tuples."""
-        if not isinstance(first, list | tuple):
-            return function(first, *rest)
-        results = [self._each(function, *items) for items in zip(first, *rest)]
-        return results if isinstance(first, list) else tuple(results)
+            stacked = Nests.map_leaves(lambda *rows: stack(rows, axis), *outputs)
+        return Nests.map_leaves(lambda x: flip(x, axis), stacked) if reverse else stacked, states
 
 
 @api
@@ -89,7 +88,7 @@ class BiRNN(_Runner):
         before, after = (None, None) if initial_states is None else initial_states
         forwards, last = self._run(self.cell_fw, False, inputs, before, sequence_length, kwargs)
         backwards, first = self._run(self.cell_bw, True, inputs, after, sequence_length, kwargs)
-        return self._each(lambda *pair: concat(pair, -1), forwards, backwards), (last, first)
+        return Nests.map_leaves(lambda *pair: concat(pair, -1), forwards, backwards), (last, first)
 
 
 class _Stack(LayerList):

@@ -15,6 +15,8 @@ from jitgraph.ir.types import FLOATS, INT64
 
 States = Sequence[Value]
 
+NO_STEPS = "a recurrent layer needs at least one time step"
+
 
 def _gates(x: Value, count: int) -> list[Value]:
     size = x.shape[1] // count
@@ -100,7 +102,7 @@ def scan(
     x = require_kind(to_value(inputs), FLOATS, "a recurrent layer")
     require_rank(x, "a recurrent layer", 3, 3)
     x = x if time_major else ops.move_axis(x, 1, 0)
-    ops.check_at_most(1, x.shape[0], "a recurrent layer needs at least one time step")
+    ops.check_at_most(1, x.shape[0], NO_STEPS)
     cell = _prepare(kind, weights, x)
     scanned = [ops.matmul(x, cell.weight_ih) + cell.bias_ih]  # one tall product for all steps
     if sequence_length is not None:
