@@ -22,9 +22,10 @@ from jitgraph._arguments import (
 )
 from jitgraph._core.arithmetic import to_dim
 from jitgraph._core.tensor import Tensor, value_of, wrap_copy
-from jitgraph.ir import ops
+from jitgraph.ir import dims, ops
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value, scalar
+from jitgraph.ir.ops import pool
 from jitgraph.ir.types import FLOAT64, FLOATS, INT64, replace_axis
 
 api = Section("Padding and resizing", "jitgraph.nn.functional")
@@ -45,6 +46,13 @@ class _Axis(NamedTuple):
     def ratio(self) -> Value:
         stride, unit = (ops.cast(ops.dim_value(size), FLOAT64) for size in (self.stride, self.unit))
         return ops.mask(unit > 0, stride / unit)
+
+    def is_changed(self) -> Value | bool:
+        """Whether the result is not the input itself. With open sizes, only a run may be able to tell."""
+        pairs = [(a, b) for a, b in ((self.old, self.new), (self.stride, self.unit)) if a != b]
+        if not pairs or any(dims.differ(a, b) for a, b in pairs):
+            return bool(pairs)
+        return functools.reduce(ops.or_, [ops.not_equal(ops.dim_value(a), ops.dim_value(b)) for a, b in pairs])
 
     def sources(self, centered: bool) -> Value:
         """Where in the input each element of the result lies."""
@@ -72,33 +80,27 @@ def _blend(x: Value, plan: _Axis, cubic: bool, centered: bool) -> Value:
     """A weighted sum of the 2 or 4 nearest elements. `Gather` clamps, which repeats the edges."""
     sources = plan.sources(centered)
     base = ops.floor(sources)
-    terms = []
+    terms, is_changed = [], plan.is_changed()
     for offset in (-1, 0, 1, 2) if cubic else (0, 1):
         distance = ops.abs(sources - base - offset)
         weight = ops.cast(_cubic(distance, -0.75) if cubic else 1 - distance, x.dtype)
         taken = ops.Gather(plan.axis)(x, ops.cast(base, INT64) + offset)
+        if offset and isinstance(is_changed, Value):  # a weight of 0 would make NaN of an infinite neighbour
+            taken = ops.mask(is_changed, taken)
         terms.append(taken * ops.reshape(weight, (plan.new, *[1] * (x.rank - plan.axis - 1))))
     return functools.reduce(operator.add, terms)
 
 
-def _average(x: Value, plan: _Axis, weights: Value) -> Value:
-    """The mean under each column of the [old, new] `weights`."""
-    weights = ops.cast(weights / ops.reduce_sum(weights, 0, keepdim=True), x.dtype)
-    return ops.move_axis(ops.matmul(ops.move_axis(x, plan.axis, -1), weights), -1, plan.axis)
-
-
-def _antialias_weights(plan: _Axis, cubic: bool) -> Value:
-    """The kernel, widened by as much as the axis shrinks."""
+def _antialiased(x: Value, plan: _Axis, cubic: bool) -> Value:
+    """A weighted mean under the kernel, widened by as much as the axis shrinks."""
     places = ops.unsqueeze(ops.Iota(plan.old, FLOAT64)(), 1)
     distance = ops.abs(places - plan.sources(centered=True)) / ops.maximum(plan.ratio(), scalar(1, FLOAT64))
-    return _cubic(distance, -0.5) if cubic else ops.mask(distance < 1, 1 - distance)
-
-
-def _area_weights(plan: _Axis) -> Value:
-    """1 where an element of the input overlaps one of the result."""
-    old, new = ops.dim_value(plan.old), ops.dim_value(plan.new)
-    starts, bins = ops.unsqueeze(ops.Iota(plan.old)(), 1) * new, ops.Iota(plan.new)() * old
-    return ops.cast((starts < bins + old) & (bins < starts + new), FLOAT64)
+    weights = _cubic(distance, -0.5) if cubic else ops.mask(distance < 1, 1 - distance)
+    weights = ops.cast(weights / ops.reduce_sum(weights, 0, keepdim=True), x.dtype)
+    result = ops.move_axis(ops.matmul(ops.move_axis(x, plan.axis, -1), weights), -1, plan.axis)
+    if isinstance(is_changed := plan.is_changed(), Value):  # as in `_blend`
+        return ops.where(is_changed, result, ops.Gather(plan.axis)(x, ops.Iota(plan.new)()))
+    return result
 
 
 def _for_each_axis(what: str, given: Any, count: int) -> list[Any]:
@@ -161,14 +163,18 @@ def interpolate(
         raise ValueError(f"antialias needs the mode 'bilinear' or 'bicubic', but got {mode!r}")
     channels = channel_axis((data_format or "NCHW").upper(), given, "interpolate")
     axes = [axis for axis in range(1, given.rank) if axis != channels]
+    plans = _plans(given, axes, size, scale_factor, align_corners, bool(recompute_scale_factor))
+    if mode == "area":
+        means = pool.adaptive_average(ops.move_axis(given, channels, 1), [plan.new for plan in plans])
+        return wrap_copy(ops.move_axis(means, 1, channels), given)
     result, cubic = given, mode == "bicubic"
-    for plan in _plans(given, axes, size, scale_factor, align_corners, bool(recompute_scale_factor)):
-        if plan.old == plan.new and plan.stride == plan.unit:
+    for plan in plans:
+        if plan.is_changed() is False:
             continue
         if mode == "nearest":
             result = _nearest(result, plan)
-        elif mode == "area" or antialias:
-            result = _average(result, plan, _antialias_weights(plan, cubic) if antialias else _area_weights(plan))
+        elif antialias:
+            result = _antialiased(result, plan, cubic)
         else:
             result = _blend(result, plan, cubic, centered=not align_corners and (cubic or align_mode == 0))
     return wrap_copy(result, given)
