@@ -81,6 +81,16 @@ def test_one_hot_and_sequence_mask(jit):
     assert mask.tolist() == [[True, True], [False, False]]
 
 
+def test_a_length_left_to_no_data_is_zero(jit):
+    hot, mask = jit(lambda x: (F.one_hot(x), F.sequence_mask(x, -1)))(jg.zeros([0], "int64"))
+    assert hot.shape == mask.shape == [0, 0]
+
+
+def test_area_resizing_keeps_an_infinity_in_its_window(jit):
+    resize = jit(lambda x: F.interpolate(x, [3], mode="area", data_format="NLC"))
+    assert resize(T([1, np.inf, 2, 3, 4, 5]).reshape([1, 6, 1])).flatten().tolist() == [np.inf, 2.5, 4.5]
+
+
 def test_embedding_options(jit):
     table = T([[3.0, 4.0], [6.0, 8.0], [0.0, 0.5]], stop_gradient=False)
     rows = jit(lambda ids: F.embedding(ids, table, max_norm=1.0, scale_grad_by_freq=True))(T([0, 0, 2]))
@@ -188,6 +198,10 @@ def test_a_pad_layer_pads_what_its_format_describes():
     assert jg.nn.Pad1D([1, 0, 0, 2], "replicate", data_format="NHWC")(x).shape == [1, 4, 4, 1]
     with pytest.raises(ValueError, match="two for each spatial axis"):
         jg.nn.Pad2D([1, 2, 3])
+
+
+def test_a_pad_layer_takes_a_numpy_count():
+    assert jg.nn.Pad2D(np.int64(1))(jg.ones([1, 1, 1, 1])).shape == [1, 1, 3, 3]
 
 
 def test_label_smoothing_takes_labels_of_another_dtype():

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from jitgraph._api import Section
 from jitgraph._arguments import Integers, Numbers, choose
 from jitgraph._core.tensor import Tensor
@@ -42,7 +44,7 @@ class _Pad(Layer):
         name: str | None = None,
     ) -> None:
         super().__init__()
-        self._pad = [padding] * (2 * self._rank) if isinstance(padding, int) else padding
+        self._pad = [padding] * (2 * self._rank) if isinstance(padding, int | np.integer) else padding
         if len(self._pad) not in (2, 4, 6):  # as in Paddle, any of these layers pads what `data_format` describes
             raise ValueError(f"padding must be one count, or two for each spatial axis, but got {padding}")
         self._mode, self._value, self._name = choose(mode, PAD_MODES, "mode"), value, name

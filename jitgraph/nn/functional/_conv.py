@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from jitgraph._api import Section
-from jitgraph._arguments import FloatTensor, Integers, matching, per_channel, require_rank
+from jitgraph._arguments import FloatTensor, Integers, is_single, matching, per_channel, require_rank
 from jitgraph._core.arithmetic import to_dim
 from jitgraph._core.tensor import Tensor
 from jitgraph.ir import dims, ops
@@ -32,9 +32,12 @@ def _with_channels(op: str, image: Value, channels: dims.Dim) -> Value:
 
 
 def _finish(op: str, result: Value, bias: Tensor | None, data_format: str) -> Tensor:
-    if bias is not None and (shared := matching(bias, result, op)).shape == (1,):
-        return windows.in_format(result + shared, data_format)
-    return windows.in_format(result if bias is None else result + per_channel(bias, result, 1, op), data_format)
+    if bias is None:
+        return windows.in_format(result, data_format)
+    shift = matching(bias, result, op)
+    if shift.rank == 1 and shift.shape[0] != result.shape[1] and is_single(shift.shape[0], f"{op} has one bias"):
+        return windows.in_format(result + ops.reshape(shift, ()), data_format)
+    return windows.in_format(result + per_channel(bias, result, 1, op), data_format)
 
 
 def convolve(

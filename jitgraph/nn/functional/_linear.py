@@ -12,19 +12,20 @@ from jitgraph._arguments import (
     InexactTensor,
     IntegerTensor,
     RealTensor,
+    flat,
     matching,
     overwrite,
     require_rank,
     to_axis,
 )
 from jitgraph._core import storage
-from jitgraph._core.arithmetic import number_as, to_dim
+from jitgraph._core.arithmetic import as_value, number_as, to_dim_or, to_integer
 from jitgraph._core.dtypes import to_numpy_dtype
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph._tensor.norms import p_norm
-from jitgraph.ir import composites, ops
+from jitgraph.ir import composites, dims, ops
 from jitgraph.ir.dims import Dim
-from jitgraph.ir.graph import Value, scalar
+from jitgraph.ir.graph import Value
 from jitgraph.ir.types import FLOAT32, INT64
 
 api = Section("Linear and embedding", "jitgraph.nn.functional")
@@ -143,13 +144,20 @@ def embedding(
     return wrap(rows)
 
 
+def _row_length(given: Count, numbers: Value, extra: int) -> Dim:
+    """`given`, where -1 stands for the largest of `numbers` plus `extra`, and at least 0."""
+    size = to_integer(given)
+    if not isinstance(size, Value) and (size != -1 if isinstance(size, int) else dims.at_most(0, size)):
+        return size
+    largest = ops.reduce_max(ops.concat([flat(ops.cast(numbers, INT64)) + extra, ops.full([1], 0, INT64)], 0))
+    return ops.as_dim(largest) if isinstance(size, int) else to_dim_or(as_value(size), largest)
+
+
 @api
 def one_hot(x: IntegerTensor, num_classes: Count = -1, name: str | None = None) -> Tensor:
     """float32 rows of `num_classes`, along a new last axis, that are 1 at the ids `x`. -1 means the largest id + 1."""
     ids = value_of(x)
-    count = to_dim(num_classes)
-    if count == -1:
-        count = ops.as_dim(ops.cast(ops.reduce_max(ids), INT64) + 1)
+    count = _row_length(num_classes, ids, 1)
     ids = ops.checked_index(ids, count, negative=False, error=ValueError, what="the class")
     return wrap(ops.cast(ops.equal(ops.unsqueeze(ids, ids.rank), ops.Iota(count)()), FLOAT32))
 
@@ -160,5 +168,5 @@ def sequence_mask(
 ) -> Tensor:
     """Rows, along a new last axis, that start with `x` ones. They are `maxlen` long, by default the largest `x`."""
     lengths = ops.cast(ops.stop_gradient(value_of(x)), INT64)
-    count = ops.as_dim(ops.maximum(ops.reduce_max(lengths), scalar(0, INT64))) if maxlen is None else to_dim(maxlen)
+    count = _row_length(-1 if maxlen is None else maxlen, lengths, 0)
     return wrap(ops.cast(ops.Iota(count)() < ops.unsqueeze(lengths, lengths.rank), to_numpy_dtype(dtype)))
