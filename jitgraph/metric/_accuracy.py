@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import abc
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -16,9 +14,10 @@ from jitgraph.ir import ops
 from jitgraph.ir.builder import grad_mode
 from jitgraph.ir.graph import Value
 from jitgraph.ir.types import FLOAT32, INT64, Array
+from jitgraph.metric._base import Metric
 
 
-def _places(scores: Tensor | Array, labels: Tensor | Array, k: int) -> Value:
+def _label_ranks(scores: Tensor | Array, labels: Tensor | Array, k: int) -> Value:
     """How many classes come before each sample's label; a tie goes to the lower class, and NaN never wins."""
     with grad_mode(False):
         x, label = to_value(scores), to_value(labels)
@@ -39,10 +38,6 @@ def _places(scores: Tensor | Array, labels: Tensor | Array, k: int) -> Value:
         )
 
 
-def _hits(scores: Tensor | Array, labels: Tensor | Array, k: int) -> Tensor:
-    return wrap(ops.cast(ops.equal(_places(scores, labels, k), ops.Iota(k)()), FLOAT32))
-
-
 def accuracy(
     input: Tensor,
     label: Tensor,
@@ -55,7 +50,7 @@ def accuracy(
 
     `name` is only a label.
     """
-    right = ops.cast(_places(input, label, k) < k, INT64)
+    right = ops.cast(_label_ranks(input, label, k) < k, INT64)
     counts = ops.reduce_sum(right), ops.dim_value(right.type.size)
     for tensor, count in zip((correct, total), counts):
         if tensor is not None:
@@ -64,28 +59,8 @@ def accuracy(
     return wrap(ops.cast(counts[0], FLOAT32) / ops.cast(counts[1], FLOAT32))
 
 
-class Metric(abc.ABC):
-    """For each batch, call `update(compute(outputs, labels))`; then `accumulate` gives the metric over all of them."""
-
-    @abc.abstractmethod
-    def reset(self) -> None:
-        """Forget the batches so far."""
-
-    @abc.abstractmethod
-    def update(self, *args: Any) -> Any:
-        """Add a batch."""
-
-    @abc.abstractmethod
-    def accumulate(self) -> Any:
-        """The metric over the batches so far."""
-
-    @abc.abstractmethod
-    def name(self) -> Any:
-        """What to call the metric in a log."""
-
-    def compute(self, *args: Any) -> Any:
-        """The part of `update` that works on tensors, and so can be compiled."""
-        return args
+def _hits(scores: Tensor | Array, labels: Tensor | Array, k: int) -> Tensor:
+    return wrap(ops.cast(ops.equal(_label_ranks(scores, labels, k), ops.Iota(k)()), FLOAT32))
 
 
 class Accuracy(Metric):

@@ -10,7 +10,7 @@ from jitgraph._tensor.creation import zeros
 from jitgraph._tensor.formulas import truth
 from jitgraph.ir import ops
 from jitgraph.ir.types import FLOAT64, INT64, Array
-from jitgraph.metric._accuracy import Metric
+from jitgraph.metric._base import Metric
 
 
 def _add_counts(table: Tensor, scores: Tensor | Array, labels: Tensor | Array, thresholds: int | None) -> None:

@@ -14,7 +14,7 @@ from jitgraph.nn._initializers import Assign
 from jitgraph.nn._layer import Layer, describe
 from jitgraph.nn._parameters import Attr
 from jitgraph.nn._stateless import layer_of
-from jitgraph.nn.functional._linear import padding_row
+from jitgraph.nn.functional._ids import padding_row
 
 api = Section("Linear and embedding", "jitgraph.nn")
 

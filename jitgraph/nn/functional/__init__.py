@@ -10,6 +10,7 @@ from jitgraph.nn.functional import (
     _ctc,
     _dropout,
     _embedding_losses,
+    _ids,
     _linear,
     _losses,
     _norms,

@@ -37,7 +37,7 @@ from jitgraph.nn.functional._dropout import dropout2d as dropout2d
 from jitgraph.nn.functional._dropout import dropout3d as dropout3d
 from jitgraph.nn.functional._activations import elu as elu
 def elu_(x: FloatTensor, alpha: builtins.float = 1.0, name: builtins.str | None = None) -> Tensor: """`elu`, with the same arguments, stored in `x`."""
-from jitgraph.nn.functional._linear import embedding as embedding
+from jitgraph.nn.functional._ids import embedding as embedding
 from jitgraph.nn.functional._patches import fold as fold
 from jitgraph.nn.functional._losses import gaussian_nll_loss as gaussian_nll_loss
 from jitgraph.nn.functional._activations import gelu as gelu
@@ -80,7 +80,7 @@ from jitgraph.nn.functional._losses import multi_label_soft_margin_loss as multi
 from jitgraph.nn.functional._class_losses import nll_loss as nll_loss
 from jitgraph.nn.functional._linear import normalize as normalize
 from jitgraph.nn.functional._embedding_losses import npair_loss as npair_loss
-from jitgraph.nn.functional._linear import one_hot as one_hot
+from jitgraph.nn.functional._ids import one_hot as one_hot
 from jitgraph.nn.functional._padding import pad as pad
 from jitgraph.nn.functional._linear import pairwise_distance as pairwise_distance
 from jitgraph.nn.functional._shuffles import pixel_shuffle as pixel_shuffle
@@ -93,7 +93,7 @@ def relu_(x: FloatTensor, name: builtins.str | None = None) -> Tensor: """`relu`
 from jitgraph.nn.functional._norms import rms_norm as rms_norm
 from jitgraph.nn.functional._attention import scaled_dot_product_attention as scaled_dot_product_attention
 from jitgraph.nn.functional._activations import selu as selu
-from jitgraph.nn.functional._linear import sequence_mask as sequence_mask
+from jitgraph.nn.functional._ids import sequence_mask as sequence_mask
 from jitgraph.nn.functional._activations import sigmoid as sigmoid
 from jitgraph.nn.functional._losses import sigmoid_focal_loss as sigmoid_focal_loss
 from jitgraph.nn.functional._activations import silu as silu
