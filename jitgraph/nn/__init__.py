@@ -2,8 +2,6 @@
 
 # ruff: noqa: F401
 from jitgraph import _api
-
-from jitgraph.nn._layer import Layer  # isort: skip  (`distributed` reads it while the layers are imported)
-from jitgraph.nn import _clip, _layers, functional, initializer, loss, utils
+from jitgraph.nn import _clip, _layer, _layers, functional, initializer, loss, utils
 
 __all__ = _api.export(globals())

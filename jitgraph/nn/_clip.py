@@ -18,27 +18,29 @@ from jitgraph.nn._layer import describe
 api = Section("Gradient clipping", "jitgraph.nn")
 
 
-def _data(grad: Tensor) -> Value:
+def _real_parts(grad: Tensor) -> Value:
     return as_parts(ops.stop_gradient(value_of(grad)))
 
 
-def _like(grad: Tensor, data: Value) -> Tensor:
+def _from_real_parts(grad: Tensor, data: Value) -> Tensor:
     return wrap(from_parts(data, value_of(grad).dtype))
 
 
 def limit_values(grad: Tensor, low: Number, high: Number) -> Tensor:
-    value = _data(grad)
-    return _like(grad, ops.minimum(ops.maximum(value, number_as(low, value.dtype)), number_as(high, value.dtype)))
+    value = _real_parts(grad)
+    return _from_real_parts(
+        grad, ops.minimum(ops.maximum(value, number_as(low, value.dtype)), number_as(high, value.dtype))
+    )
 
 
 def _limit_norm(grads: Sequence[Tensor], limit: Number) -> list[Tensor]:
     """`grads`, scaled down alike if their joint norm exceeds `limit`."""
-    values = [_data(grad) for grad in grads]
+    values = [_real_parts(grad) for grad in grads]
     widest = max((value.dtype for value in values), key=lambda dtype: dtype.itemsize)
     squares = [ops.cast(ops.reduce_sum(value * value), widest) for value in values]
     norm, bound = ops.sqrt(functools.reduce(operator.add, squares)), number_as(limit, widest)
     scale = ops.where(norm <= bound, ops.like(norm, 1), bound / norm)
-    return [_like(grad, value * ops.cast(scale, value.dtype)) for grad, value in zip(grads, values)]
+    return [_from_real_parts(grad, value * ops.cast(scale, value.dtype)) for grad, value in zip(grads, values)]
 
 
 class ClipGradBase:

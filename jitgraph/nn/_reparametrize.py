@@ -45,7 +45,7 @@ def _parameter(layer: Layer, name: str) -> Parameter:
     return parameter
 
 
-def _like(layer: Layer, original: Parameter, data: Tensor) -> Any:
+def _parameter_like(layer: Layer, original: Parameter, data: Tensor) -> Any:
     """A new parameter holding `data`, with the options of `original`."""
     rate = original.optimize_attr["learning_rate"]
     attr = ParamAttr(None, Assign(data), rate, original.regularizer, original.trainable, need_clip=original.need_clip)
@@ -76,8 +76,8 @@ def weight_norm(layer: AnyLayer, name: str = "weight", dim: int | None = 0) -> A
     value = ops.stop_gradient(value_of(weight))
     dim = None if dim in (None, -1) else to_axis(dim, value.rank)
     length = wrap(ops.reshape(_lengths(value, dim), () if dim is None else (value.shape[dim],)))
-    layer.add_parameter(f"{name}_v", _like(layer, weight, weight))
-    layer.add_parameter(f"{name}_g", _like(layer, weight, length))
+    layer.add_parameter(f"{name}_v", _parameter_like(layer, weight, weight))
+    layer.add_parameter(f"{name}_g", _parameter_like(layer, weight, length))
     delattr(layer, name)
     hook = _WeightNorm(name, dim)
     hook(layer, ())
@@ -89,7 +89,7 @@ def remove_weight_norm(layer: AnyLayer, name: str = "weight") -> AnyLayer:
     """Undo `weight_norm` for the weight `name` of `layer`, keeping its present value."""
     for hook in layer._hook_chain:
         if isinstance(hook.function, _WeightNorm) and hook.function.name == name:
-            setattr(layer, name, _like(layer, getattr(layer, f"{name}_v"), hook.function.compute(layer)))
+            setattr(layer, name, _parameter_like(layer, getattr(layer, f"{name}_v"), hook.function.compute(layer)))
             delattr(layer, f"{name}_v")
             delattr(layer, f"{name}_g")
             hook.remove()
@@ -150,7 +150,9 @@ class SpectralNorm(Layer):
         dtype: DTypeLike = "float32",
     ) -> None:
         super().__init__(dtype=dtype)
-        positive(weight_shape=min(weight_shape), power_iters=power_iters + 1)
+        positive(weight_shape=min(weight_shape))
+        if power_iters < 0:
+            raise ValueError(f"power_iters must not be negative, but got {power_iters}")
         self._weight_shape, self._dim = list(weight_shape), to_axis(dim, len(weight_shape))
         self._power_iters, self._eps, rows = power_iters, eps, weight_shape[dim]
         self.weight_u, self.weight_v = [

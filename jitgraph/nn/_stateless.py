@@ -15,7 +15,9 @@ _ATTRIBUTES = {"kernel_size": "ksize", "divisor_override": "divisor"}  # where P
 _REQUIRED = "<required>"
 
 
-def _bind(layer: str, defaults: tuple[tuple[str, Any], ...], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _bind(
+    layer: str, defaults: tuple[tuple[str, Any], ...], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> dict[str, Any]:
     """The settings that a constructor's arguments give. Unlike `Signature.bind`, a trace can follow this."""
     settings = dict(defaults)
     named = resolve_aliases(kwargs, settings, layer)
@@ -35,7 +37,7 @@ class Stateless(Layer):
     """What `layer_of` makes."""
 
     _defaults: tuple[tuple[str, Any], ...]
-    _function: Any
+    _function: Callable[..., Any]
     _settings: dict[str, Any]
 
     def forward(self, x: Tensor) -> Any:

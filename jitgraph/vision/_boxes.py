@@ -14,7 +14,7 @@ from jitgraph.ir.ops.loop import loop
 from jitgraph.ir.ops.sorting import ArgSort
 from jitgraph.ir.types import BOOL, INT64
 from jitgraph.nn._layer import Layer
-from jitgraph.nn.functional._warping import sampled
+from jitgraph.nn.functional._warping import sample_at
 from jitgraph.nn.functional._windows import per_axis
 
 api = Section("Boxes", "jitgraph.vision.ops")
@@ -67,7 +67,7 @@ def roi_align(
         shape = (count, 1, 1, *place.shape[1:]) if axis else (*place.shape, 1, 1)
         places.append(ops.reshape(place, shape))
         weights.append(ops.reshape(weight, (*shape, 1)))
-    read, weight = sampled(image, ops.reshape(owners, (count, 1, 1, 1, 1)), places), weights[0] * weights[1]
+    read, weight = sample_at(image, ops.reshape(owners, (count, 1, 1, 1, 1)), places), weights[0] * weights[1]
     return wrap(ops.move_axis(ops.reduce_sum(ops.mask(weight > 0, read * weight), (2, 4)), -1, 1))
 
 

@@ -12,7 +12,7 @@ from jitgraph.nn._initializers import Normal
 from jitgraph.nn._layer import Layer
 from jitgraph.nn._parameters import Attr
 from jitgraph.nn.functional import _windows as windows
-from jitgraph.nn.functional._warping import sampled
+from jitgraph.nn.functional._warping import sample_at
 
 api = Section("Deformable convolution", "jitgraph.vision.ops")
 
@@ -56,7 +56,7 @@ def deform_conv2d(
         usual = ops.positions(grid, axis + 1) * gap + ops.positions(grid, axis + 3) * step - ops.dim_value(before)
         places.append(ops.cast(usual, image.dtype) + ops.row(shifts, axis, 3))
     planes = ops.reshape(image, (grid[0], channels // deformable_groups, *sizes))
-    read = sampled(planes, ops.positions(grid, 0), places)
+    read = sample_at(planes, ops.positions(grid, 0), places)
     if mask is not None:
         scales = ops.conform(matching(mask, image, op), (batch, deformable_groups * taps, *counts), "the mask")
         read = read * ops.reshape(scales, (*grid, 1))

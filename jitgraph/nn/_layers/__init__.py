@@ -1,4 +1,7 @@
-"""The layers, by family. Importing a file declares its names."""
+"""The layers, by family. Importing a file declares its names.
+
+Nothing here reads some of their attributes, such as `_weight_attr`. They are kept for libraries written for Paddle.
+"""
 
 # ruff: noqa: F401
 from jitgraph.nn._layers import (

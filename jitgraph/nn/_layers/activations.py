@@ -53,12 +53,8 @@ class PReLU(Layer):
         name: str | None = None,
     ) -> None:
         super().__init__()
-        self._num_parameters, self._init, self._weight_attr, self._data_format = (
-            num_parameters,
-            init,
-            weight_attr,
-            data_format,
-        )
+        self._num_parameters, self._init = num_parameters, init
+        self._weight_attr, self._data_format = weight_attr, data_format
         self._weight = self.create_parameter([num_parameters], weight_attr, default_initializer=Constant(init))
         self._name = name
 

@@ -81,7 +81,7 @@ class MultiHeadAttention(Layer):
         key: Tensor | None = None,
         value: Tensor | None = None,
         attn_mask: Tensor | None = None,
-        cache: Any = None,
+        cache: Cache | StaticCache | None = None,
     ) -> Any:
         queries = split_heads(self.q_proj(query), self.num_heads)
         if isinstance(cache, self.StaticCache):

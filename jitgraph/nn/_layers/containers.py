@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from typing import Any, Self
 
 from jitgraph._api import Section
@@ -116,43 +116,47 @@ class _Keyed(Layer):
 
     _registry: str
 
+    def _entries(self) -> dict[str, Any]:
+        entries: dict[str, Any] = self.__dict__[self._registry]
+        return entries
+
     def __getitem__(self, key: str) -> Any:
-        return self.__dict__[self._registry][key]
+        return self._entries()[key]
 
     def __setitem__(self, key: str, item: Any) -> None:
         raise NotImplementedError
 
     def __delitem__(self, key: str) -> None:
-        del self.__dict__[self._registry][key]
+        del self._entries()[key]
 
     def __len__(self) -> int:
-        return len(self.__dict__[self._registry])
+        return len(self._entries())
 
     def __iter__(self) -> Iterator[str]:
-        return iter(list(self.__dict__[self._registry]))
+        return iter(list(self._entries()))
 
     def __contains__(self, key: str) -> bool:
-        return key in self.__dict__[self._registry]
+        return key in self._entries()
 
-    def keys(self) -> Any:
+    def keys(self) -> KeysView[str]:
         """The names."""
-        return self.__dict__[self._registry].keys()
+        return self._entries().keys()
 
-    def values(self) -> Any:
+    def values(self) -> ValuesView[Any]:
         """What it holds."""
-        return self.__dict__[self._registry].values()
+        return self._entries().values()
 
-    def items(self) -> Any:
+    def items(self) -> ItemsView[str, Any]:
         """Pairs of a name and what it holds."""
-        return self.__dict__[self._registry].items()
+        return self._entries().items()
 
     def pop(self, key: str) -> Any:
         """Remove an entry, and return it."""
-        return self.__dict__[self._registry].pop(key)
+        return self._entries().pop(key)
 
     def clear(self) -> None:
         """Remove every entry."""
-        self.__dict__[self._registry].clear()
+        self._entries().clear()
 
     def update(self, sublayers: Any) -> None:
         """Add the entries of a mapping, or a sequence of pairs."""

@@ -55,8 +55,7 @@ class Dropout3D(Dropout2D):
     """Zeroes each channel of each volume with probability `p`."""
 
     def __init__(self, p: float = 0.5, data_format: str = "NCDHW", name: str | None = None) -> None:
-        super().__init__(p, data_format)
-        self.name = name
+        super().__init__(p, data_format, name)
 
     def forward(self, input: Tensor) -> Tensor:
         return F.dropout3d(input, self.p, self.training, self.data_format)

@@ -165,9 +165,9 @@ class _BatchNormOfRank(BatchNormBase):
 
 @api
 class BatchNorm1D(_BatchNormOfRank):
-    """Standardises each channel of a batch of vectors or signals; see `functional.batch_norm`.
+    """Standardises each channel of a batch of vectors or signals.
 
-    That explains `momentum` and `use_global_stats`.
+    See `functional.batch_norm` for `momentum` and `use_global_stats`.
     """
 
     _ranks = (2, 3)
@@ -175,9 +175,9 @@ class BatchNorm1D(_BatchNormOfRank):
 
 @api
 class BatchNorm2D(_BatchNormOfRank):
-    """Standardises each channel of a batch of images; see `functional.batch_norm`.
+    """Standardises each channel of a batch of images.
 
-    That explains `momentum` and `use_global_stats`.
+    See `functional.batch_norm` for `momentum` and `use_global_stats`.
     """
 
     _ranks = (4,)
@@ -185,9 +185,9 @@ class BatchNorm2D(_BatchNormOfRank):
 
 @api
 class BatchNorm3D(_BatchNormOfRank):
-    """Standardises each channel of a batch of volumes; see `functional.batch_norm`.
+    """Standardises each channel of a batch of volumes.
 
-    That explains `momentum` and `use_global_stats`.
+    See `functional.batch_norm` for `momentum` and `use_global_stats`.
     """
 
     _ranks = (5,)

@@ -144,8 +144,7 @@ class UpsamplingNearest2D(Upsample):
         data_format: str = "NCHW",
         name: str | None = None,
     ) -> None:
-        super().__init__(size, scale_factor, "nearest", data_format=data_format)
-        self.name = name
+        super().__init__(size, scale_factor, "nearest", data_format=data_format, name=name)
 
 
 @api
@@ -159,8 +158,7 @@ class UpsamplingBilinear2D(Upsample):
         data_format: str = "NCHW",
         name: str | None = None,
     ) -> None:
-        super().__init__(size, scale_factor, "bilinear", align_corners=True, data_format=data_format)
-        self.name = name
+        super().__init__(size, scale_factor, "bilinear", align_corners=True, data_format=data_format, name=name)
 
 
 PixelShuffle = api(layer_of("PixelShuffle", F.pixel_shuffle))

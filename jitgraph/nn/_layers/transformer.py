@@ -32,6 +32,13 @@ def _for_each_part(attr: Attrs, parts: int) -> list[Attr]:
     return list(attr)
 
 
+def _decoder_attrs(attr: Attrs) -> list[Attr]:
+    """One attribute serves every part; of two, the first serves both attentions."""
+    if isinstance(attr, list | tuple) and len(attr) in (1, 2):
+        return [attr[0], attr[0], attr[-1]]
+    return _for_each_part(attr, 3)
+
+
 class _Block(Layer):
     """Attentions and then a feed-forward network, each with a residual connection and a layer norm."""
 
@@ -89,7 +96,7 @@ class _Block(Layer):
         memory: Tensor | None,
         mask: Tensor | None,
         cache: Any,
-    ) -> Any:
+    ) -> tuple[Tensor, Any]:
         query = norm(x) if self.normalize_before else x
         source = query if memory is None else memory
         if cache is None:
@@ -153,9 +160,8 @@ class TransformerDecoderLayer(_Block):
 
     def gen_cache(self, memory: Tensor) -> Any:
         """An empty cache for the self-attention, and the keys and values of `memory`."""
-        return self.self_attn.gen_cache(memory), self.cross_attn.gen_cache(
-            memory, memory, MultiHeadAttention.StaticCache
-        )
+        static = self.cross_attn.gen_cache(memory, memory, MultiHeadAttention.StaticCache)
+        return self.self_attn.gen_cache(memory), static
 
 
 class _Blocks(Layer):
@@ -267,10 +273,3 @@ class Transformer(Layer):
     def generate_square_subsequent_mask(self, length: Count) -> Tensor:
         """A float mask that keeps each position from attending to later ones."""
         return triu(full([length, length], -math.inf), 1)
-
-
-def _decoder_attrs(attr: Attrs) -> list[Attr]:
-    """One attribute serves every part; of two, the first serves both attentions."""
-    if isinstance(attr, list | tuple) and len(attr) in (1, 2):
-        return [attr[0], attr[0], attr[-1]]
-    return _for_each_part(attr, 3)

@@ -44,9 +44,9 @@ def _clamp(x: Value, low: Number, high: Number) -> Value:
 
 
 def _exponential_unit(x: Value, below: Callable[[Value], Value]) -> Value:
-    positive = x > 0
+    is_positive = x > 0
     # An exponential that overflows in the branch not taken would still make the gradient NaN.
-    return ops.where(positive, x, below(ops.mask(~positive, x)))
+    return ops.where(is_positive, x, below(ops.mask(~is_positive, x)))
 
 
 @api(in_place=True)

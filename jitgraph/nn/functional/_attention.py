@@ -23,7 +23,7 @@ _SWAP_HEADS = ops.Permute((0, 2, 1, 3))  # between [batch, length, heads, size] 
 def _attend(
     query: Value, key: Value, value: Value, scale: float | None, biases: list[Value], dropout_p: Number, training: bool
 ) -> tuple[Value, Tensor]:
-    """The outputs and the weights, for operands with their heads before their length."""
+    """The outputs, [batch, length, heads, size], and the weights. The operands have their heads before their length."""
     factor = 1 / ops.sqrt(ops.reduced_count(query, -1)) if scale is None else number_as(scale, query.dtype)
     scores = ops.matmul(query * factor, ops.transpose(key))
     for bias in biases:
@@ -49,7 +49,7 @@ def split_heads(x: Tensor, heads: int) -> Tensor:
 def attend_heads(
     query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropout_p: Number, training: bool
 ) -> tuple[Tensor, Tensor]:
-    """The outputs with their heads joined, and the weights. A row that is masked everywhere stays finite."""
+    """The outputs with their heads joined, and the weights. A fully masked row stays finite, except in float16."""
     q = value_of(query)
     biases = [] if mask is None else [_bias(to_value(mask), q, -1e9)]
     k, v = matching(key, q, "attention"), matching(value, q, "attention")

@@ -31,7 +31,7 @@ def _with_channels(op: str, image: Value, channels: dims.Dim) -> Value:
     return ops.reshape(image, (image.shape[0], channels, *image.shape[2:]))
 
 
-def _finish(op: str, result: Value, bias: Tensor | None, data_format: str) -> Tensor:
+def _with_bias(op: str, result: Value, bias: Tensor | None, data_format: str) -> Tensor:
     if bias is None:
         return windows.in_format(result, data_format)
     shift = matching(bias, result, op)
@@ -57,7 +57,7 @@ def convolve(
     window = windows.sliding(image, filters.shape[2:], stride, padding, dilation, data_format)
     windows.require_a_window(op, window, image, filters.shape[2:])
     result = Conv(window.strides, window.padding, window.dilations, groups)(image, filters)
-    return _finish(op, result, bias, data_format)
+    return _with_bias(op, result, bias, data_format)
 
 
 def convolve_transposed(
@@ -80,7 +80,7 @@ def convolve_transposed(
     axes = zip(image.shape[2:], window.strides, window.spans(filters.shape[2:]), window.padding)
     least = [(count - 1) * step + span - before - after for count, step, span, (before, after) in axes]
     extras = windows.per_axis("output_padding", output_padding, rank, 0)
-    if any(map(int.__ge__, extras, window.strides)):
+    if any(extra >= step for extra, step in zip(extras, window.strides)):
         raise ValueError(f"{op}: output_padding {list(extras)} must be less than the stride {list(window.strides)}")
     if output_size is None:
         sizes = [size + extra for size, extra in zip(least, extras)]
@@ -94,7 +94,7 @@ def convolve_transposed(
         ops.check_at_most(1, size, f"{op}: the padding leaves an axis of size {{1}}")
     shape = tuple(dims.maximum(size, 0) for size in sizes)
     result = ConvTranspose(window.strides, window.padding, window.dilations, groups, shape)(image, filters)
-    return _finish(op, result, bias, data_format)
+    return _with_bias(op, result, bias, data_format)
 
 
 @api

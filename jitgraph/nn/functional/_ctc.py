@@ -9,13 +9,14 @@ from collections.abc import Sequence
 from jitgraph._api import Section
 from jitgraph._arguments import FloatTensor, IntegerTensor, Reduction, flat, require_rank
 from jitgraph._core.arithmetic import number_as
-from jitgraph._core.tensor import Tensor, value_of, wrap
+from jitgraph._core.tensor import Tensor, value_of
 from jitgraph.ir import composites, ops
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops.along_axis import take_along
 from jitgraph.ir.ops.loop import loop
 from jitgraph.ir.types import FLOAT32, FLOAT64, INT64
+from jitgraph.nn.functional._losses import reduced
 
 api = Section("Losses", "jitgraph.nn.functional")
 
@@ -28,7 +29,7 @@ def _log_sum(terms: Sequence[Value]) -> Value:
 
 
 def _lengths(given: Tensor, batch: Dim, most: Dim, what: str) -> Value:
-    """As a column."""
+    """The lengths as a column, checked to be from 0 to `most`."""
     lengths = ops.cast(ops.conform(value_of(given), [batch], f"the {what} of ctc_loss"), INT64)
     fits = ops.reduce_all((lengths >= 0) & (lengths <= ops.dim_value(most)))
     ops.check(fits, ValueError, f"ctc_loss: {what} must be from 0 to {{0}}", most)
@@ -77,10 +78,8 @@ def ctc_loss(
     """
     x, given = require_rank(value_of(log_probs), "ctc_loss", 3, 3), require_rank(value_of(labels), "ctc_loss", 2, 2)
     (time, batch, classes), longest = x.shape, given.shape[1]
-    steps, lengths = (
-        _lengths(input_lengths, batch, time, "input_lengths"),
-        _lengths(label_lengths, batch, longest, "label_lengths"),
-    )
+    steps = _lengths(input_lengths, batch, time, "input_lengths")
+    lengths = _lengths(label_lengths, batch, longest, "label_lengths")
     blanks = ops.checked_index(number_as(blank, INT64), classes, negative=False, error=ValueError, what="the blank")
     spelled = ops.cast(ops.conform(given, (batch, longest), "the labels of ctc_loss"), INT64)
     spelled = ops.where(ops.Iota(longest)() < lengths, spelled, blanks)
@@ -96,6 +95,4 @@ def ctc_loss(
 
     if norm_by_times:
         loss = ops.overlay(per(steps), loss)
-    return wrap(
-        loss if reduction == "none" else ops.reduce_sum(loss) if reduction == "sum" else ops.reduce_mean(per(lengths))
-    )
+    return reduced(per(lengths) if reduction == "mean" else loss, reduction)

@@ -31,7 +31,7 @@ from jitgraph.nn.functional._activations import SELU_ALPHA, SELU_SCALE
 api = Section("Dropout", "jitgraph.nn.functional")
 
 
-MODES = ("upscale_in_train", "downscale_in_infer")
+_MODES = ("upscale_in_train", "downscale_in_infer")
 
 
 def _probability(p: Number) -> Value:
@@ -61,12 +61,11 @@ def dropout(
 ) -> Tensor:
     """In training, zero each element with probability `p`. With `axis`, the mask varies along those axes only.
 
-    "upscale_in_train" divides by `1 - p` in training; "downscale_in_infer" multiplies by it otherwise. Those are the
-    values of `mode`.
+    The `mode` "upscale_in_train" divides by `1 - p` in training; "downscale_in_infer" multiplies by it otherwise.
     """
-    upscales = choose(mode, MODES, "mode") == MODES[0]
+    upscales = choose(mode, _MODES, "mode") == _MODES[0]
     value, rate = value_of(x), _probability(p)
-    if isinstance(p, int | float | np.floating | Scalar) and not _is_positive(p):
+    if isinstance(p, int | float | np.floating | Scalar) and not _is_nonzero(p):
         return x
     if not training:
         result = ops.identity(value) if upscales else value * ops.cast(1 - rate, value.dtype)
@@ -78,7 +77,7 @@ def dropout(
     return storage.write_in_place(x, lambda _: result, "dropout") if inplace else wrap(result)
 
 
-def _is_positive(p: Number) -> bool:
+def _is_nonzero(p: Number) -> bool:
     """A rate of 0 draws nothing, so it is another program."""
     return expect((p != 0).value, "the rate of a dropout is 0") if isinstance(p, Scalar) else bool(p != 0)
 

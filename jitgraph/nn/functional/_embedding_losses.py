@@ -7,11 +7,18 @@ from jitgraph._arguments import FloatTensor, RealTensor, Reduction, flat, requir
 from jitgraph._core.arithmetic import number_as
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.ir import composites, ops
+from jitgraph.ir.graph import Value
 from jitgraph.nn.functional._class_losses import soft_losses
 from jitgraph.nn.functional._linear import pairwise_distance
 from jitgraph.nn.functional._losses import paired, reduced
 
 api = Section("Losses", "jitgraph.nn.functional")
+
+
+def _by_label(label: Tensor, alike: Value, apart: Value) -> Value:
+    """`alike` where `label` is 1, `apart` where it is -1, and 0 elsewhere."""
+    sign = ops.cast(value_of(label), alike.dtype)
+    return ops.where(ops.equal(sign, ops.like(sign, 1)), alike, ops.mask(ops.equal(sign, ops.like(sign, -1)), apart))
 
 
 @api
@@ -20,9 +27,7 @@ def hinge_embedding_loss(
 ) -> Tensor:
     """The distance `input` where `label` is 1, and `max(0, margin - input)` where it is -1."""
     x = value_of(input)
-    sign = ops.cast(value_of(label), x.dtype)
-    apart = ops.mask(ops.equal(sign, ops.like(x, -1)), composites.relu(number_as(margin, x.dtype) - x))
-    return reduced(ops.where(ops.equal(sign, ops.like(x, 1)), x, apart), reduction)
+    return reduced(_by_label(label, x, composites.relu(number_as(margin, x.dtype) - x)), reduction)
 
 
 @api
@@ -34,9 +39,7 @@ def cosine_embedding_loss(
     cosine = ops.reduce_sum(x * y, -1) / ops.sqrt(
         (ops.reduce_sum(x * x, -1) + 1e-11) * (ops.reduce_sum(y * y, -1) + 1e-11)
     )
-    sign = ops.cast(value_of(label), x.dtype)
-    apart = ops.mask(ops.equal(sign, ops.like(x, -1)), composites.relu(cosine - number_as(margin, x.dtype)))
-    return reduced(ops.where(ops.equal(sign, ops.like(x, 1)), 1 - cosine, apart), reduction)
+    return reduced(_by_label(label, 1 - cosine, composites.relu(cosine - number_as(margin, x.dtype))), reduction)
 
 
 @api

@@ -81,7 +81,7 @@ def rms_norm(
     return wrap(x if weight is None else x * _spanning("rms_norm", weight, x, axes))
 
 
-def _blend(running: Tensor, old: Value, new: Value, momentum: Number) -> None:
+def _update_running(running: Tensor, old: Value, new: Value, momentum: Number) -> None:
     weight = number_as(momentum, old.dtype)
     blended = ops.stop_gradient(old) * weight + new * (1 - weight)
     storage.set_data(running, ops.reshape(blended, old.shape[:1]))
@@ -103,14 +103,14 @@ def batch_norm(
 ) -> Tensor:
     """Standardise each channel, then scale and shift it.
 
-    With `use_global_stats`, by default `not training`, that uses the running statistics. Otherwise it uses the batch's,
-    and sets each running one to `momentum * running + (1 - momentum) * batch`, with the biased variance. Those are
-    `running_mean` and `running_var`.
+    With `use_global_stats`, by default `not training`, it uses `running_mean` and `running_var`. Otherwise it uses the
+    batch's mean and biased variance, and sets each running one to `momentum * running + (1 - momentum) * batch`.
     """
     value = value_of(x)
     axis = channel_axis(data_format, value, "batch_norm")
     mean, variance = (per_channel(running, value, axis, "batch_norm") for running in (running_mean, running_var))
-    if not training if use_global_stats is None else use_global_stats:
+    uses_running = not training if use_global_stats is None else use_global_stats
+    if uses_running:
         scale = 1 / ops.sqrt(ops.stop_gradient(variance) + number_as(epsilon, value.dtype))
         if weight is not None:
             scale = scale * per_channel(weight, value, axis, "batch_norm")
@@ -119,8 +119,10 @@ def batch_norm(
     ops.check_at_most(1, value.type.size, "batch_norm cannot take the statistics of an empty batch")
     result = _affine("batch_norm", composites.standardize(value, axes=axes, epsilon=float(epsilon)), axis, weight, bias)
     data = ops.stop_gradient(value)
-    _blend(running_mean, mean, ops.reshape(ops.reduce_mean(data, axes, keepdim=True), mean.shape), momentum)
-    _blend(running_var, variance, ops.reshape(composites.var(data, axes=axes, correction=0), mean.shape), momentum)
+    _update_running(running_mean, mean, ops.reshape(ops.reduce_mean(data, axes, keepdim=True), mean.shape), momentum)
+    _update_running(
+        running_var, variance, ops.reshape(composites.var(data, axes=axes, correction=0), mean.shape), momentum
+    )
     return result
 
 

@@ -56,10 +56,8 @@ def unfold(
     [top, left, bottom, right].
     """
     image = require_rank(value_of(x), "unfold", 4, 4)
-    (batch, channels), (window, places) = (
-        image.shape[:2],
-        _taps(image.shape[2:], kernel_sizes, strides, paddings, dilations),
-    )
+    batch, channels = image.shape[:2]
+    window, places = _taps(image.shape[2:], kernel_sizes, strides, paddings, dilations)
     padded = ops.pad(image, *[[0, 0, *side] for side in zip(*window.padding)])
     columns = ops.Gather(2)(ops.reshape(padded, (batch, channels, dims.product(padded.shape[2:]))), places)
     return wrap(ops.reshape(columns, (batch, channels * places.shape[0], places.shape[1])))
@@ -76,7 +74,7 @@ def fold(
 ) -> Tensor:
     """Images of `output_sizes` that are the sums of the windows in the columns of `x`: the adjoint of `unfold`.
 
-    That explains `kernel_sizes`, `strides`, `paddings` and `dilations`.
+    `kernel_sizes`, `strides`, `paddings` and `dilations` are as in `unfold`.
     """
     columns = require_rank(value_of(x), "fold", 3, 3)
     sizes = checked_shape(windows.each_axis("output_sizes", output_sizes, 2))

@@ -41,7 +41,7 @@ def _window(
     return asked, window
 
 
-def max_pool(
+def _max_pool(
     rank: int,
     x: Tensor,
     kernel_size: Integers,
@@ -62,7 +62,7 @@ def max_pool(
     return result
 
 
-def avg_pool(
+def _avg_pool(
     rank: int,
     x: Tensor,
     kernel_size: Integers,
@@ -96,13 +96,13 @@ def _output_sizes(op: str, image: Value, output_size: Count | Sequence[Count | N
     return counts
 
 
-def adaptive_avg_pool(rank: int, x: Tensor, output_size: Count | Sequence[Count | None], data_format: str) -> Tensor:
+def _adaptive_avg_pool(rank: int, x: Tensor, output_size: Count | Sequence[Count | None], data_format: str) -> Tensor:
     op = f"adaptive_avg_pool{rank}d"
     image = windows.channels_first(op, x, rank, data_format)
     return windows.in_format(pool.adaptive_average(image, _output_sizes(op, image, output_size)), data_format, image)
 
 
-def adaptive_max_pool(rank: int, x: Tensor, output_size: Count | Sequence[Count | None], return_mask: bool) -> Any:
+def _adaptive_max_pool(rank: int, x: Tensor, output_size: Count | Sequence[Count | None], return_mask: bool) -> Any:
     op = f"adaptive_max_pool{rank}d"
     image = windows.channels_first(op, x, rank, windows.FORMATS[rank][0])
     peaks, positions = pool.adaptive_maximum(image, _output_sizes(op, image, output_size))
@@ -120,7 +120,7 @@ def max_pool1d(
     name: str | None = None,
 ) -> Any:
     """The maximum of each window. See `max_pool2d`."""
-    return max_pool(1, x, kernel_size, stride, padding, return_mask, ceil_mode, "NCL")
+    return _max_pool(1, x, kernel_size, stride, padding, return_mask, ceil_mode, "NCL")
 
 
 @api
@@ -138,7 +138,7 @@ def max_pool2d(
 
     With `return_mask`, also the int32 position of each maximum within its channel.
     """
-    return max_pool(2, x, kernel_size, stride, padding, return_mask, ceil_mode, data_format)
+    return _max_pool(2, x, kernel_size, stride, padding, return_mask, ceil_mode, data_format)
 
 
 @api
@@ -153,7 +153,7 @@ def max_pool3d(
     name: str | None = None,
 ) -> Any:
     """The maximum of each window. See `max_pool2d`."""
-    return max_pool(3, x, kernel_size, stride, padding, return_mask, ceil_mode, data_format)
+    return _max_pool(3, x, kernel_size, stride, padding, return_mask, ceil_mode, data_format)
 
 
 @api
@@ -167,7 +167,7 @@ def avg_pool1d(
     name: str | None = None,
 ) -> Tensor:
     """The mean of each window. Padding counts unless `exclusive`."""
-    return avg_pool(1, x, kernel_size, stride, padding, ceil_mode, exclusive, None, "NCL")
+    return _avg_pool(1, x, kernel_size, stride, padding, ceil_mode, exclusive, None, "NCL")
 
 
 @api
@@ -183,7 +183,7 @@ def avg_pool2d(
     name: str | None = None,
 ) -> Tensor:
     """The mean of each window. Padding counts unless `exclusive`. `divisor_override` replaces the count."""
-    return avg_pool(2, x, kernel_size, stride, padding, ceil_mode, exclusive, divisor_override, data_format)
+    return _avg_pool(2, x, kernel_size, stride, padding, ceil_mode, exclusive, divisor_override, data_format)
 
 
 @api
@@ -199,13 +199,13 @@ def avg_pool3d(
     name: str | None = None,
 ) -> Tensor:
     """The mean of each window. Padding counts unless `exclusive`. `divisor_override` replaces the count."""
-    return avg_pool(3, x, kernel_size, stride, padding, ceil_mode, exclusive, divisor_override, data_format)
+    return _avg_pool(3, x, kernel_size, stride, padding, ceil_mode, exclusive, divisor_override, data_format)
 
 
 @api
 def adaptive_avg_pool1d(x: FloatTensor, output_size: Count | Sequence[Count | None], name: str | None = None) -> Tensor:
     """The means of `output_size` evenly spread windows."""
-    return adaptive_avg_pool(1, x, output_size, "NCL")
+    return _adaptive_avg_pool(1, x, output_size, "NCL")
 
 
 @api
@@ -213,7 +213,7 @@ def adaptive_avg_pool2d(
     x: FloatTensor, output_size: Count | Sequence[Count | None], data_format: str = "NCHW", name: str | None = None
 ) -> Tensor:
     """The means of `output_size` evenly spread windows along each axis; None keeps an axis as it is."""
-    return adaptive_avg_pool(2, x, output_size, data_format)
+    return _adaptive_avg_pool(2, x, output_size, data_format)
 
 
 @api
@@ -221,7 +221,7 @@ def adaptive_avg_pool3d(
     x: FloatTensor, output_size: Count | Sequence[Count | None], data_format: str = "NCDHW", name: str | None = None
 ) -> Tensor:
     """The means of `output_size` evenly spread windows along each axis; None keeps an axis as it is."""
-    return adaptive_avg_pool(3, x, output_size, data_format)
+    return _adaptive_avg_pool(3, x, output_size, data_format)
 
 
 @api
@@ -229,7 +229,7 @@ def adaptive_max_pool1d(
     x: FloatTensor, output_size: Count | Sequence[Count | None], return_mask: bool = False, name: str | None = None
 ) -> Any:
     """The maxima of the windows of `adaptive_avg_pool1d`, and with `return_mask` their positions."""
-    return adaptive_max_pool(1, x, output_size, return_mask)
+    return _adaptive_max_pool(1, x, output_size, return_mask)
 
 
 @api
@@ -237,7 +237,7 @@ def adaptive_max_pool2d(
     x: FloatTensor, output_size: Count | Sequence[Count | None], return_mask: bool = False, name: str | None = None
 ) -> Any:
     """The maxima of the windows of `adaptive_avg_pool2d`, and with `return_mask` their positions."""
-    return adaptive_max_pool(2, x, output_size, return_mask)
+    return _adaptive_max_pool(2, x, output_size, return_mask)
 
 
 @api
@@ -245,4 +245,4 @@ def adaptive_max_pool3d(
     x: FloatTensor, output_size: Count | Sequence[Count | None], return_mask: bool = False, name: str | None = None
 ) -> Any:
     """The maxima of the windows of `adaptive_avg_pool3d`, and with `return_mask` their positions."""
-    return adaptive_max_pool(3, x, output_size, return_mask)
+    return _adaptive_max_pool(3, x, output_size, return_mask)

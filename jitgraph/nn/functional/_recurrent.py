@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from jitgraph._arguments import matching, require_kind, require_rank
 from jitgraph._core.arithmetic import to_value
@@ -13,7 +13,9 @@ from jitgraph.ir.graph import Value
 from jitgraph.ir.ops.loop import loop
 from jitgraph.ir.types import FLOATS, INT64
 
-States = Sequence[Value]
+States: TypeAlias = Sequence[Value]
+GivenStates: TypeAlias = Tensor | list[Tensor] | tuple[Tensor, ...] | None
+LastStates: TypeAlias = Tensor | tuple[Tensor, ...]
 
 NO_STEPS = "a recurrent layer needs at least one time step"
 
@@ -59,7 +61,7 @@ def _prepare(kind: str, weights: Sequence[Tensor], x: Value) -> _Cell:
     return _Cell(kind, ops.transpose(weight_ih), ops.transpose(weight_hh), bias_ih, bias_hh, *projection)
 
 
-def _initial_states(cell: _Cell, given: Any, x: Value) -> States:
+def _initial_states(cell: _Cell, given: GivenStates, x: Value) -> States:
     """The states as a list, for inputs `x` whose last two axes are the batch and the features."""
     sizes = [cell.weight_hh.shape[0], *([cell.weight_hh.shape[1] // 4] if cell.kind == "lstm" else [])]
     if given is None:
@@ -76,11 +78,11 @@ def _advance(cell: _Cell, from_input: Value, states: States) -> States:
     return [hidden if cell.projection is None else ops.matmul(hidden, cell.projection), *rest]
 
 
-def _public(states: States) -> Any:
+def _public(states: States) -> LastStates:
     return wrap(states[0]) if len(states) == 1 else tuple(map(wrap, states))
 
 
-def step(kind: str, weights: Sequence[Tensor], inputs: Tensor, states: Any) -> tuple[Tensor, Any]:
+def step(kind: str, weights: Sequence[Tensor], inputs: Tensor, states: GivenStates) -> tuple[Tensor, LastStates]:
     """The output and the new states after inputs of shape [batch, features]."""
     x = require_kind(to_value(inputs), FLOATS, "a recurrent cell")
     require_rank(x, "a recurrent cell", 2, 2)
@@ -93,11 +95,11 @@ def scan(
     kind: str,
     weights: Sequence[Tensor],
     inputs: Tensor,
-    states: Any,
+    states: GivenStates,
     sequence_length: Tensor | None,
     time_major: bool,
     reverse: bool,
-) -> tuple[Tensor, Any]:
+) -> tuple[Tensor, LastStates]:
     """Every step's output, and the last states. A sample's states stand still past its `sequence_length`."""
     x = require_kind(to_value(inputs), FLOATS, "a recurrent layer")
     require_rank(x, "a recurrent layer", 3, 3)

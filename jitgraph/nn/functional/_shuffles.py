@@ -17,7 +17,7 @@ from jitgraph.ir.types import replace_axis
 api = Section("Padding and resizing", "jitgraph.nn.functional")
 
 
-def _rearranged(op: str, x: Tensor, factor: int, data_format: str) -> tuple[Value, int, int]:
+def _operands(op: str, x: Tensor, factor: int, data_format: str) -> tuple[Value, int, int]:
     """An image with its channels first, the axis where they were, and the factor."""
     value = to_value(x)
     require_rank(value, op, 4, 4)
@@ -34,7 +34,7 @@ def _divided(op: str, size: Dim, factor: int) -> Dim:
 @api
 def pixel_shuffle(x: AnyTensor, upscale_factor: int, data_format: str = "NCHW", name: str | None = None) -> Tensor:
     """Turn each `upscale_factor ** 2` channels into a square of pixels."""
-    value, axis, factor = _rearranged("pixel_shuffle", x, upscale_factor, data_format)
+    value, axis, factor = _operands("pixel_shuffle", x, upscale_factor, data_format)
     batch, channels, height, width = value.shape
     channels = _divided("pixel_shuffle", channels, factor * factor)
     value = ops.permute(ops.reshape(value, (batch, channels, factor, factor, height, width)), (0, 1, 4, 2, 5, 3))
@@ -44,7 +44,7 @@ def pixel_shuffle(x: AnyTensor, upscale_factor: int, data_format: str = "NCHW", 
 @api
 def pixel_unshuffle(x: AnyTensor, downscale_factor: int, data_format: str = "NCHW", name: str | None = None) -> Tensor:
     """Turn each square of `downscale_factor` pixels a side into channels: the inverse of `pixel_shuffle`."""
-    value, axis, factor = _rearranged("pixel_unshuffle", x, downscale_factor, data_format)
+    value, axis, factor = _operands("pixel_unshuffle", x, downscale_factor, data_format)
     batch, channels = value.shape[:2]
     height, width = (_divided("pixel_unshuffle", size, factor) for size in value.shape[2:])
     value = ops.permute(ops.reshape(value, (batch, channels, height, factor, width, factor)), (0, 1, 3, 5, 2, 4))
@@ -54,7 +54,7 @@ def pixel_unshuffle(x: AnyTensor, downscale_factor: int, data_format: str = "NCH
 @api
 def channel_shuffle(x: AnyTensor, groups: int, data_format: str = "NCHW", name: str | None = None) -> Tensor:
     """Split the channels into `groups`, and interleave those."""
-    value, axis, groups = _rearranged("channel_shuffle", x, groups, data_format)
+    value, axis, groups = _operands("channel_shuffle", x, groups, data_format)
     grouped = ops.reshape(
         value, replace_axis(value.shape, 1, groups, _divided("channel_shuffle", value.shape[1], groups))
     )
@@ -66,7 +66,7 @@ def temporal_shift(
     x: AnyTensor, seg_num: int, shift_ratio: float = 0.25, name: str | None = None, data_format: str = "NCHW"
 ) -> Tensor:
     """In each clip of `seg_num` frames, delay a share `shift_ratio` of the channels by a frame, and advance as many."""
-    value, axis, frames = _rearranged("temporal_shift", x, seg_num, data_format)
+    value, axis, frames = _operands("temporal_shift", x, seg_num, data_format)
     if not 0 <= shift_ratio <= 0.5:
         raise ValueError(f"temporal_shift: shift_ratio must be from 0 to 0.5, but is {shift_ratio}")
     channels = operator.index(from_dim(value.shape[1]))

@@ -21,9 +21,9 @@ api = Section("Padding and resizing", "jitgraph.nn.functional")
 def _centres(size: Dim, align_corners: bool) -> Value:
     """Where the elements of an axis lie."""
     places, count = ops.Iota(size, FLOAT64)(), ops.cast(ops.dim_value(size), FLOAT64)
-    return (
-        places * 2 / ops.maximum(count - 1, ops.like(count, 1)) - 1 if align_corners else (places * 2 + 1) / count - 1
-    )
+    if align_corners:
+        return places * 2 / ops.maximum(count - 1, ops.like(count, 1)) - 1
+    return (places * 2 + 1) / count - 1
 
 
 @api
@@ -61,7 +61,7 @@ def _pixels(coordinate: Value, size: Dim, padding_mode: str, align_corners: bool
     return ops.where(place <= 0, ops.like(place, 0), ops.where(place >= last, last, place))
 
 
-def sampled(images: Value, which: Value, places: Sequence[Value], nearest: bool = False) -> Value:
+def sample_at(images: Value, which: Value, places: Sequence[Value], nearest: bool = False) -> Value:
     """The images numbered `which`, at a place along each spatial axis, with the channels last. Outside lie zeros."""
     batch, channels, *sizes = images.shape
     corners = [(which, ops.like(images, 1))]  # the row, which is -1 outside, and its weight
@@ -107,4 +107,4 @@ def grid_sample(
         _pixels(ops.row(points, len(sizes) - 1 - axis, points.rank - 1), size, padding_mode, align_corners)
         for axis, size in enumerate(sizes)
     ]
-    return wrap(ops.move_axis(sampled(image, ops.positions(points.shape[:-1], 0), places, mode == "nearest"), -1, 1))
+    return wrap(ops.move_axis(sample_at(image, ops.positions(points.shape[:-1], 0), places, mode == "nearest"), -1, 1))

@@ -22,7 +22,7 @@ PaddingLike: TypeAlias = str | Integers | Sequence[Sequence[int]]
 FORMATS = {1: ("NCL", "NLC"), 2: ("NCHW", "NHWC"), 3: ("NCDHW", "NDHWC")}  # by the number of spatial axes
 
 
-def is_sequence(given: object) -> TypeGuard[Sequence[Any]]:
+def _is_sequence(given: object) -> TypeGuard[Sequence[Any]]:
     return isinstance(given, list | tuple) or (isinstance(given, np.ndarray | Tensor) and given.ndim > 0)
 
 
@@ -38,7 +38,7 @@ def _integer(what: str, given: Any, least: int) -> int:
 
 def each_axis(what: str, given: Any, rank: int) -> Sequence[Any]:
     """One item for all axes, or one for each."""
-    if not is_sequence(given):
+    if not _is_sequence(given):
         return [given] * rank
     if len(given) != rank:
         raise ValueError(f"{what} must be one integer or {rank}, but got {given!r}")
@@ -49,18 +49,18 @@ def per_axis(what: str, given: Any, rank: int, least: int = 1) -> tuple[int, ...
     return tuple([_integer(what, item, least) for item in each_axis(what, given, rank)])
 
 
-def is_channels_last(data_format: str, rank: int) -> bool:
+def _is_channels_last(data_format: str, rank: int) -> bool:
     return bool(choose(data_format, FORMATS[rank], "data_format") != FORMATS[rank][0])
 
 
 def channels_first(op: str, x: Tensor, rank: int, data_format: str) -> Value:
     value = require_kind(to_value(x), FLOATS, op)
     require_rank(value, op, rank + 2, rank + 2)
-    return ops.move_axis(value, -1, 1) if is_channels_last(data_format, rank) else value
+    return ops.move_axis(value, -1, 1) if _is_channels_last(data_format, rank) else value
 
 
 def in_format(result: Value, data_format: str, *sources: Value) -> Tensor:
-    is_last = is_channels_last(data_format, result.rank - 2)
+    is_last = _is_channels_last(data_format, result.rank - 2)
     return wrap_copy(ops.move_axis(result, 1, -1) if is_last else result, *sources)
 
 
@@ -68,11 +68,11 @@ def explicit_padding(padding: PaddingLike, rank: int, data_format: str) -> Paddi
     """The amounts before and after each spatial axis; None for "same", which depends on the image."""
     if isinstance(padding, str):
         return None if choose(padding.upper(), ("SAME", "VALID"), "padding") == "SAME" else ((0, 0),) * rank
-    if is_sequence(padding) and len(padding) == rank + 2 and is_sequence(padding[0]):
+    if _is_sequence(padding) and len(padding) == rank + 2 and _is_sequence(padding[0]):
         pairs = [per_axis("padding", pair, 2, 0) for pair in padding]
-        if any(pairs.pop(-1 if is_channels_last(data_format, rank) else 1) + pairs.pop(0)):
+        if any(pairs.pop(-1 if _is_channels_last(data_format, rank) else 1) + pairs.pop(0)):
             raise ValueError(f"the batch and channel axes cannot be padded, but the padding is {padding!r}")
-    elif is_sequence(padding) and len(padding) == 2 * rank:
+    elif _is_sequence(padding) and len(padding) == 2 * rank:
         amounts = per_axis("padding", padding, 2 * rank, 0)
         pairs = [amounts[index : index + 2] for index in range(0, 2 * rank, 2)]
     else:
