@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from jitgraph._core.scalar import Scalar, from_dim
@@ -59,49 +59,55 @@ class PackedContext:
     """
 
     def __init__(self, ctx: PyLayerContext, operands: list[Value], everything: bool) -> None:
-        self._operands = operands
         self._ctx = copy.copy(ctx) if everything else ctx
         fields = vars(self._ctx)
         fields.pop("_not_in_place", None)
         fields.pop("_not_differentiable", None)
-        self._fields = {key: self._pack(fields.pop(key)) for key in list(fields) if everything or key == "_saved"}
-        del self._operands
-
-    def _pack(self, item: Any) -> Any:
-        if current.capture is not None and (kept := current.capture.keep(item, self._operands)):
-            return kept
-        if not isinstance(item, Tensor | Scalar):
-            return map_items(self._pack, item)
-        value = value_of(item) if isinstance(item, Tensor) else item.value
-        if value not in self._operands:
-            self._operands.append(value)
-        return _Operand(self._operands.index(value), isinstance(item, Scalar), getattr(item, "numpy_type", None))
+        taken = {key: fields.pop(key) for key in list(fields) if everything or key == "_saved"}
+        packed: dict[int, Any] = {}
+        self._fields = {key: _pack(item, operands, packed) for key, item in taken.items()}
 
     def unpack(self, operands: Sequence[Value]) -> tuple[PyLayerContext, list[Tensor]]:
         """A context that holds `operands`, and those of its tensors that `forward` stored as attributes."""
-        tensors: list[Tensor] = []
-        ctx = copy.copy(self._ctx)
+        ctx, attributes = copy.copy(self._ctx), dict[int, Any]()
         for key, item in self._fields.items():
-            setattr(ctx, key, _unpack(item, operands, [] if key == "_saved" else tensors))
-        return ctx, tensors
+            setattr(ctx, key, _unpack(item, operands, {} if key == "_saved" else attributes))
+        return ctx, [item for item in attributes.values() if isinstance(item, Tensor)]
 
 
-def _unpack(item: Any, operands: Sequence[Value], made: list[Tensor]) -> Any:
+def _pack(item: Any, operands: list[Value], packed: dict[int, Any]) -> Any:
+    """`packed` has the results so far by id, so that an object with two names stays one object."""
+    if id(item) in packed:
+        return packed[id(item)]
+    if current.capture is not None and (kept := current.capture.keep(item, operands)):
+        packed[id(item)] = kept
+    elif isinstance(item, Tensor | Scalar):
+        value = value_of(item) if isinstance(item, Tensor) else item.value
+        if value not in operands:
+            operands.append(value)
+        packed[id(item)] = _Operand(operands.index(value), isinstance(item, Scalar), getattr(item, "numpy_type", None))
+    else:
+        packed[id(item)] = map_items(lambda part: _pack(part, operands, packed), item)
+    return packed[id(item)]
+
+
+def _unpack(item: Any, operands: Sequence[Value], made: dict[int, Any]) -> Any:
+    """The inverse of `_pack`. Each run of `backward` gets containers of its own."""
+    if id(item) in made:
+        return made[id(item)]
     if isinstance(item, Kept):
-        return item.restore(operands)
-    if not isinstance(item, _Operand):
-        unpacked = map_items(lambda part: _unpack(part, operands, made), item)
-        return (
-            copy.copy(item) if unpacked is item and isinstance(item, list | dict | set) else unpacked
-        )  # one for each call
-    if item.is_number:
-        return _number(operands[item.position], item.numpy_type)
-    made.append(wrap(operands[item.position]))
-    return made[-1]
+        made[id(item)] = item.restore(operands)
+    elif isinstance(item, _Operand):
+        value = operands[item.position]
+        made[id(item)] = _number(value, item.numpy_type) if item.is_number else wrap(value)
+    else:
+        mapped = map_items(lambda part: _unpack(part, operands, made), item)
+        made[id(item)] = copy.copy(item) if mapped is item and isinstance(item, list | dict | set) else mapped
+    return made[id(item)]
 
 
-def map_items(function: Any, item: Any) -> Any:
-    """A container with `function` applied to its items; the very same one if that changes none."""
+def map_items(function: Callable[[Any], Any], item: Any) -> Any:
+    """A container of the same class with `function` applied to its items; the very same one if that changes none."""
     if not isinstance(item, list | tuple | dict):
         return item
     old = list(item.values() if isinstance(item, dict) else item)
@@ -109,7 +115,10 @@ def map_items(function: Any, item: Any) -> Any:
     if all(a is b for a, b in zip(old, new)):
         return item
     if isinstance(item, dict):
-        return dict(zip(item, new))
+        mapped = copy.copy(item)
+        for key, part in zip(item, new):
+            mapped[key] = part
+        return mapped
     return type(item)(*new) if hasattr(item, "_fields") else type(item)(new)
 
 
