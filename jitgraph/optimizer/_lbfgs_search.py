@@ -72,7 +72,7 @@ class Search:
         """Minus the approximate inverse Hessian times `grad`, by the two-loop recursion, and the step to try first."""
         state = self._state
         state["n_iter"] += 1
-        if state.get("d") is None:
+        if state.get("d") is None or state["d"].shape != grad.shape:  # or parameters were frozen or released since
             state.update(old_yk=[], old_sk=[], ro=[], H_diag=grad.dtype.type(1))
             return -grad, min(1.0, 1 / float(np.abs(grad).sum())) * self._settings.rate
         y, s = grad - state["prev_flat_grad"], state["d"] * float(state["alpha"])

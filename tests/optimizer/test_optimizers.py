@@ -253,6 +253,22 @@ def test_lbfgs_minimises_the_decayed_loss_and_backs_away_from_nan():
     assert x.item() == pytest.approx(0.5, abs=1e-4)
 
 
+def test_lbfgs_starts_its_history_anew_when_a_parameter_is_released():
+    x, y = jg.to_tensor([3.0, 1.0], "float64", stop_gradient=False), jg.to_tensor([2.0], "float64")
+    optimizer = LBFGS(line_search_fn="strong_wolfe", parameters=[x, y])
+
+    def closure():
+        optimizer.clear_grad()
+        loss = (x - y).square().sum() + (y - 5).square().sum()
+        loss.backward()
+        return loss
+
+    optimizer.step(closure)
+    y.stop_gradient = False
+    optimizer.step(closure)
+    np.testing.assert_allclose(jg.concat([x, y]).numpy(), 5, atol=1e-3)
+
+
 def test_lbfgs_inside_a_compiled_function():
     def run(compile):
         x = jg.to_tensor([-1.2, 1.0], "float64", stop_gradient=False)
