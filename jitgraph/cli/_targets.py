@@ -105,7 +105,7 @@ def _instance(found: Any, name: str) -> Any:
 
 
 def _suggestion(name: str, owner: Any) -> str:
-    own = [key for key, item in vars(owner).items() if callable(item) and not key.startswith("_")]
+    own = [key for key, item in getattr(owner, "__dict__", {}).items() if callable(item) and not key.startswith("_")]
     if inspect.ismodule(owner):
         own = [
             key
