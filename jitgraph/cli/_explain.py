@@ -24,7 +24,7 @@ def run(args: argparse.Namespace) -> int:
     events: list[Event] = []
     here = os.path.join(os.getcwd(), "")
     listeners.append(lambda event: events.append(dataclasses.replace(event, region=None, source=None)))
-    status = run_script(args.script, args.args)
+    status = run_script(args.script, args.args, args.to_static)
     counts = collections.Counter(event.kind for event in events)
     totals = [f"{counts[kind]} {kind}{'s' * (counts[kind] != 1)}" for kind in ("compile", "recompile", "fallback")]
     print(f"\n{args.script}: {', '.join(totals)}")

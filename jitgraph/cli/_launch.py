@@ -35,8 +35,9 @@ def run(args: argparse.Namespace) -> int:
         return _run.run(args)
     if not os.path.isfile(args.script):
         raise UsageError(f"cannot read {args.script}: there is no such file")
+    options = [f"--to-static={name}" for name in args.to_static]
     # Open MPI and MPICH both split their command line at a lone colon.
-    words = [f"={word}" for word in (args.script, *args.args)]
+    words = [f"={word}" for word in (*options, args.script, *args.args)]
     with tempfile.TemporaryDirectory(prefix="jitgraph-launch-") as folder:
         try:
             ranks = _launcher.start(count, folder, ["-P", "-c", _ENTRY], words)

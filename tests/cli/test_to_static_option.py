@@ -1,4 +1,4 @@
-"""`jitgraph run --to-static MODULE:NAME`."""
+"""`--to-static MODULE:NAME`, of the commands `run`, `explain` and `launch`."""
 
 import subprocess
 import sys
@@ -49,10 +49,10 @@ def run(tmp_path):
     (tmp_path / "unused.py").write_text(LIBRARY)
     (tmp_path / "train.py").write_text(SCRIPT)
 
-    def run(*names):
+    def run(*names, command="run"):
         options = [word for name in names for word in ("--to-static", name)]
-        command = [sys.executable, "-m", "jitgraph", "run", *options, "train.py"]
-        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        words = [sys.executable, "-m", "jitgraph", *command.split(), *options, "train.py"]
+        return subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
 
     return run
 
@@ -60,6 +60,16 @@ def run(tmp_path):
 def test_functions_of_a_library_and_of_the_script_compile(run):
     done = run("library:double", "library:Model.step", "library:Model.square", "__main__:own")
     assert (done.stdout, done.stderr, done.returncode) == ("[8.0, 5.0, 16.0, 1.0] 4\n", "", 0)
+
+
+def test_explain_compiles_them_too(run):
+    assert "train.py: 1 compile," in run("library:double", command="explain").stdout
+
+
+def test_each_rank_of_a_launch_compiles_them(run):
+    pytest.importorskip("mpi4py")
+    done = run("library:double", command="launch --nproc 2")
+    assert done.stdout.count("[8.0, 5.0, 16.0, 1.0]") == 2 and " 0" not in done.stdout, done
 
 
 @pytest.mark.parametrize(
