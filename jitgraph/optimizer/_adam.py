@@ -90,8 +90,8 @@ class AdamW(Adam):
     """Adam, after `p *= 1 - lr * weight_decay`.
 
     Only parameters whose name passes `apply_decay_param_fun` decay. `lr_ratio(parameter)` multiplies that parameter's
-    rate. Like `multi_precision`, `use_lowprecision_moment` concerns only float16 parameters. See `Adam` for the rest.
-    That covers `beta1`, `beta2`, `lazy_mode` and `amsgrad`.
+    rate. Like `multi_precision`, `use_lowprecision_moment` concerns only float16 parameters. See `Adam` for `beta1`,
+    `beta2`, `lazy_mode`, `amsgrad` and the rest.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""Further optimizers that scale each element's step by the sizes of its past gradients."""
+"""Optimizers, besides Adam and RMSProp, that scale each element's step by the sizes of its past gradients."""
 
 from __future__ import annotations
 

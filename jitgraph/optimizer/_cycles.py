@@ -73,10 +73,8 @@ class CyclicLR(LRScheduler):
         verbose: bool = False,
     ) -> None:
         require_rate(max_learning_rate, "max_learning_rate")
-        self.step_size_up, self.step_size_down = (
-            step_size_up,
-            step_size_up if step_size_down is None else step_size_down,
-        )
+        self.step_size_up = step_size_up
+        self.step_size_down = step_size_up if step_size_down is None else step_size_down
         positive(step_size_up=self.step_size_up, step_size_down=self.step_size_down)
         self.mode = mode if scale_fn is not None else choose(mode, ("triangular", "triangular2", "exp_range"), "mode")
         self.max_lr, self.gamma, self.scale_fn = max_learning_rate, exp_gamma, scale_fn

@@ -31,7 +31,7 @@ class SGD(Optimizer):
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
 
     def _update(self, group: Group, entries: list[_updates.Entry], rate: Tensor) -> None:
-        _updates.sgd(entries, rate)
+        _updates.run("sgd", entries, [rate])
 
 
 @api

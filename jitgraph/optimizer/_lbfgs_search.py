@@ -20,7 +20,7 @@ class Settings(NamedTuple):
     tolerance_grad: float
     tolerance_change: float
     history_size: int
-    searches: bool
+    has_line_search: bool
 
 
 class Search:
@@ -58,7 +58,7 @@ class Search:
                 state["alpha"] = 0.0
                 break
             evaluate, reach = functools.partial(_trial, origin, direction), float(np.abs(direction).max())
-            if settings.searches:
+            if settings.has_line_search:
                 step, loss, _, grad = yield from strong_wolfe(evaluate, start, step, settings.tolerance_change / reach)
             elif iteration < settings.max_iter:  # the last evaluation is left to the next call
                 step, loss, _, grad = yield from evaluate(step)

@@ -10,7 +10,6 @@ from jitgraph.ir.types import Array
 
 _DECREASE, _CURVATURE, _MAX_TRIALS = 1e-4, 0.9, 25
 
-
 T = TypeVar("T")
 Evaluations: TypeAlias = Generator[Array, tuple[float, Array], T]
 """Yields each position that it wants tried, and is sent the loss and the gradient there."""
@@ -42,7 +41,7 @@ def strong_wolfe(
 ) -> Evaluations[Trial]:
     """A trial that meets both conditions, or else the best found. Steps closer than `resolution` count as one."""
 
-    def is_too_far(trial: Trial) -> bool:  # a NaN loss is
+    def is_too_far(trial: Trial) -> bool:  # true of a NaN loss too
         return not trial.loss <= start.loss + _DECREASE * trial.step * start.slope
 
     def is_flat(trial: Trial) -> bool:

@@ -1,4 +1,4 @@
-"""The schedules. In each formula, t is the number of calls to `step`."""
+"""The schedules, but for those that start over. In each formula, t is the number of calls to `step`."""
 
 from __future__ import annotations
 
@@ -17,8 +17,9 @@ def _require(holds: bool, name: str, rule: str, value: object) -> None:
         raise ValueError(f"{name} must be {rule}, but got {value!r}")
 
 
-def _require_increasing(name: str, epochs: Sequence[int]) -> None:
-    _require(list(epochs) == sorted(set(epochs)), name, "increasing", epochs)
+def _require_function(lr_lambda: object) -> None:
+    if not callable(lr_lambda):
+        raise TypeError(f"lr_lambda must be a function of the epoch, but got {type(lr_lambda).__name__}")
 
 
 @api
@@ -126,8 +127,7 @@ class MultiplicativeDecay(LRScheduler):
     def __init__(
         self, learning_rate: float, lr_lambda: Callable[[int], float], last_epoch: int = -1, verbose: bool = False
     ) -> None:
-        if not callable(lr_lambda):
-            raise TypeError(f"lr_lambda must be a function of the epoch, but got {type(lr_lambda).__name__}")
+        _require_function(lr_lambda)
         self.lr_lambda, self._product, self._factors = lr_lambda, 1.0, 0
         super().__init__(learning_rate, last_epoch, verbose)
 
@@ -168,7 +168,7 @@ class MultiStepDecay(LRScheduler):
         last_epoch: int = -1,
         verbose: bool = False,
     ) -> None:
-        _require_increasing("milestones", milestones)
+        _require(list(milestones) == sorted(set(milestones)), "milestones", "increasing", milestones)
         _require(gamma < 1, "gamma", "less than 1", gamma)
         self.milestones, self.gamma = milestones, gamma
         super().__init__(learning_rate, last_epoch, verbose)
@@ -212,8 +212,7 @@ class LambdaDecay(LRScheduler):
     def __init__(
         self, learning_rate: float, lr_lambda: Callable[[int], float], last_epoch: int = -1, verbose: bool = False
     ) -> None:
-        if not callable(lr_lambda):
-            raise TypeError(f"lr_lambda must be a function of the epoch, but got {type(lr_lambda).__name__}")
+        _require_function(lr_lambda)
         self.lr_lambda = lr_lambda
         super().__init__(learning_rate, last_epoch, verbose)
 

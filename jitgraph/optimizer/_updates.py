@@ -167,10 +167,6 @@ def run(rule: str, entries: Sequence[Entry], numbers: Sequence[Number]) -> None:
     _run(getattr(_rules, rule), entries, numbers)
 
 
-def sgd(entries: Sequence[Entry], rate: Tensor) -> None:
-    _run(_rules.sgd, entries, [rate])
-
-
 def momentum(entries: Sequence[Entry], rate: Tensor, keep: Number, nesterov: bool, rescale: Number) -> None:
     _run(_rules.nesterov if nesterov else _rules.momentum, entries, [rate, keep], rescale)
 
