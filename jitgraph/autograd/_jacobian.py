@@ -10,7 +10,7 @@ from jitgraph._core.gradients import tensor_list
 from jitgraph._core.scalar import from_dim
 from jitgraph._core.tensor import Size, Tensor, value_of, wrap
 from jitgraph.autograd._blocks import Blocks
-from jitgraph.autograd._products import evaluate, like, pull, watched
+from jitgraph.autograd._products import Tensors, call_with_grad, nested_like, pull, watched
 from jitgraph.ir import dims, ops
 from jitgraph.ir.builder import grad_mode
 from jitgraph.ir.types import ShapeError
@@ -24,7 +24,7 @@ class Jacobian:
 
     __array_priority__ = Tensor.__array_priority__
 
-    def __init__(self, ys: Any, xs: Any, is_batched: bool = False) -> None:
+    def __init__(self, ys: Tensors, xs: Tensors, is_batched: bool = False) -> None:
         # Copies of the boxes, so that a later in-place write does not change what is differentiated.
         self._ys, self._xs = ([wrap(value_of(t)) for t in tensor_list(*group)] for group in ((ys, "ys"), (xs, "xs")))
         values = [value_of(tensor) for tensor in (*self._ys, *self._xs)]
@@ -39,7 +39,7 @@ class Jacobian:
         self._has_rows = self._has_columns = True  # a 0-d `ys` or `xs` leaves its axis out
 
     @property
-    def shape(self) -> Any:
+    def shape(self) -> Size:
         """The shape of `J[:]`."""
         rows, columns = [self._blocks.rows] * self._has_rows, [self._blocks.columns] * self._has_columns
         return Size(map(from_dim, (*self._batch, *rows, *columns)))
@@ -111,7 +111,7 @@ def _block(kind: type[Jacobian], y: Tensor, x: Tensor, is_batched: bool) -> Jaco
     return block
 
 
-def _require_one_number(y: Any, is_batched: bool) -> Tensor:
+def _require_one_number(y: object, is_batched: bool) -> Tensor:
     if not isinstance(y, Tensor):
         raise ValueError(f"a Hessian is that of one tensor, but got {type(y).__name__}")
     count = dims.product(value_of(y).shape[is_batched:])
@@ -119,7 +119,7 @@ def _require_one_number(y: Any, is_batched: bool) -> Tensor:
     return y
 
 
-def jacobian(ys: Any, xs: Any, batch_axis: int | None = None) -> Any:
+def jacobian(ys: Tensors, xs: Tensors, batch_axis: int | None = None) -> Any:
     """The `Jacobian` of the tensor `ys` by the tensor `xs`, from which it was computed. Lists give nested tuples.
 
     With `batch_axis=0`, each sample of `ys` must depend on that sample of `xs` only.
@@ -130,10 +130,10 @@ def jacobian(ys: Any, xs: Any, batch_axis: int | None = None) -> Any:
     """
     outputs, inputs = tensor_list(ys, "ys"), tensor_list(xs, "xs")
     is_batched = _is_batched(batch_axis, outputs + inputs)
-    return like(ys, [like(xs, [_block(Jacobian, y, x, is_batched) for x in inputs]) for y in outputs])
+    return nested_like(ys, [nested_like(xs, [_block(Jacobian, y, x, is_batched) for x in inputs]) for y in outputs])
 
 
-def hessian(ys: Any, xs: Any, batch_axis: int | None = None) -> Any:
+def hessian(ys: Tensor, xs: Tensors, batch_axis: int | None = None) -> Any:
     """The `Hessian` by `xs` of `ys`, which is one number, or one for each sample. A list gives nested tuples.
 
     `batch_axis` is 0 if the first axis is a batch of independent samples, and otherwise None.
@@ -142,7 +142,8 @@ def hessian(ys: Any, xs: Any, batch_axis: int | None = None) -> Any:
     is_batched = _is_batched(batch_axis, inputs)
     with grad_mode(True):
         slopes = pull([_require_one_number(ys, is_batched)], inputs, None)
-    return like(xs, [like(xs, [_block(Hessian, slope, x, is_batched) for x in inputs]) for slope in slopes])
+    rows = [nested_like(xs, [_block(Hessian, slope, x, is_batched) for x in inputs]) for slope in slopes]
+    return nested_like(xs, rows)
 
 
 class FunctionJacobian(Jacobian):
@@ -151,9 +152,9 @@ class FunctionJacobian(Jacobian):
     With `is_batched`, the first axis is a batch of independent samples.
     """
 
-    def __init__(self, func: Callable[..., Any], xs: Any, is_batched: bool = False) -> None:
+    def __init__(self, func: Callable[..., Any], xs: Tensors, is_batched: bool = False) -> None:
         inputs = watched(xs, "xs")
-        super().__init__(evaluate(func, inputs), inputs, is_batched)
+        super().__init__(call_with_grad(func, inputs), inputs, is_batched)
 
 
 class FunctionHessian(Hessian):
@@ -162,8 +163,8 @@ class FunctionHessian(Hessian):
     With `is_batched`, the first axis is a batch of independent samples.
     """
 
-    def __init__(self, func: Callable[..., Any], xs: Any, is_batched: bool = False) -> None:
+    def __init__(self, func: Callable[..., Any], xs: Tensors, is_batched: bool = False) -> None:
         inputs = watched(xs, "xs")
-        y = _require_one_number(evaluate(func, inputs), bool(is_batched))
+        y = _require_one_number(call_with_grad(func, inputs), bool(is_batched))
         with grad_mode(True):
             super().__init__(pull([y], inputs, None), inputs, is_batched)

@@ -7,7 +7,7 @@ from typing import Any
 
 from jitgraph._core.state import call, store
 from jitgraph._core.tensor import Tensor, value_of
-from jitgraph.autograd._trees import leaves_with
+from jitgraph.autograd._trees import leaves
 from jitgraph.ir.autodiff.forget import as_checkpoint, forget
 from jitgraph.ir.builder import context
 from jitgraph.ir.graph import next_order
@@ -23,7 +23,7 @@ def recompute(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     builder, since = context.builder, next_order()
     start = 0 if builder is None else len(builder.nodes)
     results = call(function, *args, **kwargs)
-    tensors = [leaf for _, leaf, _ in leaves_with(results, 0, "", "") if isinstance(leaf, Tensor)]
+    tensors = [leaf for _, leaf in leaves(results) if isinstance(leaf, Tensor)]
     outputs = list(map(value_of, tensors))
     if builder is None:
         forget(outputs, since)

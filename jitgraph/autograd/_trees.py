@@ -14,7 +14,11 @@ def _children(tree: Any) -> dict[Any, Any] | None:
 def map_leaves(
     function: Callable[[str, Any, Any], Any], tree: Any, settings: Any, path: str, what: str, required: bool = False
 ) -> Any:
-    """`tree` with `function(path, leaf, setting)` for each leaf but None. A setting of None skips its part."""
+    """`tree` with `function(path, leaf, setting)` for each leaf but None.
+
+    A setting of None skips its part, or is an error if `required`. In errors, `path` names the tree and `what` the
+    settings.
+    """
     if settings is None and required and tree is not None:
         raise ValueError(f"vmap: {what} must give {path} an axis")
     if tree is None or settings is None:
@@ -36,9 +40,15 @@ def map_leaves(
 
 
 def leaves_with(tree: Any, settings: Any, path: str, what: str) -> list[tuple[str, Any, Any]]:
+    """The path, the leaf and the setting of each leaf that `map_leaves` visits."""
     found: list[tuple[str, Any, Any]] = []
     map_leaves(lambda *leaf: found.append(leaf), tree, settings, path, what)
     return found
+
+
+def leaves(tree: Any, path: str = "") -> list[tuple[str, Any]]:
+    """Each leaf but None, with its path."""
+    return [(leaf_path, leaf) for leaf_path, leaf, _ in leaves_with(tree, 0, path, "")]
 
 
 def outline(tree: Any) -> str:

@@ -13,7 +13,7 @@ from jitgraph._core.arithmetic import to_value
 from jitgraph._core.scalar import Scalar
 from jitgraph._core.state import Capture, call, current
 from jitgraph._core.tensor import Tensor, value_of, wrap
-from jitgraph.autograd._trees import leaves_with, map_leaves, outline
+from jitgraph.autograd._trees import leaves, leaves_with, map_leaves, outline
 from jitgraph.ir import dims, ops
 from jitgraph.ir.autodiff.tape import runs_user_code
 from jitgraph.ir.builder import Builder, context, eagerly
@@ -50,7 +50,7 @@ def vmap(fn: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callabl
     return mapped
 
 
-def _axis(axis: Any, rank: int, what: str) -> int:
+def _axis(axis: object, rank: int, what: str) -> int:
     if type(axis) is not int:
         raise TypeError(f"vmap: the axis of {what} must be an int or None, but is {axis!r}")
     if not -rank <= axis < rank:
@@ -59,6 +59,11 @@ def _axis(axis: Any, rank: int, what: str) -> int:
 
 
 class _Samples:
+    """One call of a mapped function."""
+
+    _stream: Value  # the position of the random generator before a sample
+    _drawn: Value  # and after it
+
     def __init__(self, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], in_axes: Any) -> None:
         self._fn, self._args, self._kwargs = fn, args, kwargs
         self._in_axes = tuple(in_axes) if isinstance(in_axes, list) else in_axes
@@ -93,12 +98,9 @@ class _Samples:
             return wrap(ops.Gather(axis)(value, index))
 
         assert current.capture is not None
-        with (
-            current.capture.isolated("the function under `vmap`"),
-            random.own_stream(self._stream),
-        ):
+        with current.capture.isolated("the function under `vmap`"), random.own_stream(self._stream):
             results = call(self._fn, *map_leaves(sample, self._args, self._in_axes, "args", ""), **self._kwargs)
-            values = [_result_value(path, leaf) for path, leaf, _ in leaves_with(results, 0, "result", "")]
+            values = [_result_value(path, leaf) for path, leaf in leaves(results, "result")]
             self._drawn = random.position()
             return map_leaves(lambda *_: 0, results, 0, "result", ""), values
 
@@ -147,7 +149,7 @@ class _Samples:
         return found[0][0], [ops.stack(column) for column in zip(*(values for _, values in found))]
 
 
-def _result_value(path: str, leaf: Any) -> Value:
+def _result_value(path: str, leaf: object) -> Value:
     if not isinstance(leaf, Tensor | Scalar | int | float | complex):
         raise TypeError(f"vmap: {path} is {type(leaf).__name__}, which cannot be stacked")
     return to_value(leaf)
