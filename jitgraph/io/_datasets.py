@@ -94,9 +94,9 @@ class ConcatDataset(Dataset):
 
 
 def random_split(dataset: Any, lengths: Sequence[float], generator: None = None) -> list[Subset]:
-    """Disjoint random subsets. `lengths` are counts, or fractions that add up to 1. `seed` fixes the split.
+    """Disjoint random subsets of `dataset`. `lengths` are counts, or fractions that add up to 1.
 
-    They are subsets of `dataset`, and `generator` must be None.
+    `seed` fixes the split, and `generator` must be None.
     """
     if generator is not None:
         raise ValueError("random_split takes no generator; call seed() before it")

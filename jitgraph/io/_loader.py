@@ -1,11 +1,11 @@
-"""DataLoader."""
+"""`DataLoader`, which joins a sampler, a reader and perhaps workers."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from jitgraph._core.places import require_cpu
+from jitgraph._core.places import Device, require_cpu
 from jitgraph.io._batches import Reader, to_tensors
 from jitgraph.io._datasets import IterableDataset
 from jitgraph.io._samplers import BatchSampler, RandomSampler, SequenceSampler, require_count
@@ -33,7 +33,7 @@ class DataLoader:
         self,
         dataset: Any,
         feed_list: None = None,
-        places: Any = None,
+        places: Device | list[Device] | tuple[Device, ...] = None,
         return_list: bool = True,
         batch_sampler: Any = None,
         batch_size: int | None = 1,
@@ -91,9 +91,8 @@ class DataLoader:
         workers, self._idle_workers = self._idle_workers, None
         workers = workers or Workers(reader, self.num_workers, self.worker_init_fn)
         try:
-            for batch in workers.batches(
-                None if sampler is None else iter(sampler), self.prefetch_factor, self.timeout
-            ):
+            order = None if sampler is None else iter(sampler)
+            for batch in workers.batches(order, self.prefetch_factor, self.timeout):
                 yield to_tensors(batch)
             if self._persistent_workers:  # only after a whole pass: otherwise answers are still on their way
                 self._idle_workers = workers

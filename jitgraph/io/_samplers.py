@@ -14,7 +14,7 @@ from jitgraph._ranks.world import get_rank, get_world_size
 from jitgraph.io._datasets import IterableDataset
 
 
-def require_count(name: str, count: Any, least: int = 1) -> None:
+def require_count(name: str, count: object, least: int = 1) -> None:
     if not isinstance(count, numbers.Integral) or int(count) < least:
         raise ValueError(f"{name} must be an integer of at least {least}, but got {count!r}")
 

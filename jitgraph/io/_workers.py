@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import enum
 import itertools
 import os
 import pickle
@@ -14,7 +15,7 @@ import threading
 import traceback
 import weakref
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -22,7 +23,21 @@ from jitgraph._core.random import seed
 from jitgraph.codegen.system.process import START_METHOD
 from jitgraph.io._batches import Reader
 
-_BATCH, _END, _ERROR, _RESTART, _NEXT, _READ = range(6)
+if TYPE_CHECKING:
+    from multiprocessing.connection import Connection
+    from multiprocessing.process import BaseProcess
+
+
+class _Request(enum.Enum):
+    READ = enum.auto()  # the batch at the indices that come with it
+    NEXT = enum.auto()  # the next batch of the worker's stream
+    RESTART = enum.auto()  # of that stream; it has no answer
+
+
+class _Answer(enum.Enum):
+    BATCH = enum.auto()
+    END = enum.auto()  # of the stream
+    ERROR = enum.auto()
 
 
 class WorkerInfo(NamedTuple):
@@ -51,7 +66,7 @@ def _portable(error: Exception, worker: int) -> Exception:
     return error
 
 
-def _send_all(connection: Any, answers: queue.SimpleQueue[bytes]) -> None:
+def _send_all(connection: Connection, answers: queue.SimpleQueue[bytes]) -> None:
     try:
         while True:
             connection.send_bytes(answers.get())
@@ -60,7 +75,11 @@ def _send_all(connection: Any, answers: queue.SimpleQueue[bytes]) -> None:
 
 
 def _serve(
-    connection: Any, other_end: Any, reader: Reader, info: WorkerInfo, initialize: Callable[[int], Any] | None
+    connection: Connection,
+    other_end: Connection,
+    reader: Reader,
+    info: WorkerInfo,
+    initialize: Callable[[int], Any] | None,
 ) -> None:
     global _this_worker
     _this_worker = info
@@ -77,22 +96,23 @@ def _serve(
             request, indices = connection.recv()
         except (EOFError, OSError):
             return
-        if request == _RESTART:
+        if request == _Request.RESTART:
             stream = reader.stream()
             continue
         try:
             if initialize is not None:
                 initialize(info.id)
                 initialize = None
-            batches = [reader.read(indices)] if request == _READ else list(itertools.islice(stream, 1))
-            answer = pickle.dumps((_BATCH, batches[0]) if batches else (_END, None), pickle.HIGHEST_PROTOCOL)
+            batches = [reader.read(indices)] if request == _Request.READ else list(itertools.islice(stream, 1))
+            reply = (_Answer.BATCH, batches[0]) if batches else (_Answer.END, None)
+            answer = pickle.dumps(reply, pickle.HIGHEST_PROTOCOL)
         except Exception as error:
-            answer = pickle.dumps((_ERROR, _portable(error, info.id)))
+            answer = pickle.dumps((_Answer.ERROR, _portable(error, info.id)))
         sys.stdout.flush()  # a worker is ended by a signal
         answers.put(answer)
 
 
-def _stop(owner: int, processes: list[Any], connections: list[Any]) -> None:
+def _stop(owner: int, processes: list[BaseProcess], connections: list[Connection]) -> None:
     if os.getpid() == owner:  # later workers inherit this finalizer
         for process in processes:
             process.kill()
@@ -109,8 +129,8 @@ class Workers:
 
         # As in Paddle, fork where it is safe: the dataset then need not be picklable, nor the script guarded.
         context: Any = multiprocessing.get_context(START_METHOD)
-        self._processes: list[Any] = []
-        self._connections: list[Any] = []
+        self._processes: list[BaseProcess] = []
+        self._connections: list[Connection] = []
         self.close = weakref.finalize(self, _stop, os.getpid(), self._processes, self._connections)
         first_seed = int(np.random.randint(0, 2**63 - 1, dtype=np.int64))
         for index in range(count):
@@ -128,24 +148,24 @@ class Workers:
 
         def ask(worker: int) -> None:
             for item in [None] if indices is None else itertools.islice(indices, 1):
-                self._send(worker, _NEXT if indices is None else _READ, item)
+                self._send(worker, _Request.NEXT if indices is None else _Request.READ, item)
                 waiting.append(worker)
 
         workers = range(len(self._processes))
         for worker in workers:
-            self._send(worker, _RESTART, None)
+            self._send(worker, _Request.RESTART, None)
         for worker in [*workers] * ahead:
             ask(worker)
         while waiting:
             worker = waiting.popleft()
             kind, content = self._receive(worker, timeout)
-            if kind == _ERROR:
+            if kind == _Answer.ERROR:
                 raise content
-            if kind == _BATCH:
+            if kind == _Answer.BATCH:
                 ask(worker)
                 yield content
 
-    def _send(self, worker: int, request: int, indices: Any) -> None:
+    def _send(self, worker: int, request: _Request, indices: Any) -> None:
         try:
             self._connections[worker].send((request, indices))
         except OSError:
