@@ -33,10 +33,15 @@ class _Reducer:
             slot_of(parameter).reducer = self
 
     def __call__(self) -> None:
-        if load(self, "is_enabled") and get_world_size() > 1:
-            trainable = [parameter for parameter in load(self, "parameters") if value_of(parameter).requires_grad]
-            for bucket in _buckets(trainable, *load(self, "limits")):
-                _average(bucket)
+        if load(self, "is_enabled"):
+            _average_in_buckets(load(self, "parameters"), *load(self, "limits"))
+
+
+def _average_in_buckets(parameters: Sequence[Tensor], first_limit: float, limit: float) -> None:
+    if get_world_size() > 1:
+        trainable = [parameter for parameter in parameters if value_of(parameter).requires_grad]
+        for bucket in _buckets(trainable, first_limit, limit):
+            _average(bucket)
 
 
 def _buckets(parameters: Sequence[Tensor], first_limit: float, limit: float) -> Iterator[list[Tensor]]:
@@ -70,14 +75,11 @@ def _average(bucket: Sequence[Tensor]) -> None:
             slot_of(parameter).write(grad)
 
 
-def fused_allreduce_gradients(parameter_list: Sequence[Tensor], hcg: Any) -> None:
+def fused_allreduce_gradients(parameter_list: Sequence[Tensor], hcg: None) -> None:
     """Average the gradients of `parameter_list` over all ranks. `hcg`, a layout of hybrid parallelism, must be None."""
     if hcg is not None:
         raise ValueError("jitgraph has data parallelism only, so hcg must be None")
-    if get_world_size() > 1:
-        trainable = [parameter for parameter in parameter_list if value_of(parameter).requires_grad]
-        for bucket in _buckets(trainable, 128 * _MEGABYTE, 128 * _MEGABYTE):
-            _average(bucket)
+    _average_in_buckets(parameter_list, 128 * _MEGABYTE, 128 * _MEGABYTE)
 
 
 def _switch(reducer: _Reducer | None, is_enabled: bool) -> bool:

@@ -131,7 +131,7 @@ def spawn(
     elif nprocs in (-1, size):
         init_parallel_env()
         job = Job(size)
-        for results, result in zip(job.return_queues, _everyones(func(*args))):
+        for results, result in zip(job.return_queues, _gather_results(func(*args))):
             results.put(result)
     else:
         raise ValueError(f"spawn was asked for {nprocs} ranks, but the launcher has started {size}")
@@ -140,7 +140,7 @@ def spawn(
     return job
 
 
-def _everyones(result: Any) -> list[Any]:
+def _gather_results(result: Any) -> list[Any]:
     from mpi4py.util import pkl5  # for results of 2 GiB and more
 
     results: list[Any] = pkl5.Intracomm(meet("the end of spawn").world).allgather(result)
