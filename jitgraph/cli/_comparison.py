@@ -10,6 +10,7 @@ import multiprocessing
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from multiprocessing.connection import Connection
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -47,12 +48,12 @@ class Comparison:
         self._load, self._target, self._inputs, self._tolerance = load, target, inputs, tolerance
         self._differentiates, self.note = True, ""
         self._state = self._find_state()
-        eager = _apart(self._run_eagerly)
+        eager = _in_child(self._run_eagerly)
         if isinstance(eager, _Failed):  # as a training step does, whose graph is freed when it returns
             cause = "it calls backward itself" if "was freed" in eager.error else f"eagerly they raise {eager.error}"
             self._differentiates, self.note = False, f"The gradients of its outputs were not compared: {cause}."
-            eager = _apart(self._run_eagerly, loud=True)
-        compiled = eager if isinstance(eager, _Failed) else _apart(self._run_compiled, loud=True)
+            eager = _in_child(self._run_eagerly, loud=True)
+        compiled = eager if isinstance(eager, _Failed) else _in_child(self._run_compiled, loud=True)
         if isinstance(eager, _Failed) or isinstance(compiled, _Failed):
             raise SystemExit(f"{target.name}: the {'eager' if isinstance(eager, _Failed) else 'compiled'} run failed.")
         self.rows = self._judge(eager, compiled)
@@ -66,7 +67,7 @@ class Comparison:
         for nudge in NUDGES if self._tolerance is None else ():
             if not (names := [name for name in names if rows[name].verdict == "MISMATCH"]):
                 break
-            outcome = _apart(functools.partial(self._run_nudged, nudge, names))
+            outcome = _in_child(functools.partial(self._run_nudged, nudge, names))
             for name, other in () if isinstance(outcome, _Failed) else outcome.items():
                 nudged = nudge, starts.get(name) if other is None else other
                 rows[name] = judge(name, eager.get(name), compiled.get(name), None, nudged)
@@ -87,12 +88,12 @@ class Comparison:
 
     def culprit(self) -> str:
         """Where the runs first part: in native code, in its gradient, or already in what was traced."""
-        found = _apart(self._locate, loud=True)
+        found = _in_child(self._locate, loud=True)
         return "The op at fault could not be found." if isinstance(found, _Failed) else found
 
     def first_nan(self) -> str:
         """Where the eager run first makes a NaN or an infinity."""
-        found = _apart(self._run_checked)
+        found = _in_child(self._run_checked)
         return found if isinstance(found, str) else "No op of the eager run makes a NaN."
 
     def _trace(self) -> TracedProgram:
@@ -202,7 +203,7 @@ def _leaves(item: Any, name: str) -> Iterator[tuple[str, Any]]:
         yield name, type(item).__name__
 
 
-def _apart(work: Callable[[], T], *, loud: bool = False) -> T | _Failed:
+def _in_child(work: Callable[[], T], *, loud: bool = False) -> T | _Failed:
     """What `work` gives in another process. If `loud`, its error is shown."""
     context: Any = multiprocessing.get_context(process.START_METHOD)
     ours, theirs = context.Pipe(duplex=False)
@@ -218,7 +219,7 @@ def _apart(work: Callable[[], T], *, loud: bool = False) -> T | _Failed:
     return _Failed(f"an exit with status {child.exitcode}")
 
 
-def _reply(connection: Any, work: Callable[[], object], loud: bool) -> None:
+def _reply(connection: Connection, work: Callable[[], object], loud: bool) -> None:
     with contextlib.redirect_stdout(sys.stderr):
         connection.send(_attempt(work, loud))
 

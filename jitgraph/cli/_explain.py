@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> int:
     totals = [f"{counts[kind]} {kind}{'s' * (counts[kind] != 1)}" for kind in ("compile", "recompile", "fallback")]
     print(f"\n{args.script}: {', '.join(totals)}")
     for number, event in enumerate(events, 1):
-        print(f"{number:3}. {str(dataclasses.replace(event, file=event.file.removeprefix(here)))}")
+        print(f"{number:3}. {dataclasses.replace(event, file=event.file.removeprefix(here))}")
     if not events:
         print("It failed before anything was compiled." if status else "It called no function under to_static.")
     return status

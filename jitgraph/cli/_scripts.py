@@ -12,7 +12,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 
 from jitgraph.cli._errors import UsageError
-from jitgraph.cli._naming import Definition, Importer, decorate
+from jitgraph.cli._to_static_option import Definition, Importer, decorate
 
 
 def run_script(path: str, args: Sequence[str], to_static: Sequence[str] = ()) -> int:
@@ -23,7 +23,8 @@ def run_script(path: str, args: Sequence[str], to_static: Sequence[str] = ()) ->
     _prepare(path, args, Path(path).resolve().parent)
     sys.meta_path.insert(0, importer := Importer([target for target in targets if target not in own]))
     status = _run(code)
-    for target in importer.waiting if status == 0 else ():
+    if status == 0 and importer.waiting:
+        target = importer.waiting[0]
         raise UsageError(f"--to-static {target}: the script never imported {target.module}")
     return status
 
@@ -81,9 +82,8 @@ def _compile(path: str, targets: Sequence[Definition] = ()) -> CodeType:
             decorate(tree, target)
         return compile(tree, os.path.abspath(path), "exec", dont_inherit=True)
     except SyntaxError as error:
-        raise UsageError(
-            f"{path}{f':{error.lineno}' if error.lineno else ''} is not valid Python: {error.msg}"
-        ) from None
+        where = f"{path}:{error.lineno}" if error.lineno else path
+        raise UsageError(f"{where} is not valid Python: {error.msg}") from None
     except ValueError as error:
         raise UsageError(f"{path} is not valid Python: {error}") from None
 

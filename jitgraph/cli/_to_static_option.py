@@ -32,7 +32,7 @@ class Definition(NamedTuple):
 
 def decorate(script: ast.Module, target: Definition) -> None:
     """Put `@to_static` on a function of the script itself, which does its work while it is being loaded."""
-    found: list[Any] = [script]
+    found: list[ast.AST] = [script]
     for name in target.path:
         found = [node for parent in found for node in _definitions(parent) if node.name == name]
     functions = [node for node in found if isinstance(node, ast.FunctionDef)]
@@ -105,15 +105,13 @@ class _Loader(importlib.abc.Loader):
 def _compile(module: ModuleType, target: Definition) -> None:
     from jitgraph.jit import StaticFunction, to_static
 
-    owner: Any = None
+    owner: object = None
     member: Any = module
     for name in target.path:
         if not hasattr(member, name):
             raise UsageError(f"--to-static {target}: {getattr(member, '__name__', 'that object')} has no {name}")
-        owner, member = (
-            member,
-            inspect.getattr_static(member, name) if inspect.isclass(member) else getattr(member, name),
-        )
+        owner = member
+        member = inspect.getattr_static(owner, name) if inspect.isclass(owner) else getattr(owner, name)
     if not (inspect.isroutine(member) or isinstance(member, StaticFunction)):
         raise UsageError(f"--to-static {target}: that is a {type(member).__name__}, not a function or a method")
     setattr(owner, name, compiled := to_static(member))
