@@ -21,7 +21,7 @@ from jitgraph.compat._paths import is_out_of_scope, lacks
 class _Finder:
     """Finds and loads every module under `paddle`."""
 
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         root, _, rest = name.partition(".")
         if root == "jitgraph" and is_out_of_scope(f"paddle.{rest}"):  # `from paddle.static import Program` asks so
             raise ModuleNotFoundError(lacks(f"paddle.{rest}"))

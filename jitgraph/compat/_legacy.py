@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 import jitgraph
 from jitgraph._core.parameter import Parameter
-from jitgraph._core.places import require_cpu
+from jitgraph._core.places import Device, require_cpu
 from jitgraph.compat._paths import PLACEHOLDERS, lacks, public_home
 from jitgraph.compat._placeholders import placeholder
 from jitgraph.ir.composites.definition import prim
@@ -71,7 +71,7 @@ class _TensorModule(ModuleType):
 
 
 @contextmanager
-def _dygraph_guard(place: Any = None) -> Iterator[None]:
+def _dygraph_guard(place: Device = None) -> Iterator[None]:
     require_cpu(place)
     yield
 

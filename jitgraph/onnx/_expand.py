@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from jitgraph._tensor.formulas import has_sign_bit
 from jitgraph.ir import dims, ops
@@ -145,7 +145,7 @@ def _unique_rows(op: Op, x: Value) -> Sequence[Value] | None:
 
 
 @expansion("update")
-def _update(op: Any, x: Value, part: Value) -> Value:
+def _update(op: ops.Update | ops.Embed, x: Value, part: Value) -> Value:
     total, count = x.type.size, part.type.size
     positions = ops.Slice(op.starts, op.sizes, op.steps)(ops.reshape(ops.Iota(total)(), x.shape))
     flat = ops.Scatter(0, False)(ops.reshape(x, [total]), ops.reshape(positions, [count]), ops.reshape(part, [count]))

@@ -17,11 +17,10 @@ def export(
     opset_version: int | None = None,
     **configs: Any,
 ) -> None:
-    """Write a Layer or function, with its weights, to `path + ".onnx"`.
+    """Write `layer`, a Layer or function, with its weights, to `path + ".onnx"`.
 
     `input_spec` is as for `jit.save`. Dynamic sizes, branches, loops and `grad` inside the function are all kept. The
-    opset is 18 unless a later one is asked for. An op that ONNX lacks raises NotImplementedError with its line. `layer`
-    is what is written, and `opset_version` asks for that opset.
+    opset is 18 unless `opset_version` is later. An op that ONNX lacks raises NotImplementedError with its line.
     """
     try:
         import onnx
@@ -33,10 +32,8 @@ def export(
 
     snapshot.reject_options("onnx.export", configs)
     target = snapshot.with_suffix(path, ".onnx")
-    opset, highest = (
-        LOWEST_OPSET if opset_version is None else operator.index(opset_version),
-        onnx.defs.onnx_opset_version(),
-    )
+    opset = LOWEST_OPSET if opset_version is None else operator.index(opset_version)
+    highest = onnx.defs.onnx_opset_version()
     if not LOWEST_OPSET <= opset <= highest:
         raise ValueError(f"onnx.export writes the opsets {LOWEST_OPSET} to {highest}, but opset_version is {opset}")
     saved = snapshot.take(layer, input_spec, may_draw=False)

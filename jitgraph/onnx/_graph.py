@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from onnx import helper, numpy_helper
+from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from jitgraph.ir import dims
 from jitgraph.ir.dims import Dim
@@ -20,11 +20,11 @@ def element_type(dtype: DType) -> int:
     return int(helper.np_dtype_to_tensor_dtype(dtype))
 
 
-def declare(name: str, dtype: DType, shape: Iterable[int | str | None]) -> Any:
+def declare(name: str, dtype: DType, shape: Iterable[int | str | None]) -> ValueInfoProto:
     return helper.make_tensor_value_info(name, element_type(dtype), list(shape))
 
 
-def declare_type(name: str, type: TensorType) -> Any:
+def declare_type(name: str, type: TensorType) -> ValueInfoProto:
     return declare(name, type.dtype, [size if isinstance(size, int) else None for size in type.shape])
 
 
@@ -32,9 +32,9 @@ class Graph:
     """A branch or loop body is made with the `outer` graph, whose names and symbols it can use."""
 
     def __init__(self, outer: Graph | None = None) -> None:
-        self.nodes: list[Any] = []
+        self.nodes: list[NodeProto] = []
         self.where = ""  # the user's line, which new nodes carry as their doc string
-        self.initializers: list[Any] = outer.initializers if outer else []
+        self.initializers: list[TensorProto] = outer.initializers if outer else []
         self._numbers: itertools.count[int] = outer._numbers if outer else itertools.count()
         self._small_constants: dict[object, str] = outer._small_constants if outer else {}
         self._binders: ChainMap[dims.Symbol, tuple[str, int]] = outer._binders.new_child() if outer else ChainMap()
@@ -127,7 +127,9 @@ class Graph:
         floored = self("Where", is_exact_or_low, quotient, self("Sub", quotient, one))
         return self("Where", is_unit, self("Mul", x, y), floored), remainder
 
-    def close(self, label: str, inputs: Sequence[Any], names: Sequence[str], types: Sequence[TensorType]) -> Any:
-        """This branch or body as a GraphProto, which must itself compute each of its results."""
+    def close(
+        self, label: str, inputs: Sequence[ValueInfoProto], names: Sequence[str], types: Sequence[TensorType]
+    ) -> GraphProto:
+        """This branch or body, finished. It must itself compute each of its results."""
         outputs = [declare_type(self("Identity", name), type) for name, type in zip(names, types, strict=True)]
         return helper.make_graph(self.nodes, self.fresh(label), inputs, outputs)

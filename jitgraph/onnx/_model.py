@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
-from onnx import helper
+from onnx import ModelProto, NodeProto, ValueInfoProto, helper
 
 import jitgraph.onnx._windows  # noqa: F401  (importing it registers every rule)
-from jitgraph.ir.graph import Region
+from jitgraph.ir.graph import Region, Value
 from jitgraph.ir.text.printer import Printer
 from jitgraph.ir.types import Array
 from jitgraph.jit._saving import structure
@@ -21,7 +20,7 @@ from jitgraph.passes import pipeline
 LOWEST_OPSET = 18
 
 
-def from_snapshot(saved: Saved, opset: int) -> Any:
+def from_snapshot(saved: Saved, opset: int) -> ModelProto:
     """Inputs are named after the arguments, weights by their paths, and outputs by their keys or positions."""
     taken: set[str] = set()
 
@@ -44,8 +43,8 @@ def from_snapshot(saved: Saved, opset: int) -> Any:
 
 def to_model(
     program: Region, inputs: Sequence[str], weights: Mapping[str, Array], outputs: Sequence[str], opset: int
-) -> Any:
-    """`program`, of primitives, as a ModelProto. `inputs` names each parameter; those in `weights` are built in."""
+) -> ModelProto:
+    """`program`, of primitives, as a model. `inputs` names each parameter; those in `weights` are built in."""
     program = Expand().rebuild(program)
     graph = Graph()
     for name, array in weights.items():
@@ -55,7 +54,7 @@ def to_model(
 
     printer = Printer(Region(program.params, [], []))  # for the names that `dump` gives to sizes
 
-    def declared(name: str, value: Any) -> Any:
+    def declared(name: str, value: Value) -> ValueInfoProto:
         shape = [size if isinstance(size, int) else printer.size(size) for size in value.shape]
         return declare(name, value.dtype, shape)
 
@@ -72,6 +71,6 @@ def to_model(
     return helper.make_model(proto, opset_imports=opsets, ir_version=version, producer_name="jitgraph")
 
 
-def _read_names(nodes: Sequence[Any]) -> set[str]:
+def _read_names(nodes: Sequence[NodeProto]) -> set[str]:
     names = {name for node in nodes for name in node.input}
     return names.union(*(_read_names(item.g.node) for node in nodes for item in node.attribute if item.HasField("g")))
