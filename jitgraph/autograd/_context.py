@@ -67,12 +67,34 @@ class PackedContext:
         packed: dict[int, Any] = {}
         self._fields = {key: _pack(item, operands, packed) for key, item in taken.items()}
 
-    def unpack(self, operands: Sequence[Value]) -> tuple[PyLayerContext, list[Tensor]]:
-        """A context that holds `operands`, and those of its tensors that `forward` stored as attributes."""
-        ctx, attributes = copy.copy(self._ctx), dict[int, Any]()
+    def unpack(self, operands: Sequence[Value]) -> tuple[PyLayerContext, Copies]:
+        """A context that holds `operands`, and the copies that it has of what `forward` stored as attributes."""
+        ctx, made = copy.copy(self._ctx), dict[int, Any]()
         for key, item in self._fields.items():
-            setattr(ctx, key, _unpack(item, operands, {} if key == "_saved" else attributes))
-        return ctx, [item for item in attributes.values() if isinstance(item, Tensor)]
+            setattr(ctx, key, _unpack(item, operands, {} if key == "_saved" else made))
+        return ctx, Copies([item for original, item in made.items() if id(item) != original])
+
+
+class Copies:
+    """What one run of `backward` has in place of the objects that eager code shares between all runs."""
+
+    def __init__(self, items: list[Any]) -> None:
+        self._items, self._contents = items, list(map(_content, items))
+
+    def has_written_tensor(self) -> bool:
+        return any(item.inplace_version for item in self._items if isinstance(item, Tensor))
+
+    def has_changed_container(self) -> bool:
+        return any(list(map(id, _content(x))) != list(map(id, old)) for x, old in zip(self._items, self._contents))
+
+
+def _content(item: object) -> list[object]:
+    if isinstance(item, Tensor | Scalar):
+        return []
+    if isinstance(item, list | set):
+        return list(item)
+    entries = item if isinstance(item, dict) else getattr(item, "__dict__", {})
+    return [*entries, *entries.values()]
 
 
 def _pack(item: Any, operands: list[Value], packed: dict[int, Any]) -> Any:
@@ -96,7 +118,9 @@ def _unpack(item: Any, operands: Sequence[Value], made: dict[int, Any]) -> Any:
     if id(item) in made:
         return made[id(item)]
     if isinstance(item, Kept):
-        made[id(item)] = item.restore(operands)
+        if (restored := item.restore(operands)) is item.restore(operands):  # not a copy, but the object itself
+            return restored
+        made[id(item)] = restored
     elif isinstance(item, _Operand):
         value = operands[item.position]
         made[id(item)] = _number(value, item.numpy_type) if item.is_number else wrap(value)

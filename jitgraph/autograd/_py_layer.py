@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from jitgraph._arguments import overwrite
@@ -14,7 +14,7 @@ from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.autograd._context import PackedContext, PyLayerContext, map_items
 from jitgraph.ir import ops
 from jitgraph.ir.builder import context, grad_mode
-from jitgraph.ir.graph import Value
+from jitgraph.ir.graph import Node, Region, Value
 from jitgraph.ir.op import Grad, Maybe, VjpRequest
 from jitgraph.ir.ops.custom import CustomGradient
 from jitgraph.ir.ops.maybe import any_present, dense, guarded
@@ -126,6 +126,14 @@ def _adopt(ctx: PyLayerContext, tensor: Tensor, value: Value) -> Tensor:
     return output
 
 
+def spent_context(nodes: Iterable[Node]) -> str | None:
+    """Why no second sweep can pass `nodes`, which a trace made, if a PyLayer among them forbids that."""
+    for node in Region([], list(nodes), []).walk():
+        if isinstance(op := node.op, CustomGradient) and isinstance(op.rule, _Backward) and op.rule.is_spent:
+            return f"{op.label}.backward has changed a container on `ctx`, and would run again\nat {node.location}"
+    return None
+
+
 class _Backward:
     """The rule of one call. It runs when a reverse sweep reaches the call's node, or a replay of it."""
 
@@ -134,6 +142,7 @@ class _Backward:
         self._outputs = [(not isinstance(item, Tensor), len(found)) for item in items if (found := _tensors_in(item))]
         self._what = f"{layer.__name__}.backward"
         self.results: list[weakref.ref[Value]] = []
+        self.is_spent = False  # a run has changed its copy of `ctx`, which a second sweep would not see
 
     def __call__(self, request: VjpRequest) -> list[Grad]:
         node, count = request.node, sum(len(argument.needs) for argument in self._arguments)
@@ -141,7 +150,7 @@ class _Backward:
         if context.grad_enabled:  # saved outputs must be differentiable, and the eager tape does not keep them
             alive = [value for result in self.results if (value := result()) is not None and value.node is node]
             operands[count:end] = node.outputs or (alive if len(alive) == end - count else node.op.apply(*operands))
-        ctx, attributes = self._ctx.unpack(operands)
+        ctx, copies = self._ctx.unpack(operands)
         grads = iter([self._incoming(request.grads.get(at), out, ctx) for at, out in enumerate(operands[count:end])])
         args = [[next(grads) for _ in range(size)] if is_list else next(grads) for is_list, size in self._outputs]
         try:
@@ -150,8 +159,9 @@ class _Backward:
             raise
         except Exception as error:
             raise OSError(f"{self._what} raised {type(error).__name__}: {error}") from error
-        if any(tensor.inplace_version for tensor in attributes):
+        if context.builder is None and copies.has_written_tensor():
             raise CompileError(f"{self._what} writes in place to a tensor that is an attribute of `ctx`")
+        self.is_spent |= copies.has_changed_container()
         present = any_present(request.grads.values())
         return [
             None

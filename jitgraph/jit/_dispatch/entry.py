@@ -15,6 +15,7 @@ import numpy as np
 from jitgraph._core import gradients
 from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Tensor
+from jitgraph.autograd._py_layer import spent_context
 from jitgraph.codegen.loans import loan_source
 from jitgraph.codegen.system.process import can_run_native_code
 from jitgraph.ir import dims
@@ -96,6 +97,8 @@ class Draft:
         self._runs_user_code = any(map(is_live, self.region.results)) and runs_user_code(self.region)
         if self._runs_user_code:
             self._pin_callback_state()
+            if problem := spent_context(self.region.nodes):
+                self.results.refuse(problem)
         ops = (node.op for node in self.region.walk())
         self.can_start_again = not any(op.is_host and op.has_effect and not isinstance(op, HostCall) for op in ops)
         if trace.callbacks.observed and not self.can_start_again:

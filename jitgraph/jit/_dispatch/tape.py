@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from jitgraph.autograd._py_layer import spent_context
 from jitgraph.ir import dims, ops
 from jitgraph.ir.autodiff.tape import TapeOp, check_unchanged, freed_error
 from jitgraph.ir.builder import context, grad_mode
@@ -17,7 +18,7 @@ from jitgraph.ir.op import Grad, MultiOp, Tangents, VjpRequest
 from jitgraph.ir.ops.items import Item, read
 from jitgraph.ir.ops.maybe import accumulate, dense
 from jitgraph.ir.ops.regions import union
-from jitgraph.ir.types import TensorType
+from jitgraph.ir.types import CompileError, TensorType
 from jitgraph.jit._dispatch.user_backward import Resolver
 
 
@@ -88,6 +89,7 @@ class RecordedCall(TapeOp):
         self._outputs = [weakref.ref(value) for value in outputs]
         self._items: dict[int, _Item] = {}  # by their index among the results
         self._freed: frozenset[Node] = frozenset()
+        self._was_swept = False
 
     def items(self, column: Value) -> list[Value]:
         """The rows of a result, as results of their own: each stands for what one trip of a loop appended."""
@@ -131,7 +133,14 @@ class RecordedCall(TapeOp):
             value = inputs[place] if place < len(inputs) else self._outputs[place - len(inputs)]()
             if value is not None and value.overwritten:
                 check_unchanged(value, request.node, reader)
+        if self._program.interprets_backward:
+            self._require_fresh_contexts()
         return self._program.backward(request, self._residuals, listed)
+
+    def _require_fresh_contexts(self) -> None:
+        if self._was_swept and (problem := spent_context(self._program.region.nodes)):
+            raise CompileError(problem)
+        self._was_swept = True
 
     def _with_items_stacked(self, request: VjpRequest) -> tuple[VjpRequest, dict[int, Value]]:
         """The request in the program's results; and for a list with unused items, which have a gradient."""
@@ -169,6 +178,7 @@ class RecordedCall(TapeOp):
         is_beyond_native = context.grad_enabled or self._program.loops or self._items or any(x.hooks for x in taps)
         if not (always or is_beyond_native):
             return False
+        self._require_fresh_contexts()
         start, resolver = next_order(), Resolver(dict(zip(self._program.effects, self._residuals)))
         with grad_mode(True):
             results = resolver.run(self._program.region, node.inputs)

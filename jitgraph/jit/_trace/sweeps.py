@@ -6,6 +6,7 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from jitgraph._core.tensor import Tensor
+from jitgraph.autograd._py_layer import spent_context
 from jitgraph.ir import ops
 from jitgraph.ir.builder import Builder, context
 from jitgraph.ir.graph import Node, Region, Value
@@ -62,6 +63,8 @@ class Sweeps:
     def check(self, roots: Sequence[Value], targets: Sequence[Value] | None) -> list[Node]:
         """Gives the nodes outside the open region that this sweep will free."""
         self.has_run, lifted, reached = True, self._tensors.lifted, upstream(roots)
+        if problem := spent_context({value.node for value in reached if value.node and not value.is_leaf}):
+            refuse(problem, "Leave `ctx` as it is")
         for value in reached & self.false_leaves.keys():
             self.false_leaves[value].refuse()
         entered = {value: known.source for value, known in lifted.items() if value in reached and not value.is_leaf}

@@ -38,3 +38,19 @@ def a_list_with_two_names_is_one_list(jit):
             return g * ctx.stack.pop() * len(ctx.same)
 
     return probe(jit(lambda x: Stacked.apply(x)), [array(3)], [array(3, seed=1)])
+
+
+class Popping(paddle.autograd.PyLayer):
+    @staticmethod
+    def forward(ctx, x):
+        ctx.factors = [x * 2, x * 3]
+        return x * 1
+
+    @staticmethod
+    def backward(ctx, grad):
+        return grad * ctx.factors.pop()
+
+
+@case
+def one_sweep_may_change_a_container(jit):
+    return probe(jit(lambda x: Popping.apply(x)), [array(3)], [array(3, seed=1)])
