@@ -6,14 +6,14 @@ from collections.abc import Callable
 
 from jitgraph._api import Section
 from jitgraph._api.declarations import TENSOR
-from jitgraph._arguments import Integer, Number, Operand, require_kind, require_rank
+from jitgraph._arguments import Integer, Number, Operand, require_rank
 from jitgraph._core import storage
 from jitgraph._core.arithmetic import number_as, to_value
 from jitgraph._core.tensor import Tensor, value_of
 from jitgraph._tensor.reading import single
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Value
-from jitgraph.ir.types import BOOL, NUMBERS
+from jitgraph.ir.types import BOOL
 
 api = Section("In place", TENSOR)
 counting = Section("Elementwise", "jitgraph")
@@ -74,6 +74,6 @@ def fill_diagonal_(x: Tensor, value: Number, offset: Integer = 0, wrap: bool = F
 @counting(method=True)
 def increment(x: Tensor, value: Number = 1.0) -> Tensor:
     """Add `value` to a tensor of one element, in place."""
-    size = require_kind(value_of(x), NUMBERS, "increment").type.size
-    ops.check_equal(size, 1, "increment needs a tensor of one element, but it has {0}")
-    return storage.write_in_place(x, lambda old: old + number_as(value, old.dtype), "increment")
+    ops.check_equal(value_of(x).type.size, 1, "increment needs a tensor of one element, but it has {0}")
+    add = ops.or_ if value_of(x).dtype == BOOL else ops.add
+    return storage.write_in_place(x, lambda old: add(old, number_as(value, old.dtype)), "increment")

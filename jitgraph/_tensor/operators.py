@@ -7,14 +7,13 @@ from typing import Any
 
 from jitgraph._api import Section
 from jitgraph._api.declarations import TENSOR
-from jitgraph._arguments import require_kind
 from jitgraph._core import arithmetic, indexing
 from jitgraph._core.arithmetic import is_operand
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Value, scalar
 from jitgraph.ir.ops.complex import magnitude
-from jitgraph.ir.types import NUMBERS
+from jitgraph.ir.types import BOOL
 
 api = Section("Operators", TENSOR)
 
@@ -59,7 +58,8 @@ def __pos__(x: Tensor) -> Tensor:
 
 
 def __abs__(x: Tensor) -> Tensor:
-    return wrap(magnitude(require_kind(value_of(x), NUMBERS, "abs")))
+    value = value_of(x)
+    return wrap(ops.identity(value) if value.dtype == BOOL else magnitude(value))
 
 
 def __invert__(x: Tensor) -> Tensor:

@@ -122,7 +122,7 @@ def _stage(
     could_fold = effect.is_repeatable and not (effect is Effect.PURE and gives is None)
     if trace.speculation.attempts and could_fold and _are_numbers([function, args, list(kwargs.values())]):
         refuse(f"`{label}` needs the counter of a loop")
-    for host in args:
+    for host in () if function is len else args:
         if type(host) is Host and host.kind and registry.cannot_be_called_back(host.kind):
             refuse(f"a {host.kind.__name__} cannot be used in the middle of a compiled program")
     if getattr(callee, "__self__", None) is os.environ and registry.is_writer(getattr(callee, "__name__", "")):

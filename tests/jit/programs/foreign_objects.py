@@ -245,3 +245,12 @@ def outside_array_warns_once_a_call(jit):
     prior = np.array([0, 0.5, 0.5], "float32")
     with warnings.catch_warnings(record=True, action="always") as caught:
         return run(jit(lambda x: x + paddle.to_tensor(np.log(prior)).exp()), 3), len(caught)
+
+
+@case
+def the_length_of_a_loader(jit):
+    loader = paddle.io.DataLoader(paddle.io.TensorDataset([paddle.ones([10, 2])]), batch_size=4)
+    step = jit(lambda x: x / len(loader))
+    first = step(paddle.ones([2]))
+    loader.batch_sampler.batch_size = 2
+    return first, step(paddle.ones([2]))

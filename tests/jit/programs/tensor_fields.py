@@ -53,11 +53,5 @@ def a_copy_is_named_after_a_name_that_was_just_set(jit):
 
 
 @case
-def arithmetic_on_a_mask_raises_in_both_modes(jit):
-    outcomes = []
-    for f in (lambda x: abs(x), lambda x: paddle.increment(x)):
-        try:
-            outcomes.append(jit(f)(tensor([True])))
-        except TypeError as error:
-            outcomes.append(str(error).splitlines()[0])
-    return outcomes, jit(lambda x: abs(x))(tensor([-1]))
+def arithmetic_on_a_mask(jit):
+    return jit(lambda x: (abs(x), paddle.increment(x)))(tensor([False])), jit(lambda x: abs(x))(tensor([-1]))
