@@ -36,6 +36,10 @@ class Capture:
     def born(self, owner: Any) -> None:
         """`owner`, a tensor or gradient slot, was just made by the traced code."""
 
+    def stand_in_name(self, stem: str, suffix: str, series: str) -> str | None:
+        """What serves for a `unique_name` that each call must take for itself."""
+        return None
+
     def concretize(self, value: Value, reason: str) -> Array:
         """The data of a symbolic value, which Python needs for `reason`: specialise, fall back or raise."""
         return value.array

@@ -5,15 +5,16 @@ This file only reads tensors. `_tensor/` adds the constructor, the operators and
 
 from __future__ import annotations
 
-import itertools
 import operator
 import weakref
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jitgraph._core import dtypes
+from jitgraph._core.names import unique_name
 from jitgraph._core.scalar import Scalar, from_dim
-from jitgraph._core.state import concrete, current, load, store
+from jitgraph._core.state import concrete, current, load, outside_capture, store
 from jitgraph.ir import dims, ops
 from jitgraph.ir.builder import grad_mode
 from jitgraph.ir.graph import Value
@@ -23,8 +24,6 @@ if TYPE_CHECKING:
     from jitgraph._core.methods import Methods
 else:
     Methods = object  # `@api` adds the methods that the stub lists
-
-_tensor_numbers = itertools.count()
 
 
 class Size(list[Any]):
@@ -113,7 +112,8 @@ class Tensor(Methods):
     def name(self) -> str:
         """A name that is unique in this process, unless one was assigned."""
         if self._name is None:
-            self._name = f"generated_tensor_{next(_tensor_numbers)}"
+            with nullcontext() if self._value.data is None else outside_capture():  # a real one keeps its name
+                self._name = unique_name("generated_tensor")
         name: str = load(self, "_name")
         return name
 

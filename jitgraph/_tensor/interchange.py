@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import copy
-import itertools
 from typing import Any
 
 import numpy as np
 
 from jitgraph._api import Section
+from jitgraph._core.names import unique_name
 from jitgraph._core.state import concrete, load
 from jitgraph._core.tensor import Tensor, value_of
 from jitgraph.ir.types import Array
@@ -16,7 +16,6 @@ from jitgraph.ir.types import Array
 api = Section("Printing and interchange", "jitgraph")
 
 _DLPACK_CPU = (1, 0)
-_copy_numbers = itertools.count()
 _print_options: dict[str, Any] = {"precision": 8, "threshold": 1000, "edgeitems": 3, "max_line_width": 80}
 
 
@@ -123,7 +122,7 @@ def reduce_for_pickle(x: Tensor) -> tuple[Any, ...]:
 def duplicate(x: Tensor, memo: dict[int, Any] | None = None) -> Tensor:
     """A new leaf with the same data. It gets a name of its own, since optimizers key their state by name."""
     name = load(x, "_name")
-    twin = restore(type(x), x, x.stop_gradient, name and f"{name}_deepcopy_{next(_copy_numbers)}")
+    twin = restore(type(x), x, x.stop_gradient, name and unique_name(name, "_deepcopy", series="_deepcopy"))
     if memo is not None:
         memo[id(x)] = twin
     vars(twin).update(_own_attributes(x) if memo is None else copy.deepcopy(_own_attributes(x), memo))

@@ -14,13 +14,14 @@ from jitgraph._core import storage
 from jitgraph._core.alignment import settled
 from jitgraph._core.arithmetic import to_value
 from jitgraph._core.dtypes import to_numpy_dtype
+from jitgraph._core.names import unique_name
 from jitgraph._core.places import Device, require_cpu
 from jitgraph._core.running import note_layer
 from jitgraph._core.tensor import Tensor, value_of
 from jitgraph.ir import ops
 from jitgraph.ir.types import CompileError, DType, complex_dtype
 from jitgraph.nn._initializers import Initializer
-from jitgraph.nn._parameters import Attr, make_parameter, unique_name
+from jitgraph.nn._parameters import Attr, make_parameter
 from jitgraph.nn._tree import Tree, joined
 
 api = Section("Containers", "jitgraph.nn")

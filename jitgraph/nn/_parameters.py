@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import collections
-import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from jitgraph._arguments import DTypeLike, Integers
 from jitgraph._core.arithmetic import to_shape
 from jitgraph._core.dtypes import default_float, to_numpy_dtype
+from jitgraph._core.names import unique_name
 from jitgraph._core.parameter import Parameter
 from jitgraph._core.state import call
 from jitgraph._core.tensor import wrap
@@ -17,13 +16,6 @@ from jitgraph.ir import ops
 from jitgraph.nn import _initializers as initializers
 from jitgraph.nn._initializers import Initializer
 from jitgraph.optimizer._decay import Decay
-
-_counters: dict[str, Iterator[int]] = collections.defaultdict(itertools.count)
-
-
-def unique_name(prefix: str) -> str:
-    """`prefix_0`, then `prefix_1`...: optimizer checkpoints are keyed by these names."""
-    return f"{prefix}_{next(_counters[prefix])}"
 
 
 def _no_initializer(given: object) -> TypeError:
@@ -93,7 +85,7 @@ def make_parameter(
     if any(isinstance(size, int) and size < 0 for size in sizes):
         raise ValueError(f"a parameter cannot have the shape {list(sizes)}")
     dtype = default_float() if dtype is None else to_numpy_dtype(dtype)
-    name = attr.name or unique_name(f"{scope}.{'b' if is_bias else 'w'}")
+    name = attr.name or unique_name(scope, ".b" if is_bias else ".w")
     zeros = wrap(ops.full(sizes, 0, dtype))
     parameter = Parameter(zeros, name, attr.trainable, attr.learning_rate, attr.regularizer, attr.need_clip)
     fallback = initializers.Constant() if is_bias or dtype.kind not in "fc" else initializers.XavierUniform()

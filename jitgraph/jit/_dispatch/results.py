@@ -11,6 +11,7 @@ import numpy as np
 
 from jitgraph._core import gradients
 from jitgraph._core.gradients import GradSlot
+from jitgraph._core.names import unique_name
 from jitgraph._core.scalar import Scalar
 from jitgraph._core.storage import root_of
 from jitgraph._core.tensor import Tensor, View, value_of, wrap
@@ -67,6 +68,8 @@ class Results(Rebuilder):
         self.refuse(problem)
 
     def rebuild(self, value: Any) -> str:
+        if id(value) not in self.built and (request := self.trace.names.requests.get(id(value))):
+            return self.declare(value, self.call(unique_name, *map(self.rebuild, request.arguments)))
         if type(value) is int and value in self.trace.containers.identified:
             self._identities.append(self.trace.containers.identified[value])
         if isinstance(value, tuple) and (source := self.trace.outside.source_of_tuple(value)):
@@ -107,6 +110,9 @@ class Results(Rebuilder):
     def finish(self, result: object) -> str:
         """Emit every write of the trace, and give the expression for `result`."""
         slots = self.trace.journal.written()
+        for request in self.trace.names.requests.values():
+            if request.is_on_every_path:  # the others are taken only for what outlives the call
+                self.rebuild(request.name)
         if self.trace.paths.are_tracked:
             known = [(code, self.trace.outside.source(value)) for value, code in self.trace.paths.fixed.values()]
             pairs = [f"{code}: {self.reference(source)}" for code, source in known if source]

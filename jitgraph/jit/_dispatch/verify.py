@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from jitgraph._core import gradients, random
+from jitgraph._core import gradients, names, random
 from jitgraph._core.gradients import GradSlot
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.ir.graph import Value
@@ -42,6 +42,7 @@ def checked_call(entry: Entry, call: Call, record: Record) -> Any:
     state = Snapshot(
         [*arguments, ("the function", call.function), ("the random state", random.counter), *others], namespaces
     )
+    name_counts = names.counts.copy()
     if (result := entry.enter(call.function, call.args, call.kwargs, record)) is MISS:
         return MISS
     entry.calls_to_verify -= 1
@@ -49,6 +50,7 @@ def checked_call(entry: Entry, call: Call, record: Record) -> Any:
     # What else has changed was changed by a callback, which will not run again.
     tensors = [key for key, (_, value) in state.objects.items() if isinstance(value, Tensor | GradSlot)]
     state.restore([*tensors, *(id(value) for _, value in outside)])
+    names.counts -= names.counts - name_counts
     record.rewind()
     state.save()
     untouched = record.copy()  # the eager run adds to the record

@@ -21,6 +21,7 @@ from jitgraph.jit._trace.context import suspended
 from jitgraph.jit._trace.guards import Guards
 from jitgraph.jit._trace.journal import Journal
 from jitgraph.jit._trace.leaves import Leaves
+from jitgraph.jit._trace.names import Names
 from jitgraph.jit._trace.numbers import Numbers
 from jitgraph.jit._trace.outside import Outside
 from jitgraph.jit._trace.paths import Paths
@@ -53,6 +54,7 @@ class Trace(state.Capture):
         )
         self.sweeps = Sweeps(self.guards, self.tensors, self.aliases)
         self.leaves = Leaves(self.tensors, self.paths, self.sweeps)
+        self.names = Names(self.journal)
         self.regions, self.handlers, self.iterators, self.callbacks = Regions(), Handlers(), Iterators(), Callbacks()
         self.cached_calls: dict[tuple[object, ...], object] = {}  # on objects that the trace made, which it keeps
         self._unswitched: dict[Value, Value] = {}  # what a tensor held before its `stop_gradient` was first set
@@ -158,6 +160,9 @@ class Trace(state.Capture):
         self.has_had_gradients |= context.grad_enabled
         self.tensors.born(owner)
         self.paths.note_birth(owner)
+
+    def stand_in_name(self, stem: str, suffix: str, series: str) -> str:
+        return self.names.stand_in(stem, suffix, series)
 
     def concretize(self, value: Value, reason: str) -> Array:
         return self.numbers.concretize(value, reason)

@@ -1,0 +1,39 @@
+"""What a call makes is named as in eager mode, and tracing uses up no name."""
+
+import copy
+
+from jit.cases import case, tensor
+
+import jitgraph as paddle
+
+nn, X = paddle.nn, tensor([1.0, -2.0])
+
+
+def numbers_from(first, layers):
+    return [int(layer.full_name().rpartition("_")[2]) - int(first.full_name().rpartition("_")[2]) for layer in layers]
+
+
+@case
+def layers_that_are_returned_or_dropped(jit):
+    first, step = nn.ReLU(), jit(lambda x: (nn.ReLU()(x), nn.ReLU()))
+    return numbers_from(first, [*(step(X)[1] for _ in range(3)), nn.ReLU()])
+
+
+@case
+def parameters_are_named_after_their_new_layer(jit):
+    first, make = nn.Linear(2, 2), jit(lambda x: (x + 1, nn.Linear(2, 2)))
+    layers = [make(X)[1] for _ in range(3)]
+    return numbers_from(first, layers), [layer.bias.name.replace(layer.full_name(), "") for layer in layers]
+
+
+@case
+def a_layer_that_a_branch_makes(jit):
+    make = jit(lambda x: nn.Tanh() if x.sum() < 0 else None)
+    return len({make(X).full_name() for _ in range(3)})
+
+
+@case
+def copies_and_results_have_names_of_their_own(jit):
+    weight = nn.Linear(2, 2).weight
+    step = jit(lambda x: (copy.deepcopy(weight), (x + 1).name))
+    return [len({name for _ in range(3) for twin, own in [step(X)] for name in (twin.name, own)})]
