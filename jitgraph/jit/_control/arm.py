@@ -9,7 +9,7 @@ from typing import Any
 
 from jitgraph.ir import dims
 from jitgraph.ir.builder import Builder, context, located
-from jitgraph.ir.graph import Location, scalar
+from jitgraph.ir.graph import Location, Node, Region, scalar
 from jitgraph.ir.ops import check
 from jitgraph.ir.types import BOOL, CompileError
 from jitgraph.jit._errors import DeadEnd, Deopt, Refusal, raised_at, refuse, user_line
@@ -93,6 +93,13 @@ class Arm:
         dead = variables.dead()
         self.slots = {slot.key: slot for slot, _ in self._contents if slot.key not in dead and not self.fails}
 
+    def nodes(self) -> list[Node]:
+        """All that it has emitted, at any depth."""
+        return list(Region([], self.builder.nodes, []).walk())
+
+    def acts_on_the_world(self) -> bool:
+        return any(node.op.is_host and node.op.has_effect for node in self.nodes())
+
     @contextmanager
     def resumed(self) -> Iterator[None]:
         trace = current()
@@ -114,9 +121,7 @@ def has_effects(run: Callable[[], Any]) -> bool:
     arms: list[Arm] = []
     if not current().attempt(lambda: arms.append(Arm(run, Variables())), probe=True):
         return True
-    nodes = arms[0].builder.nodes
-    inner = (node for outer in nodes for region in outer.op.regions for node in region.walk())
-    return bool(arms[0].slots) or any(node.op.is_host and node.op.has_effect for node in (*nodes, *inner))
+    return bool(arms[0].slots) or arms[0].acts_on_the_world()
 
 
 def _stage_exception(error: BaseException) -> None:

@@ -31,8 +31,7 @@ def lift_conditions(statement: Callable[[], None], variables: Variables, outcome
         return _follow(Route(outcomes), statement) if outcomes else statement()
     ordinal, test, length = route.raising
     del probe.builder.nodes[length:]
-    inner = (node for outer in probe.builder.nodes for region in outer.op.regions for node in region.walk())
-    if len(outcomes) >= _MAX_LIFTED or any(n.op.is_host and n.op.has_effect for n in (*probe.builder.nodes, *inner)):
+    if len(outcomes) >= _MAX_LIFTED or probe.acts_on_the_world():
         refuse("the conditions under which this `try` catches an exception cannot be computed ahead of it")
     (ahead,) = close_cond(scalar(True, BOOL), probe.builder, [test], Builder(), [scalar(False, BOOL)])
     sides = [functools.partial(lift_conditions, statement, variables, {**outcomes, ordinal: o}) for o in (True, False)]

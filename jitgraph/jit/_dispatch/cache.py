@@ -124,11 +124,8 @@ class Cache:
     ) -> Entry | Failure:
         """After a program has `stopped`, only a trace that runs to its end on this call will do."""
         misses = [entry.emitter.first_failure(call.function, call.args, call.kwargs) for entry in self.entries[:4]]
-        reason = (
-            max(misses, key=lambda miss: miss[0])[1]
-            if misses
-            else "a call to Python gave a new kind of result" * bool(observed)
-        )
+        otherwise = "a call to Python gave a new kind of result" if observed else ""
+        reason = max(misses, key=lambda miss: miss[0], default=(0, otherwise))[1]
         start, banned = time.perf_counter(), set(self.history.banned)
         self.history.observed = dict(observed)
         self.traces += 1
@@ -144,20 +141,7 @@ class Cache:
         if self.quiet and not draft.region.nodes:
             self._add(entry := eager_entry(draft.trace.guards, call, None))
             return entry
-        kind: Literal["compile", "recompile"] = "recompile" if reason else "compile"
-        self._record(
-            Event(
-                kind,
-                call.line.function,
-                call.line.file,
-                call.line.number,
-                reason,
-                time.perf_counter() - start,
-                draft.callbacks(),
-                draft.region,
-                call.rewritten_source,
-            )
-        )
+        self._record_compile(call, draft, reason, time.perf_counter() - start)
         try:
             entry = draft.compile()
         except CompileError as error:  # some derivatives are built only by the passes
@@ -285,6 +269,11 @@ class Cache:
         known = topic in self._reported
         self._reported.add(topic)
         return not known and not self.quiet
+
+    def _record_compile(self, call: Call, draft: Draft, reason: str, seconds: float) -> None:
+        kind: Literal["compile", "recompile"] = "recompile" if reason else "compile"
+        place = call.line.function, call.line.file, call.line.number
+        self._record(Event(kind, *place, reason, seconds, draft.callbacks(), draft.region, call.rewritten_source))
 
     def _record(self, event: Event) -> None:
         self.events.append(dataclasses.replace(event, region=None, source=None))  # the log keeps no program alive

@@ -5,17 +5,14 @@ from __future__ import annotations
 
 import gc
 import os
-import types
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from jitgraph._core import gradients
-from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Tensor
-from jitgraph.autograd._py_layer import spent_context
 from jitgraph.codegen.loans import loan_source
 from jitgraph.codegen.system.process import can_run_native_code
 from jitgraph.ir import dims
@@ -25,6 +22,7 @@ from jitgraph.ir.ops.host import HostCall
 from jitgraph.ir.replay import interpret
 from jitgraph.jit._dispatch.aliasing import guard_aliases
 from jitgraph.jit._dispatch.call import Call
+from jitgraph.jit._dispatch.hook_state import pin_hook_state
 from jitgraph.jit._dispatch.program import CompiledProgram, prefetcher
 from jitgraph.jit._dispatch.results import Results
 from jitgraph.jit._dispatch.user_backward import runs_user_code
@@ -37,7 +35,6 @@ from jitgraph.jit._trace.emitter import Emitter, tuple_of
 from jitgraph.jit._trace.guards import Guards
 from jitgraph.jit._trace.registry import MUTABLE_CONTAINERS, has_python_state
 from jitgraph.jit._trace.speculation import Observed
-from jitgraph.jit._trace.stand_ins import StandIn
 from jitgraph.jit._trace.state import Trace
 from jitgraph.jit._trace.sweeps import is_live
 
@@ -96,27 +93,13 @@ class Draft:
         trace.containers.guard_keys(self.results.written)
         self._runs_user_code = any(map(is_live, self.region.results)) and runs_user_code(self.region)
         if self._runs_user_code:
-            self._pin_callback_state()
-            if problem := spent_context(self.region.nodes):
-                self.results.refuse(problem)
+            pin_hook_state(trace, self.region, self.results)
         ops = (node.op for node in self.region.walk())
         self.can_start_again = not any(op.is_host and op.has_effect and not isinstance(op, HostCall) for op in ops)
         if trace.callbacks.observed and not self.can_start_again:
             line = next(iter(trace.callbacks.observed.values()))
             raise Refusal("a step with collectives computes with the result of a call to Python", line=line)
         self._emitter.check([*trace.guards.listed(new=True), *trace.guards.absences()])
-
-    def _pin_callback_state(self) -> None:
-        """A hook or PyLayer that runs after the call still holds the objects of the call that was traced."""
-        nodes = list(self.region.walk())
-        roots = [node.op for node in nodes if node.op.calls_user] + [v.hooks for node in nodes for v in node.outputs]
-        for value in _reachable(roots, self.trace.outside.source):
-            if isinstance(value, Scalar | StandIn):
-                self.results.refuse("a gradient hook holds a Python value that is known only when the program runs")
-            self.trace.outside.pin(value)
-            if id(value) in self.results.built and not isinstance(value, Tensor):
-                kind = type(value).__name__
-                self.results.refuse(f"a gradient hook holds a {kind} that the function makes and returns")
 
     def callbacks(self) -> tuple[str, ...]:
         calls = [(node.op.label, node.location) for node in self.region.walk() if isinstance(node.op, HostCall)]
@@ -245,26 +228,3 @@ def _parts(value: object) -> list[object]:
     if isinstance(value, Tensor):
         return [value, *gc.get_referents(value), value._value, value._value.shape, value._value.data]
     return [value, *gc.get_referents(value)] if has_python_state(type(value)) else [value]
-
-
-def _reachable(roots: list[Any], is_outside: Callable[[Any], object]) -> Iterator[Any]:
-    """What `roots` hold, as far as the first outside objects."""
-    seen, pending = set(), roots
-    while pending:
-        value = pending.pop()
-        if id(value) in seen or isinstance(value, Value | Region | type | types.ModuleType):
-            continue
-        seen.add(id(value))
-        yield value
-        if is_outside(value):
-            continue
-        if isinstance(value, types.FunctionType):
-            pending += [*(value.__closure__ or ()), value.__defaults__]
-        elif isinstance(value, types.CellType):
-            pending += [value.cell_contents] if value != types.CellType() else []
-        elif isinstance(value, types.MethodType | types.BuiltinMethodType):
-            pending += [value.__self__, getattr(value, "__func__", None)]
-        elif isinstance(value, tuple | list | dict):
-            pending += value.values() if isinstance(value, dict) else value
-        else:
-            pending += getattr(value, "__dict__", {}).values()

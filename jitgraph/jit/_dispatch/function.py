@@ -49,15 +49,15 @@ class StaticFunction(Picklable):
             return current.capture.call(self.__wrapped__, *args, **kwargs)
         if not _enabled:
             return self.__wrapped__(*args, **kwargs)
-        cache = self._cache
+        quick = self._cache.quick  # Python is slower to call an attribute of an instance as a method
         try:
             try:
-                result = cache.quick(None, args, kwargs, None)
+                result = quick(None, args, kwargs, None)
             except Stopped as error:
                 stopped = error
             else:
-                return cache.call(self._call(args, kwargs)) if result is MISS else result
-            return cache.recover(self._call(args, kwargs), stopped)
+                return self._cache.call(self._call(args, kwargs)) if result is MISS else result
+            return self._cache.recover(self._call(args, kwargs), stopped)
         except Exception as error:
             tidy(error)
             raise

@@ -23,7 +23,7 @@ from jitgraph.jit._host.record import END, Record, is_code
 from jitgraph.jit._python.classes import has_source
 from jitgraph.jit._rewrite import Unconvertible, rewritten
 from jitgraph.jit._rewrite.eager import for_rerunning
-from jitgraph.jit._trace import registry
+from jitgraph.jit._trace import effects, registry
 from jitgraph.jit._trace.registry import has_python_state, is_library, is_traced
 
 T = TypeVar("T")
@@ -74,7 +74,7 @@ def _invoke(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any
 def _callee(function: Any) -> Callable[..., Any]:
     record, kind = _record(), type(function)
     plain = function.__func__ if kind is types.MethodType else function
-    if record is None or function is super or not callable(function) or registry.cannot_be_called_back(function):
+    if record is None or function is super or not callable(function) or effects.cannot_be_called_back(function):
         return function  # type: ignore[no-any-return]
     if type(plain) is types.FunctionType and is_traced(plain):
         try:
@@ -102,7 +102,7 @@ def _perform(record: Record, function: Any, /, *args: Any, **kwargs: Any) -> Any
             return _callee(getattr(args[0], name))()
         if function in _CONSUMERS or (function in (max, min) and len(args) == 1):
             return function(*map(_followed, args), **{key: _followed(item) for key, item in kwargs.items()})
-    effect = registry.effect_of_call(function, args, kwargs)
+    effect = effects.effect_of_call(function, args, kwargs)
     if effect.is_repeatable and not record.awaits(getattr(function, "__name__", "")):
         # A trace has made this call itself, and followed the code that it is given.
         args = tuple(_followed(item) if is_code(item) else item for item in args)

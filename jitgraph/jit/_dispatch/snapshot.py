@@ -112,15 +112,14 @@ class Text(NamedTuple):
 
 
 def _content(value: Any) -> tuple[Any, dict[str, object], Any]:
-    base: Any = next((kind for kind in MUTABLE_CONTAINERS if isinstance(value, kind)), None)
-    items = (
-        None
-        if base is None
-        else dict(dict.items(value))
-        if base is dict
-        else copy.copy(value)
-        if base is not list
-        else list.copy(value)
-    )
     attributes = {name: get_attribute(value, name) for name in _attribute_names(value)}
-    return items, attributes, value._value.overwritten if isinstance(value, Tensor) else None
+    return _items(value), attributes, value._value.overwritten if isinstance(value, Tensor) else None
+
+
+def _items(value: object) -> object:
+    """A copy of a container, made without any method of a subclass; None for anything else."""
+    if isinstance(value, dict):
+        return dict(dict.items(value))
+    if isinstance(value, list):
+        return list.copy(value)
+    return copy.copy(value) if isinstance(value, MUTABLE_CONTAINERS) else None

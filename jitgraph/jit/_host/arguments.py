@@ -12,10 +12,11 @@ from jitgraph._core.tensor import Tensor, value_of
 from jitgraph.jit._errors import refuse, user_line
 from jitgraph.jit._host import lent, reach
 from jitgraph.jit._host.rebuild import Rebuilder
-from jitgraph.jit._trace import registry
+from jitgraph.jit._trace import effects
+from jitgraph.jit._trace.effects import Effect
 from jitgraph.jit._trace.emitter import Namespace
 from jitgraph.jit._trace.outside import is_plain_data
-from jitgraph.jit._trace.registry import MUTABLE_CONTAINERS, Effect, Kind, kind_of
+from jitgraph.jit._trace.registry import MUTABLE_CONTAINERS, Kind, kind_of
 from jitgraph.jit._trace.sources import Known, Source, brief
 from jitgraph.jit._trace.stand_ins import Host
 from jitgraph.jit._trace.state import Trace
@@ -29,7 +30,7 @@ class Arguments(Rebuilder):
         self.namespace = Namespace()
         super().__init__(trace, self.namespace)
         self._label, self._effect = label, effect
-        self._hands_back = callee is not None and registry.hands_back(callee)
+        self._hands_back = callee is not None and effects.hands_back(callee)
         self._takes_default = (method or getattr(callee, "__name__", None)) in ("get", "getattr")
         self._holds = isinstance(callee, type) and kind_of(callee) is Kind.FOREIGN
         self.lends_code = False

@@ -27,8 +27,9 @@ from jitgraph.jit._host import lent, reach
 from jitgraph.jit._host.arguments import Arguments
 from jitgraph.jit._host.log import log_of
 from jitgraph.jit._host.site import Site, trampoline
-from jitgraph.jit._trace import registry
-from jitgraph.jit._trace.registry import Effect, Kind, has_python_state, kind_of, with_effect
+from jitgraph.jit._trace import effects, registry
+from jitgraph.jit._trace.effects import Effect, with_effect
+from jitgraph.jit._trace.registry import Kind, has_python_state, kind_of
 from jitgraph.jit._trace.sources import Known, Source, attribute_of, computed, fixed
 from jitgraph.jit._trace.speculation import Guess
 from jitgraph.jit._trace.stand_ins import Either, Host, Origin, StandIn, Text
@@ -77,7 +78,7 @@ def call_back(
     callee = function.place.example if type(function) is Host and isinstance(function.place, Known) else function
     if not is_known:
         return _stage("a Python object", None, Effect.UNKNOWN, function, None, args, kwargs, gives)
-    effect = registry.effect_of_call(callee, tuple(args), kwargs)
+    effect = effects.effect_of_call(callee, tuple(args), kwargs)
     if gives is object and isinstance(callee, type) and kind_of(callee) is Kind.FOREIGN:
         gives = callee
     return _stage(name_of(callee), callee, effect, function, None, args, kwargs, gives)
@@ -92,10 +93,10 @@ def call_method(owner: Host | Text | Scalar, name: str, args: Sequence[Any], kwa
         method = getattr(owner.place.example, name)
         if reach.is_users(getattr(method, "__func__", method)):
             current().callbacks.lent.append((method, user_line()))
-        effect = registry.effect_of_call(method, tuple(args), kwargs)
+        effect = effects.effect_of_call(method, tuple(args), kwargs)
         return _stage(f"{owner.place.source.label}.{name}", method, effect, owner, name, args, kwargs, object)
     kind = str if isinstance(owner, Text) else getattr(owner, "numpy_type", None) or owner.kind
-    effect = registry.method_effect(kind, name) if kind else registry.unknown_method_effect(name)
+    effect = effects.method_effect(kind, name) if kind else effects.unknown_method_effect(name)
     effect = effect if kwargs.get("out") is None else Effect.UNKNOWN
     return _stage(f".{name}", None, effect, owner, name, args, kwargs, (name == "__enter__" and kind) or object)
 
@@ -117,15 +118,15 @@ def _stage(
     gives: type | None,
 ) -> Any:
     trace = current()
-    if callee is not None and (registry.cannot_be_called_back(callee) or "exc_info" in kwargs):
+    if callee is not None and (effects.cannot_be_called_back(callee) or "exc_info" in kwargs):
         refuse(f"`{label}` cannot run in the middle of a compiled program")
     could_fold = effect.is_repeatable and not (effect is Effect.PURE and gives is None)
     if trace.speculation.attempts and could_fold and _are_numbers([function, args, list(kwargs.values())]):
         refuse(f"`{label}` needs the counter of a loop")
     for host in () if function is len else args:
-        if type(host) is Host and host.kind and registry.cannot_be_called_back(host.kind):
+        if type(host) is Host and host.kind and effects.cannot_be_called_back(host.kind):
             refuse(f"a {host.kind.__name__} cannot be used in the middle of a compiled program")
-    if getattr(callee, "__self__", None) is os.environ and registry.is_writer(getattr(callee, "__name__", "")):
+    if getattr(callee, "__self__", None) is os.environ and effects.is_writer(getattr(callee, "__name__", "")):
         refuse("`os.environ` is changed")
     code = [item for item in (*args, *kwargs.values()) if callable(item) and not isinstance(item, StandIn)]
     data = [item for item in (*args, *kwargs.values()) if not (callable(item) or isinstance(item, StandIn))]
@@ -141,7 +142,7 @@ def _stage(
     target = target if method is None else f"getattr({target}, {method!r})"
     named = ", ".join(f"{key!r}: {arguments.rebuild(value)}" for key, value in kwargs.items())
     made = arguments.define(f"{target}, ({arguments.items(args)}), {{{named}}}")
-    gives = None if registry.gives_nothing(callee) else gives
+    gives = None if effects.gives_nothing(callee) else gives
     result = gives if gives in (*_NUMBERS, None) else Origin(site_of_call(label))
     float_errors = np.geterr()
     site = Site(

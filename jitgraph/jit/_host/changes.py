@@ -14,8 +14,9 @@ import numpy as np
 from jitgraph._core.tensor import Tensor
 from jitgraph.jit._host.reach import functions_among, is_users
 from jitgraph.jit._rewrite.source import find_definition
+from jitgraph.jit._trace.effects import effect_of, is_writer, outs_of
 from jitgraph.jit._trace.journal import UNBOUND
-from jitgraph.jit._trace.registry import MUTABLE_CONTAINERS, effect_of, has_python_state, is_library, is_writer, outs_of
+from jitgraph.jit._trace.registry import MUTABLE_CONTAINERS, has_python_state, is_library
 from jitgraph.jit._trace.slots import get_attribute
 
 _DISPLAYS = (ast.List, ast.Dict, ast.Set, ast.ListComp, ast.DictComp, ast.SetComp)

@@ -9,6 +9,7 @@ from collections.abc import Hashable, Iterable, Iterator
 
 from jitgraph.ir.graph import Region, Value
 from jitgraph.jit._rewrite.source import nested_codes
+from jitgraph.jit._trace.effects import is_writer
 from jitgraph.jit._trace.journal import Slot
 from jitgraph.jit._trace.registry import (
     ATOMS,
@@ -18,7 +19,6 @@ from jitgraph.jit._trace.registry import (
     is_library,
     is_traced,
     is_traced_class,
-    is_writer,
 )
 from jitgraph.jit._trace.state import Trace
 

@@ -19,7 +19,8 @@ import numpy as np
 from jitgraph.ir.types import CompileError
 from jitgraph.jit._host import lent
 from jitgraph.jit._host.reach import is_bound_writer, is_users
-from jitgraph.jit._trace.registry import MUTABLE_CONTAINERS, Effect, Kind, has_python_state, kind_of, with_effect
+from jitgraph.jit._trace.effects import Effect, with_effect
+from jitgraph.jit._trace.registry import MUTABLE_CONTAINERS, Kind, has_python_state, kind_of
 
 END = object()
 """What `next` gives for a spent iterator, in every run alike."""

@@ -20,7 +20,8 @@ from jitgraph.jit._errors import Intrusion, Line, is_standard
 from jitgraph.jit._host.log import Log, log_of
 from jitgraph.jit._host.reach import is_users
 from jitgraph.jit._host.record import every_item
-from jitgraph.jit._trace.registry import ATOMS, MUTABLE_CONTAINERS, Effect, effect_of_call, has_python_state
+from jitgraph.jit._trace.effects import Effect, effect_of_call
+from jitgraph.jit._trace.registry import ATOMS, MUTABLE_CONTAINERS, has_python_state
 from jitgraph.jit._trace.stand_ins import Origin
 
 Arguments = tuple[Any, tuple[Any, ...], dict[str, Any]]

@@ -31,21 +31,9 @@ from jitgraph.jit._python.runtime import callee
 from jitgraph.jit._python.using import concrete, is_changeable, is_guardable_text, require_mutable, use
 from jitgraph.jit._trace import objects, sources
 from jitgraph.jit._trace.context import suspended
+from jitgraph.jit._trace.effects import Effect, cannot_be_called_back, effect_of_call, is_solver, outs_of, with_effect
 from jitgraph.jit._trace.outside import is_plain_data
-from jitgraph.jit._trace.registry import (
-    ATOMS,
-    MUTABLE_CONTAINERS,
-    Effect,
-    Kind,
-    cannot_be_called_back,
-    effect_of_call,
-    is_library,
-    is_solver,
-    kind_of,
-    module_of,
-    outs_of,
-    with_effect,
-)
+from jitgraph.jit._trace.registry import ATOMS, MUTABLE_CONTAINERS, Kind, is_library, kind_of, module_of
 from jitgraph.jit._trace.slots import DequeSlot, ListSlot, entries
 from jitgraph.jit._trace.sources import Computed, Known, computed, fixed
 from jitgraph.jit._trace.speculation import Guess

@@ -138,9 +138,8 @@ def _list_items(owner: list[Any]) -> Iterator[Any]:
     is_local = not _is_outside(owner)
     items, seen = slot.items(), journal.clock
     for index in itertools.count():
-        if is_local or (
-            seen != journal.clock and journal.was_written(slot)
-        ):  # the loop's body may have changed the list
+        # The loop's body may have changed the list.
+        if is_local or (seen != journal.clock and journal.was_written(slot)):
             items, seen = owner if is_local else slot.items(), journal.clock
         if index >= len(items):
             return

@@ -30,8 +30,9 @@ from jitgraph.jit._python.runtime import callee
 from jitgraph.jit._python.using import constant, new, operand, use
 from jitgraph.jit._trace import objects
 from jitgraph.jit._trace.context import suspended
+from jitgraph.jit._trace.effects import Effect, with_effect
 from jitgraph.jit._trace.guards import Truth
-from jitgraph.jit._trace.registry import Effect, has_python_state, is_stateful, models, with_effect
+from jitgraph.jit._trace.registry import has_python_state, is_stateful, models
 from jitgraph.jit._trace.sources import computed
 from jitgraph.jit._trace.stand_ins import Either, Host, Unusable
 from jitgraph.jit._trace.state import current

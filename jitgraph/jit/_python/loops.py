@@ -186,7 +186,7 @@ class _For:
             return holds_a_loop() and length >= _ROLL_TRIPS  # the sketch may be to blame
         if holds_a_loop() and length >= _ROLL_TRIPS:
             return True
-        nodes = sum(1 + sum(len([*region.walk()]) for region in node.op.regions) for node in arms[0].builder.nodes)
+        nodes = len(arms[0].nodes())
         return not isinstance(arms[0].result, bool) or (length >= _ROLL_TRIPS and length * nodes >= _ROLL_NODES)
 
     def _variables(self) -> Variables:

@@ -30,8 +30,8 @@ from jitgraph.jit._python.foreign import foreign_call
 from jitgraph.jit._python.runtime import callee
 from jitgraph.jit._python.using import constant, hashable, is_hosted, private, require_mutable
 from jitgraph.jit._trace import objects
+from jitgraph.jit._trace.effects import is_writer
 from jitgraph.jit._trace.journal import UNBOUND
-from jitgraph.jit._trace.registry import is_writer
 from jitgraph.jit._trace.slots import ContextSlot, DequeSlot, KeySlot, ListContent, ListSlot, entries, may_be_unbound
 from jitgraph.jit._trace.stand_ins import Either
 from jitgraph.jit._trace.state import current

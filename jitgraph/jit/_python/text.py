@@ -18,7 +18,8 @@ from jitgraph.jit._host.callbacks import call_back
 from jitgraph.jit._python import sequences
 from jitgraph.jit._python.classes import overrides, special
 from jitgraph.jit._python.using import constant
-from jitgraph.jit._trace.registry import Effect, Kind, kind_of, models, with_effect
+from jitgraph.jit._trace.effects import Effect, with_effect
+from jitgraph.jit._trace.registry import Kind, kind_of, models
 from jitgraph.jit._trace.slots import entries
 from jitgraph.jit._trace.sources import computed
 from jitgraph.jit._trace.stand_ins import DynamicList, Either, StandIn, Text

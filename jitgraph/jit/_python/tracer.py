@@ -13,7 +13,6 @@ from jitgraph.jit._host import callbacks
 from jitgraph.jit._python import (
     arithmetic,
     attributes,
-    builtins,
     calls,
     classes,
     conditions,
@@ -23,7 +22,8 @@ from jitgraph.jit._python import (
     introspection,  # noqa: F401  (it registers its models)
     items,
     iteration,
-    layers,  # noqa: F401
+    iterators,
+    layers,  # noqa: F401  (it registers its models)
     loops,
     matching,
     text,
@@ -38,7 +38,6 @@ from jitgraph.jit._trace.state import Trace
 _NAMES = {
     arithmetic: "binary compare unary update",
     attributes: "Attributes attribute method",
-    builtins: "unzip",
     calls: "callee",
     classes: "base_class new_class",
     conditions: "and_ choose decide if_ or_ truth",
@@ -46,6 +45,7 @@ _NAMES = {
     imports: "imported",
     items: "Items Keys",
     iteration: "iterate mapping unpack",
+    iterators: "unzip",
     loops: "add_up collect collect_dict collect_set for_ while_",
     matching: "is_mapping is_sequence other_entries positional_field",
     text: "format_value join_text",

@@ -58,9 +58,7 @@ class Sizes:
     def known(self, size: dims.Dim) -> Known:
         """A size whose symbols the guards can all find."""
         found = {symbol: known for symbol, known in self.symbols.items() if known}
-
-        def constant(number: int) -> Source:
-            return fixed(number)
-
-        source = dims.fold(size, constant, lambda s: found[s].source, lambda f, a, b: computed(_FUNCTIONS[f], a, b))
+        source: Source = dims.fold(
+            size, fixed, lambda s: found[s].source, lambda f, a, b: computed(_FUNCTIONS[f], a, b)
+        )
         return Known(dims.substitute(size, {symbol: known.example for symbol, known in found.items()}), source)

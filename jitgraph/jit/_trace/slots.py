@@ -198,7 +198,7 @@ class KeySlot(PythonSlot):
         if source:
             key, was = trace.containers.key_source(self.owner, self.name), "there" if present else "missing"
             if type(self.owner) is dict:
-                trace.guards.require(Contains(_labelled(source, self.label(source)), was, key, present))
+                trace.guards.require(Contains(replace(source, label=self.label(source)), was, key, present))
             else:
                 trace.guards.require(
                     Truth(computed(dict.__contains__, source, key, label=self.label(source)), was, present)
@@ -245,10 +245,6 @@ class KeySlot(PythonSlot):
 
 def _shown(key: object) -> str:
     return f"({', '.join(map(_shown, key))})" if type(key) is tuple else brief(key)
-
-
-def _labelled(source: Source, label: str) -> Source:
-    return replace(source, label=label)
 
 
 def may_be_unbound(value: object) -> bool:

@@ -1,0 +1,258 @@
+"""What a foreign callee may do: to the world, and to its arguments. One that is not listed may do anything."""
+
+from __future__ import annotations
+
+import builtins
+import enum
+import functools
+import inspect
+import os
+import sys
+import types
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from jitgraph._core.tensor import Tensor
+from jitgraph.ir.caching import cached_property
+from jitgraph.jit._trace.registry import ATOMS, MUTABLE_CONTAINERS, changes_settings, is_in, module_of, words
+
+F = TypeVar("F", bound=Callable[..., object])
+
+
+class Effect(enum.Enum):
+    PURE = enum.auto()  # depends on its arguments alone, and changes nothing
+    VOLATILE = enum.auto()  # changes nothing, but reads more than its arguments
+    MUTATING = enum.auto()  # depends on its arguments alone, and may change them
+    EXTERNAL = enum.auto()  # acts on the world, but neither changes its arguments nor keeps them
+    UNKNOWN = enum.auto()
+
+    @cached_property
+    def spares_arguments(self) -> bool:
+        return self not in (Effect.MUTATING, Effect.UNKNOWN)
+
+    @cached_property
+    def is_repeatable(self) -> bool:
+        return self not in (Effect.EXTERNAL, Effect.UNKNOWN)
+
+
+class _Rule(NamedTuple):
+    """The effect of the callees in some modules, or of the methods of some classes, and the names that differ."""
+
+    effect: Effect
+    exceptions: Mapping[Effect, frozenset[str]] = {}
+
+    def __call__(self, name: str) -> Effect:
+        return next((effect for effect, names in self.exceptions.items() if name in names), self.effect)
+
+
+_IN_PLACE = " ".join(f"i{name} __i{name}__" for name in words("add sub mul matmul truediv floordiv mod pow or xor and"))
+_WRITERS = words(
+    f"{_IN_PLACE} ilshift irshift iconcat setitem delitem __setitem__ __delitem__ add append appendleft clear "
+    "difference_update discard extend extendleft fill insert intersection_update move_to_end partition pop popitem "
+    "popleft put remove resize reverse rotate setdefault setfield setflags sort subtract "
+    "symmetric_difference_update update"
+)
+_SAMPLING = _Rule(Effect.EXTERNAL, {Effect.UNKNOWN: words("shuffle permuted")})
+_NUMPY = _Rule(
+    Effect.PURE,
+    {
+        Effect.MUTATING: words("at copyto fill_diagonal place put put_along_axis putmask"),
+        Effect.VOLATILE: words("array2string array_repr array_str"),
+        Effect.EXTERNAL: words(
+            "dump fromfile genfromtxt get_printoptions geterr load loadtxt memmap printoptions save savetxt savez "
+            "savez_compressed set_printoptions seterr tofile"
+        ),
+    },
+)
+_MODULES: dict[str, _Rule] = {
+    module: rule
+    for modules, rule in {
+        "math _math_integer cmath re string textwrap fractions decimal numbers enum": _Rule(Effect.PURE),
+        "keyword unicodedata itertools": _Rule(Effect.PURE),
+        "statistics": _Rule(Effect.PURE, {Effect.EXTERNAL: words("samples")}),
+        "json": _Rule(Effect.PURE, {Effect.EXTERNAL: words("dump load")}),
+        "_operator": _Rule(Effect.PURE, {Effect.MUTATING: _WRITERS - {"add"}, Effect.UNKNOWN: words("call")}),
+        "_bisect": _Rule(Effect.PURE, {Effect.MUTATING: words("insort_left insort_right")}),
+        "_heapq heapq": _Rule(Effect.MUTATING, {Effect.PURE: words("nlargest nsmallest")}),
+        "inspect": _Rule(Effect.VOLATILE, {Effect.UNKNOWN: words("currentframe stack trace getouterframes")}),
+        "datetime": _Rule(Effect.PURE, {Effect.EXTERNAL: words("now today utcnow")}),
+        "posixpath ntpath": _Rule(Effect.EXTERNAL, {Effect.PURE: words("basename dirname join split splitext")}),
+        "sys": _Rule(Effect.UNKNOWN, {Effect.EXTERNAL: words("exit")}),
+        "os": _Rule(Effect.EXTERNAL, {Effect.VOLATILE: words("getenv")}),
+        "numpy": _NUMPY,
+        "numpy.matlib": _Rule(Effect.PURE, {Effect.EXTERNAL: words("rand randn")}),
+        "numpy.random random _random": _SAMPLING,
+        "scipy.special scipy.linalg scipy.signal scipy.fft scipy.ndimage scipy.spatial.distance": _Rule(Effect.PURE),
+        "scipy sklearn.metrics time logging warnings _warnings pprint pickle _pickle csv _csv tqdm matplotlib posix nt "
+        "pathlib gc rich loguru tensorboard tensorboardX visualdl wandb mlflow psutil jitgraph._checkpoint": _Rule(
+            Effect.EXTERNAL
+        ),
+        "io _io": _Rule(Effect.EXTERNAL, {Effect.UNKNOWN: words("readinto readinto1")}),
+        "builtins": _Rule(
+            Effect.UNKNOWN,
+            {
+                Effect.PURE: words(
+                    "abs all any ascii bin bool bytes callable chr complex dict divmod enumerate float format "
+                    "frozenset getattr hasattr hash hex id int isinstance issubclass iter len list max min object oct "
+                    "ord pow range repr reversed round set slice sorted str sum tuple type zip"
+                ),
+                Effect.MUTATING: words("next setattr delattr"),
+                Effect.EXTERNAL: words("input open print"),
+            },
+        ),
+    }.items()
+    for module in modules.split()
+}
+_CONTAINER_METHODS = _Rule(Effect.PURE, {Effect.MUTATING: _WRITERS, Effect.EXTERNAL: words("dump tofile")})
+_OUR_OWN: dict[object, Effect] = {}
+
+
+def with_effect(effect: Effect) -> Callable[[F], F]:
+    """Declare the effect of a function that the tracer itself calls back."""
+
+    def declare(function: F) -> F:
+        _OUR_OWN[function] = effect
+        return function
+
+    return declare
+
+
+def effect_of(function: object) -> Effect:
+    name, owner = str(getattr(function, "__name__", "__call__")), getattr(function, "__self__", None)
+    if isinstance(function, np.ufunc):
+        return Effect.PURE
+    if isinstance(function, types.MethodDescriptorType | types.WrapperDescriptorType):
+        return method_effect(function.__objclass__, name)
+    if owner is not None and not isinstance(owner, types.ModuleType):
+        return method_effect(owner if isinstance(owner, type) else type(owner), name)
+    if isinstance(function, Hashable) and function in _OUR_OWN:
+        return _OUR_OWN[function]
+    return _rule_for(module_of(function))(name)
+
+
+@functools.lru_cache(maxsize=4096)
+def method_effect(cls: type, name: str) -> Effect:
+    if cls is type(os.environ):
+        return Effect.VOLATILE if name in words("get copy __getitem__ __contains__") else Effect.EXTERNAL
+    if issubclass(cls, MUTABLE_CONTAINERS):
+        return _CONTAINER_METHODS(name)
+    if issubclass(cls, Tensor) and name.endswith("_") and not name.endswith("__"):
+        return Effect.UNKNOWN
+    if issubclass(cls, (*ATOMS, tuple, frozenset, slice, BaseException, Tensor, types.MappingProxyType)):
+        return Effect.PURE
+    rules = (_rule_for(base.__module__) for base in cls.__mro__[:-1] if base.__module__ != builtins.__name__)
+    return next((rule for rule in rules if rule is not _UNLISTED), _UNLISTED)(name)
+
+
+def gives_nothing(function: object) -> bool:
+    """Whether a callee only reports. Its callback then needs no result, which halves its cost."""
+    is_report = getattr(function, "__name__", None) in words("debug info warn warning error critical log")
+    return is_report and module_of(getattr(function, "__func__", function)) in ("logging", "warnings", "_warnings")
+
+
+def is_solver(function: object, kwargs: Mapping[str, Any]) -> bool:
+    """Whether a callee does nothing but call the functions that it is given, and compute."""
+    names = "bisect brenth brentq curve_fit fixed_point fsolve least_squares minimize minimize_scalar newton odeint "
+    is_listed = getattr(function, "__name__", None) in words(names + "quad root root_scalar solve_bvp solve_ivp")
+    may_print = not words("disp options verbose").isdisjoint(kwargs)
+    return is_listed and is_in(module_of(function), words("scipy")) and not may_print
+
+
+def is_writer(name: str) -> bool:
+    """Whether a method of this name usually changes its object."""
+    return name in _WRITERS or name in ("set_value", "step", "backward") or (name.endswith("_") and name[0] != "_")
+
+
+_NEED_THE_FRAME = words(
+    "_getframe breakpoint currentframe dir eval exception exec extract_stack format_exc format_stack "
+    "getouterframes globals locals print_exc print_stack set_trace stack trace"
+)
+
+
+def cannot_be_called_back(function: object) -> bool:
+    """Whether a callee looks at the code that calls it, or does something to jitgraph that no program can."""
+    owner = getattr(function, "__self__", None)
+    module = module_of(function if isinstance(owner, types.ModuleType | None) else type(owner))
+    if is_in(module, words("jitgraph.io jitgraph.distributed jitgraph._ranks")) or changes_settings(function):
+        return True
+    is_introspective = is_in(module, words("builtins sys inspect traceback logging pdb"))
+    return is_introspective and getattr(function, "__name__", None) in _NEED_THE_FRAME
+
+
+def unknown_method_effect(name: str) -> Effect:
+    """What a method may do to its arguments, on an object whose class only a run can tell."""
+    is_familiar = name not in _WRITERS and any(hasattr(cls, name) for cls in (np.ndarray, str, dict))
+    return Effect.EXTERNAL if is_familiar or name in words("write writerow info debug warning") else Effect.UNKNOWN
+
+
+_UNLISTED = _Rule(Effect.UNKNOWN)
+
+
+def _rule_for(module: str) -> _Rule:
+    while module and module not in _MODULES:
+        module = module.rpartition(".")[0]
+    return _MODULES.get(module, _UNLISTED)
+
+
+_HANDS_BACK = words("random _random numpy.random tqdm itertools _operator _bisect _heapq heapq inspect")
+_COLLECTORS = words("dict enumerate iter list max min reversed sorted tuple zip")
+
+
+def hands_back(function: object) -> bool:
+    """Whether the results of a callee may be the very objects that it was given, or the items of those."""
+    owner = getattr(function, "__self__", None)
+    is_method = owner is not None and not isinstance(owner, types.ModuleType)
+    module = module_of(type(owner) if is_method else function)
+    return is_in(module, _HANDS_BACK) or (module == "builtins" and getattr(function, "__name__", "") in _COLLECTORS)
+
+
+def _positional_outs(function: object, args: tuple[Any, ...]) -> tuple[Any, ...]:
+    if isinstance(function, np.ufunc):
+        return args[function.nin :]
+    if len(args) < 2:
+        return ()
+    owner, module = getattr(function, "__self__", None), module_of(function)
+    home: Any
+    if isinstance(owner, np.ndarray):  # its methods take what NumPy's functions of the same name take
+        home, args = np, (owner, *args)
+    elif module.startswith("numpy.random") and owner is not None:
+        home, args = type(owner), (owner, *args)
+    elif module.startswith(("numpy", "scipy.ndimage")):
+        home = np if module.startswith("numpy") else sys.modules[module]
+    else:
+        return ()
+    place = _place_of_out(home, getattr(function, "__name__", ""))
+    return () if place is None else args[place : place + 1]
+
+
+@functools.cache
+def _place_of_out(home: Hashable, name: str) -> int | None:
+    try:
+        parameters = inspect.signature(vars(home)[name]).parameters.values()
+    except (KeyError, TypeError, ValueError):
+        return None
+    names = [parameter.name for parameter in parameters if parameter.kind < parameter.VAR_POSITIONAL]
+    return next((place for place, name in enumerate(names) if name in ("out", "output")), None)
+
+
+def outs_of(function: object, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> list[Any]:
+    """The arguments that a call is told to put its results in, or is allowed to overwrite."""
+    outs = _positional_outs(function, args)
+    for key, value in kwargs.items():
+        if key in ("out", "output"):
+            outs += value if type(value) is tuple else (value,)
+        elif key.startswith("overwrite") and value is not False:
+            outs += (*args, *kwargs.values())
+    if function is np.nan_to_num and (args[1] if len(args) > 1 else kwargs.get("copy")) is False:
+        outs += args[:1] or (kwargs.get("x"),)
+    return [out for out in outs if out is not None and not isinstance(out, type | np.dtype)] if outs else []
+
+
+def effect_of_call(function: object, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Effect:
+    """A function that is otherwise pure writes to an `out` array, or to one that it is allowed to overwrite."""
+    effect = effect_of(function)
+    if not outs_of(function, args, kwargs):
+        return effect
+    return Effect.MUTATING if effect.is_repeatable else Effect.UNKNOWN
