@@ -90,6 +90,8 @@ class Arm:
         self.freed, trace.regions.freed[freed:] = [node for node in trace.regions.freed[freed:] if node.released], []
         for node in self.freed:
             node.released = False
+        if self.fails and any(trace.outside.source(slot.owner) for slot, _ in self._contents):
+            trace.regions.write_and_raise = True
         dead = variables.dead()
         self.slots = {slot.key: slot for slot, _ in self._contents if slot.key not in dead and not self.fails}
 
@@ -135,7 +137,7 @@ def _stage_exception(error: BaseException) -> None:
     if isinstance(error, StopIteration | IndexError | AttributeError):  # `for`, `next` and `getattr` catch these
         trace.handlers.cover_a_fault = True
     with located(Location(line.file, line.number, line.function, context.layer)):
-        if deliberate and isinstance(error, Exception) and _is_its_message(error):
+        if deliberate and isinstance(error, Exception) and _is_its_message(error) and not trace.outside.source(error):
             check(scalar(False, BOOL), type(error), "".join(error.args))
         elif deliberate:
             check(scalar(False, BOOL), Deopt, "")

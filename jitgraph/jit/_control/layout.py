@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -221,11 +222,21 @@ def build(spec: TreeSpec, values: Iterator[Value], name: str) -> Any:
             result = _holder(spec, values, name)
         case Group():
             result = _assemble(spec, [build(part, values, name) for part in spec.parts])
+            if _is_the_only_tuple(result, spec.origins):
+                return spec.origins[0]
     if spec.origins:
         trace.aliases.merge(result, spec.origins)
-        if objects.is_record(result) and (namespace := objects.namespace(result)) is not None:
+        has_fields = objects.is_record(result) or isinstance(result, tuple | dict)
+        if has_fields and (namespace := objects.namespace(result)) is not None:
             trace.aliases.merge(namespace, spec.origins)
     return result
+
+
+def _is_the_only_tuple(result: object, origins: Sequence[Any]) -> bool:
+    """Whether every path has one tuple, of which `result` is a mere copy."""
+    if not isinstance(result, tuple) or len(origins) != 1:
+        return False
+    return len(result) == len(origins[0]) and all(map(operator.is_, result, origins[0]))
 
 
 def _holder(spec: Leaf, values: Iterator[Value], name: str) -> object:
@@ -260,8 +271,11 @@ def _assemble(spec: Group, parts: list[Any]) -> Any:
         return slice(*parts)
     if kind is Text:
         return Text(spec.layout, tuple(parts))
+    if kind is tuple:
+        return tuple(parts)
     if issubclass(kind, tuple):
-        return tuple.__new__(kind, parts)
+        length, names = spec.layout
+        return objects.fill(tuple.__new__(kind, parts[:length]), names, parts[length:])
     if issubclass(kind, Tensor):
         (is_leaf, *names), (tensor, *attributes) = spec.layout, parts
         tensor.__class__ = kind
@@ -269,11 +283,11 @@ def _assemble(spec: Group, parts: list[Any]) -> Any:
             gradients.set_requires_grad(tensor, True)
         return objects.fill(tensor, names, attributes)
     if issubclass(kind, dict):
-        keys, factory = spec.layout
+        (keys, factory), names = spec.layout
         mapping: Any = defaultdict(factory) if kind is defaultdict else kind()
         for key, part in zip(keys, parts):
             KeySlot(mapping, key).poke(part)
-        result = mapping
+        result = objects.fill(mapping, names, parts[len(keys) :])
     elif kind is Size:
         result = Size(parts)
     elif kind is not list:

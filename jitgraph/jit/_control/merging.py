@@ -48,6 +48,12 @@ def freeze(value: Any, *, inside: bool = True) -> TreeSpec:
     def parts(items: Iterable[object]) -> list[TreeSpec]:
         return [freeze(item, inside=inside) for item in items]
 
+    def group(layout: object, items: Iterable[object]) -> Group:
+        """The attributes follow the items, and their names the `layout`."""
+        namespace = objects.namespace(value)
+        own, origins = ({}, (value,)) if namespace is None else (objects.fields(value), (value, namespace))
+        return Group(kind, (layout, tuple(own)), parts([*items, *own.values()]), origins)
+
     if isinstance(value, Tensor):
         with trace.aliases.overlooking_leaves():
             spec = _tensor_leaf(value, inside)
@@ -84,14 +90,15 @@ def freeze(value: Any, *, inside: bool = True) -> TreeSpec:
         return Group(kind, None, parts((value.start, value.stop, value.step)))
     elif kind is Text:
         return Group(kind, value.render, parts(value.operands))
+    elif kind is tuple:
+        return Group(kind, None, parts(value), (value,) if value else ())  # Python has one empty tuple
     elif isinstance(value, tuple):
-        return Group(kind, None if kind is tuple else len(value), parts(value))
+        return group(len(value), value)
     elif kind in (list, Size):
         spec = Group(kind, None, parts(ListSlot(value).items()), (value,))
     elif kind in (dict, OrderedDict, defaultdict):
         content = entries(value)
-        layout = tuple(content), getattr(value, "default_factory", None)
-        spec = Group(kind, layout, parts(content.values()), (value,))
+        spec = group((tuple(content), getattr(value, "default_factory", None)), content.values())
     elif objects.is_record(value) and (is_new or not trace.outside.source(value)):
         content = objects.fields(value)
         spec = Group(kind, tuple(content), parts(content.values()), (value, objects.namespace(value)))

@@ -22,7 +22,7 @@ from jitgraph.ir.ops.host import HostCall
 from jitgraph.ir.replay import interpret
 from jitgraph.jit._dispatch.aliasing import guard_aliases
 from jitgraph.jit._dispatch.call import Call
-from jitgraph.jit._dispatch.hook_state import pin_hook_state
+from jitgraph.jit._dispatch.hook_state import hook_maker, pin_hook_state
 from jitgraph.jit._dispatch.program import CompiledProgram, prefetcher
 from jitgraph.jit._dispatch.results import Results
 from jitgraph.jit._dispatch.user_backward import runs_user_code
@@ -94,6 +94,7 @@ class Draft:
         self._runs_user_code = any(map(is_live, self.region.results)) and runs_user_code(self.region)
         if self._runs_user_code:
             pin_hook_state(trace, self.region, self.results)
+        self._make_hooks = hook_maker(trace, self.region) if self._runs_user_code else dict
         ops = (node.op for node in self.region.walk())
         self.can_start_again = not any(op.is_host and op.has_effect and not isinstance(op, HostCall) for op in ops)
         if trace.callbacks.observed and not self.can_start_again:
@@ -119,7 +120,8 @@ class Draft:
     def compile(self) -> Entry:
         trace = self.trace
         entry = Entry(self._emitter, self.region, observed=dict(trace.speculation.history.observed))
-        entry.has_guessed, entry.has_writes = bool(trace.speculation.made), bool(self.results.written)
+        entry.has_guessed = bool(trace.speculation.made)
+        entry.has_writes = bool(self.results.written) or trace.regions.write_and_raise
         entry.has_handlers, entry.can_start_again = trace.handlers.cover_a_fault, self.can_start_again
         entry.runs_user_code = self._runs_user_code
         with suspended():
@@ -157,7 +159,7 @@ class Draft:
         places = {value: index for index, value in enumerate(self.region.params)}
         donors = {} if trace.callbacks.lent else self.results.donors  # Python may look at what would be overwritten
         donate = {result: places[value] for result, value in donors.items() if value in places}
-        program, log = CompiledProgram(self.region, donate), self._log()
+        program, log = CompiledProgram(self.region, donate, self._make_hooks), self._log()
         promote = constant(gradients.set_requires_grad)
         run = self._recorded(program) if program.records else self._native(program, donate.values())
         return [

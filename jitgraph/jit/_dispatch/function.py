@@ -40,6 +40,8 @@ class StaticFunction(Picklable):
         functools.update_wrapper(self, function, updated=())
         self.__wrapped__ = function
         self._input_spec, self._full_graph = input_spec, full_graph
+        is_bound = isinstance(function, types.MethodType | functools.partial)
+        self._binds = hasattr(type(function), "__get__") and not is_bound  # as a function does, and many a decorator
         self._cache = Cache(fall_back, full_graph=full_graph)
         if process.why_no_native_code() is None:
             back_end()
@@ -66,9 +68,15 @@ class StaticFunction(Picklable):
         return Call(self.__wrapped__, args, kwargs, self._input_spec)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
-        if instance is None or not isinstance(self.__wrapped__, types.FunctionType):
+        if instance is None or not self._binds:
             return self
         return _BoundStaticFunction(self, instance)
+
+    def __getattr__(self, name: str) -> Any:
+        """What a decorator below has put on the function."""
+        if name.startswith("_"):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return getattr(self.__wrapped__, name)
 
     @property
     def dygraph_function(self) -> Callable[..., Any]:
@@ -125,6 +133,16 @@ class _BoundStaticFunction(functools.partial[Any]):
     @property
     def __self__(self) -> Any:
         return self.args[0]
+
+    @property
+    def __func__(self) -> Any:
+        return self.func
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is _BoundStaticFunction and self.func is other.func and self.__self__ is other.__self__
+
+    def __hash__(self) -> int:
+        return hash((self.func, id(self.__self__)))
 
     @property
     def dygraph_function(self) -> Any:

@@ -1,16 +1,22 @@
-"""A hook or PyLayer that runs after the call still holds the objects of the call that was traced."""
+"""A hook or PyLayer that runs after the call holds the outside objects of the call that was traced."""
 
 from __future__ import annotations
 
+import gc
 import types
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NoReturn
 
+from jitgraph._core.gradients import Hook
 from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Tensor
 from jitgraph.autograd._py_layer import spent_context
 from jitgraph.ir.graph import Region, Value
 from jitgraph.jit._dispatch.results import Results
+from jitgraph.jit._dispatch.user_backward import Hooks
+from jitgraph.jit._host.rebuild import Rebuilder
+from jitgraph.jit._trace.emitter import Namespace
+from jitgraph.jit._trace.sources import Source
 from jitgraph.jit._trace.stand_ins import StandIn
 from jitgraph.jit._trace.state import Trace
 
@@ -29,6 +35,47 @@ def pin_hook_state(trace: Trace, program: Region, results: Results) -> None:
         results.refuse(problem)
 
 
+def hook_maker(trace: Trace, program: Region) -> Callable[[], Hooks]:
+    """Eager code makes its hooks on each call, with whatever they change. The result makes them for one call."""
+    namespace = Namespace()
+    maker = _HookMaker(trace, namespace)
+    hooks = (hook for node in program.walk() for value in node.outputs for hook in value.hooks)
+    pairs = [f"{namespace.constant(hook)}: {maker.rebuild(hook)}" for hook in hooks if type(hook) is Hook]
+    return namespace.define([], [*maker.statements, f"return {{{', '.join(pairs)}}}"])
+
+
+class _Shared(Exception):
+    """An object cannot be made again, so all calls have the trace's."""
+
+
+class _HookMaker(Rebuilder):
+    def rebuild(self, value: Any) -> str:
+        try:
+            return super().rebuild(value)
+        except _Shared:
+            return self.constant(value)
+
+    def cannot_rebuild(self, value: object) -> NoReturn:
+        raise _Shared
+
+    def outside(self, value: object, source: Source) -> str:
+        return self.constant(value)  # it is pinned
+
+    def tensor(self, tensor: Tensor) -> str:
+        if not self.trace.tensors.is_own(tensor):
+            return self.constant(tensor)
+        name = self.declare(tensor, self.call(object.__new__, self.constant(type(tensor))))
+        self.statements.append(f"vars({name}).update({self.constant(vars(tensor))})")
+        return name
+
+    def mutable(self, value: Any) -> str:
+        if type(value) is not Hook:
+            return super().mutable(value)
+        name = self.declare(value, self.call(object.__new__, self.constant(Hook)))
+        self.statements.append(f"{name}._function = {self.rebuild(value._function)}")
+        return name
+
+
 def _reachable(roots: list[Any], is_outside: Callable[[Any], object]) -> Iterator[Any]:
     """What `roots` hold, as far as the first outside objects."""
     seen, pending = set(), roots
@@ -41,12 +88,10 @@ def _reachable(roots: list[Any], is_outside: Callable[[Any], object]) -> Iterato
         if is_outside(value):
             continue
         if isinstance(value, types.FunctionType):
-            pending += [*(value.__closure__ or ()), value.__defaults__]
+            pending += [*(value.__closure__ or ()), value.__defaults__, value.__kwdefaults__]
         elif isinstance(value, types.CellType):
             pending += [value.cell_contents] if value != types.CellType() else []
         elif isinstance(value, types.MethodType | types.BuiltinMethodType):
             pending += [value.__self__, getattr(value, "__func__", None)]
-        elif isinstance(value, tuple | list | dict):
-            pending += value.values() if isinstance(value, dict) else value
-        else:
-            pending += getattr(value, "__dict__", {}).values()
+        else:  # items, attributes and slots, and the fields of a built-in such as a `partial`
+            pending += gc.get_referents(value)

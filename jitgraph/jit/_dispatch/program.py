@@ -18,7 +18,7 @@ from jitgraph.ir.ops.regions import fed_results
 from jitgraph.ir.replay import interpret, replay
 from jitgraph.ir.types import Array
 from jitgraph.jit._dispatch.tape import RecordedCall, path_of
-from jitgraph.jit._dispatch.user_backward import runs_user_code, user_backward
+from jitgraph.jit._dispatch.user_backward import Hooks, runs_user_code, user_backward
 from jitgraph.passes import autodiff
 from jitgraph.passes.cse import cse
 from jitgraph.passes.sweeps import choose_sweeps
@@ -57,8 +57,10 @@ def _compile(program: Region, donate: Mapping[int, int] | None = None) -> Native
 class CompiledProgram:
     """Each native variant is compiled when it is first needed. `donate` maps results to parameters."""
 
-    def __init__(self, region: Region, donate: Mapping[int, int] | None = None) -> None:
-        self.region, self._donate = region, donate
+    def __init__(
+        self, region: Region, donate: Mapping[int, int] | None = None, make_hooks: Callable[[], Hooks] = dict
+    ) -> None:
+        self.region, self._donate, self.make_hooks = region, donate, make_hooks
         freed = [node for node in region.nodes if node.released]
         for node in freed:
             node.frozen = True
@@ -131,12 +133,14 @@ class CompiledProgram:
                 self.mark_dangling(outputs[index])
         return outputs
 
-    def backward(self, request: VjpRequest, residuals: Sequence[Value], listed: Mapping[int, Value]) -> Sequence[Grad]:
+    def backward(
+        self, request: VjpRequest, residuals: Sequence[Value], listed: Mapping[int, Value], hooks: Hooks
+    ) -> Sequence[Grad]:
         """`listed` has, for results that hold a list, which of its items have a gradient."""
         inputs = request.node.inputs
         needs = tuple(need or bool(request.taps and value.requires_grad) for value, need in zip(inputs, request.needs))
         if self.interprets_backward:
-            return user_backward(self.region, dict(zip(self.effects, residuals)), request, needs)
+            return user_backward(self.region, dict(zip(self.effects, residuals)), hooks, request, needs)
         # To a higher derivative most residuals would be constants, so there the inputs and effects must serve.
         again = context.grad_enabled
         region = self.region if request.taps else self._cheapest

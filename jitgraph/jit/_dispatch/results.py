@@ -75,6 +75,10 @@ class Results(Rebuilder):
         if isinstance(value, tuple) and (source := self.trace.outside.source_of_tuple(value)):
             self._referenced.update(map(id, value))
             return self.reference(source)
+        if isinstance(value, tuple):
+            sources = filter(None, map(self.trace.outside.source_of_tuple, self.trace.aliases.origins_of(value)))
+            if candidates := list(map(self.reference, sources)):
+                return self.call(_replay.original_tuple, super().rebuild(value), *candidates)
         if isinstance(value, Tensor):
             self.trace.aliases.reading(value)  # also if it has been built
             if self._may_be_a_shared_leaf(value):

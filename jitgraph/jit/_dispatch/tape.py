@@ -19,7 +19,7 @@ from jitgraph.ir.ops.items import Item, read
 from jitgraph.ir.ops.maybe import accumulate, dense
 from jitgraph.ir.ops.regions import union
 from jitgraph.ir.types import CompileError, TensorType
-from jitgraph.jit._dispatch.user_backward import Resolver
+from jitgraph.jit._dispatch.user_backward import Hooks, Resolver
 
 
 class Path(NamedTuple):
@@ -68,6 +68,9 @@ class Recorded(Protocol):
     def effects(self) -> Sequence[Value]: ...
     @property
     def interprets_backward(self) -> bool: ...
+
+    @property
+    def make_hooks(self) -> Callable[[], Hooks]: ...
     @property
     def flow(self) -> Callable[[tuple[bool, ...]], Sequence[bool]]: ...
     @property
@@ -75,7 +78,7 @@ class Recorded(Protocol):
     @property
     def path(self) -> Callable[[tuple[bool, ...], tuple[int, ...]], Path]: ...
     def backward(
-        self, request: VjpRequest, residuals: Sequence[Value], listed: Mapping[int, Value]
+        self, request: VjpRequest, residuals: Sequence[Value], listed: Mapping[int, Value], hooks: Hooks
     ) -> Sequence[Grad]: ...
     def push(self, inputs: Sequence[Value], residuals: Sequence[Value], tangents: Tangents) -> Tangents: ...
 
@@ -90,6 +93,7 @@ class RecordedCall(TapeOp):
         self._items: dict[int, _Item] = {}  # by their index among the results
         self._freed: frozenset[Node] = frozenset()
         self._was_swept = False
+        self._hooks = program.make_hooks()
 
     def items(self, column: Value) -> list[Value]:
         """The rows of a result, as results of their own: each stands for what one trip of a loop appended."""
@@ -135,7 +139,7 @@ class RecordedCall(TapeOp):
                 check_unchanged(value, request.node, reader)
         if self._program.interprets_backward:
             self._require_fresh_contexts()
-        return self._program.backward(request, self._residuals, listed)
+        return self._program.backward(request, self._residuals, listed, self._hooks)
 
     def _require_fresh_contexts(self) -> None:
         if self._was_swept and (problem := spent_context(self._program.region.nodes)):
@@ -179,7 +183,7 @@ class RecordedCall(TapeOp):
         if not (always or is_beyond_native):
             return False
         self._require_fresh_contexts()
-        start, resolver = next_order(), Resolver(dict(zip(self._program.effects, self._residuals)))
+        start, resolver = next_order(), Resolver(dict(zip(self._program.effects, self._residuals)), self._hooks)
         with grad_mode(True):
             results = resolver.run(self._program.region, node.inputs)
             twins = {

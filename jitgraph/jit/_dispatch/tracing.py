@@ -20,7 +20,8 @@ from jitgraph.jit._python.tracer import Tracer
 from jitgraph.jit._specs import match_specs
 from jitgraph.jit._trace import sources
 from jitgraph.jit._trace.context import capturing
-from jitgraph.jit._trace.guards import Same, Truth
+from jitgraph.jit._trace.guards import OfType, Same, Truth
+from jitgraph.jit._trace.registry import has_python_state
 from jitgraph.jit._trace.slots import CellSlot, KeySlot, restore_order
 from jitgraph.jit._trace.speculation import BLIND, Assumption, Guess, History, Speculation
 from jitgraph.jit._trace.state import Trace
@@ -172,7 +173,7 @@ def _admit_arguments(trace: Trace, call: Call) -> tuple[list[Any], dict[str, Any
     mode = sources.attribute_of(sources.fixed(context), "grad_enabled", "is_grad_enabled()")
     guards.require(Truth(mode, str(context.grad_enabled), context.grad_enabled))
     if not call.is_shared and isinstance(call.function, types.MethodType):
-        outside.fixed(call.function.__self__, "self")  # the same on every call, so it needs no guard
+        _fixed(trace, call.function.__self__, "self")
     names, keywords = call.parameter_names(), sources.Parameter("the keyword arguments", "kwargs")
     args = [outside.admit(arg, sources.Argument(names[index], index)) for index, arg in enumerate(call.args)]
     if call.kwargs:
@@ -185,11 +186,19 @@ def _admit_arguments(trace: Trace, call: Call) -> tuple[list[Any], dict[str, Any
 def _admit_function(trace: Trace, call: Call) -> Any:
     if call.is_shared:
         return trace.outside.admit(call.function, sources.Parameter(call.line.function, "function"))
-    source = trace.outside.fixed(call.plain, call.line.function)
+    source = _fixed(trace, call.plain, call.line.function)
     if isinstance(call.plain, types.FunctionType):  # IPython's autoreload replaces the code in place
         code = sources.attribute_of(source, "__code__", source.label)
         trace.guards.require(Same(code, "defined otherwise", sources.fixed(call.plain.__code__)))
     return call.function
+
+
+def _fixed(trace: Trace, value: object, label: str) -> sources.Source:
+    """The source of an object that is the same on every call. Only its `__class__` needs a guard."""
+    source = trace.outside.fixed(value, label)
+    if has_python_state(kind := type(value)):
+        trace.guards.require(OfType(source, f"a {kind.__name__}", kind))
+    return source
 
 
 def _expect_counters(trace: Trace) -> None:

@@ -19,6 +19,9 @@ from jitgraph.ir.graph import Node, Region, Value
 from jitgraph.ir.op import Grad, VjpRequest
 from jitgraph.ir.types import Array
 
+Hooks = Mapping[Callable[[Value], Value], Callable[[Value], Value]]
+"""For the hooks of a trace, those of one call."""
+
 
 def runs_user_code(program: Region) -> bool:
     return tape.runs_user_code(program.nodes)
@@ -27,8 +30,9 @@ def runs_user_code(program: Region) -> bool:
 class Resolver(Recompute, Capture):
     """A capture that traces nothing: it gives the tensors that a hook kept from the trace this call's data."""
 
-    def __init__(self, effects: Mapping[Residual, Value]) -> None:
+    def __init__(self, effects: Mapping[Residual, Value], hooks: Hooks) -> None:
         super().__init__(effects)
+        self._hooks = hooks
         self.copies: dict[Value, Value] = {}  # what each value was last recomputed as
         self._runs: ChainMap[Value, Value] = ChainMap()  # one for each region that is running
 
@@ -47,7 +51,7 @@ class Resolver(Recompute, Capture):
         return outputs
 
     def hooks_of(self, value: Value) -> tuple[Callable[[Value], Value], ...]:
-        return tuple(functools.partial(self._in_run, self._runs, hook) for hook in value.hooks)
+        return tuple(functools.partial(self._in_run, self._runs, self._hooks.get(hook, hook)) for hook in value.hooks)
 
     def _in_run(self, values: Mapping[Value, Value], hook: Callable[[Value], Value], grad: Value) -> Value:
         """A hook from one trip of a loop sees the tensors of that trip."""
@@ -69,9 +73,9 @@ class Resolver(Recompute, Capture):
 
 
 def user_backward(
-    program: Region, effects: Mapping[Residual, Value], request: VjpRequest, needs: Sequence[bool]
+    program: Region, effects: Mapping[Residual, Value], hooks: Hooks, request: VjpRequest, needs: Sequence[bool]
 ) -> Sequence[Grad]:
-    resolver, before = Resolver(effects), current.capture
+    resolver, before = Resolver(effects, hooks), current.capture
 
     def seeds(results: Sequence[Value]) -> list[Grad]:
         return [request.grads.get(index) for index in range(len(results))]

@@ -101,8 +101,7 @@ class Rebuilder:
             case Indexed() | DynamicList():
                 value.explain()
             case tuple():
-                items = f"({self.items(value)})"
-                return items if type(value) is tuple else f"tuple.__new__({self.constant(type(value))}, {items})"
+                return self._tuple(value)
             case slice():
                 return f"slice({self.items((value.start, value.stop, value.step))})"
             case types.MethodType():
@@ -110,6 +109,13 @@ class Rebuilder:
             case types.BuiltinMethodType() | types.MethodWrapperType():
                 return f"getattr({self.rebuild(value.__self__)}, {value.__name__!r})"
         return self.mutable(value)
+
+    def _tuple(self, value: tuple[object, ...]) -> str:
+        items = f"({self.items(value)})"
+        made = items if type(value) is tuple else f"tuple.__new__({self.constant(type(value))}, {items})"
+        if objects.namespace(value):
+            self._fill(value, made := self.declare(value, made))
+        return made
 
     def _has_class_state(self, kind: type) -> bool:
         """One class serves every call that defines it, so it must hold nothing that belongs to a call."""

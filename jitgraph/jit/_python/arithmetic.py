@@ -210,6 +210,8 @@ def _identical(left: Any, right: Any) -> Any:
         if isinstance(flag, Scalar) and type(other) is bool:
             return flag.kind is bool and not flag.numpy_type and (flag if other else negated(flag))
     if isinstance(left, tuple) and isinstance(right, tuple):
+        if left is not right:
+            trace.aliases.comparing(left, right)
         return trace.outside.are_one_tuple(left, right)
     if left is not right and type(left) is type(right) and type(left) not in ATOMS:
         trace.aliases.comparing(left, right)

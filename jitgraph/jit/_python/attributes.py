@@ -76,6 +76,10 @@ def attribute(owner: Any, name: str) -> Any:
     except AttributeError:
         if not defines(owner, "__getattr__"):
             raise
+    # A compiled method asks its compiled function, which asks the plain one. Each step needs its guard.
+    if is_library(kind) and not name.startswith("_"):
+        if isinstance(owner, functools.partial) or getattr(kind, "_inlined_when_traced", False):
+            return attribute(attribute(owner, "func" if isinstance(owner, functools.partial) else "__wrapped__"), name)
     return (special(owner, "__getattr__") or owner.__getattr__)(name)
 
 

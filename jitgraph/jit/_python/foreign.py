@@ -255,6 +255,7 @@ class _Call:
 
     def _note_new(self, result: Any) -> Any:
         trace = current()
+        trace.outside.note_decimal(result)
         is_old = trace.outside.source(result) or trace.containers.was_born(result)
         return result if is_old or any(result is item for item in self._operands) else objects.born(result)
 

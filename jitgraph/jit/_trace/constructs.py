@@ -57,6 +57,7 @@ class Regions:
     first_inner_symbol: int = 0  # symbols from this number on belong to the innermost region
     freed: list[Node] = field(default_factory=list)  # by `backward` inside a region
     has_rolled: bool = False
+    write_and_raise: bool = False  # some path does, and the program holds none of its writes
     is_sketching: bool = False  # the open pass will be thrown away, so inner loops need not settle
     sketches: int = 0  # how many of those have been only sketched
     worth_rolling: dict[Line, bool] = field(default_factory=dict)  # for sketches

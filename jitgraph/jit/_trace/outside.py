@@ -7,6 +7,8 @@ traced code looks there, so two objects that read alike share a program.
 from __future__ import annotations
 
 import collections
+import datetime
+import decimal
 import functools
 import itertools
 import types
@@ -27,6 +29,7 @@ from jitgraph.jit._trace.speculation import Guess, Speculation
 from jitgraph.jit._trace.stand_ins import Host
 
 _BOUND = (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType)
+_EQUAL_BUT_UNLIKE = (range, decimal.Decimal, datetime.datetime, datetime.time, np.datetime64, np.timedelta64)
 _GUARDED_INSIDE = (Tensor, list, functools.partial, GradSlot, Hook)
 
 
@@ -106,7 +109,7 @@ class Outside:
             for index, part in enumerate(key):
                 self.key(part, item_of(source, index))
         elif kind_of(type(key)) is Kind.VALUE:
-            self.equal(key, source)
+            self._value(key, source)
         else:
             self.admit(key, source)
             self.compare(key)
@@ -125,9 +128,7 @@ class Outside:
         elif is_stageable(value):
             return self._numbers.admit(value, source)
         elif kind is Kind.VALUE:
-            self.equal(value, source)
-            if cls is range or (cls is frozenset and not all(type(member) is str for member in value)):
-                self.equal(_form(value), computed(_form, source, label=source.label))
+            self._value(value, source)
             if cls.__dictoffset__:  # a subclass of a number or a string may have attributes
                 self.register(value, source)
         elif isinstance(value, tuple):
@@ -146,6 +147,21 @@ class Outside:
             if kind is Kind.LIBRARY and not isinstance(value, _GUARDED_INSIDE):
                 self.pin(value)  # its methods are not rewritten, so what they read in it has no guard
         return value
+
+    def _value(self, value: object, source: Source) -> None:
+        self.equal(value, source)
+        members = list(value) if isinstance(value, frozenset) else []
+        if isinstance(value, _EQUAL_BUT_UNLIKE) or not all(type(member) is str for member in members):
+            self.equal(_form(value), computed(_form, source, label=source.label))
+        for index, member in enumerate(members):  # they stay in the set, but what they hold may change
+            if not (is_plain_data(member) or _is_constant(member)):
+                self.key(member, item_of(computed(list, source), index, f"a member of {source.label}"))
+        self.note_decimal(value)
+
+    def note_decimal(self, value: object) -> None:
+        """Arithmetic on decimals is done while tracing, as the thread's context says."""
+        if isinstance(value, decimal.Decimal):
+            self.equal(_decimal_context(), computed(_decimal_context, label="decimal.getcontext()"), "set otherwise")
 
     def _is_handed_over(self, value: object, source: Source) -> bool:
         """Whether callbacks are to own a container: one changes it, or it is a history that grows and is read."""
@@ -222,9 +238,13 @@ class Outside:
         return id(array) in self.changing or self._speculation.generalises(place, hash(_content(array)), at=2)
 
 
-def _form(value: range | frozenset[object]) -> object:
+def _form(value: object) -> object:
     """What tells two equal ones apart."""
-    return repr(value) if isinstance(value, range) else list(map(type, value))
+    return list(map(type, value)) if isinstance(value, frozenset) else repr(value)
+
+
+def _decimal_context() -> tuple[int, str]:
+    return decimal.getcontext().prec, decimal.getcontext().rounding
 
 
 def _content(array: np.ndarray[Any, Any]) -> tuple[object, ...]:
