@@ -194,7 +194,9 @@ class Rebuilder:
                 self.statements.append(self.call(set_key, name, self.rebuild(key), self.rebuild(item)))
             if isinstance(value, collections.defaultdict):
                 self.statements.append(f"{name}.default_factory = {self.rebuild(value.default_factory)}")
-        if type(value) not in (list, dict, Size) and (content := objects.fields(value)):
+        if objects.is_own_namespace(value):
+            self.statements.append(self.call(set_attribute, name, "'__dict__'", name))
+        elif type(value) not in (list, dict, Size) and (content := objects.fields(value)):
             self.statements.append(
                 self.call(objects.fill, name, repr(tuple(content)), f"({self.items(content.values())})")
             )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import enum
 import functools
 import types
 from collections.abc import Callable
@@ -219,6 +220,10 @@ def _bind(member: Any, instance: Any, kind: type) -> Any:
     getter = member.fget if issubclass(descriptor, property | types.DynamicClassAttribute) else None
     if getter and (not is_plain or (type(getter) is types.FunctionType and is_traced(getter))):
         return callee(getter)(instance)
+    if member is vars(enum.Enum)["value"] and type(instance._value_) not in ATOMS:
+        return plain_attribute(instance, "_value_")
+    if kind is dataclasses.Field and getattr(member, "__name__", None) in ("default", "metadata"):
+        return _field_setting(instance, member.__name__)
     if descriptor is functools.cached_property:
         value = callee(member.func)(instance)
         plain_set(instance, member.attrname, value)
@@ -231,6 +236,15 @@ def _bind(member: Any, instance: Any, kind: type) -> Any:
     if descriptor in (types.MemberDescriptorType, types.GetSetDescriptorType):
         return _builtin_field(instance, member.__name__)
     return member.__get__(instance, kind)
+
+
+def _field_setting(field: dataclasses.Field[Any], name: str) -> Any:
+    """A field is a constant, but what the user gave it is not."""
+    outside, source = current().outside, fixed(field, str(field.name))
+    if name == "default":
+        return outside.attribute(field, source, name)
+    content = outside.admit(dict(field.metadata), computed(dict, attribute_of(source, name)))
+    return types.MappingProxyType(entries(content))
 
 
 def _builtin_field(instance: Any, name: str) -> Any:

@@ -44,16 +44,7 @@ for _original, _name in {any: "any_", all: "all_", filter: "filter_", functools.
     models(_original)(getattr(prelude, _name))
 models(math.prod)(prelude.product)
 models(vars(collections)["_count_elements"])(prelude.count_elements)
-for _original in (
-    super,
-    slice,
-    staticmethod,
-    classmethod,
-    property,
-    functools.wraps,
-    functools.partial,
-    types.MethodType,
-):
+for _original in (super, slice, staticmethod, classmethod, property, functools.wraps, types.MethodType):
     models(_original, takes_staged=True)(_original)
 models(typing.cast, takes_staged=True)(lambda kind, value: value)
 models(iter)(lambda value, *end: foreign_call(iter, value, *end) if end else iteration.iterator_of(value))
@@ -69,7 +60,17 @@ models(os.getenv)(lambda key, default=None: foreign_call(os.environ.get, key, de
 def _identity_hash(value: object) -> Any:
     if override := special(value, "__hash__"):
         return override()
-    return hash(use(value, pinned))
+    return hash(use(hashable(value), pinned))
+
+
+@models(functools.partial, takes_staged=True)
+def _partial(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    result = functools.partial(function, *args, **kwargs)
+    if result.func is function:
+        return result
+    # Python has merged another partial into this one.
+    inner, first, named = (attributes.attribute(function, name) for name in ("func", "args", "keywords"))
+    return functools.partial(inner, *first, *args, **{**iteration.mapping(named), **kwargs})
 
 
 @models(str, takes_staged=True)
@@ -173,17 +174,27 @@ for _original in (set, frozenset):
 
 def pairs(source: Any = (), /, **named: Any) -> dict[Any, Any]:
     """What `dict` and `dict.update` make of their arguments."""
-    if hasattr(type(source), "keys") or type(source) is Host:
+    may_delegate = objects.is_record(source) and callee(hasattr)(source, "keys") is True
+    if hasattr(type(source), "keys") or type(source) is Host or may_delegate:
         return {**iteration.mapping(source), **named}
     return {**{hashable(key): value for key, value in iteration.iterate(source, (None, None))}, **named}
 
 
+def ordered_pairs(source: Any = (), /, **named: Any) -> dict[Any, Any]:
+    """`pairs` for an OrderedDict, which never reads past the methods of a subclass of dict."""
+    return pairs(iteration.by_keys(source) if iteration.has_own_look_up(source) else source, **named)
+
+
 models(dict)(lambda *args, **named: objects.born(pairs(*args, **named)))
-models(collections.OrderedDict)(lambda *args, **named: objects.born(collections.OrderedDict(pairs(*args, **named))))
+models(collections.OrderedDict)(
+    lambda *args, **named: objects.born(collections.OrderedDict(ordered_pairs(*args, **named)))
+)
 models(collections.defaultdict)(
     lambda factory=None, *args, **named: objects.born(collections.defaultdict(factory, pairs(*args, **named)))
 )
-models(collections.deque)(lambda of=(), maxlen=None: objects.born(collections.deque(_list(of), concrete(maxlen))))
+models(collections.deque)(
+    lambda iterable=(), maxlen=None: objects.born(collections.deque(_list(iterable), concrete(maxlen)))
+)
 models(types.SimpleNamespace, takes_staged=True)(lambda **named: objects.born(types.SimpleNamespace(**named)))
 
 

@@ -34,7 +34,11 @@ def _is_computed(value: object) -> bool:
 
 def construct(kind: type, /, *args: Any, **kwargs: Any) -> Any:
     if issubclass(kind, enum.Enum):
-        return call_back(kind, args) if any(map(_is_computed, args)) else kind(*constant(args), **constant(kwargs))
+        return (
+            call_back(kind, args)
+            if any(map(_is_computed, args))
+            else _member(kind, *constant(args), **constant(kwargs))
+        )
     if overrides(kind, "__del__"):
         refuse(f"a {kind.__name__} is made, and a program cannot tell when to run its `__del__`")
     is_value = issubclass(kind, tuple | BaseException)
@@ -49,10 +53,14 @@ def construct(kind: type, /, *args: Any, **kwargs: Any) -> Any:
     allocate = attributes.attribute(kind, "__new__")
     if _is_traced(allocate):
         instance = callee(allocate)(kind, *args, **kwargs)
-    elif issubclass(kind, tuple) and type(allocate) is not types.FunctionType:
+    elif has_python_state(kind):
+        instance = allocate(kind)
+    elif type(allocate) is types.FunctionType:
+        instance = _with_guarded_defaults(allocate, kind)(kind, *args, **kwargs)
+    elif issubclass(kind, tuple):
         instance = allocate(kind, *map(callee(tuple), args))
     else:
-        instance = allocate(kind) if has_python_state(kind) else allocate(kind, *args, **kwargs)
+        instance = (callee(allocate) if kind_of(kind) is Kind.VALUE else allocate)(kind, *args, **kwargs)
     if not isinstance(instance, kind):
         return instance
     if not current().outside.source(instance):
@@ -63,6 +71,25 @@ def construct(kind: type, /, *args: Any, **kwargs: Any) -> Any:
     elif initialize is not object.__init__ or not (is_value or _is_traced(allocate)):
         callee(initialize)(instance, *args, **kwargs)
     return instance
+
+
+def _member(kind: type[enum.Enum], /, *args: Any, **kwargs: Any) -> Any:
+    """Python would run the user's `_missing_` by itself."""
+    if len(args) != 1 or kwargs or not overrides(kind, "_missing_"):
+        return kind(*args, **kwargs)
+    if isinstance(value := args[0], kind) or any(member.value == value for member in kind.__members__.values()):
+        return kind(value)
+    if (found := attributes.method(kind, "_missing_")(value)) is None:
+        raise ValueError(f"{value!r} is not a valid {kind.__qualname__}")
+    return found
+
+
+def _with_guarded_defaults(generated: types.FunctionType, kind: type) -> types.FunctionType:
+    """The `__new__` of a named tuple has no source, and its defaults are objects from outside."""
+    if not generated.__defaults__ or has_source(generated) or kind in current().own_classes:
+        return generated
+    defaults = tuple(_admitted(value, f"a default of {kind.__name__}") for value in generated.__defaults__)
+    return types.FunctionType(generated.__code__, generated.__globals__, None, defaults, generated.__closure__)
 
 
 def _initialize_dataclass(instance: Any, generated: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:

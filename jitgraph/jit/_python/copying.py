@@ -56,7 +56,12 @@ def _copy(value: Any, deep: Callable[[Any], Any] | None = None) -> Any:
     is_mapping = has_python_state(kind) and isinstance(value, dict) and not isinstance(value, collections.defaultdict)
     if (objects.is_record(value) or is_mapping) and not is_custom:
         content = objects.fields(value)
-        result = objects.born(objects.assemble(kind, list(content), list(map(inner, content.values()))))
+        if overrides(kind, "__new__") and not hasattr(kind, "__getnewargs_ex__"):  # it may give an old object
+            result = _allocated(value, inner)
+            for name, item in content.items():
+                attributes.plain_set(result, name, inner(item))
+        else:
+            result = objects.born(objects.assemble(kind, list(content), list(map(inner, content.values()))))
         for key, item in entries(value).items() if is_mapping else ():
             items.set_item(result, _key(key, deep), inner(item))
         return result
@@ -71,6 +76,11 @@ def _copy(value: Any, deep: Callable[[Any], Any] | None = None) -> Any:
     if is_immutable or is_code:
         return value
     refuse(f"a {kind.__name__} is copied")
+
+
+def _allocated(original: Any, inner: Callable[[Any], Any]) -> Any:
+    args = arguments() if (arguments := special(original, "__getnewargs__")) else ()
+    return attributes.method(type(original), "__new__")(type(original), *map(inner, args))
 
 
 def _key(key: Any, deep: Callable[[Any], Any] | None) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from types import TracebackType
 from typing import Any
@@ -16,7 +16,7 @@ from jitgraph.ir.builder import context
 from jitgraph.jit._control.arm import Variables
 from jitgraph.jit._control.handlers import lift_conditions
 from jitgraph.jit._errors import Abort, Refusal, refuse, user_line
-from jitgraph.jit._python import attributes
+from jitgraph.jit._python import attributes, iteration
 from jitgraph.jit._python.classes import defines, special
 from jitgraph.jit._python.conditions import Truth, if_, negated
 from jitgraph.jit._python.runtime import callee
@@ -99,10 +99,16 @@ class Cleanup:
             raise self._passing
 
 
-class Managed:
-    """A context manager, with its methods traced."""
+def _unpacked_later(value: Any, pattern: tuple[Any, ...]) -> Iterator[Any]:
+    """Only once `__enter__` has returned does an error reach `__exit__`."""
+    yield from iteration.unpack(value, pattern)
 
-    def __init__(self, manager: Any) -> None:
+
+class Managed:
+    """A context manager, with its methods traced. `pattern` is that of the target after `as`."""
+
+    def __init__(self, manager: Any, pattern: tuple[Any, ...] | None = None) -> None:
+        self._pattern = pattern
         if type(manager) is Either:
             manager.explain()
         self._is_host = type(manager) is Host
@@ -122,7 +128,7 @@ class Managed:
         result = self._enter()
         if self._attempt:  # the manager may swallow a fault
             self._attempt.__enter__()
-        return result
+        return result if self._pattern is None else _unpacked_later(result, self._pattern)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> Any:
         if isinstance(error, Abort):  # the trace is being abandoned, which is not the manager's business

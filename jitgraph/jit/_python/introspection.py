@@ -22,6 +22,7 @@ from jitgraph.jit._python import (
     attributes,
     conditions,
     construction,
+    iteration,
     prelude,
 )
 from jitgraph.jit._python.classes import class_member, special
@@ -71,6 +72,9 @@ def _is_instance(value: Any, kinds: Any) -> Any:
             if not name.startswith(("_abc_", "_is_")) and name not in ("__dict__", "__weakref__", "__annotations__"):
                 _get_attribute(value, name, None)  # for its guard
         return isinstance(value, kinds)
+    if kind_of(kind) is Kind.RECORD and any("__class__" in vars(base) for base in kind.__mro__[:-1]):  # a proxy
+        if not special(kinds, "__instancecheck__"):
+            return _is_subclass(kind, kinds) or _is_subclass(attributes.attribute(value, "__class__"), kinds)
     if isinstance(kinds, abc.ABCMeta):  # a class may be registered later
         return _is_subclass(kind, kinds)
     if override := special(kinds, "__instancecheck__"):
@@ -201,10 +205,18 @@ for _test in (
 
 
 @models(functools.update_wrapper)
-def _update_wrapper(wrapper: Any, wrapped: Any, *args: Any, **options: Any) -> Any:
+def _update_wrapper(
+    wrapper: Any, wrapped: Any, assigned: Any = functools.WRAPPER_ASSIGNMENTS, updated: Any = functools.WRAPPER_UPDATES
+) -> Any:
     if current().outside.source(wrapper):
         refuse("`update_wrapper` changes a function from outside")
-    return functools.update_wrapper(wrapper, wrapped, *args, **options)
+    if not current().outside.source(wrapped) and type(wrapped) is not types.MethodType:
+        return functools.update_wrapper(wrapper, wrapped, constant(assigned), constant(updated))
+    for name in constant(assigned):
+        _get_attribute(wrapped, name, None)  # for its guard
+    for name in constant(updated):
+        getattr(wrapper, name).update(iteration.mapping(_get_attribute(wrapped, name, {})))
+    return functools.update_wrapper(wrapper, wrapped, assigned, ())
 
 
 @models(dataclasses.replace, takes_staged=True)

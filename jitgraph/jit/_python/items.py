@@ -17,7 +17,7 @@ from jitgraph.jit._errors import refuse
 from jitgraph.jit._host.callbacks import call_back, require_plain_key
 from jitgraph.jit._host.observing import settle
 from jitgraph.jit._python import prelude, sequences
-from jitgraph.jit._python.classes import defines, special
+from jitgraph.jit._python.classes import defines, overrides, special
 from jitgraph.jit._python.dicts import is_run_time_key, slot_for
 from jitgraph.jit._python.foreign import foreign_call
 from jitgraph.jit._python.iteration import deque_items, iterate
@@ -55,6 +55,8 @@ def get_item(owner: Any, key: Any) -> Any:
             require_plain_key(key)
         return call_back(operator.getitem, [owner, key])
     if isinstance(owner, type) and (override := special(owner, "__getitem__")) is None:
+        if overrides(owner, "__class_getitem__") and not defines(owner, "__getitem__"):
+            return callee(callee(getattr)(owner, "__class_getitem__"))(key)
         return owner[key]  # type: ignore[index]
     if override := special(owner, "__getitem__"):
         return override(key)

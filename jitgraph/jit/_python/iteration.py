@@ -190,12 +190,24 @@ def unpack(value: Any, pattern: tuple[Any, ...]) -> list[Any]:
 
 def mapping(value: Any) -> dict[Any, Any]:
     """The entries of what follows `**`."""
-    if isinstance(value, dict) and not special(value, "keys"):
+    if isinstance(value, dict):
+        # Python asks a subclass for its entries only if that iterates in a way of its own.
+        if has_own_look_up(value) and (isinstance(value, collections.OrderedDict) or special(value, "__iter__")):
+            return by_keys(value)
         return {key: defined(item) for key, item in entries(value).items()}
     if type(value) is types.MappingProxyType:
         return dict(value)
     if type(value) is Either:
         return mapping(use(value))
+    return by_keys(value)
+
+
+def has_own_look_up(value: object) -> bool:
+    return isinstance(value, dict) and bool(special(value, "keys") or special(value, "__getitem__"))
+
+
+def by_keys(value: Any) -> dict[Any, Any]:
+    """The entries of a mapping, as its own methods give them."""
     getter = attributes.method(value, "__getitem__")
     return {constant(key): getter(key) for key in iterate(attributes.method(value, "keys")())}
 

@@ -172,6 +172,8 @@ def _over_iterables(function: Any, count: int | None) -> None:
     """Register a function whose first `count` arguments are iterables whose items it only passes on."""
 
     def replacement(*args: Any, **options: Any) -> Any:
+        if count and "iterable" in options:
+            args = options.pop("iterable"), *args
         rest = [] if count is None else map(concrete, args[count:])
         return objects.born(function(*map(iteration.iterate, args[:count]), *rest, **options))
 

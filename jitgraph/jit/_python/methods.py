@@ -33,10 +33,12 @@ from jitgraph.jit._trace import objects
 from jitgraph.jit._trace.effects import is_writer
 from jitgraph.jit._trace.journal import UNBOUND
 from jitgraph.jit._trace.slots import ContextSlot, DequeSlot, KeySlot, ListContent, ListSlot, entries, may_be_unbound
+from jitgraph.jit._trace.sources import computed
 from jitgraph.jit._trace.stand_ins import Either
 from jitgraph.jit._trace.state import current
 
 _DEQUE_METHODS = frozenset("append appendleft clear extend extendleft insert pop popleft reverse rotate".split())
+_FILLED_BY_NEW = (tuple, frozenset, str, bytes, int, float, complex)
 
 
 def bound(method: Any) -> Callable[..., Any]:
@@ -49,11 +51,17 @@ def bound(method: Any) -> Callable[..., Any]:
 
 
 def _class_method(method: Any, /, *args: Any, **kwargs: Any) -> Any:
+    kind = method.__self__
+    if method.__name__ == "__new__" and kind in _FILLED_BY_NEW:
+        content = callee(kind)(*args[1:], **kwargs)
+        return objects.born(method(args[0], content if kind is tuple else constant(content)))
     if method.__name__ == "__new__":
         return objects.born(method(*args, **kwargs))
+    if method.__name__ == "fromkeys" and overrides(kind, "__new__", "__init__", "__setitem__"):
+        return callee(prelude.from_keys)(kind, *args, **kwargs)
     if method.__name__ == "fromkeys":
         return objects.born(method(map(hashable, iteration.iterate(args[0])), *args[1:], **kwargs))
-    if method.__self__ is itertools.chain:
+    if kind is itertools.chain:
         return objects.born(method(map(iteration.iterate, iteration.iterate(args[0]))))
     return foreign_call(method, *args, **kwargs)
 
@@ -122,12 +130,20 @@ class _Token:
     old: object
 
 
+def _default_of(variable: contextvars.ContextVar[object]) -> object:
+    return contextvars.Context().run(variable.get)
+
+
 def _variable_method(name: str, owner: Any, /, *args: Any) -> Any:
     slot = ContextSlot(owner)
     match name, args:
         case "get", _:
             value = slot.read()
-            return defined(value) if value is not UNBOUND else args[0] if args else contextvars.Context().run(owner.get)
+            if value is not UNBOUND or args:
+                return args[0] if value is UNBOUND else defined(value)
+            outside, default = current().outside, _default_of(owner)
+            source = outside.source(owner)
+            return outside.admit(default, computed(_default_of, source, label=source.label)) if source else default
         case "set", [value]:
             token = _Token(slot.peek())
             slot.write(value)
@@ -183,12 +199,13 @@ def _deque_method(name: str, owner: Any, /, *args: Any) -> Any:
     return result
 
 
-def _new_entries(source: Any = ()) -> Iterable[tuple[Any, Any]]:
+def _new_entries(is_ordered: bool, source: Any = ()) -> Iterable[tuple[Any, Any]]:
     """What `update` is given. A generator may read the entries that it has already added."""
     if type(source) is types.GeneratorType:
         return ((hashable(key), value) for key, value in iteration.iterate(source, (None, None)))
     is_plain = type(source) in (dict, collections.OrderedDict, collections.defaultdict)
-    return (entries(source) if is_plain else builtins.pairs(source)).items()
+    read = builtins.ordered_pairs if is_ordered else builtins.pairs
+    return (entries(source) if is_plain else read(source)).items()
 
 
 def _set_if_defined(setter: Callable[[Any, Any, Any], None], owner: Any, key: Any, value: Any) -> None:
@@ -242,17 +259,17 @@ def _dict_method(name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
             return value
         case "keys" | "values" | "items", []:
             return dicts.live_view(owner, name)
+        case "copy", [] if isinstance(owner, collections.defaultdict):
+            kind, factory = type(owner), attributes.attribute(owner, "default_factory")
+            if overrides(kind, "__new__", "__init__"):
+                return callee(kind)(factory, owner)
+            return objects.born(kind(factory, entries(owner)))
         case "copy", []:
-            if isinstance(owner, collections.defaultdict):
-                attributes.attribute(owner, "default_factory")  # for its guard
-            content = entries(owner)
-            duplicate = owner.copy()
-            duplicate.update(content)
-            return objects.born(duplicate)
+            return objects.born((collections.OrderedDict if is_ordered else dict)(entries(owner)))
         case "update" | "__init__", _:
             if name == "__init__" and isinstance(owner, collections.defaultdict):
                 owner.default_factory, args = (*args, None)[0], args[1:]
-            for key, value in itertools.chain(_new_entries(*args), kwargs.items()):
+            for key, value in itertools.chain(_new_entries(is_ordered, *args), kwargs.items()):
                 _set_if_defined(items.set_item if is_ordered else items.plain_set_item, owner, key, value)
             return None
         case "clear", []:

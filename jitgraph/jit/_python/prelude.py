@@ -141,6 +141,13 @@ def set_default(mapping: Any, key: Any, default: Any = None) -> Any:
     return default
 
 
+def from_keys(kind: Any, iterable: Any, value: Any = None) -> Any:
+    mapping = kind()
+    for key in iterable:
+        mapping[key] = value
+    return mapping
+
+
 def look_up(mapping: Any, wanted: Any, *default: Any) -> Any:
     for key, value in mapping.items():
         if key == wanted:

@@ -54,8 +54,11 @@ def _deferred(value: Any, operands: list[Tensor | Scalar]) -> _Maker:
         current().outside.equal(np.get_printoptions(), computed(np.get_printoptions), "other options")
     elif isinstance(value, list | tuple) and all(type(item) is int for item in value):  # a shape
         value = constant(value)
-    elif isinstance(value, BaseException) and not any(isinstance(arg, StandIn | Scalar | Tensor) for arg in value.args):
-        pass
+    elif isinstance(value, BaseException) and not current().outside.source(value):
+        staged: list[Tensor | Scalar] = []
+        _deferred(value.args, staged)  # for its guards
+        if staged:
+            raise _MayChange
     elif isinstance(value, StandIn) or kind_of(kind) not in (Kind.VALUE, Kind.CONSTANT):
         raise _MayChange
     elif isinstance(value, enum.Enum) and overrides(kind, "__str__", "__repr__"):

@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import ast
 
+from jitgraph.jit._rewrite.accesses import pattern
 from jitgraph.jit._rewrite.branches import Branches
 from jitgraph.jit._rewrite.jumps import escapes
 from jitgraph.jit._rewrite.syntax import at, constant, load, operator, runtime, thunk
@@ -50,5 +51,6 @@ class Exceptions(Branches):
     def visit_With(self, node: ast.With) -> ast.stmt:
         self.generic_visit(node)
         for item in node.items:
-            item.context_expr = at(item.context_expr, operator("Managed", item.context_expr))
+            target = [constant(pattern(item.optional_vars))] if item.optional_vars else []
+            item.context_expr = at(item.context_expr, operator("Managed", item.context_expr, *target))
         return node

@@ -68,7 +68,8 @@ class Operators(Rewriter):
 
     def visit_Set(self, node: ast.Set) -> ast.expr:
         items = [self.expression(item) for item in node.elts]
-        node.elts = [item if isinstance(item, ast.Starred) else operator("hashable", item) for item in items]
+        members = operator("hashable", ast.Tuple(items, ast.Load()))
+        node.elts = [ast.Starred(members, ast.Load())]
         return operator("new", node)
 
     def visit_Dict(self, node: ast.Dict) -> ast.expr:

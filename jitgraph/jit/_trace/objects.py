@@ -48,6 +48,11 @@ def _namespace(value: object) -> dict[str, Any]:
     return mapping
 
 
+def is_own_namespace(value: object) -> bool:
+    """Whether a dict's keys are its attributes, after `self.__dict__ = self`."""
+    return isinstance(value, dict) and bool(type(value).__dictoffset__) and _namespace(value) is value
+
+
 def fields(value: object) -> dict[str, Any]:
     """Every attribute of `value`, guarded."""
     mapping = namespace(value)
