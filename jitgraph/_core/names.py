@@ -19,6 +19,25 @@ def unique_name(stem: str, suffix: str = "", series: str = "") -> str:
     return name or next_name(counts, stem, suffix, series)
 
 
+def lasting_name(stem: str) -> str:
+    """A name for what outlives a trace, which must not be taken for one that only stands in."""
+    name = next_name(counts, stem, "", "")
+    while current.capture is not None and current.capture.shows_stand_in(name):
+        name = next_name(counts, stem, "", "")
+    return name
+
+
+def shown(name: str) -> str:
+    """`name`, of which the user's code may make other strings."""
+    if current.capture is not None:
+        current.capture.shows_stand_in(name)
+    return name
+
+
+def skip_to(series: str, count: int) -> None:
+    counts[series] = max(counts[series], count)
+
+
 def next_name(given: Counts, stem: str, suffix: str, series: str) -> str:
     series = series or stem + suffix
     given[series] = (number := given[series]) + 1

@@ -40,6 +40,10 @@ class Capture:
         """What serves for a `unique_name` that each call must take for itself."""
         return None
 
+    def shows_stand_in(self, name: str) -> bool:
+        """`name` is about to be shown to the user's code. Gives whether it is one of `stand_in_name`."""
+        return False
+
     def concretize(self, value: Value, reason: str) -> Array:
         """The data of a symbolic value, which Python needs for `reason`: specialise, fall back or raise."""
         return value.array

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 
+from jitgraph._core.scalar import Scalar
 from jitgraph._core.state import current, load, store
 from jitgraph._core.tensor import Heir, Read, Tensor, View, Write, contents, value_of, with_data, wrap, wrap_copy
 from jitgraph.ir import ops
 from jitgraph.ir.builder import context, grad_mode
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value, next_order
-from jitgraph.ir.types import CompileError
+from jitgraph.ir.types import INT64, CompileError
 
 
 def root_of(tensor: Tensor) -> Tensor:
@@ -94,6 +95,14 @@ def set_data(tensor: Tensor, data: Value) -> None:
         return
     old = value_of(tensor)
     _replace(tensor, with_data(old, data), recorded=False)
+
+
+def set_data_if(present: Value, tensor: Tensor, data: Value) -> None:
+    """`set_data` on the runs of a program on which `present` holds. On the others it does not count as a write."""
+    root = root_of(tensor)
+    writes = load(root, "_version")
+    set_data(tensor, ops.where(present, data, value_of(tensor)))
+    store(root, "_version", writes + Scalar(ops.cast(present, INT64)))
 
 
 def _leaf_error(what: str) -> ValueError:

@@ -8,13 +8,12 @@ from __future__ import annotations
 import operator
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jitgraph._core import dtypes
-from jitgraph._core.names import unique_name
+from jitgraph._core.names import lasting_name, shown, unique_name
 from jitgraph._core.scalar import Scalar, from_dim
-from jitgraph._core.state import concrete, current, load, outside_capture, store
+from jitgraph._core.state import concrete, current, load, store
 from jitgraph.ir import dims, ops
 from jitgraph.ir.builder import grad_mode
 from jitgraph.ir.graph import Value
@@ -112,10 +111,8 @@ class Tensor(Methods):
     def name(self) -> str:
         """A name that is unique in this process, unless one was assigned."""
         if self._name is None:
-            with nullcontext() if self._value.data is None else outside_capture():  # a real one keeps its name
-                self._name = unique_name("generated_tensor")
-        name: str = load(self, "_name")
-        return name
+            self._name = (unique_name if self._value.data is None else lasting_name)("generated_tensor")
+        return shown(load(self, "_name"))
 
     @name.setter
     def name(self, name: str) -> None:

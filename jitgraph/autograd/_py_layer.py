@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from jitgraph._arguments import overwrite
@@ -126,12 +127,31 @@ def _adopt(ctx: PyLayerContext, tensor: Tensor, value: Value) -> Tensor:
     return output
 
 
+def _rules(nodes: Iterable[Node]) -> Iterator[tuple[Node, _Backward]]:
+    for node in Region([], list(nodes), []).walk():
+        if isinstance(node.op, CustomGradient) and isinstance(node.op.rule, _Backward):
+            yield node, node.op.rule
+
+
 def spent_context(nodes: Iterable[Node]) -> str | None:
     """Why no second sweep can pass `nodes`, which a trace made, if a PyLayer among them forbids that."""
-    for node in Region([], list(nodes), []).walk():
-        if isinstance(op := node.op, CustomGradient) and isinstance(op.rule, _Backward) and op.rule.is_spent:
-            return f"{op.label}.backward has changed a container on `ctx`, and would run again\nat {node.location}"
+    for node, rule in _rules(nodes):
+        if rule.is_spent:
+            return f"{rule.what} has changed a container on `ctx`, and would run again\nat {node.location}"
     return None
+
+
+@contextmanager
+def unspent(nodes: Iterable[Node]) -> Iterator[None]:
+    """For tracing a path on which no sweep has passed `nodes`."""
+    spent = [rule for _, rule in _rules(nodes) if rule.is_spent]
+    for rule in spent:
+        rule.is_spent = False
+    try:
+        yield
+    finally:
+        for rule in spent:
+            rule.is_spent = True
 
 
 class _Backward:
@@ -140,7 +160,7 @@ class _Backward:
     def __init__(self, layer: type[PyLayer], arguments: list[_Argument], items: list[Any], ctx: PackedContext) -> None:
         self._layer, self._arguments, self._ctx = layer, arguments, ctx
         self._outputs = [(not isinstance(item, Tensor), len(found)) for item in items if (found := _tensors_in(item))]
-        self._what = f"{layer.__name__}.backward"
+        self.what = f"{layer.__name__}.backward"
         self.results: list[weakref.ref[Value]] = []
         self.is_spent = False  # a run has changed its copy of `ctx`, which a second sweep would not see
 
@@ -158,15 +178,15 @@ class _Backward:
         except CompileError:
             raise
         except Exception as error:
-            raise OSError(f"{self._what} raised {type(error).__name__}: {error}") from error
+            raise OSError(f"{self.what} raised {type(error).__name__}: {error}") from error
         if context.builder is None and copies.has_written_tensor():
-            raise CompileError(f"{self._what} writes in place to a tensor that is an attribute of `ctx`")
+            raise CompileError(f"{self.what} writes in place to a tensor that is an attribute of `ctx`")
         self.is_spent |= copies.has_changed_container()
         present = any_present(request.grads.values())
         return [
             None
             if grad is None
-            else guarded(ops.conform(ops.cast(value_of(grad), x.dtype), x.shape, self._what), present)
+            else guarded(ops.conform(ops.cast(value_of(grad), x.dtype), x.shape, self.what), present)
             for grad, x in zip(self._flatten(returned), operands)
         ]
 
@@ -185,7 +205,7 @@ class _Backward:
             results = [results]
         if len(results) > len(self._arguments) or any(any(left.needs) for left in self._arguments[len(results) :]):
             raise ValueError(
-                f"{self._what} must return one gradient for each of its {len(self._arguments)} tensor arguments, "
+                f"{self.what} must return one gradient for each of its {len(self._arguments)} tensor arguments, "
                 f"but returned {len(results)}"
             )
         grads: list[Tensor | None] = []
@@ -193,11 +213,11 @@ class _Backward:
             result = results[position] if position < len(results) else None
             parts = [None] * len(needs) if result is None else result if is_list else [result]
             if not isinstance(parts, list | tuple) or len(parts) != len(needs):
-                raise ValueError(f"{self._what}: result {position} must be a list of {len(needs)} gradients, or None")
+                raise ValueError(f"{self.what}: result {position} must be a list of {len(needs)} gradients, or None")
             for part, needed in zip(parts, needs):
                 if not isinstance(part, Tensor | None):
-                    raise ValueError(f"{self._what}: result {position} is {type(part).__name__}, not a tensor or None")
+                    raise ValueError(f"{self.what}: result {position} is {type(part).__name__}, not a tensor or None")
                 if part is not None and not needed and not is_list and any(any(a.needs) for a in self._arguments):
-                    raise ValueError(f"{self._what}: result {position} must be None, as its argument has stop_gradient")
+                    raise ValueError(f"{self.what}: result {position} must be None, as its argument has stop_gradient")
             grads += parts
         return grads

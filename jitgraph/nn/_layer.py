@@ -14,7 +14,7 @@ from jitgraph._core import storage
 from jitgraph._core.alignment import settled
 from jitgraph._core.arithmetic import to_value
 from jitgraph._core.dtypes import to_numpy_dtype
-from jitgraph._core.names import unique_name
+from jitgraph._core.names import shown, unique_name
 from jitgraph._core.places import Device, require_cpu
 from jitgraph._core.running import note_layer
 from jitgraph._core.tensor import Tensor, value_of
@@ -153,7 +153,7 @@ class Layer(Tree):
 
     def full_name(self) -> str:
         """The name, unique in this process, that the automatic names of its parameters start with."""
-        return self._full_name
+        return shown(self._full_name)
 
     def create_parameter(
         self,

@@ -214,8 +214,12 @@ class Optimizer:
 
     def state_dict(self) -> dict[str, Any]:
         """The state, under Paddle's keys: `<parameter name>_moment1_0` and so on, and "LR_Scheduler"."""
-        used = [any(map(_saved_state.is_used, own)) for group in self._groups for own in group["buffers"]]
-        state: dict[str, Any] = _saved_state.flatten(self._parameter_list, used, self._states())
+        parameters, buffers = self._parameter_list, [own for group in self._groups for own in group["buffers"]]
+        state: dict[str, Any] = {}
+        if _saved_state.any_used(*[buffer for own in buffers for buffer in own]):
+            # Every trainable parameter is listed, so that order identifies it.
+            wanted = [not p.stop_gradient or _saved_state.any_used(*own) for p, own in zip(parameters, buffers)]
+            state.update(_saved_state.flatten(parameters, wanted, self._states()))
         if not isinstance(self._schedule, ConstantRate):
             state["LR_Scheduler"] = self._schedule.state_dict()
         return state

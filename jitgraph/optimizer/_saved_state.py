@@ -31,6 +31,10 @@ def _names(parameters: Sequence[Tensor]) -> list[str]:
     return names
 
 
+def any_used(*buffers: Tensor) -> bool:
+    return any(map(is_used, buffers))
+
+
 def is_used(buffer: Tensor) -> bool:
     """Whether a step has written it, or had written the buffer that it is a copy of."""
     value = value_of(buffer)
@@ -38,13 +42,9 @@ def is_used(buffer: Tensor) -> bool:
 
 
 def flatten(
-    parameters: Sequence[Tensor], used: Sequence[bool], states: Sequence[Mapping[str, Tensor]]
+    parameters: Sequence[Tensor], wanted: Sequence[bool], states: Sequence[Mapping[str, Tensor]]
 ) -> dict[str, Tensor]:
-    """Empty before the first step. After it, every trainable parameter is listed, so that order identifies it."""
-    if not any(used):
-        return {}
-    rows = zip(_names(parameters), states, parameters, used)
-    listed = [(name, state) for name, state, parameter, has_moved in rows if has_moved or not parameter.stop_gradient]
+    listed = [(name, state) for name, state, is_wanted in zip(_names(parameters), states, wanted) if is_wanted]
     return {f"{name}_{kind}_0": state[kind] for kind in states[0] for name, state in listed}
 
 

@@ -16,7 +16,7 @@ from jitgraph._arguments import Number
 from jitgraph._core import gradients, nan_check
 from jitgraph._core.arithmetic import number_as
 from jitgraph._core.state import expect
-from jitgraph._core.storage import set_data
+from jitgraph._core.storage import set_data, set_data_if
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.ir import ops
 from jitgraph.ir.builder import context, grad_mode
@@ -117,7 +117,7 @@ class Pending(NamedTuple):
 
     def apply(self, rule: _Rule, step: Value, *numbers: Value) -> None:
         """Overwrite the parameter and its buffers with what `rule` gives. `step` is before this parameter's scale."""
-        olds, numbers = [self.value, *self.buffers], (_times(step, self.scale), *numbers)
+        numbers = (_times(step, self.scale), *numbers)
         if context.builder is None:
             arrays = rule(self.value.data, self.grad.data, [x.data for x in self.buffers], *[x.data for x in numbers])
             news = [Value(np.asarray(array)) for array in arrays]
@@ -125,9 +125,9 @@ class Pending(NamedTuple):
                 nan_check.watch_update(news)
         else:
             news = rule(self.value, self.grad, self.buffers, *numbers)
-        for tensor, old, new in zip(self.tensors, olds, news):
-            chosen = new if self.present is None else ops.where(self.present, new, old)
-            set_data(tensor, from_parts(chosen, value_of(tensor).dtype))
+        write = set_data if self.present is None else functools.partial(set_data_if, self.present)
+        for tensor, new in zip(self.tensors, news):
+            write(tensor, from_parts(new, value_of(tensor).dtype))
 
 
 @contextmanager

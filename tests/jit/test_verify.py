@@ -94,3 +94,22 @@ def train(jit):
 
 def test_a_healthy_step_passes_and_has_its_effects_once():
     assert_same(train(to_static(full_graph=True)), train(lambda function: function), rtol=1e-3)
+
+
+def test_a_call_that_misses_a_program_under_verification_gets_its_own():
+    double = to_static(helper, full_graph=True)
+    assert [double(jitgraph.ones([2], dtype)).tolist() for dtype in ("float32", "int64")] == [[2, 2]] * 2
+
+
+def test_a_skipped_step_raises_no_false_alarm():
+    net = fixed(nn.Linear(3, 2))
+    optimizer = jitgraph.optimizer.AdamW(0.01, parameters=net.parameters())
+
+    @to_static(full_graph=True)
+    def step(x):
+        if x.sum() > 100:
+            net(x).mean().backward()
+            optimizer.step()
+
+    step(tensor(X))
+    assert not optimizer.state_dict()

@@ -14,6 +14,7 @@ from jitgraph.ir.ops import check
 from jitgraph.ir.types import BOOL, CompileError
 from jitgraph.jit._errors import DeadEnd, Deopt, Refusal, raised_at, refuse, user_line
 from jitgraph.jit._trace.journal import UNBOUND, Slot
+from jitgraph.jit._trace.names import Tally
 from jitgraph.jit._trace.slots import CellSlot
 from jitgraph.jit._trace.state import current
 
@@ -123,7 +124,7 @@ def has_effects(run: Callable[[], Any]) -> bool:
     arms: list[Arm] = []
     if not current().attempt(lambda: arms.append(Arm(run, Variables())), probe=True):
         return True
-    return bool(arms[0].slots) or arms[0].acts_on_the_world()
+    return any(type(slot.owner) is not Tally for slot in arms[0].slots.values()) or arms[0].acts_on_the_world()
 
 
 def _stage_exception(error: BaseException) -> None:

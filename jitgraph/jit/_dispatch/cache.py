@@ -94,7 +94,8 @@ class Cache:
         try:
             if entry.calls_to_verify:
                 result = verify.checked_call(entry, call, record or Record())
-                self._keep(list(self.entries))
+                if result is not MISS:  # new entries would make `call` look through them again, without end
+                    self._keep(list(self.entries))
             else:
                 result = entry.enter(call.function, call.args, call.kwargs, record)
         except Stopped as caught:

@@ -19,6 +19,7 @@ from jitgraph.jit._trace.emitter import Namespace
 from jitgraph.jit._trace.sources import Source
 from jitgraph.jit._trace.stand_ins import StandIn
 from jitgraph.jit._trace.state import Trace
+from jitgraph.jit._trace.sweeps import is_live, nodes_of, upstream
 
 
 def pin_hook_state(trace: Trace, program: Region, results: Results) -> None:
@@ -31,7 +32,7 @@ def pin_hook_state(trace: Trace, program: Region, results: Results) -> None:
         trace.outside.pin(value)
         if id(value) in results.built and not isinstance(value, Tensor | str):
             results.refuse(f"a gradient hook holds a {type(value).__name__} that the function makes and returns")
-    if problem := spent_context(program.nodes):
+    if problem := spent_context(nodes_of(upstream(filter(is_live, program.results)))):
         results.refuse(problem)
 
 
@@ -93,5 +94,7 @@ def _reachable(roots: list[Any], is_outside: Callable[[Any], object]) -> Iterato
             pending += [value.cell_contents] if value != types.CellType() else []
         elif isinstance(value, types.MethodType | types.BuiltinMethodType):
             pending += [value.__self__, getattr(value, "__func__", None)]
+        elif isinstance(value, Tensor):  # only the trace reads its count of writes
+            pending += [item for name, item in vars(value).items() if name != "_version"]
         else:  # items, attributes and slots, and the fields of a built-in such as a `partial`
             pending += gc.get_referents(value)

@@ -9,9 +9,8 @@ from typing import Any, NoReturn, cast
 
 import numpy as np
 
-from jitgraph._core import gradients
+from jitgraph._core import gradients, names
 from jitgraph._core.gradients import GradSlot
-from jitgraph._core.names import unique_name
 from jitgraph._core.scalar import Scalar
 from jitgraph._core.storage import root_of
 from jitgraph._core.tensor import Tensor, View, value_of, wrap
@@ -69,7 +68,9 @@ class Results(Rebuilder):
 
     def rebuild(self, value: Any) -> str:
         if id(value) not in self.built and (request := self.trace.names.requests.get(id(value))):
-            return self.declare(value, self.call(unique_name, *map(self.rebuild, request.arguments)))
+            return self.declare(value, self.call(names.unique_name, *map(self.rebuild, request.arguments)))
+        if id(value) not in self.built and (pieces := self.trace.names.pieces(value)):
+            return f"''.join(({self.items(pieces)}))"
         if type(value) is int and value in self.trace.containers.identified:
             self._identities.append(self.trace.containers.identified[value])
         if isinstance(value, tuple) and (source := self.trace.outside.source_of_tuple(value)):
@@ -114,9 +115,7 @@ class Results(Rebuilder):
     def finish(self, result: object) -> str:
         """Emit every write of the trace, and give the expression for `result`."""
         slots = self.trace.journal.written()
-        for request in self.trace.names.requests.values():
-            if request.is_on_every_path:  # the others are taken only for what outlives the call
-                self.rebuild(request.name)
+        skips = self._take_names()
         if self.trace.paths.are_tracked:
             known = [(code, self.trace.outside.source(value)) for value, code in self.trace.paths.fixed.values()]
             pairs = [f"{code}: {self.reference(source)}" for code, source in known if source]
@@ -149,7 +148,20 @@ class Results(Rebuilder):
         self._attach_views()
         self._check_identities()
         self._check_leaves()
+        self.statements += skips
         return expression
+
+    def _take_names(self) -> list[str]:
+        """What a region made is named only if it outlives the call. Gives statements that use up the other names."""
+        skips, requests = [], self.trace.names.requests.values()
+        for series, tally in self.trace.names.tallies.items():
+            if isinstance(tally.count, Scalar) or not all(request.is_on_every_path for request in requests):
+                end = self.name(f"{self.constant(names.counts)}[{series!r}] + {self.rebuild(tally.count)}")
+                skips.append(self.call(names.skip_to, repr(series), end))
+        for request in requests:
+            if request.is_on_every_path:
+                self.rebuild(request.name)
+        return skips
 
     def _abandoned_memos(self) -> dict[Hashable, KeySlot]:
         """The entries under new tensors, in dicts that the call has then replaced. No one can look those up again."""
@@ -223,7 +235,9 @@ class Results(Rebuilder):
         elif id(tensor) in tensors.followed:  # it reads its root again
             return
         if original.overwritten:
-            self.statements.append(self.call(_replay.invalidate, source))
+            writes = tensors.load(tensor, "_version")
+            test = f"if {self._write_count(writes)}: " if isinstance(writes, Scalar) else ""
+            self.statements.append(test + self.call(_replay.invalidate, source))
         if isinstance(switch := tensors.field(tensor, SWITCH).peek(), Scalar):
             if original.overwritten and value.requires_grad:
                 self.refuse(

@@ -12,12 +12,14 @@ import numpy as np
 
 from jitgraph._core.gradients import GradSlot
 from jitgraph._core.tensor import Tensor, value_of
+from jitgraph.ir.graph import Value
 from jitgraph.jit._host.reach import is_users, variables_of
 from jitgraph.jit._host.record import overwrite
 from jitgraph.jit._trace.journal import UNBOUND
 from jitgraph.jit._trace.registry import MUTABLE_CONTAINERS, Kind, has_python_state, kind_of
 from jitgraph.jit._trace.slots import get_attribute, set_attribute
 from jitgraph.jit._trace.sources import brief
+from jitgraph.jit._trace.tensors import TENSOR_FIELDS
 
 
 def _attribute_names(value: object) -> list[str]:
@@ -36,7 +38,8 @@ def _parts(value: Any) -> Iterator[tuple[str, Any]]:
         yield ".grad", getattr(value._slot, "grad", None)
         return
     if isinstance(value, dict):
-        yield from ((f"[{brief(key)}]", item) for key, item in dict.items(value))
+        hidden = TENSOR_FIELDS if type(dict.get(value, "_value")) is Value else ()  # the namespace of a tensor
+        yield from ((f"[{brief(key)}]", item) for key, item in dict.items(value) if key not in hidden)
     elif isinstance(value, list | tuple | collections.deque):
         yield from ((f"[{index}]", item) for index, item in enumerate(value))
     for name in sorted(_attribute_names(value)):

@@ -68,7 +68,6 @@ class Recorded(Protocol):
     def effects(self) -> Sequence[Value]: ...
     @property
     def interprets_backward(self) -> bool: ...
-
     @property
     def make_hooks(self) -> Callable[[], Hooks]: ...
     @property
@@ -92,7 +91,7 @@ class RecordedCall(TapeOp):
         self._outputs = [weakref.ref(value) for value in outputs]
         self._items: dict[int, _Item] = {}  # by their index among the results
         self._freed: frozenset[Node] = frozenset()
-        self._was_swept = False
+        self._swept: frozenset[Node] = frozenset()
         self._hooks = program.make_hooks()
 
     def items(self, column: Value) -> list[Value]:
@@ -138,13 +137,13 @@ class RecordedCall(TapeOp):
             if value is not None and value.overwritten:
                 check_unchanged(value, request.node, reader)
         if self._program.interprets_backward:
-            self._require_fresh_contexts()
+            self._require_fresh_contexts(path.nodes)
         return self._program.backward(request, self._residuals, listed, self._hooks)
 
-    def _require_fresh_contexts(self) -> None:
-        if self._was_swept and (problem := spent_context(self._program.region.nodes)):
+    def _require_fresh_contexts(self, nodes: frozenset[Node]) -> None:
+        if problem := spent_context(nodes & self._swept):
             raise CompileError(problem)
-        self._was_swept = True
+        self._swept |= nodes
 
     def _with_items_stacked(self, request: VjpRequest) -> tuple[VjpRequest, dict[int, Value]]:
         """The request in the program's results; and for a list with unused items, which have a gradient."""
@@ -182,7 +181,7 @@ class RecordedCall(TapeOp):
         is_beyond_native = context.grad_enabled or self._program.loops or self._items or any(x.hooks for x in taps)
         if not (always or is_beyond_native):
             return False
-        self._require_fresh_contexts()
+        self._require_fresh_contexts(frozenset(self._program.region.nodes))
         start, resolver = next_order(), Resolver(dict(zip(self._program.effects, self._residuals)), self._hooks)
         with grad_mode(True):
             results = resolver.run(self._program.region, node.inputs)

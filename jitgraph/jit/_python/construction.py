@@ -34,11 +34,9 @@ def _is_computed(value: object) -> bool:
 
 def construct(kind: type, /, *args: Any, **kwargs: Any) -> Any:
     if issubclass(kind, enum.Enum):
-        return (
-            call_back(kind, args)
-            if any(map(_is_computed, args))
-            else _member(kind, *constant(args), **constant(kwargs))
-        )
+        if any(map(_is_computed, args)):
+            return call_back(kind, args)
+        return _member(kind, *constant(args), **constant(kwargs))
     if overrides(kind, "__del__"):
         refuse(f"a {kind.__name__} is made, and a program cannot tell when to run its `__del__`")
     is_value = issubclass(kind, tuple | BaseException)

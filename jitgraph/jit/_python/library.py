@@ -36,7 +36,7 @@ from jitgraph.jit._trace.registry import has_python_state, is_stateful, models
 from jitgraph.jit._trace.sources import computed
 from jitgraph.jit._trace.stand_ins import Either, Host, Unusable
 from jitgraph.jit._trace.state import current
-from jitgraph.optimizer._saved_state import is_used, unflatten
+from jitgraph.optimizer._saved_state import any_used, is_used, unflatten
 from jitgraph.optimizer._updates import stepped_pairs
 
 _MAX_STAGED_ITEMS = 64
@@ -169,9 +169,19 @@ def _unflatten(*args: Any) -> Any:
         )
 
 
-@models(is_used)
-def _is_used(buffer: Tensor) -> bool:
+@models(any_used)
+def _any_used(*buffers: Tensor) -> bool:
     """Whether an optimizer has stepped, which a program's inputs do not show."""
+    flags = []
+    for flag in map(_is_used, buffers):
+        if flag is True:
+            return True
+        flags += [flag] if isinstance(flag, Value) else []
+    problem = "an optimizer's state is read, and a tensor has skipped its first step"
+    return bool(flags) and current().expect(ops.reduce_any(ops.stack(flags)), problem)
+
+
+def _is_used(buffer: Tensor) -> bool | Value:
     trace = current()
     writes = trace.tensors.load(buffer, "_version")
     if not isinstance(writes, Scalar) and writes:
@@ -182,6 +192,4 @@ def _is_used(buffer: Tensor) -> bool:
         trace.guards.require(Truth(computed(is_used, source, label=source.label), "stepped" if holds else "new", holds))
         if holds or not isinstance(writes, Scalar):
             return holds
-    if isinstance(writes, Scalar):
-        return trace.expect(writes.value > 0, "an optimizer's state is read, and a tensor has skipped its first step")
-    return is_used(buffer)
+    return writes.value > 0 if isinstance(writes, Scalar) else is_used(buffer)

@@ -243,8 +243,10 @@ class _For:
                 is_long = sequence.length - done >= _ROLL_TRIPS_WITH_BREAK
                 if is_long and trace.attempt(functools.partial(self._staged, sequence, done)):
                     return
-            clock = trace.journal.clock
+            clock, has_written = trace.journal.clock, trace.tensors.watch()
             item = next(items, END)
+            if going is not True and has_written():
+                refuse("a loop that a tensor condition may leave takes items that write to a tensor", "Change a copy")
             if item is END:
                 return
             done += 1

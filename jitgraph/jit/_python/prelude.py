@@ -98,29 +98,34 @@ def filter_(function: Any, iterable: Any) -> Any:
             yield item
 
 
+def _equal(a: Any, b: Any) -> Any:
+    """As containers compare their items. A tuple is equal to itself, so which tuple a path chose does not matter."""
+    return (not isinstance(a, tuple) and a is b) or a == b
+
+
 def contains(container: Any, wanted: Any) -> bool:
     for item in container:
-        if item is wanted or item == wanted:
+        if _equal(item, wanted):
             return True
     return False
 
 
 def index(container: Any, wanted: Any) -> int:
     for position, item in enumerate(container):
-        if item is wanted or item == wanted:
+        if _equal(item, wanted):
             return position
     raise ValueError("the item is not in the list")
 
 
 def count(container: Any, wanted: Any) -> int:
-    return sum([1 for item in container if item is wanted or item == wanted])
+    return sum([1 for item in container if _equal(item, wanted)])
 
 
 def sequences_equal(left: Any, right: Any) -> bool:
     if len(left) != len(right):
         return False
     for a, b in zip(left, right):
-        if not (a is b or a == b):
+        if not _equal(a, b):
             return False
     return True
 
@@ -129,7 +134,7 @@ def mappings_equal(left: Any, right: Any) -> bool:
     if len(left) != len(right):
         return False
     for key, value in left.items():
-        if key not in right or not (value is right[key] or value == right[key]):
+        if key not in right or not _equal(value, right[key]):
             return False
     return True
 

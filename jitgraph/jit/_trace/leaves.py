@@ -27,7 +27,7 @@ class Leaves:
         self._tensors, self._paths, self._sweeps = tensors, paths, sweeps
         # As fields, branches and loops carry them. They are kept only where paths are tracked.
         self.made = self.undone = Value(np.zeros(0, INT64))
-        tensors.born(self)
+        tensors.adopt(self)
 
     def note(self, tensor: Tensor, is_made: bool) -> None:
         if self._paths.are_tracked:

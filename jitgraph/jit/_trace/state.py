@@ -21,7 +21,7 @@ from jitgraph.jit._trace.context import suspended
 from jitgraph.jit._trace.guards import Guards
 from jitgraph.jit._trace.journal import Journal
 from jitgraph.jit._trace.leaves import Leaves
-from jitgraph.jit._trace.names import Names
+from jitgraph.jit._trace.names import Names, Tally
 from jitgraph.jit._trace.numbers import Numbers
 from jitgraph.jit._trace.outside import Outside
 from jitgraph.jit._trace.paths import Paths
@@ -54,7 +54,7 @@ class Trace(state.Capture):
         )
         self.sweeps = Sweeps(self.guards, self.tensors, self.aliases)
         self.leaves = Leaves(self.tensors, self.paths, self.sweeps)
-        self.names = Names(self.journal)
+        self.names = Names(self.tensors)
         self.regions, self.handlers, self.iterators, self.callbacks = Regions(), Handlers(), Iterators(), Callbacks()
         self.cached_calls: dict[tuple[object, ...], object] = {}  # on objects that the trace made, which it keeps
         self._unswitched: dict[Value, Value] = {}  # what a tensor held before its `stop_gradient` was first set
@@ -164,6 +164,9 @@ class Trace(state.Capture):
     def stand_in_name(self, stem: str, suffix: str, series: str) -> str:
         return self.names.stand_in(stem, suffix, series)
 
+    def shows_stand_in(self, name: str) -> bool:
+        return self.names.show(name)
+
     def concretize(self, value: Value, reason: str) -> Array:
         return self.numbers.concretize(value, reason)
 
@@ -202,7 +205,7 @@ class Trace(state.Capture):
         try:
             yield
             for slot in self.journal.written():
-                if slot.owner is not random.counter:  # whoever draws in there answers for it
+                if slot.owner is not random.counter and type(slot.owner) is not Tally:  # each user answers for these
                     refuse(f"{what} changes {slot.describe()}")
         finally:
             self.journal.roll_back()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -109,6 +109,9 @@ class Tensors:
         self.inputs: dict[Value, Input] = {}
         self.lifted: dict[Value, Known] = {}  # the value that each input tensor had when the call began
         self.overwritten: set[int] = set()
+        self._births: dict[int, int] = {}  # for each new tensor, by id, its place among them
+        self._count = 0
+        self._writes: list[int] = []  # that place, for each write in place
         self.followed: set[int] = set()  # the outside views that are read from their roots
         self.promoted: list[Source] = []
         self.blank: dict[int, Tensor] = {}
@@ -120,7 +123,17 @@ class Tensors:
     def born(self, owner: object) -> None:
         if not isinstance(owner, Tensor):
             self._made[id(owner)] = owner
+        self._births[id(owner)] = self._count = self._count + 1
         self.journal.note_birth(owner)
+
+    def adopt(self, owner: object) -> None:
+        """`owner` is the trace's own, as if it had been made before all regions."""
+        self._made[id(owner)] = owner
+
+    def watch(self) -> Callable[[], bool]:
+        """A test of whether a tensor that exists by now has been written. The journal may not see a new tensor's."""
+        count, start = self._count, len(self._writes)
+        return lambda: any(birth <= count for birth in self._writes[start:])
 
     def is_own(self, owner: object) -> bool:
         if not isinstance(owner, Tensor):
@@ -212,6 +225,7 @@ class Tensors:
             refuse(f"a tensor is changed in place, and a call to Python may hold it\nat {self.shared[id(tensor)][1]}")
         self._aliases.writing(tensor)
         self.overwritten.add(id(tensor))
+        self._writes.append(self._births.get(id(tensor), 0))
 
     def _promote(self, tensor: Tensor, value: Value) -> Value:
         """Setting `stop_gradient = False` on an input happens before the call, so the caller's gradients reach it."""

@@ -20,7 +20,7 @@ _TOKEN = re.compile(
     r"""(?P<string>"(?:[^"\\\n]|\\.)*")
       | (?P<comment>\#.*)
       | (?P<value>%[\w.]+)
-      | (?P<type>\b(?:bool|u?int\d+|float\d+)\[[^\]]*\])
+      | (?P<type>\b(?:bool|u?int\d+|float\d+|complex\d+)\[[^\]]*\])
       | (?P<op>\b\w+(?=\()|\breturn\b|\bkernel[ ]\d+:.*)""",
     re.VERBOSE,
 )

@@ -37,3 +37,41 @@ def copies_and_results_have_names_of_their_own(jit):
     weight = nn.Linear(2, 2).weight
     step = jit(lambda x: (copy.deepcopy(weight), (x + 1).name))
     return [len({name for _ in range(3) for twin, own in [step(X)] for name in (twin.name, own)})]
+
+
+@case
+def a_new_tensor_and_an_old_one_have_two_names(jit):
+    return jit(lambda x: list({t.name: t.sum() for t in (x.tanh(), x)}.values()))(X * 1)
+
+
+@case
+def strings_that_are_made_of_names_follow_them(jit):
+    def fit(x):
+        head = nn.Linear(2, 2)
+        optimizer = paddle.optimizer.Adam(0.1, parameters=head.parameters())
+        head(x).sum().backward()
+        optimizer.step()
+        return head.weight.name, next(iter(optimizer.state_dict())), f"{head.full_name()}/loss"
+
+    step = jit(fit)
+    found = [step(X) for _ in range(3)]
+    return [(key.removeprefix(name), tag.removeprefix(name.partition(".")[0])) for name, key, tag in found]
+
+
+@case(refused=True)
+def a_new_name_is_printed(jit):
+    return jit(lambda x: (print(nn.ReLU().full_name()), x + 1))(X)
+
+
+@case
+def layers_that_loops_and_branches_drop(jit):
+    def relax(x, n):
+        for _ in range(n):
+            x = nn.Tanh()(x) if x.sum() < 0 else x - 1
+        return x
+
+    first, step, later = nn.Tanh(), jit(relax), []
+    for n in 3, 0, 1:
+        step(X, tensor(n))
+        later.append(nn.Tanh())
+    return numbers_from(first, later)

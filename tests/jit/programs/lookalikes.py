@@ -189,3 +189,10 @@ def method_is_under_a_decorator_class(jit):
             return x * self.gain
 
     return run(Model().step, 2)
+
+
+@case
+def a_chosen_tuple_is_looked_for_among_those_that_it_was_chosen_from(jit):
+    narrow, wide = (1, 2), (3, 4)
+    step = jit(lambda x: x * 2 if (narrow if x.sum() > 0 else wide) in [(5, 6), wide] else x)
+    return [step(paddle.to_tensor([sign])) for sign in (1.0, -1.0)]

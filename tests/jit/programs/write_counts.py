@@ -79,3 +79,55 @@ def its_state_is_read_on_the_side_that_does_not_step(jit):
 
     step = jit(step)
     return [step(tensor(array(4, 3, low=0.1) * sign)) for sign in (1, -1, 1)]
+
+
+@case
+def a_parameter_without_a_gradient_is_not_written(jit):
+    heads = [fixed(paddle.nn.Linear(3, 2), seed) for seed in range(2)]
+    optimizer = paddle.optimizer.Adam(0.1, parameters=[*heads[0].parameters(), *heads[1].parameters()])
+
+    def step(x):
+        (heads[0](x) if x.sum() < 0 else heads[1](x)).sum().backward()
+        optimizer.step()
+        return len(optimizer.state_dict())
+
+    count = jit(step)(tensor(array(4, 3, low=0.1)))
+    heads[0].weight.stop_gradient = True
+    return count, len(optimizer.state_dict()), [head.weight.inplace_version for head in heads]
+
+
+@case
+def a_skipped_write_spoils_no_gradient(jit):
+    weight, mask = tensor(array(3), grad=True), paddle.ones([3])
+
+    def shrink(x):
+        if x.sum() > 100:
+            mask.scale_(0.5)
+
+    loss = (weight * mask).sum()
+    jit(shrink)(tensor(array(3)))
+    return paddle.grad(loss, weight)
+
+
+@case(refused=True)
+def a_generator_that_is_left_writes_no_more(jit):
+    def doublings(y):
+        for _ in range(3):
+            yield y.add_(y).sum()
+
+    def grow(x):
+        y = x * 1
+        return any(total > 2 for total in doublings(y)), y
+
+    return jit(grow)(tensor([1.0, 2.0]))
+
+
+@case
+def a_generator_may_write_to_what_it_has_just_made(jit):
+    def find(x):
+        for index, total in enumerate((x * k).scale_(2.0).sum() for k in range(3)):
+            if total > 2:
+                return index
+        return -1
+
+    return jit(find)(tensor([1.0, 2.0]))
