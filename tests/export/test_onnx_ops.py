@@ -11,11 +11,13 @@ from jitgraph.ir.ops.sorting import UniqueRows
 from jitgraph.ir.replay import interpret, trace
 from jitgraph.ir.types import FLOAT32, INT64, TensorType
 from jitgraph.onnx._model import LOWEST_OPSET, to_model
+from jitgraph.passes.decompose import decompose
 
 
 def runner(program):
     inputs = [f"x{index}" for index in range(len(program.params))]
-    model = to_model(program, inputs, {}, [f"y{index}" for index in range(len(program.results))], LOWEST_OPSET)
+    outputs = [f"y{index}" for index in range(len(program.results))]
+    model = to_model(decompose(program), inputs, {}, outputs, LOWEST_OPSET)
     onnx.checker.check_model(model, full_check=True)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4

@@ -43,6 +43,8 @@ class StaticFunction(Picklable):
         is_bound = isinstance(function, types.MethodType | functools.partial)
         self._binds = hasattr(type(function), "__get__") and not is_bound  # as a function does, and many a decorator
         self._cache = Cache(fall_back, full_graph=full_graph)
+        if type(self) is StaticFunction and getattr(function, "__dict__", None):
+            self.__class__ = _Decorated
         if process.why_no_native_code() is None:
             back_end()
 
@@ -71,12 +73,6 @@ class StaticFunction(Picklable):
         if instance is None or not self._binds:
             return self
         return _BoundStaticFunction(self, instance)
-
-    def __getattr__(self, name: str) -> Any:
-        """What a decorator below has put on the function."""
-        if name.startswith("_"):
-            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-        return getattr(self.__wrapped__, name)
 
     @property
     def dygraph_function(self) -> Callable[..., Any]:
@@ -125,6 +121,15 @@ class StaticFunction(Picklable):
 
     def __repr__(self) -> str:
         return f"<StaticFunction {getattr(self, '__qualname__', self.__wrapped__)}>"
+
+
+class _Decorated(StaticFunction):
+    """Also has what a decorator below has put on the function. On all, `__getattr__` would slow every call."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return getattr(self.__wrapped__, name)
 
 
 class _BoundStaticFunction(functools.partial[Any]):

@@ -7,7 +7,7 @@ import functools
 import weakref
 
 import numpy as np
-from jit.cases import case
+from jit.cases import case, tensor
 from jit.steps import changing, run, signed
 
 
@@ -148,10 +148,12 @@ def plain_function_has_attributes(jit):
     def plain(self, x):
         return x * 2
 
+    plain.order = 2
+
     class Solver:
         step = jit(plain)
 
-    plain.order, solver = 2, Solver()
+    solver = Solver()
     step = jit(lambda x: solver.step(x) * solver.step.order + Solver.step.order)
     return changing(step, lambda: setattr(plain, "order", 3)), solver.step.order
 
@@ -195,4 +197,4 @@ def method_is_under_a_decorator_class(jit):
 def a_chosen_tuple_is_looked_for_among_those_that_it_was_chosen_from(jit):
     narrow, wide = (1, 2), (3, 4)
     step = jit(lambda x: x * 2 if (narrow if x.sum() > 0 else wide) in [(5, 6), wide] else x)
-    return [step(paddle.to_tensor([sign])) for sign in (1.0, -1.0)]
+    return [step(tensor([sign])) for sign in (1.0, -1.0)]
