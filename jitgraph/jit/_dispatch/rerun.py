@@ -27,7 +27,9 @@ from jitgraph.jit._trace import effects, registry
 from jitgraph.jit._trace.registry import has_python_state, is_library, is_traced
 
 T = TypeVar("T")
-_CONSUMERS = (all, any, enumerate, filter, functools.reduce, itertools.islice, list, map, sorted, sum, tuple, zip)
+_MAPPERS = (filter, functools.reduce, map)  # their first argument is a function
+_CONSUMERS = (*_MAPPERS, all, any, enumerate, itertools.islice, list, sorted, sum, tuple, zip)
+_ACCESSORS = (delattr, getattr, hasattr, next, setattr)
 
 
 class _Rerun(state.Capture):
@@ -84,6 +86,8 @@ def _callee(function: Any) -> Callable[..., Any]:
         return eager if plain is function else types.MethodType(eager, function.__self__)
     if isinstance(function, functools.partial):
         return functools.partial(_callee(function.func), *function.args, **function.keywords)
+    if kind in (operator.attrgetter, operator.itemgetter, operator.methodcaller):
+        return functools.partial(_apply_getter, function)
     if isinstance(function, type) and has_python_state(function) and kind.__call__ is type.__call__:
         return functools.partial(_construct, function)
     if has_python_state(kind):
@@ -93,6 +97,14 @@ def _callee(function: Any) -> Callable[..., Any]:
     return functools.partial(_perform, record, function)
 
 
+def _apply_getter(getter: Any, owner: object) -> Any:
+    if type(getter) is not operator.methodcaller:
+        return getter(_watched(owner))
+    recipe: Any = getter.__reduce__()
+    call = functools.partial(recipe[0], *recipe[1])  # with keywords, the first is a partial already
+    return _callee(getattr(owner, call.args[0]))(*call.args[1:], **call.keywords)
+
+
 def _perform(record: Record, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     is_modelled = id(function) in registry.MODELS and not record.awaits(function.__name__)
     if is_modelled and not any(id(arg) in record.externals for arg in args):
@@ -100,8 +112,11 @@ def _perform(record: Record, function: Any, /, *args: Any, **kwargs: Any) -> Any
         name = f"__{function.__name__}__"
         if len(args) == 1 and _has_method(args[0], name):
             return _callee(getattr(args[0], name))()
+        if function in _ACCESSORS and args and has_python_state(type(args[0])):
+            return function(_Watched(args[0]), *args[1:])
         if function in _CONSUMERS or (function in (max, min) and len(args) == 1):
-            return function(*map(_followed, args), **{key: _followed(item) for key, item in kwargs.items()})
+            given = [_followed(x) if function in _MAPPERS and not at else _iterated(x) for at, x in enumerate(args)]
+            return function(*given, **{key: _followed(x) if key == "key" else x for key, x in kwargs.items()})
     effect = effects.effect_of_call(function, args, kwargs)
     if effect.is_repeatable and not record.awaits(getattr(function, "__name__", "")):
         # A trace has made this call itself, and followed the code that it is given.
@@ -115,10 +130,15 @@ def _has_method(value: object, name: str) -> bool:
 
 
 def _followed(value: Any) -> Any:
-    """A function or an iterable, such that what a builtin does with it goes through the record."""
-    if isinstance(value, types.FunctionType | types.MethodType | types.BuiltinFunctionType):
-        return functools.wraps(value)(lambda *args, **kwargs: _callee(value)(*args, **kwargs))
-    return iter(_Watched(value)) if _has_method(value, "__iter__") else value
+    """A callable, such that a builtin's calls of it go through the record."""
+    if not callable(value):
+        return value
+    return functools.wraps(value, updated=())(lambda *args, **kwargs: _callee(value)(*args, **kwargs))
+
+
+def _iterated(value: Any) -> Any:
+    is_indexed = _has_method(value, "__getitem__") and not hasattr(type(value), "__iter__")
+    return iter(_Watched(value)) if is_indexed or _has_method(value, "__iter__") else value
 
 
 def _binary(name: str, left: Any, right: Any) -> Any:
@@ -148,13 +168,30 @@ def _operate(name: str, left: Any, right: Any) -> Any:
 def _construct(kind: Any, /, *args: Any, **kwargs: Any) -> object:
     instance = kind.__new__(kind) if kind.__new__ is object.__new__ else kind.__new__(kind, *args, **kwargs)
     if isinstance(instance, kind):
-        if hasattr(kind, "__dataclass_fields__") and _is_generated(kind.__init__):  # it would call the factories unseen
-            given = inspect.signature(kind).bind(*args, **kwargs).arguments
-            for field in dataclasses.fields(kind):
-                if field.init and field.name not in given and field.default_factory is not dataclasses.MISSING:
-                    kwargs[field.name] = _callee(field.default_factory)()
-        _callee(instance.__init__)(*args, **kwargs)
+        if hasattr(kind, "__dataclass_fields__") and _is_generated(kind.__init__):
+            _initialize_dataclass(kind, instance, args, kwargs)
+        else:
+            _callee(instance.__init__)(*args, **kwargs)
     return instance
+
+
+def _initialize_dataclass(kind: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    """The generated `__init__` would call the factories and `__post_init__` unseen, so it only fills a draft."""
+    given = inspect.signature(kind).bind(*args, **kwargs).arguments
+    for field in dataclasses.fields(kind):
+        if field.init and field.name not in given and field.default_factory is not dataclasses.MISSING:
+            kwargs[field.name] = _callee(field.default_factory)()
+    finishes: list[tuple[Any, ...]] = []
+    draft = types.SimpleNamespace(__post_init__=lambda *extra: finishes.append(extra))
+    kind.__init__(draft, *args, **kwargs)
+    del draft.__post_init__
+    for name, value in vars(draft).items():
+        if kind.__dataclass_params__.frozen:
+            object.__setattr__(instance, name, value)
+        else:
+            setattr(_Watched(instance), name, value)
+    for extra in finishes:
+        _callee(instance.__post_init__)(*extra)
 
 
 def _is_generated(function: object) -> bool:
@@ -171,14 +208,28 @@ def _target(watched: _Watched) -> Any:
     return object.__getattribute__(watched, "target")
 
 
+def _unwatched(value: Any) -> Any:
+    return _target(value) if type(value) is _Watched else value
+
+
+def _member(target: object, name: str) -> Any:
+    """What its class holds. `getattr` would run a descriptor."""
+    return next((vars(base)[name] for base in type(target).__mro__ if name in vars(base)), None)
+
+
 def _through(name: str, function: Callable[..., Any] | None = None) -> Callable[..., Any]:
     """A special method that goes to the user's own, or else to the function that a callback would have called."""
 
     def method(watched: _Watched, *args: Any) -> Any:
         target = _target(watched)
-        member = getattr(type(target), args[0], None) if function is setattr else None
+        member: Any = _member(target, args[0]) if function is setattr else None
         if type(member) is property and member.fset and has_python_state(type(target)):
             return _callee(member.fset)(target, args[1])
+        if _has_method(member, "__set__") and not _has_method(target, name):
+            return _callee(member.__set__)(target, args[1])
+        if name == "__getitem__" and isinstance(target, dict) and _has_method(target, "__missing__"):
+            if not (_has_method(target, name) or dict.__contains__(target, args[0])):
+                return _callee(_member(target, "__missing__"))(target, args[0])
         if name == "__getitem__" and getattr(type(target), "__missing__", None) is collections.defaultdict.__missing__:
             if args[0] not in target and target.default_factory and not _has_method(target, name):
                 target[args[0]] = _callee(target.default_factory)()
@@ -199,10 +250,13 @@ class _Watched:
         target = _target(self)
         if not has_python_state(type(target)):
             return _callee(getattr)(target, name)
-        member = getattr(type(target), name, None)
+        member = _member(target, name)
         try:
             if type(member) is property:
                 return _callee(member.fget)(target)
+            if _has_method(member, "__get__"):
+                if hasattr(member, "__set__") or name not in getattr(target, "__dict__", ()):
+                    return _callee(member.__get__)(target, type(target))
             if type(member) is functools.cached_property and name not in vars(target):
                 vars(target)[name] = _callee(member.func)(target)
             return target.__getattribute__(name)
@@ -224,7 +278,7 @@ class _Watched:
     __getitem__, __setitem__ = _through("__getitem__", operator.getitem), _through("__setitem__", operator.setitem)
     __delitem__, __bool__ = _through("__delitem__", operator.delitem), _through("__bool__", bool)
     __neg__, __pos__ = _through("__neg__", operator.neg), _through("__pos__", operator.pos)
-    __invert__ = _through("__invert__", operator.invert)
+    __invert__, __next__ = _through("__invert__", operator.invert), _through("__next__", next)
     __enter__, __exit__ = _through("__enter__"), _through("__exit__")
     __format__, __str__, __repr__ = _through("__format__", format), _through("__str__", str), _through("__repr__", repr)
 
@@ -243,4 +297,4 @@ def _items(step: Callable[[], object]) -> Iterator[Any]:
 
 
 _OPERATORS = types.ModuleType("_jg")
-vars(_OPERATORS).update(binary=_binary, callee=_callee, watched=_watched)
+vars(_OPERATORS).update(binary=_binary, callee=_callee, unwatched=_unwatched, watched=_watched)

@@ -98,7 +98,7 @@ class Snapshot:
                 if isinstance(value, Tensor):
                     found[label], found[f"{label}.stop_gradient"] = value_of(value).array.copy(), value.stop_gradient
                 elif isinstance(value, np.ndarray | set):
-                    found[label] = value.copy()
+                    found[label] = value.copy() if isinstance(value, set) else np.array(value)  # of no subclass
                 for step, part in _parts(value) if not isinstance(value, GradSlot) else ():
                     visit(label + step if step else f"the variable {label}", part)
 

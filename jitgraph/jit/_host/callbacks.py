@@ -158,6 +158,7 @@ def _stage(
         context.grad_enabled,
         None if float_errors == trace.callbacks.float_errors else float_errors,
     )
+    trace.callbacks.acts += callee is not None and not effect.is_repeatable
     trace.callbacks.are_repeatable &= effect.is_repeatable and effect.spares_arguments
     types_ = [] if gives is None else [(number_dtype(gives) if gives in _NUMBERS else INT64, ())]
     outputs = emit(label, site, arguments.values, types_)

@@ -165,6 +165,8 @@ def _containers(operands: Iterable[object]) -> list[tuple[int, Any]]:
 def overwrite(container: Any, content: Any) -> None:
     """Give a list, dict, set, deque or array the content of another."""
     if isinstance(container, np.ndarray):
+        if container.shape != content.shape and container.size == content.size:
+            container.shape = content.shape
         if container.flags.writeable and container.shape == content.shape:
             container[...] = content
         return

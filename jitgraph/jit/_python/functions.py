@@ -8,6 +8,7 @@ import types
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from jitgraph._core.scalar import Scalar
 from jitgraph.jit._control.arm import has_effects
 from jitgraph.jit._errors import Line, Refusal, refuse, user_line
 from jitgraph.jit._host import lent, reach
@@ -24,6 +25,7 @@ from jitgraph.jit._trace.registry import ATOMS, is_library
 from jitgraph.jit._trace.slots import entries
 from jitgraph.jit._trace.sources import Computed, attribute_of, call_label, fixed, item_of
 from jitgraph.jit._trace.speculation import Guess
+from jitgraph.jit._trace.stand_ins import StandIn
 from jitgraph.jit._trace.state import current
 
 
@@ -64,7 +66,7 @@ def cached_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if key in trace.cached_calls and has_effects(run):
             refuse("a cached function that has an effect is called twice on a new object", "Keep its first result")
         trace.cached_calls[key] = operands
-        return run()
+        return _without_effects(run) if _is_computed_key(operands) else run()
     examples, parts = [known.example for known in found], tuple(known.source for known in found)
     if slot := reach.pending_write(trace, (function.__wrapped__, examples)):
         refuse(f"a cached function may read {slot.describe()}, which changes only when the compiled call has ended")
@@ -73,6 +75,23 @@ def cached_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     with suspended():
         result = function(*examples[: len(args)], **dict(zip(kwargs, examples[len(args) :])))
     return trace.outside.admit(result, Computed(call_label(function, *parts), fixed(function), parts, tuple(kwargs)))
+
+
+def _is_computed_key(item: object) -> bool:
+    """Whether it may equal what an earlier call has left in a cache."""
+    if isinstance(item, tuple):
+        return all(_is_computed_key(part) or found_by_guards(part) for part in item)
+    return isinstance(item, Scalar | StandIn)
+
+
+def _without_effects(run: Callable[[], Any]) -> Any:
+    """The program has no cache, so it runs the function on every call."""
+    trace = current()
+    clock, acts = trace.journal.clock, trace.callbacks.acts
+    result = run()
+    if trace.callbacks.acts > acts or any(trace.outside.source(x.owner) for x in trace.journal.written_since(clock)):
+        refuse("a cached function that has an effect is given a value that only the run knows")
+    return result
 
 
 def _start_generator(original: types.FunctionType, function: types.FunctionType, /, *args: Any, **kwargs: Any) -> Any:

@@ -19,7 +19,7 @@ from jitgraph.jit._python.classes import special
 from jitgraph.jit._python.foreign import foreign_call
 from jitgraph.jit._python.runtime import callee
 from jitgraph.jit._trace.journal import UNBOUND
-from jitgraph.jit._trace.registry import models
+from jitgraph.jit._trace.registry import ATOMS, models
 from jitgraph.jit._trace.sources import fixed
 from jitgraph.jit._trace.state import current
 
@@ -68,7 +68,7 @@ def _index(value: Any) -> Any:
 def getter_from_outside(getter: Any) -> Any:
     """An `itemgetter`, `attrgetter` or `methodcaller` as the traced code would have made it."""
     make, args = getter.__reduce__()
-    return callee(make)(*(current().outside.admit(arg, fixed(arg)) for arg in args))
+    return callee(make)(*(x if type(x) in ATOMS else current().outside.admit(x, fixed(x)) for x in args))
 
 
 @models(pow)

@@ -77,8 +77,26 @@ class _Watched(_Calls):
     def visit_For(self, node: ast.AST) -> ast.AST:
         return self._watch(node, "iter")
 
-    def visit_If(self, node: ast.AST) -> ast.AST:
-        return self._watch(node, "test")
+    def _tested(self, node: ast.expr) -> ast.expr:
+        """`and` and `or` ask each operand for its truth, and only once."""
+        if isinstance(node, ast.BoolOp):
+            return at(node, ast.BoolOp(node.op, list(map(self._tested, node.values))))
+        return at(node, operator("watched", self.visit(node)))
+
+    def visit_If(self, node: ast.If | ast.IfExp | ast.While | ast.Assert) -> ast.AST:
+        test, node.test = node.test, constant(None)
+        self.generic_visit(node)
+        node.test = self._tested(test)
+        return node
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
+        return at(node, operator("unwatched", self._tested(node)))
+
+    def visit_comprehension(self, node: ast.comprehension) -> ast.AST:
+        tests, node.ifs = node.ifs, []
+        self._watch(node, "iter")
+        node.ifs = list(map(self._tested, tests))
+        return node
 
     def visit_FormattedValue(self, node: ast.AST) -> ast.AST:
         return self._watch(node, "value")
@@ -119,8 +137,8 @@ class _Watched(_Calls):
             return node
         return at(node, operator("binary", constant(name), node.left, node.comparators[0]))
 
-    visit_Subscript, visit_comprehension = visit_Attribute, visit_For
-    visit_IfExp = visit_While = visit_If
+    visit_Subscript = visit_Attribute
+    visit_IfExp = visit_While = visit_Assert = visit_If
 
 
 def for_rerunning(node: ast.FunctionDef, code: CodeType) -> None:

@@ -75,6 +75,7 @@ class Callbacks:
     held: list[tuple[object, list[object], Line]] = field(default_factory=list)  # by their results, with its content
     copied: dict[int, object] = field(default_factory=dict)  # the trace's own objects, of which they get copies
     count: int = 0  # how many have been staged
+    acts: int = 0  # how many of those may act on the world
     are_repeatable: bool = True
     lend_gradients: bool = False
     float_errors: Mapping[str, object] = field(default_factory=np.geterr)  # how NumPy treated them at the start

@@ -61,8 +61,8 @@ _NUMPY = _Rule(
         Effect.MUTATING: words("at copyto fill_diagonal place put put_along_axis putmask"),
         Effect.VOLATILE: words("array2string array_repr array_str"),
         Effect.EXTERNAL: words(
-            "dump fromfile genfromtxt get_printoptions geterr load loadtxt memmap printoptions save savetxt savez "
-            "savez_compressed set_printoptions seterr tofile"
+            "dump fromfile fromregex genfromtxt get_printoptions geterr load loadtxt memmap printoptions save savetxt "
+            "savez savez_compressed set_printoptions seterr tofile"
         ),
     },
 )
@@ -82,6 +82,9 @@ _MODULES: dict[str, _Rule] = {
         "sys": _Rule(Effect.UNKNOWN, {Effect.EXTERNAL: words("exit")}),
         "os": _Rule(Effect.EXTERNAL, {Effect.VOLATILE: words("getenv")}),
         "numpy": _NUMPY,
+        "numpy.lib._format_impl numpy.lib.format": _Rule(
+            Effect.EXTERNAL, {Effect.PURE: words("descr_to_dtype dtype_to_descr")}
+        ),
         "numpy.matlib": _Rule(Effect.PURE, {Effect.EXTERNAL: words("rand randn")}),
         "numpy.random random _random": _SAMPLING,
         "scipy.special scipy.linalg scipy.signal scipy.fft scipy.ndimage scipy.spatial.distance": _Rule(Effect.PURE),

@@ -63,6 +63,7 @@ class Journal:
         self.frames: list[Frame] = [{}]
         self.clock = 0  # advances with each write and each new frame
         self._starts = [0]
+        self._touched: dict[Hashable, int] = {}  # the clock at each slot's last write
         self._births: dict[int, tuple[object, int]] = {}
 
     @property
@@ -85,6 +86,7 @@ class Journal:
     def touch(self, slot: Slot) -> None:
         """Call this before `slot` changes."""
         self.clock += 1
+        self._touched[slot.key] = self.clock
         if slot.key not in self.frames[-1] and not (self.depth and self.is_new(slot.owner)):
             self.frames[-1][slot.key] = slot, slot.peek()
 
@@ -99,6 +101,9 @@ class Journal:
     def all_written(self) -> Iterator[Slot]:
         """The slots whose writes are in force."""
         return (slot for frame in self.frames for slot, _ in frame.values())
+
+    def written_since(self, clock: int) -> Iterator[Slot]:
+        return (slot for slot in self.all_written() if self._touched.get(slot.key, 0) > clock)
 
     def written(self) -> list[Slot]:
         """The slots written in the innermost frame."""
