@@ -40,6 +40,14 @@ class Capture:
         """What serves for a `unique_name` that each call must take for itself."""
         return None
 
+    def lend(self, arguments: Sequence[Any]) -> dict[int, Kept]:
+        """By id, how `backward` finds the objects in the arguments of a PyLayer, which other code may hold too."""
+        return {}
+
+    def borrowed(self, item: Any) -> Any:
+        """What stands for one of those in this call, or None."""
+        return None
+
     def shows_stand_in(self, name: str) -> bool:
         """`name` is about to be shown to the user's code. Gives whether it is one of `stand_in_name`."""
         return False

@@ -58,13 +58,13 @@ class PackedContext:
     Eagerly there is no replay, so only the saved tensors are packed; that keeps them as `forward` left them.
     """
 
-    def __init__(self, ctx: PyLayerContext, operands: list[Value], everything: bool) -> None:
+    def __init__(self, ctx: PyLayerContext, operands: list[Value], everything: bool, lent: dict[int, Kept]) -> None:
         self._ctx = copy.copy(ctx) if everything else ctx
         fields = vars(self._ctx)
         fields.pop("_not_in_place", None)
         fields.pop("_not_differentiable", None)
         taken = {key: fields.pop(key) for key in list(fields) if everything or key == "_saved"}
-        packed: dict[int, Any] = {}
+        packed: dict[int, Any] = dict(lent)
         self._fields = {key: _pack(item, operands, packed) for key, item in taken.items()}
 
     def unpack(self, operands: Sequence[Value]) -> tuple[PyLayerContext, Copies]:

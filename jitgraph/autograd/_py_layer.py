@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from jitgraph._arguments import overwrite
 from jitgraph._core import storage
 from jitgraph._core.grad_mode import no_grad
-from jitgraph._core.state import call, concrete, store
+from jitgraph._core.state import call, concrete, current, store
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.autograd._context import PackedContext, PyLayerContext, map_items
 from jitgraph.ir import ops
@@ -78,7 +78,7 @@ def _apply(layer: type[PyLayer], args: tuple[Any, ...], kwargs: dict[str, Any]) 
         _Argument(not isinstance(item, Tensor), tuple(value_of(tensor).requires_grad for tensor in tensors))
         for item, tensors in groups
     ]
-    ctx = PyLayerContext()
+    ctx, lent = PyLayerContext(), current.capture.lend([*args, *kwargs.values()]) if current.capture else {}
     with grad_mode(False):
         result = call(layer.forward, ctx, *args, **kwargs)
     items = list(result) if isinstance(result, list | tuple) else [result]
@@ -93,7 +93,7 @@ def _apply(layer: type[PyLayer], args: tuple[Any, ...], kwargs: dict[str, Any]) 
     differentiated = tuple(not _is_among(tensor, ctx._not_differentiable) for tensor in outputs)
     shared = ctx._not_in_place
     operands = [*inputs, *(ops.stop_gradient(value) if value.requires_grad else value for value in computed)]
-    rule = _Backward(layer, arguments, items, PackedContext(ctx, operands, everything=context.builder is not None))
+    rule = _Backward(layer, arguments, items, PackedContext(ctx, operands, context.builder is not None, lent))
     values = CustomGradient(layer.__name__, len(inputs), differentiated, rule).apply(*operands)
     rule.results = [weakref.ref(value) for value in values]
 

@@ -100,14 +100,18 @@ def _identity(*sides: TreeSpec) -> tuple[tuple[int, int], ...] | None:
 
 def _note_orders(arms: Sequence[Arm]) -> None:
     """New keys get the first arm's order, then the second's. That must also be the order of the second by itself."""
-    added: dict[int, tuple[object, list[list[Hashable]]]] = {}
+    written: dict[int, tuple[dict[Hashable, KeySlot], dict[Hashable, KeySlot]]] = {}
     for side, arm in enumerate(arms):
         for slot in arm.slots.values():
-            if isinstance(slot, KeySlot) and slot.peek() is UNBOUND:
-                added.setdefault(id(slot.owner), (slot.owner, [[], []]))[1][side].append(slot.key)
-    for owner, (first, second) in added.values():
-        if [key for key in dict.fromkeys([*first, *second]) if key in second] != second:
-            current().containers.unordered[id(owner)] = owner, user_line()
+            if isinstance(slot, KeySlot):
+                written.setdefault(id(slot.owner), ({}, {}))[side][slot.key] = slot
+    for first, second in written.values():
+        slots = first | second
+        if [key for key in slots if key in second] != list(second):  # so it needs a guard which keys are new
+            new = [key for key, slot in slots.items() if not slot.is_present()]
+            if [key for key in new if key in second] != [key for key in second if key in new]:
+                owner = slots[new[0]].owner
+                current().containers.unordered[id(owner)] = owner, user_line()
 
 
 def _fail_if(test: Value, arm: Arm) -> None:

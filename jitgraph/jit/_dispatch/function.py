@@ -133,7 +133,11 @@ class _Decorated(StaticFunction):
 
 
 class _BoundStaticFunction(functools.partial[Any]):
-    """A method under `to_static`. Its instances share programs, as far as the guards allow."""
+    # A method under `to_static`. Its instances share programs, as far as the guards allow.
+
+    @property
+    def __doc__(self) -> str | None:  # type: ignore[override]
+        return self.func.__doc__
 
     @property
     def __self__(self) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gc
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
 from jitgraph._core.gradients import Hook
@@ -12,9 +12,12 @@ from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Tensor
 from jitgraph.autograd._py_layer import spent_context
 from jitgraph.ir.graph import Region, Value
+from jitgraph.ir.ops.loop import Loop
 from jitgraph.jit._dispatch.results import Results
-from jitgraph.jit._dispatch.user_backward import Hooks
+from jitgraph.jit._dispatch.user_backward import Hooks, runs_user_code
+from jitgraph.jit._host.borrowing import Loan
 from jitgraph.jit._host.rebuild import Rebuilder
+from jitgraph.jit._trace import objects
 from jitgraph.jit._trace.emitter import Namespace
 from jitgraph.jit._trace.sources import Source
 from jitgraph.jit._trace.stand_ins import StandIn
@@ -26,11 +29,16 @@ def pin_hook_state(trace: Trace, program: Region, results: Results) -> None:
     """Let `program` serve only calls on those very objects, and refuse it if one of them is another on each call."""
     nodes = list(program.walk())
     roots = [node.op for node in nodes if node.op.calls_user] + [v.hooks for node in nodes for v in node.outputs]
+    made = [value for value, _ in results.built.values()]
+    kept = {id(x) for value in made for x in (value, *trace.aliases.origins_of(value))}
     for value in _reachable(roots, trace.outside.source):
         if isinstance(value, Scalar | StandIn):
             results.refuse("a gradient hook holds a Python value that is known only when the program runs")
         trace.outside.pin(value)
-        if id(value) in results.built and not isinstance(value, Tensor | str):
+        if isinstance(value, Iterator) and not trace.outside.source(value):
+            results.refuse("a gradient hook holds an iterator that the function makes")
+        is_kept = id(value) in (results.built if type(value) is tuple or trace.outside.source(value) else kept)
+        if is_kept and not isinstance(value, Tensor | str):
             results.refuse(f"a gradient hook holds a {type(value).__name__} that the function makes and returns")
     if problem := spent_context(nodes_of(upstream(filter(is_live, program.results)))):
         results.refuse(problem)
@@ -40,9 +48,10 @@ def hook_maker(trace: Trace, program: Region) -> Callable[[], Hooks]:
     """Eager code makes its hooks on each call, with whatever they change. The result makes them for one call."""
     namespace = Namespace()
     maker = _HookMaker(trace, namespace)
-    hooks = (hook for node in program.walk() for value in node.outputs for hook in value.hooks)
-    pairs = [f"{namespace.constant(hook)}: {maker.rebuild(hook)}" for hook in hooks if type(hook) is Hook]
-    return namespace.define([], [*maker.statements, f"return {{{', '.join(pairs)}}}"])
+    ops = [node.op for node in program.walk() if node.op.calls_user]
+    loans = [value.item for value in _reachable(ops, trace.outside.source) if type(value) is Loan]
+    table = maker.table(program, loans)
+    return namespace.define([], [*maker.statements, f"return {table}"])
 
 
 class _Shared(Exception):
@@ -50,11 +59,41 @@ class _Shared(Exception):
 
 
 class _HookMaker(Rebuilder):
+    def __init__(self, trace: Trace, namespace: Namespace) -> None:
+        super().__init__(trace, namespace)
+        self._scopes: dict[Value | None, list[str]] = {None: self.statements}  # by the index of each open loop
+
+    def table(self, region: Region, loans: Sequence[object] = ()) -> str:
+        """An expression for the `Hooks` of one run of `region`."""
+        hooks = [hook for node in region.nodes for value in node.outputs for hook in value.hooks if type(hook) is Hook]
+        pairs = [f"{id(item)}: {self.rebuild(item)}" for item in (*hooks, *loans)]
+        for node in region.nodes:
+            for inner in filter(runs_user_code, node.op.regions):
+                pairs.append(self._per_trip(inner) if isinstance(node.op, Loop) else f"**{self.table(inner)}")
+        return f"{{{', '.join(pairs)}}}"
+
+    def _per_trip(self, body: Region) -> str:
+        with self.block() as lines:
+            self._scopes[body.params[0]] = lines
+            table = self.table(body)
+            del self._scopes[body.params[0]]
+        self.statements += [f"def trip{id(body)}():", *(f" {line}" for line in lines), f" return {table}"]
+        return f"{id(body)}: trip{id(body)}"
+
     def rebuild(self, value: Any) -> str:
+        """An object is made as often as eager code makes it: once, or on each trip of its loop."""
+        inner, loop = self.statements, self.trace.paths.bodies.get(id(value), (None, None))[1]
+        has_state = isinstance(value, types.CellType | Tensor | Hook) or objects.is_record(value)
+        if loop is not None or has_state or self.trace.containers.was_born(value):
+            self.statements = self._scopes.get(loop, self._scopes[None])
         try:
+            if type(value) is types.FunctionType and self.nesting and not self.trace.outside.source(value):
+                self.items(value.__closure__ or ())  # its variables may be older than it is
             return super().rebuild(value)
         except _Shared:
             return self.constant(value)
+        finally:
+            self.statements = inner
 
     def cannot_rebuild(self, value: object) -> NoReturn:
         raise _Shared

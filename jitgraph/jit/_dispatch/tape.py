@@ -10,7 +10,7 @@ import numpy as np
 
 from jitgraph.autograd._py_layer import spent_context
 from jitgraph.ir import dims, ops
-from jitgraph.ir.autodiff.tape import TapeOp, check_unchanged, freed_error
+from jitgraph.ir.autodiff.tape import TapeOp, check_unchanged, freed_error, search
 from jitgraph.ir.builder import context, grad_mode
 from jitgraph.ir.caching import cached_property
 from jitgraph.ir.graph import Node, Region, Value, next_order
@@ -28,6 +28,7 @@ class Path(NamedTuple):
     nodes: frozenset[Node]
     saved: list[tuple[int, str]]  # each parameter or result that it reads, by place among both, and for which op
     freed: Node | None  # one on the way that `backward` has freed inside the program
+    has_regions: bool  # which do not show what they read
 
 
 def path_of(program: Region, needs: Sequence[bool], seeded: Iterable[int]) -> Path:
@@ -47,7 +48,8 @@ def path_of(program: Region, needs: Sequence[bool], seeded: Iterable[int]) -> Pa
     # What the function itself overwrote was checked, or was not yet needed, when it was traced.
     ends = enumerate([*program.params, *program.results])
     reads = [(place, saved[end]) for place, end in ends if end in saved and not end.overwritten]
-    return Path(frozenset(nodes), reads, freed)
+    has_regions = any(value.node.op.regions for value in behind if value.node)
+    return Path(frozenset(nodes), reads, freed, has_regions)
 
 
 def _sources(node: Node, used: Collection[Value]) -> Sequence[Value]:
@@ -136,9 +138,28 @@ class RecordedCall(TapeOp):
             value = inputs[place] if place < len(inputs) else self._outputs[place - len(inputs)]()
             if value is not None and value.overwritten:
                 check_unchanged(value, request.node, reader)
+        if path.has_regions:
+            self._check_path_taken(request)
         if self._program.interprets_backward:
             self._require_fresh_contexts(path.nodes)
         return self._program.backward(request, self._residuals, listed, self._hooks)
+
+    def _check_path_taken(self, request: VjpRequest) -> None:
+        """If the caller has since written to an input, only a new run can tell whether a region's gradient needs it."""
+        node, region = request.node, self._program.region
+        written = {x for x, param in zip(node.inputs, region.params) if x.overwritten and not param.overwritten}
+        if not written:
+            return
+        with grad_mode(True):
+            start, results = next_order(), self._resolver().run(region, node.inputs)
+        for inner, (out, *_) in search([results[index] for index in request.grads], start).items():
+            if not isinstance(inner.op, MultiOp):
+                needs = [value.requires_grad for value in inner.inputs]
+                for value in written.intersection(inner.op.saved(out, inner.inputs, needs)):
+                    check_unchanged(value, node, inner.op.name)
+
+    def _resolver(self) -> Resolver:
+        return Resolver(dict(zip(self._program.effects, self._residuals)), self._hooks)
 
     def _require_fresh_contexts(self, nodes: frozenset[Node]) -> None:
         if problem := spent_context(nodes & self._swept):
@@ -182,7 +203,7 @@ class RecordedCall(TapeOp):
         if not (always or is_beyond_native):
             return False
         self._require_fresh_contexts(frozenset(self._program.region.nodes))
-        start, resolver = next_order(), Resolver(dict(zip(self._program.effects, self._residuals)), self._hooks)
+        start, resolver = next_order(), self._resolver()
         with grad_mode(True):
             results = resolver.run(self._program.region, node.inputs)
             twins = {

@@ -19,8 +19,8 @@ from jitgraph.ir.graph import Node, Region, Value
 from jitgraph.ir.op import Grad, VjpRequest
 from jitgraph.ir.types import Array
 
-Hooks = Mapping[Callable[[Value], Value], Callable[[Value], Value]]
-"""For the hooks of a trace, those of one call."""
+Hooks = Mapping[int, Any]
+"""By id: for a trace's hooks and loans, those of one call; and for the body of a loop, what makes those of a trip."""
 
 
 def runs_user_code(program: Region) -> bool:
@@ -39,10 +39,13 @@ class Resolver(Recompute, Capture):
     def run(self, region: Region, args: Sequence[Value]) -> list[Value]:
         self._runs = self._runs.new_child(dict(zip(region.params, args)))
         self.copies.update(self._runs.maps[0])
+        outer = self._hooks
+        if make := outer.get(id(region)):
+            self._hooks = {**outer, **make()}
         try:
             return super().run(region, args)
         finally:
-            self._runs = self._runs.parents
+            self._runs, self._hooks = self._runs.parents, outer
 
     def visit(self, node: Node, inputs: Sequence[Value]) -> Sequence[Value]:
         outputs = super().visit(node, inputs)
@@ -51,7 +54,10 @@ class Resolver(Recompute, Capture):
         return outputs
 
     def hooks_of(self, value: Value) -> tuple[Callable[[Value], Value], ...]:
-        return tuple(functools.partial(self._in_run, self._runs, self._hooks.get(hook, hook)) for hook in value.hooks)
+        return tuple(functools.partial(self._in_run, self._runs, self._hooks.get(id(x), x)) for x in value.hooks)
+
+    def borrowed(self, item: Any) -> Any:
+        return self._hooks.get(id(item))
 
     def _in_run(self, values: Mapping[Value, Value], hook: Callable[[Value], Value], grad: Value) -> Value:
         """A hook from one trip of a loop sees the tensors of that trip."""

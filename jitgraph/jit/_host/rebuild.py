@@ -166,7 +166,7 @@ class Rebuilder:
             return f"{self.rebuild(held.owner)}.{held.name}()"
         elif isinstance(value, BaseException):
             name = self.declare(value, f"{self.constant(kind)}.__new__({self.constant(kind)})")
-            for field in ("args", "__cause__", "__context__", "__suppress_context__", *_built_in_fields(value)):
+            for field in ("args", "__cause__", "__context__", "__suppress_context__", *objects.error_fields(value)):
                 self.statements.append(f"{name}.{field} = {self.rebuild(getattr(value, field))}")
         elif isinstance(value, list | dict) or objects.is_record(value):
             name = self.declare(
@@ -248,13 +248,6 @@ class Rebuilder:
         finally:
             self.statements = outer
             self.nesting -= 1
-
-
-def _built_in_fields(error: BaseException) -> list[str]:
-    """Those that are set, of the attributes that Python's own errors keep outside their `__dict__`."""
-    names = "errno strerror filename filename2 value code name path".split()
-    members = (name for name in names if isinstance(getattr(type(error), name, None), types.MemberDescriptorType))
-    return [name for name in members if getattr(error, name, None) is not None]
 
 
 def _is_constant(value: object) -> bool:

@@ -89,6 +89,8 @@ def call(kind: type, name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any
     binds = name == "__get__" and kind is types.FunctionType
     if binds or (name == "__init__" and (kind is object or issubclass(kind, BaseException))):
         return method(owner, *args, **kwargs)
+    if kind is BaseException and name == "add_note":
+        return callee(prelude.add_note)(owner, *args)
     if issubclass(kind, list | tuple):
         return private(_sequence_method(name, owner, *args, **kwargs))
     if issubclass(kind, dict):

@@ -146,6 +146,10 @@ def set_default(mapping: Any, key: Any, default: Any = None) -> Any:
     return default
 
 
+def add_note(error: Any, note: str) -> None:
+    error.__notes__ = [*getattr(error, "__notes__", ()), note]
+
+
 def from_keys(kind: Any, iterable: Any, value: Any = None) -> Any:
     mapping = kind()
     for key in iterable:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from jitgraph._core.state import Kept
 from jitgraph.ir.graph import Value
 from jitgraph.jit._control.branch import defined
 from jitgraph.jit._errors import Abort
-from jitgraph.jit._host import callbacks
+from jitgraph.jit._host import borrowing, callbacks
 from jitgraph.jit._python import (
     arithmetic,
     attributes,
@@ -60,6 +60,12 @@ vars(OPERATORS).update({function.__name__: function for function in (getattr, is
 class Tracer(Trace):
     def callee(self, function: Any) -> Callable[..., Any]:
         return calls.callee(function)
+
+    def lend(self, arguments: Sequence[Any]) -> dict[int, Kept]:
+        return borrowing.loans(arguments)
+
+    def borrowed(self, item: Any) -> Any:
+        return item
 
     def keep(self, item: Any, operands: list[Value]) -> Kept | None:
         return callbacks.keep(item, operands)

@@ -67,6 +67,13 @@ def fields(value: object) -> dict[str, Any]:
     return found
 
 
+def error_fields(error: BaseException) -> list[str]:
+    """Those that are set, of the attributes that Python's own errors keep outside their `__dict__`."""
+    names = "errno strerror filename filename2 value code name path".split()
+    members = (name for name in names if isinstance(getattr(type(error), name, None), types.MemberDescriptorType))
+    return [name for name in members if getattr(error, name, None) is not None]
+
+
 def assemble(kind: type, names: Sequence[str], values: Sequence[Any]) -> Any:
     """An instance with these attributes, made without running any of the class's code."""
     return fill(_builtin_base(kind).__new__(kind), names, values)

@@ -43,6 +43,7 @@ class Paths:
         self.fixed: dict[int, tuple[object, int]] = {}  # the codes of those that exist once in a call, and went in
         self.repeated: set[int] = set()  # the objects that are in one list twice
         self.half_leaves: set[Value] = set()
+        self.bodies: dict[int, tuple[object, Value]] = {}  # for what a loop makes on each trip, the index of that loop
         self._births: dict[int, tuple[object, list[Value]]] = {}
         self._codes: dict[int, tuple[object, int]] = {}
         self._flags: dict[Value, Value | None] = {}  # of the merged values that need a gradient on some paths only
@@ -57,6 +58,8 @@ class Paths:
 
     def note_birth(self, value: object) -> None:
         is_in_region = context.builder is not None and context.builder.parent is not None
+        if self.trips and (trips := self._open_trips()):
+            self.bodies.setdefault(id(value), (value, trips[0]))
         if self.are_tracked and (is_in_region or not isinstance(value, Tensor)):
             self._births.setdefault(id(value), (value, self._open_trips()))
 
