@@ -22,7 +22,7 @@ from jitgraph.jit._control.branch import defined, defined_or, holds, split
 from jitgraph.jit._errors import user_line
 from jitgraph.jit._host.callbacks import call_back, require_plain_key
 from jitgraph.jit._host.observing import settle
-from jitgraph.jit._python import prelude, scalars, sequences, text
+from jitgraph.jit._python import iteration, prelude, scalars, sequences, text
 from jitgraph.jit._python.attributes import attribute
 from jitgraph.jit._python.classes import has_source, special
 from jitgraph.jit._python.conditions import and_, negated, truth
@@ -119,7 +119,7 @@ def _builtin_operator(name: str, base: str, left: Any, right: Any) -> Any:
         target = left if name == "ior" else _empty_union(left, right)
         setter = isinstance(target, collections.OrderedDict) and special(target, "__setitem__")
         for side in [right] if target is left else [left, right]:
-            for key, item in entries(side).items():
+            for key, item in (iteration.mapping if iteration.has_own_look_up(side) else entries)(side).items():
                 if setter:
                     setter(key, defined(item))
                 else:
@@ -142,7 +142,7 @@ def _equal_objects(left: Any, right: Any) -> Any:
     sides = left, right
     families = (list | tuple,) if Size in map(type, sides) else (list, tuple)
     if any(isinstance(left, family) and isinstance(right, family) for family in families):
-        return callee(prelude.sequences_equal)(left, right)
+        return callee(prelude.sequences_equal)(*map(iteration.stored, sides))
     if isinstance(left, dict) and isinstance(right, dict) and not isinstance(left, collections.OrderedDict):
         return callee(prelude.mappings_equal)(left, right)
     by_identity = any(callable(x) or (has_python_state(type(x)) and x.__class__.__eq__ is object.__eq__) for x in sides)
@@ -262,7 +262,7 @@ def plain_contains(container: Any, item: Any) -> Any:
         return slot.is_present()
     if isinstance(container, set | frozenset):
         return hashable(item) in hashable(container)
-    return callee(prelude.contains)(container, item)
+    return callee(prelude.contains)(iteration.stored(container), item)
 
 
 def unary(name: str, value: Any) -> Any:

@@ -145,6 +145,9 @@ def _module_attribute(module: types.ModuleType, name: str) -> Any:
     if name in vars(module) or (type(lookup) is types.FunctionType and is_traced(lookup) and not _imports(lookup)):
         value = slot.read()
         return callee(_module_attribute(module, "__getattr__"))(name) if value is UNBOUND else defined(value)
+    if special(module, "__setattr__") and (fallback := special(module, "__getattr__")):  # it keeps them elsewhere
+        if not _imports(class_member(type(module), "__getattr__")):
+            return fallback(name) if (value := slot.read()) is UNBOUND else defined(value)
     with suspended():  # the module may import it now
         lazy = getattr(module, name, UNBOUND)
     if (value := slot.read()) is not UNBOUND:
@@ -263,14 +266,6 @@ def set_attribute(owner: Any, name: str, value: Any) -> None:
         call_back(
             delattr if value is UNBOUND else setattr, [owner, name, value][: 2 + (value is not UNBOUND)], gives=None
         )
-    elif isinstance(owner, types.ModuleType):
-        if is_foreign_module(owner):  # its own code, which runs in callbacks, must see this at once
-            if not current().speculation.assume(Guess.PRIVATE, owner.__name__):
-                refuse(f"`{owner.__name__}.{name}` is set")
-            current().speculation.fail(Guess.PRIVATE, owner.__name__)
-        module_slot(vars(owner), name, f"{owner.__name__}.").write(value)
-    elif isinstance(owner, type):
-        ClassSlot(owner, name).write(value)
     elif value is UNBOUND and (remover := special(owner, "__delattr__")):
         remover(name)
     elif value is not UNBOUND and (setter := special(owner, "__setattr__")):
@@ -291,6 +286,8 @@ def _is_frozen_field(kind: Any, name: str) -> bool:
 def plain_set(owner: Any, name: str, value: Any = UNBOUND) -> None:
     """`object.__setattr__`, or `object.__delattr__` without a value."""
     member = class_member(type(owner), name)
+    if isinstance(owner, type | types.ModuleType) and type(member) is not property:
+        return ClassSlot(owner, name).write(value) if isinstance(owner, type) else _set_in_module(owner, name, value)
     slot: PythonSlot
     for candidate in current().paths.may_be(owner) if name == "name" or member is UNBOUND else ():
         current().paths.rule_out(owner, candidate, f"`{name}` is set on")
@@ -309,6 +306,14 @@ def plain_set(owner: Any, name: str, value: Any = UNBOUND) -> None:
     if value is UNBOUND and defined(slot.read()) is UNBOUND:
         raise _missing(owner, name)
     slot.write(value)
+
+
+def _set_in_module(module: types.ModuleType, name: str, value: Any) -> None:
+    if is_foreign_module(module):  # its own code, which runs in callbacks, must see this at once
+        if not current().speculation.assume(Guess.PRIVATE, module.__name__):
+            refuse(f"`{module.__name__}.{name}` is set")
+        current().speculation.fail(Guess.PRIVATE, module.__name__)
+    module_slot(vars(module), name, f"{module.__name__}.").write(value)
 
 
 def _set_through(descriptor: Any, owner: Any, name: str, value: Any) -> None:

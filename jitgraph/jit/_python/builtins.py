@@ -53,14 +53,27 @@ models(int)(lambda *args, **base: scalars.convert(int, *args, *base.values()))
 models(float)(lambda *args: scalars.convert(float, *args))
 models(repr, takes_staged=True)(lambda value: text.format_value(value, "r", ""))
 models(format, takes_staged=True)(lambda value, spec="": text.format_value(value, "", spec))
-models(hash)(lambda value: hash(hashable(value)) if kind_of(type(value)) is Kind.VALUE else _identity_hash(value))
+models(hash)(lambda value: hash(_hashed(value)) if kind_of(type(value)) is Kind.VALUE else _identity_hash(value))
 models(os.getenv)(lambda key, default=None: foreign_call(os.environ.get, key, default))
 
 
 def _identity_hash(value: object) -> Any:
     if override := special(value, "__hash__"):
         return override()
-    return hash(use(hashable(value), pinned))
+    return hash(_hashed(value))
+
+
+def _hashed(value: object) -> Any:
+    return use(hashable(value), _pinned_whole)
+
+
+def _pinned_whole(value: Any) -> Any:
+    """A hash is made of those of the parts, and any of them may be an address."""
+    if isinstance(value, frozenset):
+        use(tuple(value), _pinned_whole)
+    elif objects.is_record(value) and value.__class__.__hash__ is not object.__hash__:
+        use(tuple(objects.fields(value).values()), _pinned_whole)
+    return value if kind_of(type(value)) is Kind.VALUE else pinned(value)
 
 
 @models(functools.partial, takes_staged=True)
@@ -207,7 +220,7 @@ class _Undecided(Exception):
 
 @models(sorted)
 def _sorted(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> list[Any]:
-    rank: Callable[[Any], Any] = callee(key) if key else lambda item: item
+    rank: Callable[[Any], Any] = callee(key) if key is not None else lambda item: item
 
     def order(a: Any, b: Any) -> int:
         less = conditions.folded(conditions.truth(arithmetic.binary("lt", a, b)))

@@ -10,6 +10,7 @@ from typing import Any
 
 from jitgraph._core.scalar import Scalar
 from jitgraph.jit._errors import is_standard, refuse
+from jitgraph.jit._host import lent
 from jitgraph.jit._host.reach import is_users
 from jitgraph.jit._python.runtime import callee
 from jitgraph.jit._trace.guards import Same
@@ -93,6 +94,14 @@ def base_class(base: Any) -> Any:
         if overrides(base, "__init_subclass__") or overrides(maker, "__new__", "__init__", "__prepare__"):
             refuse(f"a class is defined that runs the hooks of `{base.__name__}`", "Define it outside the function")
     return base
+
+
+def class_value(value: Any) -> Any:
+    """An attribute of a class that the traced code defines. Python runs its `__set_name__` by itself."""
+    kind = type(value)
+    if overrides(kind, "__set_name__") and lent.changes_something(kind.__set_name__):
+        refuse(f"a class is defined that runs the hooks of `{kind.__name__}`", "Define it outside the function")
+    return value
 
 
 def new_class(kind: type) -> type:

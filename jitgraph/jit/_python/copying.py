@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import copy
+import copyreg
 import functools
 import types
 from collections.abc import Callable
@@ -37,8 +38,12 @@ def _copy(value: Any, deep: Callable[[Any], Any] | None = None) -> Any:
         return value.__deepcopy__({}) if deep else copy.copy(value)
     if kind is Host:
         return call_back(copy.deepcopy if deep else copy.copy, [value])
+    if override := special(value, "__deepcopy__" if deep else "__copy__"):
+        return override(objects.born({})) if deep else override()
     if kind in (list, tuple, Size):
         return objects.born(kind(map(inner, sequences.items_of(value))))
+    is_custom = overrides(kind, *_PICKLING) or any(hasattr(kind, name) for name in ("__deepcopy__", "__setstate__"))
+    is_custom |= kind in copyreg.dispatch_table
     if isinstance(value, tuple) and not kind.__dictoffset__ and hasattr(kind, "_make"):
         return tuple.__new__(kind, map(inner, value))
     if kind in (dict, collections.OrderedDict, collections.defaultdict):
@@ -47,16 +52,13 @@ def _copy(value: Any, deep: Callable[[Any], Any] | None = None) -> Any:
         return _with_attributes(objects.born(kind(*factory, content)), value, inner)
     if deep and kind is types.MethodType:
         return kind(value.__func__, deep(attributes.attribute(value, "__self__")))
-    if deep and kind is functools.partial:
-        function, args, named = (deep(attributes.attribute(value, name)) for name in ("func", "args", "keywords"))
-        return _with_attributes(objects.born(kind(function, *args, **named)), value, deep)
-    if override := special(value, "__deepcopy__" if deep else "__copy__"):
-        return override(objects.born({})) if deep else override()
-    is_custom = overrides(kind, *_PICKLING) or any(hasattr(kind, name) for name in ("__deepcopy__", "__setstate__"))
+    if kind is functools.partial:
+        function, args, named = (inner(attributes.attribute(value, name)) for name in ("func", "args", "keywords"))
+        return _with_attributes(objects.born(kind(function, *args, **iteration.mapping(named))), value, inner)
     is_mapping = has_python_state(kind) and isinstance(value, dict) and not isinstance(value, collections.defaultdict)
     if (objects.is_record(value) or is_mapping) and not is_custom:
         content = objects.fields(value)
-        if overrides(kind, "__new__") and not hasattr(kind, "__getnewargs_ex__"):  # it may give an old object
+        if overrides(kind, "__new__"):  # it may give an old object
             result = _allocated(value, inner)
             for name, item in content.items():
                 attributes.plain_set(result, name, inner(item))
@@ -71,6 +73,8 @@ def _copy(value: Any, deep: Callable[[Any], Any] | None = None) -> Any:
         return objects.born(kind(_key(member, deep) for member in iteration.iterate(value)))
     if isinstance(value, set) or (kind is collections.deque and not deep):
         return attributes.method(value, "copy")()
+    if kind_of(kind) is Kind.VALUE and kind.__dictoffset__:  # a number or a string that may have attributes
+        return _with_attributes(objects.born(copy.copy(value)), value, inner)
     is_immutable = kind_of(kind) in (Kind.VALUE, Kind.CONSTANT) or isinstance(value, Scalar | Text)
     is_code = callable(value) and not objects.is_record(value) and (not deep or kind_of(kind) is not Kind.FOREIGN)
     if is_immutable or is_code:
@@ -79,8 +83,12 @@ def _copy(value: Any, deep: Callable[[Any], Any] | None = None) -> Any:
 
 
 def _allocated(original: Any, inner: Callable[[Any], Any]) -> Any:
-    args = arguments() if (arguments := special(original, "__getnewargs__")) else ()
-    return attributes.method(type(original), "__new__")(type(original), *map(inner, args))
+    if arguments := special(original, "__getnewargs_ex__"):
+        args, named = arguments()
+    else:
+        args, named = arguments() if (arguments := special(original, "__getnewargs__")) else (), {}
+    named = {key: inner(item) for key, item in iteration.mapping(named).items()}
+    return attributes.method(type(original), "__new__")(type(original), *map(inner, args), **named)
 
 
 def _key(key: Any, deep: Callable[[Any], Any] | None) -> Any:
@@ -105,11 +113,17 @@ def _deep_copy(value: Any, memo: Any = None) -> Any:
     if memo is not None:
         refuse("`deepcopy` is given a memo")
     copies: dict[int, tuple[Any, Any]] = {}
+    begun: set[int] = set()
 
     def visit(item: Any) -> Any:
         if type(item) in (Scalar, Either):
             return item if isinstance(item, Scalar) else item.explain()
         if id(item) not in copies:
+            if id(item) in begun:
+                refuse(
+                    f"`deepcopy` meets a {type(item).__name__} that refers back to itself", "Copy it before the call"
+                )
+            begun.add(id(item))
             copies[id(item)] = item, _copy(item, visit)
         return copies[id(item)][1]
 

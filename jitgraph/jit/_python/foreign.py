@@ -11,10 +11,11 @@ import contextlib
 import enum
 import functools
 import itertools
+import operator
 import os
 import types
 import warnings
-from collections.abc import Callable, Iterator, Mapping, MappingView
+from collections.abc import Callable, Iterable, Iterator, Mapping, MappingView
 from typing import Any
 
 import numpy as np
@@ -25,15 +26,16 @@ from jitgraph.jit._control.branch import splitting
 from jitgraph.jit._errors import DeadEnd, Refusal, instruction, refuse, user_line
 from jitgraph.jit._host import lent
 from jitgraph.jit._host.callbacks import call_back, name_of
-from jitgraph.jit._host.reach import is_users
+from jitgraph.jit._host.reach import is_users, is_users_class
 from jitgraph.jit._host.record import is_code
+from jitgraph.jit._python.classes import overrides
 from jitgraph.jit._python.runtime import callee
 from jitgraph.jit._python.using import concrete, is_changeable, is_guardable_text, require_mutable, use
 from jitgraph.jit._trace import objects, sources
 from jitgraph.jit._trace.context import suspended
 from jitgraph.jit._trace.effects import Effect, cannot_be_called_back, effect_of_call, is_solver, outs_of, with_effect
 from jitgraph.jit._trace.outside import is_plain_data
-from jitgraph.jit._trace.registry import ATOMS, MUTABLE_CONTAINERS, Kind, is_library, kind_of, module_of
+from jitgraph.jit._trace.registry import ATOMS, MUTABLE_CONTAINERS, Kind, is_frozen, is_library, kind_of, module_of
 from jitgraph.jit._trace.slots import DequeSlot, ListSlot, entries
 from jitgraph.jit._trace.sources import Computed, Known, computed, fixed
 from jitgraph.jit._trace.speculation import Guess
@@ -52,6 +54,9 @@ _GIVES: dict[object, type | None] = {
 _GIVES |= {str: str, repr: str, format: str, print: None, setattr: None, delattr: None}
 _MAKERS: dict[type, Any] = {tuple: sources.as_tuple, list: sources.as_list, slice: slice}
 _WINDOWS = (np.void, np.nditer, np.flatiter, memoryview, type(np.empty(0).flags))  # on an array's memory
+_GETTERS = (operator.itemgetter, operator.attrgetter, operator.methodcaller)
+_CALLERS = (functools.partial, type(functools.cache(len)), *_GETTERS)
+_READERS = ("__iter__", "__getitem__", "__missing__", "__array__", "keys", "values", "items")
 _MAX_ITEMS = 100_000
 _serials = itertools.count(1)
 
@@ -75,6 +80,8 @@ def when_known(value: Any) -> When:
     if kind is Indexed:
         return when_known(value.length)
     if isinstance(value, Tensor | StandIn) or kind_of(kind) is Kind.RECORD and not isinstance(value, list | dict):
+        return When.AT_RUN_TIME
+    if isinstance(value, list | tuple | dict) and not is_frozen(kind) and overrides(kind, *_READERS):
         return When.AT_RUN_TIME
     if isinstance(value, np.ndarray):
         source = trace.outside.source(value)
@@ -193,7 +200,7 @@ class _Call:
         outside = current().outside
         arrays = [item for item in self._operands if isinstance(item, np.ndarray) and outside.source(item)]
         changes = when is When.IN_THE_GUARDS or effect is Effect.VOLATILE
-        if any(map(is_code, self._operands)):  # the guards may run more than once, and must not run this
+        if self._runs_code():  # the guards may run more than once, and must not run this
             return _NOT_NOW if changes else self.fold()
         if (changes or arrays) and (known := self._in_the_guards()):
             parts = known.example if isinstance(known.example, list | tuple) else [known.example]
@@ -211,6 +218,21 @@ class _Call:
                 arrays[0], f"a {type(result).__name__} gives access to an array from outside"
             )
         return result
+
+    def _runs_code(self) -> bool:
+        return any(is_code(item) or self._leads_to_code(item) for item in self._operands)
+
+    def _leads_to_code(self, item: object) -> bool:
+        """Whether an argument is no function, and yet calling it may read the user's state."""
+        if isinstance(item, type):  # to most callees, a class is data
+            is_called = module_of(self._function) in ("itertools", "heapq", "_bisect") and not isinstance(
+                item, Iterable
+            )
+            return is_called and is_users_class(item)
+        return isinstance(item, _CALLERS)
+
+    def _argument(self, item: Any) -> Any:
+        return _guarding_results(callee(item)) if self._leads_to_code(item) else use(item, _as_argument)
 
     def _in_the_guards(self) -> Known | None:
         found = [known for item in self._operands if (known := found_by_guards(item))]
@@ -243,8 +265,11 @@ class _Call:
     def fold(self) -> Any:
         for owner in self._owned:
             use(owner, _as_argument)
-        args, kwargs = use(self._args, _as_argument), use(dict(self._kwargs), _as_argument)
-        with collected_warnings() as given, _guarding_float_errors(given, any(map(is_code, self._operands))):
+        args, kwargs = (
+            list(map(self._argument, self._args)),
+            {key: self._argument(x) for key, x in self._kwargs.items()},
+        )
+        with collected_warnings() as given, _guarding_float_errors(given, self._runs_code()):
             result = self._function(*args, **kwargs)
         for message in given:  # the program gives the warnings of a call that is made only now
             call_back(_warn_again, [str(message), type(message)], gives=None)

@@ -25,7 +25,7 @@ from jitgraph.jit._python import (
     iteration,
     prelude,
 )
-from jitgraph.jit._python.classes import class_member, special
+from jitgraph.jit._python.classes import class_member, overrides, special
 from jitgraph.jit._python.using import constant, pinned, use
 from jitgraph.jit._trace.guards import Truth
 from jitgraph.jit._trace.journal import UNBOUND
@@ -75,8 +75,8 @@ def _is_instance(value: Any, kinds: Any) -> Any:
     if kind_of(kind) is Kind.RECORD and any("__class__" in vars(base) for base in kind.__mro__[:-1]):  # a proxy
         if not special(kinds, "__instancecheck__"):
             return _is_subclass(kind, kinds) or _is_subclass(attributes.attribute(value, "__class__"), kinds)
-    if isinstance(kinds, abc.ABCMeta):  # a class may be registered later
-        return _is_subclass(kind, kinds)
+    if isinstance(kinds, abc.ABCMeta) and not overrides(type(kinds), "__instancecheck__"):
+        return _is_subclass(kind, kinds)  # a class may be registered later
     if override := special(kinds, "__instancecheck__"):
         return conditions.truth(override(value))
     return isinstance(value, kinds) if kind is type(value) else issubclass(kind, kinds)
@@ -84,14 +84,12 @@ def _is_instance(value: Any, kinds: Any) -> Any:
 
 @models(issubclass)
 def _is_subclass(kind: Any, kinds: Any) -> bool:
+    if isinstance(kinds, tuple) or typing.get_origin(kinds) in (types.UnionType, typing.Union):
+        return any(_is_subclass(kind, part) for part in (kinds if isinstance(kinds, tuple) else typing.get_args(kinds)))
     holds = issubclass(kind, kinds)
-    if (
-        isinstance(kinds, abc.ABCMeta)
-        and not holds
-        and kind not in current().own_classes
-        and kinds.__module__ != "collections.abc"
-    ):
-        current().guards.require(Truth(computed(issubclass, fixed(kind), fixed(kinds)), "False", False))
+    is_open = isinstance(kinds, abc.ABCMeta) and not holds and kinds.__module__ != "collections.abc"
+    if (is_open or overrides(type(kinds), "__subclasscheck__")) and kind not in current().own_classes:
+        current().guards.require(Truth(computed(issubclass, fixed(kind), fixed(kinds)), str(holds), holds))
     return holds
 
 
@@ -101,6 +99,9 @@ def _type(value: Any, *definition: Any) -> Any:
         refuse("a class is made with `type`")
     _require_known_class(value)
     return splitting(_type, (value,), {}) if type(value) is Either else _python_type(value) or call_back(type, [value])
+
+
+models(abc.ABCMeta.__instancecheck__)(lambda kinds, value: _is_subclass(_type(value), kinds))
 
 
 @models(callable, takes_staged=True)
@@ -221,7 +222,9 @@ def _update_wrapper(
 
 @models(dataclasses.replace, takes_staged=True)
 def _replace(instance: Any, /, **changes: Any) -> Any:
-    names = [field.name for field in dataclasses.fields(instance) if field.init and field.name not in changes]
+    dataclasses.fields(instance)  # raises for any other object
+    fields = [x for x in type(instance).__dataclass_fields__.values() if x._field_type.name != "_FIELD_CLASSVAR"]
+    names = [field.name for field in fields if field.init and field.name not in changes]  # each `InitVar` too
     return construction.construct(
         type(instance), **{name: attributes.attribute(instance, name) for name in names}, **changes
     )

@@ -21,7 +21,7 @@ from jitgraph.jit._host.callbacks import call_back
 from jitgraph.jit._host.observing import settle
 from jitgraph.jit._host.record import every_item
 from jitgraph.jit._python import attributes, sequences
-from jitgraph.jit._python.classes import defines, special
+from jitgraph.jit._python.classes import defines, overrides, special
 from jitgraph.jit._python.foreign import foreign_call
 from jitgraph.jit._python.using import constant, is_hosted, require_mutable, use
 from jitgraph.jit._trace import objects
@@ -100,6 +100,13 @@ def plain_iterator(value: Any) -> Iterator[Any]:
         length = constant(attributes.attribute(value, "shape"))[0]
         return (foreign_call(operator.getitem, value, index) for index in range(length))
     return _iter(constant(value) if isinstance(value, set) else value)
+
+
+def stored(value: Any) -> Any:
+    """What the methods of `list` and `tuple` work on: they ignore how a subclass gives its items."""
+    if not isinstance(value, list | tuple) or not overrides(type(value), "__iter__", "__getitem__"):
+        return value
+    return objects.born(ListSlot(value).items() if isinstance(value, list) else list(tuple.__iter__(value)))
 
 
 def _is_outside(value: Any) -> bool:

@@ -139,6 +139,7 @@ def _enumerate(iterable: Any, start: Any = 0) -> Any:
 def _reversed(sequence: Any) -> Any:
     if override := special(sequence, "__reversed__"):
         return override()
+    sequence = iteration.stored(sequence) if isinstance(sequence, list) else sequence
     found = _staged_sequences((sequence,), iteration.backwards)
     if found is not None:
         return Indexed(found[0].length, lambda index: found[0].item(found[0].length - 1 - index), one_shot=True)

@@ -96,7 +96,9 @@ def call(kind: type, name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any
     if issubclass(kind, dict):
         return private(_dict_method(name, owner, *args, **kwargs))
     if kind is str and name == "format":
-        return text.combine(text.filled, owner, args, kwargs)
+        return text.fill(owner, args, kwargs)
+    if kind is str and name == "format_map" and len(args) == 1 and not is_hosted(args[0]):
+        return text.fill(owner, (), args[0], is_map=True)
     if kind is str and name == "join" and not any(map(is_hosted, args)):
         return text.combine(owner.join, callee(list)(*args))
     if kind is collections.deque:
@@ -164,7 +166,7 @@ def _sequence_method(name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any
         case "extend" | "__init__", [more]:
             return sequences.extend(owner, more)
         case "index" | "count", [item]:
-            return callee(getattr(prelude, name))(owner, item)
+            return callee(getattr(prelude, name))(iteration.stored(owner), item)
         case "copy", []:
             return objects.born(sequences.items_of(owner))
         case "clear" | "__init__", []:
@@ -172,9 +174,9 @@ def _sequence_method(name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any
         case "reverse", []:
             return ListSlot(owner).write(ListContent(tuple(items.plain_item(owner, slice(None, None, -1)))))
         case "sort", []:
-            return ListSlot(owner).write(ListContent(tuple(callee(sorted)(owner, **kwargs))))
+            return ListSlot(owner).write(ListContent(tuple(callee(sorted)(iteration.stored(owner), **kwargs))))
         case "remove", [item]:
-            return items.plain_set_item(owner, callee(prelude.index)(owner, item))
+            return items.plain_set_item(owner, callee(prelude.index)(iteration.stored(owner), item))
         case "insert", [index, item]:
             return sequences.insert(owner, constant(index), item)
         case "pop", [index] if sequences.is_staged_index(index):

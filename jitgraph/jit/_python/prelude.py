@@ -131,10 +131,11 @@ def sequences_equal(left: Any, right: Any) -> bool:
 
 
 def mappings_equal(left: Any, right: Any) -> bool:
-    if len(left) != len(right):
+    """As `dict` compares them, which ignores the methods of a subclass."""
+    if dict.__len__(left) != dict.__len__(right):
         return False
-    for key, value in left.items():
-        if key not in right or not _equal(value, right[key]):
+    for key, value in dict.items(left):
+        if not dict.__contains__(right, key) or not _equal(value, dict.__getitem__(right, key)):
             return False
     return True
 

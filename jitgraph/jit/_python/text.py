@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import enum
 import functools
+import itertools
 import operator
-from collections.abc import Callable, Sequence
+import re
+import string
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +20,7 @@ from jitgraph.jit._errors import refuse
 from jitgraph.jit._host.callbacks import call_back
 from jitgraph.jit._python import sequences
 from jitgraph.jit._python.classes import overrides, special
+from jitgraph.jit._python.runtime import callee
 from jitgraph.jit._python.using import constant
 from jitgraph.jit._trace.effects import Effect, with_effect
 from jitgraph.jit._trace.registry import Kind, kind_of, models
@@ -57,7 +61,7 @@ def _deferred(value: Any, operands: list[Tensor | Scalar]) -> _Maker:
     elif isinstance(value, BaseException) and not current().outside.source(value):
         staged: list[Tensor | Scalar] = []
         _deferred(value.args, staged)  # for its guards
-        if staged:
+        if staged or overrides(kind, "__str__"):
             raise _MayChange
     elif isinstance(value, StandIn) or kind_of(kind) not in (Kind.VALUE, Kind.CONSTANT):
         raise _MayChange
@@ -92,6 +96,26 @@ def concatenated(*parts: str) -> str:
 @with_effect(Effect.PURE)
 def filled(template: str, args: tuple[object, ...], kwargs: dict[str, object]) -> str:
     return template.format(*args, **kwargs)
+
+
+def fill(template: str, args: tuple[Any, ...], named: Any, is_map: bool = False) -> Any:
+    """`str.format`. What a field such as `{cfg.name}` reads, and a mapping's own look-up, must be traced."""
+    if not is_map and not any("." in (field or "") for _, field, _, _ in string.Formatter().parse(template)):
+        return combine(filled, template, args, named)
+    return _fill_fields(template, args, named, itertools.count())
+
+
+def _fill_fields(template: str, args: tuple[Any, ...], named: Any, places: Iterator[int]) -> Any:
+    parts, item = [], callee(operator.getitem)
+    for literal, field, spec, conversion in string.Formatter().parse(template):
+        parts.append(literal)
+        if field is not None:
+            first = re.split(r"[.\[]", field)[0]
+            value = item(named, first) if first and not first.isdigit() else args[int(first or next(places))]
+            for name, key in re.findall(r"\.([^.\[]+)|\[([^\]]+)\]", field):
+                value = callee(getattr)(value, name) if name else item(value, int(key) if key.isdigit() else key)
+            parts.append(format_value(value, conversion or "", _fill_fields(spec, args, named, places) if spec else ""))
+    return join_text(*parts)
 
 
 def _own_text(value: object, conversion: str) -> Any:

@@ -39,7 +39,7 @@ _NAMES = {
     arithmetic: "binary compare unary update",
     attributes: "Attributes attribute method",
     calls: "callee",
-    classes: "base_class new_class",
+    classes: "base_class class_value new_class",
     conditions: "and_ choose decide if_ or_ truth",
     exceptions: "Attempt Cleanup Managed assert_ raising try_",
     imports: "imported",

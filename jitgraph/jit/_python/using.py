@@ -148,10 +148,17 @@ def _as_key(value: Any) -> Any:
         items = use(list(content.values()), _as_key)
         if not trace.outside.source(value):  # the guards look this very object up
             objects.fill(value, list(content), items)
+        if (override := special(value, "__hash__")) and not _reads_only(kind.__hash__, content):
+            trace.attempt(override, probe=True)  # for its guards: the dict or set runs it unseen
     if trace.aliases.origins_of(value):
         refuse("an object is used as a key, and which object that is depends on a tensor condition or loop")
     trace.outside.compare(value)
     return concrete(value)
+
+
+def _reads_only(function: Any, fields: Iterable[str]) -> bool:
+    code = getattr(function, "__code__", None)
+    return code is None or not code.co_freevars and {*fields, "hash", "id"}.issuperset(code.co_names)
 
 
 def new(value: Any) -> Any:

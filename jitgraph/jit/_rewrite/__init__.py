@@ -4,6 +4,7 @@
 """
 
 from __future__ import annotations
+import __future__
 
 import ast
 import inspect
@@ -81,8 +82,9 @@ def _compile(node: ast.FunctionDef, original: CodeType, operators: ModuleType) -
     node.name = f"{RUNTIME}_function"
     factory = at(node, define("factory", original.co_freevars, [_InlineRuntime().visit(node)]))
     module = ast.fix_missing_locations(ast.Module([factory], []))
+    flags = original.co_flags & __future__.annotations.compiler_flag  # for those of nested definitions
     try:
-        compiled = compile(module, original.co_filename, "exec", dont_inherit=True)
+        compiled = compile(module, original.co_filename, "exec", flags, dont_inherit=True)
     except SyntaxError as error:
         raise Unconvertible(f"its rewritten form is not valid Python ({error.msg})", error.lineno or 0) from None
     parts = {inner.name: inner for inner in ast.walk(node) if isinstance(inner, ast.FunctionDef) and PART in inner.name}

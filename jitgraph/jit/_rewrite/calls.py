@@ -12,7 +12,7 @@ import ast
 from jitgraph.jit._rewrite.base import Rewriter
 from jitgraph.jit._rewrite.scope import bound_names, read_names
 from jitgraph.jit._rewrite.source import Unconvertible
-from jitgraph.jit._rewrite.syntax import at, constant, is_runtime, load, operator, runtime, strip_annotations
+from jitgraph.jit._rewrite.syntax import at, constant, is_runtime, load, operator, runtime
 
 
 class Calls(Rewriter):
@@ -63,7 +63,6 @@ class Calls(Rewriter):
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.stmt:
         self._defaults(node.args)
         self._decorators(node)
-        strip_annotations(node)
         return node
 
     def visit_ClassDef(self, node: ast.ClassDef) -> ast.stmt:
@@ -94,9 +93,8 @@ class Calls(Rewriter):
                 arguments.defaults = list(map(rewrite, arguments.defaults))
                 arguments.kw_defaults = [value and rewrite(value) for value in arguments.kw_defaults]
                 statement.decorator_list = list(map(rewrite, statement.decorator_list))
-                strip_annotations(statement)
             case ast.Assign([ast.Name()]) | ast.AnnAssign(ast.Name()):
-                statement.value = statement.value and rewrite(statement.value)
+                statement.value = statement.value and operator("class_value", rewrite(statement.value))
             case ast.Pass() | ast.Expr(ast.Constant()):
                 pass
             case _:

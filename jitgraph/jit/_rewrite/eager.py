@@ -33,7 +33,6 @@ from jitgraph.jit._rewrite.syntax import (
     define,
     load,
     operator,
-    strip_annotations,
 )
 
 _SEE_THE_FRAME = frozenset({"locals", "vars", "eval", "exec", "dir", "breakpoint"})
@@ -50,11 +49,7 @@ class _Calls(ast.NodeTransformer):
     def _leave(self, node: ast.AST) -> ast.AST:
         return node
 
-    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.stmt:
-        strip_annotations(node)
-        return node
-
-    visit_Lambda = visit_ClassDef = visit_AsyncFunctionDef = _leave
+    visit_FunctionDef = visit_Lambda = visit_ClassDef = visit_AsyncFunctionDef = _leave
 
 
 class _Watched(_Calls):
