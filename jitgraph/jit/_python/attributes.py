@@ -64,7 +64,7 @@ def attribute(owner: Any, name: str) -> Any:
     if kind is super:
         member = class_member(owner.__self_class__, name, owner.__thisclass__)
         instance = None if owner.__self__ is owner.__self_class__ else owner.__self__
-        return getattr(owner, name) if member is UNBOUND else _bind(member, instance, owner.__self_class__)
+        return getattr(owner, name) if member is UNBOUND else bind(member, instance, owner.__self_class__)
     if isinstance(owner, types.ModuleType):
         return _module_attribute(owner, name)
     if isinstance(owner, type):
@@ -115,11 +115,11 @@ def _tensor_attribute(tensor: Tensor, name: str) -> Any:
 def _class_attribute(kind: type, name: str) -> Any:
     meta = class_member(type(kind), name)
     if hasattr(type(meta), "__set__"):
-        return _type_field(kind, name) if name in vars(type) else _bind(meta, kind, type(kind))
+        return _type_field(kind, name) if name in vars(type) else bind(meta, kind, type(kind))
     if (member := class_member(kind, name)) is not UNBOUND:
-        return _bind(member, None, kind)
+        return bind(member, None, kind)
     if meta is not UNBOUND:
-        return _bind(meta, kind, type(kind))
+        return bind(meta, kind, type(kind))
     fallback = special(kind, "__getattr__")
     return fallback(name) if fallback else getattr(kind, name)
 
@@ -174,9 +174,9 @@ def plain_attribute(owner: Any, name: str) -> Any:
     if not overrides_instance and (namespace := objects.namespace(owner)) is not None:
         value = KeySlot(namespace, name).read()
         if value is not UNBOUND and not any(value is other for other in current().containers.unset):
-            return defined(value) if member is UNBOUND else defined_or(value, lambda: _bind(member, owner, kind))
+            return defined(value) if member is UNBOUND else defined_or(value, lambda: bind(member, owner, kind))
     if member is not UNBOUND:
-        return _bind(member, owner, kind)
+        return bind(member, owner, kind)
     if kind is types.MethodType:
         return attribute(owner.__func__, name)
     raise _missing(owner, name)
@@ -206,7 +206,7 @@ def _missing(owner: Any, name: str) -> AttributeError:
     return AttributeError(f"{type(owner).__name__!r} object has no attribute {name!r}")
 
 
-def _bind(member: Any, instance: Any, kind: type) -> Any:
+def bind(member: Any, instance: Any, kind: type) -> Any:
     descriptor = type(member)
     if descriptor is Host and hasattr(member.kind, "__get__"):
         refuse(f"the attribute `{member.place.source.label}` is a {member.kind.__name__}, which is not modelled")
@@ -214,7 +214,7 @@ def _bind(member: Any, instance: Any, kind: type) -> Any:
         return defined(member)
     if descriptor is functools.partialmethod and instance is not None:
         function, args, named = (current().outside.attribute(member, fixed(member), name) for name in _PARTIAL)
-        return functools.partial(_bind(function, instance, kind), *args, **entries(named))
+        return functools.partial(bind(function, instance, kind), *args, **entries(named))
     if descriptor is not functools.cached_property and (getter := special(member, "__get__")):
         return getter(instance, kind)
     if instance is None or descriptor is types.FunctionType:

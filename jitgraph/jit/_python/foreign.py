@@ -225,10 +225,8 @@ class _Call:
     def _leads_to_code(self, item: object) -> bool:
         """Whether an argument is no function, and yet calling it may read the user's state."""
         if isinstance(item, type):  # to most callees, a class is data
-            is_called = module_of(self._function) in ("itertools", "heapq", "_bisect") and not isinstance(
-                item, Iterable
-            )
-            return is_called and is_users_class(item)
+            calls_classes = module_of(self._function) in ("itertools", "heapq", "_bisect")
+            return calls_classes and not isinstance(item, Iterable) and is_users_class(item)
         return isinstance(item, _CALLERS)
 
     def _argument(self, item: Any) -> Any:
@@ -265,10 +263,8 @@ class _Call:
     def fold(self) -> Any:
         for owner in self._owned:
             use(owner, _as_argument)
-        args, kwargs = (
-            list(map(self._argument, self._args)),
-            {key: self._argument(x) for key, x in self._kwargs.items()},
-        )
+        args = list(map(self._argument, self._args))
+        kwargs = {key: self._argument(item) for key, item in self._kwargs.items()}
         with collected_warnings() as given, _guarding_float_errors(given, self._runs_code()):
             result = self._function(*args, **kwargs)
         for message in given:  # the program gives the warnings of a call that is made only now

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import contextlib
 import dataclasses
 import functools
 import inspect
@@ -156,6 +157,16 @@ def _look_up(owner: Any, name: str, action: Callable[[Any], Any]) -> Any:
 models(hasattr)(lambda owner, name: _look_up(owner, constant(name), lambda value: value is not UNBOUND))
 models(delattr)(lambda owner, name: attributes.set_attribute(owner, constant(name), UNBOUND))
 models(setattr, takes_staged=True)(lambda owner, name, value: attributes.set_attribute(owner, constant(name), value))
+
+
+def _special_method(owner: Any, name: str, default: Any) -> Any:
+    if (kind := _python_type(owner)) is None or type(owner) is Host:
+        return _get_attribute(owner, name, default)
+    return default if (member := class_member(kind, name)) is UNBOUND else attributes.bind(member, owner, kind)
+
+
+if _look_up_special := vars(contextlib).get("_lookup_special"):  # how `ExitStack` finds methods, from Python 3.15
+    models(_look_up_special, takes_staged=True)(_special_method)
 
 
 @models(vars)
