@@ -36,6 +36,9 @@ class Capture:
     def born(self, owner: Any) -> None:
         """`owner`, a tensor or gradient slot, was just made by the traced code."""
 
+    def copied(self, item: Any) -> None:
+        """`item` was just made for one run of a PyLayer's `backward`."""
+
     def stand_in_name(self, stem: str, suffix: str, series: str) -> str | None:
         """What serves for a `unique_name` that each call must take for itself."""
         return None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from jitgraph._core.scalar import Scalar, from_dim
@@ -58,7 +58,14 @@ class PackedContext:
     Eagerly there is no replay, so only the saved tensors are packed; that keeps them as `forward` left them.
     """
 
-    def __init__(self, ctx: PyLayerContext, operands: list[Value], everything: bool, lent: dict[int, Kept]) -> None:
+    def __init__(
+        self,
+        ctx: PyLayerContext,
+        arguments: Sequence[Any],
+        operands: list[Value],
+        everything: bool,
+        lent: dict[int, Kept],
+    ) -> None:
         self._ctx = copy.copy(ctx) if everything else ctx
         fields = vars(self._ctx)
         fields.pop("_not_in_place", None)
@@ -66,26 +73,43 @@ class PackedContext:
         taken = {key: fields.pop(key) for key in list(fields) if everything or key == "_saved"}
         packed: dict[int, Any] = dict(lent)
         self._fields = {key: _pack(item, operands, packed) for key, item in taken.items()}
+        # The objects among the arguments, which other code may hold too, by the id of their packed form.
+        found = _objects_in(arguments) if everything and current.capture else ()
+        self.given = {id(packed[id(x)]): x for x in found if id(x) in packed and id(x) not in lent}
 
-    def unpack(self, operands: Sequence[Value]) -> tuple[PyLayerContext, Copies]:
+    def unpack(self, operands: Sequence[Value], is_replay: bool) -> tuple[PyLayerContext, Copies]:
         """A context that holds `operands`, and the copies that it has of what `forward` stored as attributes."""
-        ctx, made = copy.copy(self._ctx), dict[int, Any]()
+        originals = {} if is_replay else self.given
+        ctx, made = copy.copy(self._ctx), dict(originals)
         for key, item in self._fields.items():
             setattr(ctx, key, _unpack(item, operands, {} if key == "_saved" else made))
-        return ctx, Copies([item for original, item in made.items() if id(item) != original])
+        copies = {key: item for key, item in made.items() if id(item) != key and key not in originals}
+        if current.capture is not None:
+            for item in copies.values():
+                current.capture.copied(item)
+        return ctx, Copies(copies)
 
 
 class Copies:
     """What one run of `backward` has in place of the objects that eager code shares between all runs."""
 
-    def __init__(self, items: list[Any]) -> None:
-        self._items, self._contents = items, list(map(_content, items))
+    def __init__(self, items: dict[int, Any]) -> None:
+        self._items, self._contents = items, {key: _content(item) for key, item in items.items()}
 
     def has_written_tensor(self) -> bool:
-        return any(item.inplace_version for item in self._items if isinstance(item, Tensor))
+        return any(item.inplace_version for item in self._items.values() if isinstance(item, Tensor))
 
-    def has_changed_container(self) -> bool:
-        return any(list(map(id, _content(x))) != list(map(id, old)) for x, old in zip(self._items, self._contents))
+    def changed(self) -> set[int]:
+        """The containers that have been changed, by the id of their packed form."""
+        return {key for key, x in self._items.items() if [*map(id, _content(x))] != [*map(id, self._contents[key])]}
+
+
+def _objects_in(items: Iterable[Any]) -> Iterator[Any]:
+    for item in items:
+        if not isinstance(item, Tensor | Scalar | tuple):
+            yield item
+        if isinstance(item, list | tuple | dict):
+            yield from _objects_in(item.values() if isinstance(item, dict) else item)
 
 
 def _content(item: object) -> list[object]:

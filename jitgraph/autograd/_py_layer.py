@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import weakref
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ from jitgraph._core.state import call, concrete, current, store
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.autograd._context import PackedContext, PyLayerContext, map_items
 from jitgraph.ir import ops
-from jitgraph.ir.builder import context, grad_mode
+from jitgraph.ir.builder import context, grad_mode, user_location
 from jitgraph.ir.graph import Node, Region, Value
 from jitgraph.ir.op import Grad, Maybe, VjpRequest
 from jitgraph.ir.ops.custom import CustomGradient
@@ -93,7 +94,8 @@ def _apply(layer: type[PyLayer], args: tuple[Any, ...], kwargs: dict[str, Any]) 
     differentiated = tuple(not _is_among(tensor, ctx._not_differentiable) for tensor in outputs)
     shared = ctx._not_in_place
     operands = [*inputs, *(ops.stop_gradient(value) if value.requires_grad else value for value in computed)]
-    rule = _Backward(layer, arguments, items, PackedContext(ctx, operands, context.builder is not None, lent))
+    packed = PackedContext(ctx, [*args, *kwargs.values()], operands, context.builder is not None, lent)
+    rule = _Backward(layer, arguments, items, packed)
     values = CustomGradient(layer.__name__, len(inputs), differentiated, rule).apply(*operands)
     rule.results = [weakref.ref(value) for value in values]
 
@@ -141,6 +143,14 @@ def spent_context(nodes: Iterable[Node]) -> str | None:
     return None
 
 
+def end_trace(nodes: Iterable[Node], is_held: Callable[[int], bool]) -> None:
+    """From now on `backward` gets copies of its arguments. It may change those whose id no other code holds."""
+    contexts = {rule._ctx for _, rule in _rules(nodes)}
+    users = Counter(id(item) for ctx in contexts for item in ctx.given.values())
+    for ctx in contexts:
+        ctx.given = {key: None for key, item in ctx.given.items() if users[id(item)] > 1 or is_held(id(item))}
+
+
 @contextmanager
 def unspent(nodes: Iterable[Node]) -> Iterator[None]:
     """For tracing a path on which no sweep has passed `nodes`."""
@@ -160,6 +170,7 @@ class _Backward:
     def __init__(self, layer: type[PyLayer], arguments: list[_Argument], items: list[Any], ctx: PackedContext) -> None:
         self._layer, self._arguments, self._ctx = layer, arguments, ctx
         self._outputs = [(not isinstance(item, Tensor), len(found)) for item in items if (found := _tensors_in(item))]
+        self._location = context.builder and (context.location or user_location())
         self.what = f"{layer.__name__}.backward"
         self.results: list[weakref.ref[Value]] = []
         self.is_spent = False  # a run has changed its copy of `ctx`, which a second sweep would not see
@@ -167,10 +178,10 @@ class _Backward:
     def __call__(self, request: VjpRequest) -> list[Grad]:
         node, count = request.node, sum(len(argument.needs) for argument in self._arguments)
         operands, end = list(node.inputs), count + len(self.results)
+        alive = [value for result in self.results if (value := result()) is not None and value.node is node]
         if context.grad_enabled:  # saved outputs must be differentiable, and the eager tape does not keep them
-            alive = [value for result in self.results if (value := result()) is not None and value.node is node]
             operands[count:end] = node.outputs or (alive if len(alive) == end - count else node.op.apply(*operands))
-        ctx, copies = self._ctx.unpack(operands)
+        ctx, copies = self._ctx.unpack(operands, is_replay=not alive)
         grads = iter([self._incoming(request.grads.get(at), out, ctx) for at, out in enumerate(operands[count:end])])
         args = [[next(grads) for _ in range(size)] if is_list else next(grads) for is_list, size in self._outputs]
         try:
@@ -181,7 +192,9 @@ class _Backward:
             raise OSError(f"{self.what} raised {type(error).__name__}: {error}") from error
         if context.builder is None and copies.has_written_tensor():
             raise CompileError(f"{self.what} writes in place to a tensor that is an attribute of `ctx`")
-        self.is_spent |= copies.has_changed_container()
+        if (changed := copies.changed()) & self._ctx.given.keys():
+            raise CompileError(f"{self.what} changes an argument of `apply` that other code holds\nat {self._location}")
+        self.is_spent |= bool(changed)
         present = any_present(request.grads.values())
         return [
             None

@@ -10,6 +10,7 @@ import pytest
 from comparing import assert_same
 from jit.cases import array, fixed, tensor
 from jit.programs.py_layer_contexts import Popping
+from jit.programs.py_layer_trips import Taped
 
 import jitgraph
 from jitgraph import nn, to_static
@@ -247,3 +248,13 @@ def test_no_second_sweep_misses_what_a_py_layer_changed_on_its_context():
     assert jitgraph.grad(y, x)[0].tolist() == [3]
     with pytest.raises(jitgraph.jit.CompileError, match=r"py_layer_contexts\.py|test_errors\.py"):
         jitgraph.grad(y, x)
+
+
+def test_backward_after_the_call_changes_a_shared_argument():
+    @jitgraph.to_static
+    def twice(x):
+        tape = []
+        return Taped.apply(Taped.apply(x, tape), tape)
+
+    with pytest.raises(jitgraph.jit.CompileError, match="other code holds\nat .*test_errors.py"):
+        twice(jitgraph.to_tensor(0.5, stop_gradient=False)).backward()

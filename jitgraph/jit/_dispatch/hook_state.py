@@ -10,8 +10,8 @@ from typing import Any, NoReturn
 from jitgraph._core.gradients import Hook
 from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Tensor
-from jitgraph.autograd._py_layer import spent_context
-from jitgraph.ir.graph import Region, Value
+from jitgraph.autograd._py_layer import end_trace, spent_context
+from jitgraph.ir.graph import Node, Region, Value
 from jitgraph.ir.ops.loop import Loop
 from jitgraph.jit._dispatch.results import Results
 from jitgraph.jit._dispatch.user_backward import Hooks, runs_user_code
@@ -28,10 +28,13 @@ from jitgraph.jit._trace.sweeps import is_live, nodes_of, upstream
 def pin_hook_state(trace: Trace, program: Region, results: Results) -> None:
     """Let `program` serve only calls on those very objects, and refuse it if one of them is another on each call."""
     nodes = list(program.walk())
-    roots = [node.op for node in nodes if node.op.calls_user] + [v.hooks for node in nodes for v in node.outputs]
+    hooks = [value.hooks for node in nodes for value in node.outputs]
     made = [value for value, _ in results.built.values()]
     kept = {id(x) for value in made for x in (value, *trace.aliases.origins_of(value))}
-    for value in _reachable(roots, trace.outside.source):
+    held = kept.union(map(id, _reachable([*hooks, *_loans(trace, nodes)], trace.outside.source)))
+    has_loops = any(isinstance(node.op, Loop) and runs_user_code(node.op.body) for node in nodes)
+    end_trace(nodes, lambda key: key in held or (has_loops and key not in trace.paths.bodies))
+    for value in _reachable([node.op for node in nodes if node.op.calls_user] + hooks, trace.outside.source):
         if isinstance(value, Scalar | StandIn):
             results.refuse("a gradient hook holds a Python value that is known only when the program runs")
         trace.outside.pin(value)
@@ -48,9 +51,7 @@ def hook_maker(trace: Trace, program: Region) -> Callable[[], Hooks]:
     """Eager code makes its hooks on each call, with whatever they change. The result makes them for one call."""
     namespace = Namespace()
     maker = _HookMaker(trace, namespace)
-    ops = [node.op for node in program.walk() if node.op.calls_user]
-    loans = [value.item for value in _reachable(ops, trace.outside.source) if type(value) is Loan]
-    table = maker.table(program, loans)
+    table = maker.table(program)
     return namespace.define([], [*maker.statements, f"return {table}"])
 
 
@@ -63,10 +64,10 @@ class _HookMaker(Rebuilder):
         super().__init__(trace, namespace)
         self._scopes: dict[Value | None, list[str]] = {None: self.statements}  # by the index of each open loop
 
-    def table(self, region: Region, loans: Sequence[object] = ()) -> str:
+    def table(self, region: Region) -> str:
         """An expression for the `Hooks` of one run of `region`."""
         hooks = [hook for node in region.nodes for value in node.outputs for hook in value.hooks if type(hook) is Hook]
-        pairs = [f"{id(item)}: {self.rebuild(item)}" for item in (*hooks, *loans)]
+        pairs = [f"{id(item)}: {self.rebuild(item)}" for item in (*hooks, *_loans(self.trace, region.nodes))]
         for node in region.nodes:
             for inner in filter(runs_user_code, node.op.regions):
                 pairs.append(self._per_trip(inner) if isinstance(node.op, Loop) else f"**{self.table(inner)}")
@@ -114,6 +115,11 @@ class _HookMaker(Rebuilder):
         name = self.declare(value, self.call(object.__new__, self.constant(Hook)))
         self.statements.append(f"{name}._function = {self.rebuild(value._function)}")
         return name
+
+
+def _loans(trace: Trace, nodes: Sequence[Node]) -> list[object]:
+    ops = [node.op for node in nodes if node.op.calls_user]
+    return [value.item for value in _reachable(ops, trace.outside.source) if type(value) is Loan]
 
 
 def _reachable(roots: list[Any], is_outside: Callable[[Any], object]) -> Iterator[Any]:

@@ -6,6 +6,7 @@ is eager: it recomputes the call on the tape and sweeps back over it, running th
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
@@ -17,6 +18,7 @@ from jitgraph.ir.autodiff.residuals import Recompute, Residual
 from jitgraph.ir.autodiff.reverse import pullback
 from jitgraph.ir.graph import Node, Region, Value
 from jitgraph.ir.op import Grad, VjpRequest
+from jitgraph.ir.ops.custom import CustomGradient
 from jitgraph.ir.types import Array
 
 Hooks = Mapping[int, Any]
@@ -53,20 +55,28 @@ class Resolver(Recompute, Capture):
         self.copies.update(zip(node.outputs, outputs))
         return outputs
 
+    def rerun(self, node: Node, inputs: Sequence[Value]) -> Sequence[Value]:
+        if isinstance(op := node.op, CustomGradient) and op.rule:
+            return dataclasses.replace(op, rule=self._bound(op.rule)).replay(inputs, self)
+        return super().rerun(node, inputs)
+
     def hooks_of(self, value: Value) -> tuple[Callable[[Value], Value], ...]:
-        return tuple(functools.partial(self._in_run, self._runs, self._hooks.get(id(x), x)) for x in value.hooks)
+        return tuple(self._bound(self._hooks.get(id(x), x)) for x in value.hooks)
 
     def borrowed(self, item: Any) -> Any:
         return self._hooks.get(id(item))
 
-    def _in_run(self, values: Mapping[Value, Value], hook: Callable[[Value], Value], grad: Value) -> Value:
-        """A hook from one trip of a loop sees the tensors of that trip."""
-        before = self.copies, current.capture
-        self.copies, current.capture = ChainMap(values, self.copies), self  # type: ignore[assignment, arg-type]
+    def _bound(self, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        """A hook or PyLayer from one trip of a loop sees the tensors and objects of that trip."""
+        return functools.partial(self._in_run, self._runs, self._hooks, function)
+
+    def _in_run(self, values: Mapping[Value, Value], hooks: Hooks, function: Callable[[Any], Any], given: Any) -> Any:
+        before = self.copies, self._hooks, current.capture
+        self.copies, self._hooks, current.capture = ChainMap(values, self.copies), hooks, self  # type: ignore[assignment, arg-type]
         try:
-            return hook(grad)
+            return function(given)
         finally:
-            self.copies, current.capture = before
+            self.copies, self._hooks, current.capture = before
 
     def load(self, owner: Any, field: str) -> Any:
         value = getattr(owner, field)

@@ -25,6 +25,7 @@ from jitgraph.jit._control.branch import splitting
 from jitgraph.jit._errors import is_ours, refuse, stack, traced_frames, user_line
 from jitgraph.jit._host import lent, reach
 from jitgraph.jit._host.arguments import Arguments
+from jitgraph.jit._host.borrowing import Loan
 from jitgraph.jit._host.log import log_of
 from jitgraph.jit._host.site import Site, trampoline
 from jitgraph.jit._trace import effects, registry
@@ -231,7 +232,8 @@ def keep(item: object, operands: list[Value]) -> state.Kept | None:
     if isinstance(item, list | dict) and current().outside.source(item):
         return state.Kept(lambda values: item)
     if (has_python_state(type(item)) or isinstance(item, np.ndarray)) and not current().outside.source(item):
-        return state.Kept(lambda values: copy.copy(item))  # each call has its own
+        loan = Loan(item)  # each call and each trip has its own, with all that it holds
+        return state.Kept(lambda values: copy.copy(loan(values)))
     if type(item) is not Host:
         return None
     own, fetch = fetcher(item)

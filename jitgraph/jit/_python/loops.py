@@ -233,7 +233,7 @@ class _For:
         StagedLoop(step, self._variables(), enter=_flag(going)).run()
 
     def _unrolled(self, items: Any, sequence: Indexed | None = None, done: int = 0) -> None:
-        trace, guarded = current(), 0
+        trace, guarded, overrun = current(), 0, list[object]()
         # A generator may be endless, and the next trace lets it run the loop itself.
         is_pushable = type(items) is types.GeneratorType and items in trace.iterators.generators
         is_pushable = is_pushable and trace.speculation.assume(Guess.PLAIN_GENERATOR, user_line())
@@ -243,12 +243,13 @@ class _For:
                 is_long = sequence.length - done >= _ROLL_TRIPS_WITH_BREAK
                 if is_long and trace.attempt(functools.partial(self._staged, sequence, done)):
                     return
-            clock, has_written = trace.journal.clock, trace.tensors.watch()
+            clock, written = trace.journal.clock, trace.tensors.watch()
             item = next(items, END)
-            if going is not True and has_written():
+            if going is not True and not all(map(trace.tensors.is_own, written())):
                 refuse("a loop that a tensor condition may leave takes items that write to a tensor", "Change a copy")
+            overrun += [] if going is True else written()
             if item is END:
-                return
+                break
             done += 1
             if going is True:
                 self.body(item)
@@ -263,6 +264,9 @@ class _For:
                 spend(items)
                 if_(going, functools.partial(self.body, item), None, self.cells, self.live)
             trace.check_size()
+        trace.aliases.note_write(
+            self, overrun
+        )  # they hold the writes for trips that may not run, so no one may read them
 
 
 def for_(

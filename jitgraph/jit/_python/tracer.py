@@ -67,5 +67,9 @@ class Tracer(Trace):
     def borrowed(self, item: Any) -> Any:
         return item
 
+    def copied(self, item: Any) -> None:
+        if isinstance(item, list | dict | set) or objects.is_record(item):
+            objects.born(item)
+
     def keep(self, item: Any, operands: list[Value]) -> Kept | None:
         return callbacks.keep(item, operands)

@@ -111,7 +111,7 @@ class Tensors:
         self.overwritten: set[int] = set()
         self._births: dict[int, int] = {}  # for each new tensor, by id, its place among them
         self._count = 0
-        self._writes: list[int] = []  # that place, for each write in place
+        self._writes: list[Tensor] = []  # for each write in place
         self.followed: set[int] = set()  # the outside views that are read from their roots
         self.promoted: list[Source] = []
         self.blank: dict[int, Tensor] = {}
@@ -130,10 +130,10 @@ class Tensors:
         """`owner` is the trace's own, as if it had been made before all regions."""
         self._made[id(owner)] = owner
 
-    def watch(self) -> Callable[[], bool]:
-        """A test of whether a tensor that exists by now has been written. The journal may not see a new tensor's."""
+    def watch(self) -> Callable[[], list[Tensor]]:
+        """Gives which of the tensors that exist by now have been written. The journal may not see a new tensor's."""
         count, start = self._count, len(self._writes)
-        return lambda: any(birth <= count for birth in self._writes[start:])
+        return lambda: [tensor for tensor in self._writes[start:] if self._births.get(id(tensor), 0) <= count]
 
     def is_own(self, owner: object) -> bool:
         if not isinstance(owner, Tensor):
@@ -225,7 +225,7 @@ class Tensors:
             refuse(f"a tensor is changed in place, and a call to Python may hold it\nat {self.shared[id(tensor)][1]}")
         self._aliases.writing(tensor)
         self.overwritten.add(id(tensor))
-        self._writes.append(self._births.get(id(tensor), 0))
+        self._writes.append(tensor)
 
     def _promote(self, tensor: Tensor, value: Value) -> Value:
         """Setting `stop_gradient = False` on an input happens before the call, so the caller's gradients reach it."""

@@ -131,3 +131,20 @@ def a_generator_may_write_to_what_it_has_just_made(jit):
         return -1
 
     return jit(find)(tensor([1.0, 2.0]))
+
+
+@case
+def a_generator_may_write_to_what_only_it_reads(jit):
+    def halvings(x):
+        y = x * 1
+        for _ in range(4):
+            yield y.scale_(0.5) * 1
+
+    def find(x):
+        for index, y in enumerate(halvings(x)):
+            if y.sum() < 1:
+                return index, y
+        return -1, x
+
+    step = jit(find)
+    return [step(tensor([1.0, 2.0]) * scale) for scale in (1, 2, 50)]
