@@ -142,6 +142,8 @@ class Search(Generic[T]):
             check_lent_code(trace)  # its callbacks will be rehearsed
             return None
         close_generators()
+        for check in trace.last_checks:
+            check()
         check_lent_code(trace)
         if context.grad_enabled != grad_enabled:
             refuse("the function leaves the gradient mode switched", "Use a `with` block")

@@ -127,8 +127,6 @@ def _stage(
     for host in () if function is len else args:
         if type(host) is Host and host.kind and effects.cannot_be_called_back(host.kind):
             refuse(f"a {host.kind.__name__} cannot be used in the middle of a compiled program")
-    if any(map(trace.names.pieces, (*args, *kwargs.values()))):
-        refuse(f"`{label}` is given the automatic name of something new, which is known only when the call has ended")
     if getattr(callee, "__self__", None) is os.environ and effects.is_writer(getattr(callee, "__name__", "")):
         refuse("`os.environ` is changed")
     code = [item for item in (*args, *kwargs.values()) if callable(item) and not isinstance(item, StandIn)]

@@ -68,8 +68,11 @@ def content(value: Any) -> list[object]:
 
 def differs(value: object, before: list[object]) -> bool:
     """Whether the `content` of `value` is no longer `before`."""
-    now = content(value)
-    return len(now) != len(before) or not all(a is b or (type(a) is bytes and a == b) for a, b in zip(now, before))
+    return not is_same(content(value), before)
+
+
+def is_same(now: list[object], before: list[object]) -> bool:
+    return len(now) == len(before) and all(a is b or (type(a) is bytes and a == b) for a, b in zip(now, before))
 
 
 def _guard_functions(trace: Trace, reached: Iterable[object]) -> None:

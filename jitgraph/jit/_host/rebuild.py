@@ -16,6 +16,7 @@ from jitgraph._core.tensor import Size, Tensor
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Value
 from jitgraph.jit._control import layout
+from jitgraph.jit._errors import refuse
 from jitgraph.jit._rewrite import is_nested_in_rewritten
 from jitgraph.jit._trace import objects
 from jitgraph.jit._trace.emitter import Namespace
@@ -85,6 +86,8 @@ class Rebuilder:
             return self.outside(value, source)
         if self._has_class_state(value if isinstance(value, type) else type(value)):
             self.cannot_rebuild(value)
+        if self.trace.names.pieces(value):
+            refuse("a call to Python is given the automatic name of something new, known only when the call has ended")
         if _is_constant(value):
             return self.constant(value)
         match value:

@@ -15,7 +15,7 @@ from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Tensor
 from jitgraph.jit._control.branch import split, splitting
 from jitgraph.jit._host.callbacks import call_back
-from jitgraph.jit._python import attributes, construction, functions, methods, operators, prelude, scalars
+from jitgraph.jit._python import attributes, caches, construction, functions, methods, operators, prelude, scalars
 from jitgraph.jit._python.classes import BUILTIN_DESCRIPTORS, special
 from jitgraph.jit._python.foreign import foreign_call
 from jitgraph.jit._python.library import library_call
@@ -57,7 +57,7 @@ def callee(function: Any) -> Callable[..., Any]:
     elif kind in (operator.itemgetter, operator.attrgetter, operator.methodcaller):
         return callee(operators.getter_from_outside(function))
     elif kind is _CACHED and not is_library(function):
-        return functools.partial(functions.cached_call, function)
+        return functools.partial(caches.cached_call, function)
     elif kind is staticmethod or getattr(kind, "_inlined_when_traced", False):
         return callee(attributes.attribute(function, "__wrapped__"))
     elif override := special(function, "__call__"):

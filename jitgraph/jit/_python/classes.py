@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import builtins
 import functools
 import inspect
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from jitgraph._core.scalar import Scalar
@@ -80,11 +81,25 @@ def defines(value: object, name: str) -> bool:
     return member is not UNBOUND and member is not None
 
 
-def overrides(kind: type, *names: str) -> bool:
-    """Whether the user has written one of these methods for the class."""
+def _written(kind: type, names: tuple[str, ...]) -> list[types.FunctionType]:
     members = (vars(base).get(name) for base in kind.__mro__ for name in names)
     functions: list[Any] = [getattr(member, "__func__", member) for member in members]
-    return any(is_users(function) and not is_standard(function.__code__.co_filename) for function in functions)
+    return [function for function in functions if is_users(function) and not is_standard(function.__code__.co_filename)]
+
+
+def overrides(kind: type, *names: str) -> bool:
+    """Whether the user has written one of these methods for the class."""
+    return bool(_written(kind, names))
+
+
+def reads_beyond(kind: type, fields: Iterable[str], *names: str) -> bool:
+    """Whether the user has written one of these methods, and it may read more than `fields` of its operands."""
+    return any(
+        code.co_freevars
+        or types.CodeType in map(type, code.co_consts)
+        or not {*fields, *vars(builtins).keys() - {"getattr", "hash", "repr", "str", "vars"}}.issuperset(code.co_names)
+        for code in (function.__code__ for function in _written(kind, names))
+    )
 
 
 def base_class(base: Any) -> Any:

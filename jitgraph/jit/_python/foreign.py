@@ -28,7 +28,7 @@ from jitgraph.jit._host import lent
 from jitgraph.jit._host.callbacks import call_back, name_of
 from jitgraph.jit._host.reach import is_users, is_users_class
 from jitgraph.jit._host.record import is_code
-from jitgraph.jit._python.classes import overrides
+from jitgraph.jit._python.classes import overrides, reads_beyond
 from jitgraph.jit._python.runtime import callee
 from jitgraph.jit._python.using import concrete, is_changeable, is_guardable_text, require_mutable, use
 from jitgraph.jit._trace import objects, sources
@@ -57,6 +57,7 @@ _WINDOWS = (np.void, np.nditer, np.flatiter, memoryview, type(np.empty(0).flags)
 _GETTERS = (operator.itemgetter, operator.attrgetter, operator.methodcaller)
 _CALLERS = (functools.partial, type(functools.cache(len)), *_GETTERS)
 _READERS = ("__iter__", "__getitem__", "__missing__", "__array__", "keys", "values", "items")
+_COMPARISONS = ("__eq__", "__lt__", "__le__", "__gt__", "__ge__")
 _MAX_ITEMS = 100_000
 _serials = itertools.count(1)
 
@@ -82,6 +83,8 @@ def when_known(value: Any) -> When:
     if isinstance(value, Tensor | StandIn) or kind_of(kind) is Kind.RECORD and not isinstance(value, list | dict):
         return When.AT_RUN_TIME
     if isinstance(value, list | tuple | dict) and not is_frozen(kind) and overrides(kind, *_READERS):
+        return When.AT_RUN_TIME
+    if not is_frozen(kind) and reads_beyond(kind, getattr(kind, "_fields", ("name", "value")), *_COMPARISONS):
         return When.AT_RUN_TIME
     if isinstance(value, np.ndarray):
         source = trace.outside.source(value)
@@ -200,6 +203,8 @@ class _Call:
         outside = current().outside
         arrays = [item for item in self._operands if isinstance(item, np.ndarray) and outside.source(item)]
         changes = when is When.IN_THE_GUARDS or effect is Effect.VOLATILE
+        if any(isinstance(x, type) and kind_of(x) is Kind.FOREIGN and self._leads_to_code(x) for x in self._operands):
+            return _NOT_NOW  # such as an encoder, whose methods only foreign code calls
         if self._runs_code():  # the guards may run more than once, and must not run this
             return _NOT_NOW if changes else self.fold()
         if (changes or arrays) and (known := self._in_the_guards()):
@@ -225,11 +230,14 @@ class _Call:
     def _leads_to_code(self, item: object) -> bool:
         """Whether an argument is no function, and yet calling it may read the user's state."""
         if isinstance(item, type):  # to most callees, a class is data
-            calls_classes = module_of(self._function) in ("itertools", "heapq", "_bisect")
+            calls_classes = module_of(self._function) in ("itertools", "heapq", "_bisect", "json")
             return calls_classes and not isinstance(item, Iterable) and is_users_class(item)
         return isinstance(item, _CALLERS)
 
     def _argument(self, item: Any) -> Any:
+        if type(item) in (list, tuple) and module_of(self._function) == "numpy":  # `piecewise` calls the items
+            if any(isinstance(part, _CALLERS) for part in item):
+                return type(item)(map(self._argument, _parts(item)))
         return _guarding_results(callee(item)) if self._leads_to_code(item) else use(item, _as_argument)
 
     def _in_the_guards(self) -> Known | None:

@@ -264,9 +264,8 @@ class _For:
                 spend(items)
                 if_(going, functools.partial(self.body, item), None, self.cells, self.live)
             trace.check_size()
-        trace.aliases.note_write(
-            self, overrun
-        )  # they hold the writes for trips that may not run, so no one may read them
+        # They hold the writes for trips that may not run, so no one may read them.
+        trace.aliases.note_write(self, overrun)
 
 
 def for_(

@@ -21,7 +21,7 @@ from jitgraph.jit._host.callbacks import call_back
 from jitgraph.jit._python import sequences
 from jitgraph.jit._python.classes import overrides, special
 from jitgraph.jit._python.runtime import callee
-from jitgraph.jit._python.using import constant
+from jitgraph.jit._python.using import constant, guard_by_running
 from jitgraph.jit._trace.effects import Effect, with_effect
 from jitgraph.jit._trace.registry import Kind, kind_of, models
 from jitgraph.jit._trace.slots import entries
@@ -38,11 +38,14 @@ class _MayChange(Exception):
     """A value must be formatted at this point of the run, and no later."""
 
 
-def _deferred(value: Any, operands: list[Tensor | Scalar]) -> _Maker:
+def _deferred(value: Any, operands: list[Any]) -> _Maker:
     """A function that makes `value` again from the run-time values of the staged things that go into `operands`."""
     kind = type(value)
     if kind is Tensor or kind is Scalar:  # a parameter is shown otherwise than its value
         operands.append(value if isinstance(value, Scalar) else wrap(value_of(value)))
+        return operator.itemgetter(len(operands) - 1)
+    if current().names.pieces(value):  # each call has its own automatic names
+        operands.append(value)
         return operator.itemgetter(len(operands) - 1)
     if kind is Text:
         parts = [_deferred(part, operands) for part in value.operands]
@@ -59,28 +62,36 @@ def _deferred(value: Any, operands: list[Tensor | Scalar]) -> _Maker:
     elif isinstance(value, list | tuple) and all(type(item) is int for item in value):  # a shape
         value = constant(value)
     elif isinstance(value, BaseException) and not current().outside.source(value):
-        staged: list[Tensor | Scalar] = []
+        staged: list[Any] = []
         _deferred(value.args, staged)  # for its guards
         if staged or overrides(kind, "__str__"):
             raise _MayChange
     elif isinstance(value, StandIn) or kind_of(kind) not in (Kind.VALUE, Kind.CONSTANT):
         raise _MayChange
+    elif overrides(kind, "__format__") or (kind_of(kind) is Kind.VALUE and overrides(kind, "__str__", "__repr__")):
+        guard_by_running(_every_text, value)
     elif isinstance(value, enum.Enum) and overrides(kind, "__str__", "__repr__"):
         if any(isinstance(_own_text(value, conversion), StandIn) for conversion in "sr"):  # guards what they read
             raise _MayChange
     return lambda values: value
 
 
+def _every_text(value: object) -> str:
+    return f"{value} {value!s} {value!r}"
+
+
 def combine(function: Callable[..., str], *arguments: Any) -> Any:
     """`function(*arguments)`, which is pure and gives a string: now if that is possible, else when it is needed."""
     if Either in map(type, arguments):
         return splitting(functools.partial(combine, function), arguments, {})
-    operands: list[Tensor | Scalar] = []
+    operands: list[Any] = []
     try:
         parts = _deferred(arguments, operands)
     except _MayChange:
         return call_back(function, arguments, gives=str)
-    return Text(lambda *values: function(*parts(values)), tuple(operands)) if operands else function(*parts(()))
+    if all(type(operand) is str for operand in operands):
+        return function(*parts(operands))
+    return Text(lambda *values: function(*parts(values)), tuple(operands))
 
 
 @with_effect(Effect.PURE)

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import collections
+import contextlib
+import functools
+import operator
 from collections.abc import Callable, Iterable, MappingView
 from typing import Any
 
@@ -13,13 +16,15 @@ from jitgraph._core.tensor import Tensor
 from jitgraph.ir.types import DTYPES
 from jitgraph.jit._control.branch import defined, without
 from jitgraph.jit._errors import refuse
+from jitgraph.jit._host import lent, reach
 from jitgraph.jit._host.callbacks import hosted
 from jitgraph.jit._host.observing import settle
-from jitgraph.jit._python.classes import special
+from jitgraph.jit._python.classes import overrides, reads_beyond, special
 from jitgraph.jit._trace import objects
-from jitgraph.jit._trace.registry import ATOMS, MUTABLE_CONTAINERS, has_python_state
+from jitgraph.jit._trace.context import suspended
+from jitgraph.jit._trace.registry import ATOMS, MUTABLE_CONTAINERS, has_python_state, is_frozen
 from jitgraph.jit._trace.slots import DequeSlot, ListSlot, entries, guard_members
-from jitgraph.jit._trace.sources import computed
+from jitgraph.jit._trace.sources import computed, fixed
 from jitgraph.jit._trace.stand_ins import Either, Host, Indexed, StandIn, Text
 from jitgraph.jit._trace.state import current
 
@@ -149,11 +154,56 @@ def _as_key(value: Any) -> Any:
         if not trace.outside.source(value):  # the guards look this very object up
             objects.fill(value, list(content), items)
         if (override := special(value, "__hash__")) and not _reads_only(kind.__hash__, content):
-            trace.attempt(override, probe=True)  # for its guards: the dict or set runs it unseen
+            _guard_hook(override, hash, value)
+        _guard_equality(value, content)
+    elif not is_frozen(kind) and isinstance(value, str | int | float) and overrides(kind, "__hash__"):
+        guard_by_running(hash, value)
+        _guard_equality(value, ())
     if trace.aliases.origins_of(value):
         refuse("an object is used as a key, and which object that is depends on a tensor condition or loop")
     trace.outside.compare(value)
     return concrete(value)
+
+
+def _guard_equality(key: Any, fields: Iterable[str]) -> None:
+    """A dict or a set may compare `key` with any other of the same hash."""
+    if not reads_beyond(type(key), fields, "__eq__") or not (override := special(key, "__eq__")):
+        return
+    with contextlib.suppress(TypeError):  # one that has no hash meets no other
+        rivals = current().containers.rivals.setdefault(hash(key), [])
+        for other in rivals or [key]:
+            _guard_hook(functools.partial(override, other), operator.eq, key, other)
+        if key not in rivals:
+            rivals.append(key)
+
+
+def _guard_hook(traced: Callable[[], Any], function: Callable[..., Any], *operands: Any) -> None:
+    """A dict or a set runs a special method unseen, so it is traced here for its guards."""
+    trace, changed = current(), list[object]()
+
+    def probe() -> None:
+        clock = trace.journal.clock
+        result = concrete(traced())
+        changed.extend(slot for slot in trace.journal.written_since(clock) if trace.outside.source(slot.owner))
+        if isinstance(result, Tensor | StandIn):
+            refuse("only a run can tell")
+
+    is_traced = trace.attempt(probe, probe=True)
+    method = getattr(type(operands[0]), f"__{function.__name__}__")
+    if changed or (not is_traced and lent.changes_something(method)):
+        refuse("the `__hash__` or `__eq__` of a key may have an effect")
+    if not is_traced:
+        guard_by_running(function, *operands)
+
+
+def guard_by_running(function: Callable[..., Any], *operands: Any) -> None:
+    """Have the guards repeat a call that runs special methods of the user's, which are not traced."""
+    trace = current()
+    if slot := reach.pending_write(trace, operands):
+        refuse(f"a special method may read {slot.describe()}, which changes only when the compiled call has ended")
+    with suspended():
+        result = function(*operands)
+    trace.outside.equal(result, computed(function, *(trace.outside.source(x) or fixed(x) for x in operands)))
 
 
 def _reads_only(function: Any, fields: Iterable[str]) -> bool:

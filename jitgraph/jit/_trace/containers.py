@@ -39,6 +39,7 @@ class Containers:
         self.unset: list[object] = []  # the optional attributes that the path being traced is known to lack
         self.listed: set[int] = set()  # the outside dicts of which every key was seen
         self.identified: dict[int, object] = {}  # the trace's own objects whose `id` was taken
+        self.rivals: dict[int, list[object]] = {}  # by hash, the keys that have an `__eq__` of the user's
         self._keys: dict[int, dict[Source, Hashable]] = {}  # for each outside dict, those that were looked up
         self._changing_keys: dict[tuple[int, Hashable], Source] = {}
         self._births: dict[int, tuple[object, Hashable]] = {}

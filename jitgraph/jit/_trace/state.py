@@ -56,7 +56,8 @@ class Trace(state.Capture):
         self.leaves = Leaves(self.tensors, self.paths, self.sweeps)
         self.names = Names(self.tensors)
         self.regions, self.handlers, self.iterators, self.callbacks = Regions(), Handlers(), Iterators(), Callbacks()
-        self.cached_calls: dict[tuple[object, ...], object] = {}  # on objects that the trace made, which it keeps
+        self.cached_calls: dict[tuple[object, ...], Any] = {}  # on objects that the trace made, which it keeps
+        self.last_checks: list[Callable[[], None]] = []  # made once the function has returned
         self._unswitched: dict[Value, Value] = {}  # what a tensor held before its `stop_gradient` was first set
         self.own_classes: set[type] = set()
         self.read_classes: set[type] = set()
