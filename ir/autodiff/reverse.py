@@ -94,7 +94,9 @@ def sweep(
                     for listener in gradient_listeners:
                         listener(node, grad)
                     pending[value] = accumulate(pending.get(value), grad)
-            if release and (not isinstance(node.op, TapeOp) or node.op.release(node, [out.index for out in grads])):
+            if not release or node.is_link:
+                continue
+            if not isinstance(node.op, TapeOp) or node.op.release(node, [out.index for out in grads]):
                 node.released = True
                 if not node.outputs:
                     node.inputs = ()

@@ -53,7 +53,8 @@ def detach(source: Tensor) -> Tensor:
     root = source if parent is None else parent.root
     whole: Value = load(root, "_value")
     base: Tensor | Heir = root
-    if whole.data is not None and whole.node is not None:
+    # A tensor that a hook kept from a trace has no data of its own to leave to an heir.
+    if whole.data is not None and whole.node is not None and whole is root._value:
         base = vars(root).get("_heir") or vars(root).setdefault("_heir", Heir(root))
     result._view = View(base, parent.steps if parent else (), False, contents(whole))
     return result

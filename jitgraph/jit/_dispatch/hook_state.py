@@ -28,7 +28,7 @@ from jitgraph.jit._trace.sweeps import is_live, nodes_of, upstream
 def pin_hook_state(trace: Trace, program: Region, results: Results) -> None:
     """Let `program` serve only calls on those very objects, and refuse it if one of them is another on each call."""
     nodes = list(program.walk())
-    hooks = [value.hooks for node in nodes for value in node.outputs]
+    hooks = [_hooks_on(trace, value) for node in nodes for value in node.outputs]
     made = [value for value, _ in results.built.values()]
     kept = {id(x) for value in made for x in (value, *trace.aliases.origins_of(value))}
     held = kept.union(map(id, _reachable([*hooks, *_loans(trace, nodes)], trace.outside.source)))
@@ -66,7 +66,8 @@ class _HookMaker(Rebuilder):
 
     def table(self, region: Region) -> str:
         """An expression for the `Hooks` of one run of `region`."""
-        hooks = [hook for node in region.nodes for value in node.outputs for hook in value.hooks if type(hook) is Hook]
+        values = [value for node in region.nodes for value in node.outputs]
+        hooks = [hook for value in values for hook in _hooks_on(self.trace, value) if type(hook) is Hook]
         pairs = [f"{id(item)}: {self.rebuild(item)}" for item in (*hooks, *_loans(self.trace, region.nodes))]
         for node in region.nodes:
             for inner in filter(runs_user_code, node.op.regions):
@@ -115,6 +116,12 @@ class _HookMaker(Rebuilder):
         name = self.declare(value, self.call(object.__new__, self.constant(Hook)))
         self.statements.append(f"{name}._function = {self.rebuild(value._function)}")
         return name
+
+
+def _hooks_on(trace: Trace, value: Value) -> Sequence[object]:
+    """Those of a leaf that the function makes run if another hook or a PyLayer calls `backward`."""
+    hooks: Sequence[object] = value.owner.hooks if value.is_leaf and trace.tensors.is_own(value.owner) else value.hooks
+    return hooks
 
 
 def _loans(trace: Trace, nodes: Sequence[Node]) -> list[object]:

@@ -159,7 +159,8 @@ class RecordedCall(TapeOp):
                     check_unchanged(value, node, inner.op.name)
 
     def _resolver(self) -> Resolver:
-        return Resolver(dict(zip(self._program.effects, self._residuals)), self._hooks)
+        stored = zip(self._program.effects, self._residuals)
+        return Resolver(dict(stored), self._hooks, makes_leaves=self._program.interprets_backward)
 
     def _require_fresh_contexts(self, nodes: frozenset[Node]) -> None:
         if problem := spent_context(nodes & self._swept):

@@ -12,11 +12,14 @@ from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from jitgraph._core.gradients import GradSlot
 from jitgraph._core.state import Capture, current
+from jitgraph._core.tensor import Tensor, wrap
+from jitgraph.ir import ops
 from jitgraph.ir.autodiff import tape
 from jitgraph.ir.autodiff.residuals import Recompute, Residual
 from jitgraph.ir.autodiff.reverse import pullback
-from jitgraph.ir.graph import Node, Region, Value
+from jitgraph.ir.graph import GradInfo, Node, Region, Value
 from jitgraph.ir.op import Grad, VjpRequest
 from jitgraph.ir.ops.custom import CustomGradient
 from jitgraph.ir.types import Array
@@ -32,14 +35,15 @@ def runs_user_code(program: Region) -> bool:
 class Resolver(Recompute, Capture):
     """A capture that traces nothing: it gives the tensors that a hook kept from the trace this call's data."""
 
-    def __init__(self, effects: Mapping[Residual, Value], hooks: Hooks) -> None:
+    def __init__(self, effects: Mapping[Residual, Value], hooks: Hooks, makes_leaves: bool = True) -> None:
         super().__init__(effects)
-        self._hooks = hooks
+        self._hooks, self._makes_leaves = hooks, makes_leaves
         self.copies: dict[Value, Value] = {}  # what each value was last recomputed as
         self._runs: ChainMap[Value, Value] = ChainMap()  # one for each region that is running
+        self._slots: ChainMap[GradSlot, GradSlot] = ChainMap()  # likewise
 
     def run(self, region: Region, args: Sequence[Value]) -> list[Value]:
-        self._runs = self._runs.new_child(dict(zip(region.params, args)))
+        self._runs, self._slots = self._runs.new_child(dict(zip(region.params, args))), self._slots.new_child()
         self.copies.update(self._runs.maps[0])
         outer = self._hooks
         if make := outer.get(id(region)):
@@ -47,13 +51,27 @@ class Resolver(Recompute, Capture):
         try:
             return super().run(region, args)
         finally:
-            self._runs, self._hooks = self._runs.parents, outer
+            self._runs, self._slots, self._hooks = self._runs.parents, self._slots.parents, outer
 
     def visit(self, node: Node, inputs: Sequence[Value]) -> Sequence[Value]:
         outputs = super().visit(node, inputs)
+        if self._makes_leaves and node.op is ops.stop_gradient and node.outputs[0].is_leaf:
+            outputs = [self._leaf(outputs[0], node.outputs[0].owner)]
         self._runs.update(zip(node.outputs, outputs))
         self.copies.update(zip(node.outputs, outputs))
         return outputs
+
+    def _leaf(self, value: Value, traced: GradSlot) -> Value:
+        """A hook or PyLayer may take a gradient for a leaf that the function made. Each run has its own `.grad`."""
+        if traced not in self._slots:
+            self._slots[traced] = slot = GradSlot()
+            hooks: list[Any] = [self._bound(self._hooks[id(x)]) for x in traced.hooks if id(x) in self._hooks]
+            slot.hooks = tuple(hooks)
+            if isinstance(traced.grad, Tensor) and traced.grad._value.data is None:
+                slot.grad = wrap(traced.grad._value)
+        leaf = ops.stop_gradient(value)
+        leaf.requires_grad, leaf.is_leaf, leaf.grad_info = True, True, GradInfo(self._slots[traced])
+        return leaf
 
     def rerun(self, node: Node, inputs: Sequence[Value]) -> Sequence[Value]:
         if isinstance(op := node.op, CustomGradient) and op.rule:
@@ -82,6 +100,8 @@ class Resolver(Recompute, Capture):
         value = getattr(owner, field)
         if field == "_view" and owner._value in self.copies:
             return None
+        if field == "_slot" and (held := self.load(owner, "_value")).is_leaf:
+            return held.owner
         return self.copies.get(value, value) if field == "_value" else value
 
     def concretize(self, value: Value, reason: str) -> Array:
@@ -93,11 +113,17 @@ def user_backward(
 ) -> Sequence[Grad]:
     resolver, before = Resolver(effects, hooks), current.capture
 
+    def run(args: Sequence[Value]) -> list[Value]:
+        for arg, need in zip(args, needs):
+            if need and arg.node:  # several hooks may each call `backward` through it
+                arg.node.is_link = True
+        return resolver.run(program, args)
+
     def seeds(results: Sequence[Value]) -> list[Grad]:
         return [request.grads.get(index) for index in range(len(results))]
 
     current.capture = resolver
     try:
-        return pullback(functools.partial(resolver.run, program), request.node.inputs, needs, seeds, request.taps)
+        return pullback(run, request.node.inputs, needs, seeds, request.taps)
     finally:
         current.capture = before
