@@ -54,11 +54,14 @@ _WRITERS = words(
     "popleft put remove resize reverse rotate setdefault setfield setflags sort subtract "
     "symmetric_difference_update update"
 )
+_PLACES_OF_OUT = {"reduce": 3, "accumulate": 3, "reduceat": 4}  # among the arguments of a ufunc's methods
 _SAMPLING = _Rule(Effect.EXTERNAL, {Effect.UNKNOWN: words("shuffle permuted")})
 _NUMPY = _Rule(
     Effect.PURE,
     {
-        Effect.MUTATING: words("at copyto fill_diagonal place put put_along_axis putmask"),
+        Effect.MUTATING: words(
+            "assign_fields_by_name at copyto fill_diagonal place put put_along_axis putmask recursive_fill_fields"
+        ),
         Effect.VOLATILE: words("array2string array_repr array_str"),
         Effect.EXTERNAL: words(
             "dump fromfile fromregex genfromtxt get_printoptions geterr load loadtxt memmap printoptions save savetxt "
@@ -211,45 +214,60 @@ def hands_back(function: object) -> bool:
     return is_in(module, _HANDS_BACK) or (module == "builtins" and getattr(function, "__name__", "") in _COLLECTORS)
 
 
-def _positional_outs(function: object, args: tuple[Any, ...]) -> tuple[Any, ...]:
+def _named_positionals(function: object, args: tuple[Any, ...]) -> dict[str, Any]:
+    """The positional arguments of a call of NumPy or SciPy, under the names of their parameters."""
     if isinstance(function, np.ufunc):
-        return args[function.nin :]
-    if len(args) < 2:
-        return ()
+        return {"out": args[function.nin :]}
     owner, module = getattr(function, "__self__", None), module_of(function)
+    name = getattr(function, "__name__", "")
+    if name == "byteswap":  # it has no signature in older NumPy
+        return dict(zip(["inplace"], args[owner is None :]))
+    if isinstance(owner, np.ufunc) and name in _PLACES_OF_OUT:  # nor have these
+        return {"out": args[_PLACES_OF_OUT[name] :][:1]}
+    if len(args) < 2:
+        return {}
     home: Any
     if isinstance(owner, np.ndarray):  # its methods take what NumPy's functions of the same name take
         home, args = np, (owner, *args)
     elif module.startswith("numpy.random") and owner is not None:
         home, args = type(owner), (owner, *args)
-    elif module.startswith(("numpy", "scipy.ndimage")):
-        home = np if module.startswith("numpy") else sys.modules[module]
+    elif module.startswith("numpy") and vars(np).get(name) is function:
+        home = np
+    elif module.startswith(("numpy", "scipy")) and module in sys.modules:
+        home = sys.modules[module]
     else:
-        return ()
-    place = _place_of_out(home, getattr(function, "__name__", ""))
-    return () if place is None else args[place : place + 1]
+        return {}
+    return dict(zip(_parameter_names(home, name), args))
 
 
 @functools.cache
-def _place_of_out(home: Hashable, name: str) -> int | None:
+def _parameter_names(home: Hashable, name: str) -> list[str]:
     try:
         parameters = inspect.signature(vars(home)[name]).parameters.values()
     except (KeyError, TypeError, ValueError):
-        return None
-    names = [parameter.name for parameter in parameters if parameter.kind < parameter.VAR_POSITIONAL]
-    return next((place for place, name in enumerate(names) if name in ("out", "output")), None)
+        return []
+    return [parameter.name for parameter in parameters if parameter.kind < parameter.VAR_POSITIONAL]
+
+
+def _may_be(flag: object, truth: bool) -> bool:
+    """A flag that is no plain value may be either when the program runs."""
+    return type(flag) not in (bool, int, np.bool_, types.NoneType) or bool(flag) is truth
 
 
 def outs_of(function: object, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> list[Any]:
     """The arguments that a call is told to put its results in, or is allowed to overwrite."""
-    outs = _positional_outs(function, args)
-    for key, value in kwargs.items():
+    outs: tuple[Any, ...] = ()
+    named, owner = {**_named_positionals(function, args), **kwargs}, getattr(function, "__self__", None)
+    name = getattr(function, "__name__", "")
+    for key, value in named.items():
         if key in ("out", "output"):
             outs += value if type(value) is tuple else (value,)
-        elif key.startswith("overwrite") and value is not False:
+        elif key.startswith("overwrite") and _may_be(value, True):
             outs += (*args, *kwargs.values())
-    if function is np.nan_to_num and (args[1] if len(args) > 1 else kwargs.get("copy")) is False:
-        outs += args[:1] or (kwargs.get("x"),)
+        elif key == "inplace" and name == "byteswap" and _may_be(value, True):
+            outs += args[:1] if owner is None else (owner,)
+        elif key == "copy" and name in ("nan_to_num", "fix_invalid") and _may_be(value, False):
+            outs += args[:1] or (kwargs.get("x"), kwargs.get("a"))
     return [out for out in outs if out is not None and not isinstance(out, type | np.dtype)] if outs else []
 
 
