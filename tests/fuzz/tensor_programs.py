@@ -1,5 +1,6 @@
 """Random straight-line tensor programs. Each line is tried eagerly as it is drawn, so programs are valid and finite."""
 
+import itertools
 import math
 
 import numpy as np
@@ -11,6 +12,7 @@ import jitgraph as jg
 SIZES = 3, 1, 2, 4, 5, 7, 8, 15, 16, 17, 20, 33, 0
 LARGE_SHAPES = (300, 20), (130, 67), (2, 5000), (4100, 3), (9, 40, 48), (70000,)
 MAX_SIZE = 200_000
+MAX_TRIED_SIZE = 50_000_000
 
 UNARY = (
     *(f"jg.{name}({{a}})" for name in "tanh sin cos erf abs square atan asinh".split()),
@@ -49,6 +51,12 @@ def _key(choose, shape):
     return ", ".join(str(item(size)) for size in shape[: choose.between(1, 3)]) or "..."
 
 
+def _largest_result(first, second):
+    """A bound for the size of a broadcast or a product, with either operand transposed. It could fill the memory."""
+    pairs = itertools.product((first, first[::-1]), (second, second[::-1]))
+    return max(math.prod(map(max, itertools.zip_longest(p[::-1], q[::-1], fillvalue=1))) for p, q in pairs)
+
+
 def _statement(choose, scope, names, new):
     a, b = (names[-1 - min(choose.between(0, 5), choose.between(0, 5)) % len(names)] for _ in range(2))
     shape = scope[a].shape
@@ -57,7 +65,8 @@ def _statement(choose, scope, names, new):
         case "unary":
             return f"{new} = " + choose.one(*UNARY).format(**fields)
         case "binary":
-            return f"{new} = " + choose.one(*BINARY).format(**fields)
+            fits = _largest_result(shape, scope[b].shape) <= MAX_TRIED_SIZE
+            return f"{new} = " + choose.one(*BINARY if fits else UNARY).format(**fields)
         case "axis":
             return f"{new} = " + choose.one(*ALONG_AXIS).format(**fields)
         case "index":
