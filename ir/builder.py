@@ -130,11 +130,14 @@ class Builder:
         """Redirect the uses recorded so far, from the node at `start` on."""
         for node in self.nodes[start:] if replacements else ():
             node.inputs = [replacements.get(value, value) for value in node.inputs]
+            if node.overwrites:
+                node.overwrites = replacements.get(node.overwrites, node.overwrites)
 
     def captures(self, results: Sequence[Value]) -> list[Value]:
         """The values of outer builders that the nodes or `results` use."""
         own = {*self.params, *(value for node in self.nodes for value in node.outputs)}
         used = [*(value for node in self.nodes for value in node.inputs), *results]
+        used += [node.overwrites for node in self.nodes if node.overwrites]
         return [value for value in dict.fromkeys(used) if value not in own and (value.data is None or self.is_partial)]
 
     def close(self, results: Sequence[Value], captures: Sequence[Value] = ()) -> Region:

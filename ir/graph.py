@@ -184,7 +184,8 @@ class Node:
     frozen = False  # traced under no_grad: no gradient flows through it
     is_rerun = False  # it repeats a node that has run, or is part of a derivative: it need not run just to raise
     released = False  # a backward pass without retain_graph has used it
-    is_link = False  # eager code has no such node, so no backward pass frees it
+    is_link = False  # a copy that eager code does not make, so no backward pass frees it
+    overwrites: Value | None = None  # of a write in place in a trace: what its tensor held before
     freed_note = ""  # for the error, if eager code might not have released it
     # On a rerun made for a gradient: what stands for its residual results, by index.
     stored: Mapping[int, Value] = MappingProxyType({})

@@ -241,6 +241,9 @@ def pullback(
     The inputs' gradients start from `totals`.
     """
     args = [watch(value) if need else value for value, need in zip(inputs, needs)]
+    for arg, need in zip(args, needs):
+        if need and arg.node:
+            arg.node.is_link = True
     with grad_mode(True):
         results = function(args)
     targets = [*(arg for arg, need in zip(args, needs) if need), *(results[tap] for tap in taps)]

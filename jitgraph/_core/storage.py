@@ -118,7 +118,10 @@ def write_in_place(tensor: Tensor, compute: Callable[[Value], Value], what: str)
     before = next_order()
     new = ops.conform(compute(old), old.shape, what)
     new = ops.identity(new) if new.dtype == old.dtype else ops.cast(new, old.dtype)
-    if old.overwritten is None:
+    if old.data is None and new.node:
+        new.node.overwrites = old
+    # A write in a branch or loop to what was made outside holds only on some paths, which `Overwrites` follows.
+    if old.overwritten is None and (context.builder is None or old.depth in (0, context.builder.depth)):
         old.overwritten = before, load(root_of(tensor), "_version") if current.capture is None else 0
     _replace(tensor, new if recorded else with_data(old, new), recorded)
     return tensor

@@ -9,7 +9,7 @@ from typing import Any
 
 from jitgraph.ir import dims
 from jitgraph.ir.builder import Builder, context, located
-from jitgraph.ir.graph import Location, Node, Region, Value, next_order, scalar
+from jitgraph.ir.graph import Location, Node, Region, scalar
 from jitgraph.ir.ops import check
 from jitgraph.ir.types import BOOL, CompileError
 from jitgraph.jit._errors import DeadEnd, Deopt, Refusal, raised_at, refuse, user_line
@@ -18,7 +18,6 @@ from jitgraph.jit._trace.journal import UNBOUND, Slot
 from jitgraph.jit._trace.names import Tally
 from jitgraph.jit._trace.slots import CellSlot
 from jitgraph.jit._trace.state import current
-from jitgraph.jit._trace.tensors import FieldSlot
 
 MAX_NESTING = 48
 
@@ -75,7 +74,7 @@ class Arm:
         self.fails = False
         self._start: int | None = None
         self._contents: list[tuple[Slot, Any]] = []
-        grad_enabled, freed, start = context.grad_enabled, len(trace.regions.freed), next_order()
+        grad_enabled, freed = context.grad_enabled, len(trace.regions.freed)
         with self.resumed():
             for slot in variables.slots:
                 trace.journal.touch(slot)
@@ -95,10 +94,8 @@ class Arm:
             node.released = False
         if self.fails and any(trace.outside.source(slot.owner) for slot, _ in self._contents):
             trace.regions.write_and_raise = True
-        for field, _ in self._contents if self.fails else ():  # the paths that go on have not made its writes in place
-            old = trace.tensors.peek(field.owner) if isinstance(field, FieldSlot) and field.name == "_value" else None
-            if isinstance(old, Value) and old.overwritten and old.overwritten[0] > start:
-                old.overwritten = None
+        for node in self.nodes() if self.fails else ():  # the paths that go on have not made its writes in place
+            node.overwrites = None
         dead = variables.dead()
         self.slots = {slot.key: slot for slot, _ in self._contents if slot.key not in dead and not self.fails}
 

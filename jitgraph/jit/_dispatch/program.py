@@ -17,7 +17,7 @@ from jitgraph.ir.ops.maybe import dense
 from jitgraph.ir.ops.regions import fed_results
 from jitgraph.ir.replay import interpret, replay
 from jitgraph.ir.types import Array
-from jitgraph.jit._dispatch.tape import RecordedCall, path_of
+from jitgraph.jit._dispatch.tape import RecordedCall, may_read_stale, path_of
 from jitgraph.jit._dispatch.user_backward import Hooks, runs_user_code, user_backward
 from jitgraph.passes import autodiff
 from jitgraph.passes.cse import cse
@@ -75,6 +75,7 @@ class CompiledProgram:
         self.flow = functools.cache(region.flow)
         self.feeds = functools.cache(functools.partial(fed_results, region))
         self.path = functools.cache(functools.partial(path_of, region))
+        self.may_read_stale = functools.cache(functools.partial(may_read_stale, region))
         self._backwards: dict[object, tuple[autodiff.Backward, CompiledProgram]] = {}
         self._tangents: dict[tuple[bool, ...], tuple[CompiledProgram, list[bool]]] = {}
 

@@ -15,6 +15,7 @@ from jitgraph._core.scalar import Scalar
 from jitgraph._core.storage import root_of
 from jitgraph._core.tensor import Tensor, View, value_of, wrap
 from jitgraph.ir import ops
+from jitgraph.ir.caching import cached_property
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops.items import Item, read
 from jitgraph.ir.ops.loop import Loop
@@ -48,6 +49,10 @@ class Results(Rebuilder):
         self._chosen: list[Chosen] = []  # those that were taken to be new tensors
         self._referenced: set[int] = set()
         self._identities: list[object] = []  # the objects whose `id` outlives the call
+
+    @cached_property
+    def _changed_in_place(self) -> set[Value]:
+        return self.trace.sweeps.overwrites.changed_by(self.trace.builder.nodes)
 
     def refuse(self, reason: str, culprit: Value | None = None) -> NoReturn:
         at = culprit.node.location if culprit and culprit.node else None
@@ -234,12 +239,12 @@ class Results(Rebuilder):
             self.statements.append(f"{source}._view = None")
         elif id(tensor) in tensors.followed:  # it reads its root again
             return
-        if original.overwritten:
+        if original in self._changed_in_place:
             writes = tensors.load(tensor, "_version")
             test = f"if {self._write_count(writes)}: " if isinstance(writes, Scalar) else ""
             self.statements.append(test + self.call(_replay.invalidate, source))
         if isinstance(switch := tensors.field(tensor, SWITCH).peek(), Scalar):
-            if original.overwritten and value.requires_grad:
+            if original in self._changed_in_place and value.requires_grad:
                 self.refuse(
                     "a tensor from outside is changed in place, and a condition sets its `stop_gradient`", value
                 )

@@ -10,6 +10,8 @@ import numpy as np
 
 from jitgraph.autograd._py_layer import spent_context
 from jitgraph.ir import dims, ops
+from jitgraph.ir.autodiff.overwrites import Overwrites, gradient_sources
+from jitgraph.ir.autodiff.reverse import watch
 from jitgraph.ir.autodiff.tape import TapeOp, check_unchanged, freed_error, search
 from jitgraph.ir.builder import context, grad_mode
 from jitgraph.ir.caching import cached_property
@@ -17,7 +19,6 @@ from jitgraph.ir.graph import Node, Region, Value, next_order
 from jitgraph.ir.op import Grad, MultiOp, Tangents, VjpRequest
 from jitgraph.ir.ops.items import Item, read
 from jitgraph.ir.ops.maybe import accumulate, dense
-from jitgraph.ir.ops.regions import union
 from jitgraph.ir.types import CompileError, TensorType
 from jitgraph.jit._dispatch.user_backward import Hooks, Resolver
 
@@ -26,37 +27,34 @@ class Path(NamedTuple):
     """The part of a program that the gradient of some results goes through."""
 
     nodes: frozenset[Node]
-    saved: list[tuple[int, str]]  # each parameter or result that it reads, by place among both, and for which op
     freed: Node | None  # one on the way that `backward` has freed inside the program
-    has_regions: bool  # which do not show what they read
+
+
+def _active(program: Region, needs: Sequence[bool]) -> set[Value]:
+    return program.reached([param for param, need in zip(program.params, needs) if need])
 
 
 def path_of(program: Region, needs: Sequence[bool], seeded: Iterable[int]) -> Path:
-    active = program.reached([param for param, need in zip(program.params, needs) if need])
-    behind, nodes, saved = {program.results[index] for index in seeded} & active, set(), {}
+    active = _active(program, needs)
+    behind, nodes = {program.results[index] for index in seeded} & active, set()
     freed = None
     for node in reversed(program.nodes):
         if not behind.isdisjoint(node.outputs):
-            flags = [value in active for value in node.inputs]
-            sources = _sources(node, behind)
+            sources = gradient_sources(node, behind)
             behind.update(value for value in sources if value in active)
             freed = freed or next((x.node for x in sources if x.requires_grad and x.node and x.node.released), None)
-            if not isinstance(node.op, MultiOp):
-                saved.update(dict.fromkeys(node.op.saved(node.outputs[0], node.inputs, flags), node.op.name))
             if not node.op.regions:  # the results of a branch or loop need not have anything in common
                 nodes.add(node)
-    # What the function itself overwrote was checked, or was not yet needed, when it was traced.
-    ends = enumerate([*program.params, *program.results])
-    reads = [(place, saved[end]) for place, end in ends if end in saved and not end.overwritten]
-    has_regions = any(value.node.op.regions for value in behind if value.node)
-    return Path(frozenset(nodes), reads, freed, has_regions)
+    return Path(frozenset(nodes), freed)
 
 
-def _sources(node: Node, used: Collection[Value]) -> Sequence[Value]:
-    """The operands that the gradients of the `used` results of `node` may reach."""
-    masks = node.op.sources([1 << place for place in range(len(node.inputs))], len(node.outputs))
-    reached = union(mask for mask, output in zip(masks, node.outputs) if output in used)
-    return [value for place, value in enumerate(node.inputs) if reached >> place & 1]
+def may_read_stale(program: Region, needs: Sequence[bool], seeded: Iterable[int], changed: Sequence[int]) -> bool:
+    """Whether that gradient may need an overwritten value. `changed` has places among the parameters and results."""
+    overwrites, ends = Overwrites(), [*program.params, *program.results]
+    if not (changed or overwrites.has_any(program)):
+        return False
+    roots, written = [program.results[index] for index in seeded], [ends[place] for place in changed]
+    return overwrites.stale_read(program.nodes, _active(program, needs), roots, written) is not None
 
 
 class Recorded(Protocol):
@@ -78,6 +76,8 @@ class Recorded(Protocol):
     def feeds(self) -> Callable[[int], set[int]]: ...
     @property
     def path(self) -> Callable[[tuple[bool, ...], tuple[int, ...]], Path]: ...
+    @property
+    def may_read_stale(self) -> Callable[[tuple[bool, ...], tuple[int, ...], tuple[int, ...]], bool]: ...
     def backward(
         self, request: VjpRequest, residuals: Sequence[Value], listed: Mapping[int, Value], hooks: Hooks
     ) -> Sequence[Grad]: ...
@@ -129,34 +129,45 @@ class RecordedCall(TapeOp):
         return fed | {index for index, item in self._items.items() if item.holder in fed} if self._items else fed
 
     def backward(self, request: VjpRequest) -> Sequence[Grad]:
-        inputs = request.node.inputs
+        asked, inputs = request, request.node.inputs
         request, listed = self._with_items_stacked(request) if self._items else (request, {})
-        path = self._program.path(tuple(request.needs), tuple(request.grads))
+        needs, seeded = tuple(request.needs), tuple(request.grads)
+        path = self._program.path(needs, seeded)
         if path.freed or not self._freed.isdisjoint(path.nodes):
             raise freed_error(path.freed)
-        for place, reader in path.saved:
-            value = inputs[place] if place < len(inputs) else self._outputs[place - len(inputs)]()
-            if value is not None and value.overwritten:
-                check_unchanged(value, request.node, reader)
-        if path.has_regions:
-            self._check_path_taken(request)
+        ends = enumerate([*inputs, *[output() for output in self._outputs]])
+        changed = tuple([place for place, value in ends if value and value.grad_info.overwritten])
+        has_changed_item = bool(changed) and changed[-1] - len(inputs) in self._items
+        if has_changed_item or self._program.may_read_stale(needs, seeded, changed):
+            self._check_path_taken(asked)
         if self._program.interprets_backward:
             self._require_fresh_contexts(path.nodes)
         return self._program.backward(request, self._residuals, listed, self._hooks)
 
     def _check_path_taken(self, request: VjpRequest) -> None:
-        """If the caller has since written to an input, only a new run can tell whether a region's gradient needs it."""
-        node, region = request.node, self._program.region
-        written = {x for x, param in zip(node.inputs, region.params) if x.overwritten and not param.overwritten}
-        if not written:
-            return
-        with grad_mode(True):
-            start, results = next_order(), self._resolver().run(region, node.inputs)
-        for inner, (out, *_) in search([results[index] for index in request.grads], start).items():
+        """Only a new run can tell whether the gradient needs a tensor that the function or its caller has changed."""
+        node, start = request.node, next_order()
+        args = [watch(x) if need else Value(x.array) for x, need in zip(node.inputs, request.needs)]
+        twins = self._rerun(node, self._resolver(), args)
+        for value, twin in (*zip(node.inputs, args), *twins.items()):
+            if value.overwritten and node.order < value.overwritten[0]:
+                twin.overwritten = next_order(), value.overwritten[1]
+        roots = [twin for output, twin in twins.items() if output.index in request.grads and twin.requires_grad]
+        for inner, (out, *_) in search(roots, start).items():
             if not isinstance(inner.op, MultiOp):
-                needs = [value.requires_grad for value in inner.inputs]
-                for value in written.intersection(inner.op.saved(out, inner.inputs, needs)):
-                    check_unchanged(value, node, inner.op.name)
+                for value in inner.op.saved(out, inner.inputs, [value.requires_grad for value in inner.inputs]):
+                    check_unchanged(value, inner, inner.op.name)
+
+    def _rerun(self, node: Node, resolver: Resolver, args: Sequence[Value]) -> dict[Value, Value]:
+        """Each result of `node` that is alive, as eager ops compute it from `args`."""
+        with grad_mode(True):
+            results = resolver.run(self._program.region, args)
+            return {
+                output: _appended(results[item.holder], item.position)
+                if (item := self._items.get(output.index))
+                else results[output.index]
+                for output in self.results_of(node)
+            }
 
     def _resolver(self) -> Resolver:
         stored = zip(self._program.effects, self._residuals)
@@ -205,14 +216,7 @@ class RecordedCall(TapeOp):
             return False
         self._require_fresh_contexts(frozenset(self._program.region.nodes))
         start, resolver = next_order(), self._resolver()
-        with grad_mode(True):
-            results = resolver.run(self._program.region, node.inputs)
-            twins = {
-                output: _appended(results[item.holder], item.position)
-                if (item := self._items.get(output.index))
-                else results[output.index]
-                for output in self.results_of(node)
-            }
+        twins = self._rerun(node, resolver, node.inputs)
         for copy in (resolver.copies[out] for freed in self._freed for out in freed.outputs):
             if copy.node is not None and copy.node.order > start:
                 copy.node.released = True

@@ -19,7 +19,7 @@ from jitgraph.ir import ops
 from jitgraph.ir.autodiff import tape
 from jitgraph.ir.autodiff.residuals import Recompute, Residual
 from jitgraph.ir.autodiff.reverse import pullback
-from jitgraph.ir.graph import GradInfo, Node, Region, Value
+from jitgraph.ir.graph import GradInfo, Node, Region, Value, next_order
 from jitgraph.ir.op import Grad, VjpRequest
 from jitgraph.ir.ops.custom import CustomGradient
 from jitgraph.ir.types import Array
@@ -54,7 +54,9 @@ class Resolver(Recompute, Capture):
             self._runs, self._slots, self._hooks = self._runs.parents, self._slots.parents, outer
 
     def visit(self, node: Node, inputs: Sequence[Value]) -> Sequence[Value]:
-        outputs = super().visit(node, inputs)
+        outputs = inputs if node.is_link else super().visit(node, inputs)
+        if node.overwrites and not (old := self._runs[node.overwrites]).overwritten:
+            old.overwritten = next_order(), 0
         if self._makes_leaves and node.op is ops.stop_gradient and node.outputs[0].is_leaf:
             outputs = [self._leaf(outputs[0], node.outputs[0].owner)]
         self._runs.update(zip(node.outputs, outputs))
@@ -113,17 +115,11 @@ def user_backward(
 ) -> Sequence[Grad]:
     resolver, before = Resolver(effects, hooks), current.capture
 
-    def run(args: Sequence[Value]) -> list[Value]:
-        for arg, need in zip(args, needs):
-            if need and arg.node:  # several hooks may each call `backward` through it
-                arg.node.is_link = True
-        return resolver.run(program, args)
-
     def seeds(results: Sequence[Value]) -> list[Grad]:
         return [request.grads.get(index) for index in range(len(results))]
 
     current.capture = resolver
     try:
-        return pullback(run, request.node.inputs, needs, seeds, request.taps)
+        return pullback(functools.partial(resolver.run, program), request.node.inputs, needs, seeds, request.taps)
     finally:
         current.capture = before

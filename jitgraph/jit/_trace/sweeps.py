@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from jitgraph._core.tensor import Tensor
 from jitgraph.autograd._py_layer import spent_context
 from jitgraph.ir import ops
+from jitgraph.ir.autodiff.overwrites import Overwrites
 from jitgraph.ir.builder import Builder, context
 from jitgraph.ir.graph import Node, Region, Value
 from jitgraph.ir.ops.cond import Cond
@@ -57,6 +58,7 @@ class Sweeps:
     def __init__(self, guards: Guards, tensors: Tensors, aliases: Aliases) -> None:
         self._guards, self._tensors, self._aliases = guards, tensors, aliases
         self.has_run = False
+        self.overwrites = Overwrites()
         self.passed: list[Node] = []  # by every sweep so far, in turn
         self.loops: list[Builder] = []  # the bodies that are open
         self.merged: dict[Value, Tensor] = {}  # the tensors that came out of regions
@@ -76,6 +78,7 @@ class Sweeps:
             self.false_leaves[value].refuse()
         entered = {value: known.source for value, known in lifted.items() if value in reached and not value.is_leaf}
         self._inner += [InnerSweep(loop, roots, targets, user_line()) for loop in self.loops]
+        self._check_overwrites(context.builder, roots, targets)
         if targets is not None:
             self._check_targets(roots, targets)
             self._guard_independence(entered, [target for target in targets if target in lifted])
@@ -91,6 +94,27 @@ class Sweeps:
         assert context.builder
         outer = (value.node for value in reached if value.depth < context.builder.depth and not value.is_leaf)
         return [node for node in outer if node and not node.released]
+
+    def _check_overwrites(
+        self,
+        builder: Builder | None,
+        roots: Sequence[Value],
+        targets: Sequence[Value] | None,
+        changed: Collection[Value] = (),
+        line: Line | None = None,
+    ) -> None:
+        """Without branches and loops, the sweep itself raises what eager code does."""
+        nodes, is_nested = list[Node](), builder is not None and builder.parent is not None
+        while builder is not None:
+            nodes, builder = builder.nodes + nodes, builder.parent
+        regions = [region for node in nodes for region in node.op.regions]
+        if not (changed or any(node.overwrites for node in nodes) or any(map(self.overwrites.has_any, regions))):
+            return
+        if regions or is_nested or changed:
+            active = upstream(roots) if targets is None else Region([], nodes, []).reached(targets)
+            if reader := self.overwrites.stale_read(nodes, active, roots, changed):
+                problem = f"the gradient of `{reader.op.name}` needs a tensor that may have been changed in place"
+                raise Refusal(f"{problem}\nit was read at {reader.location}", "Change a copy", line)
 
     def frees_on_every_trip(self, loop: Builder, freed: Sequence[Node]) -> bool:
         """Whether each run of that body sweeps one of the outer nodes that it has `freed`, whatever the path."""
@@ -157,8 +181,13 @@ class Sweeps:
     def check_loop(
         self, builder: Builder, params: Sequence[Value], initial: Sequence[Value], results: Sequence[Value]
     ) -> None:
-        for sweep in self._inner:
-            if sweep.loop is builder and _crosses_trips(sweep, builder, params, initial, results):
+        sweeps = [sweep for sweep in self._inner if sweep.loop is builder]
+        written = self.overwrites.changed_by(builder.nodes) if sweeps else set()
+        for sweep in sweeps:
+            if changed := [start for start, param in zip(initial, params) if param in written]:  # by an earlier trip
+                outer = [value for value in upstream(sweep.roots) if value.depth < builder.depth]
+                self._check_overwrites(builder.parent, outer, sweep.targets, changed, sweep.line)
+            if _crosses_trips(sweep, builder, params, initial, results):
                 raise Refusal(
                     "this gradient is taken inside a loop on tensors, and would have to flow through its earlier trips",
                     "Detach what the loop carries",
