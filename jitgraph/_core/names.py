@@ -34,8 +34,16 @@ def shown(name: str) -> str:
     return name
 
 
-def skip_to(series: str, count: int) -> None:
-    counts[series] = max(counts[series], count)
+def reserve(series: str, count: int) -> int:
+    """Take the next `count` numbers of `series`, and give the first."""
+    counts[series] = (first := counts[series]) + count
+    return first
+
+
+def name_at(series: str, number: int) -> str:
+    """That name of `series`, whose later names come after it."""
+    counts[series] = max(counts[series], number + 1)
+    return f"{series}_{number}"
 
 
 def next_name(given: Counts, stem: str, suffix: str, series: str) -> str:

@@ -26,9 +26,9 @@ from jitgraph.jit._errors import refuse
 from jitgraph.jit._trace import objects
 from jitgraph.jit._trace.journal import NOTHING
 from jitgraph.jit._trace.paths import NEW, Chosen
-from jitgraph.jit._trace.slots import KeySlot, ListContent
+from jitgraph.jit._trace.slots import KeySlot
 from jitgraph.jit._trace.sources import dotted_name
-from jitgraph.jit._trace.stand_ins import DynamicList, Either, Text
+from jitgraph.jit._trace.stand_ins import DynamicList, Either, ListContent, Text
 from jitgraph.jit._trace.state import current
 from jitgraph.jit._trace.tree_specs import (
     Choice,
@@ -265,7 +265,8 @@ def _assemble(spec: Group, parts: list[Any]) -> Any:
     if kind is ListContent:
         return ListContent(tuple(parts), spec.layout)
     if kind is Coded:
-        current().paths.containers[id(parts[0])] = parts[0], parts[1]
+        if not any(parts[0] is origin for origin in spec.origins):
+            current().paths.containers[id(parts[0])] = parts[0], parts[1]
         return parts[0]
     if kind is slice:
         return slice(*parts)

@@ -20,8 +20,8 @@ from jitgraph.ir.types import TensorType
 from jitgraph.jit._trace import objects
 from jitgraph.jit._trace.journal import NOTHING
 from jitgraph.jit._trace.numbers import is_stageable
-from jitgraph.jit._trace.slots import ListContent, ListSlot, entries
-from jitgraph.jit._trace.stand_ins import DynamicList, Either, Host, Indexed, Text
+from jitgraph.jit._trace.slots import ListSlot, entries
+from jitgraph.jit._trace.stand_ins import DynamicList, Either, Host, Indexed, ListContent, Text
 from jitgraph.jit._trace.state import current
 from jitgraph.jit._trace.tensors import trappings
 from jitgraph.jit._trace.tree_specs import Choice, Coded, Group, Kept, Leaf, Rows, TreeSpec
@@ -91,9 +91,9 @@ def freeze(value: Any, *, inside: bool = True) -> TreeSpec:
     elif kind is Text:
         return Group(kind, value.render, parts(value.operands))
     elif kind is tuple:
-        return Group(kind, None, parts(value), (value,) if value else ())  # Python has one empty tuple
+        spec = Group(kind, None, parts(value), (value,) if value else ())  # Python has one empty tuple
     elif isinstance(value, tuple):
-        return group(len(value), value)
+        spec = group(len(value), value)
     elif kind in (list, Size):
         spec = Group(kind, None, parts(ListSlot(value).items()), (value,))
     elif kind in (dict, OrderedDict, defaultdict):
@@ -105,9 +105,12 @@ def freeze(value: Any, *, inside: bool = True) -> TreeSpec:
     elif kind is Indexed and is_new:
         value.explain()
     if isinstance(spec, Group) and trace.paths.are_tracked:
-        code = trace.paths.container_code(value, bool(trace.outside.source(value)))
+        if isinstance(value, tuple):
+            code = trace.paths.tuple_code(value, bool(trace.outside.source_of_tuple(value)))
+        else:
+            code = trace.paths.container_code(value, bool(trace.outside.source(value)))
         spec = Group(Coded, (kind, spec.layout), [spec, Leaf(Value, code.type, value=code)], spec.origins)
-    return spec if spec and is_new else Kept(value, spec)
+    return spec if spec and (is_new or isinstance(value, tuple)) else Kept(value, spec)
 
 
 def _with_origin(spec: TreeSpec, origin: object) -> TreeSpec:

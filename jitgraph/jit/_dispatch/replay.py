@@ -115,16 +115,6 @@ def rows_of(column: Value, chained: bool) -> list[Value]:
     return rows
 
 
-def original_tuple(made: tuple[object, ...], *candidates: tuple[object, ...]) -> tuple[object, ...]:
-    """The one of `candidates` that a branch or loop has handed on, and that `made` is a copy of; else `made`."""
-
-    def content(row: tuple[object, ...]) -> list[object]:
-        fields = getattr(row, "__dict__", {})
-        return [type(row), *fields, *(repr(x) if type(x) in (int, float) else id(x) for x in (*row, *fields.values()))]
-
-    return next((candidate for candidate in candidates if content(candidate) == content(made)), made)
-
-
 def base_of(tensor: Tensor) -> Tensor:
     """The tensor whose memory this one really uses, of which a trace may know nothing."""
     return tensor if tensor._view is None else tensor._view.root

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Hashable, Iterator, Sequence
-from typing import Any, NoReturn, cast
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -26,6 +26,7 @@ from jitgraph.jit._host.rebuild import Rebuilder
 from jitgraph.jit._trace.emitter import Emitter
 from jitgraph.jit._trace.guards import Same
 from jitgraph.jit._trace.journal import UNBOUND
+from jitgraph.jit._trace.names import Request
 from jitgraph.jit._trace.paths import NEW, Chosen
 from jitgraph.jit._trace.slots import KeySlot, PythonSlot, set_key
 from jitgraph.jit._trace.sources import Source, attribute_of, fixed
@@ -47,6 +48,7 @@ class Results(Rebuilder):
         self._merged: list[tuple[str, list[Tensor]]] = []  # each tensor's name, and what it may be
         self._leaves: list[Value] = []
         self._chosen: list[Chosen] = []  # those that were taken to be new tensors
+        self._first_numbers: dict[str, str] = {}  # for each series of names, a variable
         self._referenced: set[int] = set()
         self._identities: list[object] = []  # the objects whose `id` outlives the call
 
@@ -73,7 +75,7 @@ class Results(Rebuilder):
 
     def rebuild(self, value: Any) -> str:
         if id(value) not in self.built and (request := self.trace.names.requests.get(id(value))):
-            return self.declare(value, self.call(names.unique_name, *map(self.rebuild, request.arguments)))
+            return self.declare(value, self._automatic_name(request))
         if id(value) not in self.built and (pieces := self.trace.names.pieces(value)):
             return f"''.join(({self.items(pieces)}))"
         if type(value) is int and value in self.trace.containers.identified:
@@ -82,14 +84,21 @@ class Results(Rebuilder):
             self._referenced.update(map(id, value))
             return self.reference(source)
         if isinstance(value, tuple):
-            sources = filter(None, map(self.trace.outside.source_of_tuple, self.trace.aliases.origins_of(value)))
-            if candidates := list(map(self.reference, sources)):
-                return self.call(_replay.original_tuple, super().rebuild(value), *candidates)
+            if originals := list(filter(self.trace.outside.source_of_tuple, self.trace.aliases.origins_of(value))):
+                return self._chosen_tuple(value, originals)
         if isinstance(value, Tensor):
             self.trace.aliases.reading(value)  # also if it has been built
             if self._may_be_a_shared_leaf(value):
                 self._leaves += self.trace.sweeps.stale_reads  # each may be this leaf under another name
         return super().rebuild(value)
+
+    def _chosen_tuple(self, items: tuple[object, ...], originals: Sequence[object]) -> str:
+        """On some paths it is one of the caller's own."""
+        paths = self.trace.paths
+        paths.require_tracking()
+        choices = ", ".join(f"{paths.code_of(original)}: {self.rebuild(original)}" for original in originals)
+        code = self.output(paths.containers[id(items)][1])
+        return f"{{{choices}}}.get(int({code}.data), {super().rebuild(items)})"
 
     def _may_be_a_shared_leaf(self, tensor: Tensor) -> bool:
         aliases, value = self.trace.aliases, tensor._value
@@ -120,7 +129,7 @@ class Results(Rebuilder):
     def finish(self, result: object) -> str:
         """Emit every write of the trace, and give the expression for `result`."""
         slots = self.trace.journal.written()
-        skips = self._take_names()
+        self._take_names()
         if self.trace.paths.are_tracked:
             known = [(code, self.trace.outside.source(value)) for value, code in self.trace.paths.fixed.values()]
             pairs = [f"{code}: {self.reference(source)}" for code, source in known if source]
@@ -153,20 +162,20 @@ class Results(Rebuilder):
         self._attach_views()
         self._check_identities()
         self._check_leaves()
-        self.statements += skips
         return expression
 
-    def _take_names(self) -> list[str]:
-        """What a region made is named only if it outlives the call. Gives statements that use up the other names."""
-        skips, requests = [], self.trace.names.requests.values()
+    def _take_names(self) -> None:
+        """Use up as many names of each series as the path has taken. Only those that outlive the call are made."""
         for series, tally in self.trace.names.tallies.items():
-            if isinstance(tally.count, Scalar) or not all(request.is_on_every_path for request in requests):
-                end = self.name(f"{self.constant(names.counts)}[{series!r}] + {self.rebuild(tally.count)}")
-                skips.append(self.call(names.skip_to, repr(series), end))
-        for request in requests:
-            if request.is_on_every_path:
-                self.rebuild(request.name)
-        return skips
+            self._first_numbers[series] = self.name(self.call(names.reserve, repr(series), self.rebuild(tally.count)))
+
+    def _automatic_name(self, request: Request) -> str:
+        stem, place = f"{self.rebuild(request.stem)} + {request.suffix!r}", request.place
+        if place is None or (isinstance(place, Scalar) and place.value.depth > self.trace.builder.depth):
+            self.refuse("an automatic name outlives the call, and its number depends on a tensor loop or condition")
+        if first := self._first_numbers.get(request.series or request.stem + request.suffix):
+            return f"{stem} + '_' + str({first} + {self.rebuild(place)})"
+        return self.call(names.name_at, stem, str(place))
 
     def _abandoned_memos(self) -> dict[Hashable, KeySlot]:
         """The entries under new tensors, in dicts that the call has then replaced. No one can look those up again."""
@@ -302,6 +311,9 @@ class Results(Rebuilder):
         held = self._data(tensor) if is_data else self._on_this_path(value)
         name = self.declare(tensor, self.call(object.__new__, self.constant(type(tensor))))
         self.statements.append(f"{name}._value = {held}")
+        if trace.tensors.shared_at(tensor):
+            trace.paths.require_tracking()
+            self.unify_shared(tensor, name)
         for field, item in vars(tensor).items():
             if field not in TENSOR_FIELDS or field == "_version":
                 self.statements.append(self.call(set_key, f"{name}.__dict__", repr(field), self.rebuild(item)))
@@ -335,10 +347,11 @@ class Results(Rebuilder):
         trace = self.trace
         chosen = trace.paths.chosen.get(id(tensor), Chosen(tensor, (), None))
         for origin in () if value_of(tensor).is_leaf else trace.aliases.origins_of(tensor):
-            is_retained = isinstance(origin, Tensor) and origin._slot is not None and trace.tensors.is_own(origin)
-            if is_retained and not any(origin is candidate for candidate in chosen.candidates):
+            if not isinstance(origin, Tensor) or any(origin is candidate for candidate in chosen.candidates):
+                continue
+            if self._keeps_gradient(origin, value_of(tensor).requires_grad):
                 problem = "a tensor that keeps its gradient is made in a branch or loop, and outlives the call"
-                self.refuse(problem, cast(Tensor, origin)._value)
+                self.refuse(problem, origin._value)
         if trace.aliases.was_written(tensor):
             return
         if any(trappings(candidate) is not None for candidate in chosen.candidates):
@@ -358,6 +371,12 @@ class Results(Rebuilder):
                 assert candidate._view is not None
                 action = self._attachment(name, candidate._view)
             self.statements.append(f"if {code}.data == {trace.paths.code_of(candidate)}: {action}")
+
+    def _keeps_gradient(self, tensor: Tensor, may_get_one: bool) -> bool:
+        tensors, slot = self.trace.tensors, tensor._slot
+        if slot is None or not tensors.is_own(tensor):
+            return False
+        return may_get_one or not self._is_in_scope(tensor) or tensors.load(slot, "grad") is not None
 
     def _lasting(self, candidates: Sequence[Tensor]) -> list[Tensor]:
         """The items of a list may also be tensors of the regions that it has come through."""
@@ -385,7 +404,8 @@ class Results(Rebuilder):
                 self.statements.append(self.call(_replay.attach_view, name, base, lost, "False"))
 
     def _is_reachable(self, tensor: Tensor) -> bool:
-        return id(tensor) in self.built or not self.trace.tensors.is_own(tensor)
+        is_shared = self._is_in_scope(tensor) and self.trace.tensors.shared_at(tensor) is not None
+        return id(tensor) in self.built or is_shared or not self.trace.tensors.is_own(tensor)
 
     def _attachment(self, name: str, view: View) -> str:
         if found := portable(view, value_of(view.root), self.trace.builder):

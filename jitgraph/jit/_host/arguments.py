@@ -89,6 +89,8 @@ class Arguments(Rebuilder):
         if source := self.trace.outside.source(tensor):
             self.statements.append(self.call(_dress, name, self.reference(source)))
         else:
+            if may_keep and self.trace.paths.are_tracked:
+                self.unify_shared(tensor, name)
             fields = {key: item for key, item in vars(tensor).items() if not key.startswith("_")}
             self.statements += [f"vars({name})[{key!r}] = {self.rebuild(item)}" for key, item in fields.items()]
         return name

@@ -212,7 +212,8 @@ def _itself(value: object) -> object:
 
 def hosted(container: object) -> Host:
     """A container that the traced code has just made, as one that belongs to callbacks."""
-    host: Host = call_back(_itself, [container], gives=type(container))
+    kind = type(container)
+    host: Host = _stage(f"{kind.__name__}(...)", _itself, Effect.MUTATING, _itself, None, [container], {}, kind)
     return host
 
 

@@ -14,6 +14,7 @@ from jitgraph._core.tensor import Tensor
 from jitgraph.ir.caching import cached_property
 from jitgraph.ir.types import Array
 from jitgraph.jit._host.record import Record
+from jitgraph.jit._trace.paths import NEW
 
 _logs: dict[int, Log] = {}
 _serials = itertools.count(1)
@@ -29,6 +30,7 @@ class Log:
         self.record.add_externals(references)
         self.objects: dict[int, Any] = {}  # by handle
         self.copies: dict[int, Array] = {}  # of the arrays that the trace made, as callbacks were last given them
+        self._tensors: dict[int, Tensor] = {}  # those that Python may hold, by code: see `paths`
         self.failure: BaseException | None = None  # what a callback raised
 
     def ticket(self) -> Array:
@@ -42,6 +44,13 @@ class Log:
         handle = len(self.objects) + 1 if place is None else place
         self.objects[handle] = value
         return np.array(handle, np.int64)
+
+    def shared(self, codes: Array, tensor: Tensor) -> Tensor:
+        """The one object for a tensor of the trace that has these codes. It is `tensor`, if there is none yet."""
+        known = codes.ravel().tolist()
+        found = next((self._tensors[code] for code in known if code in self._tensors), tensor)
+        self._tensors.update((code, found) for code in known if code != NEW)
+        return found
 
     def find(self, handle: Array) -> Any:
         """None for the handle that a path which made no object gives."""

@@ -89,10 +89,25 @@ def settle(host: Host, *, exactly: bool = False, convert: Callable[[Any], object
         raise DeadEnd
     remaining = iter(outputs)
     staged = [_staged(option, [next(remaining) for _ in types], site) for option, types in zip(options, layouts)]
+    for option, tensor in zip(options, staged):
+        if option.kind is Tensor and trace.paths.are_tracked and not convert:
+            _note_shared(host, trace.paths.every_code(tensor))
     return staged[0] if len(staged) == 1 else Either(selector, tuple(staged), "the result of a call to Python")
 
 
-def _staged(option: Observed, values: Sequence[Value], site: Hashable) -> object:
+def _note_shared(host: Host, codes: Value) -> None:
+    """If the tensor outlives the call, the caller must get the one that Python gave."""
+    operands, fetch = fetcher(host)
+
+    def run(arrays: Sequence[Array]) -> Sequence[Array]:
+        if isinstance(given := fetch(arrays), Tensor):
+            log_of(arrays[0]).shared(arrays[-1], given)
+        return []
+
+    emit("result", run, [*operands, codes], [])
+
+
+def _staged(option: Observed, values: Sequence[Value], site: Hashable) -> Any:
     if option.kind in (Tensor, np.ndarray) and values:
         tensor = wrap(values[0])
         if option.kind is Tensor:

@@ -76,6 +76,14 @@ class Rebuilder:
         self.built[id(value)] = value, self.name(expression)
         return self.built[id(value)][1]
 
+    def unify_shared(self, tensor: Tensor, name: str) -> None:
+        """Let `name` be the very tensor that a callback gave, or may have kept."""
+        paths = self.trace.paths
+        # No op can take the values of a list's item, which stand for all its rows.
+        codes = paths.chosen[id(tensor)].code if self.nesting else paths.every_code(tensor)
+        assert codes is not None
+        self.statements.append(f"{name} = log.shared({self.output(codes)}.data, {name})")
+
     def rebuild(self, value: Any) -> str:
         """An expression for what `value` stands for on each call."""
         if id(value) in self.built:

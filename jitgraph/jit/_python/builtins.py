@@ -154,7 +154,7 @@ def _sum(iterable: Any, /, start: Any = 0) -> Any:
     if type(iterable) in (list, tuple):
         items = sequences.items_of(iterable)
         if all(type(item) in (int, float) for item in (*items, start)):
-            return sum(items, start)  # which, from Python 3.12, compensates for rounding
+            return sum(items, start)
     return callee(prelude.sum_)(iterable, start)
 
 

@@ -3,13 +3,8 @@
 from __future__ import annotations
 
 import functools
-import inspect
-import math
-import types
 from collections.abc import Callable, Iterator
 from typing import Any
-
-import numpy as np
 
 from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Tensor, value_of
@@ -75,9 +70,9 @@ def _without_cache(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any])
     key = function, *kwargs, *((item,) if type(item) in ATOMS else id(item) for item in operands)
     is_computed, earlier = _is_computed_key(operands), trace.cached_calls.get(key)
     if earlier and has_effects(run):
-        refuse("a cached function that has an effect is called twice on a new object", "Keep its first result")
+        refuse("a cached function that may have an effect is called twice on a new object", "Keep its first result")
     result = _without_effects(run) if is_computed else run()
-    if is_computed and _reads_variables(function.__wrapped__) and not trace.sizes.are_examples:
+    if is_computed and not trace.sizes.are_examples:
         result = _ask_cache(result, functools.partial(call_back, function, args, kwargs))
     check = _unchanged_check(result)
     trace.cached_calls[key] = operands, check
@@ -86,28 +81,14 @@ def _without_cache(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any])
 
 
 def _ask_cache(traced: Any, ask: Callable[..., Any]) -> Any:
-    """The cache may hold what the function's variables once gave, so the program asks it for a value like `traced`."""
+    """The cache may hold an older result, or a changed one, so the program asks it for one like `traced`."""
     if isinstance(traced, Scalar) and not traced.numpy_type:
         return ask(gives=traced.kind)
     if not isinstance(traced, Tensor):
         return ask()
     if value_of(traced).requires_grad or current().outside.source(traced):
-        refuse("a cached function reads variables, and is given a value that only the run knows")
+        refuse("a cached function gives a tensor from outside or with a gradient, for a key that only the run knows")
     return settle(ask())
-
-
-def _reads_variables(function: object) -> bool:
-    """Whether it, or a function that it calls, names something other than code."""
-    functions = reach.functions_among(reach.reachable([function]).values())
-    named = [item for reached in functions for _, item in reach.variables_of(reached)]
-    named += [item for reached in functions for cell in reached.__closure__ or () for item in lent.content(cell)]
-    return not all(map(_is_fixed, named))
-
-
-def _is_fixed(item: object) -> bool:
-    if isinstance(item, type):
-        return not reach.is_users_class(item) or issubclass(item, tuple)
-    return isinstance(item, types.ModuleType | np.ufunc) or inspect.isroutine(item) or item is math.pi or item is math.e
 
 
 def _unchanged_check(result: object) -> Callable[[], None]:

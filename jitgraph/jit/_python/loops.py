@@ -19,7 +19,7 @@ from jitgraph.jit._control.loop import StagedLoop, sketching
 from jitgraph.jit._errors import Deopt, refuse, user_line
 from jitgraph.jit._host.callbacks import call_back
 from jitgraph.jit._host.record import END
-from jitgraph.jit._python import functions, sequences
+from jitgraph.jit._python import functions, prelude, sequences
 from jitgraph.jit._python.conditions import Truth, choose, folded, if_, negated, truth
 from jitgraph.jit._python.dicts import view
 from jitgraph.jit._python.items import set_item
@@ -301,7 +301,7 @@ def add_up(function: Any, fill: Callable[[Callable[[Any], None]], None], *start:
     """`sum` of a generator expression, unless the name stands for another `function`."""
     if function is not sum:
         return callee(function)(collect(fill), *start)
-    total = CellSlot(types.CellType(*start or [0]), "the sum")
-    current().journal.note_birth(total.owner)
-    fill(lambda item: total.write(callee(operator.add)(total.read(), item)))
-    return total.read()
+    running = CellSlot(types.CellType((*(start or [0]), 0.0)), "the sum")
+    current().journal.note_birth(running.owner)
+    fill(lambda item: running.write(callee(prelude.add_to_sum)(*running.read(), item)))
+    return callee(prelude.end_sum)(*running.read())

@@ -32,9 +32,9 @@ from jitgraph.jit._python.using import constant, hashable, is_hosted, private, r
 from jitgraph.jit._trace import objects
 from jitgraph.jit._trace.effects import is_writer
 from jitgraph.jit._trace.journal import UNBOUND
-from jitgraph.jit._trace.slots import ContextSlot, DequeSlot, KeySlot, ListContent, ListSlot, entries, may_be_unbound
+from jitgraph.jit._trace.slots import ContextSlot, DequeSlot, KeySlot, ListSlot, entries, may_be_unbound
 from jitgraph.jit._trace.sources import computed
-from jitgraph.jit._trace.stand_ins import Either
+from jitgraph.jit._trace.stand_ins import Either, ListContent
 from jitgraph.jit._trace.state import current
 
 _DEQUE_METHODS = frozenset("append appendleft clear extend extendleft insert pop popleft reverse rotate".split())

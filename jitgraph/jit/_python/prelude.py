@@ -2,13 +2,33 @@
 
 from __future__ import annotations
 
+import math
+import sys
 from typing import Any
 
 
 def sum_(iterable: Any, /, start: Any = 0) -> Any:
+    lost = 0.0
     for item in iterable:
-        start = start + item
-    return start
+        start, lost = add_to_sum(start, lost, item)
+    return end_sum(start, lost)
+
+
+def add_to_sum(total: Any, lost: float, item: Any) -> tuple[Any, float]:
+    """From Python 3.12, a sum of plain floats keeps what it has `lost` to rounding; from 3.14, also for an int."""
+    if type(total) is not float or sys.version_info < (3, 12):
+        return total + item, lost
+    if type(item) not in (float, int, bool):
+        return end_sum(total, lost) + item, 0.0
+    new = total + item
+    if type(item) is float or sys.version_info >= (3, 14):
+        added = new - total
+        lost = lost + ((total - (new - added)) + (item - added))
+    return new, lost
+
+
+def end_sum(total: Any, lost: float) -> Any:
+    return total + lost if lost and math.isfinite(lost) else total
 
 
 def call_layer(layer: Any, inputs: Any, kwargs: Any) -> Any:

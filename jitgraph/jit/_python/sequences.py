@@ -24,8 +24,8 @@ from jitgraph.jit._python.using import operand, use
 from jitgraph.jit._trace import objects
 from jitgraph.jit._trace.aliases import Write
 from jitgraph.jit._trace.journal import UNBOUND
-from jitgraph.jit._trace.slots import ListContent, ListSlot
-from jitgraph.jit._trace.stand_ins import DynamicList, Either, Host
+from jitgraph.jit._trace.slots import ListSlot
+from jitgraph.jit._trace.stand_ins import DynamicList, Either, Host, ListContent
 from jitgraph.jit._trace.state import current
 from jitgraph.jit._trace.tree_specs import Choice, Kept, Leaf, Rows, TreeSpec, ragged_axis
 

@@ -7,15 +7,19 @@ from typing import NamedTuple
 
 from jitgraph._core import names
 from jitgraph._core.scalar import Scalar
+from jitgraph.ir.builder import Builder, context
 from jitgraph.jit._trace.tensors import Tensors
 
 
 class Request(NamedTuple):
     """The arguments of `unique_name`, and what they gave."""
 
-    arguments: tuple[str, str, str]
+    stem: str
+    suffix: str
+    series: str
     name: str
-    is_on_every_path: bool
+    place: int | Scalar | None  # how many names of its series the call took before it, if that can be told
+    builder: Builder | None
 
 
 class Tally:
@@ -30,6 +34,8 @@ class Names:
         self.tallies: dict[str, Tally] = {}
         self.requests: dict[int, Request] = {}  # by the id of the name, in order
         self._counts = names.Counts()
+        self._places = names.Counts()  # in the series of new layers
+        self._uneven: set[str] = set()  # those of them to which only some paths add
         self._given: dict[str, str] = {}  # each name, by its text
         self._shown: set[str] = set()
 
@@ -38,17 +44,24 @@ class Names:
         self._counts[key] = max(self._counts[key], names.counts[key])
         name = names.next_name(self._counts, stem, suffix, series)
         self._given[name] = name
-        self.requests[id(name)] = Request((stem, suffix, series), name, not self._tensors.journal.depth)
-        if stem not in self._given or series:  # the series of a new layer's parameters ends with that layer
-            self._count(key)
+        if stem in self._given and not series:  # the series of a new layer's parameters ends with that layer
+            is_with_layer = self.requests[id(self._given[stem])].builder is context.builder
+            self._uneven |= set() if is_with_layer else {key}
+            place: int | Scalar | None = None if key in self._uneven else self._places[key]
+            self._places[key] += 1
+        else:
+            place = self._count(key)
+        self.requests[id(name)] = Request(stem, suffix, series, name, place, context.builder)
         return name
 
-    def _count(self, series: str) -> None:
+    def _count(self, series: str) -> int | Scalar:
         if series not in self.tallies:
             self.tallies[series] = Tally()
             self._tensors.adopt(self.tallies[series])
         field = self._tensors.field(self.tallies[series], "count")
-        field.write(field.read() + 1)
+        count: int | Scalar = field.read()
+        field.write(count + 1)
+        return count
 
     def show(self, name: str) -> bool:
         if name in self._given:

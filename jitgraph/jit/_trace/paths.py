@@ -85,6 +85,12 @@ class Paths:
             self.fixed[id(container)] = container, NEW - 1 - self.code_of(container)
         return self._serial(container, trips)
 
+    def tuple_code(self, items: tuple[object, ...], is_outside: bool) -> Value:
+        """Only those from outside are told apart, since a trace does not see when a tuple is made."""
+        if is_outside or id(items) not in self.containers:
+            return ops.dim_value(self.code_of(items) if is_outside else NEW)
+        return self.containers[id(items)][1]
+
     def may_be(self, value: object) -> Sequence[Tensor]:
         """The earlier tensors that `value` stands for on some paths. Their classes and attributes stay with them."""
         return self.chosen[id(value)].candidates if id(value) in self.chosen else ()

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import contextvars
 from collections import OrderedDict, deque
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Protocol
 
 from jitgraph.jit._errors import refuse, user_line
 from jitgraph.jit._trace.guards import Contains, Same, Truth
 from jitgraph.jit._trace.journal import UNBOUND, Slot
 from jitgraph.jit._trace.sources import Item, Source, attribute_of, brief, computed, fixed, item_of
-from jitgraph.jit._trace.stand_ins import DynamicList, Either
+from jitgraph.jit._trace.stand_ins import DynamicList, Either, ListContent
 from jitgraph.jit._trace.state import current
 
 
@@ -287,14 +287,6 @@ def restore_order(mapping: dict[Any, Any], keys: list[Any]) -> None:
             value = dict.get(mapping, key, UNBOUND)
             set_key(mapping, key, UNBOUND)
             set_key(mapping, key, value)
-
-
-@dataclass(frozen=True)
-class ListContent:
-    """A list as one value. With `appended`, `items` follow what it held before the call, which no one has read."""
-
-    items: tuple[Any, ...]
-    appended: bool = False
 
 
 class ListSlot(PythonSlot):

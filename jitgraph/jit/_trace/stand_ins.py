@@ -129,7 +129,17 @@ class Host(StandIn):
         refuse(f"{what} is needed while compiling, and is known only when the program runs")
 
 
+@dataclass(frozen=True)
+class ListContent:
+    """A list as one value. With `appended`, `items` follow what it held before the call, which no one has read."""
+
+    items: tuple[Any, ...]
+    appended: bool = False
+
+
 def summary(value: object) -> str:
+    if isinstance(value, ListContent):
+        return f"a list that has grown by {len(value.items)}" if value.appended else summary(list(value.items))
     if isinstance(value, Scalar):
         return f"a Python {value.kind.__name__}"
     if isinstance(value, tuple | list):

@@ -220,9 +220,14 @@ class Tensors:
             self.field(owner, "grad").write(self._gradient(owner)[0])
         self.field(owner, field).write(value)
 
+    def shared_at(self, tensor: Tensor) -> Line | None:
+        """Where Python may have come to hold `tensor`, or one that it is on some path."""
+        candidates = (tensor, *self._aliases.origins_of(tensor))
+        return next((self.shared[id(x)][1] for x in candidates if id(x) in self.shared), None)
+
     def _overwriting(self, tensor: Tensor) -> None:
-        if id(tensor) in self.shared:
-            refuse(f"a tensor is changed in place, and a call to Python may hold it\nat {self.shared[id(tensor)][1]}")
+        if line := self.shared_at(tensor):
+            refuse(f"a tensor is changed in place, and a call to Python may hold it\nat {line}")
         self._aliases.writing(tensor)
         self.overwritten.add(id(tensor))
         self._writes.append(tensor)

@@ -75,3 +75,51 @@ def layers_that_loops_and_branches_drop(jit):
         step(X, tensor(n))
         later.append(nn.Tanh())
     return numbers_from(first, later)
+
+
+@case
+def a_branch_makes_a_layer_before_another_is_made(jit):
+    def f(x):
+        early = nn.ReLU() if x.sum() < 0 else None
+        if x.sum() < 0:
+            x = nn.ReLU()(x)
+        return early, nn.ReLU()
+
+    first, step = nn.ReLU(), jit(f)
+    return [numbers_from(first, filter(None, step(X * sign))) for sign in (1, -1, 1)]
+
+
+@case
+def a_loop_makes_layers_before_one_that_is_returned(jit):
+    def f(x):
+        while x.abs().sum() < 20:
+            x = nn.Identity()(x) * 2
+        return nn.Identity()
+
+    first, step = nn.Identity(), jit(f)
+    return numbers_from(first, [step(X), step(X * 4), nn.Identity()])
+
+
+@case
+def a_branch_makes_layers_in_another_order_than_it_returns_them(jit):
+    def f(x):
+        if x.sum() < 0:
+            a, _, b = nn.ReLU(), nn.ReLU(), nn.ReLU()
+            return [b, a]
+        return [nn.ReLU(), nn.ReLU()]
+
+    first, step = nn.ReLU(), jit(f)
+    return [numbers_from(first, step(X * sign)) for sign in (1, -1, 1)]
+
+
+@case(refused=True)
+def a_layer_from_some_trip_of_a_loop_is_returned(jit):
+    def f(x):
+        last = None
+        while x.abs().sum() < 20:
+            last = nn.Identity()
+            x = last(x) * 2
+        return last
+
+    first, step = nn.Identity(), jit(f)
+    return numbers_from(first, [step(X), step(X * 4)])

@@ -443,3 +443,10 @@ def record_attribute_on_some_paths(jit):
         return o, d
 
     return [(hasattr(o, "b"), d) for o, d in run(jit(f))]
+
+
+@case
+def a_new_tuple_is_not_the_one_that_it_equals(jit):
+    state = (paddle.ones([2]), paddle.zeros([2]))
+    step = jit(lambda x, state: state if x.sum() > 0 else (state[0], state[1]))
+    return [step(paddle.full([2], sign), state) is state for sign in (1.0, -1.0, 1.0)]

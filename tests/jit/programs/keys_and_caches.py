@@ -120,7 +120,7 @@ def json_hook_is_a_class(jit):
     return calls(jit(f), lambda i: setattr(Config, "scale", float(i)))
 
 
-@case(refused=True)
+@case
 def cached_list_under_a_run_time_key(jit):
     @functools.lru_cache
     def history(bucket):

@@ -268,3 +268,15 @@ def a_second_derivative_beside_a_column_that_overflows(jit):
         return paddle.grad(slope[:, 0], x, create_graph=True)[0][:, 0]
 
     return jit(curvature)(tensor([[1.0, 0.0], [0.5, 800.0], [0.3, 0.2], [1.0, -1.0]], True, "float64"))
+
+
+@case(rtol=0, atol=0)
+def python_sums_round_as_this_python_does(jit):
+    def f(x, n):
+        numbers = [x[0].item(), x[1].item(), x[2].item(), x[3].item()]
+        looped = sum(x[i].item() for i in range(n))
+        return sum(numbers), looped, sum([*numbers, 1, x[1]]), sum((v for v in numbers if v < 1e9), 0.5)
+
+    step = jit(f)
+    rows = [1e100, 1.0, -1e100, 0.5], [0.1, 0.2, 0.3, -0.6], [INF, 1.0, 2.0, 3.0]
+    return [step(tensor(row, dtype="float64"), tensor(4)) for row in rows]
