@@ -43,12 +43,12 @@ class Capture:
         """What serves for a `unique_name` that each call must take for itself."""
         return None
 
-    def lend(self, arguments: Sequence[Any]) -> dict[int, Kept]:
-        """By id, how `backward` finds the objects in the arguments of a PyLayer, which other code may hold too."""
-        return {}
+    def content(self, item: Any) -> Sequence[object] | None:
+        """What a write to `item`, on the `ctx` of a PyLayer, would replace. None if all calls can share `item`."""
+        return None
 
     def borrowed(self, item: Any) -> Any:
-        """What stands for one of those in this call, or None."""
+        """What stands for such an item in this call, or None. For a packed `ctx`: a dict that its sweeps share."""
         return None
 
     def shows_stand_in(self, name: str) -> bool:

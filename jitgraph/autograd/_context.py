@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from jitgraph._core.scalar import Scalar, from_dim
@@ -52,106 +53,131 @@ class _Operand(NamedTuple):
     numpy_type: type | None = None
 
 
+@dataclass(eq=False)
+class Loan:
+    """An object on the `ctx` of a traced call, which other code may hold and change too.
+
+    `backward` gets the object itself, or what stands for it in a compiled call. A replay has other tensors, so a
+    tensor, list or dict is made from its `form` instead, for as long as nothing else touches it.
+    """
+
+    item: Any
+    form: Any = None
+    content: Sequence[object] | None = None  # as `forward` left it; None if nothing can change it any more
+
+    def has_changed(self) -> bool:
+        if self.content is None or (now := _traced_content(self.item)) is None:
+            return False
+        return not _are_same(self.content, now)
+
+
 class PackedContext:
     """A context whose tensors are operands of the PyLayer's node, so that it serves every replay of that node.
 
     Eagerly there is no replay, so only the saved tensors are packed; that keeps them as `forward` left them.
     """
 
-    def __init__(
-        self,
-        ctx: PyLayerContext,
-        arguments: Sequence[Any],
-        operands: list[Value],
-        everything: bool,
-        lent: dict[int, Kept],
-    ) -> None:
+    def __init__(self, ctx: PyLayerContext, arguments: Sequence[Any], operands: list[Value], everything: bool) -> None:
         self._ctx = copy.copy(ctx) if everything else ctx
         fields = vars(self._ctx)
         fields.pop("_not_in_place", None)
         fields.pop("_not_differentiable", None)
-        taken = {key: fields.pop(key) for key in list(fields) if everything or key == "_saved"}
-        packed: dict[int, Any] = dict(lent)
-        self._fields = {key: _pack(item, operands, packed) for key, item in taken.items()}
-        # The objects among the arguments, which other code may hold too, by the id of their packed form.
-        found = _objects_in(arguments) if everything and current.capture else ()
-        self.given = {id(packed[id(x)]): x for x in found if id(x) in packed and id(x) not in lent}
+        self.loans: list[Loan] = []
+        self._fields = {"_saved": self._pack(fields.pop("_saved", ()), operands, None)}
+        packed: dict[int, Any] = {}
+        if everything:
+            self._fields |= {key: self._pack(fields.pop(key), operands, packed) for key in list(fields)}
+        self.given = {packed[id(x)] for x in _containers_in(arguments) if id(x) in packed} if packed else set()
 
-    def unpack(self, operands: Sequence[Value], is_replay: bool) -> tuple[PyLayerContext, Copies]:
+    def _pack(self, item: Any, operands: list[Value], packed: dict[int, Any] | None) -> Any:
+        """With `packed`, the results so far by id, objects keep their identity. Without, only their content counts."""
+        if packed and id(item) in packed:
+            return packed[id(item)]
+        if current.capture is not None and (kept := current.capture.keep(item, operands)):
+            return kept
+        if isinstance(item, Tensor | Scalar):
+            form: Any = _operand(item, operands)
+        else:
+            form = map_items(lambda part: self._pack(part, operands, packed), item)
+        if not isinstance(item, Tensor | list | dict):
+            loan = None if _traced_content(item) is None else Loan(item)
+        else:
+            loan = None if packed is None else Loan(item, form, _traced_content(item))
+        if loan is None:
+            return form
+        self.loans.append(loan)
+        if packed is not None:
+            packed[id(item)] = loan
+        return loan
+
+    def adopt(self, tensor: Tensor, output: Tensor) -> None:
+        """As an attribute of `ctx`, a tensor that `forward` returned is the output, and so is differentiable."""
+        vars(self._ctx).update({key: output for key, item in vars(self._ctx).items() if item is tensor})
+        for loan in self._fields.values():
+            if type(loan) is Loan and loan.item is tensor:
+                loan.item, loan.content = output, _traced_content(output)
+
+    def unpack(self, operands: Sequence[Value], is_replay: bool) -> tuple[PyLayerContext, dict[Loan, Any]]:
         """A context that holds `operands`, and the copies that it has of what `forward` stored as attributes."""
-        originals = {} if is_replay else self.given
-        ctx, made = copy.copy(self._ctx), dict(originals)
-        for key, item in self._fields.items():
-            setattr(ctx, key, _unpack(item, operands, {} if key == "_saved" else made))
-        copies = {key: item for key, item in made.items() if id(item) != key and key not in originals}
-        if current.capture is not None:
-            for item in copies.values():
-                current.capture.copied(item)
-        return ctx, Copies(copies)
+        capture, ctx = current.capture, copy.copy(self._ctx)
+        earlier = capture and capture.borrowed(self)
+        copies: dict[Loan, Any] = earlier if isinstance(earlier, dict) else {}
+        for loan, tensor in copies.items():
+            if isinstance(tensor, Tensor):  # each sweep has computed it again
+                tensor._value = operands[loan.form.position]
+
+        def restore(item: Any) -> Any:
+            if isinstance(item, Kept):
+                return item.restore(operands)
+            if isinstance(item, _Operand):
+                value = operands[item.position]
+                return _number(value, item.numpy_type) if item.is_number else wrap(value)
+            if not isinstance(item, Loan):
+                mapped = map_items(restore, item)
+                return copy.copy(item) if mapped is item and isinstance(item, list | dict) else mapped
+            if not is_replay or item.form is None or item.has_changed():
+                found = capture and capture.borrowed(item.item)
+                return item.item if found is None else found
+            if item not in copies:
+                copies[item] = restore(item.form)
+                if capture is not None:
+                    capture.copied(copies[item])
+            return copies[item]
+
+        vars(ctx).update({key: restore(item) for key, item in self._fields.items()})
+        return ctx, copies
 
 
-class Copies:
-    """What one run of `backward` has in place of the objects that eager code shares between all runs."""
-
-    def __init__(self, items: dict[int, Any]) -> None:
-        self._items, self._contents = items, {key: _content(item) for key, item in items.items()}
-
-    def has_written_tensor(self) -> bool:
-        return any(item.inplace_version for item in self._items.values() if isinstance(item, Tensor))
-
-    def changed(self) -> set[int]:
-        """The containers that have been changed, by the id of their packed form."""
-        return {key for key, x in self._items.items() if [*map(id, _content(x))] != [*map(id, self._contents[key])]}
+def watch(copies: dict[Loan, Any]) -> Callable[[], set[Loan]]:
+    """The result tells which of these containers have been changed since."""
+    before = {loan: content_of(item) for loan, item in copies.items() if not isinstance(item, Tensor)}
+    return lambda: {loan for loan, content in before.items() if not _are_same(content, content_of(copies[loan]))}
 
 
-def _objects_in(items: Iterable[Any]) -> Iterator[Any]:
+def content_of(container: list[Any] | dict[Any, Any]) -> list[object]:
+    return list.copy(container) if isinstance(container, list) else [*dict.keys(container), *dict.values(container)]
+
+
+def _traced_content(item: object) -> Sequence[object] | None:
+    return current.capture.content(item) if current.capture else None
+
+
+def _are_same(first: Sequence[object], second: Sequence[object]) -> bool:
+    return [*map(id, first)] == [*map(id, second)]
+
+
+def _containers_in(items: Iterable[Any]) -> Iterator[Any]:
     for item in items:
-        if not isinstance(item, Tensor | Scalar | tuple):
-            yield item
         if isinstance(item, list | tuple | dict):
-            yield from _objects_in(item.values() if isinstance(item, dict) else item)
+            yield item
+            yield from _containers_in(item.values() if isinstance(item, dict) else item)
 
 
-def _content(item: object) -> list[object]:
-    if isinstance(item, Tensor | Scalar):
-        return []
-    if isinstance(item, list | set):
-        return list(item)
-    entries = item if isinstance(item, dict) else getattr(item, "__dict__", {})
-    return [*entries, *entries.values()]
-
-
-def _pack(item: Any, operands: list[Value], packed: dict[int, Any]) -> Any:
-    """`packed` has the results so far by id, so that an object with two names stays one object."""
-    if id(item) in packed:
-        return packed[id(item)]
-    if current.capture is not None and (kept := current.capture.keep(item, operands)):
-        packed[id(item)] = kept
-    elif isinstance(item, Tensor | Scalar):
-        value = value_of(item) if isinstance(item, Tensor) else item.value
-        if value not in operands:
-            operands.append(value)
-        packed[id(item)] = _Operand(operands.index(value), isinstance(item, Scalar), getattr(item, "numpy_type", None))
-    else:
-        packed[id(item)] = map_items(lambda part: _pack(part, operands, packed), item)
-    return packed[id(item)]
-
-
-def _unpack(item: Any, operands: Sequence[Value], made: dict[int, Any]) -> Any:
-    """The inverse of `_pack`. Each run of `backward` gets containers of its own."""
-    if id(item) in made:
-        return made[id(item)]
-    if isinstance(item, Kept):
-        if (restored := item.restore(operands)) is item.restore(operands):  # not a copy, but the object itself
-            return restored
-        made[id(item)] = restored
-    elif isinstance(item, _Operand):
-        value = operands[item.position]
-        made[id(item)] = _number(value, item.numpy_type) if item.is_number else wrap(value)
-    else:
-        mapped = map_items(lambda part: _unpack(part, operands, made), item)
-        made[id(item)] = copy.copy(item) if mapped is item and isinstance(item, list | dict | set) else mapped
-    return made[id(item)]
+def _operand(item: Tensor | Scalar, operands: list[Value]) -> _Operand:
+    value = value_of(item) if isinstance(item, Tensor) else item.value
+    if value not in operands:
+        operands.append(value)
+    return _Operand(operands.index(value), isinstance(item, Scalar), getattr(item, "numpy_type", None))
 
 
 def map_items(function: Callable[[Any], Any], item: Any) -> Any:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import weakref
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -11,9 +10,9 @@ from typing import Any, NamedTuple
 from jitgraph._arguments import overwrite
 from jitgraph._core import storage
 from jitgraph._core.grad_mode import no_grad
-from jitgraph._core.state import call, concrete, current, store
+from jitgraph._core.state import call, concrete, store
 from jitgraph._core.tensor import Tensor, value_of, wrap
-from jitgraph.autograd._context import PackedContext, PyLayerContext, map_items
+from jitgraph.autograd._context import PackedContext, PyLayerContext, map_items, watch
 from jitgraph.ir import ops
 from jitgraph.ir.builder import context, grad_mode, user_location
 from jitgraph.ir.graph import Node, Region, Value
@@ -63,7 +62,7 @@ class _Argument(NamedTuple):
     needs: tuple[bool, ...]  # for each of its tensors: whether it needed a gradient at the call
 
 
-def _tensors_in(item: Any) -> list[Tensor]:
+def tensors_in(item: Any) -> list[Tensor]:
     return [part for part in (item if isinstance(item, list | tuple) else [item]) if isinstance(part, Tensor)]
 
 
@@ -72,18 +71,18 @@ def _is_among(tensor: Tensor, others: Sequence[Tensor]) -> bool:
 
 
 def _apply(layer: type[PyLayer], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    groups = [(item, tensors) for item in (*args, *kwargs.values()) if (tensors := _tensors_in(item))]
+    groups = [(item, tensors) for item in (*args, *kwargs.values()) if (tensors := tensors_in(item))]
     given = [tensor for _, tensors in groups for tensor in tensors]
     inputs = [value_of(tensor) for tensor in given]
     arguments = [
         _Argument(not isinstance(item, Tensor), tuple(value_of(tensor).requires_grad for tensor in tensors))
         for item, tensors in groups
     ]
-    ctx, lent = PyLayerContext(), current.capture.lend([*args, *kwargs.values()]) if current.capture else {}
+    ctx = PyLayerContext()
     with grad_mode(False):
         result = call(layer.forward, ctx, *args, **kwargs)
     items = list(result) if isinstance(result, list | tuple) else [result]
-    outputs = [tensor for item in items for tensor in _tensors_in(item)]
+    outputs = [tensor for item in items for tensor in tensors_in(item)]
     if not outputs:
         raise ValueError(f"{layer.__name__}.forward must return at least one tensor")
     # A program may be differentiated later, for inputs that need no gradient now.
@@ -94,7 +93,7 @@ def _apply(layer: type[PyLayer], args: tuple[Any, ...], kwargs: dict[str, Any]) 
     differentiated = tuple(not _is_among(tensor, ctx._not_differentiable) for tensor in outputs)
     shared = ctx._not_in_place
     operands = [*inputs, *(ops.stop_gradient(value) if value.requires_grad else value for value in computed)]
-    packed = PackedContext(ctx, [*args, *kwargs.values()], operands, context.builder is not None, lent)
+    packed = PackedContext(ctx, [*args, *kwargs.values()], operands, context.builder is not None)
     rule = _Backward(layer, arguments, items, packed)
     values = CustomGradient(layer.__name__, len(inputs), differentiated, rule).apply(*operands)
     rule.results = [weakref.ref(value) for value in values]
@@ -102,7 +101,8 @@ def _apply(layer: type[PyLayer], args: tuple[Any, ...], kwargs: dict[str, Any]) 
     tensors = []
     for tensor, value in zip(outputs, values):
         if not _is_among(tensor, given):
-            tensors.append(_adopt(ctx, tensor, value))
+            tensors.append(wrap(value))
+            packed.adopt(tensor, tensors[-1])
         elif _is_among(tensor, shared):
             tensors.append(storage.detach(tensor))
             store(tensors[-1], "_value", value)
@@ -122,13 +122,6 @@ def _with_tensors(item: Any, tensors: Iterator[Tensor], depth: int) -> Any:
     return item
 
 
-def _adopt(ctx: PyLayerContext, tensor: Tensor, value: Value) -> Tensor:
-    """The output that stands for `tensor`. As an attribute of `ctx` it is differentiable too."""
-    output = wrap(value)
-    vars(ctx).update({key: output for key, item in vars(ctx).items() if item is tensor})
-    return output
-
-
 def _rules(nodes: Iterable[Node]) -> Iterator[tuple[Node, _Backward]]:
     for node in Region([], list(nodes), []).walk():
         if isinstance(node.op, CustomGradient) and isinstance(node.op.rule, _Backward):
@@ -143,12 +136,8 @@ def spent_context(nodes: Iterable[Node]) -> str | None:
     return None
 
 
-def end_trace(nodes: Iterable[Node], is_held: Callable[[int], bool]) -> None:
-    """From now on `backward` gets copies of its arguments. It may change those whose id no other code holds."""
-    contexts = {rule._ctx for _, rule in _rules(nodes)}
-    users = Counter(id(item) for ctx in contexts for item in ctx.given.values())
-    for ctx in contexts:
-        ctx.given = {key: None for key, item in ctx.given.items() if users[id(item)] > 1 or is_held(id(item))}
+def context_of(node: Node) -> PackedContext | None:
+    return node.op.rule.ctx if isinstance(node.op, CustomGradient) and isinstance(node.op.rule, _Backward) else None
 
 
 @contextmanager
@@ -168,12 +157,12 @@ class _Backward:
     """The rule of one call. It runs when a reverse sweep reaches the call's node, or a replay of it."""
 
     def __init__(self, layer: type[PyLayer], arguments: list[_Argument], items: list[Any], ctx: PackedContext) -> None:
-        self._layer, self._arguments, self._ctx = layer, arguments, ctx
-        self._outputs = [(not isinstance(item, Tensor), len(found)) for item in items if (found := _tensors_in(item))]
+        self._layer, self._arguments, self.ctx = layer, arguments, ctx
+        self._outputs = [(not isinstance(item, Tensor), len(found)) for item in items if (found := tensors_in(item))]
         self._location = context.builder and (context.location or user_location())
         self.what = f"{layer.__name__}.backward"
         self.results: list[weakref.ref[Value]] = []
-        self.is_spent = False  # a run has changed its copy of `ctx`, which a second sweep would not see
+        self.is_spent = False  # a traced replay has changed its copy of `ctx`, which a second sweep would not see
 
     def __call__(self, request: VjpRequest) -> list[Grad]:
         node, count = request.node, sum(len(argument.needs) for argument in self._arguments)
@@ -181,7 +170,8 @@ class _Backward:
         alive = [value for result in self.results if (value := result()) is not None and value.node is node]
         if context.grad_enabled:  # saved outputs must be differentiable, and the eager tape does not keep them
             operands[count:end] = node.outputs or (alive if len(alive) == end - count else node.op.apply(*operands))
-        ctx, copies = self._ctx.unpack(operands, is_replay=not alive)
+        ctx, copies = self.ctx.unpack(operands, is_replay=not alive)
+        changed = watch(copies)
         grads = iter([self._incoming(request.grads.get(at), out, ctx) for at, out in enumerate(operands[count:end])])
         args = [[next(grads) for _ in range(size)] if is_list else next(grads) for is_list, size in self._outputs]
         try:
@@ -190,11 +180,13 @@ class _Backward:
             raise
         except Exception as error:
             raise OSError(f"{self.what} raised {type(error).__name__}: {error}") from error
-        if context.builder is None and copies.has_written_tensor():
-            raise CompileError(f"{self.what} writes in place to a tensor that is an attribute of `ctx`")
-        if (changed := copies.changed()) & self._ctx.given.keys():
-            raise CompileError(f"{self.what} changes an argument of `apply` that other code holds\nat {self._location}")
-        self.is_spent |= bool(changed)
+        if context.builder is None:
+            if any(isinstance(item, Tensor) and item.inplace_version for item in copies.values()):
+                raise CompileError(f"{self.what} writes in place to a tensor that is an attribute of `ctx`")
+        elif changed() & self.ctx.given:
+            raise CompileError(f"{self.what} changes an argument of `apply`\nat {self._location}")
+        else:
+            self.is_spent |= bool(changed())
         present = any_present(request.grads.values())
         return [
             None
@@ -214,7 +206,7 @@ class _Backward:
     def _flatten(self, returned: Any) -> list[Tensor | None]:
         """A gradient or None for each input tensor."""
         results = list(returned) if isinstance(returned, list | tuple) else [returned]
-        if [argument.is_list for argument in self._arguments] == [True] and _tensors_in(results):
+        if [argument.is_list for argument in self._arguments] == [True] and tensors_in(results):
             results = [results]
         if len(results) > len(self._arguments) or any(any(left.needs) for left in self._arguments[len(results) :]):
             raise ValueError(

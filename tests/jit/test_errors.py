@@ -9,8 +9,6 @@ import warnings
 import pytest
 from comparing import assert_same
 from jit.cases import array, fixed, tensor
-from jit.programs.py_layer_contexts import Popping
-from jit.programs.py_layer_trips import Taped
 
 import jitgraph
 from jitgraph import nn, to_static
@@ -234,27 +232,3 @@ def test_a_refusal_by_a_pass_names_the_line_and_falls_back(monkeypatch, is_data)
     attempts = []
     monkeypatch.setattr("jitgraph.jit._dispatch.program._compile", lambda *arguments: attempts.append(1) or refuse())
     assert compiled(x).item() == 2 and not attempts
-
-
-def test_no_second_sweep_misses_what_a_py_layer_changed_on_its_context():
-    def twice(x):
-        y = Popping.apply(x).sum()
-        return jitgraph.grad(y, x), jitgraph.grad(y, x)
-
-    x = jitgraph.to_tensor([1.0], stop_gradient=False)
-    with pytest.raises(jitgraph.jit.CompileError, match="Popping.backward has changed a container"):
-        jitgraph.to_static(twice, full_graph=True)(x)
-    y = jitgraph.to_static(lambda x: Popping.apply(x).sum())(x)
-    assert jitgraph.grad(y, x)[0].tolist() == [3]
-    with pytest.raises(jitgraph.jit.CompileError, match=r"py_layer_contexts\.py|test_errors\.py"):
-        jitgraph.grad(y, x)
-
-
-def test_backward_after_the_call_changes_a_shared_argument():
-    @jitgraph.to_static
-    def twice(x):
-        tape = []
-        return Taped.apply(Taped.apply(x, tape), tape)
-
-    with pytest.raises(jitgraph.jit.CompileError, match="other code holds\nat .*test_errors.py"):
-        twice(jitgraph.to_tensor(0.5, stop_gradient=False)).backward()

@@ -11,6 +11,9 @@ from jit.cases import array, fixed, tensor
 import jitgraph
 from jitgraph import nn, to_static
 from jitgraph.jit import CompileError
+from jitgraph.jit._host.callbacks import call_back
+from jitgraph.jit._host.record import overwrite
+from jitgraph.jit._trace.effects import Effect, with_effect
 from jitgraph.jit._trace.registry import MODELS, Model
 
 X = array(4, 3)
@@ -45,6 +48,30 @@ def test_a_wrong_result_raises_with_the_users_line(mismodelled):
     with pytest.raises(CompileError, match=r"differ in the result\['y'\]\[0, 0\]") as caught:
         to_static(f)(tensor(X))
     assert f"{__file__}:{f.__code__.co_firstlineno}" in str(caught.value)
+
+
+def masked(x):
+    return np.ma.masked_array(x.numpy(), [True, False])
+
+
+@with_effect(Effect.PURE)
+def masked_otherwise(x):
+    return np.ma.masked_array(x.numpy(), [False, True])
+
+
+def test_a_wrong_mask_raises(mismodelled):
+    mismodelled(masked, lambda x: call_back(masked_otherwise, [x]))
+    with pytest.raises(CompileError, match=r"the result\.mask\[0\]"):
+        to_static(lambda x: masked(x))(tensor([1.0, 1.0]))
+
+
+@pytest.mark.parametrize("is_hard", [False, True])
+def test_a_masked_array_is_put_back(is_hard):
+    values = np.ma.masked_array([1.0, 2.0], [False, True], hard_mask=is_hard)
+    before = values.copy()
+    values.data[1], values[0] = 7.0, np.ma.masked
+    overwrite(values, before)
+    assert (values.data.tolist(), values.mask.tolist(), values.hardmask) == ([1, 2], [False, True], is_hard)
 
 
 def test_a_missed_write_raises(mismodelled):

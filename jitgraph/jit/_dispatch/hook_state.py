@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 import gc
 import types
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
 from jitgraph._core.gradients import Hook
 from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Tensor
-from jitgraph.autograd._py_layer import end_trace, spent_context
-from jitgraph.ir.graph import Node, Region, Value
+from jitgraph.autograd._context import Loan, PackedContext
+from jitgraph.autograd._py_layer import context_of, spent_context
+from jitgraph.ir.graph import Region, Value
 from jitgraph.ir.ops.loop import Loop
 from jitgraph.jit._dispatch.results import Results
 from jitgraph.jit._dispatch.user_backward import Hooks, runs_user_code
-from jitgraph.jit._host.borrowing import Loan
 from jitgraph.jit._host.rebuild import Rebuilder
 from jitgraph.jit._trace import objects
 from jitgraph.jit._trace.emitter import Namespace
@@ -31,20 +33,59 @@ def pin_hook_state(trace: Trace, program: Region, results: Results) -> None:
     hooks = [_hooks_on(trace, value) for node in nodes for value in node.outputs]
     made = [value for value, _ in results.built.values()]
     kept = {id(x) for value in made for x in (value, *trace.aliases.origins_of(value))}
-    held = kept.union(map(id, _reachable([*hooks, *_loans(trace, nodes)], trace.outside.source)))
-    has_loops = any(isinstance(node.op, Loop) and runs_user_code(node.op.body) for node in nodes)
-    end_trace(nodes, lambda key: key in held or (has_loops and key not in trace.paths.bodies))
-    for value in _reachable([node.op for node in nodes if node.op.calls_user] + hooks, trace.outside.source):
+    _settle_loans(trace, program, hooks, kept)
+    for value in _made_and_first_outside(trace, [node.op for node in nodes if node.op.calls_user] + hooks):
         if isinstance(value, Scalar | StandIn):
-            results.refuse("a gradient hook holds a Python value that is known only when the program runs")
+            results.refuse("a gradient hook or PyLayer holds a Python value that is known only when the program runs")
         trace.outside.pin(value)
         if isinstance(value, Iterator) and not trace.outside.source(value):
-            results.refuse("a gradient hook holds an iterator that the function makes")
+            results.refuse("a gradient hook or PyLayer holds an iterator that the function makes")
         is_kept = id(value) in (results.built if type(value) is tuple or trace.outside.source(value) else kept)
         if is_kept and not isinstance(value, Tensor | str):
-            results.refuse(f"a gradient hook holds a {type(value).__name__} that the function makes and returns")
+            results.refuse(
+                f"a gradient hook or PyLayer holds a {type(value).__name__} that the function makes and returns"
+            )
     if problem := spent_context(nodes_of(upstream(filter(is_live, program.results)))):
         results.refuse(problem)
+
+
+def _settle_loans(trace: Trace, program: Region, hooks: Sequence[object], kept: set[int]) -> None:
+    """Leave each loan with its form if no other code can tell a copy from its item, and else with the item."""
+    contexts = reversed(list(_contexts(trace, program, None)))  # the call counts, and not its replays, which come later
+    loans = {loan: loop for ctx, loop in contexts for loan in ctx.loans}
+    freed = {loan for node in program.nodes if node.released and (ctx := context_of(node)) for loan in ctx.loans}
+    users = Counter(id(loan.item) for loan in loans)
+
+    def is_shared(loan: Loan) -> bool:
+        if loan.form is None or (loan not in freed and loan.has_changed()):
+            return True
+        spans_trips = trace.containers.was_born(loan.item) and _loop_of(trace, loan.item) is not loans[loan]
+        return not isinstance(loan.item, Tensor) and (spans_trips or users[id(loan.item)] > 1 or id(loan.item) in kept)
+
+    shared = set(filter(is_shared, loans))
+    reached = _made_and_first_outside(trace, [*hooks, *(loan.item for loan in shared)])
+    held = {id(value) for value in reached if not isinstance(value, Tensor)}
+    for loan in loans:
+        loan.content = None
+        if loan in shared or id(loan.item) in held:
+            loan.form = None
+        else:
+            loan.item = None
+
+
+def _contexts(trace: Trace, region: Region, loop: Value | None) -> Iterator[tuple[PackedContext, Value | None]]:
+    """Each with the index of the innermost loop of the function that it is in."""
+    for node in region.nodes:
+        if ctx := context_of(node):
+            yield ctx, loop
+        for inner in node.op.regions:
+            is_trip = isinstance(node.op, Loop) and inner.params[0] in trace.paths.trips.values()
+            yield from _contexts(trace, inner, inner.params[0] if is_trip else loop)
+
+
+def _loop_of(trace: Trace, value: object) -> Value | None:
+    """The index of the loop that makes `value` on each trip."""
+    return trace.paths.bodies.get(id(value), (None, None))[1]
 
 
 def hook_maker(trace: Trace, program: Region) -> Callable[[], Hooks]:
@@ -68,7 +109,10 @@ class _HookMaker(Rebuilder):
         """An expression for the `Hooks` of one run of `region`."""
         values = [value for node in region.nodes for value in node.outputs]
         hooks = [hook for value in values for hook in _hooks_on(self.trace, value) if type(hook) is Hook]
-        pairs = [f"{id(item)}: {self.rebuild(item)}" for item in (*hooks, *_loans(self.trace, region.nodes))]
+        contexts = [ctx for node in region.nodes if (ctx := context_of(node)) and ctx.loans]
+        lent = [loan.item for ctx in contexts for loan in ctx.loans if loan.form is None]
+        pairs = [f"{id(item)}: {self.rebuild(item)}" for item in (*hooks, *lent)]
+        pairs += [f"{id(ctx)}: {{}}" for ctx in contexts]
         for node in region.nodes:
             for inner in filter(runs_user_code, node.op.regions):
                 pairs.append(self._per_trip(inner) if isinstance(node.op, Loop) else f"**{self.table(inner)}")
@@ -79,12 +123,15 @@ class _HookMaker(Rebuilder):
             self._scopes[body.params[0]] = lines
             table = self.table(body)
             del self._scopes[body.params[0]]
-        self.statements += [f"def trip{id(body)}():", *(f" {line}" for line in lines), f" return {table}"]
-        return f"{id(body)}: trip{id(body)}"
+        local = {line.partition(" = ")[0] for line in lines}  # a replay of this loop may need the same objects
+        self.built = {key: (value, name) for key, (value, name) in self.built.items() if name not in local}
+        self.statements += [f"def trip{id(body)}(index):", *(f" {line}" for line in lines), f" return {table}"]
+        trips = self.call(functools.cache, f"trip{id(body)}")  # a second sweep finds what the first has left
+        return f"{id(body)}: {trips}"
 
     def rebuild(self, value: Any) -> str:
         """An object is made as often as eager code makes it: once, or on each trip of its loop."""
-        inner, loop = self.statements, self.trace.paths.bodies.get(id(value), (None, None))[1]
+        inner, loop = self.statements, _loop_of(self.trace, value)
         has_state = isinstance(value, types.CellType | Tensor | Hook) or objects.is_record(value)
         if loop is not None or has_state or self.trace.containers.was_born(value):
             self.statements = self._scopes.get(loop, self._scopes[None])
@@ -124,13 +171,12 @@ def _hooks_on(trace: Trace, value: Value) -> Sequence[object]:
     return hooks
 
 
-def _loans(trace: Trace, nodes: Sequence[Node]) -> list[object]:
-    ops = [node.op for node in nodes if node.op.calls_user]
-    return [value.item for value in _reachable(ops, trace.outside.source) if type(value) is Loan]
+def _made_and_first_outside(trace: Trace, roots: list[Any]) -> Iterator[Any]:
+    """What `roots` hold of the trace's objects, and the outside ones where those end.
 
-
-def _reachable(roots: list[Any], is_outside: Callable[[Any], object]) -> Iterator[Any]:
-    """What `roots` hold, as far as the first outside objects."""
+    These are what each call must make or pin. `reach.reachable` asks what code may touch, so it goes on through
+    outside objects, globals and classes.
+    """
     seen, pending = set(), roots
     while pending:
         value = pending.pop()
@@ -138,7 +184,7 @@ def _reachable(roots: list[Any], is_outside: Callable[[Any], object]) -> Iterato
             continue
         seen.add(id(value))
         yield value
-        if is_outside(value):
+        if trace.outside.source(value):
             continue
         if isinstance(value, types.FunctionType):
             pending += [*(value.__closure__ or ()), value.__defaults__, value.__kwdefaults__]

@@ -99,6 +99,8 @@ class Snapshot:
                     found[label], found[f"{label}.stop_gradient"] = value_of(value).array.copy(), value.stop_gradient
                 elif isinstance(value, np.ndarray | set):
                     found[label] = value.copy() if isinstance(value, set) else np.array(value)  # of no subclass
+                    if isinstance(value, np.ma.MaskedArray):
+                        found[f"{label}.mask"] = np.ma.getmaskarray(value).copy()
                 for step, part in _parts(value) if not isinstance(value, GradSlot) else ():
                     visit(label + step if step else f"the variable {label}", part)
 

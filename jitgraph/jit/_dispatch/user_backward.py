@@ -25,7 +25,7 @@ from jitgraph.ir.ops.custom import CustomGradient
 from jitgraph.ir.types import Array
 
 Hooks = Mapping[int, Any]
-"""By id: for a trace's hooks and loans, those of one call; and for the body of a loop, what makes those of a trip."""
+"""By id: for a trace's hooks, loans and contexts, those of one call; for a loop's body, those of each trip by index."""
 
 
 def runs_user_code(program: Region) -> bool:
@@ -46,8 +46,8 @@ class Resolver(Recompute, Capture):
         self._runs, self._slots = self._runs.new_child(dict(zip(region.params, args))), self._slots.new_child()
         self.copies.update(self._runs.maps[0])
         outer = self._hooks
-        if make := outer.get(id(region)):
-            self._hooks = {**outer, **make()}
+        if of_trip := outer.get(id(region)):
+            self._hooks = {**outer, **of_trip(int(args[0].array))}
         try:
             return super().run(region, args)
         finally:

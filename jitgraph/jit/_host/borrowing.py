@@ -1,55 +1,47 @@
-"""The objects that a function makes and gives to a PyLayer. Hooks and other PyLayers may change them too."""
+"""The objects that a function leaves on the `ctx` of a PyLayer. Hooks and other code may change them too."""
 
 from __future__ import annotations
 
-import copy
+import collections
 import functools
 import types
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from jitgraph._core import state
-from jitgraph._core.scalar import Scalar
+from jitgraph._core import storage
 from jitgraph._core.tensor import Tensor
-from jitgraph.jit._trace import objects
-from jitgraph.jit._trace.registry import MUTABLE_CONTAINERS
-from jitgraph.jit._trace.stand_ins import StandIn
+from jitgraph.autograd._context import content_of
+from jitgraph.autograd._py_layer import PyLayer, tensors_in
+from jitgraph.ir.graph import Value
+from jitgraph.jit._trace.registry import MUTABLE_CONTAINERS, has_python_state
 from jitgraph.jit._trace.state import current
 
-
-@dataclass(frozen=True, eq=False)
-class Loan:
-    """Gives `backward` the object that the rest of its call has; where that is not known, a copy."""
-
-    item: Any
-
-    def __call__(self, operands: object) -> Any:
-        found = state.current.capture.borrowed(self.item) if state.current.capture else None
-        return copy.copy(self.item) if found is None else found
+_CODE = (types.FunctionType, types.MethodType, types.BuiltinMethodType, functools.partial)
 
 
-def loans(arguments: Iterable[Any]) -> dict[int, state.Kept]:
-    """See `Capture.lend`."""
-    trace, found, seen = current(), dict[int, state.Kept](), set[int]()
+def content(item: object) -> Sequence[object] | None:
+    """See `Capture.content`. Nothing is copied from other objects than tensors, lists and dicts, so they list none."""
+    trace = current()
+    if isinstance(item, Tensor):
+        trace.aliases.reading_data(root := storage.root_of(item))
+        value = trace.tensors.peek(root)
+        return [trace.unswitched(value) if isinstance(value, Value) else value]
+    if isinstance(item, list | dict):
+        trace.aliases.reading_data(item)
+        return content_of(item)
+    return () if isinstance(item, (*MUTABLE_CONTAINERS, *_CODE)) or has_python_state(type(item)) else None
 
-    def visit(item: Any) -> bool:
-        """Gives whether the PyLayer must take values out of `item`, as operands."""
-        if isinstance(item, Tensor | Scalar | StandIn):
-            return True
-        if id(item) in seen or trace.outside.source(item):
-            return False
-        seen.update([] if type(item) is tuple else [id(item)])
-        if isinstance(item, list | tuple | dict):
-            if any([visit(part) for part in (dict.values(item) if isinstance(item, dict) else item)]):
-                return True
-        elif objects.is_record(item):
-            visit(tuple(getattr(item, "__dict__", {}).values()))
-        is_code = isinstance(item, types.FunctionType | types.MethodType | functools.partial)
-        if is_code or isinstance(item, MUTABLE_CONTAINERS) or objects.is_record(item):
-            if id(item) not in trace.paths.bodies:
-                found[id(item)] = state.Kept(Loan(item))
-        return False
 
-    visit(tuple(arguments))
-    return found
+def is_apply(function: object) -> bool:
+    return function is vars(PyLayer)["apply"].__func__
+
+
+def uncopied(use: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """`use` copies a container that holds something staged. `apply` only looks for tensors, and hands it on."""
+
+    def given(value: Any) -> Any:
+        used = use(value)
+        is_container = isinstance(value, list | tuple | dict | collections.deque)
+        return value if is_container and [*map(id, tensors_in(used))] == [*map(id, tensors_in(value))] else used
+
+    return given

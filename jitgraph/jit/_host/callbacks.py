@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 import logging
 import os
@@ -25,12 +24,11 @@ from jitgraph.jit._control.branch import splitting
 from jitgraph.jit._errors import is_ours, refuse, stack, traced_frames, user_line
 from jitgraph.jit._host import lent, reach
 from jitgraph.jit._host.arguments import Arguments
-from jitgraph.jit._host.borrowing import Loan
 from jitgraph.jit._host.log import log_of
 from jitgraph.jit._host.site import Site, trampoline
 from jitgraph.jit._trace import effects, registry
 from jitgraph.jit._trace.effects import Effect, with_effect
-from jitgraph.jit._trace.registry import Kind, has_python_state, kind_of
+from jitgraph.jit._trace.registry import Kind, kind_of
 from jitgraph.jit._trace.sources import Known, Source, attribute_of, computed, fixed
 from jitgraph.jit._trace.speculation import Guess
 from jitgraph.jit._trace.stand_ins import Either, Host, Origin, StandIn, Text
@@ -228,11 +226,8 @@ def fetcher(host: Host) -> tuple[list[Value], Callable[[Sequence[Array]], Any]]:
 
 def keep(item: object, operands: list[Value]) -> state.Kept | None:
     """See `Capture.keep`. In a trace the object is staged again, and after the call it is the real one."""
-    if isinstance(item, list | dict) and current().outside.source(item):
+    if not isinstance(item, Tensor | Scalar | StandIn | tuple) and current().outside.source(item):
         return state.Kept(lambda values: item)
-    if (has_python_state(type(item)) or isinstance(item, np.ndarray)) and not current().outside.source(item):
-        loan = Loan(item)  # each call and each trip has its own, with all that it holds
-        return state.Kept(lambda values: copy.copy(loan(values)))
     if type(item) is not Host:
         return None
     own, fetch = fetcher(item)

@@ -168,7 +168,12 @@ def overwrite(container: Any, content: Any) -> None:
         if container.shape != content.shape and container.size == content.size:
             container.shape = content.shape
         if container.flags.writeable and container.shape == content.shape:
+            hard = container if isinstance(container, np.ma.MaskedArray) and container.hardmask else None
+            if hard is not None:  # it would keep what is masked now
+                hard.soften_mask()
             container[...] = content
+            if hard is not None:
+                hard.harden_mask()
         return
     kinds = (collections.OrderedDict, *MUTABLE_CONTAINERS)
     base: Any = next(kind for kind in kinds if isinstance(container, kind))

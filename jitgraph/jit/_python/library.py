@@ -22,6 +22,7 @@ from jitgraph.ir.op import Maybe
 from jitgraph.ir.types import INT64
 from jitgraph.jit._control.branch import splitting
 from jitgraph.jit._errors import Refusal, refuse
+from jitgraph.jit._host import borrowing
 from jitgraph.jit._host.callbacks import call_back
 from jitgraph.jit._host.observing import settle
 from jitgraph.jit._python import prelude, scalars, sequences
@@ -51,8 +52,9 @@ def library_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if type(function) is types.FunctionType and is_stateful(function):
         if any(has_python_state(type(item)) for item in operands):  # it will look inside a layer
             return python_function(function)(*args, **kwargs)
+    given = borrowing.uncopied(use) if borrowing.is_apply(function) else use
     try:
-        result = function(*map(use, args), **{key: use(value) for key, value in kwargs.items()})
+        result = function(*map(given, args), **{key: given(value) for key, value in kwargs.items()})
     except Refusal:
         # It may need a number, such as an axis or a flag, that a branch chose among constants.
         options = list(map(scalars.as_choice, operands))

@@ -61,8 +61,8 @@ class Tracer(Trace):
     def callee(self, function: Any) -> Callable[..., Any]:
         return calls.callee(function)
 
-    def lend(self, arguments: Sequence[Any]) -> dict[int, Kept]:
-        return borrowing.loans(arguments)
+    def content(self, item: Any) -> Sequence[object] | None:
+        return borrowing.content(item)
 
     def borrowed(self, item: Any) -> Any:
         return item

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, TypeVar, cast
 
 from jitgraph._core import random, state
@@ -185,8 +185,9 @@ class Trace(state.Capture):
         if context.builder is None or context.builder.depth <= self.journal.depth + 1:
             return cast(T, self.callee(function)(*args, **kwargs))
         # This is the gradient of a branch or loop, which can carry no Python state.
-        with self._unchanging("a hook or PyLayer that runs as often as a tensor says"):
+        with self._unchanging(what := "a hook or PyLayer that runs as often as a tensor says"), suppress(DeadEnd):
             return cast(T, self.callee(function)(*args, **kwargs))
+        refuse(f"{what} computes with the result of a call to Python, or always fails")
 
     @contextmanager
     def isolated(self, what: str) -> Iterator[None]:
