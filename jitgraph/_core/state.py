@@ -48,7 +48,10 @@ class Capture:
         return None
 
     def borrowed(self, item: Any) -> Any:
-        """What stands for such an item in this call, or None. For a packed `ctx`: a dict that its sweeps share."""
+        """What stands for such an item in this call, or None.
+
+        For a packed `ctx`, it is a dict that its sweeps share; for a loan, its tensor if the caller has changed that.
+        """
         return None
 
     def shows_stand_in(self, name: str) -> bool:

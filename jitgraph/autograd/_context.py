@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -77,7 +77,7 @@ class PackedContext:
     Eagerly there is no replay, so only the saved tensors are packed; that keeps them as `forward` left them.
     """
 
-    def __init__(self, ctx: PyLayerContext, arguments: Sequence[Any], operands: list[Value], everything: bool) -> None:
+    def __init__(self, ctx: PyLayerContext, operands: list[Value], everything: bool) -> None:
         self._ctx = copy.copy(ctx) if everything else ctx
         fields = vars(self._ctx)
         fields.pop("_not_in_place", None)
@@ -87,7 +87,6 @@ class PackedContext:
         packed: dict[int, Any] = {}
         if everything:
             self._fields |= {key: self._pack(fields.pop(key), operands, packed) for key in list(fields)}
-        self.given = {packed[id(x)] for x in _containers_in(arguments) if id(x) in packed} if packed else set()
 
     def _pack(self, item: Any, operands: list[Value], packed: dict[int, Any] | None) -> Any:
         """With `packed`, the results so far by id, objects keep their identity. Without, only their content counts."""
@@ -135,6 +134,8 @@ class PackedContext:
             if not isinstance(item, Loan):
                 mapped = map_items(restore, item)
                 return copy.copy(item) if mapped is item and isinstance(item, list | dict) else mapped
+            if capture and isinstance(changed := capture.borrowed(item), Tensor):
+                return changed
             if not is_replay or item.form is None or item.has_changed():
                 found = capture and capture.borrowed(item.item)
                 return item.item if found is None else found
@@ -148,10 +149,10 @@ class PackedContext:
         return ctx, copies
 
 
-def watch(copies: dict[Loan, Any]) -> Callable[[], set[Loan]]:
-    """The result tells which of these containers have been changed since."""
-    before = {loan: content_of(item) for loan, item in copies.items() if not isinstance(item, Tensor)}
-    return lambda: {loan for loan, content in before.items() if not _are_same(content, content_of(copies[loan]))}
+def watch(copies: dict[Loan, Any]) -> Callable[[], bool]:
+    """The result tells whether one of these containers has been changed since."""
+    before = [(item, content_of(item)) for item in copies.values() if not isinstance(item, Tensor)]
+    return lambda: not all(_are_same(content, content_of(item)) for item, content in before)
 
 
 def content_of(container: list[Any] | dict[Any, Any]) -> list[object]:
@@ -164,13 +165,6 @@ def _traced_content(item: object) -> Sequence[object] | None:
 
 def _are_same(first: Sequence[object], second: Sequence[object]) -> bool:
     return [*map(id, first)] == [*map(id, second)]
-
-
-def _containers_in(items: Iterable[Any]) -> Iterator[Any]:
-    for item in items:
-        if isinstance(item, list | tuple | dict):
-            yield item
-            yield from _containers_in(item.values() if isinstance(item, dict) else item)
 
 
 def _operand(item: Tensor | Scalar, operands: list[Value]) -> _Operand:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from jitgraph._arguments import overwrite
@@ -15,7 +14,7 @@ from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.autograd._context import PackedContext, PyLayerContext, map_items, watch
 from jitgraph.ir import ops
 from jitgraph.ir.builder import context, grad_mode, user_location
-from jitgraph.ir.graph import Node, Region, Value
+from jitgraph.ir.graph import Node, Value
 from jitgraph.ir.op import Grad, Maybe, VjpRequest
 from jitgraph.ir.ops.custom import CustomGradient
 from jitgraph.ir.ops.maybe import any_present, dense, guarded
@@ -93,7 +92,7 @@ def _apply(layer: type[PyLayer], args: tuple[Any, ...], kwargs: dict[str, Any]) 
     differentiated = tuple(not _is_among(tensor, ctx._not_differentiable) for tensor in outputs)
     shared = ctx._not_in_place
     operands = [*inputs, *(ops.stop_gradient(value) if value.requires_grad else value for value in computed)]
-    packed = PackedContext(ctx, [*args, *kwargs.values()], operands, context.builder is not None)
+    packed = PackedContext(ctx, operands, context.builder is not None)
     rule = _Backward(layer, arguments, items, packed)
     values = CustomGradient(layer.__name__, len(inputs), differentiated, rule).apply(*operands)
     rule.results = [weakref.ref(value) for value in values]
@@ -122,35 +121,8 @@ def _with_tensors(item: Any, tensors: Iterator[Tensor], depth: int) -> Any:
     return item
 
 
-def _rules(nodes: Iterable[Node]) -> Iterator[tuple[Node, _Backward]]:
-    for node in Region([], list(nodes), []).walk():
-        if isinstance(node.op, CustomGradient) and isinstance(node.op.rule, _Backward):
-            yield node, node.op.rule
-
-
-def spent_context(nodes: Iterable[Node]) -> str | None:
-    """Why no second sweep can pass `nodes`, which a trace made, if a PyLayer among them forbids that."""
-    for node, rule in _rules(nodes):
-        if rule.is_spent:
-            return f"{rule.what} has changed a container on `ctx`, and would run again\nat {node.location}"
-    return None
-
-
 def context_of(node: Node) -> PackedContext | None:
     return node.op.rule.ctx if isinstance(node.op, CustomGradient) and isinstance(node.op.rule, _Backward) else None
-
-
-@contextmanager
-def unspent(nodes: Iterable[Node]) -> Iterator[None]:
-    """For tracing a path on which no sweep has passed `nodes`."""
-    spent = [rule for _, rule in _rules(nodes) if rule.is_spent]
-    for rule in spent:
-        rule.is_spent = False
-    try:
-        yield
-    finally:
-        for rule in spent:
-            rule.is_spent = True
 
 
 class _Backward:
@@ -162,7 +134,6 @@ class _Backward:
         self._location = context.builder and (context.location or user_location())
         self.what = f"{layer.__name__}.backward"
         self.results: list[weakref.ref[Value]] = []
-        self.is_spent = False  # a traced replay has changed its copy of `ctx`, which a second sweep would not see
 
     def __call__(self, request: VjpRequest) -> list[Grad]:
         node, count = request.node, sum(len(argument.needs) for argument in self._arguments)
@@ -171,7 +142,7 @@ class _Backward:
         if context.grad_enabled:  # saved outputs must be differentiable, and the eager tape does not keep them
             operands[count:end] = node.outputs or (alive if len(alive) == end - count else node.op.apply(*operands))
         ctx, copies = self.ctx.unpack(operands, is_replay=not alive)
-        changed = watch(copies)
+        has_changed = watch(copies)
         grads = iter([self._incoming(request.grads.get(at), out, ctx) for at, out in enumerate(operands[count:end])])
         args = [[next(grads) for _ in range(size)] if is_list else next(grads) for is_list, size in self._outputs]
         try:
@@ -183,10 +154,8 @@ class _Backward:
         if context.builder is None:
             if any(isinstance(item, Tensor) and item.inplace_version for item in copies.values()):
                 raise CompileError(f"{self.what} writes in place to a tensor that is an attribute of `ctx`")
-        elif changed() & self.ctx.given:
-            raise CompileError(f"{self.what} changes an argument of `apply`\nat {self._location}")
-        else:
-            self.is_spent |= bool(changed())
+        elif has_changed():  # no other code, nor a second sweep, would see that
+            raise CompileError(f"{self.what} changes a container on `ctx`\nat {self._location}")
         present = any_present(request.grads.values())
         return [
             None

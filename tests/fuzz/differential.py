@@ -18,6 +18,7 @@ from jitgraph.passes.pipeline import optimize
 CALLS = 3
 TOLERANCE = {"float64": 1e-8, "float32": 1e-3}  # of the largest magnitude, or of 1
 NOISE = {"float64": 1e-14, "float32": 5e-7}
+STALE = "modified in place"
 USER_ERRORS = IndexError, KeyError, ValueError, ZeroDivisionError
 
 
@@ -59,6 +60,10 @@ def observe(program, wrap=None, noise=0.0):
             results = [tensor.numpy() for tensor in (*outputs, x, y)]
         except USER_ERRORS as error:
             results = [next(kind.__name__ for kind in USER_ERRORS if isinstance(error, kind))]
+        except RuntimeError as error:
+            if isinstance(error, CompileError) or STALE not in str(error):
+                raise
+            results = [STALE]
         seen.append([*results, *flattened(scope["observed"]() if "observed" in scope else ())])
     return seen
 
@@ -86,12 +91,7 @@ def _is_ill_conditioned(program, want):
 
 def compare(program, engines=tuple(ENGINES)):
     """Returns how it agreed, or why the program shows nothing. Raises AssertionError on a mismatch."""
-    try:
-        want = observe(program)
-    except RuntimeError as error:
-        if "modified in place" not in str(error):
-            raise
-        return "invalid"
+    want = observe(program)
     if "reference" in program.load():
         # Forward and reverse sweeps need not agree where a slope is infinite.
         if not all(np.isfinite(part).all() for call in want for part in call if not isinstance(part, str)):

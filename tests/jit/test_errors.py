@@ -232,3 +232,21 @@ def test_a_refusal_by_a_pass_names_the_line_and_falls_back(monkeypatch, is_data)
     attempts = []
     monkeypatch.setattr("jitgraph.jit._dispatch.program._compile", lambda *arguments: attempts.append(1) or refuse())
     assert compiled(x).item() == 2 and not attempts
+
+
+def test_backward_raises_if_the_caller_has_changed_a_view_that_is_on_ctx():
+    class Scale(jitgraph.autograd.PyLayer):
+        @staticmethod
+        def forward(ctx, x, scale):
+            ctx.first = scale[0]
+            return x * 1
+
+        @staticmethod
+        def backward(ctx, grad):
+            return grad * ctx.first, None
+
+    scale = tensor(X)
+    y = to_static(lambda x, scale: Scale.apply(x, scale), full_graph=True)(tensor(X, grad=True), scale)
+    scale.zero_()
+    with pytest.raises(CompileError, match=r"attribute of `ctx`.*\n.*test_errors\.py"):
+        y.sum().backward()

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from jitgraph.autograd._py_layer import unspent
 from jitgraph.ir import ops
 from jitgraph.ir.builder import Builder, context, located
 from jitgraph.ir.graph import Value
@@ -44,14 +43,11 @@ def branch(
 
 
 def _both_sides(test: Value, then: Callable[[], Any], otherwise: Callable[[], Any], variables: Variables) -> Any:
-    flattener, passed = layout.Flattener(), current().sweeps.passed
-    start = len(passed)
-    first = Arm(then, variables)
-    with unspent(passed[start:]):
-        if first.fails:
-            _fail_if(test, first)
-            return otherwise()
-        arms = first, Arm(otherwise, variables)
+    flattener, first = layout.Flattener(), Arm(then, variables)
+    if first.fails:
+        _fail_if(test, first)
+        return otherwise()
+    arms = first, Arm(otherwise, variables)
     slots = list({**first.slots, **arms[1].slots}.values())
     _note_orders(arms)
     frozen = []

@@ -5,26 +5,28 @@ from __future__ import annotations
 import functools
 import gc
 import types
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
 from jitgraph._core.gradients import Hook
 from jitgraph._core.scalar import Scalar
+from jitgraph._core.storage import root_of
 from jitgraph._core.tensor import Tensor
 from jitgraph.autograd._context import Loan, PackedContext
-from jitgraph.autograd._py_layer import context_of, spent_context
+from jitgraph.autograd._py_layer import context_of
 from jitgraph.ir.graph import Region, Value
 from jitgraph.ir.ops.loop import Loop
+from jitgraph.jit._dispatch.replay import expose
 from jitgraph.jit._dispatch.results import Results
-from jitgraph.jit._dispatch.user_backward import Hooks, runs_user_code
+from jitgraph.jit._dispatch.user_backward import Exposed, Hooks, runs_user_code
 from jitgraph.jit._host.rebuild import Rebuilder
 from jitgraph.jit._trace import objects
 from jitgraph.jit._trace.emitter import Namespace
 from jitgraph.jit._trace.sources import Source
 from jitgraph.jit._trace.stand_ins import StandIn
 from jitgraph.jit._trace.state import Trace
-from jitgraph.jit._trace.sweeps import is_live, nodes_of, upstream
+from jitgraph.jit._trace.sweeps import is_live
 
 
 def pin_hook_state(trace: Trace, program: Region, results: Results) -> None:
@@ -33,6 +35,7 @@ def pin_hook_state(trace: Trace, program: Region, results: Results) -> None:
     hooks = [_hooks_on(trace, value) for node in nodes for value in node.outputs]
     made = [value for value, _ in results.built.values()]
     kept = {id(x) for value in made for x in (value, *trace.aliases.origins_of(value))}
+    _expose_loans(trace, program, results)
     _settle_loans(trace, program, hooks, kept)
     for value in _made_and_first_outside(trace, [node.op for node in nodes if node.op.calls_user] + hooks):
         if isinstance(value, Scalar | StandIn):
@@ -45,8 +48,32 @@ def pin_hook_state(trace: Trace, program: Region, results: Results) -> None:
             results.refuse(
                 f"a gradient hook or PyLayer holds a {type(value).__name__} that the function makes and returns"
             )
-    if problem := spent_context(nodes_of(upstream(filter(is_live, program.results)))):
-        results.refuse(problem)
+
+
+def _expose_loans(trace: Trace, program: Region, results: Results) -> None:
+    """Let `backward` find out whether the caller has written to a tensor that is an attribute of a `ctx`."""
+
+    def memories(tensor: Tensor) -> dict[int, Tensor]:
+        root = root_of(tensor)
+        return {id(x): x for x in (root, *trace.aliases.origins_of(root)) if isinstance(x, Tensor)}
+
+    holders = defaultdict[int, list[Tensor]](list)
+    for tensor in results.tensors:
+        for key in memories(tensor):
+            holders[key].append(tensor)
+    located = {loan: node.location for node in program.walk() if (ctx := context_of(node)) for loan in ctx.loans}
+    pairs = []
+    for loan, location in located.items():
+        if isinstance(loan.item, Tensor):
+            found = memories(loan.item)
+            held = [x for x in found.values() if trace.outside.source(x)] + [x for key in found for x in holders[key]]
+            is_itself = bool(trace.outside.source(loan.item)) or any(x is loan.item for x in held)
+            if held := [loan.item] if is_itself else held:
+                arguments = f"({results.items(held)})", str(is_itself), repr(str(location))
+                pairs.append(f"{id(loan)}: {results.call(Exposed, *arguments)}")
+    if pairs:
+        live = "".join(f"r{index}, " for index, value in enumerate(program.results) if is_live(value))
+        results.statements.append(results.call(expose, f"({live})", f"{{{', '.join(pairs)}}}"))
 
 
 def _settle_loans(trace: Trace, program: Region, hooks: Sequence[object], kept: set[int]) -> None:

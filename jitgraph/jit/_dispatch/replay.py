@@ -13,6 +13,7 @@ from jitgraph.ir.graph import Region, Value, next_order
 from jitgraph.ir.replay import replay
 from jitgraph.ir.types import CompileError
 from jitgraph.jit._dispatch.tape import RecordedCall
+from jitgraph.jit._dispatch.user_backward import Hooks
 from jitgraph.jit._trace.stand_ins import StandIn
 
 Steps = tuple[tuple[Read, Write], ...]
@@ -113,6 +114,13 @@ def rows_of(column: Value, chained: bool) -> list[Value]:
         if row.node is not None:
             row.unlinked = range(int(row.node.order) + 1, end)
     return rows
+
+
+def expose(results: Sequence[Value], tensors: Hooks) -> None:
+    """Tell the node of the call that gave `results` which of its tensors the caller holds."""
+    for call in {value.node.op for value in results if value.node}:
+        if isinstance(call, RecordedCall):
+            call.lend(tensors)
 
 
 def base_of(tensor: Tensor) -> Tensor:

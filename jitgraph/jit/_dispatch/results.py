@@ -43,6 +43,7 @@ class Results(Rebuilder):
         self._emitter, self._line = emitter, line
         self.donors: dict[int, Value] = {}
         self.written: list[object] = []  # outside objects
+        self.tensors: list[Tensor] = []  # the new ones that outlive the call
         self.effects: list[str] = []
         self._views: list[tuple[str, View]] = []
         self._merged: list[tuple[str, list[Tensor]]] = []  # each tensor's name, and what it may be
@@ -331,6 +332,7 @@ class Results(Rebuilder):
         if tensor._view is not None:
             self._views.append((name, tensor._view))
         if not self.nesting:  # the items of a list have no names outside their function
+            self.tensors.append(tensor)
             self._merged.append((name, [x for x in trace.aliases.origins_of(tensor) if isinstance(x, Tensor)]))
         self._choose(tensor, name)
         return name

@@ -8,7 +8,6 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from jitgraph.autograd._py_layer import spent_context
 from jitgraph.ir import dims, ops
 from jitgraph.ir.autodiff.overwrites import Overwrites, gradient_sources
 from jitgraph.ir.autodiff.reverse import watch
@@ -19,7 +18,7 @@ from jitgraph.ir.graph import Node, Region, Value, next_order
 from jitgraph.ir.op import Grad, MultiOp, Tangents, VjpRequest
 from jitgraph.ir.ops.items import Item, read
 from jitgraph.ir.ops.maybe import accumulate, dense
-from jitgraph.ir.types import CompileError, TensorType
+from jitgraph.ir.types import TensorType
 from jitgraph.jit._dispatch.user_backward import Hooks, Resolver
 
 
@@ -93,8 +92,11 @@ class RecordedCall(TapeOp):
         self._outputs = [weakref.ref(value) for value in outputs]
         self._items: dict[int, _Item] = {}  # by their index among the results
         self._freed: frozenset[Node] = frozenset()
-        self._swept: frozenset[Node] = frozenset()
         self._hooks = program.make_hooks()
+
+    def lend(self, tensors: Hooks) -> None:
+        """Add what the caller holds of this call's tensors."""
+        self._hooks = {**self._hooks, **tensors}
 
     def items(self, column: Value) -> list[Value]:
         """The rows of a result, as results of their own: each stands for what one trip of a loop appended."""
@@ -140,8 +142,6 @@ class RecordedCall(TapeOp):
         has_changed_item = bool(changed) and changed[-1] - len(inputs) in self._items
         if has_changed_item or self._program.may_read_stale(needs, seeded, changed):
             self._check_path_taken(asked)
-        if self._program.interprets_backward:
-            self._require_fresh_contexts(path.nodes)
         return self._program.backward(request, self._residuals, listed, self._hooks)
 
     def _check_path_taken(self, request: VjpRequest) -> None:
@@ -172,11 +172,6 @@ class RecordedCall(TapeOp):
     def _resolver(self) -> Resolver:
         stored = zip(self._program.effects, self._residuals)
         return Resolver(dict(stored), self._hooks, makes_leaves=self._program.interprets_backward)
-
-    def _require_fresh_contexts(self, nodes: frozenset[Node]) -> None:
-        if problem := spent_context(nodes & self._swept):
-            raise CompileError(problem)
-        self._swept |= nodes
 
     def _with_items_stacked(self, request: VjpRequest) -> tuple[VjpRequest, dict[int, Value]]:
         """The request in the program's results; and for a list with unused items, which have a gradient."""
@@ -214,7 +209,6 @@ class RecordedCall(TapeOp):
         is_beyond_native = context.grad_enabled or self._program.loops or self._items or any(x.hooks for x in taps)
         if not (always or is_beyond_native):
             return False
-        self._require_fresh_contexts(frozenset(self._program.region.nodes))
         start, resolver = next_order(), self._resolver()
         twins = self._rerun(node, resolver, node.inputs)
         for copy in (resolver.copies[out] for freed in self._freed for out in freed.outputs):

@@ -22,10 +22,28 @@ from jitgraph.ir.autodiff.reverse import pullback
 from jitgraph.ir.graph import GradInfo, Node, Region, Value, next_order
 from jitgraph.ir.op import Grad, VjpRequest
 from jitgraph.ir.ops.custom import CustomGradient
-from jitgraph.ir.types import Array
+from jitgraph.ir.types import Array, CompileError
 
 Hooks = Mapping[int, Any]
 """By id: for a trace's hooks, loans and contexts, those of one call; for a loop's body, those of each trip by index."""
+
+
+class Exposed:
+    """A tensor on the `ctx` of a PyLayer that the caller can write to before `backward`, through one of `holders`."""
+
+    def __init__(self, holders: Sequence[Tensor], is_itself: bool, location: str) -> None:
+        self._holders, self._is_itself, self._location = holders, is_itself, location
+        self._versions = [holder.inplace_version for holder in holders]
+
+    def if_changed(self) -> Tensor | None:
+        if self._versions == [holder.inplace_version for holder in self._holders]:
+            return None
+        if self._is_itself:
+            return self._holders[0]
+        raise CompileError(
+            "a tensor that a PyLayer keeps as an attribute of `ctx` may have been changed since the compiled call.\n"
+            f"  {self._location}\nUse `save_for_backward`, or keep a clone."
+        )
 
 
 def runs_user_code(program: Region) -> bool:
@@ -84,7 +102,8 @@ class Resolver(Recompute, Capture):
         return tuple(self._bound(self._hooks.get(id(x), x)) for x in value.hooks)
 
     def borrowed(self, item: Any) -> Any:
-        return self._hooks.get(id(item))
+        found = self._hooks.get(id(item))
+        return found.if_changed() if isinstance(found, Exposed) else found
 
     def _bound(self, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
         """A hook or PyLayer from one trip of a loop sees the tensors and objects of that trip."""

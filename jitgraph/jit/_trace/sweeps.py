@@ -6,7 +6,6 @@ from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from jitgraph._core.tensor import Tensor
-from jitgraph.autograd._py_layer import spent_context
 from jitgraph.ir import ops
 from jitgraph.ir.autodiff.overwrites import Overwrites
 from jitgraph.ir.builder import Builder, context
@@ -49,17 +48,11 @@ def upstream(roots: Iterable[Value], stop: Container[Value] = ()) -> set[Value]:
     return seen
 
 
-def nodes_of(values: Iterable[Value]) -> set[Node]:
-    """Those whose rules run when a gradient passes `values`."""
-    return {value.node for value in values if value.node and not value.is_leaf}
-
-
 class Sweeps:
     def __init__(self, guards: Guards, tensors: Tensors, aliases: Aliases) -> None:
         self._guards, self._tensors, self._aliases = guards, tensors, aliases
         self.has_run = False
         self.overwrites = Overwrites()
-        self.passed: list[Node] = []  # by every sweep so far, in turn
         self.loops: list[Builder] = []  # the bodies that are open
         self.merged: dict[Value, Tensor] = {}  # the tensors that came out of regions
         self.copies: set[Value] = set()  # the items that were read from a list that a loop filled
@@ -71,9 +64,6 @@ class Sweeps:
     def check(self, roots: Sequence[Value], targets: Sequence[Value] | None) -> list[Node]:
         """Gives the nodes outside the open region that this sweep will free."""
         self.has_run, lifted, reached = True, self._tensors.lifted, upstream(roots)
-        if problem := spent_context(nodes := nodes_of(reached)):
-            refuse(problem, "Leave `ctx` as it is")
-        self.passed += nodes
         for value in reached & self.false_leaves.keys():
             self.false_leaves[value].refuse()
         entered = {value: known.source for value, known in lifted.items() if value in reached and not value.is_leaf}

@@ -316,3 +316,27 @@ def a_hook_computes_with_numpy_in_a_loop(jit):
         return x * 2
 
     return inside(jit, repeated(hooked))
+
+
+def changed_by_the_caller(step, change):
+    found = []
+    for x in samples():
+        scale = x.detach() * 2
+        y, returned = step(x, scale)
+        change(scale, returned)
+        found += paddle.grad(y.sum(), x)
+    return found
+
+
+@case
+def the_caller_writes_to_a_tensor_on_ctx(jit):
+    apply = scaling(lambda held: held)
+    argument = jit(lambda x, scale: (apply(x, scale), None))
+    result = jit(lambda x, scale: (apply(x, half := scale / 2), half))
+    return [
+        changed_by_the_caller(argument, lambda scale, _: scale.scale_(3.0)),
+        changed_by_the_caller(argument, lambda scale, _: scale.set_value(scale + 1)),
+        changed_by_the_caller(argument, lambda scale, _: scale[:1].zero_()),
+        changed_by_the_caller(result, lambda _, half: half.scale_(3.0)),
+        changed_by_the_caller(result, lambda scale, _: scale.scale_(3.0)),
+    ]
