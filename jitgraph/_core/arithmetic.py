@@ -15,7 +15,7 @@ from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.ir import dims, ops
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value, scalar
-from jitgraph.ir.types import BOOL, FLOAT64, INEXACT, INT64, INTEGERS, DType, complex_dtype
+from jitgraph.ir.types import BOOL, FLOAT16, FLOAT32, FLOAT64, INEXACT, INT64, INTEGERS, DType, complex_dtype
 
 _LEVELS = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
 _NUMBERS = (int, float, complex, np.generic, Scalar)
@@ -80,6 +80,11 @@ def to_value(data: object, dtype: DTypeLike | None = None) -> Value:
 def to_float(value: Value) -> Value:
     """`value`, cast to the default float dtype unless it has a float or complex one."""
     return value if value.dtype.kind in INEXACT else ops.cast(value, default_float())
+
+
+def widened(value: Value) -> Value:
+    """`value`, cast to float32 if it is float16, in which intermediate results overflow early."""
+    return ops.cast(value, FLOAT32) if value.dtype == FLOAT16 else value
 
 
 def number_as(number: object, dtype: DType) -> Value:

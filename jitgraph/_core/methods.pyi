@@ -291,7 +291,7 @@ class Methods:
     def logical_or_(self, y: Operand) -> Tensor: """`logical_or`, with the same arguments, stored in `x`."""
     def logical_xor(self, y: Operand) -> Tensor: """Where exactly one of `x` and `y` is not zero."""
     def logical_xor_(self, y: Operand) -> Tensor: """`logical_xor`, with the same arguments, stored in `x`."""
-    def logit(self, eps: builtins.float | None = None) -> Tensor: """log(x / (1 - x)), after clipping `x` to [eps, 1 - eps] if `eps` is given."""
+    def logit(self, eps: builtins.float | None = None) -> Tensor: """log(x / (1 - x)), after clipping `x` to [eps, 1 - eps] if `eps` is given. Above 0.5, `eps` replaces `x`."""
     def logit_(self, eps: builtins.float | None = None) -> Tensor: """`logit`, with the same arguments, stored in `x`."""
     def logsumexp(self, axis: Integers | None = None, keepdim: builtins.bool = False) -> Tensor: """`log(sum(exp(x)))`, without overflow."""
     def long(self) -> Tensor: """`x.astype("int64")`."""

@@ -21,10 +21,10 @@ from jitgraph._arguments import (
     is_single,
 )
 from jitgraph._core import arithmetic
-from jitgraph._core.arithmetic import number_as, to_float
+from jitgraph._core.arithmetic import number_as, to_float, widened
 from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Tensor, value_of, wrap, wrap_copy
-from jitgraph._tensor.formulas import is_nan, truncate
+from jitgraph._tensor.formulas import is_nan, is_zero, truncate
 from jitgraph._tensor.reading import is_float, is_number
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Value
@@ -293,6 +293,19 @@ def clip(x: RealNumericTensor, min: Number | None = None, max: Number | None = N
     return wrap_copy(value, source)
 
 
+def _nearest_multiple(x: Value, unit: int) -> Value:
+    """The integers `x` rounded exactly to multiples of the even `unit`. One that the dtype cannot hold saturates."""
+    limits, wide, half = np.iinfo(x.dtype), ops.cast(x, INT64), unit // 2
+    if half > limits.max:
+        return ops.zeros_like(x)
+    halves = ops.floor_div(wide, ops.like(wide, half))
+    count = ops.floor_div(halves + 1, ops.like(wide, 2))
+    is_tie = is_zero(wide - halves * half) & ~is_zero(halves & 1)
+    count = ops.where(is_tie, count - (count & 1), count)
+    rounded = ops.where(count > limits.max // unit, ops.like(wide, limits.max), count * 2 * half)
+    return ops.cast(ops.where(count < -(-limits.min // unit), ops.like(wide, limits.min), rounded), x.dtype)
+
+
 @api(method=True, in_place=True)
 def round(x: NumericTensor, decimals: Integer = 0) -> Tensor:
     """`x` rounded to that many `decimals`; halves go to the even side. A complex number's parts are each rounded."""
@@ -301,7 +314,9 @@ def round(x: NumericTensor, decimals: Integer = 0) -> Tensor:
         return wrap(parts.as_complex(value_of(round(wrap(parts.as_real(value)), decimals))))
     if decimals == 0 or (decimals > 0 and value.dtype.kind != "f"):
         return wrap(_rounded(ops.round, value))
-    wide = value if value.dtype.kind == "f" else ops.cast(value, FLOAT64)
+    if value.dtype.kind != "f":
+        return wrap(_nearest_multiple(value, 10 ** min(-decimals, 20)))
+    wide = widened(value)
     rounded = (
         ops.round(wide * 10.0**decimals) / 10.0**decimals
         if decimals > 0
@@ -324,8 +339,8 @@ def nan_to_num(x: RealTensor, nan: Number = 0.0, posinf: Number | None = None, n
 
 @api(method=True, in_place=True)
 def logit(x: AsFloat, eps: float | None = None) -> Tensor:
-    """log(x / (1 - x)), after clipping `x` to [eps, 1 - eps] if `eps` is given."""
-    value = value_of(x if eps is None else clip(x, eps, 1 - eps))
+    """log(x / (1 - x)), after clipping `x` to [eps, 1 - eps] if `eps` is given. Above 0.5, `eps` replaces `x`."""
+    value = value_of(x if eps is None else clip(clip(x, max=1 - eps), min=eps))
     return wrap(ops.log(value / (1 - value)))
 
 

@@ -21,7 +21,7 @@ from jitgraph._arguments import (
     require_rank,
 )
 from jitgraph._core import random
-from jitgraph._core.arithmetic import number_as, to_dim, to_float, to_value
+from jitgraph._core.arithmetic import number_as, to_dim, to_float, to_value, widened
 from jitgraph._core.dtypes import default_float, to_numpy_dtype
 from jitgraph._core.places import Device, require_cpu
 from jitgraph._core.tensor import Tensor, value_of, wrap
@@ -74,8 +74,9 @@ def set_rng_state(state_list: Sequence[Tensor], device: Device = None) -> None:
 
 
 def _uniform(shape: Shape, dtype: DType, low: Number, high: Number, seed: int) -> Value:
-    start = single(low, dtype)
-    return seeded(seed, lambda: random.uniform(shape, dtype)) * (single(high, dtype) - start) + start
+    unit = widened(seeded(seed, lambda: random.uniform(shape, dtype)))
+    start = single(low, unit.dtype)
+    return ops.cast(unit * (single(high, unit.dtype) - start) + start, dtype)
 
 
 def _exponential(shape: Shape, dtype: DType) -> Value:

@@ -22,7 +22,7 @@ from jitgraph.ir import ops
 from jitgraph.ir.dims import Shape
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops.sorting import UniqueRows
-from jitgraph.ir.types import INT64, INTEGERS, NUMBERS, ShapeError
+from jitgraph.ir.types import BOOL, INT64, INTEGERS, NUMBERS, ShapeError
 
 api = Section("Sparse tensors", "jitgraph.sparse")
 conversion = Section("Conversion", TENSOR)
@@ -89,8 +89,11 @@ class SparseTensor:
     is_sparse_coo = is_sparse
 
     def to_dense(self) -> Tensor:
-        """An ordinary tensor. Values with one coordinate add up."""
-        return scatter_nd(wrap(ops.transpose(value_of(self.indices()))), self.values(), self.shape)
+        """An ordinary tensor. Values with one coordinate add up; booleans are joined by `or`."""
+        places, values = wrap(ops.transpose(value_of(self.indices()))), self.values()
+        if value_of(values).dtype == BOOL:
+            return wrap(truth(value_of(scatter_nd(places, wrap(_addable(value_of(values))), self.shape))))
+        return scatter_nd(places, values, self.shape)
 
     def coalesce(self) -> SparseTensor:
         """`sparse.coalesce`."""
@@ -107,6 +110,10 @@ def _parts(x: SparseTensor, what: str) -> tuple[Value, Value, Shape]:
     if not isinstance(x, SparseTensor):
         raise TypeError(f"sparse.{what} takes a sparse tensor, but got {type(x).__name__}; see sparse_coo_tensor")
     return value_of(x.indices()), value_of(x.values()), load(x, "_shape")
+
+
+def _addable(values: Value) -> Value:
+    return ops.cast(values, INT64) if values.dtype == BOOL else values
 
 
 def _coordinates(indices: Value) -> list[Value]:
@@ -164,8 +171,9 @@ def coalesce(x: SparseTensor) -> SparseTensor:
     """`x` with its coordinates in order, and the values of each added up."""
     indices, values, shape = _parts(x, "coalesce")
     first, ranks, _ = UniqueRows().apply(ops.transpose(indices))
-    zeros = ops.full((*first.shape, *values.shape[1:]), 0, values.dtype)
-    totals = ops.Scatter(0, True)(zeros, ranks, values)
+    terms = _addable(values)
+    zeros = ops.full((*first.shape, *values.shape[1:]), 0, terms.dtype)
+    totals = ops.cast(ops.Scatter(0, True)(zeros, ranks, terms), values.dtype)
     return SparseTensor(wrap(ops.Gather(1)(indices, first)), wrap(totals), shape, True)
 
 

@@ -10,7 +10,7 @@ from jitgraph._api import Section
 from jitgraph._arguments import Number
 from jitgraph._core import random, storage
 from jitgraph._core.alignment import dense_copy, settled
-from jitgraph._core.arithmetic import number_as, to_value
+from jitgraph._core.arithmetic import number_as, to_value, widened
 from jitgraph._core.state import concrete
 from jitgraph._core.tensor import Tensor, value_of
 from jitgraph.ir import ops
@@ -78,7 +78,8 @@ def _assign(param: Tensor, data: object) -> None:
 def _uniform(param: Tensor, low: float, high: float) -> None:
     old = _float_value(param, INEXACT)
     corner = complex(low, low) if old.dtype.kind == "c" else float(low)
-    storage.set_data(param, settled(random.uniform(old.shape, old.dtype) * float(high - low) + corner))
+    drawn = widened(random.uniform(old.shape, old.dtype)) * float(high - low) + corner
+    storage.set_data(param, settled(ops.cast(drawn, old.dtype)))
 
 
 def _normal(param: Tensor, mean: float, std: float) -> None:

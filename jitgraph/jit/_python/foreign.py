@@ -33,7 +33,15 @@ from jitgraph.jit._python.runtime import callee
 from jitgraph.jit._python.using import concrete, is_changeable, is_guardable_text, require_mutable, use
 from jitgraph.jit._trace import objects, sources
 from jitgraph.jit._trace.context import suspended
-from jitgraph.jit._trace.effects import Effect, cannot_be_called_back, effect_of_call, is_solver, outs_of, with_effect
+from jitgraph.jit._trace.effects import (
+    Effect,
+    cannot_be_called_back,
+    effect_of_call,
+    error_modes_of,
+    is_solver,
+    outs_of,
+    with_effect,
+)
 from jitgraph.jit._trace.outside import is_plain_data
 from jitgraph.jit._trace.registry import ATOMS, MUTABLE_CONTAINERS, Kind, is_frozen, is_library, kind_of, module_of
 from jitgraph.jit._trace.slots import DequeSlot, ListSlot, entries
@@ -273,6 +281,8 @@ class _Call:
             use(owner, _as_argument)
         args = list(map(self._argument, self._args))
         kwargs = {key: self._argument(item) for key, item in self._kwargs.items()}
+        if modes := error_modes_of(self._function):
+            current().outside.equal(modes(), computed(modes), "other modes")
         with collected_warnings() as given, _guarding_float_errors(given, self._runs_code()):
             result = self._function(*args, **kwargs)
         for message in given:  # the program gives the warnings of a call that is made only now

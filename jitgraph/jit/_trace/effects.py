@@ -54,19 +54,42 @@ _WRITERS = words(
     "popleft put remove resize reverse rotate setdefault setfield setflags sort subtract "
     "symmetric_difference_update update"
 )
-_PLACES_OF_OUT = {"reduce": 3, "accumulate": 3, "reduceat": 4}  # among the arguments of a ufunc's methods
+# The method `set_fill_value` has the name of its property.
+_MASK_WRITERS = words("fill_value harden_mask set_fill_value shrink_mask soften_mask unshare_mask")
+# NumPy's callees in C whose signatures omit parameters, or are missing before NumPy 2.4.
+_C_PARAMETERS = {
+    **dict.fromkeys(("all", "any"), "self axis dtype out"),
+    **dict.fromkeys(("conj", "conjugate"), "self out"),
+    **dict.fromkeys(("accumulate", "reduce"), "self array axis dtype out"),
+    "reduceat": "self array indices axis dtype out",
+    "byteswap": "self inplace",
+    "concatenate": "arrays axis out",
+    "dot": "a b out",
+}
 _SAMPLING = _Rule(Effect.EXTERNAL, {Effect.UNKNOWN: words("shuffle permuted")})
 _NUMPY = _Rule(
     Effect.PURE,
     {
         Effect.MUTATING: words(
-            "assign_fields_by_name at copyto fill_diagonal place put put_along_axis putmask recursive_fill_fields"
-        ),
-        Effect.VOLATILE: words("array2string array_repr array_str"),
+            "assign_fields_by_name at copyto enable_external_loop fill_diagonal flatten_inplace iternext ndincr place "
+            "put_along_axis putmask recursive_fill_fields remove_axis remove_multi_index reset __next__"
+        )
+        | _MASK_WRITERS
+        | _WRITERS - words("add append insert partition resize sort subtract"),  # as functions, these make new arrays
+        Effect.VOLATILE: words("array2string array_repr array_str datetime64"),  # a date may be "now"
         Effect.EXTERNAL: words(
             "dump fromfile fromregex genfromtxt get_printoptions geterr load loadtxt memmap printoptions save savetxt "
-            "savez savez_compressed set_printoptions seterr tofile"
+            "savez savez_compressed set_printoptions seterr tofile fromtextfile openfile getbufsize setbufsize "
+            "geterrcall set_default_printstyle info show show_runtime"
         ),
+        Effect.UNKNOWN: words("add_docstring add_newdoc seterrcall"),
+    },
+)
+_SCIPY = _Rule(
+    Effect.PURE,
+    {
+        Effect.MUTATING: words("scale_to"),
+        Effect.EXTERNAL: words("choose_conv_method clarkson_woodruff_transform get_workers geterr"),
     },
 )
 _MODULES: dict[str, _Rule] = {
@@ -88,9 +111,13 @@ _MODULES: dict[str, _Rule] = {
         "numpy.lib._format_impl numpy.lib.format": _Rule(
             Effect.EXTERNAL, {Effect.PURE: words("descr_to_dtype dtype_to_descr")}
         ),
+        "numpy.ctypeslib numpy.distutils numpy.f2py numpy.linalg.lapack_lite": _Rule(Effect.UNKNOWN),
+        "numpy.testing numpy.ma.testutils numpy.lib.npyio scipy.linalg.interpolative": _Rule(
+            Effect.EXTERNAL, {Effect.UNKNOWN: words("decorate_methods measure rundocs runstring")}
+        ),
         "numpy.matlib": _Rule(Effect.PURE, {Effect.EXTERNAL: words("rand randn")}),
         "numpy.random random _random": _SAMPLING,
-        "scipy.special scipy.linalg scipy.signal scipy.fft scipy.ndimage scipy.spatial.distance": _Rule(Effect.PURE),
+        "scipy.special scipy.linalg scipy.signal scipy.fft scipy.ndimage scipy.spatial.distance": _SCIPY,
         "scipy sklearn.metrics time logging warnings _warnings pprint pickle _pickle csv _csv tqdm matplotlib posix nt "
         "pathlib gc rich loguru tensorboard tensorboardX visualdl wandb mlflow psutil jitgraph._checkpoint": _Rule(
             Effect.EXTERNAL
@@ -111,7 +138,9 @@ _MODULES: dict[str, _Rule] = {
     }.items()
     for module in modules.split()
 }
-_CONTAINER_METHODS = _Rule(Effect.PURE, {Effect.MUTATING: _WRITERS, Effect.EXTERNAL: words("dump tofile")})
+_CONTAINER_METHODS = _Rule(
+    Effect.PURE, {Effect.MUTATING: _WRITERS | _MASK_WRITERS, Effect.EXTERNAL: words("dump tofile")}
+)
 _OUR_OWN: dict[object, Effect] = {}
 
 
@@ -128,13 +157,17 @@ def with_effect(effect: Effect) -> Callable[[F], F]:
 def effect_of(function: object) -> Effect:
     name, owner = str(getattr(function, "__name__", "__call__")), getattr(function, "__self__", None)
     if isinstance(function, np.ufunc):
-        return Effect.PURE
+        return Effect.UNKNOWN if name.endswith("(vectorized)") else Effect.PURE  # `frompyfunc` hides any code in one
     if isinstance(function, types.MethodDescriptorType | types.WrapperDescriptorType):
         return method_effect(function.__objclass__, name)
     if owner is not None and not isinstance(owner, types.ModuleType):
         return method_effect(owner if isinstance(owner, type) else type(owner), name)
     if isinstance(function, Hashable) and function in _OUR_OWN:
         return _OUR_OWN[function]
+    if str(getattr(function, "__qualname__", "")).startswith("MaskedArray."):  # a method in Python, unbound
+        return _CONTAINER_METHODS(name)
+    if type(function) is type(np.test):  # it claims the module that it tests
+        return Effect.UNKNOWN
     return _rule_for(module_of(function))(name)
 
 
@@ -166,6 +199,13 @@ def is_solver(function: object, kwargs: Mapping[str, Any]) -> bool:
     return is_listed and is_in(module_of(function), words("scipy")) and not may_print
 
 
+def error_modes_of(function: object) -> Callable[[], object] | None:
+    """What gives the error modes, other than NumPy's, that a callee may obey."""
+    special, name = sys.modules.get("scipy.special"), str(getattr(function, "__name__", ""))
+    is_scipys = is_in(module_of(function), words("scipy")) or getattr(special, name, None) is function
+    return getattr(special, "geterr", None) if is_scipys else None
+
+
 def is_writer(name: str) -> bool:
     """Whether a method of this name usually changes its object."""
     return name in _WRITERS or name in ("set_value", "step", "backward") or (name.endswith("_") and name[0] != "_")
@@ -176,6 +216,9 @@ _NEED_THE_FRAME = words(
     "getouterframes globals locals print_exc print_stack set_trace stack trace"
 )
 
+# Calls that are made while tracing, or by the guards, would not see what these set.
+_SCIPY_SETTINGS = words("errstate register_backend set_backend set_global_backend seterr skip_backend")
+
 
 def cannot_be_called_back(function: object) -> bool:
     """Whether a callee looks at the code that calls it, or does something to jitgraph that no program can."""
@@ -183,6 +226,8 @@ def cannot_be_called_back(function: object) -> bool:
     module = module_of(function if isinstance(owner, types.ModuleType | None) else type(owner))
     if is_in(module, words("jitgraph.io jitgraph.distributed jitgraph._ranks")) or changes_settings(function):
         return True
+    if is_in(module, words("scipy")):
+        return getattr(function, "__name__", None) in _SCIPY_SETTINGS
     is_introspective = is_in(module, words("builtins sys inspect traceback logging pdb"))
     return is_introspective and getattr(function, "__name__", None) in _NEED_THE_FRAME
 
@@ -216,36 +261,31 @@ def hands_back(function: object) -> bool:
 
 def _named_positionals(function: object, args: tuple[Any, ...]) -> dict[str, Any]:
     """The positional arguments of a call of NumPy or SciPy, under the names of their parameters."""
+    owner, name = getattr(function, "__self__", None), str(getattr(function, "__name__", ""))
+    if name == "__call__" and owner is not None:
+        return _named_positionals(owner, args)
+    if type(function).__module__ == "numpy.ma.core":  # it hands its arguments on, to a ufunc or a method
+        function = getattr(function, "f", None) or getattr(np.ma.MaskedArray, name, None)
     if isinstance(function, np.ufunc):
         return {"out": args[function.nin :]}
-    owner, module = getattr(function, "__self__", None), module_of(function)
-    name = getattr(function, "__name__", "")
-    if name == "byteswap":  # it has no signature in older NumPy
-        return dict(zip(["inplace"], args[owner is None :]))
-    if isinstance(owner, np.ufunc) and name in _PLACES_OF_OUT:  # nor have these
-        return {"out": args[_PLACES_OF_OUT[name] :][:1]}
+    if not isinstance(owner, types.ModuleType | type | None):
+        function, args = getattr(type(owner), name, None), (owner, *args)
     if len(args) < 2:
         return {}
-    home: Any
-    if isinstance(owner, np.ndarray):  # its methods take what NumPy's functions of the same name take
-        home, args = np, (owner, *args)
-    elif module.startswith("numpy.random") and owner is not None:
-        home, args = type(owner), (owner, *args)
-    elif module.startswith("numpy") and vars(np).get(name) is function:
-        home = np
-    elif module.startswith(("numpy", "scipy")) and module in sys.modules:
-        home = sys.modules[module]
-    else:
-        return {}
-    return dict(zip(_parameter_names(home, name), args))
+    if isinstance(function, types.MethodDescriptorType) and function.__objclass__ in (np.ndarray, np.ufunc):
+        if name in _C_PARAMETERS:
+            return dict(zip(_C_PARAMETERS[name].split(), args))
+        function = vars(np).get(name)  # the other methods take what the function of the same name takes
+    is_numerical = module_of(function).startswith(("numpy", "scipy")) and inspect.isroutine(function)
+    return dict(zip(_parameter_names(function), args)) if is_numerical else {}
 
 
-@functools.cache
-def _parameter_names(home: Hashable, name: str) -> list[str]:
+@functools.lru_cache(maxsize=4096)
+def _parameter_names(function: Callable[..., object]) -> list[str]:
     try:
-        parameters = inspect.signature(vars(home)[name]).parameters.values()
-    except (KeyError, TypeError, ValueError):
-        return []
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        return _C_PARAMETERS.get(function.__name__, "").split()
     return [parameter.name for parameter in parameters if parameter.kind < parameter.VAR_POSITIONAL]
 
 
@@ -258,16 +298,16 @@ def outs_of(function: object, args: tuple[Any, ...], kwargs: Mapping[str, Any]) 
     """The arguments that a call is told to put its results in, or is allowed to overwrite."""
     outs: tuple[Any, ...] = ()
     named, owner = {**_named_positionals(function, args), **kwargs}, getattr(function, "__self__", None)
-    name = getattr(function, "__name__", "")
+    name = str(getattr(function, "__name__", ""))
     for key, value in named.items():
-        if key in ("out", "output"):
+        if key in ("out", "output") or (key in ("distances", "indices") and name.startswith("distance_transform")):
             outs += value if type(value) is tuple else (value,)
         elif key.startswith("overwrite") and _may_be(value, True):
             outs += (*args, *kwargs.values())
-        elif key == "inplace" and name == "byteswap" and _may_be(value, True):
+        elif (name, key) == ("field", "val") or ((name, key) == ("byteswap", "inplace") and _may_be(value, True)):
             outs += args[:1] if owner is None else (owner,)
-        elif key == "copy" and name in ("nan_to_num", "fix_invalid") and _may_be(value, False):
-            outs += args[:1] or (kwargs.get("x"), kwargs.get("a"))
+        elif key == "copy" and name.startswith(("nan_to_num", "fix_invalid", "masked_")) and _may_be(value, False):
+            outs += (named.get("x"), named.get("a"), *args[:1])
     return [out for out in outs if out is not None and not isinstance(out, type | np.dtype)] if outs else []
 
 

@@ -18,7 +18,7 @@ from jitgraph._arguments import (
     require_rank,
 )
 from jitgraph._core import storage
-from jitgraph._core.arithmetic import number_as, to_shape
+from jitgraph._core.arithmetic import number_as, to_shape, widened
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.ir import composites, dims, ops
 from jitgraph.ir.graph import Value
@@ -77,7 +77,9 @@ def rms_norm(
 ) -> Tensor:
     """Divide the trailing axes, of `normalized_shape`, by their root mean square, then scale each element."""
     x, axes = _trailing("rms_norm", value_of(input), normalized_shape)
-    x = x * (1 / ops.sqrt(ops.reduce_mean(x * x, axes, keepdim=True) + number_as(eps, x.dtype)))
+    wide = widened(x)
+    scale = 1 / ops.sqrt(ops.reduce_mean(wide * wide, axes, keepdim=True) + number_as(eps, wide.dtype))
+    x = ops.cast(wide * scale, x.dtype)
     return wrap(x if weight is None else x * _spanning("rms_norm", weight, x, axes))
 
 

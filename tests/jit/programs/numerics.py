@@ -280,3 +280,85 @@ def python_sums_round_as_this_python_does(jit):
     step = jit(f)
     rows = [1e100, 1.0, -1e100, 0.5], [0.1, 0.2, 0.3, -0.6], [INF, 1.0, 2.0, 3.0]
     return [step(tensor(row, dtype="float64"), tensor(4)) for row in rows]
+
+
+# Intermediate results that the dtype cannot hold, and the edges of a domain
+
+
+@case(expect=lambda: [True] * 3)
+def float16_uniform_spans_more_than_float16_holds(jit):
+    def f(x):
+        return paddle.uniform([500], "float16", -6e4, 6e4), x.clone().uniform_(-6e4, 6e4)
+
+    weight = paddle.create_parameter([500], "float16", default_initializer=paddle.nn.initializer.Uniform(-6e4, 6e4))
+    drawn = [t.numpy() for t in (*jit(f)(paddle.zeros([500], "float16")), weight)]
+    return [bool(a.dtype == "float16" and -6e4 <= a.min() < -5e4 and 5e4 < a.max() <= 6e4) for a in drawn]
+
+
+@case(rtol=0, atol=0)
+def float16_uniform_is_the_same_draw(jit):
+    return jit(lambda: paddle.uniform([50], "float16", -6e4, 6e4, seed=3))()
+
+
+HALVES = cycle(1, -INF, INF, 65504, NAN, dtype="float16")
+
+
+@case(expect=lambda: [HALVES, np.maximum(HALVES, 0)])
+def float16_bound_out_of_range_limits_nothing(jit):
+    return jit(lambda x, high: (paddle.clip(x, -1e5, 1e5), paddle.clip(x, 0, high)))(tensor(HALVES), tensor(1e5))
+
+
+@case(expect=lambda: (np.array([[3, 4], [3, 4]]) / 12.5**0.5).astype("float16"), rtol=2e-3)
+def float16_rms_norm_of_large_and_small_rows(jit):
+    return jit(lambda x: F.rms_norm(x, 2, eps=1e-14))(tensor(np.array([[300, 400], [3e-4, 4e-4]], "float16")))
+
+
+@case(expect=lambda: np.array([1000.5, 1.23], "float16"), rtol=0, atol=0)
+def float16_is_rounded_to_decimals(jit):
+    return jit(lambda x: paddle.round(x, 2))(tensor(np.array([1000.5, 1.234], "float16")))
+
+
+PLACES = (-1, -2, -9, -18, -19, -20, -400)
+
+
+def integers(dtype):
+    limits = np.iinfo(dtype)
+    sizes = (0, 5, 14, 15, 25, 26, 150, 250, 2**53 + 1, 2**62 + 21, 5 * 10**18, 5 * 10**18 + 1)
+    held = [n for size in sizes for n in (size, -size) if limits.min <= n <= limits.max]
+    return np.array([*held, limits.min, limits.max], dtype)
+
+
+def rounded_integers():
+    def nearest(a, places):
+        limits = np.iinfo(a.dtype)
+        return np.array([min(max(round(n, places), limits.min), limits.max) for n in a.tolist()], a.dtype)
+
+    return [[nearest(integers(dtype), places) for places in PLACES] for dtype in ("int64", "int32", "int8", "uint8")]
+
+
+@case(expect=rounded_integers)
+def integers_are_rounded_exactly(jit):
+    g = jit(lambda x: [paddle.round(x, places) for places in PLACES])
+    return [g(tensor(integers(dtype))) for dtype in ("int64", "int32", "int8", "uint8")]
+
+
+@case(expect=lambda: [np.array([True, False, True, False]), np.array([True, True, False])])
+def sparse_booleans_are_joined_by_or(jit):
+    def f(values):
+        x = paddle.sparse.sparse_coo_tensor([[0, 0, 2, 2, 3]], values, [4])
+        return x.to_dense(), x.coalesce().values()
+
+    return jit(f)(tensor([True, False, True, True, False]))
+
+
+@case(expect=lambda: cycle(*[np.log(0.7 / 0.3)] * 3, NAN))
+def logit_with_eps_above_a_half(jit):
+    return jit(lambda x: paddle.logit(x, 0.7))(tensor(cycle(0.1, 0.5, 0.9, NAN)))
+
+
+STEPS = cycle(NAN, 0, 1, -1, 0), cycle(0.5, NAN, NAN, NAN, 0.5)
+
+
+@case(expect=lambda: np.heaviside(*STEPS))
+def heaviside_keeps_nan(jit):
+    return jit(lambda x, y: paddle.heaviside(x, y))(*map(tensor, STEPS))
