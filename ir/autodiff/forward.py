@@ -175,6 +175,8 @@ def pushforward(seeds: Mapping[Value, Value], outputs: Sequence[Value]) -> tuple
     for node in sorted(produced, key=lambda node: node.order):
         if node.released and not node.op.regions:
             raise freed_error()
+        if isinstance(node.op, TapeOp):
+            node.op.check_kept(node, [value.index for value in produced[node]])
         given, inputs = [tangents.get(x) for x in node.inputs], [copies.get(x, x) for x in node.inputs]
         if not any(given):
             continue

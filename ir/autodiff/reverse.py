@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 from jitgraph.ir.autodiff.tape import TapeOp, check_unchanged, earliest, freed_error, results_of, search
@@ -133,7 +133,7 @@ class _Path:
 
         self.produced, self.targets = search(roots, since, visit), targets
         self.tapped: dict[Node, list[Value]] = {}
-        self._cut: list[Node] = []  # those in which a result that is used is computed from a blocked one
+        self._cut: list[Node] = []  # those that hide a result, or in which one is computed from a blocked one
         for node, used in () if stop_at_targets else self.produced.items():
             if isinstance(node.op, MultiOp):
                 # A result that is only a target still takes the gradients of the results computed from it.
@@ -143,6 +143,8 @@ class _Path:
                 targets.update(siblings)
                 if taps := _taps(node.op, node, used, targets):
                     self.tapped[node] = taps
+                if isinstance(node.op, TapeOp) and node.op.hides(_watched(node, targets)):
+                    self._cut.append(node)
                 if blocked and (node.op.regions or isinstance(node.op, TapeOp)):
                     stops = (x for x in results_of(node) if x.requires_grad and blocked(x))
                     if any(not node.op.feeds(x.index).isdisjoint(y.index for y in used) for x in stops):
@@ -169,9 +171,12 @@ class _Path:
                 )
 
 
+def _watched(node: Node, targets: set[Value]) -> Iterator[Value]:
+    yield from (value for value in results_of(node) if value in targets or value.grad_info.hooks)
+
+
 def _taps(op: MultiOp, node: Node, used: Iterable[Value], targets: set[Value]) -> list[Value]:
-    watched = [value for value in results_of(node) if value in targets or value.grad_info.hooks]
-    return [value for value in watched if not op.feeds(value.index).isdisjoint(other.index for other in used)]
+    return [x for x in _watched(node, targets) if not op.feeds(x.index).isdisjoint(other.index for other in used)]
 
 
 def _pull_one(node: Node, out: Value, grad: Value | Maybe, needs: Sequence[bool]) -> Sequence[Grad]:

@@ -21,6 +21,14 @@ class TapeOp(MultiOp):
         """Replace `node` on the tape by the nodes that it stands for, `always` or if `backward` cannot serve `taps`."""
         raise NotImplementedError
 
+    def hides(self, watched: Iterable[Value]) -> bool:
+        """Whether only `unfold` can give the whole gradient of these results, or hook it."""
+        raise NotImplementedError
+
+    def check_kept(self, node: Node, results: Collection[int]) -> None:
+        """Raise if some of the graph behind `results` has been freed."""
+        raise NotImplementedError
+
     def release(self, node: Node, results: Collection[int]) -> bool:
         """Free the graph behind `results`. Gives whether that leaves nothing to differentiate."""
         raise NotImplementedError

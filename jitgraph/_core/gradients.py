@@ -183,6 +183,8 @@ def register_hook(tensor: Tensor, function: Callable[[Tensor], object]) -> Hook:
     value, hook = value_of(tensor), Hook(function)
     if not value.requires_grad:
         raise RuntimeError("cannot register a hook on a tensor with stop_gradient=True")
+    if current.capture is not None:
+        current.capture.hooking(value)
     if value.is_leaf:
         slot = slot_of(tensor)
         store(slot, "hooks", (*load(slot, "hooks"), hook))
@@ -210,6 +212,8 @@ def _seeds(outputs: Sequence[Value], given: Any, what: str) -> list[tuple[Value,
         value = ops.ones_like(output) if seed is None else value_of(seed)
         if value.rank != output.rank or any(map(dims.differ, value.shape, output.shape)):
             raise AssertionError(f"{what}: the output is {output.type}, but its gradient is {value.type}")
+        for size, wanted in zip(value.shape, output.shape) if value.shape != output.shape else ():
+            ops.check_equal(wanted, size, f"{what}: the output has size {{0}}, its gradient {{1}}", AssertionError)
         pairs.append((output, ops.conform(ops.cast(value, output.dtype), output.shape, what)))
     return pairs
 

@@ -82,6 +82,12 @@ class Capture:
     def differentiate(self, outputs: Sequence[Value], targets: Sequence[Value] | None) -> None:
         """A reverse sweep is about to run (with no targets: `backward`); raise if the trace cannot do it right."""
 
+    def writing_in_place(self, tensor: Any) -> None:
+        """A recorded op is about to overwrite `tensor`, which is an error on the paths where it is a leaf."""
+
+    def hooking(self, value: Value) -> None:
+        """`value` is about to get a hook, which is an error on the paths where it needs no gradient."""
+
     def isolated(self, what: str) -> AbstractContextManager[None]:
         """What runs inside, which `what` names, may run any number of times, so it must change nothing older."""
         return nullcontext()

@@ -115,6 +115,8 @@ def write_in_place(tensor: Tensor, compute: Callable[[Value], Value], what: str)
     old, recorded = value_of(tensor), context.grad_enabled
     if recorded and old.is_leaf:
         raise _leaf_error(what)
+    if current.capture is not None and recorded:
+        current.capture.writing_in_place(tensor)
     before = next_order()
     new = ops.conform(compute(old), old.shape, what)
     new = ops.identity(new) if new.dtype == old.dtype else ops.cast(new, old.dtype)

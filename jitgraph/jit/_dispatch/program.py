@@ -17,7 +17,7 @@ from jitgraph.ir.ops.maybe import dense
 from jitgraph.ir.ops.regions import fed_results
 from jitgraph.ir.replay import interpret, replay
 from jitgraph.ir.types import Array
-from jitgraph.jit._dispatch.tape import RecordedCall, may_read_stale, path_of
+from jitgraph.jit._dispatch.tape import RecordedCall, made_leaves, may_read_stale, path_of
 from jitgraph.jit._dispatch.user_backward import Hooks, runs_user_code, user_backward
 from jitgraph.passes import autodiff
 from jitgraph.passes.cse import cse
@@ -66,12 +66,15 @@ class CompiledProgram:
             node.frozen = True
         flows = region.flow([param.requires_grad for param in region.params])
         # Results that needed a gradient in the trace, but not by way of the parameters.
-        self.dangling = [
-            index for index, value in enumerate(region.results) if value.requires_grad and not flows[index]
-        ]
+        loose = [index for index, value in enumerate(region.results) if value.requires_grad and not flows[index]]
+        # Those whose graph begins at leaves that the program makes go on the tape. The rest have none, or a freed one.
+        from_leaves = region.reached(made_leaves(region)) if loose and not freed else ()
+        self.detached = [index for index in loose if region.results[index] in from_leaves]
+        self.dangling = [index for index in loose if index not in self.detached]
+        self._is_detached = bool(self.detached) and not any(flows)
         self._dangling_node = _stand_in(freed) if freed else None
         self._has_freed = bool(freed)
-        self.records = any(flows)  # with the traced parameters' `requires_grad`
+        self.records = any(flows) or self._is_detached  # with the traced parameters' `requires_grad`
         self.flow = functools.cache(region.flow)
         self.feeds = functools.cache(functools.partial(fed_results, region))
         self.path = functools.cache(functools.partial(path_of, region))
@@ -107,7 +110,7 @@ class CompiledProgram:
 
     @cached_property
     def _residuals(self) -> list[Value]:
-        return self.effects if self.interprets_backward else autodiff.residuals(self._cheapest)
+        return self.effects if self.interprets_backward or self._is_detached else autodiff.residuals(self._cheapest)
 
     @cached_property
     def _native_with_residuals(self) -> Native:
@@ -119,14 +122,25 @@ class CompiledProgram:
     def mark_dangling(self, value: Value) -> None:
         value.requires_grad, value.node = True, self._dangling_node
 
+    def _record_detached(self, call: RecordedCall, inputs: Sequence[Value], outputs: Sequence[Value]) -> None:
+        # If no gradient reaches the inputs, the node must not keep their graphs alive.
+        node = Node(call, [Value(x.array) for x in inputs] if self._is_detached else inputs)
+        for index, flows in enumerate(self.flow(tuple([x.requires_grad for x in inputs]))):
+            if flows or index in self.detached:
+                outputs[index].node, outputs[index].index, outputs[index].requires_grad = node, index, True
+
     def __call__(self, inputs: Sequence[Value]) -> Sequence[Value]:
         if context.builder is not None:
             return replay(self.region, inputs)
         arrays, count = [value.data for value in inputs], len(self.region.results)
-        if context.grad_enabled and any(self.flow(tuple([value.requires_grad for value in inputs]))):
+        if context.grad_enabled and (self.detached or any(self.flow(tuple([x.requires_grad for x in inputs])))):
             results = [Value(array) for array in self._native_with_residuals(*arrays)]
             outputs = results[:count]
-            RecordedCall(self, outputs, results[count:]).record(inputs, outputs)
+            call = RecordedCall(self, outputs, results[count:])
+            if self.detached:
+                self._record_detached(call, inputs, outputs)
+            else:
+                call.record(inputs, outputs)
         else:
             outputs = [Value(array) for array in self.native(*arrays)]
         for index in self.dangling:
@@ -149,7 +163,10 @@ class CompiledProgram:
         seeded = sorted(request.grads)
         key = needs, tuple(seeded), tuple(request.taps), again, tuple(listed), nan_check.is_on
         if key not in self._backwards:
-            built = autodiff.backward(region, needs, seeded, request.taps, stored, list(listed))
+            try:
+                built = autodiff.backward(region, needs, seeded, request.taps, stored, list(listed))
+            except ValueError:  # an op has no derivative, which matters only if the path taken has it
+                return user_backward(self.region, dict(zip(self.effects, residuals)), hooks, request, needs)
             self._backwards[key] = built, CompiledProgram(_unmarked(cse(built.program) if again else built.program))
         built, program = self._backwards[key]
         grads = [dense(request.grads[index]) for index in seeded]

@@ -41,9 +41,9 @@ def invalidate(tensor: Tensor) -> None:
     old.overwritten = old.overwritten or (next_order(), storage.root_of(tensor)._version)
 
 
-def record(tensor: Tensor, new: Value) -> None:
-    """Give `tensor` a value that is on the tape."""
-    storage._replace(tensor, new, recorded=True)
+def record(tensor: Tensor, new: Value, is_seen: bool) -> None:
+    """Give `tensor` a value that is on the tape. If the write `is_seen`, the gradient of its root goes through it."""
+    storage._replace(tensor, new, recorded=is_seen)
 
 
 def make_leaf(tensor: Tensor) -> None:

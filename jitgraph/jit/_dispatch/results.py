@@ -163,6 +163,7 @@ class Results(Rebuilder):
         self._attach_views()
         self._check_identities()
         self._check_leaves()
+        self._check_marks()
         return expression
 
     def _take_names(self) -> None:
@@ -265,7 +266,8 @@ class Results(Rebuilder):
             self.statements.append(self.call(gradients.set_requires_grad, source, self.rebuild(switch)))
             return
         if value.requires_grad and not value.is_leaf:
-            self.statements.append(self.call(_replay.record, source, self._on_this_path(value)))
+            is_seen = str(id(tensor) in tensors.recorded)
+            self.statements.append(self.call(_replay.record, source, self._on_this_path(value), is_seen))
             return self._count_writes(tensor)
         if id(tensor) in tensors.overwritten or not (value.node and value.node.op is ops.stop_gradient):
             count = len(self.values)
@@ -306,7 +308,10 @@ class Results(Rebuilder):
         trace = self.trace
         if not trace.tensors.is_own(tensor):
             return self._owner(tensor)
-        value = value_of(tensor)
+        try:
+            value = value_of(tensor)
+        except RuntimeError:  # eager code raises only when it is used
+            self.refuse("a view outlives the call, and the shape or dtype of its base has changed", tensor._value)
         may_be_leaf = type(tensor._slot) is Either and value.requires_grad  # some paths have made it one
         is_data = value.is_leaf or may_be_leaf or (tensor._is_gradient and not value.requires_grad)
         held = self._data(tensor) if is_data else self._on_this_path(value)
@@ -393,6 +398,8 @@ class Results(Rebuilder):
         for name, view in list(self._views):
             if self._is_reachable(view.root) or sharers[id(view.root)] > 1:
                 self.statements.append(self._attachment(name, view))
+            elif self._is_in_scope(view.root) and "_version" in vars(view.root):
+                self.statements.append(f"{name}._version = {self.rebuild(view.root._version)}")
         bases = {
             id(root): name
             for name, origins in self._merged
@@ -438,6 +445,19 @@ class Results(Rebuilder):
         for leaf in filter(upstream(live).__contains__, self._leaves) if self._leaves else ():
             problem = "a leaf tensor made in the function outlives the call, together with results that depend on it"
             self.refuse(problem, leaf)
+
+    def _check_marks(self) -> None:
+        """A backward pass from outside stops at the program's inputs and results, and would miss these."""
+        behind = upstream(filter(is_live, self.values))
+        keepers = {id(tensor._slot): tensor for tensor in self.tensors if tensor._slot is not None}
+        tensors, inputs = self.trace.tensors, self.trace.tensors.lifted.keys() & behind
+        for value in behind - inputs:
+            if not value.is_leaf and (tensor := keepers.get(id(value.owner))) is not None:
+                if value is not value_of(tensor):
+                    self.refuse("a tensor is changed after `retain_grads`, and outlives the call", value)
+            has_hooks = tensors.is_own(value.owner) and value.owner.hooks if value.is_leaf else value.hooks
+            if has_hooks and is_live(value) and inputs.isdisjoint(upstream([value])):
+                self.refuse("results outlive the call that depend on a hooked tensor behind a new leaf", value)
 
 
 def _is_recurrent(column: Value) -> bool:

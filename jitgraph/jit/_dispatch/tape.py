@@ -26,6 +26,7 @@ class Path(NamedTuple):
     """The part of a program that the gradient of some results goes through."""
 
     nodes: frozenset[Node]
+    certain: frozenset[Node]  # those that it reaches whatever the branches and loops do
     freed: Node | None  # one on the way that `backward` has freed inside the program
 
 
@@ -33,18 +34,32 @@ def _active(program: Region, needs: Sequence[bool]) -> set[Value]:
     return program.reached([param for param, need in zip(program.params, needs) if need])
 
 
+def made_leaves(program: Region) -> list[Value]:
+    """The leaves that the program makes, and the results of the branches and loops that make any."""
+    return [
+        value
+        for node in program.nodes
+        for value in node.outputs
+        if value.is_leaf or (value.requires_grad and any(map(made_leaves, node.op.regions)))
+    ]
+
+
 def path_of(program: Region, needs: Sequence[bool], seeded: Iterable[int]) -> Path:
-    active = _active(program, needs)
-    behind, nodes = {program.results[index] for index in seeded} & active, set()
-    freed = None
+    active = _active(program, needs) | program.reached(made_leaves(program))
+    behind = {program.results[index] for index in seeded} & active
+    surely_behind, nodes, certain, freed = set(behind), set(), set(), None
     for node in reversed(program.nodes):
         if not behind.isdisjoint(node.outputs):
             sources = gradient_sources(node, behind)
             behind.update(value for value in sources if value in active)
             freed = freed or next((x.node for x in sources if x.requires_grad and x.node and x.node.released), None)
-            if not node.op.regions:  # the results of a branch or loop need not have anything in common
-                nodes.add(node)
-    return Path(frozenset(nodes), freed)
+            if any(value.is_leaf for value in node.outputs):  # no backward pass frees a leaf
+                continue
+            nodes.add(node)
+            if not (node.op.regions or surely_behind.isdisjoint(node.outputs)):
+                surely_behind.update(value for value in sources if value in active)
+                certain.add(node)
+    return Path(frozenset(nodes), frozenset(certain), freed)
 
 
 def may_read_stale(program: Region, needs: Sequence[bool], seeded: Iterable[int], changed: Sequence[int]) -> bool:
@@ -67,6 +82,8 @@ class Recorded(Protocol):
     def effects(self) -> Sequence[Value]: ...
     @property
     def interprets_backward(self) -> bool: ...
+    @property
+    def detached(self) -> Sequence[int]: ...
     @property
     def make_hooks(self) -> Callable[[], Hooks]: ...
     @property
@@ -91,7 +108,7 @@ class RecordedCall(TapeOp):
         self._program, self._residuals = program, residuals
         self._outputs = [weakref.ref(value) for value in outputs]
         self._items: dict[int, _Item] = {}  # by their index among the results
-        self._freed: frozenset[Node] = frozenset()
+        self._swept: tuple[int, ...] = ()  # the results whose graphs have been freed
         self._hooks = program.make_hooks()
 
     def lend(self, tensors: Hooks) -> None:
@@ -134,9 +151,9 @@ class RecordedCall(TapeOp):
         asked, inputs = request, request.node.inputs
         request, listed = self._with_items_stacked(request) if self._items else (request, {})
         needs, seeded = tuple(request.needs), tuple(request.grads)
-        path = self._program.path(needs, seeded)
-        if path.freed or not self._freed.isdisjoint(path.nodes):
-            raise freed_error(path.freed)
+        if freed := self._program.path(needs, seeded).freed:
+            raise freed_error(freed)
+        self.check_kept(asked.node, asked.grads)
         ends = enumerate([*inputs, *[output() for output in self._outputs]])
         changed = tuple([place for place, value in ends if value and value.grad_info.overwritten])
         has_changed_item = bool(changed) and changed[-1] - len(inputs) in self._items
@@ -144,11 +161,36 @@ class RecordedCall(TapeOp):
             self._check_path_taken(asked)
         return self._program.backward(request, self._residuals, listed, self._hooks)
 
+    def hides(self, watched: Iterable[Value]) -> bool:
+        # The program may have hooks of its own on a result, and its backward knows only what its parameters reach.
+        program = self._program
+        if program.interprets_backward:
+            return any(watched)
+        return bool(program.detached) and any(value.index in program.detached for value in watched)
+
+    def _path(self, needs: tuple[bool, ...], results: Collection[int]) -> Path:
+        path = self._program.path(needs, self._holders(results))
+        # The items of one list need not have anything in common.
+        return path._replace(certain=frozenset()) if any(map(self._items.__contains__, results)) else path
+
+    def check_kept(self, node: Node, results: Collection[int]) -> None:
+        if not self._swept:
+            return
+        needs = tuple([value.requires_grad for value in node.inputs])
+        freed, path = self._path(needs, self._swept), self._path(needs, results)
+        if not freed.certain.isdisjoint(path.certain):
+            raise freed_error()
+        if not freed.nodes.isdisjoint(path.nodes):  # only a new run can tell what the two share on the path taken
+            args = [watch(x) if x.requires_grad else x for x in node.inputs]
+            start, twin = next_order(), self._rerun(self._resolver(), args)
+            if not _behind(map(twin, self._swept), start).isdisjoint(_behind(map(twin, results), start)):
+                raise freed_error()
+
     def _check_path_taken(self, request: VjpRequest) -> None:
         """Only a new run can tell whether the gradient needs a tensor that the function or its caller has changed."""
         node, start = request.node, next_order()
         args = [watch(x) if need else Value(x.array) for x, need in zip(node.inputs, request.needs)]
-        twins = self._rerun(node, self._resolver(), args)
+        twins = self._twins(node, self._rerun(self._resolver(), args))
         for value, twin in (*zip(node.inputs, args), *twins.items()):
             if value.overwritten and node.order < value.overwritten[0]:
                 twin.overwritten = next_order(), value.overwritten[1]
@@ -158,20 +200,25 @@ class RecordedCall(TapeOp):
                 for value in inner.op.saved(out, inner.inputs, [value.requires_grad for value in inner.inputs]):
                     check_unchanged(value, inner, inner.op.name)
 
-    def _rerun(self, node: Node, resolver: Resolver, args: Sequence[Value]) -> dict[Value, Value]:
-        """Each result of `node` that is alive, as eager ops compute it from `args`."""
+    def _rerun(self, resolver: Resolver, args: Sequence[Value]) -> Callable[[int], Value]:
+        """Gives each result by its index, as eager ops compute it from `args`."""
         with grad_mode(True):
             results = resolver.run(self._program.region, args)
-            return {
-                output: _appended(results[item.holder], item.position)
-                if (item := self._items.get(output.index))
-                else results[output.index]
-                for output in self.results_of(node)
-            }
+
+        def twin(index: int) -> Value:
+            with grad_mode(True):
+                item = self._items.get(index)
+                return _appended(results[item.holder], item.position) if item else results[index]
+
+        return twin
+
+    def _twins(self, node: Node, twin: Callable[[int], Value]) -> dict[Value, Value]:
+        return {output: twin(output.index) for output in self.results_of(node)}
 
     def _resolver(self) -> Resolver:
-        stored = zip(self._program.effects, self._residuals)
-        return Resolver(dict(stored), self._hooks, makes_leaves=self._program.interprets_backward)
+        program = self._program
+        stored = zip(program.effects, self._residuals)
+        return Resolver(dict(stored), self._hooks, makes_leaves=program.interprets_backward or bool(program.detached))
 
     def _with_items_stacked(self, request: VjpRequest) -> tuple[VjpRequest, dict[int, Value]]:
         """The request in the program's results; and for a list with unused items, which have a gradient."""
@@ -198,24 +245,28 @@ class RecordedCall(TapeOp):
 
     def release(self, node: Node, results: Collection[int]) -> bool:
         needs = tuple([value.requires_grad for value in node.inputs])
-        freed = self._program.path(needs, self._holders(results)).nodes
-        self._freed = self._freed | freed if self._freed else freed
-        done = set(results)
-        others = self._holders(value.index for value in self.results_of(node) if value.index not in done)
-        return not any(self._freed.isdisjoint(self._program.path(needs, (index,)).nodes) for index in others)
+        if True not in needs:  # so `backward` has not run
+            self.check_kept(node, results)
+        self._swept += tuple(results)
+        freed, done = self._path(needs, self._swept).certain, set(self._swept)
+        others = [value.index for value in self.results_of(node) if value.index not in done]
+        return not any(freed.isdisjoint(self._path(needs, (index,)).certain) for index in others)
 
     def unfold(self, node: Node, taps: Sequence[Value], *, always: bool = False) -> bool:
         # The native backward gives the plain gradient of a tapped result, unless a loop computes another from it.
         is_beyond_native = context.grad_enabled or self._program.loops or self._items or any(x.hooks for x in taps)
         if not (always or is_beyond_native):
             return False
-        start, resolver = next_order(), self._resolver()
-        twins = self._rerun(node, resolver, node.inputs)
-        for copy in (resolver.copies[out] for freed in self._freed for out in freed.outputs):
-            if copy.node is not None and copy.node.order > start:
-                copy.node.released = True
-        _graft(node, twins, start)
+        start, twin = next_order(), self._rerun(self._resolver(), node.inputs)
+        for freed in _behind(map(twin, self._swept), start):
+            freed.released = True
+        _graft(node, self._twins(node, twin), start)
         return True
+
+
+def _behind(results: Iterable[Value], start: int) -> set[Node]:
+    """The nodes made since `start` that a backward pass from `results` frees."""
+    return {node for node in search([x for x in results if x.requires_grad], start) if not node.is_link}
 
 
 class _Item(NamedTuple):
@@ -259,6 +310,7 @@ def _graft(node: Node, recomputed: Mapping[Value, Value], start: int) -> None:
         output.node.order = twin.node.order if twin.node in made and twin.node else start
         if twin.node in made:
             heirs[twin] = output
+            output.hooks, twin.hooks = twin.hooks + output.hooks, ()  # eagerly the two are one tensor
     for maker in made:
         maker.inputs = [heirs.get(value, value) for value in maker.inputs]
     # The sweep goes by order, so they must all fit between `node` and whatever was recorded next.

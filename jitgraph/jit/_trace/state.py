@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 
 from jitgraph._core import random, state
 from jitgraph._core.scalar import Scalar
+from jitgraph._core.storage import root_of
 from jitgraph._core.tensor import Tensor
 from jitgraph.ir import ops
 from jitgraph.ir.builder import Builder, context, eagerly
@@ -217,10 +218,30 @@ class Trace(state.Capture):
         if targets is None and not self.sizes.are_examples:
             for is_freed in self.sweeps.freed_inside(outputs):
                 ops.check(~is_freed, Deopt, "")  # eager code raises its own error
+        for output in outputs if targets is not None else ():
+            for candidate in self.paths.may_be(chosen := self.sweeps.merged.get(output)):
+                if self.tensors.peek(candidate) in outputs and not self.sizes.are_examples:
+                    self.paths.rule_out(chosen, candidate, "`grad` was given twice")
         for tensor, others in self.sweeps.bypassed_marks(outputs):
             for candidate in self.paths.may_be(tensor):
                 if self.tensors.peek(candidate) in others:
                     self.paths.rule_out(tensor, candidate, "`register_hook` or `retain_grads` was called on")
+
+    def writing_in_place(self, tensor: Tensor) -> None:
+        self.tensors.recorded |= {id(tensor), id(root_of(tensor))}
+        if not (self.tensors.is_own(tensor) and tensor._value.requires_grad):
+            return
+        origins = (x for x in self.aliases.origins_of(tensor) if isinstance(x, Tensor) and x._value.is_leaf)
+        is_lost = any(x._value.depth > tensor._value.depth for x in origins)  # made in a region, so it has no code
+        if is_lost or type(tensor._slot) is Either or tensor._value in self.paths.half_leaves:
+            refuse("a tensor that a condition or loop may have made a leaf is changed in place", "Change a copy")
+        for candidate in () if self.sizes.are_examples else self.paths.may_be(tensor):
+            if self.tensors.is_own(candidate) and candidate._value.is_leaf:
+                self.paths.rule_out(tensor, candidate, "a leaf is changed in place as")
+
+    def hooking(self, value: Value) -> None:
+        if not self.paths.is_certain(value):
+            self.expect(self.paths.flag(value), "a hook is registered on a tensor with stop_gradient=True")
 
     def suspended(self) -> AbstractContextManager[None]:
         return suspended()

@@ -15,7 +15,7 @@ from jitgraph.ir.ops.loop import Loop
 from jitgraph.jit._errors import Line, Refusal, refuse, user_line
 from jitgraph.jit._trace.aliases import Aliases, Write
 from jitgraph.jit._trace.guards import Guards, Truth
-from jitgraph.jit._trace.sources import Source, as_tuple, computed
+from jitgraph.jit._trace.sources import Source, as_tuple, computed, fixed
 from jitgraph.jit._trace.tensors import Tensors
 
 
@@ -66,12 +66,16 @@ class Sweeps:
         self.has_run, lifted, reached = True, self._tensors.lifted, upstream(roots)
         for value in reached & self.false_leaves.keys():
             self.false_leaves[value].refuse()
+        for value in reached & self.merged.keys():
+            is_kept = value.owner is not None if targets is None else value in targets
+            if is_kept and not value.is_leaf and value.node and _has_hooked_result(value.node):
+                refuse("a gradient is taken for a tensor that may have got a hook in a branch or loop", "Hook it later")
         entered = {value: known.source for value, known in lifted.items() if value in reached and not value.is_leaf}
         self._inner += [InnerSweep(loop, roots, targets, user_line()) for loop in self.loops]
         self._check_overwrites(context.builder, roots, targets)
         if targets is not None:
             self._check_targets(roots, targets)
-            self._guard_independence(entered, [target for target in targets if target in lifted])
+            self._guard_independence(entered, [x for x in targets if x in lifted], any(x.is_leaf for x in targets))
             return []
         for holder, source in self._tensors.inputs.values():
             if self._tensors.is_switched(holder) and self._tensors.field(holder, "_value").peek() in reached:
@@ -152,15 +156,15 @@ class Sweeps:
             if values and not upstream(roots, [target]).isdisjoint(values):
                 refuse("a gradient is taken for a tensor that a condition or loop chose among others that are used")
 
-    def _guard_independence(self, entered: dict[Value, Source], targets: Sequence[Value]) -> None:
+    def _guard_independence(self, entered: dict[Value, Source], targets: Sequence[Value], by_leaf: bool) -> None:
         """No input that the gradient reaches may be computed, outside, from an input that it is taken for."""
-        if not (entered and targets):
+        if not (entered and (targets or by_leaf)):
             return
         groups = [[self._tensors.lifted[value] for value in group] for group in (entered, targets)]
-        holds = independent(*([known.example for known in group] for group in groups))
+        holds = independent(by_leaf, *([known.example for known in group] for group in groups))
         tuples = (computed(as_tuple, *(known.source for known in group)) for group in groups)
         label = next(iter(entered.values())).label
-        test = computed(independent, *tuples, label=label)
+        test = computed(independent, fixed(by_leaf), *tuples, label=label)
         self._guards.require(Truth(test, "related to the other inputs in another way", holds))
         if not holds:
             refuse(
@@ -185,10 +189,17 @@ class Sweeps:
                 )
 
 
-def independent(results: Sequence[Value], targets: Sequence[Value]) -> bool:
+def _has_hooked_result(node: Node) -> bool:
+    results = (value for region in node.op.regions for value in region.results)
+    return any(value.hooks or (value.node and _has_hooked_result(value.node)) for value in results)
+
+
+def independent(by_leaf: bool, results: Sequence[Value], targets: Sequence[Value]) -> bool:
     if any(target.hooks for target in targets):
         return False
     behind = upstream(source for value in results if value.node for source in value.node.inputs)
+    if by_leaf and not all(is_live(x) for x in (*results, *behind) if x.requires_grad):
+        return False  # eager code looks for a leaf in the whole graph, and raises where that is freed
     owners = {value.owner for value in behind if value.is_leaf}
     # Results of one compiled call may be computed from each other.
     siblings = {value.node: value for value in results if value.node}

@@ -109,6 +109,7 @@ class Tensors:
         self.inputs: dict[Value, Input] = {}
         self.lifted: dict[Value, Known] = {}  # the value that each input tensor had when the call began
         self.overwritten: set[int] = set()
+        self.recorded: set[int] = set()  # of those, the ones with a write that gradients follow
         self._births: dict[int, int] = {}  # for each new tensor, by id, its place among them
         self._count = 0
         self._writes: list[Tensor] = []  # for each write in place
