@@ -15,6 +15,7 @@ from jitgraph._core.state import Capture, call, current
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.autograd._trees import leaves, leaves_with, map_leaves, outline
 from jitgraph.ir import dims, ops
+from jitgraph.ir.autodiff.overwrites import Overwrites
 from jitgraph.ir.autodiff.tape import runs_user_code
 from jitgraph.ir.builder import Builder, context, eagerly
 from jitgraph.ir.dims import Dim
@@ -161,6 +162,10 @@ def _batched(node: Node, count: Dim) -> Sequence[Value]:
     assert isinstance(op, Loop)
     if runs_user_code(op.body.nodes):  # a hook or a PyLayer expects one sample
         raise Unbatchable
+    if (overwrites := Overwrites()).has_any(op.body):  # only the loop knows which sample's gradient must raise
+        moving = [param for param, value in zip(op.body.params[1:], node.inputs) if value.requires_grad]
+        if overwrites.stale_read(op.body.nodes, op.body.reached(moving), op.body.results):
+            raise Unbatchable
     node.op, replay = op.with_regions([prune(choose_sweeps(op.body))]), Replay()
     replay.sizes = {symbol: dims.of(symbol) for symbol in used_symbols(node)}
     return Folds(node).run(replay, node.inputs, 0, count)

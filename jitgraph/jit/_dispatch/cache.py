@@ -195,8 +195,6 @@ class Cache:
             return self._eagerly(call, record, cause)
         self.traces -= 1
         if self.full_graph and not failure.needs_eager_run:
-            if failure.has_staged_effects:
-                rerun(call, record)  # eager code prints first, or raises something else on the path that it takes
             raise cause
         # Eager code raises this too, after the side effects that come before it; unless tracing itself was the cause.
         result = rerun(call, record)

@@ -39,9 +39,9 @@ class Failure(Exception):
         super().__init__()
         self.guards, self.made = trace.guards, list(trace.speculation.made)
         self.line: Line = cause.line if isinstance(cause, Refusal) else raised_at(cause, call.line)
-        # Whether eager code is known to raise it too, or would at least do something first.
+        # Whether eager code may do something first, such as print, or take a path that does not raise it.
+        has_effects = has_effects or any(node.must_run for node in trace.builder.nodes)
         self.needs_eager_run = has_effects or trace.callbacks.ticket is not None or trace.handlers.is_deliberate(cause)
-        self.has_staged_effects = any(node.must_run for node in trace.builder.nodes)
         self.cause = self.refusal(cause) if isinstance(cause, CompileError | RecursionError) else cause
 
     def refusal(self, cause: BaseException) -> Refusal:

@@ -104,3 +104,19 @@ def stored_error_is_raised_itself(jit):
             return error is full
 
     return run(is_it, 2)
+
+
+@case(refused=True)
+def the_first_trip_would_raise_in_a_loop_that_does_not_run(jit):
+    table, seen = {"a": 1.0}, collections.deque(maxlen=3)
+
+    def f(x, n):
+        for _ in range(n):
+            seen.append(1.0)
+            x = x * table["a"]
+        return x
+
+    step = jit(f)
+    first = step(paddle.ones([2]), paddle.to_tensor(2))
+    table.clear()
+    return first, step(paddle.ones([2]), paddle.to_tensor(0))

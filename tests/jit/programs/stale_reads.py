@@ -240,3 +240,11 @@ def a_gradient_from_a_branch_is_differentiated_after_a_write(jit):
         return slope
 
     return from_outside(jit(f))
+
+
+@case
+def the_write_is_under_vmap(jit):
+    def each(f):
+        return from_outside(jit(lambda x: paddle.vmap(f)(paddle.stack([x, x * 2]))))
+
+    return [each(f) for f in (straight, both_in_a_branch, exclusive_sides)]
