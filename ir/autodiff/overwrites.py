@@ -42,24 +42,30 @@ class Overwrites:
 
         The values in `changed` are overwritten after the last of `nodes`.
         """
-        behind, later = active.intersection(roots), set(self._aliases(changed))
+        behind, written = active.intersection(roots), set(changed)
+        later = set(self._aliases(written))
         for node in reversed(nodes):
             if not behind.isdisjoint(node.outputs):
                 if isinstance(node.op, RegionOp):
-                    if found := self._stale_read_inside(node, active, behind, later):
+                    if found := self._stale_read_inside(node, active, behind, written):
                         return found
                 elif later and not active.isdisjoint(node.inputs) and not isinstance(node.op, MultiOp):
                     saved = node.op.saved(node.outputs[0], node.inputs, [value in active for value in node.inputs])
                     if not later.isdisjoint(self._aliases(saved)):
                         return node
                 behind |= active.intersection(gradient_sources(node, behind))
-            later.update(self._aliases(self._targets(node)))
+            written.update(targets := self._targets(node))
+            later.update(self._aliases(targets))
         return None
 
-    def _stale_read_inside(self, node: Node, active: set[Value], behind: set[Value], later: set[Value]) -> Node | None:
+    def _stale_read_inside(
+        self, node: Node, active: set[Value], behind: set[Value], written: set[Value]
+    ) -> Node | None:
         op = node.op
         assert isinstance(op, RegionOp)
         args, outputs = node.inputs[op.first_operand :], node.outputs[op.first_result :]
+        # A write to a result reaches an operand only on the paths that hand it on, which the regions show.
+        later = set(self._aliases(written, stop=node))
         changed_args, changed_outputs = (
             [place for place, value in enumerate(values) if not later.isdisjoint(self._aliases([value]))]
             for values in (args, outputs)
@@ -109,8 +115,8 @@ class Overwrites:
                 pending += [carry for carry in new if carry < op.carries]
         return found
 
-    def _aliases(self, values: Iterable[Value]) -> Iterator[Value]:
-        """`values`, and the earlier ones that they are on some path."""
+    def _aliases(self, values: Iterable[Value], stop: Node | None = None) -> Iterator[Value]:
+        """`values`, and the earlier ones that they are on some path, other than by way of `stop`."""
         seen, pending = set(), list(values)
         while pending:
             if (value := pending.pop()) in seen:
@@ -119,7 +125,7 @@ class Overwrites:
             yield value
             if (node := value.node) and node.is_link:
                 pending += node.inputs
-            elif node and isinstance(op := node.op, RegionOp) and value.index >= op.first_result:
+            elif node and node is not stop and isinstance(op := node.op, RegionOp) and value.index >= op.first_result:
                 pending += [
                     node.inputs[op.first_operand + x] for x in self._handed_on(op, value.index - op.first_result)
                 ]

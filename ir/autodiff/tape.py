@@ -33,6 +33,9 @@ class TapeOp(MultiOp):
         """Free the graph behind `results`. Gives whether that leaves nothing to differentiate."""
         raise NotImplementedError
 
+    def note_overwrite(self, result: int, version: int) -> None:
+        """The tensor of that result is changed in place. The result may be gone by the time of a sweep."""
+
     def push(self, node: Node, tangents: Tangents) -> Tangents:
         """The tangent of each result."""
         raise NotImplementedError
@@ -91,6 +94,14 @@ def freed_error(node: Node | None = None) -> SystemError:
     if node is not None and node.freed_note:
         error.add_note(node.freed_note)
     return error
+
+
+def mark_overwritten(value: Value, order: int, version: int) -> None:
+    """The nodes before `order` can no longer read `value`, which was that version of its tensor."""
+    if value.overwritten is None:
+        value.overwritten = order, version
+        if value.node and isinstance(value.node.op, TapeOp):
+            value.node.op.note_overwrite(value.index, version)
 
 
 def check_unchanged(value: Value, node: Node, reader: str) -> None:

@@ -183,8 +183,8 @@ def register_hook(tensor: Tensor, function: Callable[[Tensor], object]) -> Hook:
     value, hook = value_of(tensor), Hook(function)
     if not value.requires_grad:
         raise RuntimeError("cannot register a hook on a tensor with stop_gradient=True")
-    if current.capture is not None:
-        current.capture.hooking(value)
+    if current.capture is not None and (needs := current.capture.needs_gradient(value)):
+        current.capture.expect(needs, "a hook is registered on a tensor with stop_gradient=True")
     if value.is_leaf:
         slot = slot_of(tensor)
         store(slot, "hooks", (*load(slot, "hooks"), hook))

@@ -85,8 +85,9 @@ class Capture:
     def writing_in_place(self, tensor: Any) -> None:
         """A recorded op is about to overwrite `tensor`, which is an error on the paths where it is a leaf."""
 
-    def hooking(self, value: Value) -> None:
-        """`value` is about to get a hook, which is an error on the paths where it needs no gradient."""
+    def needs_gradient(self, value: Value) -> Value | None:
+        """A flag for whether `value` needs a gradient, if that depends on the path."""
+        return None
 
     def isolated(self, what: str) -> AbstractContextManager[None]:
         """What runs inside, which `what` names, may run any number of times, so it must change nothing older."""

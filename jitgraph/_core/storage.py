@@ -12,6 +12,7 @@ from jitgraph._core.scalar import Scalar
 from jitgraph._core.state import current, load, store
 from jitgraph._core.tensor import Heir, Read, Tensor, View, Write, contents, value_of, with_data, wrap, wrap_copy
 from jitgraph.ir import ops
+from jitgraph.ir.autodiff.tape import mark_overwritten
 from jitgraph.ir.builder import context, grad_mode
 from jitgraph.ir.dims import Dim
 from jitgraph.ir.graph import Value, next_order
@@ -123,8 +124,8 @@ def write_in_place(tensor: Tensor, compute: Callable[[Value], Value], what: str)
     if old.data is None and new.node:
         new.node.overwrites = old
     # A write in a branch or loop to what was made outside holds only on some paths, which `Overwrites` follows.
-    if old.overwritten is None and (context.builder is None or old.depth in (0, context.builder.depth)):
-        old.overwritten = before, load(root_of(tensor), "_version") if current.capture is None else 0
+    if context.builder is None or old.depth in (0, context.builder.depth):
+        mark_overwritten(old, before, load(root_of(tensor), "_version") if current.capture is None else 0)
     _replace(tensor, new if recorded else with_data(old, new), recorded)
     return tensor
 

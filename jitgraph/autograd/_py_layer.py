@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
+import operator
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -9,16 +12,16 @@ from typing import Any, NamedTuple
 from jitgraph._arguments import overwrite
 from jitgraph._core import storage
 from jitgraph._core.grad_mode import no_grad
-from jitgraph._core.state import call, concrete, store
+from jitgraph._core.state import call, concrete, current, store
 from jitgraph._core.tensor import Tensor, value_of, wrap
 from jitgraph.autograd._context import PackedContext, PyLayerContext, map_items, watch
 from jitgraph.ir import ops
 from jitgraph.ir.builder import context, grad_mode, user_location
-from jitgraph.ir.graph import Node, Value
+from jitgraph.ir.graph import Node, Value, scalar
 from jitgraph.ir.op import Grad, Maybe, VjpRequest
 from jitgraph.ir.ops.custom import CustomGradient
 from jitgraph.ir.ops.maybe import any_present, dense, guarded
-from jitgraph.ir.types import CompileError
+from jitgraph.ir.types import BOOL, CompileError
 
 
 class PyLayer:
@@ -59,6 +62,7 @@ def once_differentiable(backward: Callable[..., Any]) -> Any:
 class _Argument(NamedTuple):
     is_list: bool
     needs: tuple[bool, ...]  # for each of its tensors: whether it needed a gradient at the call
+    is_unwanted: int | None = None  # the operand that says on which paths it must be given no gradient
 
 
 def tensors_in(item: Any) -> list[Tensor]:
@@ -92,6 +96,7 @@ def _apply(layer: type[PyLayer], args: tuple[Any, ...], kwargs: dict[str, Any]) 
     differentiated = tuple(not _is_among(tensor, ctx._not_differentiable) for tensor in outputs)
     shared = ctx._not_in_place
     operands = [*inputs, *(ops.stop_gradient(value) if value.requires_grad else value for value in computed)]
+    arguments = _with_flags(arguments, inputs, operands)
     packed = PackedContext(ctx, operands, context.builder is not None)
     rule = _Backward(layer, arguments, items, packed)
     values = CustomGradient(layer.__name__, len(inputs), differentiated, rule).apply(*operands)
@@ -110,6 +115,21 @@ def _apply(layer: type[PyLayer], args: tuple[Any, ...], kwargs: dict[str, Any]) 
         else:
             tensors.append(tensor)
     return _with_tensors(result, iter(tensors), depth=2)
+
+
+def _with_flags(arguments: list[_Argument], inputs: Sequence[Value], operands: list[Value]) -> list[_Argument]:
+    """In a trace, an argument may need a gradient on some paths only, as the first state of a recurrence does."""
+    capture = current.capture
+    if capture is None or not any(flags := [capture.needs_gradient(value) for value in inputs]):
+        return arguments
+    needs = [flag or scalar(value.requires_grad, BOOL) for flag, value in zip(flags, inputs)]
+    is_recorded, flagged = functools.reduce(operator.or_, needs), []
+    for argument, place in zip(arguments, itertools.accumulate((len(x.needs) for x in arguments), initial=0)):
+        if flags[place] and not argument.is_list:
+            argument = argument._replace(is_unwanted=len(operands))
+            operands.append(is_recorded & ~needs[place])
+        flagged.append(argument)
+    return flagged
 
 
 def _with_tensors(item: Any, tensors: Iterator[Tensor], depth: int) -> Any:
@@ -161,7 +181,7 @@ class _Backward:
             None
             if grad is None
             else guarded(ops.conform(ops.cast(value_of(grad), x.dtype), x.shape, self.what), present)
-            for grad, x in zip(self._flatten(returned), operands)
+            for grad, x in zip(self._flatten(returned, operands, present), operands)
         ]
 
     @staticmethod
@@ -172,7 +192,7 @@ class _Backward:
             return wrap(ops.zeros_like(output)) if ctx._materialize else None
         return wrap(ops.identity(dense(grad)))
 
-    def _flatten(self, returned: Any) -> list[Tensor | None]:
+    def _flatten(self, returned: Any, operands: Sequence[Value], present: Value | None) -> list[Tensor | None]:
         """A gradient or None for each input tensor."""
         results = list(returned) if isinstance(returned, list | tuple) else [returned]
         if [argument.is_list for argument in self._arguments] == [True] and tensors_in(results):
@@ -183,7 +203,7 @@ class _Backward:
                 f"but returned {len(results)}"
             )
         grads: list[Tensor | None] = []
-        for position, (is_list, needs) in enumerate(self._arguments):
+        for position, (is_list, needs, is_unwanted) in enumerate(self._arguments):
             result = results[position] if position < len(results) else None
             parts = [None] * len(needs) if result is None else result if is_list else [result]
             if not isinstance(parts, list | tuple) or len(parts) != len(needs):
@@ -191,7 +211,10 @@ class _Backward:
             for part, needed in zip(parts, needs):
                 if not isinstance(part, Tensor | None):
                     raise ValueError(f"{self.what}: result {position} is {type(part).__name__}, not a tensor or None")
+                problem = f"{self.what}: result {position} must be None, as its argument has stop_gradient"
                 if part is not None and not needed and not is_list and any(any(a.needs) for a in self._arguments):
-                    raise ValueError(f"{self.what}: result {position} must be None, as its argument has stop_gradient")
+                    raise ValueError(problem)
+                if part is not None and is_unwanted is not None:
+                    ops.check(~(operands[is_unwanted] & (present or True)), ValueError, problem)
             grads += parts
         return grads

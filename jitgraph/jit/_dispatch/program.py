@@ -141,6 +141,7 @@ class CompiledProgram:
                 self._record_detached(call, inputs, outputs)
             else:
                 call.record(inputs, outputs)
+            call.keep_unlinked(outputs)
         else:
             outputs = [Value(array) for array in self.native(*arrays)]
         for index in self.dangling:

@@ -9,11 +9,13 @@ from jitgraph._core import gradients, storage
 from jitgraph._core.gradients import GradSlot
 from jitgraph._core.tensor import Read, Tensor, View, Write, value_of
 from jitgraph.ir import ops
+from jitgraph.ir.autodiff.tape import mark_overwritten
 from jitgraph.ir.graph import Region, Value, next_order
 from jitgraph.ir.replay import replay
 from jitgraph.ir.types import CompileError
 from jitgraph.jit._dispatch.tape import RecordedCall
 from jitgraph.jit._dispatch.user_backward import Hooks
+from jitgraph.jit._host.log import Log
 from jitgraph.jit._trace.stand_ins import StandIn
 
 Steps = tuple[tuple[Read, Write], ...]
@@ -37,8 +39,7 @@ def recount(tensor: Tensor, writes: int) -> None:
 
 def invalidate(tensor: Tensor) -> None:
     """An in-place op has changed `tensor`, so a gradient that needs its old value must fail."""
-    old = value_of(tensor)
-    old.overwritten = old.overwritten or (next_order(), storage.root_of(tensor)._version)
+    mark_overwritten(value_of(tensor), next_order(), storage.root_of(tensor)._version)
 
 
 def record(tensor: Tensor, new: Value, is_seen: bool) -> None:
@@ -67,6 +68,14 @@ def attach_view(tensor: Tensor, root: Tensor, steps: Steps, tracked: bool) -> No
     if parent is not None:
         root, steps, tracked = parent.root, parent.steps + steps, parent.tracked and tracked
     tensor._view = View(root, steps, tracked, root._value.data)
+
+
+def attach_copies(log: Log, place: int, root: Tensor, reader: Region, writer: Region, tracked: bool) -> None:
+    """Likewise for what callbacks were given for one view."""
+    for copy, operands in log.views.get(place, ()):
+        attach_view(kept := log.record.as_kept(copy), root, bound_steps(reader, writer, *operands), tracked)
+        assert kept._view
+        kept._view = kept._view._replace(seen=Value(kept._view.root._value.type))  # so that it is read again
 
 
 def lost_steps(line: str) -> Steps:

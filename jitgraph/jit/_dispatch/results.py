@@ -20,9 +20,9 @@ from jitgraph.ir.graph import Value
 from jitgraph.ir.ops.items import Item, read
 from jitgraph.ir.ops.loop import Loop
 from jitgraph.jit._dispatch import replay as _replay
-from jitgraph.jit._dispatch.views import portable
 from jitgraph.jit._errors import Line, Refusal
 from jitgraph.jit._host.rebuild import Rebuilder
+from jitgraph.jit._host.views import portable
 from jitgraph.jit._trace.emitter import Emitter
 from jitgraph.jit._trace.guards import Same
 from jitgraph.jit._trace.journal import UNBOUND
@@ -83,6 +83,7 @@ class Results(Rebuilder):
             self._identities.append(self.trace.containers.identified[value])
         if isinstance(value, tuple) and (source := self.trace.outside.source_of_tuple(value)):
             self._referenced.update(map(id, value))
+            self.trace.outside.guard_one_tuple(value)
             return self.reference(source)
         if isinstance(value, tuple):
             if originals := list(filter(self.trace.outside.source_of_tuple, self.trace.aliases.origins_of(value))):
@@ -160,7 +161,9 @@ class Results(Rebuilder):
                 self.statements.append(
                     self.call(_replay.leave_lost_entry, self._owner(slot.owner), repr(str(self._line)))
                 )
+        self._update_shared()
         self._attach_views()
+        self._attach_given_views()
         self._check_identities()
         self._check_leaves()
         self._check_marks()
@@ -250,10 +253,13 @@ class Results(Rebuilder):
             self.statements.append(f"{source}._view = None")
         elif id(tensor) in tensors.followed:  # it reads its root again
             return
+        test = ""
         if original in self._changed_in_place:
             writes = tensors.load(tensor, "_version")
             test = f"if {self._write_count(writes)}: " if isinstance(writes, Scalar) else ""
             self.statements.append(test + self.call(_replay.invalidate, source))
+        # A path without a write leaves the value that earlier graphs hold, so that they notice the next write.
+        test = test if tensors.field(tensor, "_view").peek() is UNBOUND else ""
         if isinstance(switch := tensors.field(tensor, SWITCH).peek(), Scalar):
             if original in self._changed_in_place and value.requires_grad:
                 self.refuse(
@@ -267,25 +273,25 @@ class Results(Rebuilder):
             return
         if value.requires_grad and not value.is_leaf:
             is_seen = str(id(tensor) in tensors.recorded)
-            self.statements.append(self.call(_replay.record, source, self._on_this_path(value), is_seen))
-            return self._count_writes(tensor)
+            self.statements.append(test + self.call(_replay.record, source, self._on_this_path(value), is_seen))
+            return self._count_writes(tensor, test)
         if id(tensor) in tensors.overwritten or not (value.node and value.node.op is ops.stop_gradient):
             count = len(self.values)
-            self.statements.append(self.call(_replay.overwrite, source, self._data(tensor)))
+            self.statements.append(test + self.call(_replay.overwrite, source, self._data(tensor)))
             if len(self.values) > count and value.type == original.type and value.type.is_static and value.shape:
                 self.donors[count] = original
-            self._count_writes(tensor)
+            self._count_writes(tensor, test)
         if value.is_leaf and not (original.is_leaf and original in _overlaid(value)):
             self._leaves.append(value)
             self.statements.append(self.call(_replay.make_leaf, source))
         elif original.requires_grad and not value.requires_grad:
             self.statements.append(self.call(gradients.set_requires_grad, source, "False"))
 
-    def _count_writes(self, tensor: Tensor) -> None:
+    def _count_writes(self, tensor: Tensor, test: str = "") -> None:
         """One write has been replayed, where the path taken may have made several, or none."""
         count = self.trace.tensors.load(tensor, "_version")
         if isinstance(count, Scalar) or count != 1:
-            self.statements.append(self.call(_replay.recount, self._owner(tensor), self._write_count(count)))
+            self.statements.append(test + self.call(_replay.recount, self._owner(tensor), self._write_count(count)))
 
     def _write_count(self, count: int | Scalar) -> str:
         """The tensors of an optimizer share one count."""
@@ -392,6 +398,14 @@ class Results(Rebuilder):
     def _is_in_scope(self, tensor: Tensor) -> bool:
         return tensor._value.depth <= self.trace.builder.depth
 
+    def _update_shared(self) -> None:
+        """What the function set on a tensor after a callback may have kept it."""
+        for tensor in self.trace.tensors.given.values():
+            if self._is_in_scope(tensor) and (tensor._value.is_leaf or trappings(tensor) is not None):
+                self.rebuild(tensor)
+            elif tensor._value.is_leaf:
+                self.refuse("`stop_gradient` is set on a tensor that a call to Python may hold", tensor._value)
+
     def _attach_views(self) -> None:
         """A view goes on sharing memory with a root, or another view, that the caller can reach."""
         sharers = collections.Counter(id(view.root) for _, view in self._views)
@@ -411,6 +425,16 @@ class Results(Rebuilder):
             for base in {bases[id(root)] for root in roots if id(root) in bases}:
                 lost = self.constant(_replay.lost_steps(str(self._line)))
                 self.statements.append(self.call(_replay.attach_view, name, base, lost, "False"))
+
+    def _attach_given_views(self) -> None:
+        """Likewise for the views that callbacks may have kept, which also see the function's later writes."""
+        for place, given in enumerate(self.trace.tensors.given_views):
+            root, tensors = given.view.root, self.trace.tensors
+            if self._is_in_scope(root) and (self._is_reachable(root) or id(root) in tensors.overwritten):
+                parts = str(place), self.rebuild(root), *map(self.constant, given.steps), str(given.view.tracked)
+                self.statements.append(self.call(_replay.attach_copies, "log", *parts))
+            elif given.is_outdated():
+                self.refuse("a tensor is changed in place, and a call to Python may hold a view of it", root._value)
 
     def _is_reachable(self, tensor: Tensor) -> bool:
         is_shared = self._is_in_scope(tensor) and self.trace.tensors.shared_at(tensor) is not None

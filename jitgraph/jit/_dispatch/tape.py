@@ -11,7 +11,7 @@ import numpy as np
 from jitgraph.ir import dims, ops
 from jitgraph.ir.autodiff.overwrites import Overwrites, gradient_sources
 from jitgraph.ir.autodiff.reverse import watch
-from jitgraph.ir.autodiff.tape import TapeOp, check_unchanged, freed_error, search
+from jitgraph.ir.autodiff.tape import TapeOp, check_unchanged, freed_error, mark_overwritten, search
 from jitgraph.ir.builder import context, grad_mode
 from jitgraph.ir.caching import cached_property
 from jitgraph.ir.graph import Node, Region, Value, next_order
@@ -110,6 +110,19 @@ class RecordedCall(TapeOp):
         self._items: dict[int, _Item] = {}  # by their index among the results
         self._swept: tuple[int, ...] = ()  # the results whose graphs have been freed
         self._hooks = program.make_hooks()
+        self._unlinked: dict[int, Value] = {}  # the results without a gradient, which cannot report a write
+        self._overwritten: dict[int, int] = {}  # the version of each other result that was changed
+
+    def keep_unlinked(self, outputs: Sequence[Value]) -> None:
+        self._unlinked = {index: value for index, value in enumerate(outputs) if value.node is None}
+
+    def note_overwrite(self, result: int, version: int) -> None:
+        self._overwritten[result] = version
+
+    def _changed_results(self) -> dict[int, int]:
+        """With the version that each was."""
+        stamps = ((index, value.grad_info.overwritten) for index, value in self._unlinked.items())
+        return {index: stamp[1] for index, stamp in stamps if stamp} | self._overwritten
 
     def lend(self, tensors: Hooks) -> None:
         """Add what the caller holds of this call's tensors."""
@@ -154,10 +167,10 @@ class RecordedCall(TapeOp):
         if freed := self._program.path(needs, seeded).freed:
             raise freed_error(freed)
         self.check_kept(asked.node, asked.grads)
-        ends = enumerate([*inputs, *[output() for output in self._outputs]])
-        changed = tuple([place for place, value in ends if value and value.grad_info.overwritten])
-        has_changed_item = bool(changed) and changed[-1] - len(inputs) in self._items
-        if has_changed_item or self._program.may_read_stale(needs, seeded, changed):
+        results = self._changed_results()
+        changed = [place for place, value in enumerate(inputs) if value.grad_info.overwritten]
+        changed += [len(inputs) + index for index in results]
+        if not self._items.keys().isdisjoint(results) or self._program.may_read_stale(needs, seeded, tuple(changed)):
             self._check_path_taken(asked)
         return self._program.backward(request, self._residuals, listed, self._hooks)
 
@@ -191,7 +204,7 @@ class RecordedCall(TapeOp):
         node, start = request.node, next_order()
         args = [watch(x) if need else Value(x.array) for x, need in zip(node.inputs, request.needs)]
         twins = self._twins(node, self._rerun(self._resolver(), args))
-        for value, twin in (*zip(node.inputs, args), *twins.items()):
+        for value, twin in zip(node.inputs, args):
             if value.overwritten and node.order < value.overwritten[0]:
                 twin.overwritten = next_order(), value.overwritten[1]
         roots = [twin for output, twin in twins.items() if output.index in request.grads and twin.requires_grad]
@@ -210,6 +223,8 @@ class RecordedCall(TapeOp):
                 item = self._items.get(index)
                 return _appended(results[item.holder], item.position) if item else results[index]
 
+        for index, version in self._changed_results().items():
+            mark_overwritten(twin(index), next_order(), version)
         return twin
 
     def _twins(self, node: Node, twin: Callable[[int], Value]) -> dict[Value, Value]:

@@ -9,9 +9,11 @@ from typing import Any, NoReturn
 import numpy as np
 
 from jitgraph._core.tensor import Tensor, value_of
+from jitgraph.ir.builder import context
 from jitgraph.jit._errors import refuse, user_line
 from jitgraph.jit._host import lent, reach
 from jitgraph.jit._host.rebuild import Rebuilder
+from jitgraph.jit._host.views import portable
 from jitgraph.jit._trace import effects
 from jitgraph.jit._trace.effects import Effect
 from jitgraph.jit._trace.emitter import Namespace
@@ -20,7 +22,7 @@ from jitgraph.jit._trace.registry import MUTABLE_CONTAINERS, Kind, kind_of
 from jitgraph.jit._trace.sources import Known, Source, brief
 from jitgraph.jit._trace.stand_ins import Host
 from jitgraph.jit._trace.state import Trace
-from jitgraph.jit._trace.tensors import TENSOR_FIELDS, from_array
+from jitgraph.jit._trace.tensors import TENSOR_FIELDS, GivenView, from_array
 
 
 class Arguments(Rebuilder):
@@ -33,6 +35,9 @@ class Arguments(Rebuilder):
         self._hands_back = callee is not None and effects.hands_back(callee)
         self._takes_default = (method or getattr(callee, "__name__", None)) in ("get", "getattr")
         self._holds = isinstance(callee, type) and kind_of(callee) is Kind.FOREIGN
+        self._only_stores = method in ("append", "appendleft", "put", "put_nowait")
+        if effect is Effect.UNKNOWN and not self._only_stores:
+            trace.tensors.require_current_views()
         self.lends_code = False
         self.copied: object = None  # may be copied, though the callee keeps it
         self.direct: Sequence[object] = ()
@@ -52,6 +57,8 @@ class Arguments(Rebuilder):
     def rebuild(self, value: Any) -> str:
         if type(value) is Host and any(value is spent for spent in self.trace.iterators.spent):
             refuse("an iterator that calls to Python advance is used again, after its items were taken at once")
+        if type(value) is Host and not (self._only_stores or self._is_world(value)):
+            self.trace.tensors.require_current_views()
         if type(value) is Host and value.kind and not isinstance(value.place, Known):
             self.lend_class(value.kind)
         if type(value) is types.MethodType and reach.is_users(value.__func__):
@@ -80,7 +87,8 @@ class Arguments(Rebuilder):
                 f"`{self._label}` is given a tensor that needs a gradient, which cannot flow through it", "Detach it"
             )
         if may_keep:
-            self.trace.tensors.shared[id(tensor)] = tensor, user_line()
+            for held in tensor, *self.trace.paths.may_be(tensor):
+                self.trace.tensors.shared[id(held)] = held, user_line()
             if source := self.trace.outside.source(tensor):  # whoever keeps it must see its later changes
                 self._require_up_to_date(tensor)
                 return self.reference(source)
@@ -89,11 +97,29 @@ class Arguments(Rebuilder):
         if source := self.trace.outside.source(tensor):
             self.statements.append(self.call(_dress, name, self.reference(source)))
         else:
-            if may_keep and self.trace.paths.are_tracked:
-                self.unify_shared(tensor, name)
+            if may_keep:
+                self._give(tensor, name)
             fields = {key: item for key, item in vars(tensor).items() if not key.startswith("_")}
             self.statements += [f"vars({name})[{key!r}] = {self.rebuild(item)}" for key, item in fields.items()]
         return name
+
+    def _give(self, tensor: Tensor, name: str) -> None:
+        """The callee may keep `name`, so that must be the one object which stands for `tensor`."""
+        paths, tensors = self.trace.paths, self.trace.tensors
+        outside = [other for other in paths.may_be(tensor) if self.trace.outside.source(other)]
+        if outside or paths.code_of(tensor) in tensors.given:
+            paths.require_tracking()
+        tensors.given[paths.code_of(tensor)] = tensor
+        if paths.are_tracked:
+            for other in () if self.nesting else outside:
+                self.unify_shared(other, self.name(self.tensor(other)))
+            self.unify_shared(tensor, name)
+        if (view := tensor._view) and (found := portable(view, value_of(view.root), context.builder)):
+            operands = ", ".join(map(self.output, found.operands))
+            self.statements.append(
+                f"log.views.setdefault({len(tensors.given_views)}, []).append(({name}, [{operands}]))"
+            )
+            tensors.given_views.append(GivenView(view, (found.reader, found.writer), tensors.watch()))
 
     def outside(self, value: object, source: Source) -> str:
         if isinstance(value, MUTABLE_CONTAINERS):

@@ -217,6 +217,7 @@ def hosted(container: object) -> Host:
 
 def fetcher(host: Host) -> tuple[list[Value], Callable[[Sequence[Array]], Any]]:
     """The operands with which a callback finds the object behind `host`, and the function that finds it."""
+    current().tensors.require_current_views()
     if isinstance(host.place, Value):
         return [host.place], lambda arrays: log_of(arrays[0]).find(arrays[1])
     references = current().callbacks.references

@@ -12,6 +12,7 @@ import numpy as np
 
 from jitgraph._core.tensor import Tensor
 from jitgraph.ir.caching import cached_property
+from jitgraph.ir.graph import Value
 from jitgraph.ir.types import Array
 from jitgraph.jit._host.record import Record
 from jitgraph.jit._trace.paths import NEW
@@ -31,6 +32,7 @@ class Log:
         self.objects: dict[int, Any] = {}  # by handle
         self.copies: dict[int, Array] = {}  # of the arrays that the trace made, as callbacks were last given them
         self._tensors: dict[int, Tensor] = {}  # those that Python may hold, by code: see `paths`
+        self.views: dict[int, list[tuple[Tensor, list[Value]]]] = {}  # for each `GivenView`, its copies and operands
         self.failure: BaseException | None = None  # what a callback raised
 
     def ticket(self) -> Array:
@@ -50,7 +52,7 @@ class Log:
         known = codes.ravel().tolist()
         found = next((self._tensors[code] for code in known if code in self._tensors), tensor)
         self._tensors.update((code, found) for code in known if code != NEW)
-        return found
+        return self.record.as_kept(found)
 
     def find(self, handle: Array) -> Any:
         """None for the handle that a path which made no object gives."""

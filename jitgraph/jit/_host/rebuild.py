@@ -37,6 +37,7 @@ class Rebuilder:
         self.values: list[Value] = []
         self.statements: list[str] = []
         self.built: dict[int, tuple[object, str]] = {}
+        self._tuples: dict[int, tuple[object, str]] = {}  # like `built`, but no one can change these
         self._rows: dict[Value, str] = {}
         self._count = 0
         self.nesting = 0  # of the blocks that are open
@@ -122,10 +123,14 @@ class Rebuilder:
         return self.mutable(value)
 
     def _tuple(self, value: tuple[object, ...]) -> str:
+        if id(value) in self._tuples:
+            return self._tuples[id(value)][1]
         items = f"({self.items(value)})"
         made = items if type(value) is tuple else f"tuple.__new__({self.constant(type(value))}, {items})"
         if objects.namespace(value):
             self._fill(value, made := self.declare(value, made))
+        elif not self.nesting:
+            self._tuples[id(value)] = value, (made := self.name(made))
         return made
 
     def _has_class_state(self, kind: type) -> bool:

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jitgraph._core.tensor import Tensor
 from jitgraph.ir.types import CompileError
 from jitgraph.jit._host import lent
 from jitgraph.jit._host.reach import is_bound_writer, is_users
@@ -40,6 +41,7 @@ class _Entry(NamedTuple):
     result: object
     error: BaseException | None
     changed: list[tuple[int, object, object]]  # each container among its arguments: position, itself, how it was left
+    tensors: list[tuple[int, Tensor]]  # those among them that it may have kept, by position
 
 
 class Record:
@@ -49,6 +51,7 @@ class Record:
         self._undo: list[Callable[[], object]] = []
         self._pending: dict[Hashable, collections.deque[_Entry]] = {}
         self._successors: list[tuple[object, object, list[object]]] = []
+        self._kept: dict[int, tuple[Tensor, Tensor]] = {}  # by id: a tensor, and what an earlier run gave for it
         self._bytes = 0
 
     @property
@@ -79,6 +82,7 @@ class Record:
         key = name, externals
         if earlier := self._pending.get(key):
             entry = earlier.popleft()
+            self._kept.update((id(operands[at]), (operands[at], x)) for at, x in entry.tensors if at < len(operands))
             for position, first, content in entry.changed:
                 overwrite(given := operands[position], content)
                 if given is not first:
@@ -90,13 +94,20 @@ class Record:
             except (Exception, SystemExit) as raised:
                 error = raised
             changed = [] if effect.spares_arguments else [(at, x, copy.copy(x)) for at, x in _containers(operands)]
-            entry = _Entry(key, effect.is_repeatable, result, error, changed)
+            kept = [
+                (at, x) for at, x in enumerate(() if effect.spares_arguments else operands) if isinstance(x, Tensor)
+            ]
+            entry = _Entry(key, effect.is_repeatable, result, error, changed, kept)
             self._keep(self._entries, entry, result)
             if result is not None:
                 self.add_externals([result])
         if entry.error is not None:
             raise entry.error
         return entry.result
+
+    def as_kept(self, tensor: Tensor) -> Tensor:
+        """The one that a callee holds for it."""
+        return self._kept.get(id(tensor), (tensor, tensor))[1]
 
     def _keep(self, items: list[Any], item: object, data: object) -> None:
         if type(data) is np.ndarray:

@@ -169,7 +169,9 @@ def _list(iterable: Any = ()) -> list[Any]:
     return objects.born(list(iteration.iterate(iterable)))
 
 
-models(tuple)(lambda iterable=(): tuple(sequences.items_of(_list(iterable))))
+@models(tuple)
+def _tuple(iterable: Any = ()) -> tuple[Any, ...]:
+    return iterable if type(iterable) is tuple else tuple(sequences.items_of(_list(iterable)))
 
 
 def _set(kind: type, iterable: Any = ()) -> Any:

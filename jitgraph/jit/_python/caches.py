@@ -83,7 +83,7 @@ def _without_cache(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any])
 def _ask_cache(traced: Any, ask: Callable[..., Any]) -> Any:
     """The cache may hold an older result, or a changed one, so the program asks it for one like `traced`."""
     if isinstance(traced, Scalar) and not traced.numpy_type:
-        return ask(gives=traced.kind)
+        return settle(ask())  # an equal key, such as 3.0 for 3, may have left a number of another type
     if not isinstance(traced, Tensor):
         return ask()
     if value_of(traced).requires_grad or current().outside.source(traced):

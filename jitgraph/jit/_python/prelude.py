@@ -16,10 +16,11 @@ def sum_(iterable: Any, /, start: Any = 0) -> Any:
 
 def add_to_sum(total: Any, lost: float, item: Any) -> tuple[Any, float]:
     """From Python 3.12, a sum of plain floats keeps what it has `lost` to rounding; from 3.14, also for an int."""
-    if type(total) is not float or sys.version_info < (3, 12):
+    if type(total) is int or sys.version_info < (3, 12):
         return total + item, lost
-    if type(item) not in (float, int, bool):
-        return end_sum(total, lost) + item, 0.0
+    if type(total) is not float or type(item) not in (float, int, bool):
+        new = end_sum(total, lost) + item
+        return new, math.nan if type(new) is float else 0.0  # after another type, nothing more is kept
     new = total + item
     if type(item) is float or sys.version_info >= (3, 14):
         added = new - total

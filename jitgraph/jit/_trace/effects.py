@@ -76,11 +76,11 @@ _NUMPY = _Rule(
         )
         | _MASK_WRITERS
         | _WRITERS - words("add append insert partition resize sort subtract"),  # as functions, these make new arrays
-        Effect.VOLATILE: words("array2string array_repr array_str datetime64"),  # a date may be "now"
+        Effect.VOLATILE: words("array2string array_repr array_str"),
         Effect.EXTERNAL: words(
             "dump fromfile fromregex genfromtxt get_printoptions geterr load loadtxt memmap printoptions save savetxt "
             "savez savez_compressed set_printoptions seterr tofile fromtextfile openfile getbufsize setbufsize "
-            "geterrcall set_default_printstyle info show show_runtime"
+            "geterrcall set_default_printstyle info show show_runtime datetime64"  # a date may be "now"
         ),
         Effect.UNKNOWN: words("add_docstring add_newdoc seterrcall"),
     },

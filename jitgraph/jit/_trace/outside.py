@@ -212,6 +212,12 @@ class Outside:
     def source_of_tuple(self, value: object) -> Source | None:
         return self._tuples[id(value)][1][0].source if id(value) in self._tuples else None
 
+    def guard_one_tuple(self, value: tuple[object, ...]) -> None:
+        """It was found in all its places, so any of them serves only while they hold one tuple."""
+        first, *others = self._tuples[id(value)][1]
+        for known in others if value else ():
+            self._guards.require(Same(known.source, f"the same as `{first.source.label}`", first.source))
+
     def are_one_tuple(self, a: object, b: object) -> bool:
         """`a is b`. Tuples are guarded by their items, and by their identity only once that is asked for."""
         places = [self._tuples.get(id(side), (side, []))[1] for side in (a, b)]

@@ -239,9 +239,8 @@ class Trace(state.Capture):
             if self.tensors.is_own(candidate) and candidate._value.is_leaf:
                 self.paths.rule_out(tensor, candidate, "a leaf is changed in place as")
 
-    def hooking(self, value: Value) -> None:
-        if not self.paths.is_certain(value):
-            self.expect(self.paths.flag(value), "a hook is registered on a tensor with stop_gradient=True")
+    def needs_gradient(self, value: Value) -> Value | None:
+        return None if self.paths.is_certain(value) else self.paths.flag(value)
 
     def suspended(self) -> AbstractContextManager[None]:
         return suspended()

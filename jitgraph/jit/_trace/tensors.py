@@ -16,7 +16,7 @@ from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Tensor, View, value_of, wrap
 from jitgraph.ir import ops
 from jitgraph.ir.builder import Builder
-from jitgraph.ir.graph import Value
+from jitgraph.ir.graph import Region, Value
 from jitgraph.ir.types import Array, TensorType
 from jitgraph.jit._errors import Line, refuse
 from jitgraph.jit._trace.aliases import Aliases
@@ -44,6 +44,17 @@ def trappings(tensor: Tensor) -> dict[str, object] | None:
         del own["_name"]
     is_plain = type(tensor) is Tensor and own.get("_name") is None and own.keys() <= {"_name", "_is_gradient"}
     return None if is_plain else own
+
+
+class GivenView(NamedTuple):
+    """A view that a callback may keep. It is given a copy, which is tied to the root when the call ends."""
+
+    view: View
+    steps: tuple[Region, Region]  # that read and write it
+    written: Callable[[], list[Tensor]]  # since then
+
+    def is_outdated(self) -> bool:
+        return any(tensor is self.view.root for tensor in self.written())
 
 
 class Input(NamedTuple):
@@ -117,6 +128,8 @@ class Tensors:
         self.promoted: list[Source] = []
         self.blank: dict[int, Tensor] = {}
         self.shared: dict[int, tuple[Tensor, Line]] = {}  # those of which Python outside the program holds a copy
+        self.given: dict[int, Tensor] = {}  # the new ones among them that a callback was given, by code
+        self.given_views: list[GivenView] = []
 
     def field(self, owner: object, name: str) -> FieldSlot:
         return FieldSlot(self, owner, name)
@@ -225,6 +238,11 @@ class Tensors:
         """Where Python may have come to hold `tensor`, or one that it is on some path."""
         candidates = (tensor, *self._aliases.origins_of(tensor))
         return next((self.shared[id(x)][1] for x in candidates if id(x) in self.shared), None)
+
+    def require_current_views(self) -> None:
+        """A callback is about to run that may read what an earlier one has kept."""
+        if any(given.is_outdated() for given in self.given_views):
+            refuse("a call to Python may read a view of a tensor that was changed in place since", "Give it a clone")
 
     def _overwriting(self, tensor: Tensor) -> None:
         if line := self.shared_at(tensor):

@@ -1,5 +1,6 @@
 """What a call makes is named as in eager mode, and tracing uses up no name."""
 
+import contextlib
 import copy
 
 from jit.cases import case, tensor
@@ -123,3 +124,19 @@ def a_layer_from_some_trip_of_a_loop_is_returned(jit):
 
     first, step = nn.Identity(), jit(f)
     return numbers_from(first, [step(X), step(X * 4)])
+
+
+@case
+def a_path_makes_a_layer_and_raises(jit):
+    def f(x):
+        y = nn.Softsign()(x)
+        if x.sum() < 0:
+            raise ValueError("negative")
+        return y
+
+    first, step, later = nn.Softsign(), jit(f), []
+    for sign in -1, 1, -1:
+        with contextlib.suppress(ValueError):
+            step(X * sign)
+        later.append(nn.Softsign())
+    return numbers_from(first, later)

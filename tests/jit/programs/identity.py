@@ -450,3 +450,49 @@ def a_new_tuple_is_not_the_one_that_it_equals(jit):
     state = (paddle.ones([2]), paddle.zeros([2]))
     step = jit(lambda x, state: state if x.sum() > 0 else (state[0], state[1]))
     return [step(paddle.full([2], sign), state) is state for sign in (1.0, -1.0, 1.0)]
+
+
+@case
+def a_branch_chooses_among_tuples_that_were_one_at_first(jit):
+    step = jit(lambda x, a, b: a if x.sum() > 0 else b)
+    out = []
+    for i, x in enumerate([tensor([sign, 2 * sign]) for sign in (1.0, -1.0, 1.0)]):
+        a = tuple(range(2))
+        b = a if i < 1 else tuple(range(2))
+        r = step(x, a, b)
+        out.append((r is a, r is b))
+    return out
+
+
+@case
+def two_arguments_were_one_tuple_at_first(jit):
+    step = jit(lambda x, a, b: (x + 1, b))
+    out = []
+    for i, x in enumerate([tensor([sign, 2 * sign]) for sign in (1.0, -1.0, 1.0)]):
+        a = tuple(range(2))
+        b = a if i < 1 else tuple(range(2))
+        out.append(step(x, a, b)[1] is b)
+    return out
+
+
+@case
+def tuple_of_a_chosen_tuple_is_that_tuple(jit):
+    def f(x, a, b):
+        for _ in range((x[0] > 0).astype("int64") + 1):
+            a, b = b, a
+        c = a[:] if x.sum() > 0 else tuple(b)
+        return a, b, c, [c, c]
+
+    step = jit(f)
+    out = []
+    for x in [tensor([sign, 2 * sign]) for sign in (1.0, -1.0, 1.0)]:
+        a, b = (x, 1.0), (x * 2, 2.0)
+        r = step(x, a, b)
+        out.append((r, [k is a for k in (*r[:3], *r[3])]))
+    return out
+
+
+@case
+def a_new_tuple_that_is_returned_twice_is_one(jit):
+    first, second = jit(lambda x: (pair := (x + 1, x * 2), [pair]))(paddle.ones([2]))
+    return first is second[0]

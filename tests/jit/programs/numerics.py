@@ -362,3 +362,9 @@ STEPS = cycle(NAN, 0, 1, -1, 0), cycle(0.5, NAN, NAN, NAN, 0.5)
 @case(expect=lambda: np.heaviside(*STEPS))
 def heaviside_keeps_nan(jit):
     return jit(lambda x, y: paddle.heaviside(x, y))(*map(tensor, STEPS))
+
+
+@case
+def a_sum_of_floats_is_not_compensated_after_another_type(jit):
+    step = jit(lambda x: sum([x.item(), 1e16, 1.0, -1e16], True))
+    return step(tensor(1.0, dtype="float64"))

@@ -107,3 +107,37 @@ def a_tape_that_two_share(jit):
         return paddle.grad(y.sum(), x), len(tape)
 
     return jit(slope)(tensor(array(3), grad=True))
+
+
+class Cell(paddle.autograd.PyLayer):
+    @staticmethod
+    def forward(ctx, x, state):
+        return x + state
+
+    @staticmethod
+    def backward(ctx, grad):
+        return grad, grad
+
+
+def recurrence(x, first, n):
+    state = first
+    for _ in range(n):
+        state = Cell.apply(x, state)
+    return state.sum()
+
+
+def gradients_or_errors(slope):
+    found = []
+    for first_needs_one in False, True:
+        try:
+            found.append(slope(tensor([1.0, 2.0], grad=True), tensor([0.0, 0.0], grad=first_needs_one), tensor(3)))
+        except ValueError as error:
+            found.append(str(error))
+    return found
+
+
+@case
+def the_first_trip_gives_a_gradient_to_a_state_that_needs_none(jit):
+    step = jit(recurrence)
+    outside = gradients_or_errors(lambda x, first, n: paddle.grad(step(x, first, n), x))
+    return outside, gradients_or_errors(jit(lambda x, first, n: paddle.grad(recurrence(x, first, n), x)))

@@ -1,5 +1,6 @@
 """Paths that write and then raise, in functions that write nothing on the others."""
 
+import collections
 import types
 
 from jit.cases import case

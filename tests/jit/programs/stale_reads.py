@@ -248,3 +248,111 @@ def the_write_is_under_vmap(jit):
         return from_outside(jit(lambda x: paddle.vmap(f)(paddle.stack([x, x * 2]))))
 
     return [each(f) for f in (straight, both_in_a_branch, exclusive_sides)]
+
+
+@case
+def the_caller_writes_to_a_result_and_drops_it(jit):
+    def f(x):
+        e = paddle.exp(x)
+        return e * 2, e
+
+    step = jit(f)
+
+    def run(leaf):
+        a, e = step(leaf * 1)
+        e.scale_(2.0)
+        del e
+        a.sum().backward()
+        return leaf.grad
+
+    return outcomes(run)
+
+
+@case
+def the_caller_writes_to_a_result_without_a_gradient(jit):
+    def f(x):
+        s = x.detach() * 3
+        return [x * s if x.sum() > 0 else x * 2, s]
+
+    return from_outside(jit(f), lambda x, y: y[1].scale_(2.0))
+
+
+@case
+def the_next_call_writes_to_a_buffer(jit):
+    m = paddle.ones([2])
+
+    def f(x):
+        if x.sum() > 0:
+            m.add_(paddle.ones([2]))
+        return x * m
+
+    step = jit(f)
+    return [from_outside(step, lambda x, y, s=s: step(x * s)) for s in (1, -1)]
+
+
+@case
+def a_call_that_does_not_write_comes_before_one_that_does(jit):
+    m = paddle.ones([2])
+
+    def f(x):
+        if x.sum() > 0:
+            m.add_(paddle.ones([2]))
+        return x + 1
+
+    step = jit(f)
+
+    def run(leaf):
+        y = leaf * m
+        step(paddle.to_tensor([-1.0, -1.0]))
+        step(leaf.detach())
+        y.sum().backward()
+        return leaf.grad
+
+    return outcomes(run)
+
+
+@case
+def the_path_that_reads_a_tensor_replaces_it_before_the_write(jit):
+    def f(x):
+        h, total = x * 1, x * 0
+        for _ in range(trips(x)):
+            h[0] = 0.5
+            total = total + paddle.sin(h)
+            h = h * 2
+        return total
+
+    def g(x):
+        b = x * 1
+        if x.sum() > 0:
+            a = paddle.sin(b)
+            b = b * 2
+        else:
+            a = b * 3
+        b[0] = 1.0
+        return a + b
+
+    return from_inside(jit, f), from_inside(jit, g)
+
+
+@case
+def a_loop_reads_what_it_carries_and_its_result_is_written(jit):
+    def f(x):
+        h = x * 1
+        for _ in range(trips(x) - 1):
+            h = paddle.sin(h)
+        h[0] = 1.0
+        return h
+
+    return from_inside(jit, f)
+
+
+@case
+def the_caller_writes_to_a_result_before_a_gradient_for_another(jit):
+    step = jit(lambda x: (u := x * 2, e := paddle.exp(u), e * 2))
+
+    def run(leaf):
+        u, e, last = step(leaf)
+        e.scale_(2.0)
+        return paddle.grad(last.sum(), [leaf, u], create_graph=True)
+
+    return outcomes(run)

@@ -22,9 +22,12 @@ class Portable(NamedTuple):
     operands: list[Value]
 
 
-def portable(view: View, whole: Value, program: Builder) -> Portable | None:
-    """None if the view is cut at a place that only a branch or a loop knew."""
-    values = {*program.params, *(value for node in program.nodes for value in node.outputs)}
+def portable(view: View, whole: Value, scope: Builder | None) -> Portable | None:
+    """None if the view is cut at a place that only a branch or a loop inside `scope` knew."""
+    values = set[Value]()
+    while scope is not None:
+        values.update(scope.params, *(node.outputs for node in scope.nodes))
+        scope = scope.parent
     try:
         with suspended(), grad_mode(True), Builder() as probe:
             part = view.read(x := probe.param(whole.type))
