@@ -17,7 +17,8 @@ from jitgraph.ir.ops.maybe import dense
 from jitgraph.ir.ops.regions import fed_results
 from jitgraph.ir.replay import interpret, replay
 from jitgraph.ir.types import Array
-from jitgraph.jit._dispatch.tape import RecordedCall, made_leaves, may_read_stale, path_of
+from jitgraph.jit._dispatch.gradient_paths import made_leaves, may_read_stale, path_of
+from jitgraph.jit._dispatch.tape import RecordedCall
 from jitgraph.jit._dispatch.user_backward import Hooks, runs_user_code, user_backward
 from jitgraph.passes import autodiff
 from jitgraph.passes.cse import cse
