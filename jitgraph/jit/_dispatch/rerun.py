@@ -120,8 +120,9 @@ def _perform(record: Record, function: Any, /, *args: Any, **kwargs: Any) -> Any
     effect = effects.effect_of_call(function, args, kwargs)
     if effect.is_repeatable and not record.awaits(getattr(function, "__name__", "")):
         # A trace has made this call itself, and followed the code that it is given.
-        args = tuple(_followed(item) if is_code(item) else item for item in args)
-        kwargs = {key: _followed(item) if is_code(item) else item for key, item in kwargs.items()}
+        calls = effects.calls_arguments(function)
+        args = tuple(_followed(item) if calls and is_code(item) else item for item in args)
+        kwargs = {key: _followed(x) if (calls or key == "key") and is_code(x) else x for key, x in kwargs.items()}
     return record.perform(function, args, kwargs, effect, _invoke)
 
 

@@ -40,7 +40,7 @@ class Failure(Exception):
         self.guards, self.made = trace.guards, list(trace.speculation.made)
         self.line: Line = cause.line if isinstance(cause, Refusal) else raised_at(cause, call.line)
         # Whether eager code may do something first, such as print, or take a path that does not raise it.
-        has_effects = has_effects or any(node.must_run for node in trace.builder.nodes)
+        has_effects = has_effects or any(node.must_run or node.op.regions for node in trace.builder.nodes)
         self.needs_eager_run = has_effects or trace.callbacks.ticket is not None or trace.handlers.is_deliberate(cause)
         self.cause = self.refusal(cause) if isinstance(cause, CompileError | RecursionError) else cause
 

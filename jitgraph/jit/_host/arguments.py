@@ -59,6 +59,8 @@ class Arguments(Rebuilder):
             refuse("an iterator that calls to Python advance is used again, after its items were taken at once")
         if type(value) is Host and not (self._only_stores or self._is_world(value)):
             self.trace.tensors.require_current_views()
+        if type(value) is Host and self._effect is Effect.UNKNOWN and not isinstance(value.place, Known):
+            self._require_up_to_date(self.trace.callbacks.kept)
         if type(value) is Host and value.kind and not isinstance(value.place, Known):
             self.lend_class(value.kind)
         if type(value) is types.MethodType and reach.is_users(value.__func__):
@@ -151,10 +153,10 @@ class Arguments(Rebuilder):
 
     def lend_code(self, value: object) -> None:
         self._require_up_to_date(value)
-        for cell in (
-            (getattr(value, "__closure__", None) or ()) if self._holds or self._effect is Effect.UNKNOWN else ()
-        ):
-            self.trace.callbacks.held.append((cell, lent.content(cell), user_line()))
+        if self._holds or self._effect is Effect.UNKNOWN:
+            self.trace.callbacks.kept.append(value)
+            for cell in getattr(value, "__closure__", None) or ():
+                self.trace.callbacks.held.append((cell, lent.content(cell), user_line()))
         self.trace.callbacks.lent.append((value, user_line()))
         self.lends_code = True
 

@@ -53,6 +53,8 @@ def _copy(value: Any, deep: Callable[[Any], Any] | None = None) -> Any:
     if deep and kind is types.MethodType:
         return kind(value.__func__, deep(attributes.attribute(value, "__self__")))
     if kind is functools.partial:
+        if not deep and entries(objects.namespace(value) or {}):
+            refuse("a `partial` with attributes is copied, and would share them with its copy")
         function, args, named = (inner(attributes.attribute(value, name)) for name in ("func", "args", "keywords"))
         return _with_attributes(objects.born(kind(function, *args, **iteration.mapping(named))), value, inner)
     is_mapping = has_python_state(kind) and isinstance(value, dict) and not isinstance(value, collections.defaultdict)

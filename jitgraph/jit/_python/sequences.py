@@ -279,5 +279,7 @@ def joined(function: Callable[..., Any], items: Sequence[Any], axis: Any = 0, na
     if axis == rank:
         raise ValueError(f"{function.__name__}: the axis is out of range for tensors of rank {stacks[0].rank - 1}")
     if function.__name__ == "concat":
-        return wrap(ops.concat([layout.concatenated(block, axis) for block in stacks], axis))
-    return wrap(ops.concat([ops.move_axis(block, 0, axis) for block in stacks], axis))
+        parts = [layout.concatenated(block, axis) for block in stacks]
+    else:
+        parts = [ops.move_axis(block, 0, axis) for block in stacks]
+    return wrap(ops.identity(ops.concat(parts, axis)))  # one part would be the list's own value, even under `no_grad`

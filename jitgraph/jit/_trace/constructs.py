@@ -72,6 +72,7 @@ class Callbacks:
     observed: dict[Hashable, Line] = field(default_factory=dict)  # the sites whose results the program computes with
     unobserved: list[Line] = field(default_factory=list)  # those of them that have never run
     lent: list[tuple[object, Line]] = field(default_factory=list)  # Python code that they may run
+    kept: list[object] = field(default_factory=list)  # that of it which their results may run later
     held: list[tuple[object, list[object], Line]] = field(default_factory=list)  # by their results, with its content
     copied: dict[int, object] = field(default_factory=dict)  # the trace's own objects, of which they get copies
     count: int = 0  # how many have been staged

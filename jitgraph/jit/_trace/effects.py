@@ -6,6 +6,7 @@ import builtins
 import enum
 import functools
 import inspect
+import itertools
 import os
 import sys
 import types
@@ -257,6 +258,14 @@ def hands_back(function: object) -> bool:
     is_method = owner is not None and not isinstance(owner, types.ModuleType)
     module = module_of(type(owner) if is_method else function)
     return is_in(module, _HANDS_BACK) or (module == "builtins" and getattr(function, "__name__", "") in _COLLECTORS)
+
+
+def calls_arguments(function: object) -> bool:
+    """Whether a pure callee runs the functions that it is given, other than a `key`. The rest take them as data."""
+    owner = getattr(function, "__self__", None)
+    module = module_of(function if isinstance(owner, types.ModuleType | None) else type(owner))
+    is_caller = is_in(module, words("itertools json numpy re scipy textwrap")) and function is not itertools.repeat
+    return is_caller or function is iter
 
 
 def _named_positionals(function: object, args: tuple[Any, ...]) -> dict[str, Any]:

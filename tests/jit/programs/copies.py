@@ -134,3 +134,16 @@ def deepcopy_of_set_of_atoms(jit):
         return x * (c["atoms"][0] in c["frozen"])
 
     return run(jit(f), 2)
+
+
+@case(refused=True)
+def a_partial_shares_its_attributes_with_a_shallow_copy(jit):
+    doubled = functools.partial(paddle.scale, scale=2.0)
+    doubled.order = 4
+
+    def f(x):
+        twin = copy.copy(doubled)
+        twin.order = 2
+        return twin(x) * doubled.order
+
+    return run(jit(f), 2)

@@ -314,3 +314,16 @@ def leaf_is_returned_with_a_result_of_its_other_name(jit):
             e.backward()
         out.append(y.grad)
     return out
+
+
+@case
+def a_history_of_leaves_is_stacked_under_no_grad(jit):
+    def f(x, n):
+        x, history = x * 1, []
+        for _ in range(n):
+            x = (x + 0.1 * force(x)).detach()
+            history.append(x)
+        with paddle.no_grad():
+            return paddle.stack(history), paddle.concat(history), history[0] + 1
+
+    return trips(jit(f))

@@ -417,3 +417,15 @@ def a_solvers_function_writes_through_a_copy_of_a_dict_of_arrays(jit):
 
     step = jit(step)
     return [step(tensor([1.0, 2.0])) for _ in range(3)], state
+
+
+@case(refused=True)
+def a_kept_function_reads_an_object_that_has_changed_since(jit):
+    state = types.SimpleNamespace(gain=0)
+
+    def f(x):
+        scaled = np.vectorize(lambda v: v * state.gain)
+        state.gain += 1
+        return scaled(x.numpy())
+
+    return run(jit(f), 3)

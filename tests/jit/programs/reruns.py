@@ -365,3 +365,39 @@ def another_error_on_each_path(jit):
         return x * table["missing"]
 
     return _errors_of(jit(f), table)
+
+
+@case(full_graph=False)
+def layers_and_functions_stay_themselves(jit):
+    out, layer = io.StringIO(), nn.Tanh()
+
+    def twice(v):
+        return v * 2
+
+    def f(x):
+        steps = [twice]
+        steps.append(layer)
+        kinds = isinstance(layer, nn.Tanh), type(layer).__name__, steps[1] is layer, steps.index(twice)
+        out.write(f"{kinds}")
+        return x * sum(map(bool, kinds))
+
+    return run(jit(rescued(f)), 4), out.getvalue()
+
+
+@case(full_graph=False)
+def an_exit_stack_is_entered_again(jit):
+    out = io.StringIO()
+
+    @contextlib.contextmanager
+    def section(name):
+        out.write(name)
+        yield
+        out.write("/")
+
+    def f(x):
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(section("a"))
+            stack.callback(out.write, "c")
+            return x * 2
+
+    return run(jit(rescued(f)), 4), out.getvalue()

@@ -105,3 +105,12 @@ def the_caller_writes_to_an_input_that_only_one_side_needs(jit):
             found.append("modified in place" in str(error))
         found.append(w.grad)
     return found
+
+
+@case(refused=True)
+def an_inner_gradient_has_no_rule_on_the_side_not_taken(jit):
+    def f(a):
+        y = paddle.linalg.qr(a, mode="complete")[0].sum() if a.sum() < 0 else (a * a).sum()
+        return paddle.grad(y, a)[0]
+
+    return jit(f)(tensor(array(3, 2, low=0.1), grad=True))
