@@ -63,6 +63,9 @@ def sweep(
     for node in nodes:
         if not wanted.isdisjoint(node.inputs) or node.released or node in path.tapped:
             wanted.update(produced[node])
+        elif isinstance(node.op, TapeOp) and targets.isdisjoint(produced[node]):
+            node.op.check_passable(node, [value.index for value in produced[node]])
+            wanted.update(produced[node] if release else ())  # its graph begins at leaves of its own, and is freed too
 
     found: Grads = {}
     location, tracing = context.location, context.builder is not None

@@ -29,6 +29,14 @@ class TapeOp(MultiOp):
         """Raise if some of the graph behind `results` has been freed."""
         raise NotImplementedError
 
+    def check_passable(self, node: Node, results: Collection[int]) -> None:
+        """Likewise where no gradient is wanted of `node`, so that `backward` will not report what it freed itself."""
+        raise NotImplementedError
+
+    def may_be_freed(self, node: Node, result: int) -> bool:
+        """Whether some of the graph behind that result has been freed, on any path."""
+        raise NotImplementedError
+
     def release(self, node: Node, results: Collection[int]) -> bool:
         """Free the graph behind `results`. Gives whether that leaves nothing to differentiate."""
         raise NotImplementedError

@@ -2,6 +2,7 @@
 
 import importlib.util
 import linecache
+import queue
 import random
 import traceback
 import warnings
@@ -250,3 +251,37 @@ def test_backward_raises_if_the_caller_has_changed_a_view_that_is_on_ctx():
     scale.zero_()
     with pytest.raises(CompileError, match=r"attribute of `ctx`.*\n.*test_errors\.py"):
         y.sum().backward()
+
+
+def test_a_write_to_the_base_of_a_view_that_a_loop_queued_is_reported():
+    waiting = queue.SimpleQueue()
+
+    @jitgraph.to_static(full_graph=True)
+    def f(x):
+        while x.sum() < 3:
+            x = x * 2
+            waiting.put(x.detach())
+        return x
+
+    f(jitgraph.ones([2])).add_(jitgraph.ones([2]))
+    with pytest.raises(CompileError, match="changed in place"):
+        waiting.get().numpy()
+
+
+def test_a_write_to_a_listed_tensor_that_is_on_a_ctx_is_reported():
+    class Exp(jitgraph.autograd.PyLayer):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.y = x.exp()
+            return ctx.y
+
+        @staticmethod
+        def backward(ctx, grad):
+            return grad * ctx.y
+
+    f = jitgraph.to_static(lambda x, n: [Exp.apply(x * t) for t in range(n)], full_graph=True)
+    ys = f(jitgraph.ones([2]).requires_grad_(), jitgraph.to_tensor(3))
+    loss = sum(ys).sum()
+    ys[1].set_value(jitgraph.ones([2]))
+    with pytest.raises(CompileError, match="attribute of `ctx`"):
+        loss.backward()

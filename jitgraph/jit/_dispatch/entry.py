@@ -121,7 +121,8 @@ class Draft:
         trace = self.trace
         entry = Entry(self._emitter, self.region, observed=dict(trace.speculation.history.observed))
         entry.has_guessed = bool(trace.speculation.made)
-        entry.has_writes = bool(self.results.written or trace.names.tallies) or trace.regions.write_and_raise
+        leaves_traces = self.results.written or trace.names.tallies or trace.tensors.given
+        entry.has_writes = bool(leaves_traces) or trace.regions.write_and_raise
         entry.has_handlers, entry.can_start_again = trace.handlers.cover_a_fault, self.can_start_again
         entry.runs_user_code = self._runs_user_code
         with suspended():

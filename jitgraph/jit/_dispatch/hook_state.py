@@ -68,8 +68,13 @@ def _expose_loans(trace: Trace, program: Region, results: Results) -> None:
             found = memories(loan.item)
             held = [x for x in found.values() if trace.outside.source(x)] + [x for key in found for x in holders[key]]
             is_itself = bool(trace.outside.source(loan.item)) or any(x is loan.item for x in held)
-            if held := [loan.item] if is_itself else held:
-                arguments = f"({results.items(held)})", str(is_itself), repr(str(location))
+            listed = "".join(f"*{group}, " for x, group in results.listed if found.keys() & memories(x).keys())
+            if held or listed:
+                arguments = (
+                    f"({results.items([loan.item] if is_itself else held)}{listed})",
+                    str(is_itself),
+                    repr(str(location)),
+                )
                 pairs.append(f"{id(loan)}: {results.call(Exposed, *arguments)}")
     if pairs:
         live = "".join(f"r{index}, " for index, value in enumerate(program.results) if is_live(value))

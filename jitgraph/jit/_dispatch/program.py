@@ -69,7 +69,7 @@ class CompiledProgram:
         # Results that needed a gradient in the trace, but not by way of the parameters.
         loose = [index for index, value in enumerate(region.results) if value.requires_grad and not flows[index]]
         # Those whose graph begins at leaves that the program makes go on the tape. The rest have none, or a freed one.
-        from_leaves = region.reached(made_leaves(region)) if loose and not freed else ()
+        from_leaves = region.reached(made_leaves(region)) if loose else ()
         self.detached = [index for index in loose if region.results[index] in from_leaves]
         self.dangling = [index for index in loose if index not in self.detached]
         self._is_detached = bool(self.detached) and not any(flows)
@@ -95,6 +95,10 @@ class CompiledProgram:
     @cached_property
     def interprets_backward(self) -> bool:
         return runs_user_code(self.region)
+
+    @cached_property
+    def unfolds_to_leaves(self) -> bool:
+        return not self._has_freed and bool(made_leaves(self.region))  # unfolded, it would forget what it has freed
 
     @cached_property
     def effects(self) -> list[Value]:

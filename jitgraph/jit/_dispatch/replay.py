@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from jitgraph._core import gradients, storage
 from jitgraph._core.gradients import GradSlot
-from jitgraph._core.tensor import Read, Tensor, View, Write, value_of
+from jitgraph._core.tensor import Read, Tensor, View, Write, value_of, wrap
 from jitgraph.ir import ops
 from jitgraph.ir.autodiff.tape import mark_overwritten
 from jitgraph.ir.graph import Region, Value, next_order
@@ -76,6 +76,12 @@ def attach_copies(log: Log, place: int, root: Tensor, reader: Region, writer: Re
         attach_view(kept := log.record.as_kept(copy), root, bound_steps(reader, writer, *operands), tracked)
         assert kept._view
         kept._view = kept._view._replace(seen=Value(kept._view.root._value.type))  # so that it is read again
+
+
+def attach_lost_copies(log: Log, place: int, base: Tensor | None, steps: Steps) -> None:
+    """Their root is gone with its branch or trip. On some paths it is `base`."""
+    for copy, _ in log.views.get(place, ()):
+        attach_view(log.record.as_kept(copy), wrap(copy._value) if base is None else base, steps, False)
 
 
 def lost_steps(line: str) -> Steps:

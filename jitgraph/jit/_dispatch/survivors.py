@@ -14,6 +14,7 @@ from jitgraph._core.scalar import Scalar
 from jitgraph._core.storage import root_of
 from jitgraph._core.tensor import Tensor, View, value_of
 from jitgraph.ir import ops
+from jitgraph.ir.autodiff.tape import runs_user_code
 from jitgraph.ir.graph import Value
 from jitgraph.ir.ops.items import Item, read
 from jitgraph.ir.ops.loop import Loop
@@ -22,6 +23,7 @@ from jitgraph.jit._errors import Line, Refusal
 from jitgraph.jit._host.rebuild import Rebuilder
 from jitgraph.jit._host.views import portable
 from jitgraph.jit._trace.emitter import Emitter
+from jitgraph.jit._trace.journal import UNBOUND
 from jitgraph.jit._trace.names import Request
 from jitgraph.jit._trace.paths import NEW, Chosen
 from jitgraph.jit._trace.slots import set_key
@@ -38,6 +40,8 @@ class Survivors(Rebuilder):
         super().__init__(trace, emitter)
         self._emitter, self._line = emitter, line
         self.tensors: list[Tensor] = []  # the new ones that outlive the call
+        self.listed: list[tuple[Tensor, str]] = []  # for a tensor in each item of a list, a list of what it stands for
+        self._outermost = self.statements
         self._views: list[tuple[str, View]] = []
         self._merged: list[tuple[str, list[Tensor]]] = []  # each tensor's name, and what it may be
         self._leaves: list[Value] = []
@@ -195,7 +199,11 @@ class Survivors(Rebuilder):
             self._views.append((name, tensor._view))
         if not self.nesting:  # the items of a list have no names outside their function
             self.tensors.append(tensor)
-            self._merged.append((name, [x for x in trace.aliases.origins_of(tensor) if isinstance(x, Tensor)]))
+            self._merged.append((name, self._origins(tensor)))
+        elif trace.tensors.given_views or runs_user_code(trace.builder.nodes):
+            self.listed.append((tensor, group := f"listed{len(self.listed)}"))
+            self._outermost.append(f"{group} = []")
+            self.statements.append(f"{group}.append({name})")
         self._choose(tensor, name)
         return name
 
@@ -251,11 +259,16 @@ class Survivors(Rebuilder):
 
     def _update_shared(self) -> None:
         """What the function set on a tensor after a callback may have kept it."""
-        for tensor in self.trace.tensors.given.values():
-            if self._is_in_scope(tensor) and (tensor._value.is_leaf or trappings(tensor) is not None):
+        for tensor, given in self.trace.tensors.given.values():
+            now = trappings(tensor) or {}
+            if not self._is_in_scope(tensor):  # the paths that have not made it have left its attributes unset
+                now = {key: _unless_unbound(item) for key, item in now.items()}
+            is_changed = any(given.get(key, UNBOUND) is not item for key, item in now.items())
+            is_behind = tensor._value.is_leaf or is_changed or tensor._name != given.get("_name")
+            if given.keys() - now.keys() or (is_behind and not self._is_in_scope(tensor)):
+                self.refuse("an attribute is changed on a tensor that a call to Python may hold", tensor._value)
+            if is_behind:
                 self.rebuild(tensor)
-            elif tensor._value.is_leaf:
-                self.refuse("`stop_gradient` is set on a tensor that a call to Python may hold", tensor._value)
 
     def _attach_views(self) -> None:
         """A view goes on sharing memory with a root, or another view, that the caller can reach."""
@@ -279,13 +292,39 @@ class Survivors(Rebuilder):
 
     def _attach_given_views(self) -> None:
         """Likewise for the views that callbacks may have kept, which also see the function's later writes."""
-        for place, given in enumerate(self.trace.tensors.given_views):
-            root, tensors = given.view.root, self.trace.tensors
-            if self._is_in_scope(root) and (self._is_reachable(root) or id(root) in tensors.overwritten):
+        tensors = self.trace.tensors
+        views = (*(given.view for given in tensors.given_views), *(view for _, view in self._views))
+        sharers = collections.Counter(id(view.root) for view in views)
+        for place, given in enumerate(tensors.given_views):
+            root = given.view.root
+            is_shared = given.is_repeated or sharers[id(root)] > 1
+            same = root, *self._origins(root)
+            is_seen = is_shared or id(root) in tensors.overwritten or any(map(self._is_reachable, same))
+            if self._is_in_scope(root) and is_seen:
                 parts = str(place), self.rebuild(root), *map(self.constant, given.steps), str(given.view.tracked)
                 self.statements.append(self.call(_replay.attach_copies, "log", *parts))
             elif given.is_outdated():
                 self.refuse("a tensor is changed in place, and a call to Python may hold a view of it", root._value)
+            elif not self._is_in_scope(root):
+                self._attach_lost_copies(place, root, is_shared)
+
+    def _attach_lost_copies(self, place: int, root: Tensor, is_shared: bool) -> None:
+        """A branch or loop made `root`, so a later write through another of its names can only be reported."""
+
+        def is_among(origins: Sequence[Tensor]) -> bool:
+            return any(root_of(x) is root for x in origins)
+
+        bases = [name for name, origins in self._merged if is_among(origins)]
+        is_changed = any(id(x) in self.trace.tensors.overwritten for x in self.trace.aliases.heirs_of(root))
+        is_listed = any(is_among(self._origins(item)) for item, _ in self.listed)
+        if len(bases) > 1 or is_changed or is_listed or id(root) in self.trace.tensors.shared:
+            self.refuse("a call to Python may hold a view of a tensor that outlives its branch or loop", root._value)
+        if bases or is_shared:
+            base, lost = bases[0] if bases else "None", self.constant(_replay.lost_steps(str(self._line)))
+            self.statements.append(self.call(_replay.attach_lost_copies, "log", str(place), base, lost))
+
+    def _origins(self, tensor: Tensor) -> list[Tensor]:
+        return [x for x in self.trace.aliases.origins_of(tensor) if isinstance(x, Tensor)]
 
     def _is_reachable(self, tensor: Tensor) -> bool:
         is_shared = self._is_in_scope(tensor) and self.trace.tensors.shared_at(tensor) is not None
@@ -325,14 +364,28 @@ class Survivors(Rebuilder):
         """A backward pass from outside stops at the program's inputs and results, and would miss these."""
         behind = upstream(filter(is_live, self.values))
         keepers = {id(tensor._slot): tensor for tensor in self.tensors if tensor._slot is not None}
-        tensors, inputs = self.trace.tensors, self.trace.tensors.lifted.keys() & behind
-        for value in behind - inputs:
+        for value in behind - self.trace.tensors.lifted.keys():
             if not value.is_leaf and (tensor := keepers.get(id(value.owner))) is not None:
                 if value is not value_of(tensor):
                     self.refuse("a tensor is changed after `retain_grads`, and outlives the call", value)
-            has_hooks = tensors.is_own(value.owner) and value.owner.hooks if value.is_leaf else value.hooks
-            if has_hooks and is_live(value) and inputs.isdisjoint(upstream([value])):
-                self.refuse("results outlive the call that depend on a hooked tensor behind a new leaf", value)
+        has_freed = any(node.released for node in self.trace.builder.nodes)
+        is_missed = has_freed and runs_user_code(x.node for x in behind if x.node and is_live(x))
+        for leaf in _leaves_behind(behind):
+            if self.trace.tensors.is_own(leaf.owner) and (is_missed or leaf.owner.hooks) and is_live(leaf):
+                self.refuse("results outlive the call that depend on a new leaf, and on a hook or PyLayer", leaf)
+
+
+def _leaves_behind(values: set[Value]) -> Iterator[Value]:
+    """Those among `values`, and inside the branches and loops that made them."""
+    yield from (value for value in values if value.is_leaf)
+    for node in {value.node for value in values if value.node and not value.is_leaf}:
+        for region in node.op.regions:
+            yield from _leaves_behind(upstream(region.results).difference(region.params))
+
+
+def _unless_unbound(item: object) -> object:
+    options = [x for x in item.options if x is not UNBOUND] if type(item) is Either else []
+    return _unless_unbound(options[0]) if len(options) == 1 else item
 
 
 def _is_recurrent(column: Value) -> bool:

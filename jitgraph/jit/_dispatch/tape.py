@@ -34,6 +34,8 @@ class Recorded(Protocol):
     @property
     def interprets_backward(self) -> bool: ...
     @property
+    def unfolds_to_leaves(self) -> bool: ...
+    @property
     def detached(self) -> Sequence[int]: ...
     @property
     def make_hooks(self) -> Callable[[], Hooks]: ...
@@ -129,7 +131,7 @@ class RecordedCall(TapeOp):
         # The program may have hooks of its own on a result, and its backward knows only what its parameters reach.
         program = self._program
         if program.interprets_backward:
-            return any(watched)
+            return program.unfolds_to_leaves or any(watched)
         return bool(program.detached) and any(value.index in program.detached for value in watched)
 
     def _path(self, needs: tuple[bool, ...], results: Collection[int]) -> Path:
@@ -149,6 +151,16 @@ class RecordedCall(TapeOp):
             start, twin = next_order(), self._rerun(self._resolver(), args)
             if not _behind(map(twin, self._swept), start).isdisjoint(_behind(map(twin, results), start)):
                 raise freed_error()
+
+    def check_passable(self, node: Node, results: Collection[int]) -> None:
+        if freed := self._path(tuple([value.requires_grad for value in node.inputs]), results).freed:
+            raise freed_error(freed)
+        self.check_kept(node, results)
+
+    def may_be_freed(self, node: Node, result: int) -> bool:
+        needs = tuple([value.requires_grad for value in node.inputs])
+        path = self._path(needs, (result,))
+        return path.freed is not None or not path.nodes.isdisjoint(self._path(needs, self._swept).nodes)
 
     def _check_path_taken(self, request: VjpRequest) -> None:
         """Only a new run can tell whether the gradient needs a tensor that the function or its caller has changed."""

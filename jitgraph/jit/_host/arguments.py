@@ -22,7 +22,7 @@ from jitgraph.jit._trace.registry import MUTABLE_CONTAINERS, Kind, kind_of
 from jitgraph.jit._trace.sources import Known, Source, brief
 from jitgraph.jit._trace.stand_ins import Host
 from jitgraph.jit._trace.state import Trace
-from jitgraph.jit._trace.tensors import TENSOR_FIELDS, GivenView, from_array
+from jitgraph.jit._trace.tensors import TENSOR_FIELDS, GivenView, from_array, trappings
 
 
 class Arguments(Rebuilder):
@@ -99,19 +99,19 @@ class Arguments(Rebuilder):
         if source := self.trace.outside.source(tensor):
             self.statements.append(self.call(_dress, name, self.reference(source)))
         else:
-            if may_keep:
-                self._give(tensor, name)
             fields = {key: item for key, item in vars(tensor).items() if not key.startswith("_")}
+            if may_keep:
+                self._give(tensor, name, fields := trappings(tensor) or {})
             self.statements += [f"vars({name})[{key!r}] = {self.rebuild(item)}" for key, item in fields.items()]
         return name
 
-    def _give(self, tensor: Tensor, name: str) -> None:
+    def _give(self, tensor: Tensor, name: str, fields: dict[str, object]) -> None:
         """The callee may keep `name`, so that must be the one object which stands for `tensor`."""
         paths, tensors = self.trace.paths, self.trace.tensors
         outside = [other for other in paths.may_be(tensor) if self.trace.outside.source(other)]
         if outside or paths.code_of(tensor) in tensors.given:
             paths.require_tracking()
-        tensors.given[paths.code_of(tensor)] = tensor
+        tensors.given.setdefault(paths.code_of(tensor), (tensor, fields))
         if paths.are_tracked:
             for other in () if self.nesting else outside:
                 self.unify_shared(other, self.name(self.tensor(other)))
@@ -121,7 +121,8 @@ class Arguments(Rebuilder):
             self.statements.append(
                 f"log.views.setdefault({len(tensors.given_views)}, []).append(({name}, [{operands}]))"
             )
-            tensors.given_views.append(GivenView(view, (found.reader, found.writer), tensors.watch()))
+            steps = found.reader, found.writer
+            tensors.given_views.append(GivenView(view, steps, tensors.watch(), paths.is_older_than_trip(view.root)))
 
     def outside(self, value: object, source: Source) -> str:
         if isinstance(value, MUTABLE_CONTAINERS):

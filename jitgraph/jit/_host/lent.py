@@ -14,7 +14,7 @@ import numpy as np
 from jitgraph._core import random
 from jitgraph.jit._errors import Line, Refusal, is_installed, is_standard
 from jitgraph.jit._host.changes import Surroundings, changes, is_local
-from jitgraph.jit._host.reach import functions_among, is_users, reachable
+from jitgraph.jit._host.reach import functions_among, is_users, reachable, variables_of
 from jitgraph.jit._rewrite.source import Unconvertible
 from jitgraph.jit._trace.guards import Same
 from jitgraph.jit._trace.registry import MUTABLE_CONTAINERS, has_python_state, is_foreign_module, is_library
@@ -94,6 +94,8 @@ def _check_function(trace: Trace, function: types.FunctionType, reached: Collect
         raise Refusal(f"{what} is given to a call to Python, and {problem}", line=line) from None
     if outside.source(random.counter) and not _DRAWS.isdisjoint(function.__code__.co_names):
         raise Refusal(f"{what} runs in a call to Python, and may draw random tensors as compiled code does", line=line)
+    if trace.names.tallies and _may_take_names(function, trace.names.tallies):
+        raise Refusal(f"{what} runs in a call to Python, and may take automatic names as compiled code does", line=line)
     cells = dict(zip(function.__code__.co_freevars, function.__closure__ or ()))
     for name, rebinds in changed:
         if name in cells:
@@ -106,6 +108,19 @@ def _check_function(trace: Trace, function: types.FunctionType, reached: Collect
             clashes = _holds_state(trace, function.__globals__.get(name))
         if clashes:
             raise Refusal(f"{what} runs in a call to Python and changes `{name}`, which compiled code uses", line=line)
+
+
+def _may_take_names(function: types.FunctionType, series: Iterable[str]) -> bool:
+    """Compiled code takes its own when the call ends, so their numbers would come in another order."""
+    functions, words = [function], list[str]()
+    for user in functions:  # it grows by the constructors that they may call
+        held = [x for _, x in variables_of(user)] + [x for cell in user.__closure__ or () for x in content(cell)]
+        classes = [kind for kind in held if isinstance(kind, type)]
+        words += *user.__code__.co_names, *(kind.__name__ for kind in classes)
+        constructors = {vars(base).get("__init__") for kind in classes for base in kind.__mro__}
+        functions += _own_functions(constructors.difference(functions))
+    makers = {"name" if key == "generated_tensor" else key.replace("_", "") for key in series}
+    return any(word.replace("_", "").lower() in makers for word in words)
 
 
 def _holds_state(trace: Trace, root: object) -> bool:

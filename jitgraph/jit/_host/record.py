@@ -11,7 +11,7 @@ import copy
 import functools
 import operator
 import types
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +21,7 @@ from jitgraph.ir.types import CompileError
 from jitgraph.jit._host import lent
 from jitgraph.jit._host.reach import is_bound_writer, is_users
 from jitgraph.jit._trace.effects import Effect, with_effect
-from jitgraph.jit._trace.registry import MUTABLE_CONTAINERS, Kind, has_python_state, kind_of
+from jitgraph.jit._trace.registry import ATOMS, MUTABLE_CONTAINERS, Kind, has_python_state, kind_of
 
 END = object()
 """What `next` gives for a spent iterator, in every run alike."""
@@ -41,7 +41,7 @@ class _Entry(NamedTuple):
     result: object
     error: BaseException | None
     changed: list[tuple[int, object, object]]  # each container among its arguments: position, itself, how it was left
-    tensors: list[tuple[int, Tensor]]  # those among them that it may have kept, by position
+    tensors: list[Tensor]  # those in its arguments, which it may have kept
 
 
 class Record:
@@ -79,10 +79,12 @@ class Record:
         externals = tuple([id(operand) for operand in operands if id(operand) in self.externals])
         if effect.is_repeatable and not externals and not any(map(is_code, operands[1:])):
             return run(function, args, kwargs)
-        key = name, externals
+        key, tensors = (name, externals), [] if effect.spares_arguments else _tensors_in(operands[1:], set())
         if earlier := self._pending.get(key):
             entry = earlier.popleft()
-            self._kept.update((id(operands[at]), (operands[at], x)) for at, x in entry.tensors if at < len(operands))
+            for tensor, kept in zip(tensors, entry.tensors):
+                # An eager run goes on with its own object, so the two get one state.
+                self._kept[id(tensor)], kept.__dict__ = (tensor, kept), vars(tensor)
             for position, first, content in entry.changed:
                 overwrite(given := operands[position], content)
                 if given is not first:
@@ -94,10 +96,7 @@ class Record:
             except (Exception, SystemExit) as raised:
                 error = raised
             changed = [] if effect.spares_arguments else [(at, x, copy.copy(x)) for at, x in _containers(operands)]
-            kept = [
-                (at, x) for at, x in enumerate(() if effect.spares_arguments else operands) if isinstance(x, Tensor)
-            ]
-            entry = _Entry(key, effect.is_repeatable, result, error, changed, kept)
+            entry = _Entry(key, effect.is_repeatable, result, error, changed, tensors)
             self._keep(self._entries, entry, result)
             if result is not None:
                 self.add_externals([result])
@@ -150,7 +149,8 @@ class Record:
     def copy(self) -> Record:
         """Another that is ready for a run from the start, as this one must be."""
         twin = Record()
-        twin.externals, twin._entries = dict(self.externals), list(self._entries)
+        twin.externals = dict(self.externals)
+        twin._entries = [entry._replace(tensors=[]) for entry in self._entries]  # callees keep those of this one's runs
         twin.rewind()
         return twin
 
@@ -171,6 +171,19 @@ def is_code(operand: object) -> bool:
 
 def _containers(operands: Iterable[object]) -> list[tuple[int, Any]]:
     return [(position, item) for position, item in enumerate(operands) if isinstance(item, MUTABLE_CONTAINERS)]
+
+
+def _tensors_in(items: Collection[object], seen: set[int]) -> list[Tensor]:
+    found: list[Tensor] = []
+    for item in () if ATOMS.issuperset(map(type, items)) else items:
+        if isinstance(item, Tensor):
+            found.append(item)
+        elif isinstance(item, tuple):
+            found += _tensors_in(item, seen)
+        elif isinstance(item, list | dict) and id(item) not in seen:
+            seen.add(id(item))
+            found += _tensors_in(lent.content(item), seen)
+    return found
 
 
 def overwrite(container: Any, content: Any) -> None:

@@ -128,8 +128,9 @@ def _is_computed_key(item: object) -> bool:
 def _without_effects(run: Callable[[], Any]) -> Any:
     """The program has no cache, so it runs the function on every call."""
     trace = current()
-    clock, acts = trace.journal.clock, trace.callbacks.acts
+    clock, acts, names = trace.journal.clock, trace.callbacks.acts, len(trace.names.requests)
     result = run()
-    if trace.callbacks.acts > acts or any(trace.outside.source(x.owner) for x in trace.journal.written_since(clock)):
+    has_acted = trace.callbacks.acts > acts or len(trace.names.requests) > names
+    if has_acted or any(trace.outside.source(x.owner) for x in trace.journal.written_since(clock)):
         refuse("a cached function that has an effect is given a value that only the run knows")
     return result

@@ -50,6 +50,10 @@ class Aliases:
     def origins_of(self, value: object) -> list[object]:
         return self._merged[id(value)][2] if id(value) in self._merged else []
 
+    def heirs_of(self, origin: object) -> list[object]:
+        """Those that are `origin` on some path."""
+        return [value for value, _, origins in self._merged.values() if any(x is origin for x in origins)]
+
     def writing(self, value: object) -> None:
         if id(value) not in self._merged and id(value) not in self._origins:
             return
@@ -107,9 +111,12 @@ class Aliases:
             if (write := self.writes.get(id(root), {}).get(id(value))) and write.makes_leaf:
                 del self.writes[id(root)][id(value)]
 
+    def may_be_one(self, a: object, b: object) -> bool:
+        return not {id(root) for root in (a, *self.origins_of(a))}.isdisjoint(map(id, (b, *self.origins_of(b))))
+
     def comparing(self, a: object, b: object) -> None:
         """The traced code asks whether `a is b`."""
-        if {id(root) for root in (a, *self.origins_of(a))} & {id(root) for root in (b, *self.origins_of(b))}:
+        if self.may_be_one(a, b):
             refuse("`is` compares objects whose identity depends on a tensor condition or loop")
 
     def copy_writes(self) -> dict[int, dict[int, Write]]:

@@ -70,6 +70,11 @@ class Paths:
             builder = builder.parent
         return indices
 
+    def is_older_than_trip(self, value: object) -> bool:
+        """Whether a loop is open that does not make `value` on each trip."""
+        trips = self._open_trips()
+        return bool(trips) and self.bodies.get(id(value), (None, None))[1] is not trips[0]
+
     def _serial(self, value: object, trips: Sequence[Value]) -> Value:
         """Tells apart the objects that one object of the trace stands for on different trips."""
         serial = ops.dim_value(NEW - 1 - self.code_of(value))
@@ -102,6 +107,13 @@ class Paths:
         assert code is not None
         problem = f"{reason} a tensor that a condition or loop chose among others\n{user_line()}"
         ops.check(ops.not_equal(code, self.code(candidate)), Deopt, problem)
+
+    def rule_out_one(self, first: Tensor, second: Tensor, reason: str) -> None:
+        """Likewise, as if two tensors that have come out of regions were not one."""
+        self.require_tracking()
+        codes, others = ops.unsqueeze(self.every_code(first), 1), self.every_code(second)
+        problem = f"{reason} a tensor that a condition or loop chose among others\n{user_line()}"
+        ops.check(ops.reduce_all(ops.not_equal(codes, others) | ops.equal(codes, ops.dim_value(NEW))), Deopt, problem)
 
     def code(self, tensor: Tensor) -> Value:
         earlier = self.chosen[id(tensor)].code if id(tensor) in self.chosen else None

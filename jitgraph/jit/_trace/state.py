@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, TypeVar, cast
@@ -222,6 +223,11 @@ class Trace(state.Capture):
             for candidate in self.paths.may_be(chosen := self.sweeps.merged.get(output)):
                 if self.tensors.peek(candidate) in outputs and not self.sizes.are_examples:
                     self.paths.rule_out(chosen, candidate, "`grad` was given twice")
+        for group in () if targets is None or self.sizes.are_examples else (outputs, targets):
+            merged = [self.sweeps.merged[x] for x in group if x in self.sweeps.merged]
+            for first, second in itertools.combinations(merged, 2):
+                if first is not second and self.aliases.may_be_one(first, second):
+                    self.paths.rule_out_one(first, second, "`grad` was given twice")
         for tensor, others in self.sweeps.bypassed_marks(outputs):
             for candidate in self.paths.may_be(tensor):
                 if self.tensors.peek(candidate) in others:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from jitgraph._core.tensor import Tensor
 from jitgraph.ir import ops
 from jitgraph.ir.autodiff.overwrites import Overwrites
+from jitgraph.ir.autodiff.tape import TapeOp
 from jitgraph.ir.builder import Builder, context
 from jitgraph.ir.graph import Node, Region, Value
 from jitgraph.ir.ops.cond import Cond
@@ -194,11 +195,16 @@ def _has_hooked_result(node: Node) -> bool:
     return any(value.hooks or (value.node and _has_hooked_result(value.node)) for value in results)
 
 
+def _may_be_freed(value: Value) -> bool:
+    node = value.node
+    return bool(node and (node.released or (isinstance(node.op, TapeOp) and node.op.may_be_freed(node, value.index))))
+
+
 def independent(by_leaf: bool, results: Sequence[Value], targets: Sequence[Value]) -> bool:
     if any(target.hooks for target in targets):
         return False
     behind = upstream(source for value in results if value.node for source in value.node.inputs)
-    if by_leaf and not all(is_live(x) for x in (*results, *behind) if x.requires_grad):
+    if by_leaf and any(_may_be_freed(x) for x in (*results, *behind) if x.requires_grad):
         return False  # eager code looks for a leaf in the whole graph, and raises where that is freed
     owners = {value.owner for value in behind if value.is_leaf}
     # Results of one compiled call may be computed from each other.

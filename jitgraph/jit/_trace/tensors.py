@@ -52,6 +52,7 @@ class GivenView(NamedTuple):
     view: View
     steps: tuple[Region, Region]  # that read and write it
     written: Callable[[], list[Tensor]]  # since then
+    is_repeated: bool  # it is given on each trip of a loop that did not make its root
 
     def is_outdated(self) -> bool:
         return any(tensor is self.view.root for tensor in self.written())
@@ -128,7 +129,8 @@ class Tensors:
         self.promoted: list[Source] = []
         self.blank: dict[int, Tensor] = {}
         self.shared: dict[int, tuple[Tensor, Line]] = {}  # those of which Python outside the program holds a copy
-        self.given: dict[int, Tensor] = {}  # the new ones among them that a callback was given, by code
+        # By code: the new ones among them that a callback was given, each with the attributes of its first copy.
+        self.given: dict[int, tuple[Tensor, dict[str, object]]] = {}
         self.given_views: list[GivenView] = []
 
     def field(self, owner: object, name: str) -> FieldSlot:

@@ -3,7 +3,7 @@
 import gc
 import weakref
 
-from jit.cases import array, case, tensor
+from jit.cases import array, case, fixed, tensor
 from jit.steps import run, signed
 
 import jitgraph as paddle
@@ -89,7 +89,7 @@ def hidden_leaf_hook_logs(jit):
     return log
 
 
-@case(refused=True)
+@case
 def hidden_leaf_inner_hook_logs(jit):
     log = []
 
@@ -572,5 +572,250 @@ def write_to_leaf_made_in_branch(jit):
         y = leaf(x * 2) if x.sum() > 0 else x * w
         y.add_(x)
         return y.detach() * 1
+
+    return [attempt(f, x) for x in signed()]
+
+
+@case
+def a_branch_hooks_a_tensor_behind_a_new_leaf(jit):
+    seen = []
+
+    @jit
+    def f(x):
+        if x.sum() > 0:
+            h = leaf(x) * 2
+            h.register_hook(lambda g: seen.append(g.numpy()))
+            y = h * 3
+        else:
+            y = leaf(x) * 4
+        return y.sum()
+
+    return [attempt(y.backward) for y in run(f, 3)], seen
+
+
+@case
+def a_loop_hooks_a_tensor_behind_a_new_leaf(jit):
+    seen, w = [], weight()
+
+    @jit
+    def f(x, n):
+        y = x * w
+        for _ in range(n):
+            h = leaf(x) * 2
+            h.register_hook(lambda g: seen.append(g.numpy()))
+            y = y * h
+        return y.sum()
+
+    return [attempt(f(signed()[0], tensor(n)).backward) for n in (2, 0, 1)], seen, w.grad
+
+
+@case
+def a_branch_hooks_what_an_earlier_new_leaf_feeds(jit):
+    seen, w = [], weight()
+
+    @jit
+    def f(x):
+        z, y = leaf(x), x * w
+        if x.sum() > 0:
+            h = z * 2
+            h.register_hook(lambda g: seen.append(g.numpy()))
+            y = y * h
+        return y.sum()
+
+    return [attempt(y.backward) for y in run(f, 3)], seen, w.grad
+
+
+@case
+def a_py_layer_behind_a_new_leaf(jit):
+    seen, w = [], weight()
+
+    class Spy(paddle.autograd.PyLayer):
+        @staticmethod
+        def forward(ctx, x):
+            return x * 2
+
+        @staticmethod
+        def backward(ctx, g):
+            seen.append(g.numpy())
+            return g * 2
+
+    f = jit(lambda x: (Spy.apply(leaf(x)) * w).sum())
+    return [attempt(y.backward) for y in run(f, 3)], seen, w.grad
+
+
+@case
+def grad_passes_a_hook_behind_a_new_leaf(jit):
+    seen, w = [], weight()
+
+    @jit
+    def f(x):
+        h = leaf(x) * 2
+        h.register_hook(lambda g: seen.append(g.numpy()))
+        return (h * w).sum()
+
+    return [(paddle.grad(y, w), len(seen), attempt(y.backward), attempt(y.backward)) for y in run(f, 3)], seen
+
+
+@case
+def two_chosen_outputs_of_grad_differ(jit):
+    w = weight()
+
+    @jit
+    def f(x):
+        a, b = (x * w).sum(), (w * w).sum()
+        if x.sum() > 0:
+            a, b = b, a
+        return paddle.grad([a, b], w)[0]
+
+    return [attempt(f, x) for x in signed()]
+
+
+@case
+def an_adversarial_sample_is_trained_on(jit):
+    net = fixed(paddle.nn.Linear(3, 1))
+
+    @jit
+    def attack(x):
+        x = x.detach().requires_grad_()
+        net(x).square().sum().backward()
+        return x + 0.1 * x.grad.sign()
+
+    return [(x, attempt(net(x).sum().backward), attempt(x.backward), net.weight.grad * 1) for x in run(attack, 3)]
+
+
+@case
+def a_result_joins_a_freed_graph_and_a_new_leaf(jit):
+    w = weight()
+
+    @jit
+    def f(x):
+        x = x.detach().requires_grad_()
+        (loss := (x * w).sum()).backward()
+        return x * loss, loss * 2, x.sin()
+
+    return [[attempt(y.backward) for y in ys] for ys in run(f, 2)], w.grad
+
+
+@case
+def a_hidden_leaf_is_freed_from_afar(jit):
+    f = jit(lambda x: x.detach().requires_grad_().sin())
+    return [(attempt((y * 2).sum().backward), attempt(y.backward)) for y in run(f, 2)]
+
+
+@case(refused=True)
+def a_branch_hooks_a_new_leaf(jit):
+    seen, w = [], weight()
+
+    @jit
+    def f(x):
+        y = x * w
+        if x.sum() > 0:
+            z = leaf(x)
+            z.register_hook(lambda g: seen.append(g.numpy()))
+            y = y * z
+        return y.sum()
+
+    return [attempt(y.backward) for y in run(f, 3)], seen, w.grad
+
+
+@case(refused=True)
+def a_loop_hooks_a_new_leaf(jit):
+    seen, w = [], weight()
+
+    @jit
+    def f(x, n):
+        y = x * w
+        for _ in range(n):
+            z = leaf(x)
+            z.register_hook(lambda g: seen.append(g.numpy()))
+            y = y * z
+        return y.sum()
+
+    return [attempt(f(signed()[0], tensor(n)).backward) for n in (2, 0)], seen, w.grad
+
+
+@case(refused=True)
+def a_hook_behind_a_new_leaf_of_a_call_that_runs_backward(jit):
+    seen, w = [], weight()
+
+    @jit
+    def f(x):
+        (x * w).sum().backward()
+        h = leaf(x) * 2
+        h.register_hook(lambda g: seen.append(g.numpy()))
+        return (h * w).sum(), (h * 3).sum()
+
+    return [(attempt(a.backward, retain_graph=True), attempt(b.backward)) for a, b in run(f, 3)], seen, w.grad
+
+
+@case(refused=True)
+def inner_grad_meets_a_partly_freed_call(jit):
+    w, v, u = weight(), weight(), weight()
+    both = jit(lambda x: ((x * v).sin(), (x * u).cos()))
+    f = jit(lambda h: paddle.grad((h * w).sum(), w)[0])
+    out = []
+    for i, x in enumerate(signed()):
+        a, b = both(x)
+        if i % 2:
+            a.sum().backward()
+        out += attempt(f, b), attempt(f, a)
+    return out
+
+
+@case(refused=True)
+def inner_grad_meets_a_call_that_freed_its_own_graph(jit):
+    w, v, u = weight(), weight(), weight()
+
+    @jit
+    def first(x, frees):
+        h = (x * v).sin()
+        if frees:
+            h.sum().backward()
+        return h * u
+
+    f = jit(lambda h: paddle.grad((h * w).sum(), w)[0])
+    return [attempt(f, first(x, i % 2)) for i, x in enumerate(signed())]
+
+
+@case(full_graph=False)
+def two_chosen_outputs_of_grad_are_one(jit):
+    w = weight()
+
+    @jit
+    def f(x):
+        a, b, c = (x * w).sum(), (w * w).sum(), w.sin().sum()
+        first = a if x.sum() > 0 else b
+        second = a if x[0] > -100 else c
+        return paddle.grad([first, second], w)[0]
+
+    return [attempt(f, x) for x in signed()]
+
+
+@case(full_graph=False)
+def a_branch_gives_one_output_of_grad_twice(jit):
+    w = weight()
+
+    @jit
+    def f(x):
+        if x.sum() > 0:
+            a = b = (x * w).sum()
+        else:
+            a, b = (w * w).sum(), w.sin().sum()
+        return paddle.grad([a, b], w)[0]
+
+    return [attempt(f, x) for x in signed()]
+
+
+@case(full_graph=False)
+def two_chosen_inputs_of_grad_are_one(jit):
+    w = weight()
+
+    @jit
+    def f(x):
+        if x.sum() > 0:
+            a = b = x * w
+        else:
+            a, b = w * w, w.sin()
+        return paddle.grad((a * b).sum(), [a, b])
 
     return [attempt(f, x) for x in signed()]

@@ -2,8 +2,11 @@
 
 import contextlib
 import copy
+import functools
 
+import numpy as np
 from jit.cases import case, tensor
+from jit.programs.kept_tensors import samples
 
 import jitgraph as paddle
 
@@ -140,3 +143,63 @@ def a_path_makes_a_layer_and_raises(jit):
             step(X * sign)
         later.append(nn.Softsign())
     return numbers_from(first, later)
+
+
+@case(refused=True)
+def a_callback_makes_a_layer_after_the_function(jit):
+    def note(_):
+        return len(nn.ReLU().full_name()) * 0.0
+
+    def f(x):
+        mine = nn.ReLU()
+        np.apply_along_axis(note, 0, x.numpy())
+        return mine
+
+    first, step = nn.ReLU(), jit(f)
+    return numbers_from(first, [*(step(x) for x in samples()), nn.ReLU()])
+
+
+@case(refused=True)
+def a_callback_names_a_tensor_after_the_function(jit):
+    def number(row):
+        return int(paddle.to_tensor(row).name.rpartition("_")[2])
+
+    def f(x):
+        name = (x + 1).name
+        return name, np.apply_along_axis(number, 0, x.numpy())
+
+    step = jit(f)
+    return [int(later) - int(name.rpartition("_")[2]) for name, later in map(step, samples())]
+
+
+@case(refused=True)
+def a_callback_makes_a_layer_after_one_that_is_dropped(jit):
+    def number(row):
+        return int(nn.ReLU().full_name().rpartition("_")[2])
+
+    first, step = number(0), jit(lambda x: np.apply_along_axis(number, 0, nn.ReLU()(x).numpy()))
+    return [int(step(x)) - first for x in samples()]
+
+
+@case(refused=True)
+def a_cached_function_makes_a_layer(jit):
+    @functools.cache
+    def table(n):
+        return nn.ReLU()(paddle.ones([2]) * n)
+
+    first, step = nn.ReLU(), jit(lambda x: (x * table(int(x.sum())), nn.ReLU()))
+    return numbers_from(first, [step(x)[1] for x in samples()])
+
+
+@case(refused=True)
+def a_callback_makes_a_layer_of_the_users(jit):
+    class Block(nn.Layer):
+        def __init__(self):
+            super().__init__()
+            self.act = nn.ReLU()
+
+    def number(row):
+        return int(Block().act.full_name().rpartition("_")[2])
+
+    first, step = number(0), jit(lambda x: np.apply_along_axis(number, 0, nn.ReLU()(x).numpy()))
+    return [int(step(x)) - first for x in samples()]

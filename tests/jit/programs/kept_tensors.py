@@ -5,6 +5,7 @@ import queue
 
 import numpy as np
 from jit.cases import case, fixed, tensor
+from jit.programs.after_the_call import attempt
 
 import jitgraph as paddle
 
@@ -264,3 +265,306 @@ def an_equal_key_has_left_a_number_of_another_type(jit):
     twice(3.0, 2)
     step = jit(lambda x: (twice(int(x.sum()), 2), twice(int(x.sum()), 2) + 1, x * twice(int(x.sum()), 2)))
     return [step(x) for x in samples()]
+
+
+@case
+def kept_in_a_tuple_by_a_call_that_starts_again(jit):
+    q = queue.SimpleQueue()
+
+    def f(x):
+        q.put((1, y := x * 2))
+        return y, paddle.to_tensor(np.sort(x.numpy()))
+
+    step = jit(f)
+    return [step(x)[0] is q.get()[1] for x in samples()]
+
+
+@case
+def kept_in_a_dict_by_a_call_that_starts_again(jit):
+    q = queue.SimpleQueue()
+
+    def f(x):
+        q.put({"y": (y := x * 2)})
+        return y, paddle.to_tensor(np.sort(x.numpy()))
+
+    step = jit(f)
+    return added_up(lambda x: step(x)[0]), drained(q)
+
+
+@case
+def a_branch_tags_a_tensor_before_it_is_queued(jit):
+    q = queue.SimpleQueue()
+
+    def f(x):
+        if x.sum() > 0:
+            y = x * 2
+            y.tag = 3
+            q.put(y)
+        return x + 1
+
+    step = jit(f)
+    return [step(x) for x in samples()], [getattr(t, "tag", None) for t in drained(q)]
+
+
+@case
+def a_named_tensor_is_queued(jit):
+    q = queue.SimpleQueue()
+
+    def f(x):
+        if x.sum() > 0:
+            y = x * 2
+            y.name = "state"
+            q.put(y)
+        return x + 1
+
+    step = jit(f)
+    return [step(x) for x in samples()], [t.name for t in drained(q)]
+
+
+@case
+def two_views_of_a_dropped_tensor_are_queued(jit):
+    q = queue.SimpleQueue()
+
+    def f(x):
+        y = x * 2
+        q.put((y.detach(), y[:1]))
+        return x + 1
+
+    step = jit(f)
+    return [step(x) for x in samples()], [(whole.add_(whole), part) for whole, part in drained(q)]
+
+
+@case
+def one_view_is_queued_and_another_returned(jit):
+    q = queue.SimpleQueue()
+
+    def f(x):
+        y = x * 2
+        q.put(y.detach())
+        return y.reshape([1, 2])[0]
+
+    return added_up(jit(f)), drained(q)
+
+
+@case
+def a_loop_queues_its_detached_states_and_nothing_is_written(jit):
+    q, w = queue.SimpleQueue(), tensor([2.0, 3.0], grad=True)
+
+    def f(x):
+        y = x * 1
+        while y.abs().sum() < 20:
+            y = y * w
+            q.put(y.detach())
+        return y
+
+    step = jit(f)
+    return [attempt(step(x).backward) for x in samples()], w.grad, drained(q)
+
+
+@case
+def a_view_of_a_chosen_tensor_is_queued(jit):
+    q = queue.SimpleQueue()
+
+    def f(x):
+        a, b = x * 2, x * 3
+        q.put((a if x.sum() > 0 else b).detach())
+        return a
+
+    return added_up(jit(f)), drained(q)
+
+
+@case
+def a_loop_queues_views_of_one_tensor(jit):
+    q = queue.SimpleQueue()
+
+    def f(x):
+        a = x * 2
+        for t in range((x.sum() > 0).astype("int64") + 1):
+            q.put(a[t:])
+        return x + 1
+
+    step = jit(f)
+    return [step(x) for x in samples()], [part.add_(part) for part in drained(q)]
+
+
+@case
+def a_branch_queues_two_rows(jit):
+    q = queue.SimpleQueue()
+
+    def f(x):
+        if x.sum() > 0:
+            y = x * 2
+            q.put((y[0], y[1]))
+        return x + 1
+
+    step = jit(f)
+    return [step(x) for x in samples()], [(a + b, a.item()) for a, b in drained(q)]
+
+
+@case(full_graph=False)
+def kept_by_a_call_that_ends_eagerly(jit):
+    q = queue.SimpleQueue()
+
+    def f(x):
+        q.put(y := x * 2)
+        try:
+            z = x[(x.sum() > 0).astype("int64") * 5] * 1
+        except IndexError:
+            z = x[0] * 0
+        return y, z
+
+    step = jit(f)
+    return added_up(lambda x: step(x)[0]), drained(q)
+
+
+@case(full_graph=False)
+def kept_in_a_tuple_by_a_call_that_ends_eagerly(jit):
+    q = queue.SimpleQueue()
+
+    def f(x):
+        a = x * 2
+        q.put((a, a[:1]))
+        try:
+            z = x[(x.sum() > 0).astype("int64") * 5] * 1
+        except IndexError:
+            z = x[0] * 0
+        return a, z
+
+    step = jit(f)
+    return added_up(lambda x: step(x)[0]), drained(q)
+
+
+@case(full_graph=False)
+def a_kept_view_of_a_call_that_ends_eagerly(jit):
+    q = queue.SimpleQueue()
+
+    def f(x):
+        a = x * 2
+        q.put(a.detach())
+        try:
+            a.add_(x[(x.sum() > 0).astype("int64") * 5])
+        except IndexError:
+            a.add_(x)
+        return a * 1
+
+    step = jit(f)
+    return [step(x) for x in samples()], drained(q)
+
+
+@case(full_graph=False)
+def kept_by_a_call_that_raises(jit):
+    q, state = queue.SimpleQueue(), {}
+
+    def f(x):
+        q.put(y := x * 2)
+        state["last"] = y
+        if x.sum() < 0:
+            raise ValueError("negative")
+        return x + 1
+
+    step = jit(f)
+    return [(attempt(step, x), state["last"].add_(x) * 1, q.get()) for x in samples()]
+
+
+@case(full_graph=False)
+def a_view_is_kept_and_the_call_raises_after_a_write(jit):
+    q = queue.SimpleQueue()
+
+    def f(x):
+        a = x * 2
+        q.put(a.detach())
+        a.add_(x)
+        if x.sum() < 0:
+            raise ValueError("negative")
+        return x + 1
+
+    step = jit(f)
+    return [(attempt(step, x), q.get()) for x in samples()]
+
+
+@case(refused=True)
+def a_branch_tags_the_tensor_that_it_queued(jit):
+    q = queue.SimpleQueue()
+
+    def f(x):
+        if x.sum() > 0:
+            q.put(y := x * 2)
+            y.tag = 3
+        return x + 1
+
+    step = jit(f)
+    return [step(x) for x in samples()], [getattr(t, "tag", None) for t in drained(q)]
+
+
+@case(refused=True)
+def a_loop_names_the_tensors_that_it_queued(jit):
+    q = queue.SimpleQueue()
+
+    def f(x):
+        while x.abs().sum() < 20:
+            q.put(y := x * 3)
+            y.name = "state"
+            x = x * 2
+        return x
+
+    step = jit(f)
+    return [step(x) for x in samples()], [t.name == "state" for t in drained(q)]
+
+
+@case(refused=True)
+def a_tag_is_deleted_from_a_queued_tensor(jit):
+    q = queue.SimpleQueue()
+
+    def f(x):
+        y = x * 2
+        y.tag = 3
+        q.put(y)
+        del y.tag
+        return x + 1
+
+    step = jit(f)
+    return [step(x) for x in samples()], [getattr(t, "tag", None) for t in drained(q)]
+
+
+@case(refused=True)
+def a_branch_queues_a_tensor_and_its_view(jit):
+    q = queue.SimpleQueue()
+
+    def f(x):
+        if x.sum() > 0:
+            y = x * 2
+            q.put((y, y[:1]))
+        return x + 1
+
+    step = jit(f)
+    return [step(x) for x in samples()], [(whole.add_(whole), part) for whole, part in drained(q)]
+
+
+@case(refused=True)
+def a_queued_view_of_a_branch_is_written_after_it(jit):
+    q = queue.SimpleQueue()
+
+    def f(x):
+        y = x * 3
+        if x.sum() > 0:
+            y = x * 2
+            q.put(y.detach())
+        return y.add_(x) * 1
+
+    step = jit(f)
+    return [step(x) for x in samples()], drained(q)
+
+
+@case(refused=True)
+def a_loop_lists_what_it_queues_a_view_of(jit):
+    q = queue.SimpleQueue()
+
+    def f(x):
+        ys = []
+        while x.abs().sum() < 20:
+            ys.append(x := x * 2)
+            q.put(x.detach())
+        return ys
+
+    step = jit(f)
+    return added_up(lambda x: step(x)[0]), drained(q)
