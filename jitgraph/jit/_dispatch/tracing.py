@@ -39,9 +39,10 @@ class Failure(Exception):
         super().__init__()
         self.guards, self.made = trace.guards, list(trace.speculation.made)
         self.line: Line = cause.line if isinstance(cause, Refusal) else raised_at(cause, call.line)
-        # Whether eager code may do something first, such as print, or take a path that does not raise it.
+        # Whether eager code may do something first, take a path that does not raise it, or word it otherwise.
         has_effects = has_effects or any(node.must_run or node.op.regions for node in trace.builder.nodes)
-        self.needs_eager_run = has_effects or trace.callbacks.ticket is not None or trace.handlers.is_deliberate(cause)
+        has_other_text = type(cause) is TypeError or trace.handlers.is_deliberate(cause)
+        self.needs_eager_run = has_effects or has_other_text or trace.callbacks.ticket is not None
         self.cause = self.refusal(cause) if isinstance(cause, CompileError | RecursionError) else cause
 
     def refusal(self, cause: BaseException) -> Refusal:

@@ -6,6 +6,7 @@ import argparse
 import collections
 import dataclasses
 import enum
+import functools
 import operator
 import os
 import sys
@@ -24,7 +25,7 @@ from jitgraph.jit._host.callbacks import call_back, require_plain_key
 from jitgraph.jit._host.observing import settle
 from jitgraph.jit._python import iteration, prelude, scalars, sequences, text
 from jitgraph.jit._python.attributes import attribute
-from jitgraph.jit._python.classes import has_source, special
+from jitgraph.jit._python.classes import class_member, has_source, special
 from jitgraph.jit._python.conditions import and_, negated, truth
 from jitgraph.jit._python.dicts import is_run_time_key, slot_for
 from jitgraph.jit._python.foreign import foreign_call, traps_float_errors
@@ -33,7 +34,7 @@ from jitgraph.jit._python.using import constant, hashable, is_hosted, operand, p
 from jitgraph.jit._trace import objects
 from jitgraph.jit._trace.guards import Same
 from jitgraph.jit._trace.journal import UNBOUND
-from jitgraph.jit._trace.registry import ATOMS, has_python_state, is_library
+from jitgraph.jit._trace.registry import ATOMS, Kind, has_python_state, is_library, kind_of, models
 from jitgraph.jit._trace.slots import KeySlot, entries
 from jitgraph.jit._trace.sources import OPERATOR_SYMBOLS, Known
 from jitgraph.jit._trace.speculation import Guess
@@ -60,8 +61,8 @@ def binary(name: str, left: Any, right: Any) -> Any:
     if Host in (type(left), type(right)) and (isinstance(left, Tensor) or isinstance(right, Tensor)):
         return binary(name, *(settle(side) if type(side) is Host else side for side in (left, right)))
     base = name if getattr(operator, f"__{name}__") in OPERATOR_SYMBOLS else name[1:]
-    if name in _MIRRORED and type(left) is type(right) and _compares_fields(type(left), name):
-        names = [field.name for field in dataclasses.fields(left) if field.compare]
+    if name in _MIRRORED and type(left) is type(right) and (base_class := _compared_as(type(left), name)):
+        names = [field.name for field in dataclasses.fields(base_class) if field.compare]
         return binary(name, *(tuple(attribute(side, field) for field in names) for side in (left, right)))
     mirrored = _MIRRORED.get(base, f"r{base}")
     attempts = [(left, method, right) for method in dict.fromkeys((name, base))]
@@ -85,10 +86,12 @@ def _takes_as_data(left: Any, right: Any) -> bool:
     return left.ndim > 0 if type(left) is np.ndarray else _is_numpy_number(left) and isinstance(right, list | tuple)
 
 
-def _compares_fields(kind: Any, name: str) -> bool:
-    """Whether this comparison is the one that `dataclass` generates, which has no source."""
-    method = vars(kind).get("__eq__" if name == "ne" and "__ne__" not in vars(kind) else f"__{name}__")
-    return "__dataclass_fields__" in vars(kind) and type(method) is types.FunctionType and not has_source(method)
+def _compared_as(kind: Any, name: str) -> Any:
+    """The class for which `dataclass` has generated this comparison, which then has no source; else None."""
+    name = "__eq__" if name == "ne" and kind.__ne__ is object.__ne__ else f"__{name}__"
+    base = next(base for base in kind.__mro__ if name in vars(base))
+    is_function = "__dataclass_fields__" in vars(base) and type(vars(base)[name]) is types.FunctionType
+    return base if is_function and not has_source(class_member(kind, name)) else None
 
 
 def _builtin_operator(name: str, base: str, left: Any, right: Any) -> Any:
@@ -196,19 +199,25 @@ def _sequence_operator(name: str, left: Any, right: Any) -> Any:
     return objects.born(items) if isinstance(left, list) else tuple(items)
 
 
-def _identical(left: Any, right: Any) -> Any:
+def _identical(left: Any, right: Any, is_shortcut: bool = False) -> Any:
+    """With `is_shortcut` a comparison follows, so the answer does not matter for equal numbers and strings."""
     if type(right) is Either:
         left, right = right, left
     if type(left) is Either:
         if right is None:
             return (flag := holds(left, None)) is not None and Scalar(flag)
-        return split(left, lambda option: _identical(option, right))
+        return split(left, lambda option: _identical(option, right, is_shortcut))
     trace = current()
     if is_hosted(left) or is_hosted(right):
         return _hosted_identical(left, right)
     for flag, other in ((left, right), (right, left)):
         if isinstance(flag, Scalar) and type(other) is bool:
             return flag.kind is bool and not flag.numpy_type and (flag if other else negated(flag))
+    if isinstance(left, Scalar) or isinstance(right, Scalar):
+        return left is right or (not is_shortcut and scalars.identical(left, right))
+    if not is_shortcut and type(left) is type(right) and kind_of(type(left)) is Kind.VALUE and _has_twins(left):
+        if not type(left).__dictoffset__ and repr(left) == repr(right):
+            return trace.outside.are_one_value(left, right)
     if isinstance(left, tuple) and isinstance(right, tuple):
         if left is not right:
             trace.aliases.comparing(left, right)
@@ -219,6 +228,14 @@ def _identical(left: Any, right: Any) -> Any:
         if sources[0] and sources[1]:
             trace.guards.require(Same(sources[0], f"not `{sources[1].label}`", sources[1], False))
     return left is right
+
+
+models(prelude.is_one, takes_staged=True)(functools.partial(_identical, is_shortcut=True))
+
+
+def _has_twins(value: object) -> bool:
+    """Whether another object may have the same value."""
+    return not (value is None or type(value) is bool or (type(value) is int and value in scalars.SHARED_INTS))
 
 
 def _hosted_identical(left: Any, right: Any) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import enum
 import functools
+import sys
 import types
 from collections.abc import Callable
 from typing import Any
@@ -81,7 +82,12 @@ def attribute(owner: Any, name: str) -> Any:
     if is_library(kind) and not name.startswith("_"):
         if isinstance(owner, functools.partial) or getattr(kind, "_inlined_when_traced", False):
             return attribute(attribute(owner, "func" if isinstance(owner, functools.partial) else "__wrapped__"), name)
-    return (special(owner, "__getattr__") or owner.__getattr__)(name)
+    try:
+        return (special(owner, "__getattr__") or owner.__getattr__)(name)
+    except AttributeError as error:
+        if error.name is None and error.obj is None:  # Python fills them in
+            error.name, error.obj = name, owner
+        raise
 
 
 def _hosted_attribute(owner: Any, name: str) -> Any:
@@ -203,7 +209,7 @@ def unset_attribute(owner: Any, name: str) -> Any:
 
 
 def _missing(owner: Any, name: str) -> AttributeError:
-    return AttributeError(f"{type(owner).__name__!r} object has no attribute {name!r}")
+    return AttributeError(f"{type(owner).__name__!r} object has no attribute {name!r}", name=name, obj=owner)
 
 
 def bind(member: Any, instance: Any, kind: type) -> Any:
@@ -215,6 +221,8 @@ def bind(member: Any, instance: Any, kind: type) -> Any:
     if descriptor is functools.partialmethod and instance is not None:
         function, args, named = (current().outside.attribute(member, fixed(member), name) for name in _PARTIAL)
         return functools.partial(bind(function, instance, kind), *args, **entries(named))
+    if descriptor is classmethod and isinstance(member.__func__, property) and sys.version_info < (3, 13):
+        return bind(member.__func__, kind, type(kind))
     if descriptor is not functools.cached_property and (getter := special(member, "__get__")):
         return getter(instance, kind)
     if instance is None or descriptor is types.FunctionType:
@@ -327,10 +335,10 @@ def _set_through(descriptor: Any, owner: Any, name: str, value: Any) -> None:
             current().switch(owner, True)
             current().tensors.field(owner, "_value").write(twin := current().paths.certain(held))
             current().note_same_data(twin, held)
-    if type(descriptor) is property and descriptor.fset:
-        callee(descriptor.fset)(owner, value)
-    elif setter := special(descriptor, "__set__"):
+    if setter := special(descriptor, "__set__"):
         setter(owner, value)
+    elif isinstance(descriptor, property) and descriptor.fset:
+        callee(descriptor.fset)(owner, value)
     else:
         if type(descriptor) is not property:
             require_mutable(owner, f"setting `{name}`")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import functools
 import math
+import operator
 import os
 import types
 import typing
@@ -15,6 +16,7 @@ import numpy as np
 
 from jitgraph._core.scalar import Scalar, from_dim
 from jitgraph._core.tensor import Tensor, value_of
+from jitgraph.ir import ops
 from jitgraph.jit._errors import refuse
 from jitgraph.jit._host.callbacks import call_back, require_plain_key
 from jitgraph.jit._python import (
@@ -40,7 +42,10 @@ from jitgraph.jit._trace.sources import computed
 from jitgraph.jit._trace.stand_ins import Either, Host, Indexed
 from jitgraph.jit._trace.state import current
 
-for _original, _name in {any: "any_", all: "all_", filter: "filter_", functools.reduce: "reduce"}.items():
+_NEGATIVE = "__len__() should return >= 0"
+
+_original: Any
+for _original, _name in {any: "any_", all: "all_", functools.reduce: "reduce"}.items():
     models(_original)(getattr(prelude, _name))
 models(math.prod)(prelude.product)
 models(vars(collections)["_count_elements"])(prelude.count_elements)
@@ -111,7 +116,15 @@ def length(value: Any) -> Any:
     if type(value) is Indexed and not value.one_shot:
         return value.length
     if override := special(value, "__len__"):
-        return override()
+        count = override()
+        count = count if scalars.type_of(count) is int else callee(operator.index)(count)
+        if isinstance(count, Scalar) and count.dim is None:
+            ops.check(count.value >= 0, ValueError, _NEGATIVE)
+        elif type(count) is int and count < 0:
+            raise ValueError(_NEGATIVE)
+        return count
+    if type(value) is Indexed:
+        raise TypeError(f"object of type {callee(type)(value).__name__!r} has no len()")
     return plain_length(value)
 
 
@@ -140,6 +153,8 @@ def plain_length(value: Any) -> Any:
 
 
 def _extreme(original: Any, replacement: Any, *args: Any, **options: Any) -> Any:
+    if options.keys() - {"key", "default"}:
+        raise TypeError(f"{original.__name__}() takes only the keywords `key` and `default`")
     if not options and len(args) > 1 and (result := current().numbers.extreme(original, args)) is not None:
         return result
     return callee(replacement)(*args, **options)
@@ -151,6 +166,8 @@ models(min)(functools.partial(_extreme, min, prelude.min_))
 
 @models(sum)
 def _sum(iterable: Any, /, start: Any = 0) -> Any:
+    if isinstance(start, str | bytes):
+        raise TypeError("sum() can't sum strings or bytes")
     if type(iterable) in (list, tuple):
         items = sequences.items_of(iterable)
         if all(type(item) in (int, float) for item in (*items, start)):
@@ -175,6 +192,8 @@ def _tuple(iterable: Any = ()) -> tuple[Any, ...]:
 
 
 def _set(kind: type, iterable: Any = ()) -> Any:
+    if type(iterable) in (set, frozenset):  # a copy keeps the order
+        return objects.born(kind(hashable(iterable)))
     members = _list(iterable)
     if sequences.is_dynamic(members) or Either in map(type, members) or any(map(dicts.is_run_time_key, members)):
         for member in members:
@@ -192,7 +211,8 @@ def pairs(source: Any = (), /, **named: Any) -> dict[Any, Any]:
     may_delegate = objects.is_record(source) and callee(hasattr)(source, "keys") is True
     if hasattr(type(source), "keys") or type(source) is Host or may_delegate:
         return {**iteration.mapping(source), **named}
-    return {**{hashable(key): value for key, value in iteration.iterate(source, (None, None))}, **named}
+    rows = (iteration.unpack(row, ("*",)) for row in iteration.iterate(source))
+    return dict(([*map(hashable, row[:1]), *row[1:]] for row in rows), **named)
 
 
 def ordered_pairs(source: Any = (), /, **named: Any) -> dict[Any, Any]:
@@ -237,5 +257,7 @@ def _sorted(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> list[
     except _Undecided:
         if len(ranked) > _MAX_SORTED:
             refuse(f"`sorted` compares more than {_MAX_SORTED} tensors", "Use sort or argsort")
+        for pair in ranked:
+            scalars.require_ordered(pair[0])
         callee(prelude.sort_by_rank)(objects.born(ranked), bool(reverse))
     return objects.born([items.get_item(pair, 1) for pair in ranked])

@@ -49,7 +49,9 @@ def truth(value: Any) -> Truth:
         return truth(override())
     if isinstance(value, np.ndarray | np.generic):
         return truth(foreign_call(bool, value))
-    if kind is Indexed or (not defines(value, "__bool__") and defines(value, "__len__")):
+    if kind is Indexed:
+        return bool(value.one_shot) or truth(value.length)
+    if not defines(value, "__bool__") and defines(value, "__len__"):
         return truth(callee(len)(value))
     return bool(value)
 

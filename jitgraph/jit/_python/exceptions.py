@@ -6,6 +6,8 @@ import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from inspect import GEN_CLOSED, getgeneratorstate
+from traceback import walk_tb
 from types import TracebackType
 from typing import Any
 
@@ -16,11 +18,11 @@ from jitgraph.ir.builder import context
 from jitgraph.jit._control.arm import Variables
 from jitgraph.jit._control.handlers import lift_conditions
 from jitgraph.jit._errors import Abort, Refusal, refuse, user_line
-from jitgraph.jit._python import attributes, iteration
+from jitgraph.jit._python import attributes, foreign, iteration, prelude
 from jitgraph.jit._python.classes import defines, special
-from jitgraph.jit._python.conditions import Truth, if_, negated
+from jitgraph.jit._python.conditions import Truth, if_, negated, truth
 from jitgraph.jit._python.runtime import callee
-from jitgraph.jit._trace.registry import is_library
+from jitgraph.jit._trace.registry import is_library, models
 from jitgraph.jit._trace.speculation import Guess
 from jitgraph.jit._trace.stand_ins import Either, Host, StandIn
 from jitgraph.jit._trace.state import current
@@ -35,8 +37,24 @@ def raising(error: Any) -> Any:
         error.explain()
     if isinstance(error, type):
         error = callee(error)()
+    if isinstance(error, BaseException) and not isinstance(error, Exception | SystemExit):
+        refuse(f"a {type(error).__name__} is raised, which is no Exception")
     current().handlers.raised.append(error)
     return error
+
+
+def caught(error: BaseException | None) -> Any:
+    """An error that the user's code may read. The models do not word a TypeError as Python does."""
+    if type(error) is TypeError and not current().handlers.is_deliberate(error):
+        *_, (frame, _) = walk_tb(error.__traceback__)
+        module = frame.f_globals.get("__name__", "")
+        if module == "inspect" or (module.startswith(f"{__package__}.") and module != foreign.__name__):
+            refuse(f"a handler reads a TypeError, which eager code may word otherwise: {error}")
+    return error
+
+
+models(sys.exc_info)(lambda: (caught(sys.exception()), sys.exc_info())[1])
+models(sys.exception)(lambda: caught(sys.exception()))
 
 
 def assert_(test: Truth, message: Callable[[], Any] | None) -> None:
@@ -80,6 +98,13 @@ class Attempt:
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         self._handlers.open.remove(self._caught)
         self._handlers.cover_a_fault |= len(self._nodes) > self._start
+        if isinstance(error, Exception) and not isinstance(error, StopIteration):
+            iterators = current().iterators  # an error ends a generator, and not the builtin that it stands for
+            for generator, call in iterators.generators.items():
+                if call.original in (prelude.map_, prelude.filter_) and getgeneratorstate(generator) == GEN_CLOSED:
+                    if isinstance(error.__cause__, StopIteration):
+                        refuse("a StopIteration ends a `map` or `filter`")
+                    iterators.broken.append(generator)
         if isinstance(error, Exception) and not self._handlers.is_deliberate(error) and _is_about_a_stand_in(error):
             refuse(f"tracing raised an error that eager code may not raise: {error}")
 
@@ -111,7 +136,7 @@ class Managed:
         self._pattern = pattern
         if type(manager) is Either:
             manager.explain()
-        self._is_host = type(manager) is Host
+        self._is_host, self._reads_errors = type(manager) is Host, type(manager).__module__ != "contextlib"
         self._attempt: Attempt | None = Attempt(lambda: () if self._is_host else Exception)
         if self._is_host:
             self._enter, self._exit = attributes.method(manager, "__enter__"), attributes.method(manager, "__exit__")
@@ -138,7 +163,8 @@ class Managed:
             self._attempt.__exit__(kind, error, traceback)
         if self._is_host and error is not None:
             refuse(f"a {type(error).__name__} leaves a `with` whose manager runs in Python")
-        return self._exit(kind, error, traceback)
+        swallows = self._exit(kind, caught(error) if self._reads_errors else error, traceback)
+        return error is not None and bool(truth(swallows))
 
     def _abandon(self, error: Abort) -> None:
         if self._attempt:

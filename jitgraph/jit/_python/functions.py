@@ -77,7 +77,10 @@ def push_items(generator: Any, take: Callable[[Any], Any]) -> bool:
     function.__defaults__, function.__kwdefaults__ = call.rewritten.__defaults__, call.rewritten.__kwdefaults__
     iteration.advance(generator)
     trace.iterators.spent.append(generator)
-    function(*call.args, **call.kwargs, **{CONSUMER: Consumer(take)})
+    try:
+        function(*call.args, **call.kwargs, **{CONSUMER: Consumer(take)})
+    except StopIteration:  # Python would not let it leave the generator
+        raise Refusal("a StopIteration is raised in a generator, or in the loop over it") from None
     return True
 
 

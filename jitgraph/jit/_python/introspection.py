@@ -8,7 +8,6 @@ import dataclasses
 import functools
 import inspect
 import logging
-import sys
 import types
 import typing
 from collections.abc import Callable
@@ -44,11 +43,18 @@ def _python_type(value: Any) -> type | None:
         return value.numpy_type or value.kind
     if type(value) is Host:
         return value.kind if isinstance(value.place, Known) else None
-    if type(value) is Indexed and not value.one_shot:
-        return range
+    if type(value) is Indexed:
+        return value.one_shot or range
     if type(value) is types.GeneratorType and (call := current().iterators.generators.get(value)):
         return _MODELLED_ITERATORS.get(call.original, types.GeneratorType)
-    return str if type(value) is Text else type(value)
+    return str if type(value) is Text else type(iter([])) if _is_any_iterator(value) else type(value)
+
+
+def _is_any_iterator(value: Any) -> bool:
+    """Whether `value` may stand for an iterator of another class, such as that of a dict."""
+    if type(value) is types.GeneratorType:
+        return value.gi_code.co_filename == iteration.__file__
+    return type(value) is type(reversed([]))
 
 
 def _require_known_class(value: object) -> None:
@@ -98,6 +104,8 @@ def _is_subclass(kind: Any, kinds: Any) -> bool:
 def _type(value: Any, *definition: Any) -> Any:
     if definition:
         refuse("a class is made with `type`")
+    if type(value) is map or _is_any_iterator(value):
+        refuse("`type` is applied to an iterator")
     _require_known_class(value)
     return splitting(_type, (value,), {}) if type(value) is Either else _python_type(value) or call_back(type, [value])
 
@@ -241,8 +249,6 @@ def _replace(instance: Any, /, **changes: Any) -> Any:
     )
 
 
-models(sys.exc_info)(sys.exc_info)
-models(sys.exception)(sys.exception)
 models(dataclasses.fields)(dataclasses.fields)
 models(dataclasses.is_dataclass)(dataclasses.is_dataclass)
 

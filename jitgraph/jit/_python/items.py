@@ -74,7 +74,9 @@ def plain_item(owner: Any, key: Any) -> Any:
     if isinstance(owner, list | tuple):
         return _sequence_item(owner, key)
     if type(owner) is deque and type(key) is not slice:
-        return _sequence_item(tuple(deque_items(owner)), key)
+        if sequences.is_staged_index(key):
+            return sequences.item_at(deque_items(owner), key, "deque index out of range")
+        return deque(deque_items(owner))[constant(key)]
     if owner is os.environ:
         value = foreign_call(owner.get, key)
         return owner[key] if value is None else value

@@ -7,7 +7,7 @@ import gc
 import itertools
 import operator
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NoReturn
 
 import numpy as np
@@ -23,6 +23,7 @@ from jitgraph.jit._host.record import every_item
 from jitgraph.jit._python import attributes, sequences
 from jitgraph.jit._python.classes import defines, overrides, special
 from jitgraph.jit._python.foreign import foreign_call
+from jitgraph.jit._python.runtime import callee
 from jitgraph.jit._python.using import constant, is_hosted, require_mutable, use
 from jitgraph.jit._trace import objects
 from jitgraph.jit._trace.containers import DictView
@@ -117,19 +118,26 @@ def advance(iterator: Any) -> None:
     """Check that taking items from `iterator` is something that the trace may do."""
     if any(iterator is spent for spent in current().iterators.spent):
         refuse("an iterator is used again after a loop that a tensor condition may have left early")
+    if (broken := current().iterators.broken) and any(x is y for x in _with_sources(iterator, {}) for y in broken):
+        refuse("a `map` or `filter` is used again after an error")
     require_mutable(iterator, "taking the next item")
 
 
 def spend(iterator: Any) -> None:
     """Only a run can tell how far `iterator` has got, and so the iterators that it draws from."""
     spent = current().iterators.spent
-    if any(iterator is other for other in spent):
-        return
-    spent.append(iterator)
+    spent[:] = _with_sources(iterator, {id(other): other for other in spent})
+
+
+def _with_sources(iterator: Any, found: dict[int, object]) -> Iterable[object]:
+    if id(iterator) in found:
+        return found.values()
+    found[id(iterator)] = iterator
     for part in () if has_python_state(type(iterator)) else gc.get_referents(iterator):
         for held in gc.get_referents(part) if type(part) in (tuple, types.CellType) else [part]:
             if hasattr(type(held), "__next__"):
-                spend(held)
+                _with_sources(held, found)
+    return found.values()
 
 
 def _keys(owner: dict[Any, Any]) -> Iterator[Any]:
@@ -157,22 +165,21 @@ def _list_items(owner: list[Any]) -> Iterator[Any]:
 
 def _live_deque_items(owner: collections.deque[Any], items: list[Any]) -> Iterator[Any]:
     journal, length, seen, is_local = current().journal, len(items), None, not _is_outside(owner)
-    for index in range(length):
+    shifts = current().iterators.shifts[id(owner)]
+    for index in range(length + 1):
         if is_local or seen != journal.clock:  # the loop's body may have changed the deque
             items, seen = deque_items(owner), journal.clock
         if len(items) != length:
             raise RuntimeError("deque mutated during iteration")
-        yield items[index]
+        if current().iterators.shifts[id(owner)] != shifts:
+            refuse("a deque is changed by a loop over it", "Loop over a copy")
+        yield from items[index : index + 1]
 
 
 def _stepped(iterator: Any) -> Iterator[Any]:
     step = special(iterator, "__next__")
     assert step
-    try:
-        while True:
-            yield step()
-    except StopIteration:
-        return
+    return map(operator.call, itertools.repeat(step))  # unlike a generator, it goes on after an error
 
 
 def _by_index(getter: Any) -> Iterator[Any]:
@@ -206,6 +213,8 @@ def mapping(value: Any) -> dict[Any, Any]:
         return dict(value)
     if type(value) is Either:
         return mapping(use(value))
+    if not is_hosted(value) and callee(hasattr)(value, "keys") is False:
+        raise TypeError(f"{type(value).__name__!r} object is not a mapping")
     return by_keys(value)
 
 

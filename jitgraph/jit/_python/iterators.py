@@ -15,19 +15,21 @@ from jitgraph.ir import ops
 from jitgraph.ir.types import BOOL
 from jitgraph.jit._control.arm import has_effects
 from jitgraph.jit._control.branch import splitting
-from jitgraph.jit._errors import refuse
+from jitgraph.jit._errors import Deopt, refuse
 from jitgraph.jit._python import (
     items,
     iteration,
     prelude,
+    scalars,
     sequences,
 )
 from jitgraph.jit._python.builtins import length, plain_length
-from jitgraph.jit._python.classes import special
+from jitgraph.jit._python.classes import defines, special
+from jitgraph.jit._python.foreign import foreign_call
 from jitgraph.jit._python.runtime import callee
 from jitgraph.jit._python.using import concrete, constant, use
 from jitgraph.jit._trace import objects
-from jitgraph.jit._trace.registry import models
+from jitgraph.jit._trace.registry import ATOMS, models
 from jitgraph.jit._trace.stand_ins import Either, Host, Indexed, StandIn
 from jitgraph.jit._trace.state import current
 
@@ -105,9 +107,12 @@ def _zip(*iterables: Any, strict: bool = False) -> Any:
     lengths = [sequence.length for sequence in found]
     for other in lengths[1:] if strict else ():
         same = ops.equal(sequences.as_index(lengths[0]), sequences.as_index(other))
-        ops.check(same, ValueError, "zip() arguments have different lengths")
+        if current().sizes.are_examples:
+            ops.check(same, ValueError, "zip() arguments have different lengths")
+        else:  # Python raises only once the loop has got to the end
+            ops.check(same, Deopt, "")
     shortest = callee(min)(*lengths) if len(lengths) > 1 else lengths[0]
-    return Indexed(shortest, lambda index: tuple(sequence.item(index) for sequence in found), one_shot=True)
+    return Indexed(shortest, lambda index: tuple(sequence.item(index) for sequence in found), one_shot=zip)
 
 
 def unzip(function: Any, rows: Any) -> Any:
@@ -121,7 +126,16 @@ def unzip(function: Any, rows: Any) -> Any:
 def _map(function: Any, *iterables: Any) -> Any:
     if function is next:  # its StopIteration ends the map, and could not pass through a generator
         return objects.born(map(callee(next), *map(iteration.iterate, iterables)))
-    return callee(prelude.map_)(function, *iterables)
+    return callee(prelude.map_)(function, callee(zip)(*iterables))
+
+
+@models(filter, takes_staged=True)
+def _filter(function: Any, iterable: Any) -> Any:
+    if function is None and type(iterable) is Host:
+        return foreign_call(filter, None, iterable)
+    if type(iterable) in ATOMS or special(iterable, "__iter__"):  # Python asks for the iterator at once
+        iterable = objects.born(iteration.iterate(iterable))
+    return callee(prelude.filter_)(function, iterable)
 
 
 @models(enumerate)
@@ -132,17 +146,21 @@ def _enumerate(iterable: Any, start: Any = 0) -> Any:
         return objects.born((start + index, item) for index, item in _enumerate(iterable))
     if found is None:
         return objects.born(enumerate(iteration.iterate(iterable), concrete(start)))
-    return Indexed(found[0].length, lambda i: (iteration.affine(i, start, 1), found[0].item(i)), one_shot=True)
+    return Indexed(found[0].length, lambda i: (iteration.affine(i, start, 1), found[0].item(i)), one_shot=enumerate)
 
 
 @models(reversed)
 def _reversed(sequence: Any) -> Any:
     if override := special(sequence, "__reversed__"):
         return override()
+    if type(sequence) is Indexed and sequence.one_shot:
+        raise TypeError(f"{sequence.one_shot.__name__!r} object is not reversible")
+    if not (defines(sequence, "__reversed__") or defines(sequence, "__getitem__")):
+        raise TypeError(f"{scalars.type_of(sequence).__name__!r} object is not reversible")
     sequence = iteration.stored(sequence) if isinstance(sequence, list) else sequence
     found = _staged_sequences((sequence,), iteration.backwards)
     if found is not None:
-        return Indexed(found[0].length, lambda index: found[0].item(found[0].length - 1 - index), one_shot=True)
+        return Indexed(found[0].length, lambda index: found[0].item(found[0].length - 1 - index), one_shot=reversed)
     if held := current().containers.views.get(id(sequence)):
         return objects.born(iteration.view_items(held, reversed(list(iteration.plain_iterator(held.owner)))))
     if not isinstance(sequence, Tensor | dict) and (getter := special(sequence, "__getitem__")):
@@ -181,8 +199,12 @@ def _over_iterables(function: Any, count: int | None) -> None:
     models(function)(replacement)
 
 
-for _name in ("chain", "product", "zip_longest"):
-    _over_iterables(getattr(itertools, _name), None)
+# These two ask an iterable for its iterator only when they have used up the one before.
+models(itertools.chain)(lambda *parts: callee(itertools.chain.from_iterable)(parts))
+models(itertools.product)(
+    lambda *parts, **options: objects.born(itertools.product(*(list(iteration.iterate(x)) for x in parts), **options))
+)
+_over_iterables(itertools.zip_longest, None)
 for _name in ("islice", "pairwise", "cycle", "combinations", "permutations"):
     _over_iterables(getattr(itertools, _name), 1)
 _over_iterables(itertools.repeat, 0)

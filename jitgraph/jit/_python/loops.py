@@ -287,6 +287,14 @@ def collect(fill: Callable[[Callable[[Any], None]], None]) -> Any:
     return private(result)
 
 
+def generate(run: Callable[[], None]) -> None:
+    """The loops of a generator expression, which would turn a StopIteration into a RuntimeError."""
+    try:
+        run()
+    except StopIteration:
+        refuse("a StopIteration is raised in a generator expression")
+
+
 def collect_set(fill: Callable[[Callable[[Any], None]], None]) -> Any:
     return private(callee(set)(collect(fill)))
 
@@ -299,7 +307,7 @@ def collect_dict(fill: Callable[[Callable[[Any, Any], None]], None]) -> Any:
 
 def add_up(function: Any, fill: Callable[[Callable[[Any], None]], None], *start: Any) -> Any:
     """`sum` of a generator expression, unless the name stands for another `function`."""
-    if function is not sum:
+    if function is not sum or any(isinstance(x, str | bytes) for x in start):
         return callee(function)(collect(fill), *start)
     running = CellSlot(types.CellType((*(start or [0]), 0.0)), "the sum")
     current().journal.note_birth(running.owner)

@@ -122,7 +122,10 @@ def _set_method(method: Any, owner: Any, /, *args: Any) -> Any:
             current().containers.hand_over(owner, "a set is given a member that is known only when the program runs")
         require_mutable(owner, f"`set.{name}`")
     takes_members = name in ("add", "discard", "remove")
-    others = map(hashable, args) if takes_members else (list(map(hashable, iteration.iterate(x))) for x in args)
+    others = (
+        hashable(x) if takes_members or type(x) in (set, frozenset) else list(map(hashable, iteration.iterate(x)))
+        for x in args
+    )
     result = method(hashable(owner), *others)
     return objects.born(result) if isinstance(result, set) else result
 
@@ -161,12 +164,15 @@ def _sequence_method(name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any
     match name, args:
         case "append", [item]:
             return ListSlot(owner).extend([item])
-        case "extend", [types.GeneratorType() as more]:  # which may read what it has added
-            return callee(prelude.append_each)(owner, more)
-        case "extend" | "__init__", [more]:
+        case "extend", [more]:
             return sequences.extend(owner, more)
-        case "index" | "count", [item]:
-            return callee(getattr(prelude, name))(iteration.stored(owner), item)
+        case "__init__", [more]:
+            _sequence_method("clear", owner)
+            return sequences.extend(owner, more)
+        case "index", [item]:
+            return _place_of(item, owner, [].index if isinstance(owner, list) else ().index)
+        case "count", [item]:
+            return callee(prelude.count)(iteration.stored(owner), item)
         case "copy", []:
             return objects.born(sequences.items_of(owner))
         case "clear" | "__init__", []:
@@ -176,11 +182,11 @@ def _sequence_method(name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any
         case "sort", []:
             return ListSlot(owner).write(ListContent(tuple(callee(sorted)(iteration.stored(owner), **kwargs))))
         case "remove", [item]:
-            return items.plain_set_item(owner, callee(prelude.index)(iteration.stored(owner), item))
+            return items.plain_set_item(owner, _place_of(item, owner, [].remove))
         case "insert", [index, item]:
             return sequences.insert(owner, constant(index), item)
         case "pop", [index] if sequences.is_staged_index(index):
-            item = items.plain_item(owner, index)
+            item = sequences.item_at(owner, index, "pop index out of range" if owner else "pop from empty list")
             items.plain_set_item(owner, index)
             return item
         case "pop", _:
@@ -188,7 +194,14 @@ def _sequence_method(name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any
     return foreign_call(getattr(list if isinstance(owner, list) else tuple, name), owner, *args, **kwargs)
 
 
+def _place_of(item: Any, owner: Any, fault: Callable[[Any], object]) -> Any:
+    """`fault` raises what the caller would for a missing item."""
+    return callee(prelude.index)(iteration.stored(owner), item, prelude.text_of(fault, None))
+
+
 def _deque_method(name: str, owner: Any, /, *args: Any) -> Any:
+    if name == "index" and len(args) == 1:
+        return _place_of(args[0], iteration.deque_items(owner), collections.deque[object]().index)
     if name in ("index", "count"):
         return _sequence_method(name, iteration.deque_items(owner), *args)
     if name not in _DEQUE_METHODS or type(owner) is not collections.deque:
@@ -200,6 +213,7 @@ def _deque_method(name: str, owner: Any, /, *args: Any) -> Any:
     changed = collections.deque(iteration.deque_items(owner), attributes.attribute(owner, "maxlen"))
     result = getattr(changed, name)(*(map(iteration.iterate, args) if name.startswith("extend") else args))
     DequeSlot(owner).write(tuple(changed))
+    current().iterators.shifts[id(owner)] += 1
     return result
 
 
@@ -243,7 +257,7 @@ def _dict_method(name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
             return None
         case "popitem", last:
             if not (keys := list(entries(owner))):
-                raise KeyError("dictionary is empty")
+                raise KeyError("dictionary is empty" if is_ordered else "popitem(): dictionary is empty")
             key = keys[-1 if (last or [kwargs.get("last", True)])[0] else 0]
             return key, _dict_method("pop", owner, key)
         case "__reversed__", []:

@@ -14,6 +14,7 @@ from jitgraph.jit._python import (
     items,
     prelude,
     scalars,
+    sequences,
 )
 from jitgraph.jit._python.classes import special
 from jitgraph.jit._python.foreign import foreign_call
@@ -49,7 +50,7 @@ models(operator.getitem, takes_staged=True)(items.get_item)
 models(operator.setitem, takes_staged=True)(items.set_item)
 models(operator.delitem, takes_staged=True)(lambda owner, key: items.set_item(owner, key, UNBOUND))
 models(operator.countOf)(prelude.count)
-models(operator.indexOf)(prelude.index)
+models(operator.indexOf)(lambda a, b: callee(prelude.index)(a, b, prelude.text_of(operator.indexOf, (), None)))
 models(operator.call, takes_staged=True)(lambda function, /, *args, **kwargs: callee(function)(*args, **kwargs))
 models(operator.itemgetter, takes_staged=True)(lambda *keys: functools.partial(prelude.pick, operator.getitem, keys))
 models(operator.attrgetter)(lambda *names: functools.partial(prelude.pick, prelude.dotted, names))
@@ -61,7 +62,11 @@ models(operator.methodcaller, takes_staged=True)(
 @models(operator.index)
 def _index(value: Any) -> Any:
     if override := special(value, "__index__"):
-        return override()
+        return callee(operator.index)(override())
+    if isinstance(value, Scalar) and value.kind is float:
+        return operator.index(scalars.type_of(value)())  # raises
+    if isinstance(value, Tensor):
+        sequences.as_index(value)  # raises for floats
     return scalars.convert(int, value) if isinstance(value, Tensor | Scalar) else range(value).stop
 
 
@@ -80,4 +85,6 @@ def _power(base: Any, exp: Any, mod: Any = None) -> Any:
 def _divmod(a: Any, b: Any) -> Any:
     if override := special(a, "__divmod__"):
         return override(b)
+    if type(a) in ATOMS and type(b) in ATOMS:
+        return divmod(a, b)
     return arithmetic.binary("floordiv", a, b), arithmetic.binary("mod", a, b)

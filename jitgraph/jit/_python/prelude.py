@@ -4,7 +4,20 @@ from __future__ import annotations
 
 import math
 import sys
+from collections.abc import Callable
 from typing import Any
+
+
+def text_of(fault: Callable[..., object], *args: object) -> str:
+    """Python's own words for an error, which differ between versions."""
+    try:
+        fault(*args)
+    except Exception as error:
+        return str(error.args[0])
+    raise AssertionError
+
+
+_EMPTY = text_of(max, ()).removeprefix("max")
 
 
 def sum_(iterable: Any, /, start: Any = 0) -> Any:
@@ -67,7 +80,7 @@ def _extreme(largest: bool, args: tuple[Any, ...], key: Any, default: tuple[Any,
         first = False
     if first:
         if not default:
-            raise ValueError(f"{'max' if largest else 'min'}() iterable argument is empty")
+            raise ValueError(("max" if largest else "min") + _EMPTY)
         return default[0]
     return best
 
@@ -108,8 +121,8 @@ def append_each(owner: Any, iterable: Any) -> None:
         list.append(owner, item)
 
 
-def map_(function: Any, *iterables: Any) -> Any:
-    for items in zip(*iterables):
+def map_(function: Any, rows: Any) -> Any:
+    for items in rows:
         yield function(*items)
 
 
@@ -119,9 +132,13 @@ def filter_(function: Any, iterable: Any) -> Any:
             yield item
 
 
+def is_one(a: Any, b: Any) -> bool:
+    return a is b
+
+
 def _equal(a: Any, b: Any) -> Any:
     """As containers compare their items. A tuple is equal to itself, so which tuple a path chose does not matter."""
-    return (not isinstance(a, tuple) and a is b) or a == b
+    return (not isinstance(a, tuple) and is_one(a, b)) or a == b
 
 
 def contains(container: Any, wanted: Any) -> bool:
@@ -131,11 +148,11 @@ def contains(container: Any, wanted: Any) -> bool:
     return False
 
 
-def index(container: Any, wanted: Any) -> int:
+def index(container: Any, wanted: Any, problem: str) -> int:
     for position, item in enumerate(container):
         if _equal(item, wanted):
             return position
-    raise ValueError("the item is not in the list")
+    raise ValueError(problem.replace("None", "%r") % (wanted,) if "None" in problem else problem)
 
 
 def count(container: Any, wanted: Any) -> int:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from jitgraph._core.scalar import Scalar, number_value
+from jitgraph._core.scalar import Scalar, number_dtype, number_value
 from jitgraph._core.tensor import Tensor, value_of
 from jitgraph.ir import integers, ops
 from jitgraph.ir.graph import Value
@@ -18,6 +18,8 @@ from jitgraph.ir.types import FLOAT64, INT64
 from jitgraph.jit._errors import Deopt, user_line
 from jitgraph.jit._python.classes import special
 from jitgraph.jit._python.foreign import foreign_call
+from jitgraph.jit._python.runtime import callee
+from jitgraph.jit._trace import objects
 from jitgraph.jit._trace.stand_ins import Either
 from jitgraph.jit._trace.state import current
 
@@ -26,6 +28,7 @@ _REAL: dict[Any, Callable[..., Value]] = {
     for module in (math, np)
     for name in "sqrt exp expm1 log log1p log2 log10 sin cos tan tanh".split()
 } | {math.pow: ops.pow, math.fabs: ops.abs, math.erf: ops.erf, math.atan: ops.atan}
+SHARED_INTS = range(-5, 257)  # Python has one object for each
 _EXACT_INTS = 2.0**53  # a float holds every int below it
 _ROUNDINGS = (math.floor, math.ceil, math.trunc, round)
 _TESTS: dict[Any, Callable[[Value], Value]] = {
@@ -38,7 +41,9 @@ _TESTS: dict[Any, Callable[[Value], Value]] = {
 def convert(kind: type, value: Any = 0, *base: Any) -> Any:
     """`int(value)` or `float(value)`."""
     if override := special(value, f"__{kind.__name__}__"):
-        return override()
+        if isinstance(result := override(), Tensor) and kind is float:
+            raise TypeError(f"{type(value).__name__}.__float__ returned non-float (type {type(result).__name__})")
+        return result if type_of(result) is kind else callee(kind)(result)
     if isinstance(value, Tensor) or (isinstance(value, Scalar) and not current().numbers.is_input(value)):
         held = value_of(value) if isinstance(value, Tensor) else value.value
         dtype = INT64 if kind is int else FLOAT64
@@ -54,6 +59,40 @@ def convert(kind: type, value: Any = 0, *base: Any) -> Any:
             ops.check(ops.abs(ops.cast(held, FLOAT64)) < 2.0**63, Deopt, "")
         return Scalar(ops.cast(held, dtype))
     return foreign_call(kind, value, *base)
+
+
+def type_of(number: Any) -> type:
+    return number.numpy_type or number.kind if isinstance(number, Scalar) else type(number)
+
+
+def identical(left: Any, right: Any) -> Any:
+    """`left is right`, where one is a staged number."""
+    trace, kind, sides = current(), type_of(left), (left, right)
+    if kind is not type_of(right):
+        return False
+    if kind in (bool, np.bool_) or any(type(side) is int and side in SHARED_INTS for side in sides):
+        return callee(bool)(callee(operator.eq)(left, right))
+    if all(trace.numbers.is_input(side) for side in sides if isinstance(side, Scalar)):
+        return trace.outside.are_one_value(left, right)
+    a, b = (side.value if isinstance(side, Scalar) else ops.scalar(side, number_dtype(kind)) for side in sides)
+    differ = ops.not_equal(a, b) & (ops.equal(a, a) | ops.equal(b, b))
+    is_certain = differ | ((a >= SHARED_INTS.start) & (a < SHARED_INTS.stop)) if kind is int else differ
+    ops.check(is_certain, Deopt, f"`is` compares two equal numbers, which may or may not be one object\n{user_line()}")
+    return kind is int and Scalar(~differ)
+
+
+def require_ordered(rank: Any, depth: int = 2) -> None:
+    """Where a NaN ends up depends on the steps that a sort takes."""
+    if isinstance(rank, Tensor | Scalar | float):
+        value = value_of(rank) if isinstance(rank, Tensor) else number_value(rank)
+        if value.dtype.kind == "f" and value.type.size == 1:
+            ops.check(ops.reshape(ops.equal(value, value), ()), Deopt, f"a NaN is sorted\n{user_line()}")
+    elif type(rank) is Either:
+        for option in rank.options:
+            require_ordered(option, depth)
+    elif depth and (isinstance(rank, list | tuple) or special(rank, "__lt__")):
+        for part in callee(list)(rank) if isinstance(rank, list | tuple) else objects.fields(rank).values():
+            require_ordered(part, depth - 1)
 
 
 def as_choice(number: Any) -> Any:
@@ -130,6 +169,8 @@ def staged_math(function: Any, operands: Sequence[Any]) -> Any:
     if function in _TESTS:
         return Scalar(_TESTS[function](*values))
     result, finite = _REAL[function](*values), _TESTS[math.isfinite]
-    # Python raises, and NumPy warns, where the op gives NaN or infinity.
-    ops.check(finite(result) | ~functools.reduce(operator.and_, map(finite, values)), Deopt, "")
+    # Python raises, and NumPy warns, where the op makes a NaN, or an infinity of finite numbers.
+    keeps_infinity = ~functools.reduce(operator.and_, map(finite, values)) & ops.equal(result, result)
+    keeps_nan = functools.reduce(operator.or_, map(_TESTS[math.isnan], values))
+    ops.check(finite(result) | keeps_infinity | keeps_nan, Deopt, "")
     return Scalar(result, np.float64 if isinstance(function, np.ufunc) else None)

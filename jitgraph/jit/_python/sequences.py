@@ -19,6 +19,8 @@ from jitgraph.jit._control import layout
 from jitgraph.jit._control.branch import branch, without
 from jitgraph.jit._control.merging import freeze
 from jitgraph.jit._errors import Deopt, refuse, user_line
+from jitgraph.jit._python import prelude
+from jitgraph.jit._python.classes import special
 from jitgraph.jit._python.runtime import callee
 from jitgraph.jit._python.using import operand, use
 from jitgraph.jit._trace import objects
@@ -78,7 +80,10 @@ def editing(owner: list[Any], index: Any = None) -> Iterator[list[Any]]:
 def extend(owner: list[Any], more: Any) -> None:
     if type(more) is Host:
         current().containers.hand_over(owner, "a list is extended by items that only a run can count")
-    ListSlot(owner).extend(callee(list)(more))
+    if isinstance(more, Iterator) or special(more, "__iter__"):  # it may read what it has added, or raise midway
+        callee(prelude.append_each)(owner, callee(list)(more) if more is owner else more)
+    else:
+        ListSlot(owner).extend(callee(list)(more))
 
 
 def insert(owner: list[Any], index: int, item: Any) -> None:
@@ -92,7 +97,7 @@ def pop(owner: list[Any], index: int = -1) -> Any:
     if _is_fixed_place(items_of(owner), index) or index not in (0, -1):
         with editing(owner, index) as items:
             return items.pop(index)
-    item = item_at(owner, index)
+    item = item_at(owner, index, "pop from empty list")
     ListSlot(owner).write(ListContent(tuple(item_at(owner, slice(1, None) if index == 0 else slice(-1)))))
     return item
 
@@ -112,9 +117,9 @@ def length(items: Sequence[Any]) -> Dim:
     return sum(item.length if type(item) is DynamicList else 1 for item in items)
 
 
-def _position(items: Sequence[Any], index: Any) -> Value:
+def _position(items: Sequence[Any], index: Any, problem: str) -> Value:
     given, size = as_index(index), ops.dim_value(length(items))
-    ops.check((given >= -size) & (given < size), IndexError, "list index out of range")
+    ops.check((given >= -size) & (given < size), IndexError, problem)
     return ops.where(given < 0, given + size, given)
 
 
@@ -135,15 +140,16 @@ def _select(items: Sequence[Any], position: Value, action: Callable[[int, Value]
     )
 
 
-def item_at(sequence: Sequence[Any], index: Any) -> Any:
+def item_at(sequence: Sequence[Any], index: Any, problem: str = "") -> Any:
     items = items_of(sequence)
+    problem = problem or f"{'tuple' if isinstance(sequence, tuple) else 'list'} index out of range"
     if type(index) is slice:
         return objects.born(_sliced(items, index)) if isinstance(sequence, list) else tuple(_sliced(items, index))
     if type(index) is int and _is_fixed_place(items, index):
         return items[index]
     if not items:
-        raise IndexError("list index out of range")
-    position = _position(items, index)
+        raise IndexError(problem)
+    position = _position(items, index, problem)
     if {type(item) for item in items} in ({int}, {float}):
         table = ops.constant(np.array(items, number_dtype(type(items[0]))))
         return Scalar(ops.reshape(ops.Gather(0)(table, ops.reshape(position, (1,))), ()))
@@ -185,7 +191,7 @@ def set_item_at(owner: list[Any], index: Any, value: Any) -> None:
                 items[place] = value
 
     items = require_fixed(items_of(owner))
-    _select(items, _position(items, index), write)
+    _select(items, _position(items, index, "list assignment index out of range"), write)
 
 
 def _read(dynamic: DynamicList) -> TreeSpec:

@@ -142,7 +142,8 @@ def _has_builtin_str(value: object) -> bool:
 def format_value(value: Any, conversion: str, spec: Any) -> Any:
     if not conversion and (override := special(value, "__format__")):
         return override(spec)
-    if conversion in ("r", "s") or (not conversion and value.__class__.__format__ is object.__format__):
+    is_bare = not conversion and type(spec) is str and not spec  # `object.__format__` takes no other spec
+    if conversion in ("r", "s") or (is_bare and value.__class__.__format__ is object.__format__):
         if (text := _own_text(value, conversion)) is not value:
             value, conversion = text, ""
     return combine(formatted, value, conversion, spec)

@@ -23,6 +23,7 @@ class Calls(Rewriter):
             case ast.Call(ast.Name("sum" | "list" | "tuple" as name), [ast.GeneratorExp(item, clauses), *_]):
                 if name not in self.locals:  # these take every item at once, and a list can grow in a staged loop
                     node.args[0] = at(node, ast.ListComp(item, clauses))
+                    vars(node.args[0])["was_generator"] = True
                     if name == "sum" and not node.keywords:
                         return self._sum(node)
             case ast.Call(ast.Name("zip"), [ast.Starred(rows)], []):

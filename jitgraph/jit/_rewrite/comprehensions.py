@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from jitgraph.jit._rewrite.accesses import pattern, unpacked
 from jitgraph.jit._rewrite.branches import Branches
 from jitgraph.jit._rewrite.scope import bound_names
-from jitgraph.jit._rewrite.syntax import constant, load, operator, thunk
+from jitgraph.jit._rewrite.syntax import at, constant, load, operator, thunk
 
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 _COLLECTORS = {ast.ListComp: "collect", ast.SetComp: "collect_set", ast.DictComp: "collect_dict"}
@@ -47,7 +47,10 @@ class Comprehensions(Branches):
         parts = [node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt]
         listed = [clause.iter for clause in node.generators[1:] if isinstance(clause.iter, ast.List | ast.Tuple)]
         if any(isinstance(x, ast.Lambda | ast.GeneratorExp) for part in (*parts, *listed) for x in ast.walk(part)):
-            return self._in_python(node)  # closures must share one variable across iterations
+            # Closures must share one variable across iterations.
+            return self._in_python(
+                at(node, ast.GeneratorExp(parts[0], node.generators)) if hasattr(node, "was_generator") else node
+            )
         add = self.fresh_name("add")
         with self._inside(node) as first:
             body: ast.expr = ast.Call(load(add), list(map(self.expression, parts)), [])
@@ -57,6 +60,7 @@ class Comprehensions(Branches):
                 item = ast.Tuple([unpacked(clause.target, load("_jg_item"))], ast.Load())
                 bound = ast.ListComp(body, [ast.comprehension(clause.target, item, [], 0)])
                 body = operator("for_", self.expression(clause.iter) if index else first, thunk(bound, "_jg_item"))
+        body = operator("generate", thunk(body)) if hasattr(node, "was_generator") else body
         return operator(_COLLECTORS[type(node)], thunk(body, add))
 
     visit_SetComp = visit_DictComp = visit_ListComp

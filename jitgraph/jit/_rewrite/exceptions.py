@@ -38,6 +38,9 @@ class Exceptions(Branches):
             function = self.block_function(node, "try", [node])
             return [function, ast.Expr(operator("try_", load(function.name), *variables))]
         self.generic_visit(node)
+        for handler in node.handlers:
+            if handler.name:
+                handler.body.insert(0, at(handler, ast.Expr(operator("caught", load(handler.name)))))
         caught = ast.Tuple([handler.type or load("BaseException") for handler in node.handlers], ast.Load())
         node.body = [at(node, ast.With([ast.withitem(operator("Attempt", thunk(caught)))], node.body))]
         if node.finalbody:

@@ -11,7 +11,7 @@ from __future__ import annotations
 import ast
 import itertools
 
-from jitgraph.jit._rewrite.syntax import assign, at, constant, load, operator, runtime
+from jitgraph.jit._rewrite.syntax import assign, at, constant, constant_set, load, operator, runtime
 
 
 def _builtin(name: str, *arguments: ast.expr) -> ast.expr:
@@ -40,6 +40,12 @@ class Lowering(ast.NodeTransformer):
         return node
 
     visit_FunctionDef = visit_ClassDef = _leave
+
+    def visit_For(self, node: ast.For | ast.comprehension) -> ast.AST:
+        node.iter = constant_set(node.iter) or node.iter
+        return self.generic_visit(node)
+
+    visit_comprehension = visit_For
 
     def visit_Import(self, node: ast.Import) -> list[ast.stmt]:
         return [

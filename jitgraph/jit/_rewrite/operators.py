@@ -9,7 +9,7 @@ from __future__ import annotations
 import ast
 
 from jitgraph.jit._rewrite.base import Rewriter
-from jitgraph.jit._rewrite.syntax import constant, operator, thunk
+from jitgraph.jit._rewrite.syntax import constant, constant_set, operator, thunk
 
 BINARY = {
     ast.Add: "add",
@@ -67,6 +67,8 @@ class Operators(Rewriter):
         return operator("new", node) if isinstance(node.ctx, ast.Load) else node
 
     def visit_Set(self, node: ast.Set) -> ast.expr:
+        if constant_set(node):
+            return operator("new", node)
         items = [self.expression(item) for item in node.elts]
         members = operator("hashable", ast.Tuple(items, ast.Load()))
         node.elts = [ast.Starred(members, ast.Load())]

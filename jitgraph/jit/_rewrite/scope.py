@@ -62,11 +62,12 @@ def shared_names(body: list[ast.stmt]) -> Names:
 
 
 class Liveness:
-    """For each `if`, loop and `try`, the variables that may be read afterwards. Jumps must have been lowered."""
+    """For each `if`, loop and `try`, the variables that may be read afterwards."""
 
     def __init__(self, body: list[ast.stmt]) -> None:
         self.after: dict[ast.stmt, Names] = {}
         self._always = shared_names(body)
+        self._after_jump: Names = frozenset()  # only a generator keeps its `break` and `continue`
         self._block(body, frozenset())
 
     def _block(self, body: list[ast.stmt], live: Names) -> Names:
@@ -90,6 +91,8 @@ class Liveness:
                     entry |= self._block(block, self._always)
                 self._always = always
                 return entry
+            case ast.Break() | ast.Continue():
+                return live | self._after_jump
             case ast.AugAssign(ast.Name(name)):
                 return live | read_names(node) | {name}
             case ast.FunctionDef(name):
@@ -111,7 +114,8 @@ class Liveness:
         if isinstance(node, ast.While):
             head |= read_names(node.test)
         while True:
-            entry = self._block(node.body, head)
+            outer, self._after_jump = self._after_jump, head
+            entry, self._after_jump = self._block(node.body, head), outer
             if isinstance(node, ast.For):
                 entry = entry - bound_names([node.target]) | read_names(node.target)
             if entry <= head:

@@ -169,7 +169,8 @@ def _copy(node: Any, class_name: str) -> Any:
         return [_copy(item, class_name) for item in node]
     if not isinstance(node, ast.AST):
         return node
-    fields = {name: _copy(value, class_name) for name, value in ast.iter_fields(node)}
+    inner = node.name.lstrip("_") if isinstance(node, ast.ClassDef) else class_name
+    fields = {name: _copy(value, inner if name == "body" else class_name) for name, value in ast.iter_fields(node)}
     field = _IDENTIFIERS.get(type(node))
     if field and class_name and fields[field].startswith("__") and not fields[field].endswith("__"):
         fields[field] = f"_{class_name}{fields[field]}"

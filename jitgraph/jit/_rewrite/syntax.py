@@ -6,6 +6,9 @@ import ast
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
+from jitgraph.jit._rewrite.scope import own_nodes
+from jitgraph.jit._rewrite.source import Unconvertible
+
 RUNTIME = "_jg"
 """The name by which rewritten code reaches the run-time operators."""
 
@@ -21,6 +24,14 @@ def load(name: str) -> ast.Name:
 
 def constant(value: Any) -> ast.expr:
     return ast.Constant(value)
+
+
+def constant_set(node: ast.expr) -> ast.expr | None:
+    """The frozenset that Python makes of a display of literals, which decides the order of its members."""
+    try:
+        return constant(frozenset(map(ast.literal_eval, node.elts))) if isinstance(node, ast.Set) else None
+    except (ValueError, TypeError):
+        return None
 
 
 def runtime(name: str) -> ast.expr:
@@ -41,6 +52,9 @@ def _parameters(names: Iterable[str]) -> ast.arguments:
 
 
 def thunk(body: ast.expr, *parameters: str) -> ast.expr:
+    for node in own_nodes([body]):
+        if isinstance(node, ast.Yield | ast.YieldFrom):  # it would make a generator of the lambda
+            raise Unconvertible("it yields inside a comprehension, a chained comparison or a message", node.lineno)
     return ast.Lambda(_parameters(parameters), body)
 
 

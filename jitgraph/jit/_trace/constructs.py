@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Generator, Hashable, Mapping
 from dataclasses import dataclass, field
 from types import FunctionType
@@ -50,6 +51,8 @@ class Iterators:
     generators: dict[Generator[Any, Any, Any], GeneratorCall] = field(default_factory=dict)
     strides: dict[object, Any] = field(default_factory=dict)  # of each `itertools.count`
     spent: list[object] = field(default_factory=list)  # by a loop that a tensor condition may have left early
+    broken: list[object] = field(default_factory=list)  # each `map` or `filter` that a caught error may have ended
+    shifts: Counter[int] = field(default_factory=Counter)  # how often the items of each deque have moved
 
 
 @dataclass

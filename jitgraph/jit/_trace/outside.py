@@ -43,6 +43,7 @@ class Outside:
         self.viewed: dict[int, Source] = {}  # for a view that the guards take, the array that it is taken of
         self._pinned: set[int] = set()
         self._tuples: dict[int, tuple[object, list[Known]]] = {}  # by what the traced code was given
+        self._values: dict[int, list[Known]] = {}  # by identity, where each number or string was found
 
     def source(self, value: object) -> Source | None:
         """Where `value` came from, or None if the trace made it."""
@@ -126,8 +127,10 @@ class Outside:
             if isinstance(value, types.ModuleType) and not self._speculation.assume(Guess.PRIVATE, value.__name__):
                 return self._host(value, source)
         elif is_stageable(value):
+            self._values.setdefault(id(value), []).append(Known(value, source))
             return self._numbers.admit(value, source)
         elif kind is Kind.VALUE:
+            self._values.setdefault(id(value), []).append(Known(value, source))
             self._value(value, source)
             if cls.__dictoffset__:  # a subclass of a number or a string may have attributes
                 self.register(value, source)
@@ -221,8 +224,16 @@ class Outside:
     def are_one_tuple(self, a: object, b: object) -> bool:
         """`a is b`. Tuples are guarded by their items, and by their identity only once that is asked for."""
         places = [self._tuples.get(id(side), (side, []))[1] for side in (a, b)]
-        if not all(places):
-            return a is b
+        return self._are_one(places) if all(places) else a is b
+
+    def are_one_value(self, a: Any, b: Any) -> bool:
+        """`a is b` for numbers or strings, which may be inputs. Their own guards let an equal one pass."""
+        numbers = self._numbers
+        places = [[numbers.inputs[x.source]] if numbers.is_input(x) else self._values.get(id(x)) for x in (a, b)]
+        own = [[Known(x, item_of(sources.fixed((x,)), 0))] for x in (a, b)]  # in a tuple, or it would be a literal
+        return self._are_one([found or made for found, made in zip(places, own)]) if any(places) else a is b
+
+    def _are_one(self, places: list[list[Known]]) -> bool:
         for (first, source), (second, other) in itertools.product(*places):
             self._guards.require(Same(source, f"compared with `{other.label}`", other, first is second))
         return places[0][0].example is places[1][0].example

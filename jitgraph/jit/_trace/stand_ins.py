@@ -71,7 +71,7 @@ class Indexed(StandIn):
 
     length: int | Scalar
     item: Callable[[int | Scalar], Any]
-    one_shot: bool = False
+    one_shot: type | None = None  # the class of the iterator that it stands for; None for a range
     used: bool = False
 
     def begin(self) -> None:
