@@ -27,11 +27,12 @@ def constant(value: Any) -> ast.expr:
 
 
 def constant_set(node: ast.expr) -> ast.expr | None:
-    """The frozenset that Python makes of a display of literals, which decides the order of its members."""
+    """For a set of literals, its members in the order of a loop over it, which depends on how Python compiles that."""
     try:
-        return constant(frozenset(map(ast.literal_eval, node.elts))) if isinstance(node, ast.Set) else None
+        is_literal = isinstance(node, ast.Set) and ast.literal_eval(node)
     except (ValueError, TypeError):
         return None
+    return constant(tuple(eval(f"[member for member in {ast.unparse(node)}]"))) if is_literal else None
 
 
 def runtime(name: str) -> ast.expr:

@@ -59,7 +59,7 @@ _WRITERS = words(
 _MASK_WRITERS = words("fill_value harden_mask set_fill_value shrink_mask soften_mask unshare_mask")
 # NumPy's callees in C whose signatures omit parameters, or are missing before NumPy 2.4.
 _C_PARAMETERS = {
-    **dict.fromkeys(("all", "any"), "self axis dtype out"),
+    **dict.fromkeys(("all", "any"), "self axis out output"),  # before NumPy 2.5, a dtype comes first
     **dict.fromkeys(("conj", "conjugate"), "self out"),
     **dict.fromkeys(("accumulate", "reduce"), "self array axis dtype out"),
     "reduceat": "self array indices axis dtype out",

@@ -85,7 +85,8 @@ def unbound_method_has_its_out_by_position(jit):
 
 @case
 def method_has_its_out_where_the_function_has_not(jit):
-    return after_an_untaken_branch(jit, lambda a: np.ones((2, 2)).any(0, None, a), np.zeros(2, bool))
+    dtype = [None] if np.lib.NumpyVersion(np.__version__) < "2.5.0" else []
+    return after_an_untaken_branch(jit, lambda a: np.ones((2, 2)).any(0, *dtype, a), np.zeros(2, bool))
 
 
 @case

@@ -212,7 +212,7 @@ def class_property_reads_a_setting(jit):
         def scale(cls):
             return cls.base * 2
 
-    step = jit(lambda x: x * Config.scale)
+    step = jit(lambda x: x if callable(Config.scale) else x * Config.scale)  # a method from Python 3.13
     return [step(t(1)) for Config.base in (1.0, 2.0, 3.0)]
 
 
