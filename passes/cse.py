@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 
 from jitgraph.ir import ops
 from jitgraph.ir.builder import Builder, context
-from jitgraph.ir.graph import Region, Value
+from jitgraph.ir.graph import Node, Region, Value
 from jitgraph.ir.op import Op
 from jitgraph.ir.replay import Replay
 
@@ -34,6 +34,14 @@ class Cse:
         return found
 
 
+class _KeepingLinks(Replay):
+    def visit(self, node: Node, inputs: Sequence[Value]) -> Sequence[Value]:
+        outputs = super().visit(node, inputs)
+        if node.is_link and outputs[0].node:
+            outputs[0].node.is_link = True
+        return outputs
+
+
 def cse(program: Region) -> Region:
     """Keeps derivatives, provided that no value has hooks."""
-    return Replay().rebuild(program, Cse())
+    return _KeepingLinks().rebuild(program, Cse())

@@ -18,7 +18,7 @@ from jitgraph.jit import _events
 from jitgraph.jit._dispatch import verify
 from jitgraph.jit._dispatch.call import Call
 from jitgraph.jit._dispatch.entry import EAGER, Draft, Entry, Stopped, eager_entry
-from jitgraph.jit._dispatch.rerun import require_matched, rerun
+from jitgraph.jit._dispatch.rerun import require_matched, rerun, restored
 from jitgraph.jit._dispatch.tracing import Failure, Search
 from jitgraph.jit._errors import (
     Deopt,
@@ -72,7 +72,7 @@ class Cache:
     ) -> Any:
         """Everything but the quick case, in which the first entry's program serves."""
         while True:
-            entries = self.entries
+            entries, before = self.entries, restored()
             for entry in entries:
                 if (result := self._enter(entry, call, record)) is not MISS:
                     if entry is not entries[0] and self.entries is entries:
@@ -84,7 +84,8 @@ class Cache:
                 return self._eagerly(call, record, None)
             record = record or Record()
             with process.tracing:  # traces change Python objects and then undo it, so they take turns
-                outcome = self._specialise(call, record, observed) if self.entries is entries else None
+                is_current = self.entries is entries and restored() == before
+                outcome = self._specialise(call, record, observed) if is_current else None
             if isinstance(outcome, Failure):
                 return self._failed(call, record, outcome)
             if outcome is not None:
@@ -109,8 +110,13 @@ class Cache:
         return self.recover(call, stopped, record)
 
     def _first_call(self, call: Call, record: Record, entry: Entry) -> Any:
+        before = restored()
         if (result := self._enter(entry, call, record)) is not MISS:
             return result
+        with process.tracing:
+            is_current = restored() == before
+        if not is_current:
+            return self.call(call, record)
         # What it read changes by itself, or another thread has changed it.
         reason = entry.emitter.first_failure(call.function, call.args, call.kwargs)[1]
         self._report(call, Refusal(f"its inputs changed while it was being compiled: {reason}", line=call.line))
@@ -191,6 +197,8 @@ class Cache:
         cause = failure.cause
         if isinstance(cause, Refusal):
             self._report(call, cause)
+            for error in (failure, cause):  # their frames would keep the callers' variables alive
+                error.__traceback__ = error.__context__ = error.__cause__ = None
             self._add(eager_entry(failure.guards, call, cause))
             return self._eagerly(call, record, cause)
         self.traces -= 1

@@ -13,14 +13,15 @@ import types
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-import numpy as np
-
 from jitgraph._core import state
-from jitgraph._core.tensor import Tensor
+from jitgraph.codegen.system import process
 from jitgraph.ir.types import CompileError
 from jitgraph.jit._dispatch.call import Call
-from jitgraph.jit._host.record import END, Record, is_code
+from jitgraph.jit._errors import is_standard
+from jitgraph.jit._host.record import END, Record, caller_of, is_code
+from jitgraph.jit._host.site import trampoline
 from jitgraph.jit._python.classes import has_source
+from jitgraph.jit._python.functions import TRACED
 from jitgraph.jit._rewrite import Unconvertible, rewritten
 from jitgraph.jit._rewrite.eager import for_rerunning
 from jitgraph.jit._trace import effects, registry
@@ -29,14 +30,40 @@ from jitgraph.jit._trace.registry import has_python_state, is_library, is_traced
 T = TypeVar("T")
 _MAPPERS = (filter, functools.reduce, map)  # their first argument is a function
 _CONSUMERS = (*_MAPPERS, all, any, enumerate, itertools.islice, list, sorted, sum, tuple, zip)
-_ACCESSORS = (delattr, getattr, hasattr, next, setattr)
+
+
+_restored = 0
+
+
+def restored() -> int:
+    """How often a function has got its own code back. Until then, guards on it fail in other threads."""
+    return _restored
+
+
+def _restore(function: types.FunctionType, code: types.CodeType) -> None:
+    global _restored
+    function.__code__ = code
+    _restored += 1
 
 
 class _Rerun(state.Capture):
     """The thread's capture until this run has caught up with the record."""
 
     def __init__(self, record: Record) -> None:
-        self.record = record
+        self.record, self.diversions = record, contextlib.ExitStack()
+        self._callers = record.callers
+
+    def divert(self, function: types.FunctionType) -> None:
+        """Python makes some calls by itself, as of a property or of `__iter__`. So a function that has made one of
+        the recorded calls holds its rewritten code until this run has caught up."""
+        file, name = caller_of(code := function.__code__)
+        if is_standard(file):  # our own code uses it
+            return
+        if any(file == other and f"{inner}.".startswith(f"{name}.") for other, inner in self._callers):
+            eager = getattr(_callee(function), "__code__", code)
+            if eager.co_freevars == code.co_freevars:
+                self.diversions.callback(_restore, function, code)
+                function.__code__ = eager
 
     def call(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
         return _callee(function)(*args, **kwargs)  # type: ignore[no-any-return]
@@ -45,12 +72,20 @@ class _Rerun(state.Capture):
 def rerun(call: Call, record: Record | None) -> Any:
     if record is None or not record.is_ahead:
         return call.function(*call.args, **call.kwargs)
-    state.current.capture = _Rerun(record)
+    state.current.capture = capture = _Rerun(record)
     try:
+        capture.diversions.enter_context(process.tracing)  # no trace may see rewritten code
+        for function in list(TRACED):
+            capture.divert(function)
         result = _callee(call.function)(*call.args, **call.kwargs)
     finally:
         state.current.capture = None
+        capture.diversions.close()
     require_matched(call, record)
+    if record.has_stale_array:
+        raise CompileError(
+            f"this call had to start again, and an object that it made holds an array that is changed.\n  {call.line}"
+        )
     return result
 
 
@@ -66,11 +101,14 @@ def _record() -> Record | None:
     capture = state.current.capture
     if isinstance(capture, _Rerun) and not capture.record.is_ahead:
         state.current.capture = None
+        capture.diversions.close()
     return capture.record if isinstance(capture, _Rerun) and capture.record.is_ahead else None
 
 
-def _invoke(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    return function(*args, **kwargs)
+def _defined(function: types.FunctionType) -> types.FunctionType:
+    if _record() and isinstance(capture := state.current.capture, _Rerun):
+        capture.divert(function)
+    return function
 
 
 def _callee(function: Any) -> Callable[..., Any]:
@@ -84,7 +122,7 @@ def _callee(function: Any) -> Callable[..., Any]:
         except Unconvertible:
             return function  # type: ignore[no-any-return]
         return eager if plain is function else types.MethodType(eager, function.__self__)
-    if isinstance(function, functools.partial):
+    if isinstance(function, functools.partial) and kind.__call__ is functools.partial.__call__:
         return functools.partial(_callee(function.func), *function.args, **function.keywords)
     if kind in (operator.attrgetter, operator.itemgetter, operator.methodcaller):
         return functools.partial(_apply_getter, function)
@@ -109,21 +147,31 @@ def _perform(record: Record, function: Any, /, *args: Any, **kwargs: Any) -> Any
     is_modelled = id(function) in registry.MODELS and not record.awaits(function.__name__)
     if is_modelled and not any(id(arg) in record.externals for arg in args):
         # A trace follows these into the user's code, and so must this run.
-        name = f"__{function.__name__}__"
-        if len(args) == 1 and _has_method(args[0], name):
-            return _callee(getattr(args[0], name))()
-        if function in _ACCESSORS and args and has_python_state(type(args[0])):
-            return function(_Watched(args[0]), *args[1:])
         if function in _CONSUMERS or (function in (max, min) and len(args) == 1):
-            given = [_followed(x) if function in _MAPPERS and not at else _iterated(x) for at, x in enumerate(args)]
-            return function(*given, **{key: _followed(x) if key == "key" else x for key, x in kwargs.items()})
+            data = 2 if function is functools.reduce else 1 if function is sum else len(args)  # where a start value is
+            given = [
+                _followed(x) if function in _MAPPERS and not at else _iterated(x) for at, x in enumerate(args[:data])
+            ]
+            return function(
+                *given, *args[data:], **{key: _followed(x) if key == "key" else x for key, x in kwargs.items()}
+            )
     effect = effects.effect_of_call(function, args, kwargs)
-    if effect.is_repeatable and not record.awaits(getattr(function, "__name__", "")):
+    if effect.is_repeatable and not record.awaits(getattr(function, "__name__", "")) and function is not dict:
         # A trace has made this call itself, and followed the code that it is given.
         calls = effects.calls_arguments(function)
-        args = tuple(_followed(item) if calls and is_code(item) else item for item in args)
-        kwargs = {key: _followed(x) if (calls or key == "key") and is_code(x) else x for key, x in kwargs.items()}
-    return record.perform(function, args, kwargs, effect, _invoke)
+        args = tuple(_followed(item) if calls and _is_function(item) else item for item in args)
+        called = kwargs.keys() - {"fillvalue", "initial"} if calls else {"key"}
+        kwargs = {key: _followed(x) if key in called and _is_function(x) else x for key, x in kwargs.items()}
+    try:
+        return record.perform(function, args, kwargs, effect, *trampoline(function, args, kwargs))
+    finally:
+        record.join_kept()
+        _record()  # this may have been the last, and others wait for that
+
+
+def _is_function(value: object) -> bool:
+    """A `Sequential` is callable too, but `itertools.chain` is given one for its items."""
+    return is_code(value) and not hasattr(type(value), "__iter__") and not hasattr(type(value), "__getitem__")
 
 
 def _has_method(value: object, name: str) -> bool:
@@ -143,19 +191,8 @@ def _iterated(value: Any) -> Any:
 
 
 def _binary(name: str, left: Any, right: Any) -> Any:
-    """An operator, with the user's special methods followed."""
     if name in ("in", "not in"):
-        found = (
-            _callee(right.__contains__)(left)
-            if _has_method(right, "__contains__")
-            else _operate("contains", right, left)
-        )
-        return bool(found) == (name == "in")
-    plain = name.removeprefix("i")
-    for owner, method, other in ((left, name, right), (left, plain, right), (right, f"r{plain}", left)):
-        if _has_method(owner, f"__{method}__") and not (owner is right and isinstance(left, Tensor | np.ndarray)):
-            if (result := _callee(getattr(owner, f"__{method}__"))(other)) is not NotImplemented:
-                return result
+        return _operate("contains", right, left) == (name == "in")
     return _operate(name, left, right)
 
 
@@ -213,24 +250,11 @@ def _unwatched(value: Any) -> Any:
     return _target(value) if type(value) is _Watched else value
 
 
-def _member(target: object, name: str) -> Any:
-    """What its class holds. `getattr` would run a descriptor."""
-    return next((vars(base)[name] for base in type(target).__mro__ if name in vars(base)), None)
-
-
 def _through(name: str, function: Callable[..., Any] | None = None) -> Callable[..., Any]:
     """A special method that goes to the user's own, or else to the function that a callback would have called."""
 
     def method(watched: _Watched, *args: Any) -> Any:
         target = _target(watched)
-        member: Any = _member(target, args[0]) if function is setattr else None
-        if type(member) is property and member.fset and has_python_state(type(target)):
-            return _callee(member.fset)(target, args[1])
-        if _has_method(member, "__set__") and not _has_method(target, name):
-            return _callee(member.__set__)(target, args[1])
-        if name == "__getitem__" and isinstance(target, dict) and _has_method(target, "__missing__"):
-            if not (_has_method(target, name) or dict.__contains__(target, args[0])):
-                return _callee(_member(target, "__missing__"))(target, args[0])
         if name == "__getitem__" and getattr(type(target), "__missing__", None) is collections.defaultdict.__missing__:
             if args[0] not in target and target.default_factory and not _has_method(target, name):
                 target[args[0]] = _callee(target.default_factory)()
@@ -249,22 +273,7 @@ class _Watched:
 
     def __getattribute__(self, name: str) -> Any:
         target = _target(self)
-        if not has_python_state(type(target)):
-            return _callee(getattr)(target, name)
-        member = _member(target, name)
-        try:
-            if type(member) is property:
-                return _callee(member.fget)(target)
-            if _has_method(member, "__get__"):
-                if hasattr(member, "__set__") or name not in getattr(target, "__dict__", ()):
-                    return _callee(member.__get__)(target, type(target))
-            if type(member) is functools.cached_property and name not in vars(target):
-                vars(target)[name] = _callee(member.func)(target)
-            return target.__getattribute__(name)
-        except AttributeError:
-            if not hasattr(type(target), "__getattr__"):
-                raise
-        return _callee(target.__getattr__)(name)
+        return getattr(target, name) if has_python_state(type(target)) else _callee(getattr)(target, name)
 
     def __iter__(self) -> Iterator[Any]:
         if (record := _record()) and record.awaits("list", _target(self)):
@@ -298,4 +307,4 @@ def _items(step: Callable[[], object]) -> Iterator[Any]:
 
 
 _OPERATORS = types.ModuleType("_jg")
-vars(_OPERATORS).update(binary=_binary, callee=_callee, unwatched=_unwatched, watched=_watched)
+vars(_OPERATORS).update(binary=_binary, callee=_callee, defined=_defined, unwatched=_unwatched, watched=_watched)

@@ -21,7 +21,7 @@ from jitgraph.ir.graph import Value
 from jitgraph.ir.ops.host import HostCall, ResultType
 from jitgraph.ir.types import INT64, Array, TensorType
 from jitgraph.jit._control.branch import splitting
-from jitgraph.jit._errors import is_ours, refuse, stack, traced_frames, user_line
+from jitgraph.jit._errors import refuse, stack, traced_frames, user_line
 from jitgraph.jit._host import lent, reach
 from jitgraph.jit._host.arguments import Arguments
 from jitgraph.jit._host.log import log_of
@@ -147,7 +147,7 @@ def _stage(
     site = Site(
         user_line(),
         made,
-        trampoline(next((frame for frame in stack() if not is_ours(frame)), next(stack()))),
+        *trampoline(callee, args, kwargs),
         effect if type(function) is not Host and method is None else None,
         result,
         arguments.lends_code or effect is Effect.UNKNOWN,

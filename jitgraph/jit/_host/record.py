@@ -11,13 +11,15 @@ import copy
 import functools
 import operator
 import types
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+import weakref
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jitgraph._core.tensor import Tensor
 from jitgraph.ir.types import CompileError
+from jitgraph.jit._errors import BLOCK_SUFFIX, user_line
 from jitgraph.jit._host import lent
 from jitgraph.jit._host.reach import is_bound_writer, is_users
 from jitgraph.jit._trace.effects import Effect, with_effect
@@ -26,7 +28,15 @@ from jitgraph.jit._trace.registry import ATOMS, MUTABLE_CONTAINERS, Kind, has_py
 END = object()
 """What `next` gives for a spent iterator, in every run alike."""
 
+Caller = tuple[str, str]
+"""The file and the qualified name of a function that makes a call."""
+
 _MAX_BYTES = 2**28  # of arrays that are kept for a second run
+_MAX_COPIED_ITEMS = 64
+
+
+def caller_of(code: types.CodeType) -> Caller:
+    return code.co_filename, code.co_qualname.removesuffix(BLOCK_SUFFIX)
 
 
 @with_effect(Effect.PURE)
@@ -42,6 +52,8 @@ class _Entry(NamedTuple):
     error: BaseException | None
     changed: list[tuple[int, object, object]]  # each container among its arguments: position, itself, how it was left
     tensors: list[Tensor]  # those in its arguments, which it may have kept
+    sequences: list[tuple[int, Sequence[object]]]  # the lists and tuples among them, whose items it may hand back
+    caller: Caller
 
 
 class Record:
@@ -52,12 +64,18 @@ class Record:
         self._pending: dict[Hashable, collections.deque[_Entry]] = {}
         self._successors: list[tuple[object, object, list[object]]] = []
         self._kept: dict[int, tuple[Tensor, Tensor]] = {}  # by id: a tensor, and what an earlier run gave for it
+        self._arrays: list[tuple[Any, Any]] = []  # one that a foreign object holds, and its successor
         self._bytes = 0
 
     @property
     def is_ahead(self) -> bool:
         """Whether an earlier run has got further than this one."""
         return any(self._pending.values())
+
+    @property
+    def callers(self) -> set[Caller]:
+        """The functions whose calls this run has yet to come to."""
+        return {entry.caller for queue in self._pending.values() for entry in queue}
 
     def awaits(self, name: str, *externals: object) -> bool:
         """Whether an earlier run has called a function of this name on these objects, and this run has not yet."""
@@ -69,11 +87,19 @@ class Record:
                 self.externals[id(value)] = value
 
     def perform(
-        self, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any], effect: Effect, run: Callable[..., Any]
+        self,
+        function: Any,
+        args: tuple[Any, ...],
+        kwargs: Mapping[str, Any],
+        effect: Effect,
+        run: Callable[..., Any],
+        caller: Caller,
     ) -> Any:
         """`run(function, args, kwargs)`, or what that gave in an earlier run."""
         operands = (getattr(function, "__self__", function), *args, *kwargs.values())
         name = getattr(function, "__name__", "")
+        if (function is copy.deepcopy or function is copy.copy) and args and id(args[0]) not in self.externals:
+            effect = Effect.PURE  # a trace copies a container item by item, and eager code in one call
         if not effect.spares_arguments:
             self._prepare_undo(function, name, operands)
         externals = tuple([id(operand) for operand in operands if id(operand) in self.externals])
@@ -81,28 +107,70 @@ class Record:
             return run(function, args, kwargs)
         key, tensors = (name, externals), [] if effect.spares_arguments else _tensors_in(operands[1:], set())
         if earlier := self._pending.get(key):
-            entry = earlier.popleft()
-            for tensor, kept in zip(tensors, entry.tensors):
-                # An eager run goes on with its own object, so the two get one state.
-                self._kept[id(tensor)], kept.__dict__ = (tensor, kept), vars(tensor)
-            for position, first, content in entry.changed:
-                overwrite(given := operands[position], content)
-                if given is not first:
-                    self._successors.append((first, given, lent.content(given)))
+            entry = earlier[0]
+            if entry.caller != caller and not entry.is_repeatable:
+                missed = f"`{name}` in {entry.caller[1]}, which had run"
+                raise CompileError(f"this call had to start again, and did not come back to {missed}.\n  {user_line()}")
+            self._kept.update((id(new), (new, old)) for new, old in zip(tensors, entry.tensors))
+            result, error = self._replay(earlier.popleft(), operands), entry.error
         else:
             result = error = None
+            sequences = [
+                (at, tuple(x) if len(x) <= _MAX_COPIED_ITEMS else x)
+                for at, x in enumerate(operands)
+                if type(x) in (list, tuple)
+            ]
             try:
                 result = run(function, args, kwargs)
             except (Exception, SystemExit) as raised:
                 error = raised
-            changed = [] if effect.spares_arguments else [(at, x, copy.copy(x)) for at, x in _containers(operands)]
-            entry = _Entry(key, effect.is_repeatable, result, error, changed, tensors)
+            changed = [(at, x, copy.copy(x)) for at, x in _containers(_written(operands, effect))]
+            sequences = sequences if changed or type(result) not in ATOMS else []
+            entry = _Entry(key, effect.is_repeatable, result, error, changed, tensors, sequences, caller)
             self._keep(self._entries, entry, result)
             if result is not None:
                 self.add_externals([result])
-        if entry.error is not None:
-            raise entry.error
-        return entry.result
+        if error is not None:
+            raise error
+        return result
+
+    def _replay(self, entry: _Entry, operands: tuple[Any, ...]) -> object:
+        """Leave the arguments as the earlier call did, and give its result, both with this run's items."""
+        pairs = [
+            pair
+            for at, items in entry.sequences
+            if at < len(operands) and type(operands[at]) in (list, tuple)
+            for pair in zip(items, operands[at])
+        ]
+        successors = {id(old): new for old, new in pairs if old is not new and type(old) not in ATOMS}
+
+        def renewed(value: Any) -> Any:
+            if type(value) is list and id(value) not in successors and any(id(item) in successors for item in value):
+                return [successors.get(id(item), item) for item in value]
+            return successors.get(id(value), value)
+
+        for position, first, content in entry.changed:
+            overwrite(given := _owner(operands[position]), renewed(content))
+            if given is not first:
+                self._successors.append((first, given, lent.content(given)))
+        if id(entry.result) in self.externals:
+            held = [x for x in getattr(entry.result, "__dict__", {}).values() if type(x) is np.ndarray]
+            arrays = (pair for pair in pairs if type(pair[0]) is np.ndarray)
+            self._arrays += [pair for pair in arrays if any(np.may_share_memory(pair[0], x) for x in held)]
+        return renewed(entry.result)
+
+    def join_kept(self) -> None:
+        """For an eager run: a tensor that a callee kept from an earlier run shares all with its successor."""
+        while self._kept:
+            new, old = self._kept.popitem()[1]
+            if vars(old) is not vars(new):
+                old.__dict__ = vars(new)
+                weakref.finalize(old, id, new)  # the `Heir` of `new` would empty the fields when that dies
+
+    @property
+    def has_stale_array(self) -> bool:
+        """Whether an array that a foreign object holds has come to differ from the one that this run gave for it."""
+        return any(old.tobytes() != new.tobytes() for old, new in self._arrays)
 
     def as_kept(self, tensor: Tensor) -> Tensor:
         """The one that a callee holds for it."""
@@ -133,7 +201,7 @@ class Record:
         """Get ready for another run from the start."""
         if self._bytes > _MAX_BYTES:
             raise CompileError("this call must start again, but its calls to Python have made too much data to keep")
-        self._successors = []
+        self._successors, self._arrays = [], []
         while self._undo:
             self._undo.pop()()
         self._pending = collections.defaultdict(collections.deque)
@@ -167,6 +235,15 @@ def is_code(operand: object) -> bool:
     return (
         is_users(getattr(operand, "__func__", operand)) or has_python_state(type(operand)) or is_bound_writer(operand)
     )
+
+
+def _owner(operand: Any) -> Any:
+    return operand.__self__ if is_bound_writer(operand) else operand
+
+
+def _written(operands: tuple[Any, ...], effect: Effect) -> list[object]:
+    """What a call may change, at the position of each operand."""
+    return [x.__self__ if is_bound_writer(x) else None if effect.spares_arguments else x for x in operands]
 
 
 def _containers(operands: Iterable[object]) -> list[tuple[int, Any]]:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import types
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -16,16 +18,18 @@ from jitgraph._core.tensor import Tensor
 from jitgraph.ir.builder import grad_mode
 from jitgraph.ir.graph import Value
 from jitgraph.ir.types import Array, CompileError
-from jitgraph.jit._errors import Intrusion, Line, is_standard
+from jitgraph.jit._errors import BLOCK_SUFFIX, Intrusion, Line, is_ours, is_standard, stack
 from jitgraph.jit._host.log import Log, log_of
 from jitgraph.jit._host.reach import is_users
-from jitgraph.jit._host.record import every_item
+from jitgraph.jit._host.record import Caller, caller_of, every_item
 from jitgraph.jit._trace.effects import Effect, effect_of_call
 from jitgraph.jit._trace.registry import ATOMS, MUTABLE_CONTAINERS, has_python_state
 from jitgraph.jit._trace.stand_ins import Origin
 
 Arguments = tuple[Any, tuple[Any, ...], dict[str, Any]]
 """The callee, and what it is given."""
+
+Invoke = Callable[..., Any]
 
 _places = itertools.count(-1, -1)
 _MAX_CHECKED_ITEMS = 64
@@ -35,18 +39,42 @@ _MAX_CHECKED_ITEMS = 64
 _invoke: Callable[..., Any] = lambda function, args, kwargs: function(*args, **kwargs)  # noqa: E731
 
 
-def trampoline(frame: types.FrameType) -> Callable[..., Any]:
-    """Calls as from the line that `frame` is on, which is what `logging`, `warnings` and tracebacks then show."""
+def trampoline(function: object, args: Sequence[object], kwargs: Mapping[str, object]) -> tuple[Invoke, Caller]:
+    """Calls as from the user's current line, which is what `logging`, `warnings` and tracebacks then show."""
+    level = args[2] if function is warnings.warn and len(args) > 2 else kwargs.get("stacklevel")
+    frames = list(itertools.islice(_written_frames(), max(level, 1) if type(level) is int else 1))
+    first, *outer = frames or [next(stack())]
+    invoke = _moved_to(first)
+    for frame in outer:
+        invoke = functools.partial(_nested, _moved_to(frame), invoke)
+    return invoke, caller_of(first.f_code)
+
+
+def _written_frames() -> Iterator[types.FrameType]:
+    """One for each call that eager code would have on its stack."""
+    is_in_block = False
+    for frame in itertools.filterfalse(is_ours, stack()):
+        if not is_in_block:
+            yield frame
+        is_in_block = frame.f_code.co_qualname.endswith(BLOCK_SUFFIX)
+
+
+def _moved_to(frame: types.FrameType) -> Invoke:
     code = frame.f_code
     moved = _invoke.__code__.replace(co_filename=code.co_filename, co_firstlineno=frame.f_lineno, co_name=code.co_name)
     return types.FunctionType(moved.replace(co_qualname=code.co_qualname), frame.f_globals)
+
+
+def _nested(outer: Invoke, inner: Invoke, *call: Any) -> Any:
+    return outer(inner, call, {})
 
 
 @dataclass(eq=False)
 class Site:
     line: Line
     arguments: Callable[..., Arguments]  # from the log and the operands
-    invoke: Callable[..., Any]
+    invoke: Invoke
+    caller: Caller
     effect: Effect | None  # None if only a run knows the callee
     gives: type | Origin | None  # a bool, int or float; an object; or nothing
     may_run_code: bool
@@ -67,7 +95,7 @@ class Site:
         if function is every_item and isinstance(args[0], Iterator) and id(args[0]) in log.record.externals:
             raise Intrusion("an iterator that calls to Python advance would be emptied", self.line)
         try:
-            result = log.record.perform(function, args, kwargs, effect, self._runner(log))
+            result = log.record.perform(function, args, kwargs, effect, self._runner(log), self.caller)
         except BaseException as error:
             log.failure = error
             raise
@@ -102,10 +130,10 @@ class Site:
         def run(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             given = [item for item in (*args, *kwargs.values()) if isinstance(item, Tensor)]
             watched = [(x, x._version, x._value.data) for x in (*log.traced_tensors, *given)]
-            with ExitStack() as stack:
-                stack.enter_context(grad_mode(self.grad_enabled))
+            with ExitStack() as modes:
+                modes.enter_context(grad_mode(self.grad_enabled))
                 if self.float_errors:
-                    stack.enter_context(np.errstate(**self.float_errors))
+                    modes.enter_context(np.errstate(**self.float_errors))
                 result = self.invoke(function, args, kwargs)
             if any(x._version != count or (not x._view and x._value.data is not data) for x, count, data in watched):
                 raise CompileError(f"a call to Python changed a tensor that the compiled code uses.\n  {self.line}")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import types
+import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -22,6 +23,9 @@ from jitgraph.jit._trace.sources import attribute_of, item_of
 from jitgraph.jit._trace.speculation import Guess
 from jitgraph.jit._trace.state import current
 
+TRACED: weakref.WeakSet[types.FunctionType] = weakref.WeakSet()
+"""Every function that a trace has entered."""
+
 
 def python_function(function: types.FunctionType) -> Callable[..., Any]:
     try:
@@ -29,6 +33,7 @@ def python_function(function: types.FunctionType) -> Callable[..., Any]:
     except Unconvertible as problem:
         line = Line(function.__code__.co_filename, problem.line, function.__name__) if problem.line else None
         raise Refusal(f"`{function.__qualname__}` cannot be compiled: {problem}", line=line) from None
+    TRACED.add(function)
     outside = current().outside
     if not (is_library(function) or is_nested_in_rewritten(function.__code__)):
         outside.fixed(function, function.__name__)  # it was reached through a descriptor, or by our own code

@@ -125,6 +125,7 @@ def unzip(function: Any, rows: Any) -> Any:
 @models(map)
 def _map(function: Any, *iterables: Any) -> Any:
     if function is next:  # its StopIteration ends the map, and could not pass through a generator
+        current().handlers.cover_a_fault = True
         return objects.born(map(callee(next), *map(iteration.iterate, iterables)))
     return callee(prelude.map_)(function, callee(zip)(*iterables))
 

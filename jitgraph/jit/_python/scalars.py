@@ -82,11 +82,11 @@ def identical(left: Any, right: Any) -> Any:
 
 
 def require_ordered(rank: Any, depth: int = 2) -> None:
-    """Where a NaN ends up depends on the steps that a sort takes."""
+    """Where a NaN ends up depends on the steps that a sort takes, so a call that sorts one runs eagerly."""
     if isinstance(rank, Tensor | Scalar | float):
         value = value_of(rank) if isinstance(rank, Tensor) else number_value(rank)
         if value.dtype.kind == "f" and value.type.size == 1:
-            ops.check(ops.reshape(ops.equal(value, value), ()), Deopt, f"a NaN is sorted\n{user_line()}")
+            ops.check(ops.reshape(ops.equal(value, value), ()), Deopt, "")
     elif type(rank) is Either:
         for option in rank.options:
             require_ordered(option, depth)

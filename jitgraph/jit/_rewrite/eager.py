@@ -26,6 +26,7 @@ from jitgraph.jit._rewrite.jumps import escapes, is_generator
 from jitgraph.jit._rewrite.operators import BINARY, COMPARISONS
 from jitgraph.jit._rewrite.syntax import (
     PART,
+    RUNTIME,
     assign,
     at,
     constant,
@@ -35,7 +36,7 @@ from jitgraph.jit._rewrite.syntax import (
     operator,
 )
 
-_SEE_THE_FRAME = frozenset({"locals", "vars", "eval", "exec", "dir", "breakpoint"})
+_SEE_THE_FRAME = frozenset({"locals", "vars", "eval", "exec", "dir", "breakpoint", "UnboundLocalError"})
 
 
 class _Calls(ast.NodeTransformer):
@@ -59,6 +60,23 @@ class _Watched(_Calls):
         if isinstance(node.func, ast.Attribute):
             vars(node.func)["is_called"] = True
         return super().visit_Call(node)
+
+    def visit_FunctionDef(self, node: ast.AST) -> ast.AST:
+        """Its defaults are evaluated, and its decorators called, here."""
+        assert isinstance(node, ast.FunctionDef | ast.Lambda)
+        self.generic_visit(node.args)
+        if isinstance(node, ast.Lambda):
+            return at(node, operator("defined", node))
+        node.decorator_list = [at(x, operator("callee", self.visit(x))) for x in node.decorator_list]
+        node.decorator_list.append(at(node, ast.Attribute(load(RUNTIME), "defined", ast.Load())))
+        return node
+
+    def visit_ClassDef(self, node: ast.AST) -> ast.AST:
+        assert isinstance(node, ast.ClassDef)
+        for method in node.body:
+            if isinstance(method, ast.FunctionDef):
+                self.visit(method)
+        return node
 
     def _watch(self, node: ast.AST, field: str) -> ast.AST:
         self.generic_visit(node)
@@ -132,6 +150,7 @@ class _Watched(_Calls):
             return node
         return at(node, operator("binary", constant(name), node.left, node.comparators[0]))
 
+    visit_Lambda = visit_FunctionDef
     visit_Subscript = visit_Attribute
     visit_IfExp = visit_While = visit_Assert = visit_If
 

@@ -161,7 +161,8 @@ def _operand(value: object) -> str:
     return value.co_name if isinstance(value, CodeType) else repr(value)
 
 
-_IDENTIFIERS = {ast.Name: "id", ast.Attribute: "attr", ast.arg: "arg", ast.FunctionDef: "name"}
+_IDENTIFIERS: dict[type, str] = {ast.Name: "id", ast.Attribute: "attr", ast.arg: "arg", ast.alias: "asname"}
+_IDENTIFIERS |= dict.fromkeys((ast.FunctionDef, ast.ExceptHandler, ast.MatchAs, ast.MatchStar), "name")
 
 
 def _copy(node: Any, class_name: str) -> Any:
@@ -172,6 +173,6 @@ def _copy(node: Any, class_name: str) -> Any:
     inner = node.name.lstrip("_") if isinstance(node, ast.ClassDef) else class_name
     fields = {name: _copy(value, inner if name == "body" else class_name) for name, value in ast.iter_fields(node)}
     field = _IDENTIFIERS.get(type(node))
-    if field and class_name and fields[field].startswith("__") and not fields[field].endswith("__"):
+    if field and class_name and (fields[field] or "").startswith("__") and not fields[field].endswith("__"):
         fields[field] = f"_{class_name}{fields[field]}"
     return ast.copy_location(type(node)(**fields), node)

@@ -161,7 +161,7 @@ def math_of_an_infinite_loss(jit):
     return [outcome(step, t(v)) for step in steps for v in (1, -math.inf, math.inf)]
 
 
-@case(refused=True)
+@case(full_graph=False)
 def sorted_scores_hold_nan(jit):
     step = jit(lambda x: sorted(range(4), key=lambda i: x[i]))
     return [step(t(*v)) for v in ([3, 1, 2, 0], [3, math.nan, 2, 1], [2, 3, math.nan, 1], [3, 2, math.nan, 1])]
@@ -630,7 +630,7 @@ def classes_of_iterators(jit):
     return step(t(1))
 
 
-@case(refused=True)
+@case(full_graph=False)
 def sorted_records_hold_nan(jit):
     class Trial:
         def __init__(self, name, score):
@@ -729,7 +729,7 @@ def faults_of_the_program_are_worded_as_by_python(jit):
     ]
 
 
-@case(refused=True)
+@case(full_graph=False)
 def chosen_rank_holds_nan(jit):
     step = jit(lambda x: sorted(range(4), key=lambda i: x[i].item() if x[i] != 0 else 0))
     return [step(t(*v)) for v in ([3, 1, 2, 0], [3, 2, math.nan, 1])]

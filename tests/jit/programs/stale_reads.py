@@ -356,3 +356,16 @@ def the_caller_writes_to_a_result_before_a_gradient_for_another(jit):
         return paddle.grad(last.sum(), [leaf, u], create_graph=True)
 
     return outcomes(run)
+
+
+@case
+def the_caller_writes_to_an_input_between_two_gradients(jit):
+    def run(step, leaf):
+        x = leaf * 1
+        (slope,) = paddle.grad(step(x).sum(), leaf, create_graph=True)
+        x[0] = 1.0
+        slope.sum().backward()
+        return leaf.grad
+
+    steps = jit(lambda x: paddle.sin(x)), jit(lambda x: paddle.sin(x) if x.sum() > 0 else (x * 2).exp())
+    return [outcomes(lambda leaf, step=step: run(step, leaf)) for step in steps]
