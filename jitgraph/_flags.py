@@ -8,19 +8,27 @@ from typing import Any
 
 from jitgraph._api import Section
 from jitgraph._core import nan_check
+from jitgraph._core.state import load
 
 api = Section("Device and mode", "jitgraph")
 
 _CHECK = "FLAGS_check_nan_inf"
-_flags: dict[str, Any] = {
-    "FLAGS_allocator_strategy": "auto_growth",
-    _CHECK: os.environ.get(_CHECK, "").lower() in ("1", "true"),
-    "FLAGS_cudnn_deterministic": False,
-    "FLAGS_eager_delete_tensor_gb": 0.0,
-    "FLAGS_use_mkldnn": False,
-    "FLAGS_use_onednn": False,
-}
-nan_check.switch(_flags[_CHECK])
+
+
+class _Flags:
+    # Pairs, since a trace guards all of a tuple that it loads, and nothing in a dict.
+    pairs: tuple[tuple[str, Any], ...] = (
+        ("FLAGS_allocator_strategy", "auto_growth"),
+        (_CHECK, os.environ.get(_CHECK, "").lower() in ("1", "true")),
+        ("FLAGS_cudnn_deterministic", False),
+        ("FLAGS_eager_delete_tensor_gb", 0.0),
+        ("FLAGS_use_mkldnn", False),
+        ("FLAGS_use_onednn", False),
+    )
+
+
+_flags = _Flags()
+nan_check.switch(dict(_flags.pairs)[_CHECK])
 
 
 @api.plain
@@ -34,9 +42,10 @@ def set_flags(flags: Mapping[str, Any]) -> None:
         raise TypeError(f"set_flags takes a dict, but got {type(flags).__name__}")
     if strangers := [name for name in flags if not str(name).startswith("FLAGS_")]:
         raise ValueError(f'the name of a flag starts with "FLAGS_", but got {strangers[0]!r}')
-    if (checks := flags.get(_CHECK, _flags[_CHECK])) not in (False, True):
+    merged = {**dict(_flags.pairs), **flags}
+    if (checks := merged[_CHECK]) not in (False, True):
         raise ValueError(f"{_CHECK} must be True or False, but got {checks!r}")
-    _flags.update({**flags, _CHECK: bool(checks)})
+    _flags.pairs = tuple({**merged, _CHECK: bool(checks)}.items())
     nan_check.switch(bool(checks))
 
 
@@ -44,6 +53,7 @@ def set_flags(flags: Mapping[str, Any]) -> None:
 def get_flags(flags: str | Sequence[str]) -> dict[str, Any]:
     """The values of `flags`, a name or a list of names, as a dict."""
     names = [flags] if isinstance(flags, str) else list(flags)
-    if unknown := [name for name in names if name not in _flags]:
+    known = dict(load(_flags, "pairs"))
+    if unknown := [name for name in names if name not in known]:
         raise ValueError(f"the flag {unknown[0]} has not been set, and has no meaning in jitgraph")
-    return {name: _flags[name] for name in names}
+    return {name: known[name] for name in names}

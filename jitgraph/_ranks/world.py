@@ -14,6 +14,7 @@ from typing import NoReturn
 
 import numpy as np
 
+from jitgraph._core.state import load, store
 from jitgraph.codegen.system.process import allowed_cpus, usable_cpu_count
 
 INSTALL_HINT = "several ranks need an extra: pip install 'jitgraph[mpi]'"
@@ -122,8 +123,13 @@ class Connection:
             self.agree(_EXIT)
 
 
+class _Status:
+    is_initialized = False  # by the user: a collective joins the job in mid-program, which no trace would see
+    has_joined = False
+
+
 _connection: Connection | None = None
-_is_initialized = False
+_status = _Status()
 
 
 def end_job_on_error() -> None:
@@ -165,27 +171,32 @@ def init_parallel_env(nccl_config: None = None) -> ParallelEnv:
 
     `nccl_config` is for GPUs, and must be None.
     """
-    global _is_initialized
     if nccl_config is not None:
         raise ValueError("nccl_config is for GPUs, and jitgraph runs only on the CPU")
+    env = _join()
+    store(_status, "is_initialized", True)
+    return env
+
+
+def _join() -> ParallelEnv:
     env = ParallelEnv()
     if env.world_size > 1 and connection().world.size != env.world_size:
         raise RuntimeError(
             f"the launcher started {env.world_size} ranks, but MPI sees {connection().world.size}: "
             "mpi4py is using an MPI library that does not belong to this launcher"
         )
-    _is_initialized = True
+    _status.has_joined = True
     return env
 
 
 def is_initialized() -> bool:
     """Whether `init_parallel_env` has been called."""
-    return _is_initialized
+    return bool(load(_status, "is_initialized"))
 
 
 def meet(operation: str) -> Connection:
     """The connection, once every rank has come to `operation`."""
-    if not _is_initialized:
-        init_parallel_env()
+    if not _status.has_joined:
+        _join()
     connection().agree(operation)
     return connection()

@@ -19,7 +19,15 @@ from jitgraph.ir.types import FLOAT64, FLOATS, INEXACT
 
 api = Section("Initializers", "jitgraph.nn.initializer")
 
-global_initializers: dict[bool, Initializer | None] = {False: None, True: None}  # by whether it is for biases
+
+class _GlobalInitializers:
+    """Read with `load`, so that a compiled function which makes a parameter is guarded by them."""
+
+    weight: Initializer | None = None
+    bias: Initializer | None = None
+
+
+global_initializers = _GlobalInitializers()
 
 _GAINS = {"tanh": 5 / 3, "relu": math.sqrt(2), "selu": 0.75, "sigmoid": 1.0, "linear": 1.0} | {
     f"conv{rank}d{suffix}": 1.0 for rank in (1, 2, 3) for suffix in ("", "_transpose")
@@ -32,7 +40,7 @@ def set_global_initializer(weight_init: Initializer | None, bias_init: Initializ
     for given in weight_init, bias_init:
         if not isinstance(given, Initializer | None):
             raise TypeError(f"expected an initializer or None, but got {given!r}")
-    global_initializers.update({False: weight_init, True: bias_init})
+    global_initializers.weight, global_initializers.bias = weight_init, bias_init
 
 
 @api.plain

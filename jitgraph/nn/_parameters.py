@@ -10,7 +10,7 @@ from jitgraph._core.arithmetic import to_shape
 from jitgraph._core.dtypes import default_float, to_numpy_dtype
 from jitgraph._core.names import unique_name
 from jitgraph._core.parameter import Parameter
-from jitgraph._core.state import call
+from jitgraph._core.state import call, load
 from jitgraph._core.tensor import wrap
 from jitgraph.ir import ops
 from jitgraph.nn import _initializers as initializers
@@ -89,7 +89,8 @@ def make_parameter(
     zeros = wrap(ops.full(sizes, 0, dtype))
     parameter = Parameter(zeros, name, attr.trainable, attr.learning_rate, attr.regularizer, attr.need_clip)
     fallback = initializers.Constant() if is_bias or dtype.kind not in "fc" else initializers.XavierUniform()
-    initializer = attr.initializer or initializers.global_initializers[is_bias] or default_initializer or fallback
+    initializer = attr.initializer or load(initializers.global_initializers, "bias" if is_bias else "weight")
+    initializer = initializer or default_initializer or fallback
     if isinstance(initializer, type):  # only now, since libraries make such a `ParamAttr` and never use it
         raise _no_initializer(initializer)
     call(initializer, parameter)
