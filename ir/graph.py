@@ -185,7 +185,7 @@ class Node:
     is_rerun = False  # it repeats a node that has run, or is part of a derivative: it need not run just to raise
     released = False  # a backward pass without retain_graph has used it
     is_link = False  # a copy that eager code does not make, so no backward pass frees it
-    overwrites: Value | None = None  # of a write in place in a trace: what its tensor held before
+    overwrites: Value | None = None  # at the start of a write in place in a trace: what its tensor held
     freed_note = ""  # for the error, if eager code might not have released it
     # On a rerun made for a gradient: what stands for its residual results, by index.
     stored: Mapping[int, Value] = MappingProxyType({})

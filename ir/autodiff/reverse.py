@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
-from jitgraph.ir.autodiff.tape import TapeOp, check_unchanged, earliest, freed_error, results_of, search
+from jitgraph.ir.autodiff.tape import TapeOp, check_unchanged, earliest, freed_error, intact, results_of, search
 from jitgraph.ir.builder import context, grad_mode
 from jitgraph.ir.graph import Node, Value
 from jitgraph.ir.op import Grad, Maybe, MultiOp, VjpRequest
@@ -106,6 +106,8 @@ def sweep(
                     node.op = identity  # a compiled call or PyLayer holds its residuals
     finally:
         context.location = location
+        if release:
+            intact.clear()
     found.update((value, grad) for value, grad in pending.items() if value in targets)
     return found
 

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Collection, Iterable, Sequence
 
 from jitgraph.ir.graph import Node, Value
 from jitgraph.ir.op import MultiOp, Tangents
+
+intact: weakref.WeakSet[Value] = weakref.WeakSet()
+"""Values whose whole graph is known not to be freed. A sweep that frees anything empties it."""
 
 
 class TapeOp(MultiOp):

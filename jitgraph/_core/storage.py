@@ -118,11 +118,12 @@ def write_in_place(tensor: Tensor, compute: Callable[[Value], Value], what: str)
         raise _leaf_error(what)
     if current.capture is not None and recorded:
         current.capture.writing_in_place(tensor)
-    before = next_order()
+    # The write counts from here, because the op's own gradient may read `old`, as that of `divide_` does.
+    before, start = next_order(), ops.identity(old).node if old.data is None else None
     new = ops.conform(compute(old), old.shape, what)
     new = ops.identity(new) if new.dtype == old.dtype else ops.cast(new, old.dtype)
-    if old.data is None and new.node:
-        new.node.overwrites = old
+    if start:
+        start.overwrites = old
     # A write in a branch or loop to what was made outside holds only on some paths, which `Overwrites` follows.
     if context.builder is None or old.depth in (0, context.builder.depth):
         mark_overwritten(old, before, load(root_of(tensor), "_version") if current.capture is None else 0)

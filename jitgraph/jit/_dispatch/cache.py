@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import dataclasses
 import functools
 import time
 import warnings
 import weakref
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any, Literal
 
 from jitgraph._core import nan_check
@@ -166,13 +167,25 @@ class Cache:
         if not (must_finish or draft.trace.callbacks.unobserved):
             return
         try:
-            draft.rehearse(record)
+            with self._out_of_turn():
+                draft.rehearse(record)
         except (Mismatch, Intrusion, Singular) as error:
             self._learn(error)
             raise Retrace from None
         except (Exception, SystemExit):
             if must_finish:
                 raise
+
+    @contextlib.contextmanager
+    def _out_of_turn(self) -> Iterator[None]:
+        """Let other threads trace, since a callback may wait for one, as `queue.get` does."""
+        observed = self.history.observed
+        process.tracing.release()
+        try:
+            yield
+        finally:
+            process.tracing.acquire()
+            self.history.observed = observed
 
     def _learn(self, error: Mismatch | Intrusion | Singular) -> None:
         if isinstance(error, Singular):

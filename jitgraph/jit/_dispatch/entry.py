@@ -173,7 +173,11 @@ class Draft:
             *(f" {promote}({self._emitter.variable(source)}, False)" for source in trace.tensors.promoted),
             f" raise {constant(Stopped)}({constant(entry)}, error{', log' * bool(log)})",
             *self.results.statements,
-            f"return {self._returned}",
+            *(
+                [f"result = {self._returned}", f"log.end_call({self._runs_user_code})", "return result"]
+                if log and program.records
+                else [f"return {self._returned}"]
+            ),
         ]
 
     def _input(self, value: Value, as_array: bool) -> str:

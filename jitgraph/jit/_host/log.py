@@ -41,6 +41,15 @@ class Log:
         _logs[serial], self._watcher = self, weakref.ref(ticket, functools.partial(_logs.pop, serial))
         return ticket
 
+    def end_call(self, is_needed: bool) -> None:
+        """Keep only what a hook or PyLayer may look up, if that `is_needed`.
+
+        The rest may reach a tensor on the tape, which holds the ticket, and no collection sees that cycle.
+        """
+        lasting = {handle: item for handle, item in self.objects.items() if handle > 0}
+        kept = {"objects": lasting, "references": self.references} if is_needed else {}
+        self.__dict__ = {"_watcher": self._watcher, **kept}
+
     def keep(self, value: object, place: int | None) -> Array:
         """A handle for `value`. A `place`, which is negative, is used again and again."""
         handle = len(self.objects) + 1 if place is None else place

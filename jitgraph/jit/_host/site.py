@@ -15,10 +15,10 @@ import numpy as np
 
 from jitgraph._core.scalar import number_dtype
 from jitgraph._core.tensor import Tensor
-from jitgraph.ir.builder import grad_mode
+from jitgraph.ir.builder import context, grad_mode
 from jitgraph.ir.graph import Value
 from jitgraph.ir.types import Array, CompileError
-from jitgraph.jit._errors import BLOCK_SUFFIX, Intrusion, Line, is_ours, is_standard, stack
+from jitgraph.jit._errors import BLOCK_SUFFIX, Intrusion, Line, is_ours, is_standard, stack, traced_frames
 from jitgraph.jit._host.log import Log, log_of
 from jitgraph.jit._host.reach import is_users
 from jitgraph.jit._host.record import Caller, caller_of, every_item
@@ -42,18 +42,17 @@ _invoke: Callable[..., Any] = lambda function, args, kwargs: function(*args, **k
 def trampoline(function: object, args: Sequence[object], kwargs: Mapping[str, object]) -> tuple[Invoke, Caller]:
     """Calls as from the user's current line, which is what `logging`, `warnings` and tracebacks then show."""
     level = args[2] if function is warnings.warn and len(args) > 2 else kwargs.get("stacklevel")
-    frames = list(itertools.islice(_written_frames(), max(level, 1) if type(level) is int else 1))
-    first, *outer = frames or [next(stack())]
-    invoke = _moved_to(first)
-    for frame in outer:
-        invoke = functools.partial(_nested, _moved_to(frame), invoke)
-    return invoke, caller_of(first.f_code)
+    first = next(_written_frames(stack()), None) or next(stack())
+    if type(level) is not int or level < 2:
+        return _moved_to(first), caller_of(first.f_code)
+    known = itertools.islice(_written_frames(traced_frames()), level if context.builder else 0)
+    return functools.partial(_nested, list(map(_moved_to, known)), level), caller_of(first.f_code)
 
 
-def _written_frames() -> Iterator[types.FrameType]:
+def _written_frames(frames: Iterator[types.FrameType]) -> Iterator[types.FrameType]:
     """One for each call that eager code would have on its stack."""
     is_in_block = False
-    for frame in itertools.filterfalse(is_ours, stack()):
+    for frame in itertools.filterfalse(is_ours, frames):
         if not is_in_block:
             yield frame
         is_in_block = frame.f_code.co_qualname.endswith(BLOCK_SUFFIX)
@@ -65,8 +64,11 @@ def _moved_to(frame: types.FrameType) -> Invoke:
     return types.FunctionType(moved.replace(co_qualname=code.co_qualname), frame.f_globals)
 
 
-def _nested(outer: Invoke, inner: Invoke, *call: Any) -> Any:
-    return outer(inner, call, {})
+def _nested(traced: Sequence[Invoke], level: int, *call: Any) -> Any:
+    """Calls from under `level` frames: the `traced` ones, and beyond those the callers of this very call."""
+    for invoke in (*traced, *map(_moved_to, itertools.islice(_written_frames(stack()), level - len(traced)))):
+        call = invoke, call, {}
+    return _invoke(*call)
 
 
 @dataclass(eq=False)

@@ -15,6 +15,7 @@ import ast
 from jitgraph.jit._rewrite.accesses import pattern
 from jitgraph.jit._rewrite.branches import Branches
 from jitgraph.jit._rewrite.jumps import escapes
+from jitgraph.jit._rewrite.scope import read_names
 from jitgraph.jit._rewrite.syntax import at, constant, load, operator, runtime, thunk
 
 
@@ -37,10 +38,12 @@ class Exceptions(Branches):
             variables, vars(node)["is_block"] = self.variables(node), True
             function = self.block_function(node, "try", [node])
             return [function, ast.Expr(operator("try_", load(function.name), *variables))]
+        readers = [
+            (x, x.name) for x in node.handlers if x.name and x.name not in self.locals - self.shared - read_names(x)
+        ]
         self.generic_visit(node)
-        for handler in node.handlers:
-            if handler.name:
-                handler.body.insert(0, at(handler, ast.Expr(operator("caught", load(handler.name)))))
+        for handler, name in readers:
+            handler.body.insert(0, at(handler, ast.Expr(operator("caught", load(name)))))
         caught = ast.Tuple([handler.type or load("BaseException") for handler in node.handlers], ast.Load())
         node.body = [at(node, ast.With([ast.withitem(operator("Attempt", thunk(caught)))], node.body))]
         if node.finalbody:

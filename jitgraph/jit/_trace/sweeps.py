@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from jitgraph._core.tensor import Tensor
 from jitgraph.ir import ops
 from jitgraph.ir.autodiff.overwrites import Overwrites
-from jitgraph.ir.autodiff.tape import TapeOp
+from jitgraph.ir.autodiff.tape import TapeOp, intact
 from jitgraph.ir.builder import Builder, context
 from jitgraph.ir.graph import Node, Region, Value
 from jitgraph.ir.ops.cond import Cond
@@ -203,9 +203,13 @@ def _may_be_freed(value: Value) -> bool:
 def independent(by_leaf: bool, results: Sequence[Value], targets: Sequence[Value]) -> bool:
     if any(target.hooks for target in targets):
         return False
+    if by_leaf:  # eager code looks for a leaf in the whole graph, and raises where that is freed
+        if any(map(_may_be_freed, upstream(results, intact))):
+            return False
+        intact.update(results)  # or each step of a rollout would go through all the earlier ones
+    if not targets:
+        return True
     behind = upstream(source for value in results if value.node for source in value.node.inputs)
-    if by_leaf and any(_may_be_freed(x) for x in (*results, *behind) if x.requires_grad):
-        return False  # eager code looks for a leaf in the whole graph, and raises where that is freed
     owners = {value.owner for value in behind if value.is_leaf}
     # Results of one compiled call may be computed from each other.
     siblings = {value.node: value for value in results if value.node}
