@@ -111,10 +111,12 @@ class Draft:
         constant, call = self._emitter.constant, self._call
         arrays = [self._input(value, as_array=True) for value in self.region.params]
         body = [*self._log(), f"{constant(interpret)}({constant(self.region)}, {', '.join(arrays)})"]
+        record.is_rehearsal = True
         try:
             with grad_mode(context.grad_enabled):
                 self._emitter.entry_point(body)(call.function, call.args, call.kwargs, record)
         finally:
+            record.is_rehearsal = False
             record.rewind()
 
     def compile(self) -> Entry:

@@ -24,6 +24,7 @@ from jitgraph.jit._host import lent
 from jitgraph.jit._host.reach import is_bound_writer, is_users
 from jitgraph.jit._trace.effects import Effect, with_effect
 from jitgraph.jit._trace.registry import ATOMS, MUTABLE_CONTAINERS, Kind, has_python_state, kind_of
+from jitgraph.jit._warnings import collected_warnings
 
 END = object()
 """What `next` gives for a spent iterator, in every run alike."""
@@ -66,6 +67,7 @@ class Record:
         self._kept: dict[int, tuple[Tensor, Tensor]] = {}  # by id: a tensor, and what an earlier run gave for it
         self._arrays: list[tuple[Any, Any]] = []  # one that a foreign object holds, and its successor
         self._bytes = 0
+        self.is_rehearsal = False
 
     @property
     def is_ahead(self) -> bool:
@@ -104,7 +106,10 @@ class Record:
             self._prepare_undo(function, name, operands)
         externals = tuple([id(operand) for operand in operands if id(operand) in self.externals])
         if effect.is_repeatable and not externals and not any(map(is_code, operands[1:])):
-            return run(function, args, kwargs)
+            if not self.is_rehearsal:
+                return run(function, args, kwargs)
+            with collected_warnings():  # the real run makes this call again
+                return run(function, args, kwargs)
         key, tensors = (name, externals), [] if effect.spares_arguments else _tensors_in(operands[1:], set())
         if earlier := self._pending.get(key):
             entry = earlier[0]

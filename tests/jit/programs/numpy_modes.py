@@ -64,3 +64,13 @@ def other_warnings_stay_once(jit):
             source._parse.cache_clear()
             jit(f)(paddle.ones([1]))
     return len(shown)
+
+
+@case
+def the_first_call_warns_once(jit):
+    step, counts = jit(lambda x: paddle.to_tensor(np.log(x.numpy())) * 2), []
+    for _ in range(2):
+        with warnings.catch_warnings(record=True, action="always") as given:
+            step(tensor([0.0, 1.0]))
+        counts.append(sum(warning.category is RuntimeWarning for warning in given))
+    return counts
