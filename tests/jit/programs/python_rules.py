@@ -8,6 +8,7 @@ import math
 import operator
 import sys
 import types
+import warnings
 from collections.abc import Iterator
 
 import numpy as np
@@ -262,7 +263,8 @@ def conversion_gives_a_numpy_number(jit):
 
     meter = Meter()
     step = jit(lambda x: (x * float(meter), type(float(meter)).__name__))
-    return [step(t(1)) for meter.values in ([1.0, 2.0], [3.0], [4.0, 5.0])]
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        return [step(t(1)) for meter.values in ([1.0, 2.0], [3.0], [4.0, 5.0])]
 
 
 @case
