@@ -10,7 +10,7 @@ from jitgraph.ir.autodiff.residuals import Recompute, Residual, keep_residuals, 
 from jitgraph.ir.autodiff.reverse import REGION_RULES, pullback
 from jitgraph.ir.autodiff.tables import table_uses
 from jitgraph.ir.builder import Builder, context, setting
-from jitgraph.ir.graph import Node, Region, Value
+from jitgraph.ir.graph import Node, Region, Value, scalar
 from jitgraph.ir.op import Grad, Maybe, VjpRequest
 from jitgraph.ir.ops.checkpoint import Checkpoint
 from jitgraph.ir.ops.cond import Cond, close_cond
@@ -18,7 +18,7 @@ from jitgraph.ir.ops.items import all_read, is_all_read
 from jitgraph.ir.ops.loop import Loop, loop
 from jitgraph.ir.ops.maybe import dense, guarded, pack, presence, retyped
 from jitgraph.ir.ops.regions import RegionOp, union
-from jitgraph.ir.types import CompileError
+from jitgraph.ir.types import BOOL, CompileError
 
 
 class _Unwatched(Recompute):
@@ -89,9 +89,15 @@ def _cond_gradient(op: Cond, request: VjpRequest) -> Sequence[Grad]:
     builders, sides = (Builder(), Builder()), []
     for builder, region, stored in zip(builders, node.op.regions, residuals_of(node)):
         with builder:
-            grads = pull_region(
-                region, args, _needs(request, 1), seeded_by(request.grads), stored, request.taps, totals
-            )
+            try:
+                grads = pull_region(
+                    region, args, _needs(request, 1), seeded_by(request.grads), stored, request.taps, totals
+                )
+            except ValueError as error:  # an op has no derivative, which eager code meets only if it takes this side
+                if type(error) is not ValueError:
+                    raise
+                ops.check(scalar(False, BOOL), ValueError, str(error))
+                grads = [None] * len(primals)
             sides.append(list(map(retyped, grads, primals)))
     possible = [a is not None or b is not None for a, b in zip(*sides)]
     certain = [isinstance(a, Value) and isinstance(b, Value) for a, b in zip(*sides)]

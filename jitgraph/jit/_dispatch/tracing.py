@@ -11,7 +11,6 @@ from typing import Any, Generic, TypeVar
 from jitgraph._core.scalar import Scalar
 from jitgraph.ir.builder import context, grad_mode
 from jitgraph.ir.collector import without_collections
-from jitgraph.ir.ops.cond import Cond
 from jitgraph.ir.types import CompileError
 from jitgraph.jit._dispatch.call import Call
 from jitgraph.jit._errors import Abort, DeadEnd, Line, Refusal, Retrace, Singular, raised_at, refuse, user_frames
@@ -41,7 +40,7 @@ class Failure(Exception):
         self.guards, self.made = trace.guards, list(trace.speculation.made)
         self.line: Line = cause.line if isinstance(cause, Refusal) else raised_at(cause, call.line)
         # Whether eager code may do something first, take a path that does not raise it, or word it otherwise.
-        has_effects = has_effects or any(node.must_run or isinstance(node.op, Cond) for node in trace.builder.nodes)
+        has_effects = has_effects or any(node.must_run for node in trace.builder.nodes)
         has_other_text = type(cause) is TypeError or trace.handlers.is_deliberate(cause)
         self.needs_eager_run = has_effects or has_other_text or trace.callbacks.ticket is not None
         self.cause = self.refusal(cause) if isinstance(cause, CompileError | RecursionError) else cause

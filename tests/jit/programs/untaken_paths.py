@@ -107,10 +107,11 @@ def the_caller_writes_to_an_input_that_only_one_side_needs(jit):
     return found
 
 
-@case(refused=True)
+@case
 def an_inner_gradient_has_no_rule_on_the_side_not_taken(jit):
     def f(a):
         y = paddle.linalg.qr(a, mode="complete")[0].sum() if a.sum() < 0 else (a * a).sum()
         return paddle.grad(y, a)[0]
 
-    return jit(f)(tensor(array(3, 2, low=0.1), grad=True))
+    step = jit(f)
+    return [tried(step, tensor(array(3, 2, low=0.1) * sign, grad=True)) for sign in (1, -1, 1)]
