@@ -137,7 +137,7 @@ def _is_array(node: ast.expr, function: types.FunctionType) -> bool:
         ):
             return isinstance(_resolve(original, function), np.ndarray | Tensor)
         case ast.Call(ast.Name(name) | ast.Attribute(attr=name)):
-            return name in _NEW_FROM - {"dict", "list", "set", "tolist"}
+            return _is_new(node) and name not in ("dict", "list", "set", "tolist")
         case ast.BinOp(left, _, right):
             return not any(
                 isinstance(side, _DISPLAYS) or isinstance(_resolve(side, function), list | dict)
@@ -166,8 +166,9 @@ def _is_wholly_new(node: ast.expr, function: types.FunctionType) -> bool:
 
 def _is_new(node: ast.expr) -> bool:
     match node:
-        case ast.Call(ast.Name(name) | ast.Attribute(attr=name)):
-            return name in _NEW_FROM
+        case ast.Call(ast.Name(name) | ast.Attribute(attr=name), _, keywords):
+            flags = (keyword.value for keyword in keywords if keyword.arg == "copy")
+            return name in _NEW_FROM and all(getattr(flag, "value", None) is True for flag in flags)
     return isinstance(node, _NEW_OBJECTS)
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import collections
 import dataclasses
-import enum
 import functools
 import operator
 import os
@@ -20,7 +19,7 @@ from jitgraph._core.arithmetic import is_operand
 from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Size, Tensor
 from jitgraph.jit._control.branch import defined, defined_or, holds, split
-from jitgraph.jit._errors import user_line
+from jitgraph.jit._errors import refuse, user_line
 from jitgraph.jit._host.callbacks import call_back, require_plain_key
 from jitgraph.jit._host.observing import settle
 from jitgraph.jit._python import iteration, prelude, scalars, sequences, text
@@ -34,7 +33,7 @@ from jitgraph.jit._python.using import constant, hashable, is_hosted, operand, p
 from jitgraph.jit._trace import objects
 from jitgraph.jit._trace.guards import Same
 from jitgraph.jit._trace.journal import UNBOUND
-from jitgraph.jit._trace.registry import ATOMS, Kind, has_python_state, is_library, kind_of, models
+from jitgraph.jit._trace.registry import ATOMS, MUTABLE_CONTAINERS, Kind, has_python_state, is_library, kind_of, models
 from jitgraph.jit._trace.slots import KeySlot, entries
 from jitgraph.jit._trace.sources import OPERATOR_SYMBOLS, Known
 from jitgraph.jit._trace.speculation import Guess
@@ -209,7 +208,7 @@ def _identical(left: Any, right: Any, is_shortcut: bool = False) -> Any:
         return split(left, lambda option: _identical(option, right, is_shortcut))
     trace = current()
     if is_hosted(left) or is_hosted(right):
-        return _hosted_identical(left, right)
+        return _hosted_identical(left, right, is_shortcut)
     for flag, other in ((left, right), (right, left)):
         if isinstance(flag, Scalar) and type(other) is bool:
             return flag.kind is bool and not flag.numpy_type and (flag if other else negated(flag))
@@ -238,7 +237,7 @@ def _has_twins(value: object) -> bool:
     return not (value is None or type(value) is bool or (type(value) is int and value in scalars.SHARED_INTS))
 
 
-def _hosted_identical(left: Any, right: Any) -> Any:
+def _hosted_identical(left: Any, right: Any, is_shortcut: bool) -> Any:
     if left is right:
         return True
     sides = [
@@ -246,10 +245,13 @@ def _hosted_identical(left: Any, right: Any) -> Any:
     ]
     if Host not in map(type, sides):
         return Text not in map(type, sides) and _identical(*sides)
-    is_possible = all(
-        type(side) is Host or type(side) in ATOMS or isinstance(side, type | enum.Enum) for side in (left, right)
-    )
-    return call_back(operator.is_, [left, right], gives=bool) if is_possible else False
+    other = right if type(left) is Host else left
+    if (isinstance(other, tuple) and not is_shortcut) or id(other) in current().tensors.shared:
+        refuse("`is` compares the result of a call to Python with a tuple or tensor, of which that may be a copy")
+    # The call stops if Python gives one of these that compiled code also works on.
+    if isinstance(other, (Tensor, Text, tuple, *MUTABLE_CONTAINERS)) or has_python_state(type(other)):
+        return False
+    return call_back(operator.is_, [left, right], gives=bool)
 
 
 def _contains(container: Any, item: Any) -> Any:

@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import functools
+import gc
+import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Tensor, value_of
+from jitgraph.ir import ops
+from jitgraph.ir.graph import scalar
+from jitgraph.ir.types import BOOL
 from jitgraph.jit._control.arm import has_effects
-from jitgraph.jit._errors import Refusal, refuse, user_line
+from jitgraph.jit._errors import DeadEnd, Deopt, Refusal, Retrace, refuse, user_line
 from jitgraph.jit._host import lent, reach
 from jitgraph.jit._host.callbacks import call_back
 from jitgraph.jit._host.observing import settle
@@ -17,7 +22,8 @@ from jitgraph.jit._python.foreign import found_by_guards
 from jitgraph.jit._python.runtime import callee
 from jitgraph.jit._trace import objects
 from jitgraph.jit._trace.context import suspended
-from jitgraph.jit._trace.registry import ATOMS, MUTABLE_CONTAINERS
+from jitgraph.jit._trace.guards import Truth
+from jitgraph.jit._trace.registry import ATOMS, MUTABLE_CONTAINERS, Kind, kind_of
 from jitgraph.jit._trace.sources import Computed, Known, call_label, computed, fixed
 from jitgraph.jit._trace.stand_ins import StandIn
 from jitgraph.jit._trace.state import current
@@ -34,9 +40,46 @@ def cached_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         refuse(f"a cached function may read {slot.describe()}, which changes only when the compiled call has ended")
     if trace.journal.depth and lent.changes_something(function.__wrapped__):
         refuse("a cached function that has an effect is called under a tensor condition")
+    if function in trace.cleared_caches:
+        refuse(
+            "a cached function is called after its `cache_clear`", "Clear it before the compiled call, or at its end"
+        )
+    label, names = call_label(function, *parts), tuple(kwargs)
+    given, named = examples[: len(args)], dict(zip(kwargs, examples[len(args) :]))
+    if trace.journal.depth and not trace.sizes.are_examples and _reads_state(function.__wrapped__, *examples):
+        # The guards would fill the cache before a call takes this path. So the first that does runs eagerly.
+        holds = _is_cached(function, *given, **named)
+        presence = Computed(label, fixed(_is_cached), (fixed(function), *parts), names)
+        trace.guards.require(Truth(presence, "cached" if holds else "not cached", holds))
+        if not holds:
+            trace.unfilled_caches.add(function)
+            ops.check(scalar(False, BOOL), Deopt, "")
+            raise DeadEnd
+    is_awaited = function in trace.unfilled_caches and not _is_cached(function, *given, **named)
     with suspended():
-        result = function(*examples[: len(args)], **dict(zip(kwargs, examples[len(args) :])))
-    return trace.outside.admit(result, Computed(call_label(function, *parts), fixed(function), parts, tuple(kwargs)))
+        result = function(*given, **named)
+    if is_awaited:
+        raise Retrace
+    return trace.outside.admit(result, Computed(label, fixed(function), parts, names))
+
+
+def _reads_state(*roots: object) -> bool:
+    reached = reach.reachable(roots).values()
+    variables = (value for function in reach.functions_among(reached) for _, value in reach.variables_of(function))
+    return any(type(value) in ATOMS for value in variables) or not all(
+        type(value) is tuple or kind_of(type(value)) is Kind.CONSTANT or type(value) is types.FunctionType
+        for value in reached
+    )
+
+
+def _is_cached(function: Any, /, *args: Any, **kwargs: Any) -> bool:
+    """`lru_cache` tells neither its keys nor how it makes them, so a twin makes this one."""
+    twin = functools.lru_cache(None, function.cache_parameters()["typed"])(lambda *args, **kwargs: None)
+    twin(*args, **kwargs)
+    own, wanted = (
+        [x for x in gc.get_referents(f) if type(x) is dict and x is not vars(f)][-1] for f in (function, twin)
+    )
+    return wanted.keys() <= own.keys()
 
 
 def _key_parts(item: Any) -> dict[Any, Any] | None:

@@ -50,6 +50,8 @@ def callee(function: Any) -> Callable[..., Any]:
     if kind in BUILTIN_DESCRIPTORS:
         return functools.partial(methods.call, function.__objclass__, function.__name__)
     if kind in (types.BuiltinMethodType, types.MethodWrapperType):
+        if type(function.__self__) is _CACHED and function.__name__ == "cache_clear":
+            current().cleared_caches.add(function.__self__)
         if not isinstance(function.__self__, types.ModuleType | np.ufunc | None):
             return methods.bound(function)
     elif kind is functools.partial or (isinstance(function, functools.partial) and is_library(kind)):

@@ -15,6 +15,7 @@ from typing import Any
 
 from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Tensor
+from jitgraph._tensor.creation import is_tensor
 from jitgraph.jit._control.branch import split, splitting
 from jitgraph.jit._errors import refuse
 from jitgraph.jit._host.callbacks import call_back
@@ -87,6 +88,9 @@ def _is_instance(value: Any, kinds: Any) -> Any:
     if override := special(kinds, "__instancecheck__"):
         return conditions.truth(override(value))
     return isinstance(value, kinds) if kind is type(value) else issubclass(kind, kinds)
+
+
+models(is_tensor, takes_staged=True)(lambda x: _is_instance(x, Tensor))
 
 
 @models(issubclass)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 import types
 from typing import Any
 
@@ -16,6 +17,8 @@ from jitgraph._tensor.binary import add_n
 from jitgraph._tensor.creation import to_tensor
 from jitgraph._tensor.joining import concat, stack
 from jitgraph._tensor.members import tolist
+from jitgraph.autograd._py_layer import tensors_in
+from jitgraph.autograd._recompute import recompute
 from jitgraph.ir import ops
 from jitgraph.ir.graph import Value
 from jitgraph.ir.op import Maybe
@@ -33,7 +36,7 @@ from jitgraph.jit._trace import objects
 from jitgraph.jit._trace.context import suspended
 from jitgraph.jit._trace.effects import Effect, with_effect
 from jitgraph.jit._trace.guards import Truth
-from jitgraph.jit._trace.registry import has_python_state, is_stateful, models
+from jitgraph.jit._trace.registry import MUTABLE_CONTAINERS, has_python_state, is_stateful, models, words
 from jitgraph.jit._trace.sources import computed
 from jitgraph.jit._trace.stand_ins import Either, Host, Unusable
 from jitgraph.jit._trace.state import current
@@ -41,18 +44,27 @@ from jitgraph.optimizer._saved_state import any_used, is_used, unflatten
 from jitgraph.optimizer._updates import stepped_pairs
 
 _MAX_STAGED_ITEMS = 64
+_NEED_A_TENSOR = words("add_n backward is_complex is_floating_point is_integer normal to_dlpack")
+_NEED_INPUTS = words("FunctionHessian FunctionJacobian grad hessian jacobian jvp vhp vjp")
+_CALLERS = ("PyLayer.apply", "vmap.<locals>.mapped", "while_loop")  # they hand their arguments on to the user's code
 
 
 def library_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     operands = (*args, *kwargs.values())
     if Either in map(type, operands):
         return splitting(functools.partial(library_call, function), args, kwargs)
+    if any(map(_stays_in_python, _tensor_operands(function, args, kwargs))):
+        refuse(f"`{function.__name__}` is given NumPy's data, and takes only a tensor")
+    spare = _stays_in_python if getattr(function, "__qualname__", None) in _CALLERS else None
     if Host in map(type, operands):
-        return _call_with(function, [settle(item) if type(item) is Host else item for item in operands], kwargs)
+        settled = [settle(x) if type(x) is Host and not (spare and spare(x)) else x for x in operands]
+        if any(map(operator.is_not, settled, operands)):
+            return _call_with(function, settled, kwargs)
     if type(function) is types.FunctionType and is_stateful(function):
         if any(has_python_state(type(item)) for item in operands):  # it will look inside a layer
             return python_function(function)(*args, **kwargs)
-    given = borrowing.uncopied(use) if borrowing.is_apply(function) else use
+    given = (lambda value: use(value, spare=spare)) if spare else use
+    given = borrowing.uncopied(given) if borrowing.is_apply(function) else given
     try:
         result = function(*map(given, args), **{key: given(value) for key, value in kwargs.items()})
     except Refusal:
@@ -63,6 +75,37 @@ def library_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return _call_with(function, options, kwargs)
     is_old = current().outside.source(result) or current().containers.was_born(result)
     return result if isinstance(result, Tensor) or is_old or any(result is x for x in operands) else new(result)
+
+
+def _tensor_operands(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+    """Those for which eager code takes no array. A trace would put a tensor in its place."""
+    name = getattr(function, "__name__", "")
+    if name in _NEED_A_TENSOR or name.endswith("_"):
+        return args[:1]
+    if name in _NEED_INPUTS:
+        inputs = args[1] if args[1:] else kwargs.get("xs", kwargs.get("inputs"))
+        return tuple(inputs) if isinstance(inputs, list | tuple) else (inputs,)
+    return (*args[1:], kwargs.get("output")) if name == "assign" else (kwargs.get("out"),)
+
+
+def _stays_in_python(value: object) -> bool:
+    """The user's code must find an array as an array, and the very container that it may change."""
+    if type(value) is not Host:
+        return isinstance(value, np.ndarray)
+    stays = settle(value, exactly=True, convert=_is_container)
+    if type(stays) is not bool:
+        refuse(
+            "a call to Python gives a list of tensors, or results of unlike kinds, which are handed on to a function"
+        )
+    return stays
+
+
+def _is_container(value: object) -> bool | None:
+    """None for a list of tensors, which would have to be both copied and left alone."""
+    return isinstance(value, MUTABLE_CONTAINERS) and (None if tensors_in(value) else True)
+
+
+models(recompute, takes_staged=True)(recompute)  # it does not look at the arguments
 
 
 def _call_with(function: Any, operands: list[Any], kwargs: dict[str, Any]) -> Any:

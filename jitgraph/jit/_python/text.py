@@ -15,6 +15,7 @@ import numpy as np
 
 from jitgraph._core.scalar import Scalar
 from jitgraph._core.tensor import Tensor, value_of, wrap
+from jitgraph.ir.graph import Value
 from jitgraph.jit._control.branch import splitting
 from jitgraph.jit._errors import refuse
 from jitgraph.jit._host.callbacks import call_back
@@ -22,6 +23,7 @@ from jitgraph.jit._python import sequences
 from jitgraph.jit._python.classes import overrides, special
 from jitgraph.jit._python.runtime import callee
 from jitgraph.jit._python.using import constant, guard_by_running
+from jitgraph.jit._trace.context import suspended
 from jitgraph.jit._trace.effects import Effect, with_effect
 from jitgraph.jit._trace.registry import Kind, kind_of, models
 from jitgraph.jit._trace.slots import entries
@@ -91,7 +93,28 @@ def combine(function: Callable[..., str], *arguments: Any) -> Any:
         return call_back(function, arguments, gives=str)
     if all(type(operand) is str for operand in operands):
         return function(*parts(operands))
-    return Text(lambda *values: function(*parts(values)), tuple(operands))
+    text = Text(lambda *values: function(*parts(values)), tuple(operands))
+    return call_back(function, arguments, gives=str) if not current().sizes.are_examples and _may_fail(text) else text
+
+
+def _may_fail(text: Text) -> bool:
+    """As `:d` does for a float, `%d` for a NaN and `:f` for a vector. Then it must fail here, and not when needed."""
+    try:
+        with suspended():
+            text.render(*map(_sample, text.operands))
+    except Exception:
+        return True
+    return False
+
+
+def _sample(operand: object) -> object:
+    if isinstance(operand, Scalar):
+        return (operand.numpy_type or operand.kind)(np.nan if operand.kind is float else 1)
+    if not isinstance(operand, Tensor):
+        return operand
+    value = operand._value
+    shape = [1 if size == 1 else 2 for size in value.shape]
+    return wrap(Value(np.full(shape, np.nan if value.dtype.kind == "f" else 1, value.dtype)))
 
 
 @with_effect(Effect.PURE)

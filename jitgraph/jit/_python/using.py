@@ -37,35 +37,35 @@ def is_hosted(value: object) -> bool:
     return type(value) is Host or type(value) is Text
 
 
-def use(value: Any, leaf: Callable[[Any], Any] | None = None) -> Any:
+def use(value: Any, leaf: Callable[[Any], Any] | None = None, spare: Callable[[Any], bool] | None = None) -> Any:
     """`value` with the whole content of its containers guarded; a copy, if any of that is staged.
 
     `leaf` replaces whatever is neither a container nor a constant. Without it, the value is for one of our functions,
-    which takes a tensor for an array and a staged number for a number.
+    which takes a tensor for an array and a staged number for a number. What `spare` holds for is left as it is.
     """
     kind = type(value)
-    if kind in (ATOMS if leaf else _NEED_NO_GUARD):
+    if kind in (ATOMS if leaf else _NEED_NO_GUARD) or (spare and spare(value)):
         return value
     if isinstance(value, tuple):
-        items = [use(item, leaf) for item in value]
+        items = [use(item, leaf, spare) for item in value]
         return value if _unchanged(items, value) else tuple.__new__(kind, items)
     if isinstance(value, list):
-        items = [use(item, leaf) for item in ListSlot(value).items()]
+        items = [use(item, leaf, spare) for item in ListSlot(value).items()]
         return value if _unchanged(items, list.__iter__(value)) else items
     if isinstance(value, dict):
-        content = {key: use(item, leaf) for key, item in entries(value).items()}
+        content = {key: use(item, leaf, spare) for key, item in entries(value).items()}
         if all(item is dict.get(value, key) for key, item in content.items()):
             return value
         return collections.OrderedDict(content) if isinstance(value, collections.OrderedDict) else content
     if kind is collections.deque:
-        items = [use(item, leaf) for item in DequeSlot(value).read()]
+        items = [use(item, leaf, spare) for item in DequeSlot(value).read()]
         return value if _unchanged(items, value) else items
     if isinstance(value, MappingView) and (held := current().containers.views.get(id(value))):
-        return getattr({key: use(item, leaf) for key, item in entries(held.owner).items()}, held.name)()
+        return getattr({key: use(item, leaf, spare) for key, item in entries(held.owner).items()}, held.name)()
     if kind is slice:
-        return slice(use(value.start, leaf), use(value.stop, leaf), use(value.step, leaf))
+        return slice(use(value.start, leaf, spare), use(value.stop, leaf, spare), use(value.step, leaf, spare))
     if isinstance(value, StandIn):
-        return use(_in_place_of(value, exactly=leaf is not None), leaf)
+        return use(_in_place_of(value, exactly=leaf is not None), leaf, spare)
     if isinstance(value, set | np.ndarray):
         return _guard_content(value, may_stage=leaf is None)
     if leaf:

@@ -59,6 +59,8 @@ class Trace(state.Capture):
         self.names = Names(self.tensors)
         self.regions, self.handlers, self.iterators, self.callbacks = Regions(), Handlers(), Iterators(), Callbacks()
         self.cached_calls: dict[tuple[object, ...], Any] = {}  # on objects that the trace made, which it keeps
+        self.cleared_caches: set[object] = set()  # the functions whose `cache_clear` the program calls
+        self.unfilled_caches: set[object] = set()  # those for which a guard says that an entry is missing
         self.last_checks: list[Callable[[], None]] = []  # made once the function has returned
         self._unswitched: dict[Value, Value] = {}  # what a tensor held before its `stop_gradient` was first set
         self.own_classes: set[type] = set()
