@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar
 from jitgraph._core.scalar import Scalar
 from jitgraph.ir.builder import context, grad_mode
 from jitgraph.ir.collector import without_collections
+from jitgraph.ir.trips import history_budget
 from jitgraph.ir.types import CompileError
 from jitgraph.jit._dispatch.call import Call
 from jitgraph.jit._errors import Abort, DeadEnd, Line, Refusal, Retrace, Singular, raised_at, refuse, user_frames
@@ -76,6 +77,7 @@ class Search(Generic[T]):
         self._open_axes = {} if call.specs is None else match_specs(call.specs, call.function, call.args, call.kwargs)
 
     def run(self) -> T:
+        history_budget()  # raises for a bad setting, which is no fault of the traced code
         for searches in range(_MAX_LESSONS):
             try:
                 return self._attempt(lambda assumption: False)
