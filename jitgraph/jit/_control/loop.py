@@ -11,7 +11,7 @@ from jitgraph._core.scalar import Scalar
 from jitgraph.ir import dims, ops
 from jitgraph.ir.builder import Builder, context
 from jitgraph.ir.dims import Dim
-from jitgraph.ir.graph import Value, scalar
+from jitgraph.ir.graph import Node, Value, scalar
 from jitgraph.ir.ops.loop import close_loop, generalize
 from jitgraph.ir.ops.regions import used_symbols
 from jitgraph.ir.types import BOOL, INT64, TensorType
@@ -274,8 +274,15 @@ def _close(
     for index, stacked in zip(appended, outputs[len(kept) :]):
         trips, rows, *rest = stacked.shape
         flat = ops.reshape(stacked, (trips * rows, *rest))
-        finals[index] = flat if initial[index].shape[0] == 0 else ops.concat([initial[index], flat], 0)
+        is_idle = initial[index].shape[0] == 0 and not initial[index].requires_grad
+        finals[index] = flat if is_idle else ops.concat([initial[index], flat], 0)
     return [finals[index] for index in range(len(params))]
+
+
+def _alters_gradient(node: Node) -> bool:
+    """Whether it has a hook or a `no_grad` of its own, which one `concat` after the loop would miss."""
+    is_cut = node.frozen and context.grad_enabled and any(x.requires_grad for x in node.inputs)
+    return is_cut or bool(node.outputs[0].hooks)
 
 
 def _append_only(builder: Builder, params: list[Value], results: list[Value]) -> list[int]:
@@ -284,7 +291,8 @@ def _append_only(builder: Builder, params: list[Value], results: list[Value]) ->
     for index, (param, result) in enumerate(zip(params, results)):
         node = result.node
         if node and node.op == ops.Concat(0) and node.inputs[0] is param and dims.as_symbol(param.shape[0]):
-            if all(isinstance(part.shape[0], int) for part in node.inputs[1:]) and node in builder.nodes:
+            is_fixed = all(isinstance(part.shape[0], int) for part in node.inputs[1:])
+            if is_fixed and node in builder.nodes and not _alters_gradient(node):
                 candidates[index] = node
     if not candidates:
         return []
