@@ -56,6 +56,8 @@ def settle(host: Host, *, exactly: bool = False, convert: Callable[[Any], object
 
     An array gives a tensor, a number a staged one unless `exactly`, and a list or tuple one of host objects.
     """
+    if not exactly and (ahead := current().callbacks.read_ahead.get(id(host))) is not None:
+        return wrap(value_of(ahead))
     trace, (operands, fetch) = current(), fetcher(host)
     made_by = host.origin.site if host.origin else host.place.source.label if isinstance(host.place, Known) else None
     site = (made_by, exactly) if made_by and not convert else site_of_call((made_by, exactly))

@@ -245,13 +245,24 @@ def _hosted_identical(left: Any, right: Any, is_shortcut: bool) -> Any:
     ]
     if Host not in map(type, sides):
         return Text not in map(type, sides) and _identical(*sides)
-    other = right if type(left) is Host else left
-    if (isinstance(other, tuple) and not is_shortcut) or id(other) in current().tensors.shared:
-        refuse("`is` compares the result of a call to Python with a tuple or tensor, of which that may be a copy")
+    trace, (host, other) = current(), (left, right) if type(left) is Host else (right, left)
+    if (isinstance(other, tuple) and not is_shortcut) or id(other) in trace.tensors.shared:
+        if _may_be(host, tuple if isinstance(other, tuple) else Tensor):
+            refuse("`is` compares the result of a call to Python with a tuple or tensor, of which that may be a copy")
+    # Each callback gets its own copy of an array that the trace has made.
+    for array in [item for item, *_ in trace.callbacks.held] if type(other) is Host else [other]:
+        if isinstance(array, np.ndarray) and not trace.outside.source(array) and _may_be(host, np.ndarray):
+            trace.containers.hand_over(array, "`is` compares an array with the result of a call to Python")
+    if isinstance(other, np.ndarray):
+        return call_back(operator.is_, [left, right], gives=bool)
     # The call stops if Python gives one of these that compiled code also works on.
     if isinstance(other, (Tensor, Text, tuple, *MUTABLE_CONTAINERS)) or has_python_state(type(other)):
         return False
     return call_back(operator.is_, [left, right], gives=bool)
+
+
+def _may_be(host: Host, kind: type) -> bool:
+    return settle(host, exactly=True, convert=lambda value: isinstance(value, kind)) is not False
 
 
 def _contains(container: Any, item: Any) -> Any:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import operator
 import types
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -44,17 +46,18 @@ from jitgraph.optimizer._saved_state import any_used, is_used, unflatten
 from jitgraph.optimizer._updates import stepped_pairs
 
 _MAX_STAGED_ITEMS = 64
-_NEED_A_TENSOR = words("add_n backward is_complex is_floating_point is_integer normal to_dlpack")
-_NEED_INPUTS = words("FunctionHessian FunctionJacobian grad hessian jacobian jvp vhp vjp")
-_CALLERS = ("PyLayer.apply", "vmap.<locals>.mapped", "while_loop")  # they hand their arguments on to the user's code
+_NEED_A_TENSOR = words("add_n is_complex is_floating_point is_integer normal to_dlpack")
+_TAKE_NO_ARRAY = words("FunctionHessian FunctionJacobian _set_grad backward grad hessian jacobian jvp vhp vjp")
+_MAPPED = "vmap.<locals>.mapped"
+_CALLERS = ("PyLayer.apply", _MAPPED, "while_loop")  # they hand their arguments on to the user's code
 
 
 def library_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     operands = (*args, *kwargs.values())
     if Either in map(type, operands):
         return splitting(functools.partial(library_call, function), args, kwargs)
-    if any(map(_stays_in_python, _tensor_operands(function, args, kwargs))):
-        refuse(f"`{function.__name__}` is given NumPy's data, and takes only a tensor")
+    if _holds_array(_tensor_operands(function, args, kwargs)):
+        refuse(f"`{function.__name__.removeprefix('_set_')}` is given NumPy's data, and takes only a tensor")
     spare = _stays_in_python if getattr(function, "__qualname__", None) in _CALLERS else None
     if Host in map(type, operands):
         settled = [settle(x) if type(x) is Host and not (spare and spare(x)) else x for x in operands]
@@ -66,7 +69,8 @@ def library_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     given = (lambda value: use(value, spare=spare)) if spare else use
     given = borrowing.uncopied(given) if borrowing.is_apply(function) else given
     try:
-        result = function(*map(given, args), **{key: given(value) for key, value in kwargs.items()})
+        with _reading_ahead(operands if spare and function.__qualname__ == _MAPPED else ()):
+            result = function(*map(given, args), **{key: given(value) for key, value in kwargs.items()})
     except Refusal:
         # It may need a number, such as an axis or a flag, that a branch chose among constants.
         options = list(map(scalars.as_choice, operands))
@@ -77,22 +81,40 @@ def library_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return result if isinstance(result, Tensor) or is_old or any(result is x for x in operands) else new(result)
 
 
+@contextlib.contextmanager
+def _reading_ahead(operands: tuple[Any, ...]) -> Iterator[None]:
+    """Under `vmap` no callback runs, so none can fetch an array there, and none can change it."""
+    callbacks = current().callbacks
+    before = callbacks.read_ahead
+    found = {id(x): settle(x) for x in operands if type(x) is Host}
+    callbacks.read_ahead = before | {key: item for key, item in found.items() if isinstance(item, Tensor)}
+    try:
+        yield
+    finally:
+        callbacks.read_ahead = before
+
+
 def _tensor_operands(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
     """Those for which eager code takes no array. A trace would put a tensor in its place."""
     name = getattr(function, "__name__", "")
     if name in _NEED_A_TENSOR or name.endswith("_"):
         return args[:1]
-    if name in _NEED_INPUTS:
-        inputs = args[1] if args[1:] else kwargs.get("xs", kwargs.get("inputs"))
-        return tuple(inputs) if isinstance(inputs, list | tuple) else (inputs,)
+    if name in _TAKE_NO_ARRAY:
+        return (*args, *kwargs.values())
     return (*args[1:], kwargs.get("output")) if name == "assign" else (kwargs.get("out"),)
+
+
+def _holds_array(value: object) -> bool:
+    if type(value) is Host:
+        return settle(value, exactly=True, convert=_holds_array) is not False
+    return any(map(_holds_array, value)) if isinstance(value, list | tuple) else isinstance(value, np.ndarray)
 
 
 def _stays_in_python(value: object) -> bool:
     """The user's code must find an array as an array, and the very container that it may change."""
     if type(value) is not Host:
         return isinstance(value, np.ndarray)
-    stays = settle(value, exactly=True, convert=_is_container)
+    stays = id(value) in current().callbacks.read_ahead or settle(value, exactly=True, convert=_is_container)
     if type(stays) is not bool:
         refuse(
             "a call to Python gives a list of tensors, or results of unlike kinds, which are handed on to a function"

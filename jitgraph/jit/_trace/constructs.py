@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from jitgraph._core.tensor import Tensor
 from jitgraph.ir.builder import Builder
 from jitgraph.ir.graph import Node, Value
 from jitgraph.jit._errors import Line
@@ -78,6 +79,7 @@ class Callbacks:
     kept: list[object] = field(default_factory=list)  # that of it which their results may run later
     held: list[tuple[object, list[object], Line]] = field(default_factory=list)  # by their results, with its content
     copied: dict[int, object] = field(default_factory=dict)  # the trace's own objects, of which they get copies
+    read_ahead: dict[int, Tensor] = field(default_factory=dict)  # the arrays among their results that `vmap` is given
     count: int = 0  # how many have been staged
     acts: int = 0  # how many of those may act on the world
     are_repeatable: bool = True

@@ -371,3 +371,76 @@ def array_where_only_a_tensor_will_do(jit):
         lambda x: paddle.tanh(x, out=x.numpy()),
     )
     return [tried(jit(step), signed()[0]) for step in steps]
+
+
+@case(refused=True)
+def array_as_a_gradient(jit):
+    def assigned(x):
+        x.grad = x.numpy()
+
+    steps = (
+        assigned,
+        lambda x: paddle.grad(x * x, x, x.numpy()),
+        lambda x: paddle.grad(x.numpy(), x, allow_unused=True),
+        lambda x: (x * x).backward(x.numpy()),
+        lambda x: paddle.autograd.backward([x * x], grad_tensors=[x.numpy()]),
+        lambda x: paddle.incubate.autograd.vjp(paddle.sin, x, x.numpy()),
+        lambda x: paddle.incubate.autograd.jvp(paddle.sin, x, v=x.numpy()),
+        lambda x: paddle.nn.utils.clip_grad_norm_([x.numpy()], 1.0),
+    )
+    return [tried(jit(step), tensor([1.0, 2.0], grad=True)) for step in steps]
+
+
+@case
+def sampled_array_is_one_from_outside(jit):
+    r, a, b = random.Random(0), np.ones(4), np.zeros(4)
+    step = jit(lambda x: x + (1 if r.choice([a, b]) is a else 2))
+    return [step(signed()[0]) for _ in range(7)]
+
+
+@case
+def uncopied_array_is_the_one_made_inside(jit):
+    r = random.Random(0)
+
+    def f(x):
+        a = np.ones(4)
+        return x + (1 if a.astype(r.choice(["float64", "float32"]), copy=False) is a else 2)
+
+    step = jit(f)
+    return [step(signed()[0]) for _ in range(7)]
+
+
+@case
+def sampled_number_is_no_tuple_sentinel(jit):
+    r, skip = random.Random(0), ()
+
+    def f(x):
+        scale = r.choice([1.0, 2.0])
+        return x if scale is skip else x * scale
+
+    return run(jit(f))
+
+
+@case
+def vmap_computes_with_a_sampled_array(jit):
+    rng = np.random.default_rng(0)
+
+    def row(u, v):
+        return u * v + paddle.to_tensor(v, "float32")
+
+    def f(x):
+        return paddle.vmap(row, in_axes=(0, None))(x, rng.random(2).astype("float32"))
+
+    return run(jit(f))
+
+
+@case
+def two_uncopied_arrays_are_one(jit):
+    r = random.Random(0)
+
+    def f(x):
+        a, dtype = np.ones(4), r.choice(["float64", "float32"])
+        return x + (1 if a.astype(dtype, copy=False) is a.astype(dtype, copy=False) else 2)
+
+    step = jit(f)
+    return [step(signed()[0]) for _ in range(7)]
