@@ -8,6 +8,7 @@ import dataclasses
 import functools
 import operator
 import os
+import re
 import sys
 import types
 from collections.abc import Callable, Hashable
@@ -58,7 +59,10 @@ def binary(name: str, left: Any, right: Any) -> Any:
     if name == "in":
         return _contains(right, left)
     if Host in (type(left), type(right)) and (isinstance(left, Tensor) or isinstance(right, Tensor)):
-        return binary(name, *(settle(side) if type(side) is Host else side for side in (left, right)))
+        left, right, is_copy = *(settle(x) if type(x) is Host else x for x in (left, right)), type(left) is Host
+        if is_copy and name == "iadd" and list in map(type, left.options if type(left) is Either else [left]):
+            refuse("`+=` adds a tensor's rows to a list that a call to Python gives", "Use `+` and a list")
+        return binary(name, left, right)
     base = name if getattr(operator, f"__{name}__") in OPERATOR_SYMBOLS else name[1:]
     if name in _MIRRORED and type(left) is type(right) and (base_class := _compared_as(type(left), name)):
         names = [field.name for field in dataclasses.fields(base_class) if field.compare]
@@ -101,6 +105,9 @@ def _builtin_operator(name: str, base: str, left: Any, right: Any) -> Any:
         return call_back(function, [left, right])
     if is_number and (result := trace.numbers.compute(getattr(operator, f"__{base}__"), left, right)) is not None:
         return result
+    if kinds[0] is str and base == "mod" and isinstance(right, collections.defaultdict):
+        for key in re.findall(r"%\((.*?)\)", left.replace("%%", "")):  # a look-up may add the key
+            callee(operator.getitem)(right, key)
     if (kinds[0] in (str, Text) and base == "mod") or (Text in kinds and base == "add" and {str, Text} >= set(kinds)):
         return text.combine(getattr(operator, base), left, right)
     if is_hosted(left) or is_hosted(right):
@@ -203,7 +210,7 @@ def _identical(left: Any, right: Any, is_shortcut: bool = False) -> Any:
     if type(right) is Either:
         left, right = right, left
     if type(left) is Either:
-        if right is None:
+        if right is None and not any(type(x) is Host and x.kind is None for x in left.options):  # those may be None
             return (flag := holds(left, None)) is not None and Scalar(flag)
         return split(left, lambda option: _identical(option, right, is_shortcut))
     trace = current()

@@ -26,7 +26,7 @@ from jitgraph.jit._control.branch import splitting
 from jitgraph.jit._errors import DeadEnd, Refusal, instruction, refuse, user_line
 from jitgraph.jit._host import lent
 from jitgraph.jit._host.callbacks import call_back, name_of
-from jitgraph.jit._host.reach import is_users, is_users_class
+from jitgraph.jit._host.reach import is_users, is_users_class, reachable
 from jitgraph.jit._host.record import is_code
 from jitgraph.jit._python.classes import overrides, reads_beyond
 from jitgraph.jit._python.runtime import callee
@@ -40,6 +40,7 @@ from jitgraph.jit._trace.effects import (
     error_modes_of,
     is_solver,
     outs_of,
+    takes_every_item,
     with_effect,
 )
 from jitgraph.jit._trace.outside import is_plain_data
@@ -148,7 +149,7 @@ def foreign_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return splitting(functools.partial(foreign_call, function), args, kwargs)
     trace, effect = current(), effect_of_call(function, args, kwargs)
     if module_of(function) != "itertools" and function not in (next, iter):
-        args = tuple(map(_listed, args))
+        args = tuple(_listed(function, item) for item in args)
     owner = getattr(function, "__self__", None)
     owned = () if isinstance(owner, types.ModuleType | type | None) else (owner,)
     operands = (*owned, *args, *kwargs.values())
@@ -183,7 +184,7 @@ def _solve_now(call: _Call) -> Any:
     trace.speculation.fail(Guess.SOLVE, line)
 
 
-def _listed(value: Any) -> Any:
+def _listed(function: Any, value: Any) -> Any:
     """An iterator of the trace's own, whose items may be staged, as a list; a staged range as a real one."""
     if type(value) is Indexed and not value.one_shot and when_known(value) is When.AT_RUN_TIME:
         start = value.item(0)
@@ -191,6 +192,9 @@ def _listed(value: Any) -> Any:
     is_iterator = value.one_shot if type(value) is Indexed else isinstance(value, Iterator)
     if not is_iterator or type(value) is np.flatiter:
         return value
+    runs_code = type(value) is not Indexed and types.GeneratorType in map(type, reachable([value]).values())
+    if not takes_every_item(function, runs_code):
+        refuse(f"`{name_of(function)}` is given an iterator, and may not take all its items at once", "Give it a list")
     if type(value) is types.GeneratorType or type(value) is Indexed:
         return callee(list)(value)
     items = list(itertools.islice(callee(iter)(value), _MAX_ITEMS + 1))

@@ -156,10 +156,13 @@ def _look_up(owner: Any, name: str, action: Callable[[Any], Any]) -> Any:
     """`action` of an attribute, or of UNBOUND on the paths that lack it."""
 
     def attempt(read: Callable[[Any, str], Any]) -> Any:
+        trace, before = current(), current().callbacks.count
         try:
             return read(owner, name)
         except AttributeError:
             return UNBOUND
+        finally:  # a `__getattr__` may ask a callback, whose AttributeError must be caught too
+            trace.handlers.cover_a_fault |= trace.callbacks.count > before
 
     if (optional := attributes.optional_attribute(owner, name)) is None:
         return action(attempt(attributes.attribute))

@@ -9,6 +9,8 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from jitgraph._core.scalar import Scalar, from_dim
 from jitgraph._core.tensor import Tensor
 from jitgraph.ir import ops
@@ -209,6 +211,13 @@ _over_iterables(itertools.zip_longest, None)
 for _name in ("islice", "pairwise", "cycle", "combinations", "permutations"):
     _over_iterables(getattr(itertools, _name), 1)
 _over_iterables(itertools.repeat, 0)
+
+
+@models(np.fromiter)
+def _from_iterator(iter: Any, dtype: Any, count: Any = -1, **options: Any) -> Any:
+    if hasattr(type(iter), "__next__") and type(iter) is not np.flatiter and (count := constant(count)) >= 0:
+        iter = callee(itertools.islice)(iter, count)  # the other items stay in it
+    return foreign_call(np.fromiter, iter, dtype, count, **options)
 
 
 @models(itertools.count)

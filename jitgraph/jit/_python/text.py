@@ -134,7 +134,7 @@ def filled(template: str, args: tuple[object, ...], kwargs: dict[str, object]) -
 
 def fill(template: str, args: tuple[Any, ...], named: Any, is_map: bool = False) -> Any:
     """`str.format`. What a field such as `{cfg.name}` reads, and a mapping's own look-up, must be traced."""
-    if not is_map and not any("." in (field or "") for _, field, _, _ in string.Formatter().parse(template)):
+    if not is_map and not any({".", "["} & set(field or "") for _, field, _, _ in string.Formatter().parse(template)):
         return combine(filled, template, args, named)
     return _fill_fields(template, args, named, itertools.count())
 

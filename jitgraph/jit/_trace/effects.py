@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import csv
 import enum
 import functools
 import inspect
@@ -258,6 +259,14 @@ def hands_back(function: object) -> bool:
     is_method = owner is not None and not isinstance(owner, types.ModuleType)
     module = module_of(type(owner) if is_method else function)
     return is_in(module, _HANDS_BACK) or (module == "builtins" and getattr(function, "__name__", "") in _COLLECTORS)
+
+
+def takes_every_item(function: object, runs_code: bool) -> bool:
+    """Whether a list can stand in for an iterator that a callee is given. NumPy takes one for a single object."""
+    if is_in(module_of(function), words("numpy scipy random _random json")):
+        return getattr(function, "__name__", None) in words("fromiter genfromtxt loadtxt")
+    is_lazy = is_in(module_of(function), words("tqdm rich")) or function is csv.reader
+    return not (inspect.isgeneratorfunction(function) or (is_lazy and runs_code))
 
 
 def calls_arguments(function: object) -> bool:
