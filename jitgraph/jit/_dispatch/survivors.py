@@ -339,13 +339,13 @@ class Survivors(Rebuilder):
         return self.call(_replay.attach_view, name, self.rebuild(view.root), steps, str(view.tracked))
 
     def _check_identities(self) -> None:
-        if any(id(value) in self.built for value in self._identities):
+        origins = [origin for value, _ in self.built.values() for origin in self.trace.aliases.origins_of(value)]
+        if not {*self.built, *map(id, origins)}.isdisjoint(map(id, self._identities)):
             self.refuse("an object that the function makes outlives the call, together with its `id`")
         roots = [{id(root): root for root in map(root_of, chosen.candidates)} for chosen in self._chosen]
         sharers = collections.Counter(key for group in roots for key in group)
         if any(self._is_reachable(root) or sharers[key] > 1 for group in roots for key, root in group.items()):
             self.trace.paths.require_tracking()
-        origins = [origin for value, _ in self.built.values() for origin in self.trace.aliases.origins_of(value)]
         sharers = collections.Counter(map(id, origins))
         sharers.update(self.trace.paths.repeated.intersection(sharers))
         containers = (origin for origin in origins if not isinstance(origin, Tensor))

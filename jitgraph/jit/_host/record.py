@@ -125,11 +125,14 @@ class Record:
                 for at, x in enumerate(operands)
                 if type(x) in (list, tuple)
             ]
+            lent_to = {at: lent.content(x.__self__) for at, x in enumerate(operands) if is_bound_writer(x)}
             try:
                 result = run(function, args, kwargs)
             except (Exception, SystemExit) as raised:
                 error = raised
-            changed = [(at, x, copy.copy(x)) for at, x in _containers(_written(operands, effect))]
+            written = [] if effect.spares_arguments else _containers(operands)
+            written += [(at, x) for at, old in lent_to.items() if lent.differs(x := operands[at].__self__, old)]
+            changed = [(at, x, copy.copy(x)) for at, x in written]
             sequences = sequences if changed or type(result) not in ATOMS else []
             entry = _Entry(key, effect.is_repeatable, result, error, changed, tensors, sequences, caller)
             self._keep(self._entries, entry, result)
@@ -244,11 +247,6 @@ def is_code(operand: object) -> bool:
 
 def _owner(operand: Any) -> Any:
     return operand.__self__ if is_bound_writer(operand) else operand
-
-
-def _written(operands: tuple[Any, ...], effect: Effect) -> list[object]:
-    """What a call may change, at the position of each operand."""
-    return [x.__self__ if is_bound_writer(x) else None if effect.spares_arguments else x for x in operands]
 
 
 def _containers(operands: Iterable[object]) -> list[tuple[int, Any]]:

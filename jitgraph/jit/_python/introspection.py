@@ -130,13 +130,23 @@ def _identity(value: Any) -> Any:
     trace = current()
     if type(value) is Host and isinstance(value.place, Known):
         value = value.place.example
-    if isinstance(value, StandIn | Scalar) or trace.aliases.origins_of(value):
+    if isinstance(value, StandIn | Scalar) or _may_have_another_id(value):
         refuse("`id` is applied to an object that is known only when the program runs")
     if trace.outside.source(value):
         trace.outside.pin(value)
     elif kind_of(type(value)) not in (Kind.VALUE, Kind.CONSTANT):
         trace.containers.identified[id(value)] = value
     return id(value)
+
+
+def _may_have_another_id(value: object) -> bool:
+    """A tensor that a condition chose has an `id` of its own, which serves while none that it may be is asked."""
+    trace = current()
+    if origins := trace.aliases.origins_of(value):
+        if not isinstance(value, Tensor) or trace.sweeps.loops or any(map(trace.outside.source, origins)):
+            return True
+    others = (other for other in trace.containers.identified.values() if other is not value)
+    return any(trace.aliases.may_be_one(value, other) for other in others)
 
 
 @models(getattr)

@@ -496,3 +496,33 @@ def tuple_of_a_chosen_tuple_is_that_tuple(jit):
 def a_new_tuple_that_is_returned_twice_is_one(jit):
     first, second = jit(lambda x: (pair := (x + 1, x * 2), [pair]))(paddle.ones([2]))
     return first is second[0]
+
+
+def slopes_by_id(jit, also_before):
+    def f(x):
+        slopes = {}
+
+        def slope(y):
+            if id(y) not in slopes:
+                slopes[id(y)] = paddle.grad(y, x, create_graph=True)[0]
+            return slopes[id(y)]
+
+        u = x.sin()
+        if also_before:
+            slope(u)
+        if x.sum() > 0:
+            u = u * x
+        return slope(u) + slope(slope(u)), len(slopes)
+
+    step = jit(f)
+    return [step(paddle.to_tensor([sign, 0.5 * sign], stop_gradient=False)) for sign in (1.0, -1.0)]
+
+
+@case
+def a_chosen_tensor_is_a_key_by_its_id(jit):
+    return slopes_by_id(jit, also_before=False)
+
+
+@case(refused=True)
+def a_chosen_tensor_and_one_that_it_may_be_are_keys_by_their_ids(jit):
+    return slopes_by_id(jit, also_before=True)

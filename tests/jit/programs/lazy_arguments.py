@@ -226,3 +226,19 @@ def the_rest_of_a_generator_behind_a_bar(jit):
         return x, list(times)
 
     return run(jit(f))
+
+
+@case
+def a_list_is_popped_until_a_sentinel(jit):
+    waiting, found = [], []
+
+    @jit
+    def step(x):
+        for item in iter(waiting.pop, None):
+            x = x * 2 + item
+        return x
+
+    for items in [None, 1.0], [5.0, None, 1.0, 2.0], [None, 3.0]:
+        waiting.extend(items)
+        found.append((step(paddle.ones([1])), list(waiting)))
+    return found
