@@ -142,7 +142,7 @@ class RecordedCall(TapeOp):
     def check_kept(self, node: Node, results: Collection[int]) -> None:
         if not self._swept:
             return
-        needs = tuple([value.requires_grad for value in node.inputs])
+        needs = _needs_of(node)
         freed, path = self._path(needs, self._swept), self._path(needs, results)
         if not freed.certain.isdisjoint(path.certain):
             raise freed_error()
@@ -153,12 +153,12 @@ class RecordedCall(TapeOp):
                 raise freed_error()
 
     def check_passable(self, node: Node, results: Collection[int]) -> None:
-        if freed := self._path(tuple([value.requires_grad for value in node.inputs]), results).freed:
+        if freed := self._path(_needs_of(node), results).freed:
             raise freed_error(freed)
         self.check_kept(node, results)
 
     def may_be_freed(self, node: Node, result: int) -> bool:
-        needs = tuple([value.requires_grad for value in node.inputs])
+        needs = _needs_of(node)
         path = self._path(needs, (result,))
         return path.freed is not None or not path.nodes.isdisjoint(self._path(needs, self._swept).nodes)
 
@@ -222,7 +222,7 @@ class RecordedCall(TapeOp):
         return [*found, *((stack := found[at]) and ops.row(stack, row) for at, row, _ in self._items.values())]
 
     def release(self, node: Node, results: Collection[int]) -> bool:
-        needs = tuple([value.requires_grad for value in node.inputs])
+        needs = _needs_of(node)
         if True not in needs:  # so `backward` has not run
             self.check_kept(node, results)
         self._swept += tuple(results)
@@ -240,6 +240,10 @@ class RecordedCall(TapeOp):
             freed.released = True
         _graft(node, self._twins(node, twin), start)
         return True
+
+
+def _needs_of(node: Node) -> tuple[bool, ...]:
+    return tuple([value.requires_grad for value in node.inputs])
 
 
 def _behind(results: Iterable[Value], start: int) -> set[Node]:

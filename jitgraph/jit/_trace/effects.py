@@ -222,10 +222,15 @@ _NEED_THE_FRAME = words(
 _SCIPY_SETTINGS = words("errstate register_backend set_backend set_global_backend seterr skip_backend")
 
 
+def _home_of(function: object) -> str:
+    """The module of a function, or of the class of a method's object."""
+    owner = getattr(function, "__self__", None)
+    return module_of(function if isinstance(owner, types.ModuleType | None) else type(owner))
+
+
 def cannot_be_called_back(function: object) -> bool:
     """Whether a callee looks at the code that calls it, or does something to jitgraph that no program can."""
-    owner = getattr(function, "__self__", None)
-    module = module_of(function if isinstance(owner, types.ModuleType | None) else type(owner))
+    module = _home_of(function)
     if is_in(module, words("jitgraph.io jitgraph.distributed jitgraph._ranks")) or changes_settings(function):
         return True
     if is_in(module, words("scipy")):
@@ -271,8 +276,7 @@ def takes_every_item(function: object, runs_code: bool) -> bool:
 
 def calls_arguments(function: object) -> bool:
     """Whether a pure callee runs the functions that it is given, other than a `key`. The rest take them as data."""
-    owner = getattr(function, "__self__", None)
-    module = module_of(function if isinstance(owner, types.ModuleType | None) else type(owner))
+    module = _home_of(function)
     is_caller = is_in(module, words("itertools json numpy re scipy textwrap")) and function is not itertools.repeat
     return is_caller or function is iter
 

@@ -33,6 +33,10 @@ class Chosen(NamedTuple):
     code: Value | None
 
 
+def _expect_apart(differ: Value, reason: str) -> None:
+    ops.check(differ, Deopt, f"{reason} a tensor that a condition or loop chose among others\n{user_line()}")
+
+
 class Paths:
     def __init__(self, speculation: Speculation) -> None:
         self._speculation = speculation
@@ -105,15 +109,13 @@ class Paths:
         self.require_tracking()
         code = self.chosen[id(tensor)].code
         assert code is not None
-        problem = f"{reason} a tensor that a condition or loop chose among others\n{user_line()}"
-        ops.check(ops.not_equal(code, self.code(candidate)), Deopt, problem)
+        _expect_apart(ops.not_equal(code, self.code(candidate)), reason)
 
     def rule_out_one(self, first: Tensor, second: Tensor, reason: str) -> None:
         """Likewise, as if two tensors that have come out of regions were not one."""
         self.require_tracking()
         codes, others = ops.unsqueeze(self.every_code(first), 1), self.every_code(second)
-        problem = f"{reason} a tensor that a condition or loop chose among others\n{user_line()}"
-        ops.check(ops.reduce_all(ops.not_equal(codes, others) | ops.equal(codes, ops.dim_value(NEW))), Deopt, problem)
+        _expect_apart(ops.reduce_all(ops.not_equal(codes, others) | ops.equal(codes, ops.dim_value(NEW))), reason)
 
     def code(self, tensor: Tensor) -> Value:
         earlier = self.chosen[id(tensor)].code if id(tensor) in self.chosen else None

@@ -248,16 +248,8 @@ def version_of_a_view_of_a_hidden_base(jit):
     return [(y, y.inplace_version) for y in run(f, 2)]
 
 
-@case
-def set_value_on_a_computed_view(jit):
-    w = weight()
-    out = []
-
-    @jit
-    def f(v, x):
-        v.set_value(x[:2])
-        return x * 2
-
+def gradients_around_a_view(f):
+    w, out = weight(), []
     for x in signed():
         h = w * 2
         v = h[:2]
@@ -266,6 +258,27 @@ def set_value_on_a_computed_view(jit):
         (h * h).sum().backward()
         out.append((h, v.grad, w.grad * 1))
     return out
+
+
+@case
+def set_value_on_a_computed_view(jit):
+    @jit
+    def f(v, x):
+        v.set_value(x[:2])
+        return x * 2
+
+    return gradients_around_a_view(f)
+
+
+@case
+def set_value_on_a_view_in_a_branch(jit):
+    @jit
+    def f(v, x):
+        if x.sum() > 0:
+            v.set_value(x[:2])
+        return x * 2
+
+    return gradients_around_a_view(f)
 
 
 @case(refused=True)
@@ -522,27 +535,6 @@ def hidden_leaf_in_a_loop(jit):
         (x, attempt(paddle.grad, e, x), attempt(e.backward), attempt(e.backward))
         for x, e in (f(signed()[0], tensor(n)) for n in (2, 0, 1))
     ]
-
-
-@case
-def set_value_on_a_view_in_a_branch(jit):
-    w = weight()
-    out = []
-
-    @jit
-    def f(v, x):
-        if x.sum() > 0:
-            v.set_value(x[:2])
-        return x * 2
-
-    for x in signed():
-        h = w * 2
-        v = h[:2]
-        v.retain_grads()
-        f(v, x)
-        (h * h).sum().backward()
-        out.append((h, v.grad, w.grad * 1))
-    return out
 
 
 @case(refused=True)
